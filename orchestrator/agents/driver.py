@@ -1,0 +1,109 @@
+"""The small interface between a keeper and one kind of agent."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from capacity import Window
+
+
+class Ending(StrEnum):
+    """Why an attempt ended. Drivers take it from typed events, never from an agent's prose."""
+
+    DONE = "done"
+    CRASH = "crash"
+    USAGE_LIMIT = "usage_limit"
+    OVERLOAD = "overload"
+    LOGIN = "login"
+    BILLING = "billing"
+    CONTEXT_FULL = "context_full"
+    # The keeper and the lead add these.
+    STALLED = "stalled"
+    STOPPED = "stopped"
+    SETUP_FAILED = "setup_failed"
+    LOST = "lost"
+
+
+@dataclass(frozen=True)
+class AgentSetup:
+    """Everything that decides how one attempt's agent starts."""
+
+    kind: str
+    worktree: Path
+    # Private to this attempt and outside the worktree, for a driver's own files.
+    scratch: Path
+    # Already free of other accounts' credentials.
+    env: dict[str, str]
+    # Replaces the program's name for a built-in kind; is the whole argv for a command agent.
+    command: tuple[str, ...] = ()
+    model: str | None = None
+    gates: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    network: bool = False
+    bypass: bool = False
+    # Folders outside the worktree that the lane's own `swarmlead` commands write to.
+    writable: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    env: dict[str, str]
+
+
+@dataclass
+class Signals:
+    """What the agent has revealed so far. The keeper reports changes to the lead."""
+
+    windows: tuple[Window, ...] = ()
+    limit_warning: bool = False
+    # When a hard limit lifts, in epoch seconds, if the agent said.
+    resets_at: float | None = None
+    # Context in use, as a share of the point where the CLI compacts.
+    context_pct: float | None = None
+    # Totals of this attempt alone; None when the agent does not report them.
+    tokens: int | None = None
+    cost_usd: float | None = None
+    denied: list[str] = field(default_factory=list)
+    # The agent gave its final result; the keeper ends it if it lingers.
+    finished: bool = False
+    # The agent's last words, or the error behind a bad ending.
+    detail: str = ""
+    # Ids of the notices that have reached the model.
+    delivered: list[str] = field(default_factory=list)
+
+
+class Driver:
+    """Drives any program: the brief goes to stdin, and exit 0 claims `done`.
+
+    The keeper calls every method from one thread, and none of them may block.
+    """
+
+    # If false, the agent reads its inbox itself and is asked to stop with SIGTERM.
+    hears_notices = False
+    # Seconds between calls of `poll`, for drivers that watch files.
+    poll_seconds: float | None = None
+
+    def __init__(self, setup: AgentSetup) -> None:
+        self.setup = setup
+        self.signals = Signals()
+        # The keeper drains this into the agent's stdin, and closes it once empty if told to.
+        self.stdin = bytearray()
+        self.close_stdin = True
+
+    def launch(self, brief: str) -> Launch:
+        self.stdin += brief.encode()
+        return Launch(list(self.setup.command), self.setup.env)
+
+    def read_line(self, line: bytes) -> None:
+        """Take one line of stdout. It may be anything, and is cut at 4 MiB."""
+
+    def poll(self) -> None:
+        """Look at whatever the agent writes elsewhere. Also called once after it exits."""
+
+    def deliver(self, notice_id: str, text: str) -> None:
+        """Have `text` reach the model at its next tool boundary."""
+
+    def ending(self, exit_code: int | None) -> Ending:
+        """Judge the attempt. `exit_code` is None if the keeper had to end a finished agent."""
+        return Ending.DONE if exit_code == 0 else Ending.CRASH
