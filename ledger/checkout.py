@@ -1,0 +1,92 @@
+"""Facts about a git working tree, read without touching its index."""
+
+import os
+import subprocess
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from ledger.encoding import Json, digest, file_digest
+from ledger.errors import LedgerError
+
+_REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+# The ledger's own writes are no change to the work, even where git does not ignore them.
+_NOT_RECORDS = ("--", ":/", ":(exclude).dwp")
+
+
+def git(tree: Path, *arguments: str) -> str:
+    # Inside a git hook these variables would point every command at the hook's own repository.
+    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
+    try:
+        result = subprocess.run(
+            ["git", "--no-optional-locks", "-C", str(tree), *arguments],
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+    except OSError as error:
+        raise LedgerError(f"cannot run git: {error}") from error
+    if result.returncode:
+        raise LedgerError(f"git failed in {tree}: {os.fsdecode(result.stderr).strip()}")
+    return os.fsdecode(result.stdout)
+
+
+def head(tree: Path) -> str | None:
+    try:
+        return git(tree, "rev-parse", "--verify", "HEAD").strip()
+    except LedgerError:
+        return None
+
+
+def start_fingerprint(tree: Path) -> Json:
+    revision = head(tree)
+    if revision is None:
+        return {"revision": "none", "dirty": ""}
+    listing = git(tree, "-c", "core.quotePath=true", "status", "--porcelain", *_NOT_RECORDS)
+    return {"revision": revision, "dirty": listing.strip()}
+
+
+def dwp_tree_mark(tree: Path) -> str:
+    revision = head(tree)
+    if revision is None:
+        return "none"
+    listing = git(tree, "status", "--porcelain=v1", "-uall").strip()
+    return digest(os.fsencode(f"{revision}\n{listing}"))[:32]
+
+
+def top_level(tree: Path) -> Path:
+    return Path(git(tree, "rev-parse", "--show-toplevel").removesuffix("\n"))
+
+
+def uncommitted(tree: Path) -> dict[str, str | None]:
+    """The content of every changed or untracked path, by its name relative to `tree`."""
+    listing = git(tree, "status", "--porcelain", "-z", "-uall", "--no-renames", *_NOT_RECORDS)
+    top = top_level(tree)
+    paths = (top / entry[3:] for entry in listing.split("\0") if entry)
+    return {os.path.relpath(path, tree.resolve()): content(path) for path in paths}
+
+
+def content(path: Path) -> str | None:
+    """A digest of a file, link or directory; None when there is nothing to read."""
+    if path.is_symlink():
+        return digest(b"link:" + os.fsencode(os.readlink(path)))
+    if path.is_dir():
+        listing = (f"{file.relative_to(path)}\0{content(file)}\n" for file in files_under(path))
+        return digest(os.fsencode("".join(listing)))
+    return file_digest(path) if path.is_file() else None
+
+
+def files_under(directory: Path) -> list[Path]:
+    found: list[Path] = []
+    for parent, folders, names in os.walk(directory):
+        folders[:] = sorted(set(folders) - {".git", ".dwp", "__pycache__"})
+        found.extend(Path(parent, name) for name in sorted(names) if name != ".git")
+    return found
+
+
+def within(path: str, surface: Iterable[str]) -> bool:
+    entries = (os.path.normpath(entry) for entry in surface)
+    return any(
+        entry in (".", path) or path.startswith(f"{entry}/") or fnmatchcase(path, entry)
+        for entry in entries
+    )

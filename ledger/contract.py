@@ -1,0 +1,292 @@
+"""The plan contract: its shape, its identity and the rules that a schema cannot state."""
+
+import graphlib
+import posixpath
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from ledger.encoding import MAX_DOCUMENT_BYTES, Json, canonical, digest, plain, pretty
+from ledger.errors import LedgerError
+from ledger.model import (
+    GENERATIONS,
+    MAX_COMMAND_CHARS,
+    Amount,
+    Closed,
+    Count,
+    CriterionId,
+    Digest,
+    Distinct,
+    Grant,
+    LimitId,
+    Mechanism,
+    PlanName,
+    Position,
+    TaskId,
+    Text,
+    Time,
+    Trust,
+    repeated,
+    schema_url,
+)
+
+
+class Outcome(Closed):
+    statement: Text
+    success_definition: Text
+    out_of_scope: list[Text]
+
+
+class Control(Closed):
+    kind: Literal["regression", "discrimination", "exempt"]
+    rationale: Text
+
+
+class Criterion(Closed):
+    id: CriterionId
+    statement: Text
+    observable_check: Text
+    accepted_evidence: Distinct[Trust] = Field(min_length=1)
+    control: Control | None = None
+
+    @property
+    def controlled(self) -> bool:
+        return self.control is not None and self.control.kind != "exempt"
+
+
+class Acceptance(Closed):
+    criteria: list[Criterion] = Field(min_length=1)
+
+
+class Invariant(Closed):
+    id: str = Field(pattern=r"^INV-[a-z0-9]+(-[a-z0-9]+)*$")
+    statement: Text
+
+
+class Scope(Closed):
+    allowed_paths: list[Text] = Field(min_length=1)
+    allowed_command_classes: Distinct[Text] = Field(min_length=1)
+    forbidden_operations: list[Text] = Field(min_length=1)
+
+
+class Authorization(Closed):
+    mechanism: Mechanism
+    authority: Text
+    timestamp: Time
+    boundaries: Text
+    consent_checkpoints: list[Text]
+
+
+class Permissions(Closed):
+    granted: Distinct[Grant]
+    not_granted: Distinct[Grant]
+
+    @model_validator(mode="after")
+    def _disjoint(self) -> Self:
+        if both := repeated([*self.granted, *self.not_granted]):
+            raise ValueError(f"{both[0]} is both granted and not granted")
+        return self
+
+
+class Dependency(Closed):
+    name: Text
+    kind: Literal["external_system", "credential", "pinned_input"]
+    detail: Text
+
+
+class Limit(Closed):
+    id: LimitId
+    limit: Amount
+    unit: Text
+    enforcement: Literal["enforced", "advisory"]
+    metering_source: Text | None = None
+    reserve: Amount = 0
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.enforcement == "enforced" and self.metering_source is None:
+            raise ValueError(f"the enforced limit {self.id} needs a metering_source")
+        if self.reserve > self.limit:
+            raise ValueError(f"the reserve of {self.id} is larger than its limit")
+        return self
+
+
+class Envelope(Closed):
+    limits: list[Limit] = Field(min_length=1)
+
+
+class HandoffConditions(Closed):
+    fresh_context: Text | None = None
+    cross_host_resume: Text | None = None
+
+
+class Scheduling(Closed):
+    starvation_threshold_events: Position = 50
+    max_adaptations_per_task: Count = 3
+    max_retries_per_gate: Count = 2
+    handoff: HandoffConditions | None = None
+
+
+class Intent(Closed):
+    criterion: CriterionId
+    check: Text
+
+
+class Task(Closed):
+    id: TaskId
+    title: Text
+    prerequisites: Distinct[TaskId]
+    touched_surface: list[Text] = Field(min_length=1)
+    gate_intent: list[Intent]
+    parallel_safe: bool = False
+
+    @property
+    def criteria(self) -> list[str]:
+        return list(dict.fromkeys(intent.criterion for intent in self.gate_intent))
+
+    def checks(self, criterion: str) -> list[str]:
+        return [intent.check for intent in self.gate_intent if intent.criterion == criterion]
+
+    def command(self, criterion: str) -> str:
+        """The one shell command that passes only if every check of the criterion does."""
+        checks = self.checks(criterion)
+        if not checks:
+            declared = ", ".join(self.criteria) or "none"
+            raise LedgerError(f"{self.id} has no gate for {criterion!r}; it declares: {declared}")
+        return checks[0] if len(checks) == 1 else " && ".join(f"( {check}\n)" for check in checks)
+
+
+class Contract(Closed):
+    schema_url: str = Field(alias="schema")
+    spec_version: str = Field(pattern=r"^[0-9]+\.[0-9]+\.[0-9]+$")
+    plan: PlanName
+    revision: Position
+    contract_id: Digest
+    parent_contract_id: Digest | None = None
+    created_at: Time
+    title: Annotated[str, Field(max_length=200)] | None = None
+    outcome: Outcome
+    acceptance: Acceptance
+    invariants: list[Invariant]
+    scope: Scope
+    authorization: Authorization
+    permissions: Permissions
+    dependencies: list[Dependency]
+    resource_envelope: Envelope
+    scheduling: Scheduling = Field(default_factory=Scheduling)
+    tasks: list[Task] = Field(min_length=1)
+
+    @cached_property
+    def generation(self) -> int:
+        return generation_of(self.schema_url, "plan-contract", "the contract")
+
+    @cached_property
+    def tasks_by_id(self) -> dict[str, Task]:
+        return {task.id: task for task in self.tasks}
+
+    @cached_property
+    def criteria(self) -> dict[str, Criterion]:
+        return {criterion.id: criterion for criterion in self.acceptance.criteria}
+
+    @cached_property
+    def limits(self) -> dict[str, Limit]:
+        return {limit.id: limit for limit in self.resource_envelope.limits}
+
+    def task(self, task: str) -> Task:
+        if task not in self.tasks_by_id:
+            raise LedgerError(f"the contract of {self.plan} has no task {task!r}")
+        return self.tasks_by_id[task]
+
+    def limit(self, limit: str) -> Limit:
+        if limit not in self.limits:
+            raise LedgerError(f"no limit {limit!r} is declared; there are {', '.join(self.limits)}")
+        return self.limits[limit]
+
+    def owners(self, criterion: str) -> list[Task]:
+        return [task for task in self.tasks if criterion in task.criteria]
+
+    def unrunnable(self, task: Task, criterion: str) -> str | None:
+        """Why the ledger may not execute this gate, if it may not."""
+        if len(task.command(criterion)) > MAX_COMMAND_CHARS:
+            return f"the check of {criterion} is longer than {MAX_COMMAND_CHARS} characters"
+        for check in task.checks(criterion):
+            if command_class(check) not in self.scope.allowed_command_classes:
+                return (
+                    f"the check of {criterion} starts with {command_class(check)!r}, "
+                    "which is not in scope.allowed_command_classes"
+                )
+        return None
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if (self.revision > 1) != (self.parent_contract_id is not None):
+            raise ValueError("parent_contract_id belongs in every revision but the first")
+        limits = self.resource_envelope.limits
+        for group in (self.acceptance.criteria, self.invariants, self.tasks, limits):
+            if twice := repeated(item.id for item in group):
+                raise ValueError(f"the id {twice[0]} is declared twice")
+        for task in self.tasks:
+            if self.generation < 7 and "parallel_safe" in task.model_fields_set:
+                raise ValueError(f"{task.id}: parallel_safe needs a v7 contract")
+            if unknown := [name for name in task.prerequisites if name not in self.tasks_by_id]:
+                raise ValueError(f"{task.id} needs the unknown task {unknown[0]}")
+            if unknown := [name for name in task.criteria if name not in self.criteria]:
+                raise ValueError(f"{task.id} has a gate for the unknown criterion {unknown[0]}")
+        try:
+            graphlib.TopologicalSorter({t.id: t.prerequisites for t in self.tasks}).prepare()
+        except graphlib.CycleError as cycle:
+            raise ValueError(f"prerequisites form a cycle: {' -> '.join(cycle.args[1])}") from None
+        return self
+
+
+def command_class(check: str) -> str:
+    """The name under which `scope.allowed_command_classes` must list this check."""
+    return posixpath.basename(next(iter(check.split()), ""))
+
+
+def generation_of(url: object, name: str, what: str) -> int:
+    for generation in GENERATIONS:
+        if url == schema_url(name, generation):
+            return generation
+    raise LedgerError(
+        f"{what} has the schema {str(url)[:200]!r}; this ledger reads only v6 and v7 plans. "
+        "Use the DWP release that wrote the plan."
+    )
+
+
+def identify(document: Json) -> str:
+    return digest(canonical({key: document[key] for key in document.keys() - {"contract_id"}}))
+
+
+def check_stored(document: Json, what: str) -> Contract:
+    generation_of(document.get("schema"), "plan-contract", what)
+    actual = identify(document)
+    contract = Contract.checked({"contract_id": actual, **document}, what)
+    if contract.contract_id != actual:
+        raise LedgerError(
+            f"{what} does not match its id: it is stamped {contract.contract_id} but its content "
+            f"gives {actual}. Restore the file, then change the contract with `amend`."
+        )
+    return contract
+
+
+def stamp(draft: Mapping[str, Any]) -> tuple[Json, Contract]:
+    """Give a new contract its id, after checking that each of its gates can ever pass."""
+    document: Json = plain(draft, "the contract")
+    document["contract_id"] = identify(document)
+    if len(pretty(document)) > MAX_DOCUMENT_BYTES:
+        raise LedgerError(f"the contract is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
+    contract = check_stored(document, "the contract")
+    for task in contract.tasks:
+        for name in task.criteria:
+            criterion = contract.criteria[name]
+            problem = None
+            if "observed" in criterion.accepted_evidence:
+                problem = contract.unrunnable(task, name)
+            elif "asserted" not in criterion.accepted_evidence:
+                problem = f"{name} accepts neither observed nor asserted evidence"
+            if problem:
+                raise LedgerError(f"the contract is invalid: {task.id}: {problem}")
+    return document, contract

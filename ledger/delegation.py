@@ -1,0 +1,137 @@
+"""Guarded delegation: one launch, then exactly one terminal state."""
+
+import secrets
+from collections.abc import Callable
+from typing import NoReturn
+
+from ledger import checkout, progress, readonly
+from ledger.encoding import Json, file_digest, timestamp
+from ledger.errors import LedgerError
+from ledger.events import Actor
+from ledger.records import Records, present, transaction
+
+# Given `via` and `transport`, says why that pair cannot carry a delegate, if it cannot.
+TransportCheck = Callable[[str, str], str | None]
+
+_IDENTIFYING = (
+    "task",
+    "delegation_id",
+    "transport",
+    "via",
+    "kind",
+    "profile",
+    "target",
+    "worktree",
+)
+LAUNCH_FIELDS = frozenset({*_IDENTIFYING, "prompt_digest"})
+
+
+def new_delegation_id() -> str:
+    moment = timestamp().replace("-", "").replace(":", "").removesuffix("Z")
+    return f"d{moment}{secrets.token_hex(3)}"
+
+
+def launch(
+    records: Records,
+    request: Json,
+    check_transport: TransportCheck,
+    *,
+    actor: Actor | None = None,
+    note: str | None = None,
+) -> Json:
+    with records.reading():
+        problem = _contract_problem(records, request)
+    # Detecting an addon can take seconds, so it happens before the lock is taken.
+    problem = problem or check_transport(str(request.get("via")), str(request.get("transport")))
+    return _launch(records, request, problem, actor, note)
+
+
+@transaction
+def _launch(
+    records: Records, request: Json, problem: str | None, actor: Actor | None, note: str | None
+) -> Json:
+    task = request["task"]
+    if problem := _contract_problem(records, request) or problem:
+        _refuse(records, task, problem)
+    if unknown := sorted(request.keys() - LAUNCH_FIELDS):
+        _refuse(records, task, f"a launch has no field {unknown[0]!r}")
+    payload = {**request, "state": "launched"}
+    event = _draft(records, payload, actor, note)
+    if request["delegation_id"] in records.history.delegations:
+        _refuse(records, task, f"the delegation id {request['delegation_id']} is already used")
+    if _read_only(request):
+        mark = readonly.remember_tree(records, request["delegation_id"])
+        event = _draft(records, payload, actor, f"{mark} | {note}" if note else mark)
+    return records.commit(event)
+
+
+@transaction
+def finish(
+    records: Records,
+    delegation_id: str,
+    state: str,
+    *,
+    result_path: str | None = None,
+    task: str | None = None,
+    actor: Actor | None = None,
+    note: str | None = None,
+) -> Json:
+    latest = records.history.delegations.get(delegation_id)
+    if latest is None:
+        _refuse(records, task or "(no task)", f"no delegation {delegation_id!r} was launched")
+    task = task or latest["task"]
+    if task != latest["task"]:
+        _refuse(records, task, f"delegation {delegation_id} belongs to {latest['task']}")
+    if latest["state"] != "launched":
+        _refuse(records, task, f"delegation {delegation_id} is already {latest['state']}")
+    payload = {name: latest[name] for name in _IDENTIFYING if name in latest}
+    payload |= present(state=state, result_path=result_path)
+    _draft(records, payload, actor, note)
+    if result_path and (result := records.locate(result_path)) and result.is_file():
+        payload["result_digest"] = f"sha256:{file_digest(result)}"
+    if violation := readonly.violation(records, latest):
+        records.write("delegation", {**payload, "state": "failed"}, actor=actor, note=note)
+        _refuse(records, task, f"read-only delegation {delegation_id} failed: {violation}")
+    return records.write("delegation", payload, actor=actor, note=note)
+
+
+def collected_state(state: object) -> str:
+    if state not in ("completed", "failed"):
+        raise LedgerError(f"a collected delegation is completed or failed, not {state!r}")
+    return str(state)
+
+
+def _contract_problem(records: Records, request: Json) -> str | None:
+    contract, task = records.contract, request["task"]
+    if contract.generation < 7:
+        return "delegation needs a v7 contract, and this plan is v6"
+    if "agent_delegation" not in contract.permissions.granted:
+        return "the contract does not grant agent_delegation"
+    if not records.approved:
+        return "the contract that grants agent_delegation is not approved"
+    if task not in contract.tasks_by_id:
+        return f"the contract has no task {task!r}"
+    if (status := progress.status(records, task)) != "in_progress":
+        return f"{task} {'has not started' if status == 'pending' else 'is already completed'}"
+    if contract.task(task).parallel_safe:
+        return None
+    if not _read_only(request):
+        return f"{task} is not parallel_safe, so only a read-only delegate (worktree null) may run"
+    if checkout.head(records.repo) is None:
+        return f"{task} is not parallel_safe, and without git nothing shows a delegate read-only"
+    return None
+
+
+def _read_only(request: Json) -> bool:
+    return request.get("worktree", "") is None
+
+
+def _draft(records: Records, payload: Json, actor: Actor | None, note: str | None) -> Json:
+    try:
+        return records.draft("delegation", payload, actor=actor, note=note)
+    except LedgerError as error:
+        _refuse(records, payload["task"], str(error))
+
+
+def _refuse(records: Records, task: str, reason: str) -> NoReturn:
+    records.refuse(f"delegate {task}", "dispatch", reason)

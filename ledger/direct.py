@@ -1,0 +1,102 @@
+"""Direct appends: everything that a caller may say, and nothing that the ledger must witness."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ledger import tasks
+from ledger.encoding import Json
+from ledger.errors import LedgerError, Refused
+from ledger.events import ENVELOPE, Actor
+from ledger.history import INVARIANT, LIMIT, RESERVATION, REVIEW
+from ledger.records import Records, transaction
+
+_WITNESSED = {
+    "delegation": "`delegate`",
+    "gate_run": "`gate` and `signoff`",
+    "journal_repair": "the ledger's own repair",
+}
+_CARRIES_TRUST = ("observation", "resource_sample", "control_pair")
+
+
+def append(
+    records: Records,
+    kind: str,
+    payload: Mapping[str, Any],
+    *,
+    actor: Actor,
+    note: str | None = None,
+    trust: str | None = None,
+    evidence_path: str | None = None,
+    idempotent: bool = False,
+) -> Json:
+    if kind in _WITNESSED:
+        raise Refused(f"{kind} events are written only by {_WITNESSED[kind]}")
+    if reserved := sorted(ENVELOPE & payload.keys()):
+        raise Refused(f"a payload cannot set the envelope field {reserved[0]!r}")
+    body = dict(payload)
+    for name, value in (("trust", trust), ("evidence_path", evidence_path)):
+        if value is not None and body.setdefault(name, value) != value:
+            raise Refused(f"{name} is given twice, with different values")
+    if kind in _CARRIES_TRUST:
+        body.setdefault("trust", "asserted")
+    if body.get("trust") == "observed" and (kind, actor.kind) != (
+        "resource_sample",
+        "host_adapter",
+    ):
+        raise Refused(
+            "observed trust is only for what the ledger ran or a host adapter metered; "
+            "record this as asserted"
+        )
+    if kind in ("approval", "amendment") and actor.kind != "human":
+        raise Refused(f"an {kind} needs a human actor")
+    if kind == "task_start":
+        with records.reading():
+            records.draft(kind, body, actor=actor, note=note)
+        return tasks.start(records, body["task"], body.get("fingerprint"), actor=actor, note=note)
+    return _append(records, kind, body, actor, note, idempotent)
+
+
+@transaction
+def _append(
+    records: Records, kind: str, body: Json, actor: Actor, note: str | None, idempotent: bool
+) -> Json:
+    event = records.draft(kind, body, actor=actor, note=note)
+    _check_references(records, event)
+    twin = records.journal.twin_of(event) if idempotent else None
+    if twin and not _overtaken(records, event):
+        return twin
+    if kind == "observation":
+        _check_statement(records, event["statement"].strip())
+    return records.commit(event)
+
+
+def _check_references(records: Records, event: Json) -> None:
+    contract = records.contract
+    if event.get("trust", "asserted") != "asserted" and not records.locate(event["evidence_path"]):
+        raise LedgerError(f"the evidence {event['evidence_path']!r} does not exist")
+    if "task" in event:
+        contract.task(event["task"])
+    if "criterion" in event and event["criterion"] not in contract.criteria:
+        raise LedgerError(f"the contract has no criterion {event['criterion']!r}")
+
+
+def _check_statement(records: Records, statement: str) -> None:
+    if found := LIMIT.fullmatch(statement):
+        records.contract.limit(found[2])
+    elif (found := RESERVATION.fullmatch(statement)) and (
+        settled := records.history.settlements.get(found[1])
+    ):
+        raise Refused(f"reservation {found[1]} was already {settled.state} at seq {settled.seq}")
+
+
+def _overtaken(records: Records, event: Json) -> bool:
+    """Whether a latest-wins statement says something new although it was made before."""
+    history, statement = records.history, event.get("statement", "").strip()
+    if found := LIMIT.fullmatch(statement):
+        return history.limit_marks[found[2]].state != found[1]
+    if found := INVARIANT.fullmatch(statement):
+        latest = history.invariants[found[1]][-1]
+        return latest.state != found[2] or latest.seq < history.positions.get("task_start", 0)
+    if found := REVIEW.fullmatch(statement):
+        return history.review is None or history.review.state != found[1]
+    return False

@@ -1,0 +1,165 @@
+"""Running a criterion's declared check outside the lock, and recording the result under it."""
+
+import math
+import os
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger import process, progress
+from ledger.encoding import Json, file_digest, pretty, read_object
+from ledger.errors import LedgerError, Refused
+from ledger.files import reporting, write_atomically
+from ledger.model import Closed, CriterionId, Digest, Position, TaskId, Text
+from ledger.records import Records, present, transaction
+
+DEFAULT_TIMEOUT = 600
+
+
+@dataclass(frozen=True)
+class GateRun:
+    """One finished run of a gate. `log` is relative to the plan folder."""
+
+    task: str
+    criterion: str
+    exit_code: int
+    log: str
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+
+@dataclass(frozen=True)
+class Check:
+    """A gate that the guards allow, and the evidence window in which they did."""
+
+    task: str
+    criterion: str
+    command: str
+    window: int
+
+
+class Receipt(Closed):
+    """What the runner witnessed, kept beside the log until somebody records it."""
+
+    task: TaskId
+    criterion: CriterionId
+    command: Text
+    window: Position
+    cwd: Text
+    timeout_seconds: int | float
+    exit_code: int
+    log_digest: Digest
+    fingerprint: Digest | None = None
+
+
+def permitted(records: Records, task: str, criterion: str) -> Check:
+    contract = records.contract
+    declared = contract.task(task)
+    command = declared.command(criterion)
+    window = progress.window(records, task, criterion)
+    if window is None:
+        raise Refused(f"{task} has not started, so no gate can count for it")
+    if problem := contract.unrunnable(declared, criterion):
+        raise Refused(problem)
+    return Check(task, criterion, command, window)
+
+
+def new_log(records: Records, task: str, label: str) -> str:
+    slug = re.sub(r"[^A-Za-z0-9._-]+", "-", label)[:40].strip("-")
+    # Runs hold no lock, so the seq alone does not make the name unique.
+    return f"gates/{task}/{records.journal.next_seq:03}-{slug}-{secrets.token_hex(4)}.log"
+
+
+def execute(
+    command: str, log: Path, *, cwd: Path, env: Mapping[str, str] | None, timeout: float
+) -> int:
+    if not 0 < timeout < math.inf:
+        raise LedgerError(f"a gate's timeout must be a positive number of seconds, not {timeout}")
+    if not cwd.is_dir():
+        raise LedgerError(f"cannot run a gate in {cwd}: it is not a directory")
+    if "\0" in command:
+        raise LedgerError("a gate's command cannot hold a NUL character")
+    with reporting(f"run the gate logged in {log}"):
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("xb") as file:
+            file.write(f"$ {command}\n".encode())
+            output = process.BoundedLog(file)
+            argv = ["/bin/sh", "-c", command]
+            code = process.run(argv, cwd=cwd, env=env, timeout=timeout, output=output.write)
+            output.finish()
+            ending = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"
+            file.write(f"\n[{ending}]\n".encode())
+            file.flush()
+            os.fsync(file.fileno())
+    return process.TIMED_OUT if code is None else code
+
+
+def run_gate(
+    records: Records,
+    task: str,
+    criterion: str,
+    *,
+    cwd: Path,
+    env: Mapping[str, str] | None,
+    timeout: float,
+    fingerprint: str | None = None,
+) -> GateRun:
+    with records.reading():
+        check = permitted(records, task, criterion)
+        log = new_log(records, task, check.command)
+    path = records.folder / log
+    exit_code = execute(check.command, path, cwd=cwd, env=env, timeout=timeout)
+    receipt = present(
+        **vars(check),
+        cwd=str(cwd.absolute()),
+        timeout_seconds=timeout,
+        exit_code=exit_code,
+        log_digest=file_digest(path),
+        fingerprint=fingerprint,
+    )
+    write_atomically(_receipt_path(records, log), pretty(receipt))
+    return GateRun(task, criterion, exit_code, log)
+
+
+def load_gate_run(records: Records, log: str) -> GateRun:
+    receipt = read_receipt(records, log)
+    return GateRun(receipt.task, receipt.criterion, receipt.exit_code, log)
+
+
+def read_receipt(records: Records, log: str) -> Receipt:
+    path = _receipt_path(records, log)
+    receipt = Receipt.checked(read_object(path), str(path))
+    with reporting(f"read the gate log {log}"):
+        if file_digest(records.folder / log) != receipt.log_digest:
+            raise LedgerError(f"the gate log {log} was changed after the run")
+    return receipt
+
+
+@transaction
+def record_gate(records: Records, run: GateRun) -> Json:
+    if recorded := records.history.gate_runs_by_log.get(run.log):
+        return recorded
+    receipt = read_receipt(records, run.log)
+    if GateRun(receipt.task, receipt.criterion, receipt.exit_code, run.log) != run:
+        raise Refused(f"the run does not match the receipt of {run.log}")
+    require_current(records, Check(run.task, run.criterion, receipt.command, receipt.window))
+    payload = receipt.model_dump(exclude={"window", "log_digest", "fingerprint"})
+    return records.write("gate_run", {**payload, "trust": "observed", "evidence_path": run.log})
+
+
+def require_current(records: Records, check: Check) -> None:
+    if permitted(records, check.task, check.criterion) != check:
+        raise Refused(
+            f"{check.task} was restarted or {check.criterion} amended after the run began; "
+            "run it again"
+        )
+
+
+def _receipt_path(records: Records, log: str) -> Path:
+    if not re.fullmatch(r"gates/T-[a-z0-9-]+/[A-Za-z0-9._-]+\.log", log):
+        raise LedgerError(f"{log!r} is not the name of a gate log")
+    return records.folder / f"{log.removesuffix('.log')}.receipt.json"

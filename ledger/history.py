@@ -1,0 +1,120 @@
+"""What the events add up to, kept current one event at a time and independent of the contract."""
+
+import re
+from dataclasses import dataclass, field
+
+from ledger.encoding import Json
+
+INVARIANT = re.compile(r"(INV-[a-z0-9-]+): (pass|fail)(?::\s*(.*))?", re.DOTALL)
+REVIEW = re.compile(r"REVIEW: (clean|critical|missing|error|incomplete)(?::\s*(.*))?", re.DOTALL)
+LIMIT = re.compile(r"LIMIT: (exhausted|recovered) ([a-z][a-z0-9_]*)(?::\s*(.*))?", re.DOTALL)
+RESERVATION = re.compile(r"RESERVATION: (\S+): (released|committed)(?::\s*(.*))?", re.DOTALL)
+CONSENT = re.compile(r"CONSENT: (.+)", re.DOTALL)
+TASK_SIGNOFF = re.compile(r"SIGNOFF: (T-[a-z0-9-]+)")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One statement in a fixed grammar, such as `INV-x: fail: why`."""
+
+    seq: int
+    state: str
+    detail: str
+
+
+@dataclass
+class History:
+    last_seq: int = 0
+    first_ts: str = ""
+    last_ts: str = ""
+    updated_at: str = ""
+    positions: dict[str, int] = field(default_factory=dict)
+    approvals: dict[str, list[Json]] = field(default_factory=dict)
+    amendments: list[Json] = field(default_factory=list)
+    reconciliations: list[Json] = field(default_factory=list)
+    starts: dict[str, Json] = field(default_factory=dict)
+    gate_runs: dict[tuple[str, str], list[Json]] = field(default_factory=dict)
+    gate_runs_by_log: dict[str, Json] = field(default_factory=dict)
+    gate_run_count: int = 0
+    controls: dict[str, list[Json]] = field(default_factory=dict)
+    launches: dict[str, Json] = field(default_factory=dict)
+    delegations: dict[str, Json] = field(default_factory=dict)
+    open_delegations: dict[str, Json] = field(default_factory=dict)
+    refusals: dict[tuple[str, str], Json] = field(default_factory=dict)
+    adaptations: list[Json] = field(default_factory=list)
+    selection_count: int = 0
+    checkpoint: str | None = None
+    samples: dict[str, Json] = field(default_factory=dict)
+    # Observed samples only, by limit id, or by unit for those that name no limit.
+    meters: dict[tuple[str | None, str], Json] = field(default_factory=dict)
+    invariants: dict[str, list[Finding]] = field(default_factory=dict)
+    review: Finding | None = None
+    limit_marks: dict[str, Finding] = field(default_factory=dict)
+    settlements: dict[str, Finding] = field(default_factory=dict)
+    consents: set[str] = field(default_factory=set)
+    task_signoffs: dict[str, int] = field(default_factory=dict)
+
+    def apply(self, event: Json) -> None:
+        kind = event["type"]
+        self.last_seq, self.last_ts = event["seq"], event["ts"]
+        self.first_ts = min(self.first_ts or event["ts"], event["ts"])
+        if kind != "view_render":
+            self.positions[kind] = event["seq"]
+            self.updated_at = max(self.updated_at, event["ts"])
+        match kind:
+            case "observation":
+                self._statement(event)
+            case "approval":
+                self.approvals.setdefault(event["contract_id"], []).append(event)
+            case "amendment":
+                self.amendments.append(event)
+            case "reconciliation":
+                self.reconciliations.append(event)
+            case "task_start":
+                self.starts[event["task"]] = event
+            case "gate_run":
+                self.gate_runs.setdefault((event["task"], event["criterion"]), []).append(event)
+                self.gate_run_count += 1
+                if event["trust"] == "observed":
+                    self.gate_runs_by_log[event["evidence_path"]] = event
+            case "control_pair":
+                self.controls.setdefault(event["criterion"], []).append(event)
+            case "delegation":
+                self._delegation(event)
+            case "refusal":
+                self.refusals[event["subject"], event["stage"]] = event
+            case "adaptation":
+                self.adaptations.append(event)
+            case "selection":
+                self.selection_count += 1
+            case "intervention" if event["category"] == "new_authority":
+                self.checkpoint = event["question"]
+            case "resource_sample":
+                if "limit_id" in event:
+                    self.samples[event["limit_id"]] = event
+                if event["trust"] == "observed":
+                    self.meters[event.get("limit_id"), event["unit"]] = event
+
+    def _delegation(self, event: Json) -> None:
+        name = event["delegation_id"]
+        self.delegations[name] = event
+        if event["state"] == "launched":
+            self.launches[name] = self.open_delegations[name] = event
+        else:
+            self.open_delegations.pop(name, None)
+
+    def _statement(self, event: Json) -> None:
+        text, seq = event["statement"].strip(), event["seq"]
+        if found := INVARIANT.fullmatch(text):
+            self.invariants.setdefault(found[1], []).append(Finding(seq, found[2], found[3] or ""))
+        elif found := REVIEW.fullmatch(text):
+            self.review = Finding(seq, found[1], found[2] or "")
+        elif found := LIMIT.fullmatch(text):
+            self.limit_marks[found[2]] = Finding(seq, found[1], found[3] or "")
+        elif found := RESERVATION.fullmatch(text):
+            self.settlements.setdefault(found[1], Finding(seq, found[2], found[3] or ""))
+        elif event["actor"]["kind"] == "human":
+            if found := CONSENT.fullmatch(text):
+                self.consents.add(found[1].strip())
+            elif found := TASK_SIGNOFF.fullmatch(text):
+                self.task_signoffs[found[1]] = seq

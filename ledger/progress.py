@@ -1,0 +1,175 @@
+"""Which evidence counts, and what follows from it for criteria, invariants and tasks."""
+
+import re
+from typing import Literal
+
+from ledger.contract import Task
+from ledger.encoding import Json
+from ledger.history import Finding
+from ledger.records import Records
+
+Status = Literal["pending", "in_progress", "completed"]
+
+_AMENDED_TO = re.compile(r"amendment to revision \d+ contract ([0-9a-f]{64})")
+
+
+def amendment_target(amendment: Json) -> str | None:
+    found = _AMENDED_TO.match(amendment.get("note", ""))
+    return found[1] if found else None
+
+
+def amendments(records: Records) -> list[Json]:
+    """Those in force: one that introduces a contract counts once that contract is approved."""
+    history = records.history
+    return [
+        event
+        for event in history.amendments
+        if (target := amendment_target(event)) is None or target in history.approvals
+    ]
+
+
+def started_seq(records: Records, task: str) -> int | None:
+    start = records.history.starts.get(task)
+    return start["seq"] if start else None
+
+
+def window(records: Records, task: str, criterion: str) -> int | None:
+    """The seq from which evidence counts; None before the task starts."""
+    start = started_seq(records, task)
+    if start is None:
+        return None
+    voiding = [e["seq"] for e in amendments(records) if criterion in e["evidence_invalidated"]]
+    return max([start, *voiding])
+
+
+def deciding_run(records: Records, task: str, criterion: str) -> Json | None:
+    """The latest run that counts. An earlier pass does not outweigh it."""
+    opens = window(records, task, criterion)
+    accepted = records.contract.criteria[criterion].accepted_evidence
+    for run in reversed(records.history.gate_runs.get((task, criterion), [])):
+        if opens is None or run["seq"] < opens:
+            break
+        if run["trust"] in accepted:
+            return run
+    return None
+
+
+def passing_run(records: Records, task: str, criterion: str) -> Json | None:
+    run = deciding_run(records, task, criterion)
+    return run if run and run["exit_code"] == 0 else None
+
+
+def owes_control(records: Records, task: str, criterion: str) -> bool:
+    """A control falls to the first task that declares the criterion: later ones start fixed."""
+    contract = records.contract
+    return contract.criteria[criterion].controlled and contract.owners(criterion)[0].id == task
+
+
+def deciding_control(records: Records, task: str, criterion: str) -> Json | None:
+    opens = window(records, task, criterion)
+    pairs = [
+        pair
+        for pair in records.history.controls.get(criterion, [])
+        if opens is not None and pair["seq"] >= opens and pair["trust"] == "observed"
+    ]
+    discriminating = [pair for pair in pairs if pair["verdict"] == "discriminating"]
+    return (discriminating or pairs)[-1] if pairs else None
+
+
+def reconciled_by(records: Records, criterion: str) -> Json | None:
+    """A reconciliation of the criterion under the authority of an amendment that names it."""
+    if not records.history.reconciliations:
+        return None
+    authorities = {
+        event["authority"]
+        for event in amendments(records)
+        if mentions(criterion, event["original_criterion"], event["revised_criterion"])
+    }
+    matching = (e for e in reconciliations(records, criterion) if e["authority"] in authorities)
+    return next(matching, None)
+
+
+def reconciliations(records: Records, criterion: str) -> list[Json]:
+    events = reversed(records.history.reconciliations)
+    return [event for event in events if mentions(criterion, event["trigger"], event["editor"])]
+
+
+def mentions(name: str, *texts: str) -> bool:
+    whole = re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-])")
+    return any(whole.search(text) for text in texts)
+
+
+def control_missing(records: Records, task: str, criterion: str) -> bool:
+    if not owes_control(records, task, criterion) or reconciled_by(records, criterion):
+        return False
+    pair = deciding_control(records, task, criterion)
+    return pair is None or pair["verdict"] != "discriminating"
+
+
+def signed_off(records: Records, task: str) -> bool:
+    start = started_seq(records, task)
+    return start is not None and records.history.task_signoffs.get(task, 0) > start
+
+
+def invariant_state(records: Records, name: str, since: int) -> tuple[str, Finding | None]:
+    """`pass`, `fail`, `stale` or `unevaluated`, with the evaluation that says so."""
+    findings = records.history.invariants.get(name)
+    if not findings:
+        return "unevaluated", None
+    latest = findings[-1]
+    return ("stale" if latest.state == "pass" and latest.seq < since else latest.state), latest
+
+
+def obstacles(records: Records, task: Task, *, now: bool = False) -> list[str]:
+    """What keeps a task from being complete.
+
+    An invariant that fails after the task was complete stops dispatch but reopens nothing,
+    unless `now` asks about the present.
+    """
+    start = started_seq(records, task.id)
+    if start is None:
+        return [f"{task.id} has not started"]
+    history = records.history
+    found = [
+        f"delegation {name} is still open"
+        for name, launch in history.open_delegations.items()
+        if launch["task"] == task.id
+    ]
+    runs = {name: deciding_run(records, task.id, name) for name in task.criteria}
+    closed_at = max([start, *(run["seq"] for run in runs.values() if run)])
+    for invariant in records.contract.invariants:
+        state, _ = invariant_state(records, invariant.id, start)
+        if state != "pass" and (now or not _held(records, invariant.id, start, closed_at)):
+            problem = {"fail": "failed", "stale": "was last evaluated before the task started"}
+            found.append(f"invariant {invariant.id} {problem.get(state, 'was never evaluated')}")
+    for name, run in runs.items():
+        if run is None:
+            found.append(f"{name} has no accepted evidence since the start or its amendment")
+        elif run["exit_code"] != 0:
+            found.append(f"the latest run of {name} failed with exit code {run['exit_code']}")
+        if control_missing(records, task.id, name):
+            found.append(f"{name} has no discriminating control pair")
+    if not runs and not signed_off(records, task.id):
+        found.append(f"{task.id} has no gate, and nobody has signed it off")
+    return found
+
+
+def status(records: Records, task: str) -> Status:
+    declared = records.contract.task(task)
+    if task not in records.history.starts:
+        return "pending"
+    return "in_progress" if obstacles(records, declared) else "completed"
+
+
+def open_prerequisites(records: Records, task: Task) -> list[str]:
+    return [name for name in task.prerequisites if status(records, name) != "completed"]
+
+
+def _held(records: Records, invariant: str, start: int, closed_at: int) -> bool:
+    """Whether the invariant stood at `pass` when the task's evidence was in, or later."""
+    for finding in reversed(records.history.invariants.get(invariant, [])):
+        if finding.state == "pass":
+            return finding.seq > start
+        if finding.seq < closed_at:
+            break
+    return False
