@@ -43,6 +43,8 @@ class AgentSetup:
     bypass: bool = False
     # Folders outside the worktree that the lane's own `swarmlead` commands write to.
     writable: tuple[Path, ...] = ()
+    # Files and folders outside the worktree that the brief tells the agent to read.
+    readable: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Signals:
     """What the agent has revealed so far. The keeper reports changes to the lead."""
 
     windows: tuple[Window, ...] = ()
+    # The model in use, which decides whether a window such as `7d-opus` applies.
+    model: str | None = None
     limit_warning: bool = False
     # When a hard limit lifts, in epoch seconds, if the agent said.
     resets_at: float | None = None
@@ -65,7 +69,10 @@ class Signals:
     tokens: int | None = None
     cost_usd: float | None = None
     denied: list[str] = field(default_factory=list)
-    # The agent gave its final result; the keeper ends it if it lingers.
+    # The CLI is repeating a failed request, so what it prints now is no progress.
+    retrying: bool = False
+    # The agent gave its final result; the keeper ends it if it lingers. Turns false again if
+    # the CLI starts one more turn of its own accord.
     finished: bool = False
     # The agent's last words, or the error behind a bad ending.
     detail: str = ""
@@ -104,6 +111,10 @@ class Driver:
     def deliver(self, notice_id: str, text: str) -> None:
         """Have `text` reach the model at its next tool boundary."""
 
+    def interrupt(self) -> bool:
+        """Ask the agent to drop its turn, report its totals and exit. False if it cannot."""
+        return False
+
     def ending(self, exit_code: int | None) -> Ending:
-        """Judge the attempt. `exit_code` is None if the keeper had to end a finished agent."""
+        """Judge the attempt. `exit_code` is None if the keeper had to end the agent."""
         return Ending.DONE if exit_code == 0 else Ending.CRASH

@@ -1,0 +1,217 @@
+"""Drives Claude Code through its stream-json protocol."""
+
+import json
+from uuid import uuid4
+
+from orchestrator.agents import claude_events, claude_permissions
+from orchestrator.agents.driver import AgentSetup, Ending, Launch
+from orchestrator.agents.fields import Json, number, table, tables, text, total
+from orchestrator.agents.json_driver import JsonDriver
+
+_MESSAGE_TOKENS = (
+    "input_tokens",
+    "cache_creation_input_tokens",
+    "cache_read_input_tokens",
+    "output_tokens",
+)
+_RESULT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
+_TARGETS = ("command", "file_path", "notebook_path", "url", "query", "path")
+# Background work that ends by itself and then starts another turn. A shell may run for ever.
+_AWAITED_TASKS = ("local_agent", "local_workflow")
+
+
+class ClaudeDriver(JsonDriver):
+    def __init__(self, setup: AgentSetup) -> None:
+        super().__init__(setup)
+        self._context_tokens: int | None = None
+        self._compacts_at: float | None = None
+        # A result's totals cover the whole process; replies since then are counted one by one.
+        self._result_tokens = 0
+        self._reply_tokens: dict[str, int] = {}
+        self._open_calls: dict[str, Json] = {}
+        self._last_error = ""
+        self._awaits_subagents = False
+        self._late_notices: set[str] = set()
+        self._interrupted = False
+
+    def launch(self, brief: str) -> Launch:
+        setup = self.setup
+        settings = setup.scratch / "claude-settings.json"
+        permissions = claude_permissions.permission_settings(setup)
+        settings.parent.mkdir(parents=True, exist_ok=True)
+        settings.write_text(json.dumps({"permissions": permissions}))
+        argv = [
+            *(setup.command or ("claude",)),
+            "--print",
+            "--verbose",
+            "--input-format=stream-json",
+            "--output-format=stream-json",
+            "--replay-user-messages",
+            f"--permission-mode={'bypassPermissions' if setup.bypass else 'acceptEdits'}",
+            "--permission-prompt-tool=stdio",
+            f"--settings={settings}",
+        ]
+        if setup.model:
+            argv.append(f"--model={setup.model}")
+        self._say(brief)
+        return Launch(argv, setup.env)
+
+    def deliver(self, notice_id: str, text: str) -> None:
+        if not self.close_stdin and not self._interrupted:
+            self._pending[self._say(text)] = notice_id
+
+    def interrupt(self) -> bool:
+        if self.close_stdin:
+            return False
+        self._interrupted = True
+        self._control("interrupt", cancel_queued=True)
+        self.close_stdin = True
+        return True
+
+    def _say(self, content: str) -> str:
+        message_id = str(uuid4())
+        message = {"role": "user", "content": content}
+        # Without `client_composed`, a leading slash runs a command and `@path` attaches a file.
+        self._send(
+            {"type": "user", "uuid": message_id, "message": message, "client_composed": True}
+        )
+        return message_id
+
+    def _control(self, subtype: str, **fields: object) -> None:
+        request = {"subtype": subtype, **fields}
+        self._send({"type": "control_request", "request_id": str(uuid4()), "request": request})
+
+    def _read_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "assistant":
+                self._read_reply(event)
+            case "user":
+                self._read_input(event)
+            case "system":
+                self._read_system(event)
+            case "rate_limit_event":
+                self._read_quota(table(event.get("rate_limit_info")))
+            case "control_request":
+                self._answer(text(event.get("request_id")), table(event.get("request")))
+            case "control_response":
+                self._read_threshold(table(table(event.get("response")).get("response")))
+            case "result":
+                self._read_result(event)
+
+    def _read_reply(self, event: Json) -> None:
+        message = table(event.get("message"))
+        blocks = tables(message.get("content"))
+        tokens = total(table(message.get("usage")), *_MESSAGE_TOKENS)
+        for block in blocks:
+            if block.get("type") == "tool_use":
+                self._open_calls[text(block.get("id"))] = block
+        if tokens:
+            self._set_retry(None)
+            # Each block of one reply is an event of its own, with the same id and usage.
+            self._reply_tokens[text(message.get("id"))] = tokens
+            self.signals.tokens = self._result_tokens + sum(self._reply_tokens.values())
+        if event.get("parent_tool_use_id"):
+            return
+        self._last_error = text(event.get("error"))
+        self._set_detail("".join(text(block.get("text")) for block in blocks))
+        if tokens:
+            self._context_tokens = tokens
+            self._measure_context()
+            if (model := text(message.get("model"))) != self.signals.model:
+                self.signals.model = model
+                # The threshold settles only after the first request. A summary is computed locally.
+                self._control("get_context_usage", detail="summary")
+
+    def _read_input(self, event: Json) -> None:
+        self._note_delivery(text(event.get("uuid")))
+        for block in tables(table(event.get("message")).get("content")):
+            self._open_calls.pop(text(block.get("tool_use_id")), None)
+
+    def _read_system(self, event: Json) -> None:
+        match event.get("subtype"):
+            case "init":
+                self._outcome = None
+                self.signals.finished = False
+            case "api_retry":
+                error, status = text(event.get("error")), event.get("error_status")
+                self._set_retry(claude_events.error_ending(error, status) or Ending.OVERLOAD)
+                self._set_detail(f"Claude Code is retrying a failed request ({error})")
+            case "permission_denied":
+                call = self._open_calls.get(text(event.get("tool_use_id")), {})
+                self._deny(event.get("tool_name"), call.get("input"))
+            case "compact_boundary":
+                self._context_tokens = total(table(event.get("compact_metadata")), "post_tokens")
+                self._measure_context()
+            case "background_tasks_changed":
+                kinds = [task.get("task_type") for task in tables(event.get("tasks"))]
+                self._awaits_subagents = any(kind in _AWAITED_TASKS for kind in kinds)
+
+    def _read_quota(self, info: Json) -> None:
+        self._note_windows(claude_events.quota_windows(info))
+        # A plain 429 is reported as rejected too, but has no reset.
+        reset = number(info.get("resetsAt")) if info.get("status") == "rejected" else None
+        self.signals.resets_at = reset
+        self.signals.limit_warning = info.get("status") == "allowed_warning" or reset is not None
+
+    def _read_threshold(self, usage: Json) -> None:
+        # With compaction switched off there is no threshold, and the window is the limit.
+        if limit := number(usage.get("autoCompactThreshold")) or number(usage.get("maxTokens")):
+            self._compacts_at = limit
+            self._measure_context()
+
+    def _measure_context(self) -> None:
+        if self._compacts_at and self._context_tokens is not None:
+            self.signals.context_pct = round(100 * self._context_tokens / self._compacts_at, 1)
+
+    def _answer(self, request_id: str, request: Json) -> None:
+        if request.get("subtype") == "can_use_tool":
+            answer: Json = {"subtype": "success", "response": self._decide(request)}
+        else:
+            answer = {"subtype": "error", "error": "nobody is here to answer"}
+        self._send({"type": "control_response", "response": answer | {"request_id": request_id}})
+
+    def _decide(self, request: Json) -> Json:
+        tool, arguments = text(request.get("tool_name")), table(request.get("input"))
+        if claude_permissions.is_granted(self.setup, tool, arguments):
+            return {"behavior": "allow", "updatedInput": arguments}
+        self._deny(tool, arguments)
+        return {"behavior": "deny", "message": claude_permissions.refusal(self.setup)}
+
+    def _deny(self, tool: object, arguments: object) -> None:
+        targets = (text(table(arguments).get(name)) for name in _TARGETS)
+        self._note_denial(text(tool) or "a tool", next(filter(None, targets), ""))
+
+    def _read_result(self, result: Json) -> None:
+        if not isinstance(result.get("is_error"), bool):
+            return
+        self._read_totals(result)
+        for denial in tables(result.get("permission_denials")):
+            self._deny(denial.get("tool_name"), denial.get("tool_input"))
+        self._outcome = self._judge(result)
+        self._set_retry(None)
+        if self._outcome is not Ending.STOPPED:
+            errors = result.get("errors")
+            listed = "; ".join(map(text, errors)) if isinstance(errors, list) else ""
+            self._set_detail(text(result.get("result")) or listed)
+        # A notice that missed this turn starts the next. It gets one turn to show up, no more.
+        late = self._pending.keys() - self._late_notices
+        self._late_notices |= late
+        goes_on = self._outcome is Ending.DONE and (late or self._awaits_subagents)
+        if self._interrupted or not goes_on:
+            self._finish()
+
+    def _read_totals(self, result: Json) -> None:
+        models = table(result.get("modelUsage")).values()
+        if tokens := sum(total(table(usage), *_RESULT_TOKENS) for usage in models):
+            self.signals.tokens = self._result_tokens = tokens
+            self._reply_tokens.clear()
+        if (cost := number(result.get("total_cost_usd"))) is not None:
+            self.signals.cost_usd = max(cost, self.signals.cost_usd or 0)
+
+    def _judge(self, result: Json) -> Ending:
+        if text(result.get("terminal_reason")).startswith("aborted"):
+            return self._retry_cause or Ending.STOPPED
+        if not result["is_error"]:
+            return Ending.DONE
+        rejected = self.signals.resets_at is not None
+        return claude_events.failure_ending(result, self._last_error, rejected)

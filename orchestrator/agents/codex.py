@@ -1,0 +1,214 @@
+"""Drives Codex through `codex app-server`.
+
+Unlike `codex exec`, it reports quota, context and typed errors as they happen, and takes a
+message in mid-turn.
+"""
+
+from collections.abc import Callable
+from itertools import count
+
+from orchestrator.agents import codex_events, codex_permissions
+from orchestrator.agents.driver import AgentSetup, Ending, Launch
+from orchestrator.agents.fields import Json, number, table, tables, text, total
+from orchestrator.agents.json_driver import JsonDriver
+
+_PROTOCOL_CLIENT = {"name": "swarmlead", "version": "1"}
+# Codex reports 95% of the model's window, and compacts at 90% of it.
+_COMPACTING_SHARE = 90 / 95
+_METHOD_NOT_FOUND = -32601
+
+_OnReply = Callable[[Json], None]
+
+
+class CodexDriver(JsonDriver):
+    def __init__(self, setup: AgentSetup) -> None:
+        super().__init__(setup)
+        self._ids = count(1)
+        # For each open request: who takes the result, and whether the attempt needs it.
+        self._requests: dict[int, tuple[_OnReply | None, bool]] = {}
+        self._brief = ""
+        self._key = setup.env.get("CODEX_API_KEY")
+        self._pays_by_key = False
+        self._out_of_credit = False
+        self._thread = ""
+        self._turn = ""
+        self._early_notices: list[tuple[str, str]] = []
+        self._configured_limit: float | None = None
+        self._thread_tokens: dict[str, int] = {}
+
+    def launch(self, brief: str) -> Launch:
+        self._brief = brief if self.setup.bypass else brief + codex_permissions.SANDBOX_NOTE
+        argv = list(self.setup.command or ("codex",))
+        if self._key:
+            # The key is handed over by a login, which must not replace the stored one.
+            argv += ["-c", 'cli_auth_credentials_store="ephemeral"']
+        self._request("initialize", {"clientInfo": _PROTOCOL_CLIENT}, self._log_in, vital=True)
+        env = {name: value for name, value in self.setup.env.items() if name != "CODEX_API_KEY"}
+        return Launch([*argv, "app-server"], env)
+
+    def deliver(self, notice_id: str, text: str) -> None:
+        if not self._turn:
+            self._early_notices.append((notice_id, text))
+        elif not self.close_stdin:
+            message_id = f"notice-{next(self._ids)}"
+            self._pending[message_id] = notice_id
+            # Refused if the turn has just ended; the notice then stays undelivered.
+            steer = {"expectedTurnId": self._turn, "clientUserMessageId": message_id}
+            self._request("turn/steer", self._input(text) | steer)
+
+    def interrupt(self) -> bool:
+        if not self._turn or self.close_stdin:
+            return False
+        self._request("turn/interrupt", {"threadId": self._thread, "turnId": self._turn})
+        return True
+
+    def _request(
+        self, method: str, params: Json, then: _OnReply | None = None, *, vital: bool = False
+    ) -> None:
+        request_id = next(self._ids)
+        self._requests[request_id] = (then, vital)
+        self._send({"id": request_id, "method": method, "params": params})
+
+    def _input(self, content: str) -> Json:
+        return {"threadId": self._thread, "input": [{"type": "text", "text": content}]}
+
+    def _log_in(self, _: Json) -> None:
+        self._send({"method": "initialized"})
+        if self._key:
+            # app-server ignores the variable, and would charge the stored login instead.
+            login = {"type": "apiKey", "apiKey": self._key}
+            self._request("account/login/start", login, self._start_thread, vital=True)
+        else:
+            self._start_thread({})
+
+    def _start_thread(self, _: Json) -> None:
+        self._request("getAuthStatus", {"refreshToken": False}, self._read_payer)
+        self._request("config/read", {"cwd": str(self.setup.worktree)}, self._read_config)
+        settings = codex_permissions.thread_settings(self.setup) | {"model": self.setup.model}
+        self._request("thread/start", settings, self._start_turn, vital=True)
+
+    def _read_payer(self, status: Json) -> None:
+        self._pays_by_key = status.get("authMethod") == "apikey"
+
+    def _read_config(self, reply: Json) -> None:
+        config = table(reply.get("config"))
+        self._configured_limit = number(config.get("model_auto_compact_token_limit"))
+
+    def _start_turn(self, reply: Json) -> None:
+        self._thread = text(table(reply.get("thread")).get("id"))
+        self.signals.model = text(reply.get("model")) or None
+        self._request("turn/start", self._input(self._brief), vital=True)
+
+    def _read_event(self, event: Json) -> None:
+        method, params = text(event.get("method")), table(event.get("params"))
+        if not method:
+            self._read_reply(event)
+        elif "id" in event:
+            self._refuse(event["id"], method, params)
+        elif method == "account/rateLimits/updated":
+            self._read_quota(table(params.get("rateLimits")))
+        elif method == "thread/tokenUsage/updated":
+            self._read_usage(text(params.get("threadId")), table(params.get("tokenUsage")))
+        elif method == "item/completed":
+            self._read_denial(table(params.get("item")))
+        # Subagents have threads of their own.
+        if self._thread and params.get("threadId") == self._thread:
+            self._read_progress(method, params)
+
+    def _read_reply(self, reply: Json) -> None:
+        request_id = reply.get("id")
+        if not isinstance(request_id, int) or request_id not in self._requests:
+            return
+        then, vital = self._requests.pop(request_id)
+        if "error" not in reply:
+            if then:
+                then(table(reply.get("result")))
+        elif vital:
+            self._set_detail(text(table(reply["error"]).get("message")))
+            self._outcome = Ending.CRASH
+            self._finish()
+
+    def _refuse(self, request_id: object, method: str, params: Json) -> None:
+        if refusal := codex_permissions.REFUSALS.get(method):
+            self._send({"id": request_id, "result": refusal})
+        else:
+            error = {"code": _METHOD_NOT_FOUND, "message": "nobody is here to answer"}
+            self._send({"id": request_id, "error": error})
+        # Commands and edits are recorded from their items, which say what they were.
+        if method == "item/permissions/requestApproval":
+            self._note_denial("permissions", text(params.get("reason")))
+        elif method == "mcpServer/elicitation/request":
+            self._note_denial("mcp", text(params.get("serverName")))
+
+    def _read_denial(self, item: Json) -> None:
+        if item.get("status") != "declined":
+            return
+        if item.get("type") == "fileChange":
+            paths = (text(change.get("path")) for change in tables(item.get("changes")))
+            self._note_denial("edit", ", ".join(paths))
+        else:
+            self._note_denial("command", text(item.get("command")))
+
+    def _read_quota(self, limits: Json) -> None:
+        self._note_windows(codex_events.quota_windows(limits))
+        reached = text(limits.get("rateLimitReachedType"))
+        self._out_of_credit = reached.endswith("credits_depleted")
+        spent = [window for window in self.signals.windows if (window.used_pct or 0) >= 100]
+        self.signals.limit_warning = bool(reached or spent)
+        self.signals.resets_at = max((w.resets_at for w in spent if w.resets_at), default=None)
+
+    def _read_usage(self, thread: str, usage: Json) -> None:
+        # After an overflow Codex zeroes the parts and puts the window's size in the total.
+        if tokens := total(table(usage.get("total")), "inputTokens", "outputTokens"):
+            self._thread_tokens[thread] = max(tokens, self._thread_tokens.get(thread, 0))
+            self.signals.tokens = sum(self._thread_tokens.values())
+        window = number(usage.get("modelContextWindow")) or 0
+        limit = min(filter(None, (window * _COMPACTING_SHARE, self._configured_limit)), default=0)
+        in_use = total(table(usage.get("last")), "totalTokens")
+        if thread == self._thread and limit and in_use:
+            self.signals.context_pct = round(100 * in_use / limit, 1)
+
+    def _read_progress(self, method: str, params: Json) -> None:
+        if method == "turn/started":
+            self._turn = text(table(params.get("turn")).get("id"))
+            early, self._early_notices = self._early_notices, []
+            for notice in early:
+                self.deliver(*notice)
+        elif method == "turn/completed":
+            self._end_turn(table(params.get("turn")))
+        elif method == "error" and params.get("willRetry"):
+            error = table(params.get("error"))
+            self._set_retry(codex_events.error_ending(error) or Ending.OVERLOAD)
+            self._set_detail(text(error.get("additionalDetails")) or text(error.get("message")))
+        elif method.startswith("item/"):
+            self._read_item(table(params.get("item")))
+
+    def _read_item(self, item: Json) -> None:
+        if item.get("type") == "userMessage":
+            self._note_delivery(text(item.get("clientId")))
+        elif item:
+            self._set_retry(None)
+            if item.get("type") == "agentMessage":
+                self._set_detail(text(item.get("text")))
+
+    def _end_turn(self, turn: Json) -> None:
+        error = table(turn.get("error"))
+        match turn.get("status"):
+            case "completed":
+                self._outcome = Ending.DONE
+            case "interrupted":
+                self._outcome = self._retry_cause or Ending.STOPPED
+            case _:
+                self._outcome = self._failure(error)
+                self._set_detail(text(error.get("message")))
+        self._set_retry(None)
+        self._finish()
+
+    def _failure(self, error: Json) -> Ending:
+        # When its retries run out Codex may say only "other"; the retries said why.
+        ending = codex_events.error_ending(error) or self._retry_cause or Ending.CRASH
+        # An empty balance has the same code as a spent window, but no reset will lift it.
+        needs_money = self._pays_by_key or self._out_of_credit
+        if ending is Ending.USAGE_LIMIT and needs_money and self.signals.resets_at is None:
+            return Ending.BILLING
+        return ending

@@ -1,0 +1,59 @@
+"""The meaning of Codex's quota and error fields."""
+
+from capacity import Window
+from orchestrator.agents.driver import Ending
+from orchestrator.agents.fields import Json, number, table, text
+from orchestrator.agents.json_driver import ending_for_status
+
+_ERRORS = {
+    "usageLimitExceeded": Ending.USAGE_LIMIT,
+    "contextWindowExceeded": Ending.CONTEXT_FULL,
+    "unauthorized": Ending.LOGIN,
+    "apiKeySpendLimitExceeded": Ending.BILLING,
+    "projectSpendLimitExceeded": Ending.BILLING,
+    "organizationSpendLimitExceeded": Ending.BILLING,
+    "rateLimitExceeded": Ending.OVERLOAD,
+    "serverOverloaded": Ending.OVERLOAD,
+    "internalServerError": Ending.OVERLOAD,
+    "flexUnavailable": Ending.OVERLOAD,
+    "policyCapacityUnavailable": Ending.OVERLOAD,
+}
+_TRANSPORT_ERRORS = (
+    "httpConnectionFailed",
+    "responseStreamConnectionFailed",
+    "responseStreamDisconnected",
+    "responseTooManyFailedAttempts",
+)
+
+
+def quota_windows(limits: Json) -> list[Window]:
+    suffix = ""
+    if (limit_id := text(limits.get("limitId"))) not in ("", "codex"):
+        model = text(limits.get("normalModelSlug")) or text(limits.get("limitName")) or limit_id
+        suffix = f"-{model.lower()}"
+    windows = []
+    for slot in ("primary", "secondary"):
+        fields = table(limits.get(slot))
+        used, minutes = number(fields.get("usedPercent")), number(fields.get("windowDurationMins"))
+        if used is not None:
+            # Some plans have the weekly window first, so its length names it.
+            name = _period_name(int(minutes)) if minutes else slot
+            seconds = minutes * 60 if minutes else None
+            windows.append(Window(name + suffix, used, number(fields.get("resetsAt")), seconds))
+    return windows
+
+
+def _period_name(minutes: int) -> str:
+    for unit, length in (("d", 1440), ("h", 60)):
+        if minutes % length == 0:
+            return f"{minutes // length}{unit}"
+    return f"{minutes}m"
+
+
+def error_ending(error: Json) -> Ending | None:
+    info = error.get("codexErrorInfo")
+    for name in _TRANSPORT_ERRORS:
+        if name in table(info):
+            status = number(table(table(info)[name]).get("httpStatusCode"))
+            return Ending.OVERLOAD if status is None else ending_for_status(status)
+    return _ERRORS.get(text(info))

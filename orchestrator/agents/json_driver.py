@@ -1,0 +1,79 @@
+"""What the built-in drivers share: a conversation in JSON lines over stdin and stdout."""
+
+import json
+from collections.abc import Iterable
+
+from capacity import Window
+from orchestrator.agents.driver import AgentSetup, Driver, Ending
+from orchestrator.agents.fields import Json, table
+
+_DETAIL_CHARS = 4000
+_DENIAL_CHARS = 200
+_MOST_DENIALS = 50
+
+
+def ending_for_status(status: float | None) -> Ending | None:
+    """What a failed request's HTTP status says by itself."""
+    if status in (401, 403):
+        return Ending.LOGIN
+    if status == 402:
+        return Ending.BILLING
+    if status is not None and (status in (408, 429) or status >= 500):
+        return Ending.OVERLOAD
+    return None
+
+
+class JsonDriver(Driver):
+    hears_notices = True
+
+    def __init__(self, setup: AgentSetup) -> None:
+        super().__init__(setup)
+        self.close_stdin = False
+        # The CLI's own verdict on its last turn. Exit codes do not tell failures apart.
+        self._outcome: Ending | None = None
+        self._retry_cause: Ending | None = None
+        # Sent but not yet seen by the model: the CLI's message id, then our notice id.
+        self._pending: dict[str, str] = {}
+
+    def read_line(self, line: bytes) -> None:
+        try:
+            event = json.loads(line.decode(errors="replace"))
+        except (ValueError, RecursionError):
+            return
+        self._read_event(table(event))
+
+    def ending(self, exit_code: int | None) -> Ending:
+        return self._outcome or self._retry_cause or Ending.CRASH
+
+    def _read_event(self, event: Json) -> None:
+        raise NotImplementedError
+
+    def _send(self, message: Json) -> None:
+        if not self.close_stdin:
+            self.stdin += json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+    def _finish(self) -> None:
+        self.signals.finished = True
+        self.close_stdin = True
+
+    def _set_retry(self, cause: Ending | None) -> None:
+        self._retry_cause = cause
+        self.signals.retrying = cause is not None
+
+    def _set_detail(self, detail: str) -> None:
+        if detail:
+            self.signals.detail = detail[:_DETAIL_CHARS]
+
+    def _note_delivery(self, message_id: str) -> None:
+        if message_id in self._pending:
+            self.signals.delivered.append(self._pending.pop(message_id))
+
+    def _note_denial(self, tool: str, target: str) -> None:
+        denial = (f"{tool}: {target}" if target else tool)[:_DENIAL_CHARS]
+        if denial not in self.signals.denied and len(self.signals.denied) < _MOST_DENIALS:
+            self.signals.denied.append(denial)
+
+    def _note_windows(self, windows: Iterable[Window]) -> None:
+        # An event may name only some windows; the others still hold.
+        latest = {window.id: window for window in (*self.signals.windows, *windows)}
+        self.signals.windows = tuple(latest.values())

@@ -1,0 +1,81 @@
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from orchestrator.agents.driver import AgentSetup
+from tests.agents.accounts import make_account, search_path
+from tests.agents.isolation import require_isolation
+from tests.agents.model_server import ModelServer
+from tests.agents.pump import Pump
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("agents"):
+        require_isolation(item.config)
+
+
+@pytest.fixture
+def model_server(request):
+    require_isolation(request.config)
+    server = ModelServer()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def new_account(model_server, tmp_path):
+    def make(kind, profile="work", pays="subscription"):
+        folder = tmp_path / "accounts" / f"{kind}-{profile}"
+        return make_account(kind, profile, folder, model_server, pays)
+
+    return make
+
+
+@pytest.fixture
+def claude(new_account):
+    return new_account("claude")
+
+
+@pytest.fixture
+def codex(new_account):
+    return new_account("codex")
+
+
+@pytest.fixture(params=["claude", "codex"])
+def account(request, new_account):
+    """Runs the test once with each CLI."""
+    return new_account(request.param)
+
+
+@pytest.fixture
+def worktree(tmp_path):
+    """A linked worktree, as a lane has, under an awkward name."""
+    main, linked = tmp_path / "main", tmp_path / "it's a $lane é"
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    for arguments in (
+        ["init", "-q", main],
+        ["-C", main, "commit", "-q", "--allow-empty", "-m", "Start"],
+        ["-C", main, "worktree", "add", "-q", "-b", "lane", linked],
+    ):
+        subprocess.run([*git, *arguments], check=True, env={"PATH": search_path()})
+    return linked
+
+
+@pytest.fixture
+def start(worktree, tmp_path):
+    """Starts an account's CLI under its driver. Programs in tmp_path/bin are on its PATH."""
+    with ExitStack() as running:
+
+        def start(account, brief="Do the task.", env=None, **settings):
+            setup = AgentSetup(
+                kind=account.kind,
+                worktree=worktree,
+                scratch=tmp_path / "scratch",
+                env={"PATH": search_path(tmp_path / "bin")} | account.env | (env or {}),
+                command=account.command,
+                **settings,
+            )
+            return running.enter_context(Pump(setup, brief))
+
+        yield start

@@ -1,0 +1,85 @@
+"""The least that a keeper does: moves bytes between a driver and its process."""
+
+import os
+import select
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+
+from orchestrator.agents.kinds import driver_for
+
+PATIENCE_SECONDS = 60
+
+
+class Pump:
+    def __init__(self, setup, brief):
+        self.driver = driver_for(setup)
+        self.signals = self.driver.signals
+        launch = self.driver.launch(brief)
+        self._process = subprocess.Popen(
+            launch.argv,
+            env=launch.env,
+            cwd=setup.worktree,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
+        os.set_blocking(self._process.stdin.fileno(), False)
+        self.lines = []
+        self._partial = b""
+        self._output_ended = False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._process.stdin.close()
+        self._process.stdout.close()
+
+    def until(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            assert not self._output_ended, f"the agent ended first: {self.signals}"
+            assert time.monotonic() < deadline, f"gave up waiting: {self.signals}"
+            self._write()
+            self._read()
+
+    def finish(self):
+        """Wait for the agent to exit by itself, and give its ending."""
+        self.until(lambda: self._output_ended)
+        return self.driver.ending(self._process.wait(PATIENCE_SECONDS))
+
+    def kill(self):
+        """End the agent and its descendants, and give its ending."""
+        if self._process.poll() is None:
+            root = psutil.Process(self._process.pid)
+            for process in [root, *root.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self._process.wait()
+        return self.driver.ending(None)
+
+    def _write(self):
+        pipe, waiting = self._process.stdin, self.driver.stdin
+        if pipe.closed:
+            return
+        if waiting:
+            with suppress(BrokenPipeError):
+                del waiting[: pipe.write(waiting) or 0]
+        if self.driver.close_stdin and not waiting:
+            pipe.close()
+
+    def _read(self):
+        if not select.select([self._process.stdout], [], [], 0.02)[0]:
+            return
+        chunk = self._process.stdout.read(65536)
+        self._output_ended = not chunk
+        *lines, self._partial = (self._partial + chunk).split(b"\n")
+        for line in lines:
+            # Shown when a test fails.
+            print(line[:1500].decode(errors="replace"))
+            self.lines.append(line)
+            self.driver.read_line(line)

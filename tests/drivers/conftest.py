@@ -1,0 +1,13 @@
+import pytest
+
+from orchestrator.agents.driver import AgentSetup
+from orchestrator.agents.kinds import driver_for
+
+
+@pytest.fixture
+def new_driver(tmp_path):
+    def make(kind, env=None, **settings):
+        scratch = tmp_path / "scratch"
+        return driver_for(AgentSetup(kind, tmp_path / "worktree", scratch, env or {}, **settings))
+
+    return make

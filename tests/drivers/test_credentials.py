@@ -1,0 +1,44 @@
+import pytest
+
+from orchestrator.agents.credentials import without_credentials
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_BASE_URL",
+        "CLAUDECODE",
+        "CLAUDE_CONFIG_DIR",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "AWS_BEARER_TOKEN_BEDROCK",
+        "CODEX_HOME",
+        "OPENAI_API_KEY",
+        "AZURE_OPENAI_API_KEY_WORK",
+        "ZAI_CODING_API_KEY_W1",
+        "XAI_API_KEY",
+        "AGENTKIT_ACTIVE_ACCOUNT",
+        "AGENTKIT_DEFAULT_PROFILE_CODEX",
+        "AGENTKIT_PROFILE",
+        "OTHER_ACCOUNTS_KEY",
+    ],
+)
+def test_what_could_choose_a_payer_is_dropped(name):
+    assert without_credentials({name: "x", "TERM": "y"}, ["OTHER_ACCOUNTS_KEY"]) == {"TERM": "y"}
+
+
+def test_what_ak_and_the_project_need_is_kept():
+    names = ["AGENTKIT_PROFILES_DIR", "AGENTKIT_PERMISSIONS", "DATABASE_URL", "HTTPS_PROXY"]
+    assert list(without_credentials(dict.fromkeys(names, "x"), [])) == names
+
+
+def test_one_accounts_own_home_does_not_leave_the_others_without():
+    env = {"HOME": "/home/dev", "PATH": "/bin"}
+    assert without_credentials(env, ["HOME", "PATH"]) == env
+
+
+def test_a_lead_inside_an_ak_profile_does_not_pass_it_on():
+    moved = {"HOME": "/profiles/cursor/w", "AGENTKIT_REAL_HOME": "/home/dev"}
+    assert without_credentials(moved, []) == {"HOME": "/home/dev"}
+    opencode = {"AGENTKIT_ACTIVE_PROFILE": "opencode/w", "XDG_DATA_HOME": "/profiles/opencode/w"}
+    assert without_credentials(opencode, []) == {}
