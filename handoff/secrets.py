@@ -1,0 +1,65 @@
+"""Finding and removing credentials in text. Standard library only, and linear in the text."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+__all__ = ["find_secret", "redact"]
+
+# Starts with "<", which no assigned value may, so redacted text passes `find_secret`.
+_MARK = "<redacted>"
+_SHORTEST_VALUE = 8
+_NAME_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_KEY", "_ACCESS_KEY", "_PASSWORD")
+
+# Words such as "task-" end in "sk-" too. In logs a key may follow an escape or a colour code.
+_SK = r"sk-(?:(?<![A-Za-z0-9]sk-)|(?<=\\[nrt]sk-)|(?<=[0-9]msk-))"
+# `$NAME`, `<name>` and `{name}` stand for a value without giving it.
+_VALUE = r"""(?<=")[^"\n$<{]{8,}+(?=")|(?<=')[^'\n$<{]{8,}+(?=')|[^\s"'$<{]{8}[^\s"']*"""
+
+# Group 1 of each pattern is the part to remove.
+_SHAPES = {
+    "a private key": (
+        r"(?s)(-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?-----"
+        r".*?(?:-----END [A-Z ]{0,60}-----|\Z))"
+    ),
+    "a GitHub token": r"(gh[oprsu]_[A-Za-z0-9]{36,}|github_pat_[A-Za-z0-9_]{40,})",
+    "an Anthropic key": rf"({_SK}ant-[A-Za-z0-9_-]{{20,}})",
+    "an OpenAI key": rf"({_SK}(?:(?:proj|svcacct|admin)-[A-Za-z0-9_-]{{20,}}|[A-Za-z0-9]{{32,}}))",
+    "a Slack token": r"(xox[aboprs]-[A-Za-z0-9-]{10,})",
+    "an AWS access key": r"(AKIA[A-Z0-9]{16}[A-Za-z0-9]*)",
+    "a value assigned to a secret's name": (
+        rf"""(?:{"|".join(_NAME_ENDINGS)})["']?\s*+[=:]\s*+["']?({_VALUE})"""
+    ),
+}
+
+
+def find_secret(text: str, env: Mapping[str, str] | None = None) -> str | None:
+    """The kind of a secret in `text`, such as "a GitHub token", or None. Never its value."""
+    return next((kind for kind, _, _ in _secrets(text, env)), None)
+
+
+def redact(text: str, env: Mapping[str, str] | None = None) -> str:
+    """`text` with `<redacted>` in place of everything that `find_secret` would report."""
+    redacted = _without_secrets(text, env)
+    # Cutting one secret out can lay bare the edge of another that touched it.
+    return text if redacted == text else _without_secrets(redacted, env)
+
+
+def _without_secrets(text: str, env: Mapping[str, str] | None) -> str:
+    pieces: list[str] = []
+    position = 0
+    for start, end in sorted((start, end) for _, start, end in _secrets(text, env)):
+        if start >= position:
+            pieces += text[position:start], _MARK
+        position = max(position, end)
+    return "".join([*pieces, text[position:]])
+
+
+def _secrets(text: str, env: Mapping[str, str] | None) -> Iterator[tuple[str, int, int]]:
+    for kind, pattern in _SHAPES.items():
+        for match in re.finditer(pattern, text):
+            yield kind, *match.span(1)
+    for name, padded in (env or {}).items():
+        value = padded.strip()
+        if name.endswith(_NAME_ENDINGS) and len(value) >= _SHORTEST_VALUE and value not in _MARK:
+            for match in re.finditer(re.escape(value), text):
+                yield f"the value of {name}", *match.span()
