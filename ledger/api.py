@@ -2,15 +2,36 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from ledger import creation, delegation, direct, gates, progress, tasks
+from ledger import (
+    amendment,
+    context,
+    controls,
+    creation,
+    delegation,
+    direct,
+    export,
+    gates,
+    markdown,
+    needs,
+    progress,
+    resources,
+    snapshot,
+    tasks,
+)
+from ledger import reuse as reusing
+from ledger.abilities import Abilities, effective_abilities
+from ledger.authority import consent, note_marker, signoff
+from ledger.controls import ControlRun
 from ledger.encoding import Json
 from ledger.gates import GateRun
+from ledger.needs import Need
 from ledger.records import DEFAULT_IDENTITY, DEFAULT_LOCK_TIMEOUT, Records, actor, present
+from ledger.resources import LimitState, Quantity
 
 
 class Ledger:
@@ -138,10 +159,84 @@ class Ledger:
         cwd: Path | None = None,
         env: Mapping[str, str] | None = None,
         timeout: float = gates.DEFAULT_TIMEOUT,
+        reuse: bool = False,
+        selection: str | None = None,
     ) -> GateRun:
-        run = self.run_gate(task, criterion, cwd=cwd or self.repo, env=env, timeout=timeout)
-        self.record_gate(run)
-        return run
+        """Run and record. With `reuse`, a pass that stands for the same inputs is given instead."""
+        return reusing.gate(
+            self._records,
+            task,
+            criterion,
+            cwd=cwd or self.repo,
+            env=env,
+            timeout=timeout,
+            reuse=reuse,
+            selection=selection,
+        )
+
+    def run_control(
+        self,
+        task: str,
+        criterion: str,
+        artifacts: Sequence[str] = (),
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None = None,
+        timeout: float = gates.DEFAULT_TIMEOUT,
+        prepare: Callable[[Path], None] | None = None,
+    ) -> ControlRun:
+        """Run the check on the task's starting revision and in `cwd`; write no event.
+
+        `artifacts` are the check's own files, copied to the old tree; by default, the test files
+        changed since the start. `prepare` is given the old tree before its leg runs.
+        """
+        return controls.run_control(
+            self._records,
+            task,
+            criterion,
+            artifacts,
+            cwd=cwd,
+            env=env,
+            timeout=timeout,
+            prepare=prepare,
+        )
+
+    def record_control(self, run: ControlRun) -> Json:
+        return copy.deepcopy(controls.record_control(self._records, run))
+
+    def signoff(
+        self,
+        criterion: str | None = None,
+        *,
+        task: str | None = None,
+        evidence_path: str,
+        authority: str,
+    ) -> Json:
+        """A person's word for a criterion that accepts it, or for a task that has no gates."""
+        return signoff(self._records, criterion, task, evidence_path, authority)
+
+    def consent(self, checkpoint: int, *, authority: str, before: Sequence[str] = ()) -> Json:
+        """Pass a consent checkpoint (from 1), or with `before` say which tasks it holds."""
+        return consent(self._records, checkpoint, authority, before)
+
+    def amend(
+        self,
+        draft: Mapping[str, Any],
+        *,
+        authority: str,
+        reason: str,
+        human_note: Path | None = None,
+        mechanism: str | None = None,
+    ) -> str:
+        """Make an edited copy of `contract` the live contract, and give its id. Resumable."""
+        return amendment.amend(
+            self._records,
+            draft,
+            authority=authority,
+            reason=reason,
+            marker=note_marker(human_note) if human_note else None,
+            mechanism=mechanism,
+        )
 
     def launch(
         self,
@@ -168,7 +263,7 @@ class Ledger:
             prompt_digest=prompt_digest,
         )
         request["worktree"] = worktree
-        return delegation.launch(self._records, request, self._transport_problem)
+        return delegation.launch(self._records, request, self._own_transports)
 
     def collect(self, delegation_id: str, state: str, *, result_path: str | None = None) -> Json:
         state = delegation.collected_state(state)
@@ -181,10 +276,80 @@ class Ledger:
         with self._records.reading():
             return copy.deepcopy(self._records.history.delegations.get(delegation_id))
 
-    def _transport_problem(self, via: str, transport: str) -> str | None:
-        if self._own_transports.get(via) == transport:
-            return None
-        return f"{via} is not a declared {transport} transport"
+    def abilities(self, declared: Mapping[str, bool] | None = None) -> Abilities:
+        """The effective abilities, with `own_transports`. This probes the enabled addons."""
+        found = effective_abilities(self.repo, declared)
+        found.sources["subagents"] += [f"addon:{via}" for via in self._own_transports]
+        return found
+
+    def holds(self, abilities: Collection[str] = ()) -> list[Need]:
+        """Why no new work may be dispatched now, given these host abilities; empty if it may."""
+        with self._records.reading():
+            return needs.holds(self._records, abilities)
+
+    def needs(
+        self,
+        task: str | None = None,
+        *,
+        grants: Collection[str] = needs.WORKING_GRANTS,
+        revision: str | None = None,
+    ) -> list[Need]:
+        """What the unfinished tasks, or one of them, will need from the developer.
+
+        `grants` are those that the work uses; `revision` is where a control finds the new code.
+        """
+        with self._records.reading():
+            return needs.needs(self._records, task, grants, revision)
+
+    def limits(self, abilities: Collection[str] = ()) -> list[LimitState]:
+        with self._records.reading():
+            return resources.limits(self._records, abilities)
+
+    def routing(self, abilities: Collection[str] = ()) -> Json:
+        with self._records.reading():
+            return resources.routing(self._records, abilities)
+
+    def exhaust(self, limit_id: str, detail: str = "") -> Json:
+        return resources.mark_limit(self._records, limit_id, "exhausted", detail)
+
+    def recover(self, limit_id: str, detail: str = "") -> Json:
+        return resources.mark_limit(self._records, limit_id, "recovered", detail)
+
+    def settle(self, key: str, disposition: str, detail: str = "") -> Json:
+        return resources.settle(self._records, key, disposition, detail)
+
+    def usage(self, instructions: Iterable[Path] = ()) -> dict[str, Quantity]:
+        """`instruction_bytes` (of the files named), `tokens`, `money` and `wall_time`."""
+        with self._records.reading():
+            return resources.usage(self._records, instructions)
+
+    def context(self, task: str, *, tree: Path | None = None) -> Json:
+        """The task's context manifest, with its touched surface read from `tree`."""
+        return context.manifest(self._records, task, tree or self.repo)
+
+    def is_fresh(self, task: str, summary: Mapping[str, Any], *, tree: Path | None = None) -> bool:
+        return context.is_fresh(self._records, task, summary, tree or self.repo)
+
+    def task_texts(self) -> dict[str, str]:
+        """Each task's markdown by task id. A task whose text cannot be told apart is absent."""
+        with self._records.reading():
+            sections = markdown.task_sections(self.folder, self._records.contract)
+        return {task: section.text for task, section in sections.items()}
+
+    def snapshot(self) -> Json:
+        with self._records.reading():
+            return snapshot.snapshot(self._records)
+
+    def project(self) -> Json:
+        """Write the snapshot to `state.json`."""
+        return snapshot.project(self._records)
+
+    def roll(self) -> str | None:
+        """Archive the live journal, and give the archive's name; None if there is nothing new."""
+        return snapshot.roll(self._records)
+
+    def export(self, dest: Path) -> Json:
+        return export.export(self._records, dest)
 
 
 def materialize(

@@ -1,5 +1,6 @@
 """Facts about a git working tree, read without touching its index."""
 
+import glob
 import os
 import subprocess
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from ledger.encoding import Json, digest, file_digest
 from ledger.errors import LedgerError
+from ledger.files import reporting
 
 _REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 # The ledger's own writes are no change to the work, even where git does not ignore them.
@@ -31,11 +33,25 @@ def git(tree: Path, *arguments: str) -> str:
     return os.fsdecode(result.stdout)
 
 
-def head(tree: Path) -> str | None:
+def commit(tree: Path, revision: str) -> str | None:
+    """None when `revision` names no commit, or `tree` is not in a repository."""
     try:
-        return git(tree, "rev-parse", "--verify", "HEAD").strip()
+        return git(
+            tree, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"
+        ).strip()
     except LedgerError:
         return None
+
+
+def head(tree: Path) -> str | None:
+    return commit(tree, "HEAD")
+
+
+def committed_since(tree: Path, old: str) -> set[str]:
+    listing = git(
+        tree, "diff", "--name-only", "--no-renames", "--relative", "-z", old, "HEAD", "--"
+    )
+    return set(listing.split("\0")) - {""}
 
 
 def start_fingerprint(tree: Path) -> Json:
@@ -73,7 +89,8 @@ def content(path: Path) -> str | None:
     if path.is_dir():
         listing = (f"{file.relative_to(path)}\0{content(file)}\n" for file in files_under(path))
         return digest(os.fsencode("".join(listing)))
-    return file_digest(path) if path.is_file() else None
+    with reporting(f"read {path}"):
+        return file_digest(path) if path.is_file() else None
 
 
 def files_under(directory: Path) -> list[Path]:
@@ -82,6 +99,39 @@ def files_under(directory: Path) -> list[Path]:
         folders[:] = sorted(set(folders) - {".git", ".dwp", "__pycache__"})
         found.extend(Path(parent, name) for name in sorted(names) if name != ".git")
     return found
+
+
+def surface_digests(
+    tree: Path, surface: Iterable[str], *, with_ignored: bool = False
+) -> dict[str, str | None]:
+    """The files that a touched surface names. An entry that names none maps to None."""
+    visible = None
+    if not with_ignored and head(tree):
+        visible = set(git(tree, "ls-files", "-z", "-co", "--exclude-standard").split("\0"))
+    digests: dict[str, str | None] = {}
+    for entry in surface:
+        names = _expand(tree, entry, visible)
+        digests.update({name: content(tree / name) for name in names} or {entry: None})
+    return dict(sorted(digests.items()))
+
+
+def _expand(tree: Path, entry: str, visible: set[str] | None) -> list[str]:
+    pattern = os.path.relpath(tree / entry, tree)
+    # Brackets in a name that exists are part of the name, as in `app/[id]/page.tsx`.
+    literal = os.path.lexists(tree / pattern)
+    names = []
+    for match in [pattern] if literal else glob.glob(pattern, root_dir=tree, recursive=True):
+        path = tree / match
+        if not path.resolve().is_relative_to(tree.resolve()):
+            continue
+        if not path.is_dir():
+            names.append(match)
+        elif visible is None:
+            names += [str(file.relative_to(tree)) for file in files_under(path)]
+        else:
+            inside = (name for name in visible if match == "." or name.startswith(f"{match}/"))
+            names += [name for name in inside if name and not name.startswith(".dwp/")]
+    return names
 
 
 def within(path: str, surface: Iterable[str]) -> bool:

@@ -1,17 +1,17 @@
 """Guarded delegation: one launch, then exactly one terminal state."""
 
+import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Mapping
+from pathlib import Path
 from typing import NoReturn
 
 from ledger import checkout, progress, readonly
+from ledger.abilities import transport_problem
 from ledger.encoding import Json, file_digest, timestamp
 from ledger.errors import LedgerError
 from ledger.events import Actor
 from ledger.records import Records, present, transaction
-
-# Given `via` and `transport`, says why that pair cannot carry a delegate, if it cannot.
-TransportCheck = Callable[[str, str], str | None]
 
 _IDENTIFYING = (
     "task",
@@ -34,15 +34,16 @@ def new_delegation_id() -> str:
 def launch(
     records: Records,
     request: Json,
-    check_transport: TransportCheck,
+    own_transports: Mapping[str, str],
     *,
     actor: Actor | None = None,
     note: str | None = None,
 ) -> Json:
     with records.reading():
-        problem = _contract_problem(records, request)
+        problem = _contract_problem(records, request) or _depth_problem(records, actor)
     # Detecting an addon can take seconds, so it happens before the lock is taken.
-    problem = problem or check_transport(str(request.get("via")), str(request.get("transport")))
+    via, transport = str(request.get("via")), str(request.get("transport"))
+    problem = problem or transport_problem(records.repo, own_transports, via, transport)
     return _launch(records, request, problem, actor, note)
 
 
@@ -87,7 +88,7 @@ def finish(
     payload = {name: latest[name] for name in _IDENTIFYING if name in latest}
     payload |= present(state=state, result_path=result_path)
     _draft(records, payload, actor, note)
-    if result_path and (result := records.locate(result_path)) and result.is_file():
+    if result_path and (result := _result_file(records, result_path)):
         payload["result_digest"] = f"sha256:{file_digest(result)}"
     if violation := readonly.violation(records, latest):
         records.write("delegation", {**payload, "state": "failed"}, actor=actor, note=note)
@@ -120,6 +121,34 @@ def _contract_problem(records: Records, request: Json) -> str | None:
     if checkout.head(records.repo) is None:
         return f"{task} is not parallel_safe, and without git nothing shows a delegate read-only"
     return None
+
+
+def _depth_problem(records: Records, actor: Actor | None) -> str | None:
+    sign = _sign_of_a_delegate(records, actor)
+    return sign and f"a delegate never delegates, and {sign}"
+
+
+def _sign_of_a_delegate(records: Records, actor: Actor | None) -> str | None:
+    if os.environ.get("HERDR_PEERS_DEPTH", "0").strip() not in ("", "0"):
+        return "HERDR_PEERS_DEPTH marks this process as one"
+    lane_plan = os.environ.get("SWARMLEAD_LANE") and os.environ.get("SWARMLEAD_PLAN")
+    if lane_plan and Path(lane_plan).resolve() == records.folder.resolve():
+        return "this process runs in one of the plan's lanes"
+    if actor and actor.identity in records.history.launches:
+        return f"{actor.identity} is one"
+    repo = records.repo.resolve()
+    for name, launch in records.history.open_delegations.items():
+        worktree = (repo / (launch.get("worktree") or ".")).resolve()
+        if not repo.is_relative_to(worktree) and Path.cwd().is_relative_to(worktree):
+            return f"this process runs in the worktree of {name}"
+    return None
+
+
+def _result_file(records: Records, pointer: str) -> Path | None:
+    """The result, unless a link leads out of the plan and the repository."""
+    found = records.locate(pointer)
+    homes = (records.folder.resolve(), records.repo.resolve())
+    return found if found and any(map(found.resolve().is_relative_to, homes)) else None
 
 
 def _read_only(request: Json) -> bool:

@@ -39,10 +39,8 @@ def append(
             raise Refused(f"{name} is given twice, with different values")
     if kind in _CARRIES_TRUST:
         body.setdefault("trust", "asserted")
-    if body.get("trust") == "observed" and (kind, actor.kind) != (
-        "resource_sample",
-        "host_adapter",
-    ):
+    metered = kind == "resource_sample" and actor.kind == "host_adapter"
+    if body.get("trust") == "observed" and not metered:
         raise Refused(
             "observed trust is only for what the ledger ran or a host adapter metered; "
             "record this as asserted"

@@ -36,7 +36,7 @@ LegOutcome = Literal["PASS", "FAIL"]
 
 class Actor(Closed):
     kind: Literal["helper", "agent", "host_adapter", "human"]
-    identity: str = Field(min_length=1, max_length=100)
+    identity: str = Field(max_length=100, pattern=r"\S")
 
 
 class Event(Closed):
@@ -207,7 +207,7 @@ class Refusal(Event):
 class ViewRender(Event):
     view: Text
     snapshot_digest: Digest
-    digests: dict[str, Digest] | None = None
+    digests: Annotated[dict[Text, Digest], Field(min_length=1)] | None = None
 
 
 class Reconciliation(Event):

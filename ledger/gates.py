@@ -26,6 +26,7 @@ class GateRun:
     criterion: str
     exit_code: int
     log: str
+    reused: bool = False
 
     @property
     def passed(self) -> bool:
@@ -121,7 +122,7 @@ def run_gate(
         log_digest=file_digest(path),
         fingerprint=fingerprint,
     )
-    write_atomically(_receipt_path(records, log), pretty(receipt))
+    write_atomically(receipt_path(records, log), pretty(receipt))
     return GateRun(task, criterion, exit_code, log)
 
 
@@ -131,7 +132,7 @@ def load_gate_run(records: Records, log: str) -> GateRun:
 
 
 def read_receipt(records: Records, log: str) -> Receipt:
-    path = _receipt_path(records, log)
+    path = receipt_path(records, log)
     receipt = Receipt.checked(read_object(path), str(path))
     with reporting(f"read the gate log {log}"):
         if file_digest(records.folder / log) != receipt.log_digest:
@@ -159,7 +160,7 @@ def require_current(records: Records, check: Check) -> None:
         )
 
 
-def _receipt_path(records: Records, log: str) -> Path:
+def receipt_path(records: Records, log: str) -> Path:
     if not re.fullmatch(r"gates/T-[a-z0-9-]+/[A-Za-z0-9._-]+\.log", log):
         raise LedgerError(f"{log!r} is not the name of a gate log")
     return records.folder / f"{log.removesuffix('.log')}.receipt.json"

@@ -10,6 +10,7 @@ REVIEW = re.compile(r"REVIEW: (clean|critical|missing|error|incomplete)(?::\s*(.
 LIMIT = re.compile(r"LIMIT: (exhausted|recovered) ([a-z][a-z0-9_]*)(?::\s*(.*))?", re.DOTALL)
 RESERVATION = re.compile(r"RESERVATION: (\S+): (released|committed)(?::\s*(.*))?", re.DOTALL)
 CONSENT = re.compile(r"CONSENT: (.+)", re.DOTALL)
+CHECKPOINT = re.compile(r"CHECKPOINT: (T-[a-zT0-9,-]+): (.+)", re.DOTALL)
 TASK_SIGNOFF = re.compile(r"SIGNOFF: (T-[a-z0-9-]+)")
 
 
@@ -24,6 +25,7 @@ class Finding:
 
 @dataclass
 class History:
+    event_count: int = 0
     last_seq: int = 0
     first_ts: str = ""
     last_ts: str = ""
@@ -52,11 +54,17 @@ class History:
     limit_marks: dict[str, Finding] = field(default_factory=dict)
     settlements: dict[str, Finding] = field(default_factory=dict)
     consents: set[str] = field(default_factory=set)
+    checkpoint_tasks: dict[str, list[str]] = field(default_factory=dict)
+    pointers: set[str] = field(default_factory=set)
     task_signoffs: dict[str, int] = field(default_factory=dict)
 
     def apply(self, event: Json) -> None:
         kind = event["type"]
-        self.last_seq, self.last_ts = event["seq"], event["ts"]
+        self.event_count += 1
+        self.last_seq = event["seq"]
+        self.last_ts = max(self.last_ts, event["ts"])
+        if pointer := event.get("evidence_path") or event.get("result_path"):
+            self.pointers.add(pointer)
         self.first_ts = min(self.first_ts or event["ts"], event["ts"])
         if kind != "view_render":
             self.positions[kind] = event["seq"]
@@ -116,5 +124,7 @@ class History:
         elif event["actor"]["kind"] == "human":
             if found := CONSENT.fullmatch(text):
                 self.consents.add(found[1].strip())
+            elif found := CHECKPOINT.fullmatch(text):
+                self.checkpoint_tasks[found[2].strip()] = found[1].split(",")
             elif found := TASK_SIGNOFF.fullmatch(text):
                 self.task_signoffs[found[1]] = seq

@@ -60,16 +60,17 @@ class Journal:
     def after(self, seq: int) -> list[Json]:
         return [json.loads(line) for line in self._lines[bisect.bisect_right(self._seqs, seq) :]]
 
+    def at(self, seq: int) -> Json:
+        event: Json = json.loads(self._lines[bisect.bisect_left(self._seqs, seq)])
+        return event
+
     def twin_of(self, event: Json) -> Json | None:
         """An earlier event with the same DWP dedup key. Each event is hashed at most once."""
         for earlier in self.after(self._hashed_seq):
             self._by_content.setdefault(_content_key(earlier), earlier["seq"])
             self._hashed_seq = earlier["seq"]
         seq = self._by_content.get(_content_key(event))
-        if seq is None:
-            return None
-        twin: Json = json.loads(self._lines[bisect.bisect_left(self._seqs, seq)])
-        return twin
+        return None if seq is None else self.at(seq)
 
     def refresh(self) -> None:
         try:

@@ -29,7 +29,7 @@ def _distinct(values: list[str]) -> list[str]:
 
 
 def _not_blank(text: str) -> str:
-    if text.isspace():
+    if not text.strip():
         raise ValueError("must not be blank")
     return text
 
@@ -41,7 +41,8 @@ def _real_time(text: str) -> str:
 
 Item = TypeVar("Item")
 Distinct = Annotated[list[Item], AfterValidator(_distinct)]
-Text = Annotated[str, Field(min_length=1), AfterValidator(_not_blank)]
+# No pydantic string constraint: those reject the lone surrogates of undecodable file names.
+Text = Annotated[str, AfterValidator(_not_blank)]
 Time = Annotated[
     str,
     Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$"),

@@ -1,6 +1,7 @@
 """Which evidence counts, and what follows from it for criteria, invariants and tasks."""
 
 import re
+from collections.abc import Iterator
 from typing import Literal
 
 from ledger.contract import Task
@@ -19,13 +20,10 @@ def amendment_target(amendment: Json) -> str | None:
 
 
 def amendments(records: Records) -> list[Json]:
-    """Those in force: one that introduces a contract counts once that contract is approved."""
+    """Those in force: one that introduces a contract counts once that is approved and in place."""
     history = records.history
-    return [
-        event
-        for event in history.amendments
-        if (target := amendment_target(event)) is None or target in history.approvals
-    ]
+    landed = {link.contract.contract_id for link in records.chain} & history.approvals.keys()
+    return [event for event in history.amendments if amendment_target(event) in (None, *landed)]
 
 
 def started_seq(records: Records, task: str) -> int | None:
@@ -42,16 +40,26 @@ def window(records: Records, task: str, criterion: str) -> int | None:
     return max([start, *voiding])
 
 
+def in_window(records: Records, task: str, criterion: str, events: list[Json]) -> Iterator[Json]:
+    """Those of `events` that count as evidence, latest first."""
+    opens = window(records, task, criterion)
+    # After an interrupted amendment, runs of the replaced check can follow the amendment event.
+    replaced = {
+        event["contract_id"]
+        for event in amendments(records)
+        if criterion in event["evidence_invalidated"] and amendment_target(event)
+    }
+    for event in reversed(events):
+        if opens is None or event["seq"] < opens or event["contract_id"] in replaced:
+            return
+        yield event
+
+
 def deciding_run(records: Records, task: str, criterion: str) -> Json | None:
     """The latest run that counts. An earlier pass does not outweigh it."""
-    opens = window(records, task, criterion)
     accepted = records.contract.criteria[criterion].accepted_evidence
-    for run in reversed(records.history.gate_runs.get((task, criterion), [])):
-        if opens is None or run["seq"] < opens:
-            break
-        if run["trust"] in accepted:
-            return run
-    return None
+    runs = in_window(records, task, criterion, records.history.gate_runs.get((task, criterion), []))
+    return next((run for run in runs if run["trust"] in accepted), None)
 
 
 def passing_run(records: Records, task: str, criterion: str) -> Json | None:
@@ -66,14 +74,10 @@ def owes_control(records: Records, task: str, criterion: str) -> bool:
 
 
 def deciding_control(records: Records, task: str, criterion: str) -> Json | None:
-    opens = window(records, task, criterion)
-    pairs = [
-        pair
-        for pair in records.history.controls.get(criterion, [])
-        if opens is not None and pair["seq"] >= opens and pair["trust"] == "observed"
-    ]
+    counting = in_window(records, task, criterion, records.history.controls.get(criterion, []))
+    pairs = [pair for pair in counting if pair["trust"] == "observed"]
     discriminating = [pair for pair in pairs if pair["verdict"] == "discriminating"]
-    return (discriminating or pairs)[-1] if pairs else None
+    return (discriminating or pairs)[0] if pairs else None
 
 
 def reconciled_by(records: Records, criterion: str) -> Json | None:

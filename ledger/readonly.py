@@ -46,8 +46,7 @@ def _unexplained(records: Records, task: str, before: TreeState) -> list[str]:
     edited |= {
         path for path, was in before.uncommitted.items() if checkout.content(repo / path) != was
     }
-    diff = ("diff", "--name-only", "--no-renames", "--relative", "-z", before.head, "HEAD", "--")
-    committed = set(checkout.git(repo, *diff).split("\0")) - {"", *before.uncommitted}
+    committed = checkout.committed_since(repo, before.head) - before.uncommitted.keys()
     # A commit has no known author, so it counts only where it touches the delegate's own task.
     suspect = edited | {path for path in committed if checkout.within(path, own)}
     return sorted(path for path in suspect if not checkout.within(path, siblings))

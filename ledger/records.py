@@ -1,6 +1,7 @@
 """One plan's contract and journal, kept current, with the transaction that every write uses."""
 
 import functools
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -135,7 +136,7 @@ class Records:
     def locate(self, pointer: str) -> Path | None:
         """The file that an evidence pointer names: absolute, in the plan, or in the repository."""
         places = (self.folder / pointer, self.repo / pointer)
-        return next((place for place in places if place.exists()), None)
+        return next((place for place in places if os.path.isfile(place)), None)
 
     def _locked(self, work: Callable[[], Result], deadline: float) -> Result:
         with reporting(f"write to the plan {self.folder}"):

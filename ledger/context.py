@@ -1,0 +1,177 @@
+"""The context manifest: all that a fresh session needs for one task, derived from the records."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ledger import checkout, progress
+from ledger.contract import Task
+from ledger.dead_ends import dead_ends
+from ledger.encoding import Json, canonical, digest, plain
+from ledger.records import Records, present
+from ledger.text import command
+
+# DWP reserves its own schema URL for its own helper; the shape is otherwise the same.
+SCHEMA = "swarmlead/context-manifest/v1"
+
+
+def manifest(records: Records, task: str, tree: Path) -> Json:
+    with records.reading():
+        surface = records.contract.task(task).touched_surface
+    files = checkout.surface_digests(tree, surface)
+    with records.reading():
+        document: Json = plain(_derive(records, records.contract.task(task), files), "the manifest")
+    return document
+
+
+def is_fresh(records: Records, task: str, summary: Mapping[str, Any], tree: Path) -> bool:
+    """Whether a manifest, or anything that kept its fingerprint, still describes the inputs."""
+    with records.reading():
+        contract = records.contract
+    files = checkout.surface_digests(tree, contract.task(task).touched_surface)
+    holder = summary.get("freshness", summary)
+    stored = holder.get("inputs_fingerprint") if isinstance(holder, Mapping) else None
+    return stored == _fingerprint(contract.contract_id, files)
+
+
+def _fingerprint(contract_id: str, files: Mapping[str, str | None]) -> str:
+    return digest(canonical({"contract_id": contract_id, "files": files}))
+
+
+def _derive(records: Records, task: Task, files: dict[str, str | None]) -> Json:
+    contract, document, history = records.contract, records.document, records.history
+    acceptance = [_closure(records, task.id, name) for name in task.criteria]
+    evidence = _evidence(records, task)
+    widen = []
+    if missing := [name for name, content in files.items() if content is None]:
+        widen.append(f"not on disk: {', '.join(missing)}")
+    if not evidence:
+        widen.append("no evidence yet shows what a change to these files affects")
+    approvals = history.approvals.get(contract.contract_id, [])
+    return {
+        "schema": SCHEMA,
+        "derived_by": "swarmlead ledger",
+        "plan": contract.plan,
+        "contract_id": contract.contract_id,
+        "contract_revision": contract.revision,
+        "task": task.id,
+        "as_of": {"last_seq": history.last_seq, "event_ts": history.last_ts},
+        "authorization": {
+            "approvals": [
+                {key: event[key] for key in ("authority", "mechanism", "ts", "seq")}
+                for event in approvals
+            ],
+            "contract_authorization": document["authorization"],
+            "permissions": document["permissions"],
+        },
+        "repository_rules": {
+            "scope": document["scope"],
+            "invariants": [_invariant(records, task, item) for item in document["invariants"]],
+            "dependencies": document["dependencies"],
+        },
+        "touched_surface": {"files": files, "widen_discovery": bool(widen), "widen_reasons": widen},
+        "acceptance": acceptance,
+        "evidence": evidence,
+        "next_action": _next_action(records, task, acceptance),
+        "dead_ends": dead_ends(records, task),
+        "freshness": {
+            "inputs_fingerprint": _fingerprint(contract.contract_id, files),
+            "rule": "Discard anything derived under another fingerprint, and derive it again.",
+        },
+        "history_triggers": _history_triggers(records, task),
+    }
+
+
+def _invariant(records: Records, task: Task, invariant: Json) -> Json:
+    since = progress.started_seq(records, task.id) or 0
+    state, finding = progress.invariant_state(records, invariant["id"], since)
+    detail = {"detail": finding.detail} if finding and finding.detail else {}
+    return {**invariant, "state": state, "seq": finding.seq if finding else None, **detail}
+
+
+def _closure(records: Records, task: str, criterion: str) -> Json:
+    control = records.contract.criteria[criterion].control
+    controlled = progress.owes_control(records, task, criterion)
+    row = {"criterion": criterion, "task": task}
+    row["control_kind"] = control.kind if control and controlled else "none"
+
+    def closed(mechanism: str, event: Json, *keys: str) -> Json:
+        details = {key: event[key] for key in keys if key in event}
+        return {
+            **row,
+            "satisfied": True,
+            "mechanism": mechanism,
+            "via_seq": event["seq"],
+            **details,
+        }
+
+    pair = progress.deciding_control(records, task, criterion) if controlled else None
+    if pair and pair["verdict"] == "discriminating":
+        return closed("control_pair", pair, "verdict", "trust", "evidence_path")
+    if not controlled and (run := progress.passing_run(records, task, criterion)):
+        return closed("evidence", run, "trust", "evidence_path")
+    if reconciliation := progress.reconciled_by(records, criterion):
+        return closed("reconciled", reconciliation, "authority")
+    if progress.reconciliations(records, criterion):
+        why = "blocked: it was reconciled without the authority of an amendment"
+    elif pair and pair["verdict"] == "control_unavailable":
+        why = "blocked: the old leg of its control is unavailable"
+    else:
+        why = f"open: it needs {'a discriminating control' if controlled else 'accepted evidence'}"
+    return {**row, "satisfied": False, "mechanism": why}
+
+
+def _evidence(records: Records, task: Task) -> list[Json]:
+    runs = (progress.passing_run(records, task.id, name) for name in task.criteria)
+    return [
+        {
+            "criterion": run["criterion"],
+            "seq": run["seq"],
+            "trust": run["trust"],
+            "evidence_path": run.get("evidence_path", ""),
+            "pointer_resolves": records.locate(run.get("evidence_path", "")) is not None,
+        }
+        for run in runs
+        if run
+    ]
+
+
+def _next_action(records: Records, task: Task, acceptance: list[Json]) -> Json:
+    # Relative, so that a copy of the records elsewhere gives the same bytes.
+    folder = records.folder.relative_to(records.repo)
+
+    def step(name: str, action: str, criteria: list[str] | None = None) -> Json:
+        return present(step=name, action=action, criteria=criteria)
+
+    def run(verb: str, *words: str) -> str:
+        return command(folder, verb, "--task", task.id, *words)
+
+    if not records.approved:
+        return step("approval", f"ask the developer to approve the contract: {run('needs')}")
+    if progress.started_seq(records, task.id) is None:
+        return step("start", run("start"))
+    if blocked := [
+        row["criterion"] for row in acceptance if row["mechanism"].startswith("blocked")
+    ]:
+        return step("authority", "ask the developer to amend the contract", blocked)
+    if controls := [c for c in task.criteria if progress.control_missing(records, task.id, c)]:
+        return step("control", run("control", "--criterion", controls[0]), controls)
+    if unproven := [c for c in task.criteria if not progress.passing_run(records, task.id, c)]:
+        if "observed" in records.contract.criteria[unproven[0]].accepted_evidence:
+            return step("evidence", run("gate", "--criterion", unproven[0]), unproven)
+        return step("evidence", f"ask the developer for a sign-off: {run('needs')}", unproven)
+    if remaining := progress.obstacles(records, task, now=True):
+        return step("evidence", f"resolve this first: {remaining[0]}")
+    return step("complete", run("complete"))
+
+
+def _history_triggers(records: Records, task: Task) -> list[Json]:
+    triggers = {"none": "nothing beyond this manifest"}
+    for name, condition in sorted(
+        records.document.get("scheduling", {}).get("handoff", {}).items()
+    ):
+        triggers[f"handoff, {name}: {condition}"] = "the handoff packet and its observation"
+    for amendment in progress.amendments(records):
+        if task.id in amendment["affected_tasks"]:
+            triggers[f"the amendment at seq {amendment['seq']}"] = "that event and its criteria"
+    return [{"trigger": trigger, "loads": loads} for trigger, loads in triggers.items()]

@@ -1,0 +1,182 @@
+"""Control pairs: a check must fail on the starting revision and pass on the new tree."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger import checkout, gates, process
+from ledger.encoding import Json, pretty, read_object
+from ledger.errors import LedgerError, Refused
+from ledger.events import MAX_NOTE_CHARS, Fingerprint, NewLeg, OldLeg, verdict_of
+from ledger.files import reporting, write_atomically
+from ledger.model import Closed, Position, Text
+from ledger.records import Records, present, transaction
+
+# The shell could not start the check, or it never finished: that is no failure of the old code.
+_NO_OUTCOME = (process.TIMED_OUT, 126, 127)
+_TEST_PATH = re.compile(r"(^|[/_.-])(tests?|specs?|conftest|testdata)([/_.-]|$)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ControlRun:
+    """Both legs of one control. `log` is the new leg's, relative to the plan folder."""
+
+    task: str
+    criterion: str
+    verdict: str
+    log: str
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "discriminating"
+
+
+class ControlReceipt(Closed):
+    task: Text
+    criterion: Text
+    command: Text
+    window: Position
+    check_artifacts: list[Text]
+    starting_fingerprint: Fingerprint
+    old_leg: OldLeg
+    new_leg: NewLeg
+    note: str | None = None
+
+    @property
+    def run(self) -> ControlRun:
+        verdict = verdict_of(self.old_leg.outcome, self.new_leg.outcome)
+        return ControlRun(self.task, self.criterion, verdict, self.new_leg.log)
+
+
+def run_control(
+    records: Records,
+    task: str,
+    criterion: str,
+    artifacts: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str] | None,
+    timeout: float,
+    prepare: Callable[[Path], None] | None,
+) -> ControlRun:
+    with records.reading():
+        check = gates.permitted(records, task, criterion)
+        if not records.contract.criteria[criterion].controlled:
+            raise Refused(f"{criterion} declares no regression or discrimination control")
+        start = records.history.starts[task].get("fingerprint", {"revision": "none", "dirty": ""})
+        stem = gates.new_log(records, task, f"control-{criterion}").removesuffix(".log")
+    files = _artifacts(cwd, artifacts or _changed_tests(cwd, start["revision"], check.command))
+
+    def leg(tree: Path, log: str) -> int:
+        return gates.execute(
+            check.command, records.folder / log, cwd=tree, env=env, timeout=timeout
+        )
+
+    old_leg: Json = {"available": False}
+    note = _why_unavailable(cwd, start)
+    if note is None:
+        with reporting("prepare the old leg"), scratch_checkout(cwd, start["revision"]) as tree:
+            for name in files:
+                _carry(cwd / name, tree, name)
+            if prepare:
+                prepare(tree)
+            code = leg(tree, f"{stem}-old.log")
+        if code in _NO_OUTCOME:
+            note = f"the old leg did not run to its end (exit code {code}); see {stem}-old.log"
+        else:
+            old_leg = {"available": True, "outcome": _outcome(code), "log": f"{stem}-old.log"}
+    log = f"{stem}-new.log"
+    receipt = present(
+        **vars(check),
+        check_artifacts=files,
+        starting_fingerprint=start,
+        old_leg=old_leg,
+        new_leg={"outcome": _outcome(leg(cwd, log)), "log": log},
+        note=note and note[:MAX_NOTE_CHARS],
+    )
+    write_atomically(gates.receipt_path(records, log), pretty(receipt))
+    return ControlReceipt.checked(receipt, "the control").run
+
+
+@transaction
+def record_control(records: Records, run: ControlRun) -> Json:
+    for pair in records.history.controls.get(run.criterion, []):
+        if pair["trust"] == "observed" and pair["new_leg"]["log"] == run.log:
+            return pair
+    path = gates.receipt_path(records, run.log)
+    receipt = ControlReceipt.checked(read_object(path), str(path))
+    if receipt.run != run:
+        raise Refused(f"the control does not match the receipt of {run.log}")
+    check = gates.Check(run.task, run.criterion, receipt.command, receipt.window)
+    gates.require_current(records, check)
+    payload = receipt.model_dump(exclude={"task", "command", "window", "note"}, exclude_none=True)
+    payload |= {"verdict": run.verdict, "trust": "observed"}
+    payload["evidence_path"] = receipt.old_leg.log or run.log
+    return records.write("control_pair", payload, note=receipt.note)
+
+
+@contextmanager
+def scratch_checkout(tree: Path, revision: str) -> Iterator[Path]:
+    """`tree` as it is at `revision`, in a clone, so that even a crash leaves the original alone."""
+    commit = checkout.commit(tree, revision)
+    if commit is None:
+        raise LedgerError(f"{revision!r} is not a commit of the repository at {tree}")
+    top = checkout.top_level(tree)
+    with ExitStack() as stack:
+        scratch = tempfile.TemporaryDirectory(prefix="ledger-control-", ignore_cleanup_errors=True)
+        clone = Path(stack.enter_context(scratch)).resolve() / top.name
+        checkout.git(tree, "clone", "--quiet", "--shared", "--no-checkout", str(top), str(clone))
+        checkout.git(clone, "-c", f"core.hooksPath={os.devnull}", "checkout", "--detach", commit)
+        inside = clone / tree.resolve().relative_to(top)
+        inside.mkdir(parents=True, exist_ok=True)
+        yield inside
+
+
+def _why_unavailable(cwd: Path, start: Json) -> str | None:
+    if start["revision"] == "none":
+        return "the task's start recorded no git revision"
+    if start["dirty"]:
+        return "the task started with uncommitted changes, so its old tree cannot be rebuilt"
+    if checkout.commit(cwd, start["revision"]) is None:
+        return f"the starting revision {start['revision']} is not in the repository"
+    return None
+
+
+def _changed_tests(cwd: Path, revision: str, command: str) -> list[str]:
+    """Test files that changed since the start; failing that, the files that the check names."""
+    changed: set[str] = set()
+    if start := checkout.commit(cwd, revision):
+        changed = checkout.committed_since(cwd, start) | checkout.uncommitted(cwd).keys()
+    tests = [name for name in changed if _TEST_PATH.search(name) and (cwd / name).is_file()]
+    named = [word for word in re.findall(r"[\w./-]+", command) if os.path.isfile(cwd / word)]
+    found = [name for name in sorted(tests) or named if not name.startswith(("/", "../"))]
+    if not found:
+        raise LedgerError("no test file changed since the start; name the check's own files")
+    return found
+
+
+def _artifacts(cwd: Path, names: Sequence[str]) -> list[str]:
+    files = list(dict.fromkeys(os.path.normpath(name) for name in names))
+    for name in files:
+        if name.startswith(("/", "../")) or not (cwd / name).is_file():
+            raise LedgerError(f"the check artifact {name!r} is not a file inside {cwd}")
+    return files
+
+
+def _carry(source: Path, tree: Path, name: str) -> None:
+    target = tree / name
+    # The old revision may hold a link here, and a copy must not write through it.
+    if not target.parent.resolve().is_relative_to(tree):
+        raise LedgerError(f"the check artifact {name!r} lies behind a link out of the repository")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    shutil.copy(source, target)
+
+
+def _outcome(exit_code: int) -> str:
+    return "FAIL" if exit_code else "PASS"

@@ -1,0 +1,71 @@
+"""Approaches that the records show to have failed, so that a successor does not repeat them."""
+
+from collections.abc import Iterator
+
+from ledger.contract import Task
+from ledger.encoding import Json
+from ledger.progress import mentions
+from ledger.records import Records, present
+from ledger.reuse import fingerprint_of
+
+MAX_DEAD_ENDS = 50
+
+
+def dead_ends(records: Records, task: Task) -> list[Json]:
+    """The latest ones in the plan. A busy sibling never crowds out the task's own."""
+
+    def rank(entry: Json) -> tuple[bool, int]:
+        if "task" in entry:
+            return entry["task"] == task.id, entry["seq"]
+        own = entry.get("criterion") in task.criteria or mentions(task.id, entry.get("subject", ""))
+        return own, entry["seq"]
+
+    entries = [*_failed_gates(records), *_refusals(records), *_controls(records)]
+    return sorted(sorted(entries, key=rank)[-MAX_DEAD_ENDS:], key=lambda entry: entry["seq"])
+
+
+def _entry(kind: str, event: Json, *keys: str, **more: object) -> Json:
+    return present(kind=kind, **{key: event[key] for key in ("seq", "ts", *keys)}, **more)
+
+
+def _failed_gates(records: Records) -> Iterator[Json]:
+    """A failure leaves only when the very same inputs later pass."""
+    for runs in records.history.gate_runs.values():
+        if not any(run["exit_code"] for run in runs):
+            continue
+        passed_later = set()
+        for run in reversed(runs):
+            inputs = fingerprint_of(records, run)
+            if run["exit_code"] == 0:
+                passed_later.add(inputs)
+            elif inputs is None or inputs not in passed_later:
+                keys = ("task", "criterion", "command", "exit_code")
+                cause = run.get("evidence_path")
+                yield _entry("failed_gate", run, *keys, cause=cause, run_fingerprint=inputs)
+
+
+def _refusals(records: Records) -> Iterator[Json]:
+    for refusal in records.history.refusals.values():
+        yield _entry("refusal", refusal, "subject", "stage", "reason")
+    for event in records.history.adaptations:
+        if event["decision"] == "refused":
+            subject = f"{event['kind']} of {', '.join(event['affected_tasks']) or 'the plan'}"
+            yield _entry(
+                "refused_adaptation", event, "reason", subject=subject, cause=event["action"]
+            )
+
+
+def _controls(records: Records) -> Iterator[Json]:
+    for pairs in records.history.controls.values():
+        for pair in pairs:
+            if pair["verdict"] == "non_discriminating":
+                superseded = pair["contract_id"] != records.contract.contract_id
+                yield _entry(
+                    "non_discriminating_control",
+                    pair,
+                    "criterion",
+                    "verdict",
+                    cause=pair.get("evidence_path"),
+                    recorded_contract_id=pair["contract_id"],
+                    aged_out="the contract was amended since" if superseded else None,
+                )
