@@ -8,14 +8,16 @@ from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.fields import Json, text
 
 _WEB_TOOLS = ["WebFetch", "WebSearch"]
-# These need no permission, yet leave the worktree, outlive the attempt or wait for a person.
+# These leave the worktree, outlive the attempt, reach other sessions or wait for a person.
 _UNSUPERVISED_TOOLS = [
     "AskUserQuestion",
     "CronCreate",
     "EnterPlanMode",
     "EnterWorktree",
+    "ListAgents",
     "RemoteTrigger",
     "ScheduleWakeup",
+    "SendMessage",
 ]
 
 

@@ -107,10 +107,19 @@ def test_codex_commands_reach_the_network_only_if_granted(codex, start, model_se
     assert any(request.path == "/from-a-command" for request in model_server.requests) == network
 
 
-def test_codex_bypass_leaves_the_sandbox(codex, start, tmp_path):
-    codex.script(Shell(f"touch {tmp_path}/outside"), Say())
-    assert start(codex, bypass=True).finish() is Ending.DONE
-    assert (tmp_path / "outside").exists()
+def test_bypass_lifts_the_limits_unless_the_cli_refuses(account, start, tmp_path):
+    refused = account.kind == "claude" and os.geteuid() == 0
+    account.script(Shell(f"touch {tmp_path}/outside"), Say())
+    assert start(account, bypass=True).finish() is (Ending.CRASH if refused else Ending.DONE)
+    assert (tmp_path / "outside").exists() != refused
+
+
+def test_claude_has_no_web_tools_without_network(claude, start, model_server):
+    url = f"{model_server.url}/page"
+    claude.script(Tool("WebFetch", {"url": url, "prompt": "Read it."}), Say())
+    run = start(claude)
+    assert run.finish() is Ending.DONE
+    assert run.signals.denied == [f"WebFetch: {url}"]
 
 
 @pytest.mark.parametrize(
