@@ -25,7 +25,9 @@ _PROVIDER_OF_VARIANT = {
     for cli in clis
 }
 KINDS = frozenset(_VENDOR_OF_CLI) | frozenset(_PROVIDER_OF_VARIANT)
-PROVIDERS = frozenset(_PROVIDER_OF_VARIANT.values())
+# These CLIs have a login of their own, but use their provider's key when one is set.
+KEY_PROVIDER_OF_CLI = {"antigravity": "gemini", "grok": "xai"}
+PROVIDERS = frozenset(_PROVIDER_OF_VARIANT.values()) | frozenset(KEY_PROVIDER_OF_CLI.values())
 
 _PROFILE = re.compile(r"[a-z0-9_-][a-z0-9._-]{0,31}")
 

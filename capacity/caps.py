@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from capacity.accounts import KINDS, PROVIDERS, Account, payer_of, profile_name
+from capacity.accounts import KEY_PROVIDER_OF_CLI, KINDS, PROVIDERS, Account, payer_of, profile_name
 from capacity.errors import CapacityError
 
 _ENTRY = re.compile(r"(?P<prefix>[^@=]+)?@(?P<profile>[a-z0-9][^@=]*)=(?P<percent>[0-9]{1,3})")
@@ -29,8 +29,11 @@ class Cap:
     def matches(self, account: Account) -> bool:
         if self.profile != account.profile:
             return False
+        if not self.prefix:
+            return True
+        agent = account.agent.lower()
         # Kinds on one provider share its quota, so capping one of them caps them all.
-        return not self.prefix or payer_of(self.prefix.lower()) == payer_of(account.agent.lower())
+        return payer_of(self.prefix.lower()) in (payer_of(agent), KEY_PROVIDER_OF_CLI.get(agent))
 
 
 def parse_caps(text: str, *, extra_prefixes: Iterable[str] = ()) -> tuple[Cap, ...]:

@@ -90,6 +90,8 @@ def test_a_bad_cap_is_refused(text):
         ("zai@w=5", "codex-glm", 5),
         ("claude-glm@w=5", "codex-glm", 5),
         ("claude@w=5", "claude-glm", None),
+        ("gemini@w=5", "antigravity", 5),
+        ("xai@w=5", "grok", 5),
         ("@w=0", "claude", 0),
     ],
 )
