@@ -1,0 +1,122 @@
+"""What `ak` prints. Only the fields we use are read, since versions add others."""
+
+import os
+import re
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+)
+
+from capacity.accounts import Account, profile_name
+from capacity.ak.process import AkFailure, one_line
+from capacity.readings import CACHE_SECONDS, Reading
+
+_Line = Annotated[str, BeforeValidator(lambda value: one_line(str(value)))]
+_ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
+
+
+class _Answer(BaseModel):
+    model_config = ConfigDict(extra="ignore", frozen=True)
+
+
+class _AboutProfile(_Answer):
+    profile: str
+
+    @field_validator("profile")
+    @classmethod
+    def _normalise(cls, profile: str) -> str:
+        return profile_name(profile)
+
+    def require_about(self, account: Account) -> None:
+        if self.profile != account.profile:
+            raise AkFailure(f"ak answered for @{self.profile} when asked for {account}")
+
+
+class Capacity(_AboutProfile):
+    format: Literal["capacity-v1"] = Field(alias="schema")
+    kind: str = Field(min_length=1)
+    status: _Line
+    headroom_pct: float | None = Field(None, ge=0, le=100, strict=True)
+    resets_at: AwareDatetime | None = None
+    reason: _Line | None = None
+    age_s: float = Field(0, ge=0)
+    capped: bool = False
+
+    def reading(self, now: float) -> Reading:
+        resets_at = self.resets_at.timestamp() if self.resets_at else None
+        # ak counts a window past its reset as unused, yet still reports the old reset.
+        if resets_at is not None and resets_at <= now:
+            resets_at = None
+        if self.status == "ok":
+            return Reading(self.headroom_pct, resets_at, reason=self.reason)
+        reason = self.reason or self.status
+        if self.status == "rate_limited":
+            # A throttled quota endpoint names no reset; this is when ak will ask it again.
+            retry_at = now + max(1, CACHE_SECONDS - self.age_s)
+            return Reading(None, resets_at or retry_at, rate_limited=True, reason=reason)
+        return Reading(None, reason=reason)
+
+
+class Pick(_AboutProfile):
+    """Whether `ak` would choose the account. It may choose one that is already critical."""
+
+    eligible: bool
+    reason: _Line | None = Field(None, alias="excluded_reason")
+    leases: int = 0
+
+
+class Picks(_Answer):
+    format: Literal["pick-v1"] = Field(alias="schema")
+    candidates: list[Pick] = Field(min_length=1)
+
+
+class Lease(_AboutProfile):
+    owner: str
+    expires_at: AwareDatetime
+
+
+class KindHealth(_Answer):
+    """`logged_in` is about the default profile only, and None where `ak` cannot tell."""
+
+    installed: bool = False
+    version: _Line | None = None
+    logged_in: bool | None = None
+
+
+class Doctor(_Answer):
+    """What `ak doctor` found. `profiles` lists the named profiles of each CLI."""
+
+    version: _Line
+    kinds: dict[_Line, KindHealth] = {}
+    profiles: dict[_Line, list[_Line]] = {}
+    permissions: _Line | None = None
+    problems: list[_Line] = []
+
+
+_AnswerT = TypeVar("_AnswerT", bound=_Answer)
+
+
+def parse(model: type[_AnswerT], stdout: bytes) -> _AnswerT:
+    try:
+        return model.model_validate_json(stdout)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "output"
+        detail = one_line(f"{where}: {problem['msg']}")
+        raise AkFailure(f"ak's answer is not understood ({detail})") from None
+
+
+def parse_variables(stdout: bytes) -> dict[str, str]:
+    variables = {}
+    for line in filter(None, os.fsdecode(stdout).split("\n")):
+        if not (assignment := _ASSIGNMENT.fullmatch(line)):
+            raise AkFailure("ak env printed a line that is not NAME=value")
+        variables[assignment[1]] = assignment[2]
+    return variables

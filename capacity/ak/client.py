@@ -1,0 +1,289 @@
+"""The calls to `ak`. Each names one account, so no undeclared account is ever contacted."""
+
+import logging
+import os
+import re
+import shutil
+import threading
+import time
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from capacity.accounts import KINDS, Account, payer_of
+from capacity.ak import answers
+from capacity.ak.leases import LeaseResult, LeaseState, lease_flags
+from capacity.ak.process import AkFailure, Output, run
+from capacity.errors import CapacityError
+from capacity.readings import CACHE_SECONDS, Reading
+
+_log = logging.getLogger("capacity.ak")
+
+_OLDEST_VERSION = (0, 6, 0)
+_LONGEST_MAX_AGE = 86400
+_EXIT_REFUSED, _EXIT_NO_ACCOUNT = 1, 3
+# We apply these ourselves. Were ak to see them, a lifted cap would live on in its readings.
+_OUR_SETTINGS = ("AGENTKIT_CAPACITY_CAP", "AGENTKIT_CAPACITY_LOW", "AGENTKIT_CAPACITY_CRITICAL")
+# ak would take the caller's login for @default, and `ak env` omits what the caller already has.
+_HOMES = ("CLAUDE_CONFIG_DIR", "CLINE_DIR", "CODEX_HOME", "GROK_HOME", "PI_CODING_AGENT_DIR")
+
+
+def knows(kind: str) -> bool:
+    """Whether `kind` is one of the agents that `ak` can launch."""
+    return kind in KINDS
+
+
+@dataclass(frozen=True, slots=True)
+class _Remembered:
+    reading: Reading
+    taken_at: float
+
+    def is_fresh(self, now: float, max_age: float) -> bool:
+        resets_at = self.reading.resets_at
+        return 0 <= now - self.taken_at < max_age and (resets_at is None or now < resets_at)
+
+
+class Ak:
+    """Blocking and thread-safe. A question that `ak` cannot answer warns once and never raises."""
+
+    def __init__(
+        self,
+        env: Mapping[str, str] | None = None,
+        timeout: float = 30,
+        warn: Callable[[str], object] = _log.warning,
+        *,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        given = os.environ if env is None else env
+        self._own_env = _without(_OUR_SETTINGS, given)
+        self._env = _without(_HOMES, self._own_env)
+        self._timeout = timeout
+        self._warn = warn
+        self._clock = clock
+        found = shutil.which("ak", path=given.get("PATH", os.defpath))
+        self._program = os.path.abspath(found) if found else None
+        self._version_checked = False
+        self._lock = threading.Lock()
+        self._warned: set[str] = set()
+        self._account_locks: dict[Account, threading.Lock] = {}
+        self._readings: dict[tuple[Account, str | None], _Remembered] = {}
+
+    @property
+    def present(self) -> bool:
+        """Whether a program named `ak` was on PATH when this client was made."""
+        return self._program is not None
+
+    def reading(
+        self, account: Account, *, max_age: float = CACHE_SECONDS, model: str | None = None
+    ) -> Reading:
+        """The account's reading before our caps. `max_age=0` bypasses our cache and ak's."""
+        if not knows(account.agent):
+            return Reading(None, reason=_unknown_kind(account))
+        with self._lock:
+            account_lock = self._account_locks.setdefault(account, threading.Lock())
+        # Threads that want the same account share one call; other accounts do not wait for it.
+        with account_lock:
+            known = self._readings.get((account, model))
+            if known is None or not known.is_fresh(self._clock(), max_age):
+                known = self._readings[account, model] = self._measure(account, max_age, model)
+            return known.reading
+
+    def own_account(self) -> Account | None:
+        """The account that `ak` launched this process on, if it did."""
+        try:
+            output = self._call(
+                "capacity", "--self", "--json", also=(_EXIT_NO_ACCOUNT,), env=self._own_env
+            )
+            if output.exit_code == _EXIT_NO_ACCOUNT:
+                return None
+            answer = answers.parse(answers.Capacity, output.stdout)
+        except AkFailure as failure:
+            self._report(failure)
+            return None
+        return Account(answer.kind, answer.profile)
+
+    def pick(self, account: Account, *, owner: str | None = None) -> answers.Pick | None:
+        """Whether `ak` would choose this account; with `owner`, an exclusive lease rules it out."""
+        if not knows(account.agent):
+            return None
+        flags = ["--allow-unknown", "--json", *(["--owner", owner] if owner else [])]
+        try:
+            output = self._call("pick", *_naming(account), *flags, also=(_EXIT_REFUSED,))
+            pick = answers.parse(answers.Picks, output.stdout).candidates[0]
+            pick.require_about(account)
+        except AkFailure as failure:
+            self._report(failure)
+            return None
+        return pick
+
+    def lease(
+        self, account: Account, owner: str, *, ttl: float = 4 * 3600, purpose: str | None = None
+    ) -> LeaseResult:
+        """Take or renew `owner`'s lease for `ttl` seconds, kept within ak's minute to a day."""
+        if not knows(account.agent):
+            return LeaseResult(LeaseState.UNAVAILABLE, reason=_unknown_kind(account))
+        flags = ["--owner", owner, *lease_flags(ttl, purpose), "--json"]
+        try:
+            output = self._call("lease", *_naming(account), *flags, also=(_EXIT_REFUSED,))
+            if output.exit_code == _EXIT_REFUSED:
+                return _held(output)
+            lease = answers.parse(answers.Lease, output.stdout)
+            lease.require_about(account)
+        except AkFailure as failure:
+            self._report(failure)
+            return LeaseResult(LeaseState.UNAVAILABLE, reason=str(failure))
+        return LeaseResult(LeaseState.GRANTED, lease.owner, lease.expires_at.timestamp())
+
+    def release(self, account: Account, owner: str) -> bool:
+        """Give up `owner`'s lease. False if there was none, or `ak` could not be asked."""
+        if not knows(account.agent):
+            return False
+        arguments = ["release", *_naming(account), "--owner", owner]
+        try:
+            return self._call("lease", *arguments, also=(_EXIT_REFUSED,)).exit_code == 0
+        except AkFailure as failure:
+            self._report(failure)
+            return False
+
+    def profile_env(self, account: Account) -> dict[str, str] | None:
+        """The variables that point the account's CLI at its profile, for a direct launch.
+
+        An empty value blanks another account's credential. None means `ak` could not say, as for
+        a variant such as `codex-glm`, whose key it never prints.
+        """
+        if not knows(account.agent) or _is_variant(account):
+            return None
+        try:
+            return answers.parse_variables(self._call("env", *_naming(account)).stdout)
+        except AkFailure as failure:
+            self._report(failure)
+            return None
+
+    def doctor(self) -> answers.Doctor | None:
+        try:
+            return answers.parse(answers.Doctor, self._call("doctor", "--json").stdout)
+        except AkFailure as failure:
+            self._report(failure)
+            return None
+
+    def profile_command(self, account: Account, argv: Sequence[str]) -> list[str]:
+        """The command that runs `argv` in the account's profile, with no flag added."""
+        if _is_variant(account):
+            raise CapacityError(
+                f"a command in the profile of {account} would lack the provider's key and spend "
+                "another account's quota; launch it with `ak run`"
+            )
+        return [self._launcher(account), "profiles", "run", *_naming(account), "--", *argv]
+
+    def run_command(self, account: Account, cwd: Path | str, *, bypass: bool) -> list[str]:
+        """The command for a headless run that reads its prompt from stdin and prints JSON."""
+        # Left to itself, ak turns the agent's permission checks off.
+        permissions = [] if bypass else ["--ask"]
+        flags = ["--cwd", os.path.abspath(cwd), "--output-format", "json", *permissions]
+        return [self._launcher(account), "run", *_naming(account), *flags, "--", "-"]
+
+    def _launcher(self, account: Account) -> str:
+        if not knows(account.agent):
+            raise CapacityError(_unknown_kind(account))
+        if self._program is None:
+            raise CapacityError(f"launching {account} needs ak, which is not on PATH")
+        return self._program
+
+    def _measure(self, account: Account, max_age: float, model: str | None) -> _Remembered:
+        flags = ["--json", *(["--model", model] if model else [])]
+        if max_age != CACHE_SECONDS:
+            flags += "--max-age", str(int(min(max(max_age, 0), _LONGEST_MAX_AGE)))
+        try:
+            output = self._call("capacity", *_naming(account), *flags)
+            answer = answers.parse(answers.Capacity, output.stdout)
+            answer.require_about(account)
+        except AkFailure as failure:
+            self._report(failure)
+            return _Remembered(Reading(None, reason=str(failure)), self._clock())
+        if answer.capped:
+            self._warn_once(
+                f"capped {account}",
+                f"ak's env file sets AGENTKIT_CAPACITY_CAP for {account}; it can be lifted only "
+                "there, and has no effect here while the account is unmeasured",
+            )
+        now = self._clock()
+        # The time a figure spent in ak's cache counts, or the two caches would add up.
+        return _Remembered(answer.reading(now), now - answer.age_s)
+
+    def _call(
+        self, *arguments: str, also: Container[int] = (), env: Mapping[str, str] | None = None
+    ) -> Output:
+        """Run `ak`. Exit 0 is an answer, and so is a code in `also` that `ak` chose itself."""
+        if self._program is None:
+            raise AkFailure("ak is not on PATH")
+        if not self._version_checked:
+            _check_version(run([self._program, "--version"], self._env, self._timeout))
+            self._version_checked = True
+        output = run([self._program, *arguments], env or self._env, self._timeout)
+        # A crash exits with 1 too, but a refusal comes with JSON or in ak's own voice.
+        deliberate = output.stdout.startswith(b"{") or output.complaint.startswith("ak:")
+        if output.exit_code == 0 or (output.exit_code in also and deliberate):
+            return output
+        raise _failure(output, arguments)
+
+    def _report(self, failure: AkFailure) -> None:
+        self._warn_once(failure.subject, f"{failure}; going on without its answer")
+
+    def _warn_once(self, subject: str, message: str) -> None:
+        with self._lock:
+            first = subject not in self._warned
+            self._warned.add(subject)
+        if first:
+            self._warn(message)
+
+
+def _without(names: Container[str], env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if name not in names}
+
+
+def _is_variant(account: Account) -> bool:
+    return payer_of(account.agent) != account.agent
+
+
+def _naming(account: Account) -> tuple[str, str]:
+    # Always with the profile: without one, ak falls back on defaults or asks every account.
+    return account.agent, f"@{account.profile}"
+
+
+def _unknown_kind(account: Account) -> str:
+    return f"ak does not know the agent {account.agent!r}"
+
+
+def _check_version(output: Output) -> None:
+    found = re.search(rb"agentkit v?(\d{1,6})\.(\d{1,6})\.(\d{1,6})", output.stdout)
+    if found is None:
+        detail = f" ({output.complaint})" if output.complaint else ""
+        raise AkFailure(f"the ak on PATH reports no coding-agents-kit version{detail}")
+    version = tuple(map(int, found.groups()))
+    if version < _OLDEST_VERSION:
+        have, need = (".".join(map(str, each)) for each in (version, _OLDEST_VERSION))
+        raise AkFailure(f"ak {have} is too old; update it to {need} or later")
+
+
+def _failure(output: Output, arguments: Sequence[str]) -> AkFailure:
+    complaint = output.complaint or "no message"
+    message = f"ak {arguments[0]} exited with {output.exit_code} ({complaint})"
+    if output.exit_code != _EXIT_NO_ACCOUNT:
+        return AkFailure(message)
+    # Each missing account is its own mistake to mend.
+    account = " ".join(word for word in arguments if knows(word) or word.startswith("@"))
+    return AkFailure(message, subject=account)
+
+
+def _held(output: Output) -> LeaseResult:
+    found = re.search(r"leased to (\S+) until (\S+Z)", output.complaint)
+    holder, until = (found[1], _epoch(found[2])) if found else (None, None)
+    return LeaseResult(LeaseState.HELD, holder, until, output.complaint)
+
+
+def _epoch(moment: str) -> float | None:
+    try:
+        return datetime.fromisoformat(moment).timestamp()
+    except ValueError:
+        return None
