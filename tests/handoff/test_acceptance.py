@@ -18,6 +18,7 @@ from handoff import (
     pending_packets,
     read_packet,
 )
+from tests.support.schemas import shared
 
 
 def test_acceptance_is_recorded_beside_the_untouched_packet(desk):
@@ -105,6 +106,18 @@ def test_a_settled_or_absent_packet_cannot_be_accepted(desk):
         desk.accept(packet=new, pane="local:a:3")
     with pytest.raises(HandoffError, match="No such file"):
         desk.accept(packet=desk.folder / "absent.json")
+
+
+def test_the_contract_is_read_from_the_plan_unless_it_is_given(desk):
+    sample = shared("samples/dwp/PLAN_v7_fixture_minimal")
+    desk.plan = shutil.copytree(sample, desk.plan.with_name(sample.name))
+    desk.plan.chmod(0o700)
+    contract = json.loads((sample / "contract.json").read_text())
+    path = desk.write({"contract_id": None})
+    assert read_packet(path).contract_id == contract["contract_id"]
+    with pytest.raises(Mismatch, match="contract_id"):
+        desk.accept(contract_id="another")
+    assert desk.accept(contract_id=None) == read_packet(path)
 
 
 def test_an_acceptance_without_a_name_still_counts(desk):
