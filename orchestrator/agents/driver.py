@@ -22,6 +22,7 @@ class Ending(StrEnum):
     STOPPED = "stopped"
     SETUP_FAILED = "setup_failed"
     LOST = "lost"
+    REFUSED = "refused"
 
 
 @dataclass(frozen=True)

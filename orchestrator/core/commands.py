@@ -1,0 +1,114 @@
+"""What the core tells the shell. Each command can be repeated, or recognised as done."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from capacity import Account
+from orchestrator.core.facts import Fact, Intent, Launch, ReleaseReason, StopReason
+from orchestrator.core.state import Delivery, Handoff, Task
+
+
+@dataclass(frozen=True)
+class Record:
+    fact: Fact
+
+
+@dataclass(frozen=True)
+class Deliver:
+    delivery: Delivery
+
+
+@dataclass(frozen=True)
+class StopLane:
+    launch: Launch
+    reason: StopReason
+    # The agent said by itself that it is through, so it is about to exit.
+    leaving: bool
+    notice: str | None
+
+
+@dataclass(frozen=True)
+class CloseDelegation:
+    launch: Launch
+    state: Literal["completed", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Running totals of the whole plan, last moved by this lane."""
+
+    launch: Launch
+    tokens: int | None
+    cost_usd: float | None
+
+
+@dataclass(frozen=True)
+class WakeAt:
+    moment: float
+
+
+@dataclass(frozen=True)
+class Probe:
+    account: Account
+    fresh: bool
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Get the lease and the worktree for a launch that is not yet on record."""
+
+    launch: Launch
+    # Earlier lanes on this account whose lease may be handed on.
+    spent: tuple[Launch, ...]
+
+
+@dataclass(frozen=True)
+class RunLane:
+    """Start or adopt the lane, and see it to its end. `task` is a copy."""
+
+    launch: Launch
+    task: Task
+
+
+@dataclass(frozen=True)
+class ReleaseLease:
+    launch: Launch
+
+
+@dataclass(frozen=True)
+class WritePacket:
+    handoff: Handoff
+
+
+@dataclass(frozen=True)
+class Land:
+    task: str
+    intent: Intent | None
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """See whether the developer has given what the task waits for."""
+
+    task: str
+    landing: bool
+    intent: Intent | None
+
+
+@dataclass(frozen=True)
+class HandOver:
+    to: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Release:
+    why: ReleaseReason
+
+
+# Done in order, before the next event.
+Write = Record | Deliver | StopLane | CloseDelegation | Sample
+# Run side by side; each answers with an event.
+TaskEffect = Prepare | WritePacket | Land | Recheck
+Effect = TaskEffect | Probe | RunLane | ReleaseLease
+Command = Write | Effect | WakeAt | HandOver | Release

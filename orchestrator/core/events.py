@@ -1,0 +1,100 @@
+"""What the shell tells the core."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from capacity import Account, Reading
+from orchestrator.core.facts import Fact
+from orchestrator.core.letters import Letter
+from orchestrator.lane.folder import Result
+
+
+class Candidate(NamedTuple):
+    address: str
+    account: Account | None = None
+
+
+@dataclass(frozen=True)
+class TermStarted:
+    # The accounts that `ak` can be asked about.
+    askable: frozenset[Account] = frozenset()
+    no_wait: bool = False
+
+
+@dataclass(frozen=True)
+class SuccessionChanged:
+    candidates: tuple[Candidate, ...]
+
+
+@dataclass(frozen=True)
+class Tick:
+    pass
+
+
+@dataclass(frozen=True)
+class LetterArrived:
+    letter: Letter
+
+
+@dataclass(frozen=True)
+class Probed:
+    account: Account
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class LimitReached:
+    """The resource envelope allows no more work."""
+
+
+@dataclass(frozen=True)
+class Noted:
+    """A fact that an effect established on its way."""
+
+    fact: Fact
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A task's effect is over, with this fact as its outcome."""
+
+    task: str
+    fact: Fact
+
+
+@dataclass(frozen=True)
+class Prepared:
+    task: str
+
+
+@dataclass(frozen=True)
+class Contended:
+    """Someone else holds a git lock, or the account. It is worth another try soon."""
+
+    task: str
+    reason: str
+    account: Account | None = None
+    retry_in: float = 1
+
+
+@dataclass(frozen=True)
+class LaneEnded:
+    """The attempt's whole process tree is gone."""
+
+    task: str
+    result: Result
+
+
+Event = (
+    TermStarted
+    | SuccessionChanged
+    | Tick
+    | LetterArrived
+    | Probed
+    | LimitReached
+    | Noted
+    | Finished
+    | Prepared
+    | Contended
+    | LaneEnded
+)

@@ -1,0 +1,218 @@
+"""What the lead records. Each fact is one statement, `SWARM: <kind> <JSON>`, in the journal."""
+
+import json
+from typing import ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from capacity import Verdict
+from orchestrator.agents.driver import Ending
+
+PREFIX = "SWARM: "
+
+HandoffReason = Literal["capacity_critical", "capacity_low", "context_pressure", "usage_limit"]
+StopReason = HandoffReason | Literal["done", "blocked", "pause", "limit"]
+ReleaseReason = Literal["done", "paused", "parked", "halted", "asked"]
+
+
+class Fact(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    epoch: int = 0
+    at: float = 0
+    # The letter that caused it. A letter that is on record is never applied again.
+    letter: str | None = None
+
+    kinds: ClassVar[dict[str, type["Fact"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Fact.kinds[cls.__name__.lower()] = cls
+
+    def statement(self) -> str:
+        fields = json.dumps(self.model_dump(exclude_none=True), ensure_ascii=False)
+        return f"{PREFIX}{type(self).__name__.lower()} {fields}"
+
+    @staticmethod
+    def parse(statement: str) -> "Fact":
+        kind, _, fields = statement.removeprefix(PREFIX).partition(" ")
+        return Fact.kinds[kind].model_validate(json.loads(fields))
+
+
+class TaskFact(Fact):
+    task: str
+
+
+class Lead(Fact):
+    how: Literal["claim", "handover", "takeover"]
+    address: str
+    pid: int
+    started: str
+    account: str | None = None
+    reason: str | None = None
+    packet: str | None = None
+
+
+class Successor(Fact):
+    address: str
+
+
+class Handover(Fact):
+    to: str
+    reason: str
+    packet: str | None = None
+
+
+class Paused(Fact):
+    halted: bool = False
+
+
+class Parked(Fact):
+    reason: str
+    until: float | None = None
+
+
+class Released(Fact):
+    why: ReleaseReason
+
+
+class Capacity(Fact):
+    """A verdict, with the reading behind it before any cap."""
+
+    account: str
+    verdict: Verdict
+    headroom: float | None = None
+    resets_at: float | None = None
+    rate_limited: bool = False
+    source: Literal["ak", "agent"] | None = None
+
+
+class Capped(Fact):
+    """`percent` is None when the cap is lifted."""
+
+    profile: str
+    prefix: str | None = None
+    percent: int | None = None
+
+
+class Warned(Fact):
+    text: str
+
+
+class Launch(TaskFact):
+    attempt: int
+    number: int
+    address: str
+    account: str
+    slot: int
+    delegated: bool
+
+
+class Adopted(TaskFact):
+    attempt: int
+    keeper: int
+
+
+class Seen(TaskFact):
+    """What the running attempt's agent has been denied and has spent so far."""
+
+    denied: tuple[str, ...] = ()
+    tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Stop(TaskFact):
+    attempt: int
+    reason: StopReason
+
+
+class End(TaskFact):
+    attempt: int
+    ending: Ending
+    next: Literal["land", "handoff", "retry"]
+    reason: StopReason | None = None
+    # A failure of the task itself, which counts against `max_attempts`.
+    charged: bool = False
+    detail: str = ""
+    resets_at: float | None = None
+    denied: tuple[str, ...] = ()
+    tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Packet(TaskFact):
+    path: str
+    # The worktree's content, which shows whether a chain of handoffs gets anywhere.
+    tree: str
+
+
+class Mismatch(Fact):
+    path: str
+    differences: tuple[str, ...]
+
+
+class Accepted(TaskFact):
+    path: str
+    by: str
+
+
+class Rejected(TaskFact):
+    reason: str
+    log: str | None = None
+
+
+class Intent(TaskFact):
+    """These runs passed on `commit`, and the plan's branch is about to move there."""
+
+    commit: str
+    gates: tuple[str, ...]
+    # Criterion, verdict and log of each control pair.
+    controls: tuple[tuple[str, str, str], ...] = ()
+
+
+class Landed(TaskFact):
+    commit: str
+
+
+class Waiting(TaskFact):
+    """`reason` is None when the wait is over."""
+
+    reason: str | None = None
+    for_developer: bool = False
+
+
+class Setback(TaskFact):
+    """Something of ours failed. It is no failure of the task."""
+
+    reason: str
+
+
+class Blocked(Fact):
+    """An escalation: of an account if it names one, else of its task, else of the plan."""
+
+    escalation: str
+    needs: str
+    task: str | None = None
+    account: str | None = None
+
+
+class Retry(TaskFact):
+    pass
+
+
+class Answer(TaskFact):
+    text: str
+    relayed_by: str | None = None
+
+
+class Message(Fact):
+    id: str
+    kind: Literal["notice", "ask", "reply"]
+    sender: str
+    to: tuple[str, ...]
+    text: str
+    sender_task: str | None = None
+    reply_to: str | None = None
+    # It concerns the recipients' current attempts, and not their successors.
+    this_attempt: bool = False
+    stale: bool = False
+    refused: str | None = None

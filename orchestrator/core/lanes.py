@@ -1,0 +1,179 @@
+"""Running lanes: what they reveal, when they must stop, and what their end means."""
+
+from copy import deepcopy
+from typing import Literal
+
+from capacity import Decision, Reading, Verdict, decide
+from orchestrator.agents.driver import Ending
+from orchestrator.core import commands, facts, messages, pool
+from orchestrator.core.letters import Signal, Signals
+from orchestrator.core.reports import HANDOFF_REASONS
+from orchestrator.core.state import Lane, Task
+from orchestrator.core.turn import Turn
+from orchestrator.lane.folder import Result
+
+LONG_STEP = 20 * 60
+
+_CAUSES = {
+    "capacity_critical": "Your account is almost out of capacity.",
+    "capacity_low": "Your account is close to its limit.",
+    "context_pressure": "Your context is filling up.",
+}
+_SAFE_POINT = (
+    "Another agent will continue in this worktree. Reach a safe point, leave your changes in "
+    'place, run `swarmlead handoff write --done "..." --not-verified "..." --next "..."`, and stop.'
+)
+_LOW = "Your account is low on capacity. Finish your current step, and start nothing long."
+_CHARGED = (Ending.CRASH, Ending.STALLED, Ending.SETUP_FAILED)
+
+
+def supervise(turn: Turn, task: Task, lane: Lane) -> None:
+    state, memory, launch = turn.state, turn.memory, lane.launch
+    report = lane.report
+    if report and report.escalation and not task.escalation:
+        turn.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=report.needs))
+    if reason := _reason_to_stop(turn, task, lane):
+        stop(turn, task, lane, reason)
+    if lane.stop:
+        _send_stop(turn, lane, "pause" if state.paused else lane.stop.reason)
+    if launch.address not in memory.watched:
+        memory.watched.add(launch.address)
+        turn.do(commands.RunLane(launch, deepcopy(task)))
+
+
+def stop(turn: Turn, task: Task, lane: Lane, reason: facts.StopReason) -> None:
+    if lane.stop is None:
+        turn.record(facts.Stop(task=task.id, attempt=task.attempts, reason=reason))
+
+
+def hear_from(turn: Turn, address: str | None) -> Lane | None:
+    """The running lane at this address. Its word marks the end of a step."""
+    launch = turn.state.launches.get(address or "")
+    lane = turn.state.tasks[launch.task].lane if launch else None
+    if lane is None or lane.launch != launch:
+        return None
+    if turn.memory.started:
+        pool.refresh(turn, [lane.account], LONG_STEP)
+    return lane
+
+
+def take_signal(turn: Turn, letter: Signal) -> None:
+    lane = hear_from(turn, letter.sender)
+    if lane is None:
+        return
+    before = turn.memory.signals.get(lane.launch.address, Signals())
+    now = before.model_copy(update=letter.signal.model_dump(exclude_unset=True))
+    turn.memory.signals[lane.launch.address] = now
+    if now.headroom is not None and (now.headroom, now.resets_at) != (
+        before.headroom,
+        before.resets_at,
+    ):
+        pool.take_reading(turn, lane.account, Reading(now.headroom, now.resets_at), "agent")
+    if now.limit_warning and not before.limit_warning and now.headroom is None:
+        pool.refresh(turn, [lane.account], max_age=0)
+    spent = turn.state.rules.metered and (now.tokens, now.cost_usd) != (
+        before.tokens,
+        before.cost_usd,
+    )
+    if spent or (now.denied or ()) != (before.denied or ()):
+        task = lane.launch.task
+        turn.record(
+            facts.Seen(task=task, denied=now.denied or (), tokens=now.tokens, cost_usd=now.cost_usd)
+        )
+    if spent:
+        _sample(turn, lane.launch)
+
+
+def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
+    follows, reason = _what_follows(lane, result)
+    resets_at = None
+    if reason == "usage_limit":
+        reset = result.resets_at or pool.standing(turn.state, lane.account, turn.now).resets_at
+        resets_at = reset if reset and reset > turn.now else turn.now + pool.UNKNOWN_RESET
+    # A keeper that was lost took its totals with it, except what it had reported.
+    reported = turn.memory.signals.pop(lane.launch.address, None) or lane.seen or Signals()
+    fact = facts.End(
+        task=task.id,
+        attempt=task.attempts,
+        ending=result.ending,
+        next=follows,
+        reason=reason,
+        charged=follows == "retry" and reason is None and result.ending in _CHARGED,
+        detail="" if follows == "land" else result.detail,
+        resets_at=resets_at,
+        denied=result.denied,
+        tokens=reported.tokens if result.tokens is None else result.tokens,
+        cost_usd=reported.cost_usd if result.cost_usd is None else result.cost_usd,
+    )
+    closing: Literal["completed", "failed", "cancelled"]
+    closing = "completed" if follows == "land" else "cancelled" if reason else "failed"
+    turn.do(commands.CloseDelegation(lane.launch, closing))
+    turn.record(fact)
+    if fact.tokens is not None or fact.cost_usd is not None:
+        _sample(turn, lane.launch)
+    if follows != "handoff":
+        turn.do(commands.ReleaseLease(lane.launch))
+
+
+def _what_follows(
+    lane: Lane, result: Result
+) -> tuple[Literal["land", "handoff", "retry"], facts.StopReason | None]:
+    said = lane.report.stop if lane.report else None
+    reason = lane.stop.reason if lane.stop else None
+    if said in ("blocked", "usage_limit") or reason is None:
+        reason = said or reason
+    exited_done = result.ending is Ending.DONE and not result.interrupted
+    if said == "done" or (exited_done and said is None and reason != "blocked"):
+        return "land", None
+    if result.ending in (Ending.LOGIN, Ending.BILLING):
+        return "retry", None
+    if result.ending is Ending.USAGE_LIMIT:
+        reason = "usage_limit"
+    elif result.ending is Ending.CONTEXT_FULL and reason not in HANDOFF_REASONS:
+        reason = "context_pressure"
+    return ("handoff" if reason in HANDOFF_REASONS else "retry"), reason
+
+
+def _reason_to_stop(turn: Turn, task: Task, lane: Lane) -> facts.StopReason | None:
+    state = turn.state
+    if lane.stop:
+        return None
+    if lane.report:
+        return lane.report.stop
+    if state.paused:
+        return "pause"
+    signals = turn.memory.signals.get(lane.launch.address, Signals())
+    assessment = pool.standing(state, lane.account, turn.now)
+    advice = decide(
+        assessment, context_pct=signals.context_pct, context_limit=state.rules.context_limit
+    )
+    if advice.decision is Decision.HANDOFF:
+        return "capacity_critical" if assessment.verdict is Verdict.CRITICAL else "context_pressure"
+    if advice.decision is Decision.PREPARE:
+        messages.tell(turn, f"low-{lane.launch.number}", [task.id], _LOW)
+    warned = signals.limit_warning and not assessment.measured
+    if warned and lane.account not in turn.memory.probing:
+        others = (each for each in pool.accounts_for(state, task) if each != lane.account)
+        if any(pool.free_at(state, task, other, turn.now) == turn.now for other in others):
+            return "capacity_low"
+    return None
+
+
+def _send_stop(turn: Turn, lane: Lane, reason: facts.StopReason) -> None:
+    launch = lane.launch
+    if (launch.address, reason) in turn.memory.stops_sent:
+        return
+    turn.memory.stops_sent.add((launch.address, reason))
+    notice = None
+    if reason in _CAUSES and not lane.report:
+        notice = f"stop-{launch.number}"
+        messages.tell(turn, notice, [launch.task], f"{_CAUSES[reason]} {_SAFE_POINT}")
+    turn.do(commands.StopLane(launch, reason, leaving=lane.report is not None, notice=notice))
+
+
+def _sample(turn: Turn, launch: facts.Launch) -> None:
+    state = turn.state
+    running = [lane.seen for _, lane in state.lanes() if lane.seen]
+    tokens = [n for n in (state.tokens, *(seen.tokens for seen in running)) if n is not None]
+    costs = [n for n in (state.cost_usd, *(seen.cost_usd for seen in running)) if n is not None]
+    turn.do(commands.Sample(launch, sum(tokens) if tokens else None, sum(costs) if costs else None))

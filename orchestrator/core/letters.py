@@ -1,0 +1,58 @@
+"""What lanes and commands may put in the spool."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from orchestrator.core.facts import Capped
+
+
+class _Letter(BaseModel):
+    id: str = Field(pattern=r"^[0-9a-f]{16}$")
+    # A lane's address, or None for the developer.
+    sender: str | None = None
+
+
+class Say(_Letter):
+    kind: Literal["notice", "ask", "reply"]
+    text: str = Field(max_length=20_000)
+    # A task or `lead`. A reply has none: it goes to whoever asked.
+    to: str | None = None
+    reply_to: str | None = None
+
+
+class Signals(BaseModel):
+    headroom: float | None = Field(default=None, ge=0, le=100)
+    resets_at: float | None = Field(default=None, ge=0, lt=1e11)
+    limit_warning: bool = False
+    context_pct: float | None = None
+    denied: tuple[str, ...] | None = None
+    tokens: int | None = Field(default=None, ge=0)
+    cost_usd: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+
+
+class Signal(_Letter):
+    kind: Literal["signal"]
+    signal: Signals
+
+
+class SetCap(_Letter):
+    kind: Literal["cap"]
+    cap: Capped
+
+
+class Steer(_Letter):
+    kind: Literal["retry", "answer"]
+    task: str
+    text: str = ""
+
+
+class Control(_Letter):
+    kind: Literal["pause", "handover", "release"]
+    # The epoch that its sender saw, so that it cannot outlive the run that it was meant for.
+    epoch: int
+    to: str | None = None
+
+
+Letter = Say | Signal | SetCap | Steer | Control
+LETTERS: TypeAdapter[Letter] = TypeAdapter(Annotated[Letter, Field(discriminator="kind")])

@@ -1,0 +1,147 @@
+"""How each account stands, when to ask again, and which one a task gets."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from capacity import (
+    CACHE_SECONDS,
+    Account,
+    Assessment,
+    Candidate,
+    Reading,
+    Verdict,
+    assess,
+    lowest_cap,
+    rank,
+)
+from orchestrator.core import facts
+from orchestrator.core.commands import Probe
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import State, Task
+from orchestrator.core.turn import Turn
+
+# How long a spent account rests when nothing says when it resets.
+UNKNOWN_RESET = 30 * 60
+
+
+def standing(state: State, account: Account, now: float) -> Assessment:
+    return judge(state, account, _reading(state, account, now), now)
+
+
+def judge(state: State, account: Account, reading: Reading | None, now: float) -> Assessment:
+    cap = lowest_cap(account, [*state.rules.caps, *state.caps.values()])
+    return assess(reading, cap=cap, thresholds=state.rules.thresholds, now=now)
+
+
+def lead_account(state: State) -> Account | None:
+    return account_named(state.lead.account) if state.lead and state.lead.account else None
+
+
+def accounts_for(state: State, task: Task) -> list[Account]:
+    """The declared accounts that this task could ever run on."""
+    reserved = lead_account(state)
+    return [
+        account
+        for account in state.rules.seats
+        if account != reserved and task.rule.agent in (None, account.agent)
+    ]
+
+
+def free_at(state: State, task: Task, account: Account, now: float) -> float | None:
+    """When the account has room for the task: `now`, a reset, or None if no reset gives it."""
+    if account in state.barred:
+        return None
+    assessment = standing(state, account, now)
+    moment = assessment.resets_at if assessment.verdict is Verdict.CRITICAL else now
+    # Moving to another account of the same vendor would be rotating to beat its limit.
+    if moment is not None and task.limited and task.limited[0] == account.vendor:
+        return max(moment, task.limited[1])
+    return moment
+
+
+def soonest_room(state: State, task: Task, now: float) -> float | None:
+    moments = (free_at(state, task, account, now) for account in accounts_for(state, task))
+    return min((moment for moment in moments if moment is not None), default=None)
+
+
+def choose(turn: Turn, task: Task, in_use: Counter[Account]) -> Account | None:
+    state, now = turn.state, turn.now
+    candidates = [
+        Candidate(account, standing(state, account, now), in_use[account])
+        for account in accounts_for(state, task)
+        if in_use[account] < state.rules.seats[account]
+        and turn.is_due(turn.memory.taken_until.get(account, 0))
+        and (moment := free_at(state, task, account, now)) is not None
+        and turn.is_due(moment)
+    ]
+    if task.handoff is None:
+        return next((each.account for each in rank(candidates)), None)
+    author = account_named(task.handoff.author.account)
+    stay = task.handoff.reason == "context_pressure"
+    ranked = [each.account for each in rank(candidates, avoid_vendor=None if stay else author.vendor)]
+    return min(ranked, key=lambda account: (account == author) != stay, default=None)
+
+
+def refresh(turn: Turn, accounts: Iterable[Account], max_age: float = CACHE_SECONDS) -> bool:
+    """Ask `ak` about those accounts whose reading is old. True if no answer is outstanding."""
+    memory, settled = turn.memory, True
+    for account in accounts:
+        if account in memory.askable and account not in memory.probing:
+            probed_at = memory.probed_at.get(account)
+            known = turn.state.capacity.get(account)
+            if (
+                probed_at is None
+                or not 0 <= turn.now - probed_at < max_age
+                or (known and known.resets_at and probed_at < known.resets_at <= turn.now)
+            ):
+                memory.probing.add(account)
+                turn.do(Probe(account, fresh=max_age == 0))
+        settled = settled and account not in memory.probing
+    return settled
+
+
+def take_reading(
+    turn: Turn, account: Account, reading: Reading, source: Literal["ak", "agent"]
+) -> None:
+    state, known = turn.state, turn.state.capacity.get(account)
+    measured = reading.headroom is not None or reading.rate_limited
+    if not measured and known and known.source == "agent":
+        return
+    spent = reading.headroom is not None and reading.headroom <= state.rules.thresholds.critical
+    if spent and reading.resets_at is None:
+        reading = Reading(reading.headroom, turn.now + UNKNOWN_RESET)
+    fact = facts.Capacity(
+        account=str(account),
+        verdict=judge(state, account, reading, turn.now).verdict,
+        headroom=reading.headroom,
+        resets_at=reading.resets_at,
+        rate_limited=reading.rate_limited,
+        source=source,
+    )
+    if known is None or _figures(known) != _figures(fact):
+        turn.record(fact)
+
+
+def record_verdicts(turn: Turn) -> None:
+    """A cap, a limit or a reset changes a verdict without any new reading."""
+    state = turn.state
+    for account in filter(None, [*state.rules.seats, lead_account(state)]):
+        verdict, known = standing(state, account, turn.now).verdict, state.capacity.get(account)
+        if known is None and account in turn.memory.askable and verdict is Verdict.UNKNOWN:
+            continue
+        if known is None:
+            turn.record(facts.Capacity(account=str(account), verdict=verdict))
+        elif known.verdict != verdict:
+            turn.record(known.model_copy(update={"verdict": verdict}))
+
+
+def _reading(state: State, account: Account, now: float) -> Reading | None:
+    if (until := state.resting_until.get(account, 0)) > now:
+        return Reading(0, until)
+    known = state.capacity.get(account)
+    return Reading(known.headroom, known.resets_at, known.rate_limited) if known else None
+
+
+def _figures(fact: facts.Capacity) -> object:
+    return fact.headroom, fact.resets_at, fact.rate_limited

@@ -1,0 +1,40 @@
+"""Why a task is not moving, in words."""
+
+from capacity import Account, Verdict
+from orchestrator.core import pool
+from orchestrator.core.state import State, Task
+from orchestrator.text import one_line, utc
+
+
+def why_waiting(state: State, task: Task, now: float) -> str | None:
+    if task.escalation:
+        return f"{task.escalation.escalation}: {one_line(task.escalation.needs, 600)}"
+    if task.phase in ("running", "done"):
+        return None
+    if needs := state.open_needs(task):
+        more = f" and {len(needs) - 3} more" if len(needs) > 3 else ""
+        return f"needs {', '.join(needs[:3])}{more}"
+    if task.waiting:
+        return task.waiting.reason
+    if task.not_before > now:
+        return f"next try at {utc(task.not_before)}; {one_line(task.trouble or '', 300)}"
+    if task.phase == "landing":
+        return None
+    room_at = pool.soonest_room(state, task, now)
+    if room_at is None or room_at > now:
+        accounts = pool.accounts_for(state, task)
+        causes = ", ".join(f"{each} {_why_full(state, task, each, now)}" for each in accounts[:5])
+        until = f" until {utc(room_at)}" if room_at else ""
+        return f"no account has room{until}: {causes or 'none is declared for it'}"
+    if not task.delegable and any(not lane.launch.delegated for _, lane in state.lanes()):
+        return "waits for the executor lane, as it may not run beside the task there"
+    return "waits for a free lane"
+
+
+def _why_full(state: State, task: Task, account: Account, now: float) -> str:
+    if account in state.barred:
+        return f"has a {state.barred[account].ending} problem"
+    assessment = pool.standing(state, account, now)
+    if assessment.verdict is not Verdict.CRITICAL:
+        return "has the vendor whose limit this task met"
+    return "is capped" if assessment.resets_at is None else "is spent"

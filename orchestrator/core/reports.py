@@ -1,0 +1,35 @@
+"""The few words of a lane that the lead acts on. Everything else that it says is data."""
+
+import re
+from typing import NamedTuple, get_args
+
+from orchestrator.core.facts import HandoffReason, StopReason
+
+HANDOFF_REASONS: tuple[HandoffReason, ...] = get_args(HandoffReason)
+
+_CAPACITY_LINE = re.compile(r"(^|\s)capacity=(ok|low|critical|unknown)( \d+%)?( @\S+)?\Z")
+_DONE = re.compile(r"done(\.?\Z|:|\n)")
+_BLOCKED = re.compile(r"blocked\b:?\s*(?:([Cc][1-7])\b:?)?\s*(.*)", re.DOTALL)
+_HANDOFF = re.compile(r"handoff(\Z|\s+\S*[/.]\S)")
+
+
+class Report(NamedTuple):
+    stop: StopReason
+    escalation: str | None = None
+    needs: str = ""
+
+
+def without_capacity_line(text: str) -> str:
+    return _CAPACITY_LINE.sub("", text.strip()).strip()
+
+
+def read_report(text: str) -> Report | None:
+    text = without_capacity_line(text)
+    if _DONE.match(text):
+        return Report("done")
+    if found := _BLOCKED.match(text):
+        return Report("blocked", found[1] and found[1].upper(), found[2] or "no need was given")
+    if _HANDOFF.match(text):
+        named = (reason for reason in HANDOFF_REASONS if text.endswith(f"({reason})"))
+        return Report(next(named, "capacity_low"))
+    return None

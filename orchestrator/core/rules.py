@@ -1,0 +1,52 @@
+"""What the contract and the settings lay down for a term."""
+
+import graphlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from capacity import Account, Cap, Thresholds
+
+
+@dataclass(frozen=True)
+class TaskRule:
+    id: str
+    needs: tuple[str, ...] = ()
+    delegable: bool = True
+    agent: str | None = None
+    # Its gates run first, and it gets a lane only if they fail.
+    gates_first: bool = False
+    # The ledger had it complete before any lane of ours touched it.
+    finished_before: bool = False
+
+
+@dataclass(frozen=True)
+class Rules:
+    token: str
+    tasks: tuple[TaskRule, ...]
+    # How many lanes may share each account of the pool.
+    seats: Mapping[Account, int]
+    max_lanes: int = 4
+    max_attempts: int = 3
+    retry_delay: float = 2
+    horizon: float = 24 * 3600
+    context_limit: float = 60
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    caps: tuple[Cap, ...] = ()
+    # A limit on money or tokens is enforced, so spending is recorded as it happens.
+    metered: bool = False
+
+    @cached_property
+    def chain_length(self) -> dict[str, int]:
+        """How many tasks, one after another, wait for each task."""
+        needs = {task.id: task.needs for task in self.tasks}
+        length = dict.fromkeys(needs, 0)
+        for task in reversed(list(graphlib.TopologicalSorter(needs).static_order())):
+            for need in needs[task]:
+                length[need] = max(length[need], length[task] + 1)
+        return length
+
+
+def account_named(name: str) -> Account:
+    agent, _, profile = name.rpartition("@")
+    return Account(agent, profile)

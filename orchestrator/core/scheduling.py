@@ -1,0 +1,151 @@
+"""Which task moves next, and what to say when none can."""
+
+from collections import Counter
+from copy import copy
+
+from orchestrator.core import commands, facts, pool
+from orchestrator.core.reasons import why_waiting
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import Task
+from orchestrator.core.turn import Turn
+from orchestrator.text import utc
+
+SETBACK_LIMIT = 6
+
+
+def advance(turn: Turn) -> None:
+    state, memory = turn.state, turn.memory
+    _escalate_accounts(turn)
+    open_tasks = [
+        task
+        for task in state.tasks.values()
+        if task.phase in ("pending", "landing") and not state.open_needs(task)
+    ]
+    to_launch, to_land = [], []
+    for task in open_tasks:
+        if task.id in memory.busy or _escalate(turn, task):
+            continue
+        if not turn.is_due(max(task.not_before, memory.retry_at.get(task.id, 0))):
+            continue
+        if task.waiting and task.waiting.for_developer:
+            _start(turn, task, commands.Recheck(task.id, task.phase == "landing", task.intent))
+        elif task.phase == "landing":
+            to_land.append(task)
+        elif task.handoff and task.handoff.packet is None:
+            _start(turn, task, commands.WritePacket(copy(task.handoff)))
+        else:
+            to_launch.append(task)
+    landing = any(
+        task.phase == "landing" and task.id in memory.busy and not task.needs_developer
+        for task in open_tasks
+    )
+    if to_land and not landing:
+        # An intent may already be on the branch, and must be completed before anything else.
+        first = min(to_land, key=lambda task: (task.intent is None, task.queued_at))
+        _start(turn, first, commands.Land(first.id, first.intent))
+    _launch(turn, to_launch)
+    _park_if_stuck(turn, [task for task in open_tasks if not task.needs_developer], open_tasks)
+
+
+def confirm_launch(turn: Turn, launch: facts.Launch) -> None:
+    """A cap or a pause may have come while the worktree was being made."""
+    state = turn.state
+    room_at = pool.free_at(state, state.tasks[launch.task], account_named(launch.account), turn.now)
+    if room_at == turn.now and not state.paused:
+        turn.record(launch)
+    else:
+        turn.do(commands.ReleaseLease(launch))
+
+
+def _start(turn: Turn, task: Task, effect: commands.TaskEffect) -> None:
+    turn.memory.busy.add(task.id)
+    turn.do(effect)
+
+
+def _escalate(turn: Turn, task: Task) -> bool:
+    if task.escalation is None and task.failures >= turn.state.rules.max_attempts:
+        needs = f"it failed {task.failures} times; the last time: {task.trouble}"
+        turn.record(facts.Blocked(task=task.id, escalation="C4", needs=needs))
+    elif task.escalation is None and task.setbacks >= SETBACK_LIMIT:
+        needs = f"swarmlead cannot move it on after {task.setbacks} tries: {task.trouble}"
+        turn.record(facts.Blocked(task=task.id, escalation="C5", needs=needs))
+    return task.escalation is not None
+
+
+def _escalate_accounts(turn: Turn) -> None:
+    for account, end in turn.state.barred.items():
+        if account not in turn.state.account_escalations:
+            needs = f"{account} has a {end.ending} problem that only you can mend: {end.detail}"
+            turn.record(
+                facts.Blocked(task=end.task, account=str(account), escalation="C2", needs=needs)
+            )
+
+
+def _launch(turn: Turn, ready: list[Task]) -> None:
+    state, memory = turn.state, turn.memory
+    launches = [*(lane.launch for _, lane in state.lanes()), *memory.preparing.values()]
+    # The executor lane is taken until its work has landed, as the next task may overlap it.
+    executor_taken = any(not launch.delegated for launch in launches) or any(
+        task.phase == "landing" and task.attempts and not task.delegable and not task.needs_developer
+        for task in state.tasks.values()
+    )
+    in_use = Counter(account_named(launch.account) for launch in launches)
+    ready.sort(key=lambda task: (task.handoff is None, -state.rules.chain_length[task.id]))
+    for task in ready:
+        if len(launches) >= state.rules.max_lanes:
+            return
+        if executor_taken and not task.delegable:
+            continue
+        # An account that had no room is asked about again at its reset, and no sooner.
+        if pool.choose(turn, task, in_use) is None:
+            continue
+        wanted = [each for each in pool.accounts_for(state, task) if each not in state.barred]
+        if not pool.refresh(turn, filter(None, [*wanted, pool.lead_account(state)])):
+            return
+        account = pool.choose(turn, task, in_use)
+        assert account is not None
+        numbers = (launch.number for launch in state.launches.values())
+        memory.last_number = (memory.last_number or max(numbers, default=0)) + 1
+        slots = {launch.slot for launch in launches}
+        launch = facts.Launch(
+            task=task.id,
+            attempt=task.attempts + 1,
+            number=memory.last_number,
+            address=f"local:{state.rules.token}:lane{memory.last_number}",
+            account=str(account),
+            slot=min(set(range(1, len(slots) + 2)) - slots),
+            delegated=task.delegable,
+        )
+        authors = (each.handoff.author for each in state.tasks.values() if each.handoff)
+        spent = tuple(author for author in authors if author.account == launch.account)
+        memory.preparing[task.id] = launch
+        _start(turn, task, commands.Prepare(launch, spent))
+        launches.append(launch)
+        in_use[account] += 1
+        executor_taken = executor_taken or not task.delegable
+
+
+def _park_if_stuck(turn: Turn, ours: list[Task], open_tasks: list[Task]) -> None:
+    """`ours` are the open tasks that do not wait for the developer."""
+    state, memory = turn.state, turn.memory
+    if any(state.lanes()) or memory.probing or not open_tasks:
+        return
+    if any(task.phase == "landing" or task.id in memory.busy for task in ours):
+        return
+    moments = [pool.soonest_room(state, task, turn.now) for task in ours]
+    until = min((moment for moment in moments if moment is not None), default=None)
+    if until is not None and turn.is_due(until):
+        return
+    # What the developer gave while no lead ran counts, so look before leaving.
+    if any(not task.escalation and task.id in memory.busy for task in open_tasks):
+        return
+    first = (ours or open_tasks)[0]
+    reason = f"{first.id}: {why_waiting(state, first, turn.now)}"
+    if state.parked is None or (state.parked.until, state.parked.reason) != (until, reason):
+        turn.record(facts.Parked(until=until, reason=reason))
+    if until and until - turn.now > state.rules.horizon and not state.plan_escalation:
+        needs = f"no account has room before {utc(until)}, which is past the horizon; add one"
+        turn.record(facts.Blocked(escalation="C7", needs=needs))
+    if memory.no_wait:
+        memory.over = True
+        turn.do(commands.Release("parked"))

@@ -1,0 +1,180 @@
+"""The core's one entry: react to an event, then do whatever the state still calls for."""
+
+from capacity import Verdict
+from orchestrator.core import commands, events, facts, lanes, letters, messages, pool, scheduling
+from orchestrator.core.state import State
+from orchestrator.core.turn import Memory, Turn
+
+TAKEOVER_LIMIT = 3
+RECHECK_SECONDS = 2
+# A git lock that is held this long has been left behind.
+_LONGEST_CONTENTION = 600
+
+
+def step(state: State, memory: Memory, event: events.Event, now: float) -> list[commands.Command]:
+    """Update `state` and `memory`. The commands must be carried out in their order."""
+    if memory.over:
+        return []
+    turn = Turn(state, memory, now)
+    _react(turn, event)
+    if memory.started:
+        _reconcile(turn)
+        turn.do(commands.WakeAt(turn.wake_at))
+    return turn.commands
+
+
+def _react(turn: Turn, event: events.Event) -> None:
+    state, memory = turn.state, turn.memory
+    match event:
+        case events.TermStarted():
+            memory.started, memory.askable, memory.no_wait = True, event.askable, event.no_wait
+            _begin(turn)
+        case events.SuccessionChanged():
+            memory.succession = event.candidates
+        case events.LetterArrived() if event.letter.id not in state.seen_ids:
+            _read(turn, event.letter)
+        case events.Probed():
+            memory.probing.discard(event.account)
+            memory.probed_at[event.account] = turn.now
+            pool.take_reading(turn, event.account, event.reading, "ak")
+        case events.LimitReached():
+            for task, lane in state.lanes():
+                lanes.stop(turn, task, lane, "limit")
+        case events.Noted():
+            _note(turn, event.fact)
+        case events.Prepared():
+            memory.busy.discard(event.task)
+            scheduling.confirm_launch(turn, memory.preparing.pop(event.task))
+        case events.Finished():
+            _free(turn, event.task)
+            _note(turn, event.fact)
+        case events.Contended():
+            _free(turn, event.task)
+            _wait_out(turn, event)
+        case events.LaneEnded():
+            task = state.tasks[event.task]
+            assert task.lane is not None
+            lanes.end(turn, task, task.lane, event.result)
+
+
+def _begin(turn: Turn) -> None:
+    state = turn.state
+    assert state.lead is not None
+    turn.deliver()
+    running = list(state.lanes())
+    notice = f"The lead is now {state.lead.address}, epoch {state.epoch}. Carry on with your task."
+    messages.tell(turn, f"lead-{state.epoch}", (task.id for task, _ in running), notice)
+    accounts = [*(lane.account for _, lane in running), pool.lead_account(state)]
+    pool.refresh(turn, filter(None, accounts))
+    if state.idle_takeovers >= TAKEOVER_LIMIT and not state.paused:
+        needs = (
+            f"the lead was lost {state.idle_takeovers} times with no progress in between; see "
+            "`swarmlead logs`, then run again"
+        )
+        turn.record(facts.Blocked(escalation="C5", needs=needs))
+        turn.record(facts.Paused(halted=True))
+
+
+def _read(turn: Turn, letter: letters.Letter) -> None:
+    state = turn.state
+    match letter:
+        case letters.Say():
+            lanes.hear_from(turn, letter.sender)
+            messages.relay(turn, letter)
+        case letters.Signal():
+            lanes.take_signal(turn, letter)
+        case letters.SetCap():
+            turn.record(letter.cap.model_copy(update={"letter": letter.id}))
+        case letters.Steer(kind="retry"):
+            turn.record(facts.Retry(letter=letter.id, task=letter.task))
+        case letters.Steer():
+            answer = facts.Answer(
+                letter=letter.id, task=letter.task, text=letter.text, relayed_by=letter.sender
+            )
+            turn.record(answer)
+            if not letter.sender and (task := state.tasks.get(letter.task)) and task.lane:
+                messages.tell(turn, f"answer-{letter.id}", [task.id], f"Answer: {letter.text}")
+        case letters.Control(kind="pause"):
+            if letter.epoch >= state.claimed_epoch and not state.paused:
+                turn.record(facts.Paused(letter=letter.id))
+        case letters.Control() if letter.epoch == state.epoch:
+            turn.memory.request = letter
+
+
+def _free(turn: Turn, task: str) -> None:
+    turn.memory.busy.discard(task)
+    turn.memory.preparing.pop(task, None)
+
+
+def _note(turn: Turn, fact: facts.Fact) -> None:
+    state = turn.state
+    match fact:
+        case facts.Warned() if fact.text in state.warnings:
+            return
+        case facts.Waiting():
+            if fact.for_developer:
+                turn.memory.retry_at[fact.task] = turn.now + RECHECK_SECONDS
+            known = state.tasks[fact.task].waiting
+            if (known and known.reason) == fact.reason:
+                return
+        case facts.Accepted() if handoff := state.tasks[fact.task].handoff:
+            turn.record(fact)
+            turn.do(commands.ReleaseLease(handoff.author))
+            return
+    turn.record(fact)
+
+
+def _wait_out(turn: Turn, event: events.Contended) -> None:
+    _note(turn, facts.Waiting(task=event.task, reason=event.reason))
+    if event.account:
+        turn.memory.taken_until[event.account] = turn.now + event.retry_in
+        return
+    turn.memory.retry_at[event.task] = turn.now + event.retry_in
+    waiting = turn.state.tasks[event.task].waiting
+    if waiting and waiting.epoch == turn.state.epoch and turn.now - waiting.at > _LONGEST_CONTENTION:
+        turn.record(facts.Blocked(task=event.task, escalation="C5", needs=event.reason))
+
+
+def _reconcile(turn: Turn) -> None:
+    state = turn.state
+    pool.record_verdicts(turn)
+    messages.close_orphaned_asks(turn)
+    if leaving := _way_out(turn):
+        turn.memory.over = True
+        turn.do(leaving)
+        return
+    for task, lane in list(state.lanes()):
+        lanes.supervise(turn, task, lane)
+    if not state.paused:
+        scheduling.advance(turn)
+
+
+def _way_out(turn: Turn) -> commands.Release | commands.HandOver | None:
+    state, request = turn.state, turn.memory.request
+    if state.done:
+        return commands.Release("done")
+    if state.paused:
+        why: facts.ReleaseReason = "halted" if state.paused.halted else "paused"
+        return None if any(state.lanes()) else commands.Release(why)
+    if request and request.kind == "release":
+        return commands.Release("asked")
+
+    own = pool.lead_account(state)
+    verdict = pool.standing(state, own, turn.now).verdict if own else None
+    able = [
+        candidate.address
+        for candidate in turn.memory.succession
+        if not candidate.account
+        or pool.standing(state, candidate.account, turn.now).verdict is not Verdict.CRITICAL
+    ]
+    wanted = (request and request.to, state.successor, *able)
+    successor = next((address for address in wanted if address in able), None)
+    if successor is None:
+        return None
+    if request:
+        return commands.HandOver(successor, "the developer asked for it")
+    if verdict is Verdict.CRITICAL:
+        return commands.HandOver(successor, f"{own} is critical")
+    if verdict is Verdict.LOW and successor != state.successor:
+        turn.record(facts.Successor(address=successor))
+    return None

@@ -1,0 +1,67 @@
+"""One step's working space, and what a term knows that no fact records."""
+
+import math
+from dataclasses import dataclass, field
+
+from capacity import Account
+from orchestrator.core import commands
+from orchestrator.core.events import Candidate
+from orchestrator.core.facts import Fact, Launch
+from orchestrator.core.letters import Control, Signals
+from orchestrator.core.state import State
+
+
+@dataclass
+class Memory:
+    """A new lead starts with this empty, and loses nothing by it."""
+
+    started: bool = False
+    over: bool = False
+    no_wait: bool = False
+    request: Control | None = None
+    succession: tuple[Candidate, ...] = ()
+    askable: frozenset[Account] = frozenset()
+    probing: set[Account] = field(default_factory=set)
+    probed_at: dict[Account, float] = field(default_factory=dict)
+    taken_until: dict[Account, float] = field(default_factory=dict)
+    # By task.
+    busy: set[str] = field(default_factory=set)
+    preparing: dict[str, Launch] = field(default_factory=dict)
+    retry_at: dict[str, float] = field(default_factory=dict)
+    # By lane address.
+    watched: set[str] = field(default_factory=set)
+    stops_sent: set[tuple[str, str]] = field(default_factory=set)
+    signals: dict[str, Signals] = field(default_factory=dict)
+    last_number: int = 0
+    delivered: int = 0
+
+
+@dataclass
+class Turn:
+    state: State
+    memory: Memory
+    now: float
+    commands: list[commands.Command] = field(default_factory=list)
+    wake_at: float = math.inf
+
+    def do(self, command: commands.Command) -> None:
+        self.commands.append(command)
+
+    def record(self, fact: Fact) -> None:
+        stamped = fact.model_copy(update={"epoch": self.state.epoch, "at": round(self.now, 3)})
+        self.state.apply(stamped)
+        self.do(commands.Record(stamped))
+        self.deliver()
+
+    def deliver(self) -> None:
+        for delivery in self.state.deliveries[self.memory.delivered :]:
+            recipient = self.state.tasks.get(delivery.mailbox)
+            if recipient is None or recipient.phase != "done":
+                self.do(commands.Deliver(delivery))
+        self.memory.delivered = len(self.state.deliveries)
+
+    def is_due(self, moment: float) -> bool:
+        """Whether `moment` has come; if not, the lead wakes then."""
+        if moment > self.now:
+            self.wake_at = min(self.wake_at, moment)
+        return moment <= self.now

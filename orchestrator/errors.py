@@ -1,0 +1,21 @@
+"""Errors that reach the user as one message and an exit code, with no traceback."""
+
+
+class CommandError(Exception):
+    exit_code = 1
+
+
+class BadInput(CommandError):
+    exit_code = 2
+
+
+class NotAllowed(CommandError):
+    """A guard of a message or a packet said no."""
+
+    exit_code = 3
+
+
+class WrongState(CommandError):
+    """The request is well formed, but its precondition does not hold."""
+
+    exit_code = 4

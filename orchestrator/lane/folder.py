@@ -1,0 +1,102 @@
+"""The files through which a lead and a keeper speak, whichever of them outlives the other."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.agents.driver import Ending
+from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.processes import Process
+
+
+class Orders(NamedTuple):
+    """What a keeper is to run. Credentials are not here: they travel in its environment."""
+
+    task: str
+    attempt: int
+    address: str
+    marker: str
+    kind: str
+    command: list[str]
+    through_ak: bool
+    model: str | None
+    gates: list[str]
+    allow: list[str]
+    network: bool
+    bypass: bool
+    setup: str | None
+    # Merge the plan's branch in first, so the agent sees what its landing failed on.
+    catch_up: bool
+    stall_seconds: float
+
+
+class StopRequest(NamedTuple):
+    # Time to end by itself, then the time between SIGTERM and SIGKILL.
+    linger: float
+    grace: float
+    # The message that asks for a safe point, if one was sent.
+    notice: str | None = None
+
+
+class Result(NamedTuple):
+    ending: Ending
+    detail: str = ""
+    # The agent had been asked to stop, so a clean exit claims nothing.
+    interrupted: bool = False
+    resets_at: float | None = None
+    denied: tuple[str, ...] = ()
+    tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class LaneFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.brief = path / "brief.md"
+        self.output = path / "output.log"
+        self.keeper_log = path / "keeper.log"
+        self.result_file = path / "result.json"
+        self._orders = path / "orders.json"
+        self._claim = path / "keeper.json"
+        self._stop = path / "stop.json"
+
+    def write_orders(self, orders: Orders) -> None:
+        publish_json(self._orders, orders._asdict())
+
+    def orders(self) -> Orders:
+        return Orders(**read_json(self._orders))
+
+    def claim(self, keeper: Process) -> bool:
+        """Succeeds once per attempt, however many keepers were started for it."""
+        return publish_json(self._claim, keeper._asdict(), replace=False)
+
+    def forbid_claim(self) -> None:
+        """Keep a keeper that starts late from running an attempt that has been given up."""
+        self.claim(Process(0, "never"))
+
+    def keeper(self) -> Process | None:
+        claim = read_json(self._claim)
+        return Process(**claim) if claim else None
+
+    def beat(self) -> None:
+        os.utime(self._claim)
+
+    def last_beat(self) -> int | None:
+        return self._claim.stat().st_mtime_ns if self._claim.exists() else None
+
+    def request_stop(self, request: StopRequest) -> None:
+        publish_json(self._stop, request._asdict())
+
+    def stop_request(self) -> StopRequest | None:
+        request = read_json(self._stop)
+        return StopRequest(**request) if request else None
+
+    def write_result(self, result: Result) -> None:
+        publish_json(self.result_file, result._asdict(), replace=False)
+
+    def result(self) -> Result | None:
+        stored = read_json(self.result_file)
+        if stored is None:
+            return None
+        stored |= {"ending": Ending(stored["ending"]), "denied": tuple(stored["denied"])}
+        return Result(**stored)

@@ -1,0 +1,101 @@
+"""The keeper: runs one attempt's agent, whatever becomes of the lead that started it.
+
+Started as `python -m orchestrator.lane.keeper PLAN LANE_FOLDER EPOCH`.
+"""
+
+import fcntl
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.agents.driver import AgentSetup, Driver, Ending
+from orchestrator.agents.kinds import driver_for
+from orchestrator.lane.folder import LaneFolder, Orders, Result
+from orchestrator.lane.output import BoundedLog
+from orchestrator.lane.post import Post
+from orchestrator.lane.watch import Watch
+from orchestrator.plan.layout import Layout
+from orchestrator.system.files import locked
+from orchestrator.system.git import Git, GitError
+from orchestrator.system.processes import Process, adopt_orphans, end_marked
+
+
+def keep(layout: Layout, lane: LaneFolder, epoch: int) -> None:
+    orders = lane.orders()
+    with locked(layout.task_lock(orders.task)):
+        # The fence is shared with the lead's writes and excludes a takeover.
+        with locked(layout.fence_file, fcntl.LOCK_SH):
+            if layout.epoch() != epoch or not lane.claim(Process.current()):
+                return
+        adopt_orphans()
+        try:
+            result = _attempt(layout, lane, orders)
+        finally:
+            end_marked(orders.marker, descendants=True)
+        lane.write_result(result)
+
+
+def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
+    log = BoundedLog(lane.output)
+    post = Post(layout.mail, orders)
+    setup = AgentSetup(
+        kind=orders.kind,
+        worktree=layout.worktree(orders.task),
+        scratch=layout.home / "scratch" / lane.path.name,
+        env=dict(os.environ),
+        command=tuple(orders.command),
+        model=orders.model,
+        gates=tuple(orders.gates),
+        allow=tuple(orders.allow),
+        network=orders.network,
+        bypass=orders.bypass,
+        writable=(layout.mail,),
+        readable=(layout.folder,),
+    )
+    setup.scratch.mkdir(parents=True, exist_ok=True)
+    if orders.catch_up:
+        _catch_up(Git(setup.worktree, {orders.marker: "1"}), layout.branch, log)
+    if orders.setup:
+        shell = Driver(replace(setup, command=("/bin/sh", "-c", orders.setup)))
+        watch = Watch(lane, orders, post, log, shell)
+        outcome = watch.run(shell.launch(""), setup.worktree, leave_children=True)
+        if outcome.exit_code != 0 and not outcome.interrupted:
+            detail = f"setup exited with {outcome.exit_code}: {log.last_words()}"
+            return Result(Ending.SETUP_FAILED, detail)
+    if lane.stop_request():
+        return Result(Ending.STOPPED, interrupted=True)
+
+    driver = Driver(setup) if orders.through_ak else driver_for(setup)
+    launch = driver.launch(lane.brief.read_text(encoding="utf-8"))
+    try:
+        outcome = Watch(lane, orders, post, log, driver).run(launch, setup.worktree)
+    except (FileNotFoundError, PermissionError) as error:
+        return Result(Ending.CRASH, f"the agent cannot start: {error}")
+    signals = driver.signals
+    ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
+    if outcome.stalled and ending in (Ending.DONE, Ending.CRASH):
+        ending, detail = Ending.STALLED, f"no output for {orders.stall_seconds:g} s. {detail}"
+    elif ending is Ending.CRASH:
+        detail = f"the agent exited with {outcome.exit_code}: {detail}"
+    return Result(
+        ending,
+        detail[:4000],
+        outcome.interrupted,
+        signals.resets_at,
+        tuple(signals.denied[:20]),
+        signals.tokens,
+        signals.cost_usd,
+    )
+
+
+def _catch_up(git: Git, branch: str, log: BoundedLog) -> None:
+    """Conflicts stay in the worktree for the agent, whose brief says so."""
+    try:
+        git.with_author()("merge", "--no-edit", "--ff", "--no-autostash", f"refs/heads/{branch}")
+    except GitError as error:
+        log.write(f"{error}\n".encode())
+
+
+if __name__ == "__main__":
+    keep(Layout(Path(sys.argv[1])), LaneFolder(Path(sys.argv[2])), int(sys.argv[3]))

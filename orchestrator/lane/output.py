@@ -1,0 +1,51 @@
+"""An agent's output, within bounds of memory and disk."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+LOG_LIMIT = 8 * 1024 * 1024
+LINE_LIMIT = 4 * 1024 * 1024
+_LAST_WORDS = 2000
+
+
+class BoundedLog:
+    """Keeps the latest output in `path` and the stretch before it in `path.1`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file = path.open("ab", buffering=0)
+        self._last = b""
+
+    def write(self, chunk: bytes) -> None:
+        self._last = (self._last + chunk)[-_LAST_WORDS:]
+        # A full disk costs log lines, not the agent's work.
+        with suppress(OSError):
+            if self._file.tell() + len(chunk) > LOG_LIMIT:
+                self._path.replace(f"{self._path}.1")
+                full, self._file = self._file, self._path.open("ab", buffering=0)
+                full.close()
+            self._file.write(chunk)
+
+    def last_words(self) -> str:
+        return self._last.decode(errors="replace").strip()
+
+
+class Lines:
+    """Splits a stream into lines, dropping whatever one of them has past the limit."""
+
+    def __init__(self) -> None:
+        self._partial = bytearray()
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        """An empty chunk means the end of the stream."""
+        *ended, rest = (chunk or b"\n").split(b"\n")
+        for piece in ended:
+            self._keep(piece)
+            if self._partial:
+                yield bytes(self._partial)
+                self._partial.clear()
+        self._keep(rest)
+
+    def _keep(self, piece: bytes) -> None:
+        self._partial += piece[: LINE_LIMIT - len(self._partial)]

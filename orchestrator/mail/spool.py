@@ -1,0 +1,46 @@
+"""Letters to whoever leads. Posting takes no lock, so a frozen sender holds up nobody."""
+
+import os
+import time
+from pathlib import Path
+
+from orchestrator.mail.bell import ring
+from orchestrator.system.files import publish_json
+
+TEXT_LIMIT = 16384
+OPEN_ASK_LIMIT = 4
+
+
+class Spool:
+    def __init__(self, mail: Path) -> None:
+        self._folder = mail / "spool"
+        self.bells = mail / "spool-bells"
+
+    def post(self, kind: str, **fields: object) -> str:
+        """Store a letter durably and return its id."""
+        letter_id = os.urandom(8).hex()
+        # A clock that steps back must not put this letter before one that still waits.
+        order = max([time.time_ns(), *(int(name[:20]) + 1 for name in self._names())])
+        letter = {"id": letter_id, "kind": kind, **fields}
+        publish_json(self._folder / f"{order:020d}-{letter_id}.json", letter)
+        ring(self.bells)
+        return letter_id
+
+    def waiting(self) -> list[Path]:
+        """Letters in the order they were posted."""
+        # A listing may miss a file that appears during it and show a later one; a second
+        # listing has everything up to the first one's last.
+        last = max(self._names(), default="")
+        return [self._folder / name for name in sorted(self._names()) if name <= last]
+
+    def holds(self, letter_id: str) -> bool:
+        return any(letter_id in name for name in self._names())
+
+    def set_aside(self, path: Path) -> None:
+        path.rename(path.with_name(f"unreadable-{path.name}"))
+
+    def _names(self) -> list[str]:
+        try:
+            return [name for name in os.listdir(self._folder) if name[:20].isdecimal()]
+        except FileNotFoundError:
+            return []

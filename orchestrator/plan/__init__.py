@@ -1,0 +1,1 @@
+"""From `swarm.toml` to a plan folder, and finding that folder again."""

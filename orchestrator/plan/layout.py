@@ -1,0 +1,95 @@
+"""Where a plan keeps its files, and what its branches and processes are called."""
+
+import os
+from pathlib import Path
+
+from orchestrator.errors import BadInput
+from orchestrator.system.files import publish_json, read_json
+
+FORMAT = 1
+
+
+def state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "swarmlead"
+
+
+def marker_file(folder: Path) -> Path:
+    return folder / "swarm" / "plan.json"
+
+
+def task_id(spelling: str) -> str:
+    return spelling if spelling.startswith("T-") else f"T-{spelling}"
+
+
+class Layout:
+    """A plan's places. Records are in its folder; checkouts and mail are under `home`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        marker = read_json(marker_file(self.folder))
+        if marker is None:
+            raise BadInput(f"{folder} is no plan that swarmlead has run; start it with `run`")
+        if marker["format"] != FORMAT:
+            raise BadInput(
+                f"{folder} has swarm format {marker['format']} and this swarmlead reads "
+                f"format {FORMAT}; upgrade swarmlead"
+            )
+        self.name: str = marker["name"]
+        # Random, so equal plan ids in two repositories share nothing.
+        self.token: str = marker["token"]
+        self.base: str = marker["base"]
+        self.home = Path(marker["home"])
+        self.repo = self.folder.parents[2]
+        self.first_repo = Path(marker["repo"])
+        self.branch = f"swarm/{self.name}"
+        self.epoch_ref = f"refs/swarmlead/{self.name}/epoch"
+        self.epoch_file = self.folder / "swarm" / "epoch"
+        self.fence_file = self.folder / "swarm" / "fence.lock"
+        self.beat_file = self.folder / "swarm" / "beat"
+        self.settings_file = self.folder / "swarm" / "settings.json"
+        # Apart from the records, because an account's variables may be secrets.
+        self.variables_file = self.home / "variables.json"
+        self.members = self.home / "members"
+        self.log_file = self.home / "lead.log"
+        self.mail = self.home / "mail"
+        self.lanes = self.folder / "analysis_results" / "delegations"
+
+    @classmethod
+    def create(cls, folder: Path, name: str, base: str) -> "Layout":
+        token = os.urandom(5).hex()
+        home = state_home().absolute() / "plans" / f"{name}-{token}"
+        home.mkdir(mode=0o700, parents=True)
+        marker = {"format": FORMAT, "name": name, "token": token, "base": base}
+        marker |= {"home": str(home.resolve()), "repo": str(folder.resolve().parents[2])}
+        publish_json(marker_file(folder), marker)
+        return cls(folder)
+
+    def note_move(self) -> None:
+        marker = read_json(marker_file(self.folder))
+        publish_json(marker_file(self.folder), marker | {"repo": str(self.repo)})
+
+    def epoch(self) -> int:
+        return int(read_json(self.epoch_file) or 0)
+
+    def task_branch(self, task: str) -> str:
+        return f"swarm-task/{self.name}/{task.removeprefix('T-')}"
+
+    def worktree(self, task: str) -> Path:
+        return self.home / "worktrees" / task
+
+    def task_lock(self, task: str) -> Path:
+        return self.folder / "swarm" / f"{task}.lock"
+
+    def lane_folder(self, number: int, task: str) -> Path:
+        """Its name is also the id of the lane's delegation."""
+        return self.lanes / f"d{number}-{task.removeprefix('T-')}"
+
+    def task_at(self, address: str) -> str | None:
+        """The task of the lane that has, or had, this address."""
+        number = address.removeprefix(f"local:{self.token}:lane")
+        folder = next(self.lanes.glob(f"d{number}-*"), None) if number.isdecimal() else None
+        return f"T-{folder.name.partition('-')[2]}" if folder else None
+
+    def mark(self, owner: str) -> str:
+        """The name of the variable that the processes of a lane or a term carry."""
+        return f"SWARMLEAD_MARK_{self.token}_{owner}".upper()

@@ -1,0 +1,73 @@
+"""Which plan a command means."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import BadInput
+from orchestrator.plan.layout import Layout, marker_file
+from orchestrator.system.files import read_json
+
+SETTINGS_NAME = "swarm.toml"
+SETTINGS_LIMIT = 8 * 1024 * 1024
+
+
+class NotStarted(BadInput):
+    """`swarm.toml` is there, but `run` has not made its plan yet."""
+
+
+def named_plan(option: Path | None) -> Path | None:
+    return option or (Path(named) if (named := os.environ.get("SWARMLEAD_PLAN")) else None)
+
+
+def find_plan(option: Path | None = None) -> Layout:
+    if folder := named_plan(option):
+        return Layout(folder)
+    repo = repository_root()
+    document = read_toml(repo / SETTINGS_NAME)[1]
+    if layout := started_plan(repo, document.get("name"), document.get("plan")):
+        return layout
+    raise NotStarted(f"the plan of {repo / SETTINGS_NAME} has not started; run `swarmlead run`")
+
+
+def started_plan(repo: Path, name: object, existing: object) -> Layout | None:
+    """The plan that `swarm.toml` means by its `name`, or by its `plan` if it has one."""
+    if isinstance(existing, str):
+        return Layout(repo / existing) if marker_file(repo / existing).exists() else None
+    for folder in sorted((repo / ".dwp" / "plans").glob("PLAN_*/"), reverse=True):
+        marker = read_json(marker_file(folder))
+        if marker and marker.get("name") == name:
+            return Layout(folder)
+    return None
+
+
+def repository_root() -> Path:
+    from orchestrator.system.git import Git, GitError
+
+    try:
+        return Path(Git(Path.cwd())("rev-parse", "--show-toplevel"))
+    except GitError as error:
+        if "not a git repository" not in str(error):
+            raise BadInput(f"{Path.cwd()}: {error}") from None
+        raise BadInput(
+            f"{Path.cwd()} is not a git repository; go to your project, or run `git init` here "
+            "and commit"
+        ) from None
+
+
+def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
+    import tomllib
+
+    if not path.is_file():
+        raise BadInput(f"{path} does not exist; write it, or name a plan folder with --plan")
+    if path.stat().st_size > SETTINGS_LIMIT:
+        raise BadInput(f"{path} is over the limit of {SETTINGS_LIMIT >> 20} MiB; split the plan")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return text, tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise BadInput(f"{path} is not UTF-8 (byte {error.start}); save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}; correct the syntax there") from None
+    except RecursionError:
+        raise BadInput(f"{path} nests too deeply; no setting needs that") from None

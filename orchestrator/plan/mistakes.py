@@ -1,0 +1,180 @@
+"""Reading `swarm.toml`, and saying where it is wrong and how to mend it."""
+
+import difflib
+import graphlib
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from capacity import CapacityError
+from capacity.ak import knows
+from orchestrator.agents.kinds import BUILT_IN
+from orchestrator.errors import BadInput
+from orchestrator.plan import settings as tables
+from orchestrator.plan.locate import read_toml
+from orchestrator.plan.settings import FINAL_TASK, Settings
+from orchestrator.text import one_line
+
+Place = tuple[str | int, ...]
+Mistake = tuple[Place, str]
+
+_SHOWN = 10
+_TABLES: dict[str | int, type[tables.Table]] = {
+    "agents": tables.AgentSettings,
+    "accounts": tables.AccountSettings,
+    "tasks": tables.TaskSettings,
+    "lead": tables.LeadSettings,
+    "limits": tables.LimitSettings,
+}
+
+
+def read_settings(path: Path) -> Settings:
+    text, document = read_toml(path)
+    try:
+        settings = Settings.model_validate(document)
+    except ValidationError as error:
+        mistakes = [_explain(detail) for detail in error.errors()]
+    else:
+        mistakes = [*_plan_mistakes(settings), *_pool_mistakes(settings), *_task_mistakes(settings)]
+        if not mistakes:
+            return settings
+    lines = [
+        f"{path.name}{_line(text, place)}: {_name(document, place)}: {one_line(problem, 600)}"
+        for place, problem in mistakes[:_SHOWN]
+    ]
+    if len(mistakes) > _SHOWN:
+        lines.append(f"and {len(mistakes) - _SHOWN} more mistakes")
+    raise BadInput("\n".join(lines))
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    return next(iter(difflib.get_close_matches(word[:100], list(known), 1, 0)), "")
+
+
+def _explain(detail: ErrorDetails) -> Mistake:
+    place = tuple(part for part in detail["loc"] if part != "[key]")
+    match detail["type"]:
+        case "extra_forbidden":
+            key, table = str(place[-1]), _TABLES[place[0]] if len(place) > 1 else Settings
+            if table is not Settings and key in _keys(Settings):
+                return place, "unknown key here; move it above the first [table]"
+            return place, f"unknown key; did you mean `{nearest(key, _keys(table))}`?"
+        case "missing":
+            return place, "this key is required; add it"
+        case "list_type" if len(place) == 1 and place[0] in _TABLES:
+            return place, f"write each entry under its own [[{place[0]}]], with double brackets"
+        case "model_type":
+            return place, "it should be a table of keys and values"
+    return place, detail["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+
+
+def _keys(table: type[tables.Table]) -> list[str]:
+    return [field.alias or name for name, field in table.model_fields.items()]
+
+
+def _plan_mistakes(settings: Settings) -> Iterator[Mistake]:
+    if settings.plan:
+        for key in sorted({"tasks", "goal", "limits"} & settings.model_fields_set):
+            yield (key,), "with `plan`, this comes from that plan's contract; remove one of them"
+        return
+    if settings.name is None:
+        yield ("name",), 'the plan has no name; add one, such as name = "todo_api"'
+    if not settings.tasks:
+        yield ("tasks",), "there is no task; add [[tasks]] with an id, a brief and gates"
+
+
+def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
+    if not settings.accounts:
+        yield ("accounts",), 'there is no account; add [[accounts]] with agent = "claude", say'
+    for name, agent in settings.agents.items():
+        if not agent.command and not knows(name):
+            yield ("agents", name), 'it has no command; add one, such as command = ["my-agent"]'
+        for key in ("model", "allow", "network"):
+            if getattr(agent, key) and name not in BUILT_IN:
+                yield ("agents", name, key), f"only {' and '.join(BUILT_IN)} take it; remove it"
+    seen = set()
+    for index, entry in enumerate(settings.accounts):
+        if entry.agent not in settings.agents and not knows(entry.agent):
+            guess = nearest(entry.agent, [*settings.agents, *BUILT_IN])
+            problem = f"unknown agent {entry.agent!r}; did you mean {guess!r}?"
+            yield ("accounts", index, "agent"), f"{problem} Or declare [agents.{entry.agent}]"
+        if entry.account in seen:
+            problem = f"{entry.account} is declared twice; to share it, set `lanes` on one entry"
+            yield ("accounts", index, "profile"), problem
+        if entry.account.exclusive and entry.lanes > 1:
+            yield ("accounts", index, "lanes"), "a Codex login takes one writer at a time; use 1"
+        seen.add(entry.account)
+    try:
+        if settings.accounts and not settings.pool():
+            yield ("lead", "account"), "no lane may use the lead's account; declare another one"
+    except CapacityError as error:
+        yield ("lead", "account"), str(error)
+
+
+def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
+    ids = {task.id for task in settings.tasks}
+    agents = {entry.agent for entry in settings.accounts}
+    seen: dict[str, int] = {}
+    guesses = iter(range(_SHOWN))
+    for index, task in enumerate(settings.tasks):
+        if task.id == FINAL_TASK:
+            yield ("tasks", index, "id"), "`final` is the task that swarmlead adds; rename yours"
+        if seen.setdefault(task.id, index) != index:
+            yield ("tasks", index, "id"), f"duplicate id {task.id[2:]!r}; give each task its own"
+        if not task.gates:
+            problem = 'it has no gate; add a command that proves it, such as gates = ["make test"]'
+            yield ("tasks", index, "gates"), problem
+        if task.agent and task.agent not in agents:
+            yield ("tasks", index, "agent"), f"no account has the agent {task.agent!r}; add one"
+        for need in (need for need in task.needs if need not in ids):
+            # Guessing is slow in a large plan, and only the first few mistakes are shown.
+            guess = nearest(need, ids - {task.id})[2:] if next(guesses, None) is not None else ""
+            advice = f"did you mean {guess!r}?" if guess else "add that task, or remove it here"
+            yield ("tasks", index, "needs"), f"unknown prerequisite {need[2:]!r}; {advice}"
+    try:
+        graphlib.TopologicalSorter({task.id: task.needs for task in settings.tasks}).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        chain = " needs ".join(task[2:] for task in cycle)
+        yield ("tasks", seen[cycle[0]], "needs"), f"a cycle; remove one link of: {chain}"
+
+
+def _name(document: dict[str, Any], place: Place) -> str:
+    words = [str(part + 1) if isinstance(part, int) else part for part in place]
+    match place:
+        case ("tasks", int(index), *_):
+            entry = document["tasks"][index]
+            known_as = entry.get("id") if isinstance(entry, dict) else None
+            words[:2] = [f"task {known_as!r}" if known_as else f"task {words[1]}"]
+        case ("accounts", int(), *_):
+            words[:2] = [f"account {words[1]}"]
+        case _:
+            return one_line(".".join(words))
+    return one_line(", ".join(words))
+
+
+def _line(text: str, place: Place) -> str:
+    """`:N` for the line of a key or else of its table, in a file with the usual layout."""
+    lines = text.split("\n")
+    headers = [n for n, line in enumerate(lines) if re.match(r"\s*\[\[?[\w.\"' -]+\]", line)]
+    header, key, which = None, place[0], 0
+    if place[0] == "agents" and len(place) > 1:
+        header, key = f"[agents.{place[1]}]", place[-1]
+    elif len(place) > 1 and isinstance(place[1], int) and place[0] in _TABLES:
+        header, key, which = f"[[{place[0]}]]", (*place, "")[2], place[1]
+    elif len(place) > 1 and place[0] in _TABLES:
+        header, key = f"[{place[0]}]", place[1]
+    start = -1
+    if header:
+        starts = [n for n in headers if lines[n].replace(" ", "").startswith(header)]
+        if which >= len(starts):
+            return ""
+        start = starts[which]
+    end = next((n for n in headers if n > start), len(lines))
+    assignment = re.compile(rf"\s*{re.escape(str(key))}\s*=")
+    found = next((n for n in range(start + 1, end) if assignment.match(lines[n])), start)
+    return f":{found + 1}" if found >= 0 else ""

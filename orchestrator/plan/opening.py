@@ -1,0 +1,108 @@
+"""Making a plan's folder and branch, or finding them again. Checks come before any write."""
+
+import re
+from pathlib import Path
+
+from ledger import Ledger, LedgerError, allocate_plan, materialize
+from orchestrator.errors import BadInput
+from orchestrator.plan.contract import draft_contract, markdown_files
+from orchestrator.plan.layout import Layout, marker_file
+from orchestrator.plan.locate import started_plan
+from orchestrator.plan.settings import Settings
+from orchestrator.plan.snapshot import Snapshot
+from orchestrator.system.files import locked, publish, read_json
+from orchestrator.system.git import Git
+
+
+def check_repository(repo: Path, settings: Settings) -> None:
+    git = Git(repo)
+    if git.commit_of("HEAD") is None:
+        raise BadInput(f"{repo} has no commit yet; lanes start from one, so commit first")
+    for path in settings.copied:
+        if not (repo / path).exists():
+            raise BadInput(f"swarm.toml: copy: {path!r} does not exist; create it, or remove it")
+        if git("--literal-pathspecs", "ls-files", "--", path):
+            raise BadInput(f"swarm.toml: copy: git tracks {path!r}, so lanes have it; remove it")
+    if settings.plan:
+        existing_plan(repo, settings.plan)
+    if started_plan(repo, settings.name, settings.plan) is None:
+        _check_branches_are_free(git, plan_name(settings))
+
+
+def existing_plan(repo: Path, folder: str) -> Ledger:
+    path = (repo / folder).resolve()
+    if path.parent != (repo / ".dwp" / "plans").resolve() or not path.is_dir():
+        raise BadInput(f"swarm.toml: plan: {folder!r} is no folder in {repo}/.dwp/plans; name one")
+    try:
+        return Ledger(path)
+    except LedgerError as error:
+        raise BadInput(f"swarm.toml: plan: {error}") from None
+
+
+def plan_name(settings: Settings) -> str:
+    return settings.name or re.sub(r"^PLAN_([0-9]{3,}_)?", "", Path(settings.plan or "").name)
+
+
+def open_plan(repo: Path, snapshot: Snapshot) -> Layout:
+    settings, git = snapshot.settings, Git(repo)
+    plans = repo / ".dwp" / "plans"
+    if not (plans / ".gitignore").exists():
+        publish(plans / ".gitignore", "*\n", replace=False, mode=0o644)
+    with locked(plans / ".swarmlead.lock"):
+        layout = started_plan(repo, settings.name, settings.plan)
+        if layout is None:
+            folder = repo / settings.plan if settings.plan else _create_folder(repo, settings)
+            # The marker comes last: a folder without one was never run, and is left alone.
+            layout = Layout.create(folder, plan_name(settings), git("rev-parse", "HEAD"))
+        settle(layout)
+        if not layout.settings_file.exists():
+            snapshot.save(layout)
+    return layout
+
+
+def settle(layout: Layout) -> None:
+    """Bring the branch and the per-user folder in line with the plan's records."""
+    git = Git(layout.repo)
+    if layout.first_repo != layout.repo:
+        original = layout.first_repo / layout.folder.relative_to(layout.repo)
+        if (read_json(marker_file(original)) or {}).get("token") == layout.token:
+            raise BadInput(
+                f"{layout.folder} is a copy of {original}, and the two would share worktrees; "
+                "run the original, or give this plan another `name`"
+            )
+        git.ask("worktree", "repair", *map(str, layout.home.glob("worktrees/*/")))
+        layout.note_move()
+    layout.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if layout.epoch() == 0 and git.commit_of(f"refs/heads/{layout.branch}") is None:
+        git("update-ref", f"refs/heads/{layout.branch}", layout.base, "")
+
+
+def unapplied_edits(layout: Layout, settings: Settings) -> bool:
+    """Whether `swarm.toml` now describes other tasks than the plan was made from."""
+    if settings.plan:
+        return False
+    made = read_json(layout.folder / "contract.json")
+    draft = draft_contract(settings, layout.folder.name)
+    return any(made[part] != draft[part] for part in ("tasks", "outcome")) or any(
+        not (path := layout.folder / name).exists() or path.read_bytes() != text.encode()
+        for name, text in markdown_files(settings).items()
+    )
+
+
+def _create_folder(repo: Path, settings: Settings) -> Path:
+    folder = allocate_plan(repo, plan_name(settings).lower().replace("-", "_"))
+    for name, text in markdown_files(settings).items():
+        (folder / name).write_bytes(text.encode())
+    materialize(folder, draft_contract(settings, folder.name), note="written from swarm.toml")
+    return folder
+
+
+def _check_branches_are_free(git: Git, name: str) -> None:
+    found = git("for-each-ref", "--format=%(refname)", "refs/heads/swarm", "refs/heads/swarm-task")
+    for branch in (ref.removeprefix("refs/heads/") for ref in found.split()):
+        ours = (f"swarm/{name}/", f"swarm-task/{name}/")
+        if f"{branch}/".startswith(ours) or branch in ("swarm", "swarm-task"):
+            raise BadInput(
+                f"the branch {branch} exists, and is in the way of this plan's branches; "
+                "rename that branch, or change `name` in swarm.toml"
+            )

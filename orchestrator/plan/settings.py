@@ -1,0 +1,167 @@
+"""What `swarm.toml` may say."""
+
+import posixpath
+import re
+import shlex
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from capacity import Account, CapacityError, profile_name
+
+FINAL_TASK = "T-final"
+_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def _seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d)", value.strip())
+    if not found:
+        raise ValueError('write a number and a unit, such as "90s", "30m" or "8h"')
+    return float(found[1]) * _SECONDS_IN[found[2]]
+
+
+def _text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is blank; write something, or remove it")
+    if "\0" in text:
+        raise ValueError("it holds a NUL character; remove that")
+    return text
+
+
+def _gate(command: str) -> str:
+    if len(command) > 500:
+        raise ValueError("a gate may have 500 characters at most; move it into a script")
+    return command.strip()
+
+
+def _inside_repository(path: str) -> str:
+    if path.startswith(("/", "~")) or posixpath.normpath(path).split("/")[0] == "..":
+        raise ValueError(f"{path!r} is outside the repository; give a path from its root")
+    return path
+
+
+def _profile(text: str) -> str:
+    try:
+        return profile_name(text)
+    except CapacityError as error:
+        raise ValueError(str(error)) from None
+
+
+def _task_id(text: str) -> str:
+    short = text.removeprefix("T-")
+    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", short) or len(short) > 50:
+        raise ValueError(
+            f"{text[:60]!r} is no task id; use up to 50 lower-case letters, digits and single "
+            'hyphens, such as "due-dates"'
+        )
+    return f"T-{short}"
+
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{text[:60]!r} will not do; use {advice}")
+        return text
+
+    return AfterValidator(check)
+
+
+_one_or_many = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
+
+Text = Annotated[str, AfterValidator(_text)]
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=366 * 86400)]
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+TaskId = Annotated[str, AfterValidator(_task_id)]
+Paths = Annotated[list[Annotated[Text, AfterValidator(_inside_repository)]], _one_or_many]
+AgentName = Annotated[str, _matching(r"[A-Za-z0-9][\w-]{0,39}", "letters, digits, _ and -")]
+Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+PlanName = Annotated[
+    str,
+    _matching(
+        r"(?=.{1,60}$)[A-Za-z0-9]+([_-][A-Za-z0-9]+){0,4}",
+        'one to five words of ASCII letters and digits joined by _ or -, such as "todo_api"',
+    ),
+]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+
+
+class AgentSettings(Table):
+    command: Annotated[list[Annotated[str, Field(pattern="^[^\0]*$")]], _words] = []
+    model: Text | None = None
+    allow: Annotated[list[Text], _one_or_many] = []
+    network: bool = False
+    permissions: Literal["safe", "bypass"] = "safe"
+
+
+class AccountSettings(Table):
+    agent: AgentName
+    profile: Annotated[str, AfterValidator(_profile)] = "default"
+    lanes: Count = 1
+    env: dict[Variable, Annotated[str, Field(pattern="^[^\0]*$")]] = {}
+
+    @property
+    def account(self) -> Account:
+        return Account(self.agent, self.profile)
+
+
+class TaskSettings(Table):
+    id: TaskId
+    title: Text | None = None
+    brief: str = ""
+    needs: Annotated[list[TaskId], _one_or_many] = []
+    touches: Paths = []
+    gates: Annotated[list[Annotated[Text, AfterValidator(_gate)]], _one_or_many] = []
+    agent: AgentName | None = None
+
+
+class LeadSettings(Table):
+    account: Text | None = None
+
+
+class LimitSettings(Table):
+    spend_usd: Amount | None = None
+    tokens: Count | None = None
+
+
+class Settings(Table):
+    name: PlanName | None = None
+    goal: Text | None = None
+    plan: Text | None = None
+    max_lanes: Count = 4
+    max_attempts: Count = 3
+    setup: Text | None = None
+    copied: Paths = Field(default=[], alias="copy")
+    retry_delay: Seconds = 2
+    handoff_grace: Seconds = 120
+    stall_timeout: Annotated[Seconds, Field(gt=0)] = 30 * 60
+    gate_timeout: Annotated[Seconds, Field(gt=0)] = 10 * 60
+    horizon: Seconds = 24 * 3600
+    lead: LeadSettings = LeadSettings()
+    limits: LimitSettings = LimitSettings()
+    agents: dict[AgentName, AgentSettings] = {}
+    accounts: list[AccountSettings] = Field(default=[], max_length=1000)
+    tasks: list[TaskSettings] = Field(default=[], max_length=5000)
+
+    def agent(self, name: str) -> AgentSettings:
+        return self.agents.get(name) or AgentSettings()
+
+    def lead_account(self) -> Account | None:
+        """The account that `[lead]` names outright. `self` names none: only `ak` knows it."""
+        if self.lead.account in (None, "self"):
+            return None
+        agent, _, profile = self.lead.account.rpartition("@")
+        same_profile = [each for each in self.accounts if each.profile == profile_name(profile)]
+        if not agent and len(same_profile) > 1:
+            raise CapacityError(f"several agents have @{profile}; write agent@{profile}")
+        return Account(agent or (same_profile[0].agent if same_profile else "lead"), profile)
+
+    def pool(self) -> list[AccountSettings]:
+        reserved = self.lead_account()
+        return [each for each in self.accounts if each.account != reserved]

@@ -1,0 +1,114 @@
+"""Running git without the developer's hooks, locks or surroundings getting in the way."""
+
+import os
+import re
+import subprocess
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from orchestrator.errors import CommandError
+
+# These would point git at another repository or index than the folder we name.
+_LOCATION = re.compile(
+    r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|NAMESPACE|OBJECT_DIRECTORY)"
+)
+_LOCK_BUSY = re.compile(r"\.lock'?: File exists|could not lock|Another git process")
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "commit.gpgSign=false",
+    "merge.verifySignatures=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+)
+
+
+class GitError(CommandError):
+    def __init__(self, arguments: tuple[str, ...], said: str) -> None:
+        super().__init__(f"git {arguments[0]} failed: {said.strip()}")
+
+
+class GitBusy(GitError):
+    """Another process holds one of git's locks. It is never ours to delete."""
+
+
+def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not _LOCATION.fullmatch(name)}
+
+
+@dataclass(frozen=True)
+class Git:
+    folder: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    # Held while each process starts; it raises once the caller may no longer act.
+    guard: Callable[[], AbstractContextManager[object]] = nullcontext
+
+    def at(self, folder: Path) -> "Git":
+        return replace(self, folder=folder)
+
+    def with_env(self, **env: str) -> "Git":
+        return replace(self, env={**self.env, **env})
+
+    def with_author(self) -> "Git":
+        """Commit as the developer, or as swarmlead where git knows no identity."""
+        if self.ask("var", "GIT_COMMITTER_IDENT") and self.ask("var", "GIT_AUTHOR_IDENT"):
+            return self
+        return self.with_env(
+            GIT_AUTHOR_NAME="swarmlead",
+            GIT_AUTHOR_EMAIL="swarmlead@localhost",
+            GIT_COMMITTER_NAME="swarmlead",
+            GIT_COMMITTER_EMAIL="swarmlead@localhost",
+        )
+
+    def __call__(self, *arguments: str, stdin: str = "") -> str:
+        """Run git, waiting a few seconds for a lock that someone else holds."""
+        try:
+            return self._once(arguments, stdin)
+        except GitBusy:
+            import tenacity
+
+            retrying = tenacity.Retrying(
+                retry=tenacity.retry_if_exception_type(GitBusy),
+                wait=tenacity.wait_random_exponential(multiplier=0.05, max=1),
+                stop=tenacity.stop_after_delay(3),
+                reraise=True,
+            )
+            return retrying(self._once, arguments, stdin)
+
+    def ask(self, *arguments: str) -> str | None:
+        """Run a query whose failure means no."""
+        try:
+            return self._once(arguments, "")
+        except GitError:
+            return None
+
+    def commit_of(self, revision: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
+
+    def contains(self, descendant: str, ancestor: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
+
+    def _once(self, arguments: tuple[str, ...], stdin: str) -> str:
+        settings = [part for setting in _SETTINGS for part in ("-c", setting)]
+        quiet = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        with self.guard():
+            git = subprocess.Popen(
+                ["git", "-C", self.folder, *settings, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env={**without_git_location(os.environ), **quiet, **self.env},
+                # Ctrl-C in the terminal pauses the swarm; it must not cut a merge short.
+                start_new_session=True,
+            )
+        output, errors = git.communicate(os.fsencode(stdin))
+        if git.returncode == 0:
+            return os.fsdecode(output).removesuffix("\n")
+        said = (output + errors).decode(errors="replace")
+        # A git that was ended by a takeover has given no answer, not the answer no.
+        with self.guard():
+            raise (GitBusy if _LOCK_BUSY.search(said) else GitError)(arguments, said)

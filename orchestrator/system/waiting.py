@@ -1,0 +1,28 @@
+"""Waiting inside the event loop."""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+import anyio
+
+from orchestrator.system.processes import Process, exit_signal
+
+T = TypeVar("T")
+
+
+async def wait_gone(process: Process) -> None:
+    descriptor = exit_signal(process.pid)
+    try:
+        if descriptor is not None and process.alive():
+            await anyio.wait_readable(descriptor)
+        while process.alive():
+            await anyio.sleep(0.1)
+    finally:
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Run blocking work. Cancelling does not stop it, so its writes must be fenced."""
+    return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
