@@ -115,7 +115,8 @@ DESCRIPTORS: dict[str, Json] = {
     )
 }
 # DWP's other addons provide no ability, so they are valid in a config file but never probed.
-ADDON_KEYS = (*DESCRIPTORS, "ai-diff-reviewer", "dependency-upgrade", "devcontainer", "vim")
+_INERT_ADDONS = ("ai-diff-reviewer", "dependency-upgrade", "design-system", "devcontainer", "vim")
+ADDON_KEYS = (*DESCRIPTORS, *_INERT_ADDONS)
 
 
 @dataclass(frozen=True)

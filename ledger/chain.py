@@ -41,7 +41,13 @@ def contract_files(folder: Path) -> list[Path]:
 def load_chain(folder: Path) -> list[Revision]:
     """Every revision, oldest first; the last one is the live contract."""
     manifest = _manifest(folder)
-    chain = [_revision(path) for path in contract_files(folder)]
+    files = contract_files(folder)
+    if not files[0].exists():
+        raise LedgerError(
+            f"{folder} has no contract.json: either it was never materialized, "
+            "or it is older than v6, and this ledger reads only v6 and v7 plans"
+        )
+    chain = [_revision(path) for path in files]
     chain.sort(key=lambda revision: revision.contract.revision)
     if chain[0].contract.revision > 1 and (folder / "contract.json").exists():
         original = _revision(folder / "contract.json")

@@ -2,9 +2,10 @@
 
 import graphlib
 import posixpath
+import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -31,6 +32,9 @@ from ledger.model import (
     repeated,
     schema_url,
 )
+
+# DWP's runtime accepts longer titles than its schema does: read them, never write one.
+MAX_TITLE_CHARS = 200
 
 
 class Outcome(Closed):
@@ -166,7 +170,7 @@ class Contract(Closed):
     contract_id: Digest
     parent_contract_id: Digest | None = None
     created_at: Time
-    title: Annotated[str, Field(max_length=200)] | None = None
+    title: str | None = None
     outcome: Outcome
     acceptance: Acceptance
     invariants: list[Invariant]
@@ -212,6 +216,8 @@ class Contract(Closed):
         if len(task.command(criterion)) > MAX_COMMAND_CHARS:
             return f"the check of {criterion} is longer than {MAX_COMMAND_CHARS} characters"
         for check in task.checks(criterion):
+            if re.search(r"[\x00\ud800-\udfff]", check):
+                return f"the check of {criterion} holds a NUL or a lone surrogate"
             if command_class(check) not in self.scope.allowed_command_classes:
                 return (
                     f"the check of {criterion} starts with {command_class(check)!r}, "
@@ -279,6 +285,8 @@ def stamp(draft: Mapping[str, Any]) -> tuple[Json, Contract]:
     if len(pretty(document)) > MAX_DOCUMENT_BYTES:
         raise LedgerError(f"the contract is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
     contract = check_stored(document, "the contract")
+    if len(contract.title or "") > MAX_TITLE_CHARS:
+        raise LedgerError(f"the contract's title is longer than {MAX_TITLE_CHARS} characters")
     for task in contract.tasks:
         for name in task.criteria:
             criterion = contract.criteria[name]

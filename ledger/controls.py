@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ledger import checkout, gates, process
 from ledger.encoding import Json, pretty, read_object
@@ -37,6 +38,7 @@ class ControlRun:
 
 
 class ControlReceipt(Closed):
+    version: Literal[1]
     task: Text
     criterion: Text
     command: Text
@@ -92,6 +94,7 @@ def run_control(
             old_leg = {"available": True, "outcome": _outcome(code), "log": f"{stem}-old.log"}
     log = f"{stem}-new.log"
     receipt = present(
+        version=1,
         **vars(check),
         check_artifacts=files,
         starting_fingerprint=start,
@@ -114,7 +117,8 @@ def record_control(records: Records, run: ControlRun) -> Json:
         raise Refused(f"the control does not match the receipt of {run.log}")
     check = gates.Check(run.task, run.criterion, receipt.command, receipt.window)
     gates.require_current(records, check)
-    payload = receipt.model_dump(exclude={"task", "command", "window", "note"}, exclude_none=True)
+    private = {"version", "task", "command", "window", "note"}
+    payload = receipt.model_dump(exclude=private, exclude_none=True)
     payload |= {"verdict": run.verdict, "trust": "observed"}
     payload["evidence_path"] = receipt.old_leg.log or run.log
     return records.write("control_pair", payload, note=receipt.note)

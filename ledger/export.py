@@ -19,6 +19,7 @@ _TRANSIENT = (".ledger.", ".tmp-", MANIFEST_NAME)
 
 
 class ExportManifest(BaseModel, defer_build=True):
+    version: int = 1
     exported_by: str
     plan: str
     contract_id: str

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ledger import process, progress
 from ledger.encoding import Json, file_digest, pretty, read_object
@@ -46,6 +47,7 @@ class Check:
 class Receipt(Closed):
     """What the runner witnessed, kept beside the log until somebody records it."""
 
+    version: Literal[1]
     task: TaskId
     criterion: CriterionId
     command: Text
@@ -82,8 +84,6 @@ def execute(
         raise LedgerError(f"a gate's timeout must be a positive number of seconds, not {timeout}")
     if not cwd.is_dir():
         raise LedgerError(f"cannot run a gate in {cwd}: it is not a directory")
-    if "\0" in command:
-        raise LedgerError("a gate's command cannot hold a NUL character")
     with reporting(f"run the gate logged in {log}"):
         log.parent.mkdir(parents=True, exist_ok=True)
         with log.open("xb") as file:
@@ -115,6 +115,7 @@ def run_gate(
     path = records.folder / log
     exit_code = execute(check.command, path, cwd=cwd, env=env, timeout=timeout)
     receipt = present(
+        version=1,
         **vars(check),
         cwd=str(cwd.absolute()),
         timeout_seconds=timeout,
@@ -148,7 +149,7 @@ def record_gate(records: Records, run: GateRun) -> Json:
     if GateRun(receipt.task, receipt.criterion, receipt.exit_code, run.log) != run:
         raise Refused(f"the run does not match the receipt of {run.log}")
     require_current(records, Check(run.task, run.criterion, receipt.command, receipt.window))
-    payload = receipt.model_dump(exclude={"window", "log_digest", "fingerprint"})
+    payload = receipt.model_dump(exclude={"version", "window", "log_digest", "fingerprint"})
     return records.write("gate_run", {**payload, "trust": "observed", "evidence_path": run.log})
 
 

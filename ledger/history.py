@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ledger.encoding import Json
 
-INVARIANT = re.compile(r"(INV-[a-z0-9-]+): (pass|fail)(?::\s*(.*))?", re.DOTALL)
+INVARIANT = re.compile(r"(INV-[a-z0-9-]+): (pass$|fail)(?::\s*(.*))?", re.DOTALL)
 REVIEW = re.compile(r"REVIEW: (clean|critical|missing|error|incomplete)(?::\s*(.*))?", re.DOTALL)
 LIMIT = re.compile(r"LIMIT: (exhausted|recovered) ([a-z][a-z0-9_]*)(?::\s*(.*))?", re.DOTALL)
 RESERVATION = re.compile(r"RESERVATION: (\S+): (released|committed)(?::\s*(.*))?", re.DOTALL)

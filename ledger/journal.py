@@ -4,6 +4,7 @@ import bisect
 import json
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -80,17 +81,15 @@ class Journal:
             self._forget()
             raise
 
-    def append(self, *events: Json, prefix: bytes = b"") -> None:
-        lines = [canonical(event) + b"\n" for event in events]
-        if any(len(line) > MAX_EVENT_BYTES for line in lines):
+    def append(self, event: Json, prefix: bytes = b"") -> None:
+        line = canonical(event) + b"\n"
+        if len(line) > MAX_EVENT_BYTES:
             raise LedgerError(f"the event is larger than the limit of {MAX_EVENT_BYTES} bytes")
         size = self._live.offset
         with self.path.open("ab", buffering=0) as file:
             self._expect_size(file, size)
             try:
-                pending = prefix + b"".join(lines)
-                while pending:
-                    pending = pending[file.write(pending) :]
+                _write_all(file, prefix + line)
                 os.fsync(file.fileno())
                 if size == 0:
                     sync(self.path.parent)
@@ -99,22 +98,26 @@ class Journal:
                 raise
         self.refresh()
 
-    def mend(self) -> tuple[Json, bytes] | None:
-        """Set a torn tail aside. Gives the `journal_repair` payload and the bytes to lead it."""
-        live = self._live
-        if live.torn:
-            copy = self.path.with_name(f"journal-torn-{live.offset}-{digest(live.torn)[:12]}.bin")
-            write_atomically(copy, live.torn)
+    def repair(self, draft: Callable[[Json], Json]) -> None:
+        """Mend the end of the live file. `draft` makes the `journal_repair` event of a payload."""
+        offset, torn = self._live.offset, self._live.torn
+        if torn:
+            copy = self.path.with_name(f"journal-torn-{offset}-{digest(torn)[:12]}.bin")
+            write_atomically(copy, torn)
+            cause = f"the last line was torn; its {len(torn)} bytes are kept in {copy.name}"
+            event = draft({"byte_offset": offset, "cause": cause})
+            # Overwritten before it is cut, so that a failure leaves a tail to repair again
+            # and never a repair without its record.
             with self.path.open("r+b", buffering=0) as file:
-                self._expect_size(file, live.offset + len(live.torn))
-                file.truncate(live.offset)
-            cause = f"the last line was torn; its {len(live.torn)} bytes are kept in {copy.name}"
-            live.torn = b""
-        elif self._unterminated():
+                self._expect_size(file, offset + len(torn))
+                file.seek(offset)
+                _write_all(file, canonical(event) + b"\n")
+                file.truncate()
+                os.fsync(file.fileno())
+            self.refresh()
+        elif offset and not self._live.behind.endswith(b"\n"):
             cause = "the last event lacked its line feed"
-        else:
-            return None
-        return {"byte_offset": live.offset, "cause": cause}, b"\n" if self._unterminated() else b""
+            self.append(draft({"byte_offset": offset, "cause": cause}), prefix=b"\n")
 
     def roll(self) -> Archive | None:
         """Retire the live file by one rename, under the name of the events that it holds."""
@@ -205,12 +208,14 @@ class Journal:
         self._seqs.append(event["seq"])
         self.history.apply(event)
 
-    def _unterminated(self) -> bool:
-        return self._live.offset > 0 and not self._live.behind.endswith(b"\n")
-
     def _expect_size(self, file: BinaryIO, size: int) -> None:
         if os.fstat(file.fileno()).st_size != size:
             raise Collision(f"{self.path} was changed by a writer that does not hold the lock")
+
+
+def _write_all(file: BinaryIO, data: bytes) -> None:
+    while data:
+        data = data[file.write(data) :]
 
 
 def _content_key(event: Json) -> str:

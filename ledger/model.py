@@ -34,8 +34,12 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def moment(text: str) -> datetime:
+    return datetime.fromisoformat(text.upper())
+
+
 def _real_time(text: str) -> str:
-    datetime.fromisoformat(text)
+    moment(text)
     return text
 
 
@@ -45,7 +49,7 @@ Distinct = Annotated[list[Item], AfterValidator(_distinct)]
 Text = Annotated[str, AfterValidator(_not_blank)]
 Time = Annotated[
     str,
-    Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$"),
+    Field(pattern=r"^\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)$"),
     AfterValidator(_real_time),
 ]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]

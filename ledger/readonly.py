@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
 from ledger import checkout
 from ledger.encoding import Json, pretty, read_object
@@ -13,6 +14,7 @@ _DWP_MARK = re.compile(r"read-only tree (\w+)")
 
 
 class TreeState(Closed):
+    version: Literal[1]
     head: str
     uncommitted: dict[str, str | None]
 
@@ -20,7 +22,7 @@ class TreeState(Closed):
 def remember_tree(records: Records, delegation_id: str) -> str:
     """Save the tree's content, and give the note by which DWP's own tools check the delegate."""
     if head := checkout.head(records.repo):
-        state = TreeState(head=head, uncommitted=checkout.uncommitted(records.repo))
+        state = TreeState(version=1, head=head, uncommitted=checkout.uncommitted(records.repo))
         write_atomically(_state_path(records, delegation_id), pretty(state.model_dump()))
     return f"read-only tree {checkout.dwp_tree_mark(records.repo)}"
 

@@ -36,6 +36,8 @@ class Records:
     def __init__(self, folder: Path, identity: str, lock_timeout: float) -> None:
         if not folder.is_dir():
             raise LedgerError(f"there is no plan folder at {folder}")
+        if not lock_timeout >= 0:
+            raise LedgerError(f"the wait for the lock must be 0 s or more, not {lock_timeout}")
         self.folder = folder
         self.repo = repository_of(folder)
         self.helper = Actor.checked({"kind": "helper", "identity": identity}, "the actor")
@@ -76,7 +78,7 @@ class Records:
 
     def transact(self, work: Callable[[], Result]) -> Result:
         deadline = time.monotonic() + self._lock_timeout
-        if not self._writer.acquire(timeout=min(max(self._lock_timeout, 0), threading.TIMEOUT_MAX)):
+        if not self._writer.acquire(timeout=min(self._lock_timeout, threading.TIMEOUT_MAX)):
             raise LedgerBusy(f"another thread is writing to {self.folder}")
         try:
             while True:
@@ -145,17 +147,14 @@ class Records:
                 with self._memory:
                     self._refresh_chain()
                     self.journal.refresh()
-                    self._repair()
+                    self.journal.repair(self._draft_repair)
                     return work()
             finally:
                 self.lock.release()
 
-    def _repair(self) -> None:
-        if self.journal.torn:
-            self._confirm_lock()
-        if mended := self.journal.mend():
-            payload, prefix = mended
-            self.journal.append(self.draft("journal_repair", payload), prefix=prefix)
+    def _draft_repair(self, payload: Json) -> Json:
+        self._confirm_lock()
+        return self.draft("journal_repair", payload)
 
     def _confirm_lock(self) -> None:
         if not self.lock.held():

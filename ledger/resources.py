@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from ledger.addons import check_abilities
@@ -11,6 +10,7 @@ from ledger.contract import Limit
 from ledger.encoding import Json
 from ledger.errors import LedgerError, Refused
 from ledger.history import History
+from ledger.model import moment
 from ledger.records import Records, transaction
 
 # The first pattern that a limit's unit contains says what counts it.
@@ -194,7 +194,7 @@ def _pending(history: History, unit: str, counted_to: int) -> float:
 def _elapsed_seconds(history: History) -> float | None:
     if history.event_count < 2:
         return None
-    first, last = map(datetime.fromisoformat, (history.first_ts, history.last_ts))
+    first, last = map(moment, (history.first_ts, history.last_ts))
     return (last - first).total_seconds()
 
 

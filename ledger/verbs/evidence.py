@@ -48,7 +48,7 @@ def gate(call: Invocation) -> int:
 
 
 def reuse(call: Invocation) -> int:
-    task, criterion = _declared_gate(call)
+    task, criterion = _declared_gate(call, infer=True)
     records, selection = call.records, call.options.selection
     inputs = reusing.fingerprint(
         records, task, criterion, cwd=records.repo, env=None, selection=selection
@@ -101,7 +101,8 @@ def complete(call: Invocation) -> None:
 
 def launch(call: Invocation) -> None:
     task = call.required("task")
-    request = {"delegation_id": delegation.new_delegation_id(), **call.json_object(), "task": task}
+    request = {**call.json_object(), "task": task}
+    request["delegation_id"] = request.get("delegation_id") or delegation.new_delegation_id()
     note = request.pop("note", call.options.note)
     _report(delegation.launch(call.writable, request, {}, actor=call.actor, note=note))
 
@@ -140,21 +141,19 @@ def _report(event: Json) -> None:
     say(f"OK: delegation {event['delegation_id']} {event['state']} at seq {event['seq']}")
 
 
-def _declared_gate(call: Invocation) -> tuple[str, str]:
+def _declared_gate(call: Invocation, *, infer: bool = False) -> tuple[str, str]:
     """The task and criterion, once any command given is known to be the declared check."""
     name, options = call.required("task"), call.options
     given = _command(options.json) if options.json else options.command
     task = call.records.contract.task(name)
-    if options.criterion is None:
+    fitting = [gate.criterion for gate in task.gate_intent if given and _same(given, gate.check)]
+    criterion = options.criterion or (fitting[0] if infer and fitting else None)
+    if criterion is None:
         raise LedgerError(f"give --criterion; {name} declares {', '.join(task.criteria) or 'none'}")
-    declared = task.command(options.criterion)
-    if given is not None and not any(
-        _same(given, check) for check in task.checks(options.criterion)
-    ):
-        raise Refused(
-            f"that is not the check declared for {options.criterion}, which is: {declared}"
-        )
-    return name, options.criterion
+    declared = task.command(criterion)
+    if given is not None and criterion not in fitting:
+        raise Refused(f"that is not the check declared for {criterion}, which is: {declared}")
+    return name, criterion
 
 
 def _command(text: str) -> str | list[str]:

@@ -1,0 +1,105 @@
+import pytest
+
+from ledger import LedgerError, Refused
+from tests.ledger.plans import REGRESSION, task
+
+CHECK = "tests/check.sh"
+
+
+@pytest.fixture
+def plan(make_plan):
+    tasks = task("a", f"sh {CHECK}"), task("b")
+    return make_plan(*tasks, criteria={"AC-a": {"control": REGRESSION}}, git=True)
+
+
+def work(plan, check="test -f a.txt"):
+    assert plan.cli("start", "--task", "T-a").code == 0
+    plan.write({"a.txt": "fixed", CHECK: check})
+
+
+def control(plan, *artifacts, **options):
+    run = plan.ledger.run_control("T-a", "AC-a", artifacts, cwd=plan.repo, **options)
+    return plan.ledger.record_control(run)
+
+
+def test_a_controlled_criterion_needs_its_gate_and_a_discriminating_pair(plan):
+    work(plan)
+    plan.ledger.gate("T-a", "AC-a")
+    assert plan.ledger.obstacles("T-a") == ["AC-a has no discriminating control pair"]
+    status = plan.git("status", "--porcelain")
+    pair = control(plan)
+    assert (pair["old_leg"]["outcome"], pair["new_leg"]["outcome"]) == ("FAIL", "PASS")
+    assert (pair["verdict"], pair["check_artifacts"]) == ("discriminating", [CHECK])
+    assert plan.ledger.status("T-a") == "completed"
+    assert plan.git("status", "--porcelain") == status
+    assert len(plan.git("worktree", "list").splitlines()) == 1
+
+
+@pytest.mark.parametrize("check", ["true", "false", "test ! -f a.txt"])
+def test_any_other_pair_does_not_discriminate(plan, check):
+    work(plan, check)
+    assert control(plan, CHECK)["verdict"] == "non_discriminating"
+    manifest = plan.ledger.context("T-a")
+    assert manifest["next_action"]["step"] == "control"
+    assert [entry["kind"] for entry in manifest["dead_ends"]] == ["non_discriminating_control"]
+
+
+def test_a_dirty_start_makes_the_control_unavailable(plan):
+    plan.write({"stray.txt": ""})
+    work(plan)
+    pair = control(plan)
+    assert (pair["verdict"], pair["old_leg"]) == ("control_unavailable", {"available": False})
+    assert plan.ledger.context("T-a")["next_action"]["step"] == "authority"
+
+
+def test_an_old_leg_that_cannot_run_is_no_failure(plan):
+    work(plan, "test -f a.txt || a-program-that-is-not-installed")
+    assert control(plan)["verdict"] == "control_unavailable"
+
+
+def test_the_old_tree_can_be_prepared(plan):
+    work(plan)
+    pair = control(plan, prepare=lambda tree: (tree / "a.txt").touch())
+    assert pair["old_leg"]["outcome"] == "PASS"
+
+
+def test_a_control_is_recorded_once(plan):
+    work(plan)
+    run = plan.ledger.run_control("T-a", "AC-a", cwd=plan.repo)
+    assert plan.ledger.record_control(run) == plan.open().record_control(run)
+    assert plan.types().count("control_pair") == 1
+
+
+def test_an_asserted_pair_closes_nothing(plan):
+    work(plan)
+    plan.ledger.gate("T-a", "AC-a")
+    claim = {
+        "criterion": "AC-a",
+        "check_artifacts": [CHECK],
+        "starting_fingerprint": {"revision": "abc", "dirty": ""},
+        "old_leg": {"available": True, "outcome": "FAIL"},
+        "new_leg": {"outcome": "PASS", "log": "README.md"},
+        "verdict": "discriminating",
+    }
+    plan.ledger.append("control_pair", claim)
+    assert plan.ledger.status("T-a") == "in_progress"
+
+
+def test_a_control_needs_a_declaration_and_artifacts_inside_the_tree(plan):
+    work(plan)
+    with pytest.raises(LedgerError, match="not a file inside"):
+        control(plan, f"../{plan.human_note().name}")
+    plan.ledger.start("T-b")
+    with pytest.raises(Refused, match="declares no regression"):
+        plan.ledger.run_control("T-b", "AC-b", cwd=plan.repo)
+
+
+def test_the_printed_command_runs_a_control_on_another_branch(plan):
+    work(plan)
+    plan.git("switch", "-qc", "work")
+    plan.commit({"a.txt": "fixed", CHECK: "test -f a.txt"})
+    plan.git("switch", "-q", "main")
+    (need,) = plan.ledger.needs("T-a", revision="work")
+    plan.give(need)
+    assert plan.last()["verdict"] == "discriminating"
+    assert plan.ledger.needs("T-a") == []
