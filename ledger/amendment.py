@@ -12,6 +12,7 @@ from ledger.encoding import Json, plain, pretty, read_document, read_object
 from ledger.errors import LedgerError, Refused
 from ledger.files import move, write_atomically
 from ledger.records import Records, actor, transaction
+from ledger.tolerance import readable_contract
 
 _MAX_SUMMARY_CHARS = 2000
 
@@ -31,7 +32,7 @@ def amend(
     document: Json = plain(draft, "the contract")
     if live.contract.revision > 1 and substance(document) == substance(live.document):
         return live.contract.contract_id
-    new = _successor(live, document)
+    new = _successor(live, readable_contract(document))
     _check_nothing_orphaned(records, new.contract)
     new_id, number = new.contract.contract_id, new.contract.revision
     signer = actor("human", authority)

@@ -32,6 +32,7 @@ from ledger.model import (
     repeated,
     schema_url,
 )
+from ledger.tolerance import readable_contract
 
 # DWP's runtime accepts longer titles than its schema does: read them, never write one.
 MAX_TITLE_CHARS = 200
@@ -267,9 +268,8 @@ def identify(document: Json) -> str:
 
 
 def check_stored(document: Json, what: str) -> Contract:
-    generation_of(document.get("schema"), "plan-contract", what)
     actual = identify(document)
-    contract = Contract.checked({"contract_id": actual, **document}, what)
+    contract = _checked({"contract_id": actual, **readable_contract(document)}, what)
     if contract.contract_id != actual:
         raise LedgerError(
             f"{what} does not match its id: it is stamped {contract.contract_id} but its content "
@@ -284,7 +284,7 @@ def stamp(draft: Mapping[str, Any]) -> tuple[Json, Contract]:
     document["contract_id"] = identify(document)
     if len(pretty(document)) > MAX_DOCUMENT_BYTES:
         raise LedgerError(f"the contract is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
-    contract = check_stored(document, "the contract")
+    contract = _checked(document, "the contract")
     if len(contract.title or "") > MAX_TITLE_CHARS:
         raise LedgerError(f"the contract's title is longer than {MAX_TITLE_CHARS} characters")
     for task in contract.tasks:
@@ -298,3 +298,8 @@ def stamp(draft: Mapping[str, Any]) -> tuple[Json, Contract]:
             if problem:
                 raise LedgerError(f"the contract is invalid: {task.id}: {problem}")
     return document, contract
+
+
+def _checked(document: Json, what: str) -> Contract:
+    generation_of(document.get("schema"), "plan-contract", what)
+    return Contract.checked(document, what)

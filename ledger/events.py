@@ -36,7 +36,7 @@ LegOutcome = Literal["PASS", "FAIL"]
 
 class Actor(Closed):
     kind: Literal["helper", "agent", "host_adapter", "human"]
-    identity: str = Field(max_length=100, pattern=r"\S")
+    identity: Text = Field(max_length=100)
 
 
 class Event(Closed):
@@ -287,7 +287,12 @@ def check_event(event: Json, plan: str, generation: int) -> None:
 
 
 def check_writable(event: Json, plan: str, generation: int) -> None:
-    """DWP's runtime writes longer commands than its schema allows: read them, never write one."""
+    """Refuse what we can read but DWP's schema or its tools would not take."""
     check_event(event, plan, generation)
     if len(event.get("command", "")) > MAX_COMMAND_CHARS:
         raise LedgerError(f"a gate command is limited to {MAX_COMMAND_CHARS} characters")
+    if event["type"] == "resource_sample" and "limit_id" not in event:
+        raise LedgerError(
+            "a resource_sample needs a limit_id, declared or not: "
+            "DWP cannot project a journal that has samples with and without one"
+        )

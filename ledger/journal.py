@@ -14,6 +14,7 @@ from ledger.errors import Collision, LedgerError
 from ledger.events import ENVELOPE, check_event
 from ledger.files import move, sync, write_atomically
 from ledger.history import History
+from ledger.tolerance import readable_event
 
 _ARCHIVE_NAME = re.compile(r"journal-archive-([0-9]{6,})-([0-9]{6,})\.ndjson")
 
@@ -201,6 +202,7 @@ class Journal:
     def _admit(self, event: object, line: bytes) -> None:
         if not isinstance(event, dict):
             raise LedgerError("it is not a JSON object")
+        event = readable_event(event)
         check_event(event, self._plan, self._generation)
         if event["seq"] <= self.history.last_seq:
             raise LedgerError(f"seq {event['seq']} follows seq {self.history.last_seq}")

@@ -1,5 +1,6 @@
 """`state.json`: a projection of the records that nothing is ever derived from."""
 
+from operator import attrgetter
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -63,7 +64,8 @@ def snapshot(records: Records) -> Json:
         resources={**records.document["resource_envelope"], "latest_samples": samples},
         checkpoint=history.checkpoint,
         blocker=None,
-        archives=[vars(archive) for archive in records.journal.archives],
+        # In DWP's order, by name, which is not their age once both tools have rolled.
+        archives=[vars(item) for item in sorted(records.journal.archives, key=attrgetter("file"))],
     ).model_dump(by_alias=True, exclude_defaults=True)
 
 

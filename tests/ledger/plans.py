@@ -222,3 +222,11 @@ class Plan:
     def append_bytes(self, data):
         with self.journal.open("ab") as file:
             file.write(data)
+
+    def append_unchecked(self, kind, payload):
+        """Add an event as another tool would, past the ledger's checks."""
+        last = self.last()
+        event = {key: last[key] for key in ("schema", "plan", "contract_id", "ts", "actor")}
+        event |= {"type": kind, "seq": last["seq"] + 1, **payload}
+        self.append_bytes(json.dumps(event).encode() + b"\n")
+        return event

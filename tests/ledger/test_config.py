@@ -1,5 +1,7 @@
 import codecs
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -111,7 +113,11 @@ def test_a_disabled_addon_is_never_probed(repo, install):
 def test_detection_has_closed_stdin(repo, install):
     install("ak", f"read -r line || {AK}")
     configure(repo, {"addons": {"agentkit": ON}})
-    assert "subagents" in effective_abilities(repo).names
+    command = [sys.executable, "-m", "ledger", "abilities", "--repo", repo]
+    shown = subprocess.check_output(
+        command, input="a line that the probe must not see\n", text=True
+    )
+    assert json.loads(shown)["abilities"]["subagents"]
 
 
 def test_detection_gives_up_after_its_time_limit(repo, install):

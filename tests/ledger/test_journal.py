@@ -173,6 +173,21 @@ def test_a_document_past_the_limits_is_refused(plan, content, cause):
         plan.open()
 
 
+@pytest.mark.parametrize("identity", [" ", "\x1c", "x" * 101])
+def test_an_identity_that_dwp_would_reject_is_refused(plan, identity):
+    with pytest.raises(LedgerError, match="identity"):
+        plan.ledger.append("observation", {"statement": "fine"}, actor_identity=identity)
+
+
+def test_an_append_parses_no_earlier_event(plan, monkeypatch):
+    for number in range(20):
+        plan.ledger.append("observation", {"statement": f"n{number}"}, idempotent=True)
+    parsed, loads = [], json.loads
+    monkeypatch.setattr(json, "loads", lambda text: parsed.append(loads(text)) or parsed[-1])
+    plan.ledger.append("observation", {"statement": "new"}, idempotent=True)
+    assert [event["seq"] for event in parsed] == [21, 22]
+
+
 def test_any_text_survives_a_round_trip(plan):
     text = "naïve 日本語 😀 \u2028 \x1b[2J \udcff\r\nsecond line"
     plan.ledger.observe(text)

@@ -23,7 +23,9 @@ def test_the_snapshot_is_derived_and_never_read(plan):
 def test_samples_with_and_without_a_limit_id_project(plan):
     sample = {"source": "estimate", "value": 1, "unit": "USD"}
     plan.ledger.append("resource_sample", sample | {"limit_id": "spend"})
-    plan.ledger.append("resource_sample", sample)
+    with pytest.raises(LedgerError, match="needs a limit_id"):
+        plan.ledger.append("resource_sample", sample)
+    plan.append_unchecked("resource_sample", sample | {"trust": "asserted"})
     latest = plan.ledger.project()["resources"]["latest_samples"]
     assert latest == {"spend": {"value": 1, "seq": 2, "trust": "asserted"}}
 
@@ -49,6 +51,15 @@ def test_archives_that_dwp_named_from_seq_1_are_read_in_order(plan):
     plan.journal.unlink()
     assert plan.open().observe("third")["seq"] == 3
     assert plan.types() == ["approval", "observation", "observation"]
+
+
+def test_the_snapshot_lists_archives_by_name_as_dwp_does(plan):
+    for _ in range(3):
+        plan.ledger.observe("more")
+        newest = plan.folder / plan.ledger.roll()
+    newest.rename(plan.folder / "journal-archive-000001-000004.ndjson")
+    ranges = [(item["first_seq"], item["last_seq"]) for item in plan.open().snapshot()["archives"]]
+    assert ranges == [(1, 2), (1, 4), (3, 3)]
 
 
 def test_a_roll_that_dwp_left_half_done_is_reported(plan):
