@@ -133,8 +133,10 @@ def test_ending_the_command_ends_its_gate(scripted):
 
 
 def test_a_gate_reads_no_input_and_reports_a_signal_as_a_failure(scripted):
-    plan = scripted("cat; kill -9 $$")
-    assert plan.ledger.gate("T-a", "AC-a").exit_code == 137
+    plan = scripted("read -r line || kill -9 $$")
+    command = plan.command("gate", "--task", "T-a", "--criterion", "AC-a")
+    subprocess.run(command, input=b"a line that the gate must not see\n", capture_output=True)
+    assert plan.last()["exit_code"] == 137
 
 
 @pytest.mark.parametrize("timeout", [0, -1, float("nan"), float("inf")])
