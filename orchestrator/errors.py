@@ -19,3 +19,7 @@ class WrongState(CommandError):
     """The request is well formed, but its precondition does not hold."""
 
     exit_code = 4
+
+
+class Deposed(Exception):
+    """This process no longer holds the highest epoch, and must not act."""

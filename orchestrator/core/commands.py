@@ -61,6 +61,10 @@ class Prepare:
     # Earlier lanes on this account whose lease may be handed on.
     spent: tuple[Launch, ...]
 
+    @property
+    def task(self) -> str:
+        return self.launch.task
+
 
 @dataclass(frozen=True)
 class RunLane:
@@ -78,6 +82,10 @@ class ReleaseLease:
 @dataclass(frozen=True)
 class WritePacket:
     handoff: Handoff
+
+    @property
+    def task(self) -> str:
+        return self.handoff.author.task
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class Lead(Fact):
     account: str | None = None
     reason: str | None = None
     packet: str | None = None
+    # A takeover that the developer asked for is no sign of trouble.
+    asked: bool = False
 
 
 class Successor(Fact):
@@ -164,6 +166,7 @@ class Intent(TaskFact):
     """These runs passed on `commit`, and the plan's branch is about to move there."""
 
     commit: str
+    contract: str
     gates: tuple[str, ...]
     # Criterion, verdict and log of each control pair.
     controls: tuple[tuple[str, str, str], ...] = ()

@@ -8,8 +8,8 @@ from orchestrator.core.letters import Say
 from orchestrator.core.reports import read_report, without_capacity_line
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
-from orchestrator.mail.mailbox import LEAD
 from orchestrator.core.turn import Turn
+from orchestrator.mail.mailbox import LEAD
 from orchestrator.mail.spool import OPEN_ASK_LIMIT
 
 DEVELOPER = "developer"

@@ -79,7 +79,9 @@ def choose(turn: Turn, task: Task, in_use: Counter[Account]) -> Account | None:
         return next((each.account for each in rank(candidates)), None)
     author = account_named(task.handoff.author.account)
     stay = task.handoff.reason == "context_pressure"
-    ranked = [each.account for each in rank(candidates, avoid_vendor=None if stay else author.vendor)]
+    ranked = [
+        each.account for each in rank(candidates, avoid_vendor=None if stay else author.vendor)
+    ]
     return min(ranked, key=lambda account: (account == author) != stay, default=None)
 
 

@@ -86,7 +86,10 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
     launches = [*(lane.launch for _, lane in state.lanes()), *memory.preparing.values()]
     # The executor lane is taken until its work has landed, as the next task may overlap it.
     executor_taken = any(not launch.delegated for launch in launches) or any(
-        task.phase == "landing" and task.attempts and not task.delegable and not task.needs_developer
+        task.phase == "landing"
+        and task.attempts
+        and not task.delegable
+        and not task.needs_developer
         for task in state.tasks.values()
     )
     in_use = Counter(account_named(launch.account) for launch in launches)

@@ -178,7 +178,7 @@ class State:
                 self.plan_escalation = None
             self.warnings.clear()
             self._lift_bars()
-        elif lead.how == "takeover":
+        elif lead.how == "takeover" and not lead.asked:
             lasted = self.lead is not None and lead.at - self.lead.at > _HEALTHY_TERM
             self.idle_takeovers = 1 if lasted else self.idle_takeovers + 1
         self.lead = lead

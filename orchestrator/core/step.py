@@ -131,7 +131,11 @@ def _wait_out(turn: Turn, event: events.Contended) -> None:
         return
     turn.memory.retry_at[event.task] = turn.now + event.retry_in
     waiting = turn.state.tasks[event.task].waiting
-    if waiting and waiting.epoch == turn.state.epoch and turn.now - waiting.at > _LONGEST_CONTENTION:
+    if (
+        waiting
+        and waiting.epoch == turn.state.epoch
+        and turn.now - waiting.at > _LONGEST_CONTENTION
+    ):
         turn.record(facts.Blocked(task=event.task, escalation="C5", needs=event.reason))
 
 

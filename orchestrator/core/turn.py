@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from capacity import Account
-from orchestrator.core import commands
+from orchestrator.core.commands import Command, Deliver, Record
 from orchestrator.core.events import Candidate
 from orchestrator.core.facts import Fact, Launch
 from orchestrator.core.letters import Control, Signals
@@ -41,23 +41,23 @@ class Turn:
     state: State
     memory: Memory
     now: float
-    commands: list[commands.Command] = field(default_factory=list)
+    commands: list[Command] = field(default_factory=list)
     wake_at: float = math.inf
 
-    def do(self, command: commands.Command) -> None:
+    def do(self, command: Command) -> None:
         self.commands.append(command)
 
     def record(self, fact: Fact) -> None:
         stamped = fact.model_copy(update={"epoch": self.state.epoch, "at": round(self.now, 3)})
         self.state.apply(stamped)
-        self.do(commands.Record(stamped))
+        self.do(Record(stamped))
         self.deliver()
 
     def deliver(self) -> None:
         for delivery in self.state.deliveries[self.memory.delivered :]:
             recipient = self.state.tasks.get(delivery.mailbox)
             if recipient is None or recipient.phase != "done":
-                self.do(commands.Deliver(delivery))
+                self.do(Deliver(delivery))
         self.memory.delivered = len(self.state.deliveries)
 
     def is_due(self, moment: float) -> bool:

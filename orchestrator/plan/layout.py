@@ -17,6 +17,10 @@ def marker_file(folder: Path) -> Path:
     return folder / "swarm" / "plan.json"
 
 
+def creation_lock(repo: Path) -> Path:
+    return repo / ".dwp" / "plans" / ".swarmlead.lock"
+
+
 def task_id(spelling: str) -> str:
     return spelling if spelling.startswith("T-") else f"T-{spelling}"
 
@@ -52,6 +56,7 @@ class Layout:
         self.members = self.home / "members"
         self.log_file = self.home / "lead.log"
         self.mail = self.home / "mail"
+        self.landing_trees = self.home / "landing"
         self.lanes = self.folder / "analysis_results" / "delegations"
 
     @classmethod
@@ -83,6 +88,9 @@ class Layout:
     def lane_folder(self, number: int, task: str) -> Path:
         """Its name is also the id of the lane's delegation."""
         return self.lanes / f"d{number}-{task.removeprefix('T-')}"
+
+    def lead_address(self, pid: int) -> str:
+        return f"local:{self.token}:lead{pid}"
 
     def task_at(self, address: str) -> str | None:
         """The task of the lane that has, or had, this address."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from ledger import Ledger, LedgerError, allocate_plan, materialize
 from orchestrator.errors import BadInput
 from orchestrator.plan.contract import draft_contract, markdown_files
-from orchestrator.plan.layout import Layout, marker_file
+from orchestrator.plan.layout import Layout, creation_lock, marker_file
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.settings import Settings
 from orchestrator.plan.snapshot import Snapshot
@@ -48,7 +48,7 @@ def open_plan(repo: Path, snapshot: Snapshot) -> Layout:
     plans = repo / ".dwp" / "plans"
     if not (plans / ".gitignore").exists():
         publish(plans / ".gitignore", "*\n", replace=False, mode=0o644)
-    with locked(plans / ".swarmlead.lock"):
+    with locked(creation_lock(repo)):
         layout = started_plan(repo, settings.name, settings.plan)
         if layout is None:
             folder = repo / settings.plan if settings.plan else _create_folder(repo, settings)

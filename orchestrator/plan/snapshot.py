@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from capacity import Cap, CapacityError, Thresholds, parse_caps
 from orchestrator.errors import BadInput
-from orchestrator.plan.layout import Layout
+from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.settings import Settings
-from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.files import locked, publish_json, read_json
 
 _CAPACITY_VARIABLES = [f"AGENTKIT_CAPACITY_{name}" for name in ("LOW", "CRITICAL", "CAP")]
 
@@ -30,6 +30,9 @@ class Snapshot:
     @classmethod
     def load(cls, layout: Layout) -> "Snapshot":
         stored = read_json(layout.settings_file)
+        if stored is None:
+            with locked(creation_lock(layout.repo)):
+                stored = read_json(layout.settings_file)
         if stored is None:
             raise BadInput(f"{layout.settings_file} is missing; `swarmlead run` writes it again")
         return cls(Settings.model_validate(stored["settings"]), stored["capacity_variables"])

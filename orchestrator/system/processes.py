@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -114,18 +114,22 @@ def _marked(marker: str, descendants: bool) -> "list[psutil.Process]":
     return found
 
 
-def end_frozen_holders(path: Path, mark_prefix: str) -> None:
-    """End the stopped processes that have `path` open and carry one of these marks."""
+def any_marked(marker: str) -> bool:
+    return bool(_marked(marker, descendants=False))
+
+
+def holders(path: Path, known: Collection[Process], mark_prefix: str) -> list[Process]:
+    """The other processes that have `path` open, of those known or with one of these marks."""
     import psutil
 
-    for process in psutil.process_iter():
+    found = []
+    for pid in set(psutil.pids()) - {os.getpid()}:
         with suppress(psutil.Error, OSError):
-            if (
-                process.status() == psutil.STATUS_STOPPED
-                and any(name.startswith(mark_prefix) for name in process.environ())
-                and any(file.path == str(path) for file in process.open_files())
-            ):
-                process.kill()
+            process, identity = psutil.Process(pid), Process.of(pid)
+            ours = identity in known or any(n.startswith(mark_prefix) for n in process.environ())
+            if ours and any(file.path == str(path) for file in process.open_files()):
+                found.append(identity)
+    return found
 
 
 def start_detached(command: list[str], log: Path, env: Mapping[str, str]) -> Process:

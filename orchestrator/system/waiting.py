@@ -26,3 +26,8 @@ async def wait_gone(process: Process) -> None:
 async def in_thread(work: Callable[[], T]) -> T:
     """Run blocking work. Cancelling does not stop it, so its writes must be fenced."""
     return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+
+
+def first_error(group: BaseExceptionGroup[BaseException]) -> BaseException:
+    error = group.exceptions[0]
+    return first_error(error) if isinstance(error, BaseExceptionGroup) else error

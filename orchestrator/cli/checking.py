@@ -1,0 +1,62 @@
+"""`check`: what a run would do, and what it would need from the developer."""
+
+from ledger import Ledger
+from ledger.needs import WORKING_GRANTS
+from orchestrator.cli.shared import PlanOption, say
+from orchestrator.cli.starting import caveats, checked_settings
+from orchestrator.plan.contract import parallel_safe
+from orchestrator.plan.locate import SETTINGS_NAME, started_plan
+from orchestrator.plan.opening import existing_plan, unapplied_edits
+from orchestrator.plan.records import abilities
+from orchestrator.plan.settings import Settings
+
+
+def check(plan: PlanOption = None) -> None:
+    """Check swarm.toml, and list what will need you. Changes nothing."""
+    repo, snapshot = checked_settings(plan)
+    settings = snapshot.settings
+    started = started_plan(repo, settings.name, settings.plan)
+    say(f"{SETTINGS_NAME} is valid; accounts: {', '.join(str(e.account) for e in settings.pool())}")
+    for caveat in caveats(repo, settings):
+        say(f"note: {caveat}")
+    if started and unapplied_edits(started, settings):
+        say(f"note: its tasks have changed, and {started.folder.name} keeps those it was made with")
+    if settings.plan:
+        _check_records(existing_plan(repo, settings.plan), settings)
+    elif started:
+        _check_records(Ledger(started.folder), settings)
+    else:
+        apart = parallel_safe(settings.tasks)
+        for task in settings.tasks:
+            _say_task(task.id, "pending", task.needs, task.id in apart)
+        say("Nothing will need you.")
+
+
+def _check_records(ledger: Ledger, settings: Settings) -> None:
+    contract, able = ledger.contract, abilities(ledger, settings)
+    for task in contract["tasks"]:
+        name = task["id"]
+        _say_task(
+            name, ledger.status(name), task["prerequisites"], task.get("parallel_safe", False)
+        )
+    for limit in ledger.limits(able):
+        if limit.meter:
+            say(f"limit {limit.id}: {limit.limit:g} {limit.unit}, {limit.mode}")
+    delegation = ("agent_delegation",) if contract["schema"].endswith("/v7.json") else ()
+    found = [*ledger.holds(able), *ledger.needs(grants=(*WORKING_GRANTS, *delegation))]
+    # The lead runs controls itself.
+    needs = [need for need in dict.fromkeys(found) if need.kind != "control"]
+    say("These will need you:" if needs else "Nothing will need you.")
+    for need in needs:
+        if need.subject in delegation:
+            when = "for tasks to run side by side"
+        else:
+            verb = "starts" if need.blocks == "start" else "is done"
+            when = f"before {need.task or 'any task'} {verb}"
+        say(f"  {when}: {need.reason}\n    {need.command}")
+
+
+def _say_task(name: str, status: str, needs: list[str], side_by_side: bool) -> None:
+    notes = [status, *([f"needs {', '.join(needs)}"] if needs else [])]
+    notes += [] if side_by_side else ["in the executor lane, one such task at a time"]
+    say(f"  {name}: {'; '.join(notes)}")

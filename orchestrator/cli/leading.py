@@ -1,0 +1,121 @@
+"""`lead show`, `claim`, `handover`, `takeover` and `release`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.caller import fit_to_send, refuse_in_lane
+from orchestrator.cli.shared import (
+    JsonOption,
+    PlanOption,
+    current_state,
+    is_led,
+    open_records,
+    say,
+    wait_until,
+)
+from orchestrator.cli.starting import lead_detached, own_account, ready_plan
+from orchestrator.cli.status import describe_lead
+from orchestrator.core import facts
+from orchestrator.errors import BadInput, CommandError, WrongState
+from orchestrator.lead.members import Wish, able_waiters
+from orchestrator.mail.spool import Spool
+from orchestrator.plan.records import Records
+from orchestrator.plan.snapshot import Snapshot
+
+app = typer.Typer(help="See or change who leads.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def show(plan: PlanOption = None, as_json: JsonOption = False) -> None:
+    """Show the lead, its epoch, and who would follow it."""
+    records = open_records(plan)
+    lead = describe_lead(records)
+    line = sorted(able_waiters(records.layout), key=lambda w: w.address != records.seat().successor)
+    if as_json:
+        successors = [{"address": each.address, "pid": each.process.pid} for each in line]
+        print(json.dumps({**lead, "successors": successors}, indent=2))
+        return
+    _say_who_leads(records)
+    for waiter in line:
+        say(f"then {waiter.address}")
+
+
+@app.command()
+def claim(plan: PlanOption = None) -> None:
+    """Lead a plan that nobody leads, in the background."""
+    refuse_in_lane("lead claim")
+    records, settings = ready_plan(plan)
+    if (lead := records.seat().lead) and records.seat().occupied:
+        raise WrongState(f"{lead.address} leads it; use `lead handover` or `lead takeover`")
+    _require_unfinished(records)
+    lead_detached(records, Wish("claim", account=own_account(settings)))
+    _say_who_leads(records)
+
+
+@app.command()
+def handover(
+    to: Annotated[str | None, typer.Argument(help="An address from `lead show`.")] = None,
+    plan: PlanOption = None,
+) -> None:
+    """Have the lead write a packet and pass the plan to its successor."""
+    refuse_in_lane("lead handover")
+    records = open_records(plan)
+    epoch = _live_lead(records).epoch
+    if to and to not in (waiter.address for waiter in able_waiters(records.layout)):
+        raise BadInput(f"{to!r} is not waiting to lead; `swarmlead lead show` lists who is")
+    Spool(records.layout.mail).post("handover", epoch=epoch, to=to)
+
+    def changed() -> bool:
+        return describe_lead(records)["epoch"] > epoch or records.seat().released is not None
+
+    if not wait_until(records, changed, 30):
+        raise CommandError("the lead has not handed over yet; `swarmlead lead takeover` forces it")
+    _say_who_leads(records)
+
+
+@app.command()
+def takeover(
+    reason: Annotated[str, typer.Option(help="Why, for the record.")] = "the developer asked",
+    plan: PlanOption = None,
+) -> None:
+    """Replace the lead at once with a new one in the background. Lanes keep running."""
+    refuse_in_lane("lead takeover")
+    records = open_records(plan)
+    _require_unfinished(records)
+    account = own_account(Snapshot.load(records.layout).settings, standby=True)
+    lead_detached(records, Wish("takeover", fit_to_send(reason), account))
+    _say_who_leads(records)
+
+
+@app.command()
+def release(plan: PlanOption = None) -> None:
+    """Have the lead step down with no successor. Lanes keep running, and nothing lands."""
+    refuse_in_lane("lead release")
+    records = open_records(plan)
+    Spool(records.layout.mail).post("release", epoch=_live_lead(records).epoch)
+    if not wait_until(records, lambda: not is_led(records), 30):
+        raise CommandError("the lead has not stepped down; see `swarmlead lead show`")
+    _say_who_leads(records)
+
+
+def _live_lead(records: Records) -> facts.Lead:
+    wait_until(records, lambda: records.seat().occupied or not is_led(records), 10)
+    seat = records.seat()
+    if seat.lead is None or not seat.occupied:
+        raise WrongState("nobody leads this plan; `swarmlead run` or `lead claim` starts a lead")
+    return seat.lead
+
+
+def _require_unfinished(records: Records) -> None:
+    if current_state(records).done:
+        raise WrongState(f"{records.layout.folder.name} is done, and needs no lead")
+
+
+def _say_who_leads(records: Records) -> None:
+    lead = describe_lead(records)
+    if lead["address"]:
+        say(f"{lead['address']} leads, epoch {lead['epoch']}, pid {lead['pid']}")
+    else:
+        say(f"nobody leads; the last epoch was {lead['epoch']}")

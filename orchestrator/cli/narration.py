@@ -1,0 +1,103 @@
+"""Facts as one readable line each."""
+
+import time
+
+from orchestrator.core import facts
+from orchestrator.text import one_line, utc
+
+_RELEASES = {
+    "done": "the plan is done",
+    "paused": "paused, with all work kept; `swarmlead run` resumes",
+    "parked": "nothing can move now; see `swarmlead status`",
+    "halted": "stopped; see `swarmlead status`",
+    "asked": "the lead is released and the lanes work on; `swarmlead lead claim` leads again",
+}
+
+
+def line(fact: facts.Fact) -> str | None:
+    text = _of_task(fact) if isinstance(fact, facts.TaskFact) else _of_plan(fact)
+    subject = f"{fact.task}: " if isinstance(fact, facts.TaskFact) else ""
+    clock = time.strftime("%H:%M:%S", time.localtime(fact.at))
+    return text and f"{clock} {subject}{one_line(text, 1000)}"
+
+
+def _of_task(fact: facts.TaskFact) -> str | None:
+    match fact:
+        case facts.Launch():
+            return f"attempt {fact.attempt} starts on {fact.account}"
+        case facts.Adopted():
+            return f"attempt {fact.attempt} is adopted, and keeps running"
+        case facts.Stop() if fact.reason not in ("done", "blocked"):
+            return f"its lane is told to stop ({fact.reason})"
+        case facts.End():
+            denied = f"; it was denied {', '.join(fact.denied)}" if fact.denied else ""
+            return f"attempt {fact.attempt} {_ending(fact)}{denied}"
+        case facts.Packet():
+            return f"wrote the packet {fact.path}"
+        case facts.Accepted():
+            return f"{fact.by} accepted the packet"
+        case facts.Rejected():
+            return f"did not land: {fact.reason}" + (f" (log: {fact.log})" if fact.log else "")
+        case facts.Landed():
+            return f"gates passed, landed as {fact.commit[:10]}"
+        case facts.Waiting(reason=str(reason)):
+            return f"waits: {reason}"
+        case facts.Setback():
+            return f"will be tried again: {fact.reason}"
+        case facts.Retry():
+            return "the developer asked for another try"
+        case facts.Answer():
+            return (
+                f"answer{f' relayed by {fact.relayed_by}' if fact.relayed_by else ''}: {fact.text}"
+            )
+    return None
+
+
+def _ending(end: facts.End) -> str:
+    if end.next == "land":
+        return "claims to be done"
+    if end.next == "handoff":
+        return f"hands off ({end.reason})"
+    if end.reason:
+        return f"stopped ({end.reason})"
+    return f"ended ({end.ending}): {one_line(end.detail, 300)}"
+
+
+def _of_plan(fact: facts.Fact) -> str | None:
+    match fact:
+        case facts.Lead():
+            why = f": {fact.reason}" if fact.reason else ""
+            return f"epoch {fact.epoch}: {fact.address} leads by {fact.how}{why}"
+        case facts.Successor():
+            return f"the lead's account is low, and its successor is {fact.address}"
+        case facts.Handover():
+            return f"the lead hands over to {fact.to}: {fact.reason}"
+        case facts.Paused():
+            return "stopping the lanes"
+        case facts.Parked():
+            return f"parked: {fact.reason}"
+        case facts.Released():
+            return _RELEASES[fact.why]
+        case facts.Capacity() if fact.verdict != "unknown" or fact.source:
+            figure = "" if fact.headroom is None else f", read as {int(fact.headroom)}% free"
+            reset = f", resets at {utc(fact.resets_at)}" if fact.resets_at else ""
+            return f"{fact.account} is {fact.verdict}{figure}{reset}"
+        case facts.Capped():
+            change = (
+                "is no longer capped" if fact.percent is None else f"is capped at {fact.percent}%"
+            )
+            return f"{fact.prefix or ''}@{fact.profile} {change}"
+        case facts.Warned():
+            return f"warning: {fact.text}"
+        case facts.Mismatch():
+            return f"the packet {fact.path} no longer matches: {'; '.join(fact.differences)}"
+        case facts.Blocked():
+            subject = fact.account or fact.task or "the plan"
+            return f"{subject} needs you ({fact.escalation}): {fact.needs}"
+        case facts.Message() if not fact.this_attempt:
+            note = (
+                " (stale)" if fact.stale else f" (refused: {fact.refused})" if fact.refused else ""
+            )
+            route = f"{fact.sender_task or fact.sender} to {', '.join(fact.to) or 'nobody'}"
+            return f"{fact.kind} from {route}{note}: {one_line(fact.text, 300)}"
+    return None

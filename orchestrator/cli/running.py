@@ -1,0 +1,89 @@
+"""`run` and `stop`."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import narration
+from orchestrator.cli.caller import refuse_in_lane
+from orchestrator.cli.shared import PlanOption, current_state, is_led, open_records, say, wait_until
+from orchestrator.cli.starting import lead_detached, own_account, ready_plan
+from orchestrator.cli.status import needs_of_developer
+from orchestrator.core import facts
+from orchestrator.errors import CommandError
+from orchestrator.lead.member import Member
+from orchestrator.lead.members import Wish, start_member
+from orchestrator.mail.spool import Spool
+from orchestrator.plan.records import Records
+
+_EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
+
+
+def run(
+    plan: PlanOption = None,
+    standby: Annotated[
+        bool, typer.Option("--standby", help="Wait, and lead only when the lead is lost.")
+    ] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Lead in the background, and return at once.")
+    ] = False,
+    no_wait: Annotated[
+        bool, typer.Option("--no-wait", help="Exit 3 once only you or a reset can move it on.")
+    ] = False,
+) -> int:
+    """Run the plan of swarm.toml to its end, or resume it."""
+    refuse_in_lane("run")
+    records, settings = ready_plan(plan)
+    layout, seat = records.layout, records.seat()
+    if current_state(records).done and (seat.released or not seat.lead):
+        say(f"{layout.folder.name} is already done; its work is on {layout.branch}")
+        return 0
+    account = own_account(settings, standby=standby)
+    wish = Wish(None if standby else "claim", account=account, no_wait=no_wait)
+    say(f"{layout.folder.name}: the work lands on {layout.branch}")
+    if standby:
+        say("standing by")
+    elif seat.lead and seat.occupied:
+        say(f"{seat.lead.address} already leads it, by the settings that it started with")
+    if detach:
+        if standby:
+            start_member(layout, wish)
+        elif not seat.occupied:
+            lead_detached(records, wish)
+        say("running in the background; see `swarmlead status`, and pause with `swarmlead stop`")
+        return 0
+    result = Member(records, wish, _narrate).run()
+    with suppress(OSError):
+        if result == "done":
+            say(f"Take the work with: git merge {layout.branch}")
+        for need in needs_of_developer(current_state(records)):
+            say(need)
+    return _EXIT_CODES[result]
+
+
+def stop(plan: PlanOption = None) -> None:
+    """Pause: stop the lanes and keep their work. `run` resumes."""
+    refuse_in_lane("stop")
+    records = open_records(plan)
+    if is_led(records):
+        Spool(records.layout.mail).post("pause", epoch=records.layout.epoch())
+        if not wait_until(records, lambda: not is_led(records), 120):
+            raise CommandError("the lead has not paused yet; see `swarmlead status`")
+    elif not any(current_state(records).lanes()):
+        say("nothing is running")
+        return
+    _stop_leaderless_lanes(records)
+    say("stopped, with all work kept; `swarmlead run` resumes")
+
+
+def _stop_leaderless_lanes(records: Records) -> None:
+    if any(current_state(records).lanes()):
+        Member(records, Wish("claim"), lambda _: None, stopping=True).run()
+
+
+def _narrate(fact: facts.Fact) -> None:
+    # A terminal or a pipe that has gone away is no reason to stop leading.
+    with suppress(OSError):
+        if text := narration.line(fact):
+            say(text)

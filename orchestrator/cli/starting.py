@@ -1,0 +1,99 @@
+"""From `swarm.toml` to a plan that is ready to be led."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from capacity.ak import Ak
+from orchestrator.cli.shared import is_led, wait_until, warn
+from orchestrator.core.facts import Lead
+from orchestrator.errors import BadInput, CommandError
+from orchestrator.lead.members import Wish, start_member
+from orchestrator.plan import opening
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.locate import SETTINGS_NAME, named_plan, repository_root, started_plan
+from orchestrator.plan.logins import Logins
+from orchestrator.plan.mistakes import read_settings
+from orchestrator.plan.records import Records
+from orchestrator.plan.settings import Settings
+from orchestrator.plan.snapshot import Snapshot
+from orchestrator.store.sqlite import Store, store_path
+from orchestrator.system.files import tail
+from orchestrator.system.git import Git
+
+
+def checked_settings(plan: Path | None) -> tuple[Path, Snapshot]:
+    """The repository and its settings, with nothing written."""
+    named = Layout(folder) if (folder := named_plan(plan)) else None
+    repo = named.repo if named else repository_root()
+    settings = read_settings(repo / SETTINGS_NAME)
+    meant = started_plan(repo, settings.name, settings.plan)
+    if named and (meant is None or meant.folder != named.folder):
+        raise BadInput(
+            f"{repo / SETTINGS_NAME} describes another plan than {named.folder.name}; set its "
+            "`name` or `plan` to that one"
+        )
+    snapshot = Snapshot.take(settings)
+    opening.check_repository(repo, settings)
+    Logins(settings, Ak()).check()
+    return repo, snapshot
+
+
+def ready_plan(plan: Path | None) -> tuple[Records, Settings]:
+    repo, snapshot = checked_settings(plan)
+    settings = snapshot.settings
+    if os.environ.get("SWARMLEAD_STORE"):
+        # Deputies work from another folder.
+        os.environ["SWARMLEAD_STORE"] = str(store_path())
+    Store(store_path(), "").epoch()
+    is_new = started_plan(repo, settings.name, settings.plan) is None
+    records = Records(opening.open_plan(repo, snapshot))
+    if not is_new and not is_led(records):
+        snapshot.save(records.layout)
+    if is_new:
+        for caveat in caveats(repo, settings):
+            warn(caveat)
+    elif opening.unapplied_edits(records.layout, settings):
+        warn(
+            f"the tasks in {SETTINGS_NAME} have changed since {records.layout.folder.name} was "
+            "made, and it keeps its own; change `name` to run them as a new plan"
+        )
+    return records, settings
+
+
+def caveats(repo: Path, settings: Settings) -> Iterator[str]:
+    if Git(repo)("diff", "--name-only", "HEAD", "--", ".", f":!{SETTINGS_NAME}"):
+        yield "lanes start from the last commit, and will not see your uncommitted changes"
+    agents = {entry.agent for entry in settings.pool()}
+    for limit, metered in (("spend_usd", {"claude"}), ("tokens", {"claude", "codex"})):
+        if getattr(settings.limits, limit) and (unmetered := sorted(agents - metered)):
+            yield f"limits.{limit} leaves out {', '.join(unmetered)}: no such figure is reported"
+
+
+def own_account(settings: Settings, *, standby: bool = False) -> str | None:
+    """A named account is the first lead's. A successor on it could never relieve that lead."""
+    if settings.lead.account == "self":
+        account = Ak(warn=warn).own_account()
+        if account is None:
+            warn("ak knows of no account for this process, so the lead has none")
+    else:
+        account = None if standby else settings.lead_account()
+    return str(account) if account else None
+
+
+def lead_detached(records: Records, wish: Wish) -> None:
+    """Start a lead that outlives this command, and wait until it has the seat."""
+    member = start_member(records.layout, wish)
+
+    def has_led() -> bool:
+        leads = (fact for fact in records.history() if isinstance(fact, Lead))
+        return any((lead.pid, lead.started) == member for lead in leads)
+
+    def is_settled() -> bool:
+        return has_led() or not member.alive() or (wish.how == "claim" and records.seat().occupied)
+
+    wait_until(records, is_settled, 60)
+    if not (has_led() or (wish.how == "claim" and records.seat().occupied)):
+        member.kill()
+        last_words = tail(records.layout.log_file, 2000).strip().rpartition("\n")[2]
+        raise CommandError(f"the new lead did not start: {last_words}")

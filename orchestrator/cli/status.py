@@ -1,0 +1,183 @@
+"""`status` and `logs`."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from capacity import Account
+from orchestrator.cli import narration
+from orchestrator.cli.shared import (
+    JsonOption,
+    PlanOption,
+    current_state,
+    is_led,
+    open_records,
+    say,
+    task_named,
+)
+from orchestrator.core import pool
+from orchestrator.core.reasons import why_waiting
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import State, Task
+from orchestrator.lane.folder import LaneFolder
+from orchestrator.plan.records import Records
+from orchestrator.system.files import tail
+from orchestrator.text import one_line, utc
+
+Json = dict[str, Any]
+
+_LOG_BYTES = 256 * 1024
+
+
+def status(plan: PlanOption = None, as_json: JsonOption = False) -> None:
+    """Show the plan's tasks, lanes and accounts, and what needs you."""
+    records = open_records(plan)
+    state = current_state(records)
+    report = describe(records, state)
+    if as_json:
+        print(json.dumps(report, indent=2))
+        return
+    for text in (*_lines(report), *needs_of_developer(state)):
+        say(text)
+
+
+def logs(
+    task: Annotated[str | None, typer.Argument(help="Show this task's agents' output.")] = None,
+    plan: PlanOption = None,
+) -> None:
+    """Show what has happened, or what one task's agents printed."""
+    records = open_records(plan)
+    if task is None:
+        for text in filter(None, map(narration.line, records.history())):
+            say(text)
+        if own := tail(records.layout.log_file).strip():
+            say(f"\nThe end of {records.layout.log_file}:\n{own}")
+        return
+    state = current_state(records)
+    name = task_named(state, task).id
+    for launch in (launch for launch in state.launches.values() if launch.task == name):
+        output = LaneFolder(records.layout.lane_folder(launch.number, name)).output
+        say(f"== attempt {launch.attempt} on {launch.account}: {output}")
+        say(tail(output, _LOG_BYTES))
+
+
+def describe(records: Records, state: State) -> Json:
+    layout, now, led = records.layout, time.time(), is_led(records)
+    if state.done:
+        overall = "done"
+    elif state.parked and (led or (state.released and state.released.why == "parked")):
+        overall = "parked"
+    else:
+        overall = "running" if led else "stopped"
+    accounts = [*state.rules.seats, *filter(None, [pool.lead_account(state)])]
+    return {
+        "plan": layout.folder.name,
+        "dir": str(layout.folder),
+        "branch": layout.branch,
+        "state": overall,
+        "parked_until": utc(state.parked.until) if state.parked and state.parked.until else None,
+        "lead": describe_lead(records),
+        "tasks": [
+            {
+                "id": task.id,
+                "state": _task_state(task),
+                "attempts": task.attempts,
+                "failures": task.failures,
+                "reason": why_waiting(state, task, now),
+                "denied": list(task.denied),
+            }
+            for task in state.tasks.values()
+        ],
+        "lanes": [
+            {
+                "address": lane.launch.address,
+                "task": task.id,
+                "agent": lane.account.agent,
+                "profile": lane.account.profile,
+                "worktree": str(layout.worktree(task.id)),
+            }
+            for task, lane in state.lanes()
+        ],
+        "accounts": [describe_account(state, account, now) for account in accounts],
+        "escalations": [
+            {"task": each.task, "class": each.escalation, "needs": each.needs}
+            for each in state.escalations()
+        ],
+        "open_asks": [
+            {"id": ask.id, "from": ask.sender_task or ask.sender, "to": ask.to[0], "text": ask.text}
+            for ask in state.open_asks.values()
+        ],
+        "usage": {"tokens": state.tokens, "cost_usd": state.cost_usd},
+    }
+
+
+def describe_lead(records: Records) -> Json:
+    """With no live lead, all but the last epoch is null."""
+    seat = records.seat()
+    lead = seat.lead if seat.occupied else None
+    return {
+        "address": lead and lead.address,
+        "epoch": seat.lead.epoch if seat.lead else 0,
+        "pid": lead and lead.pid,
+        "profile": account_named(lead.account).profile if lead and lead.account else None,
+    }
+
+
+def describe_account(state: State, account: Account, now: float) -> Json:
+    standing = pool.standing(state, account, now)
+    return {
+        "agent": account.agent,
+        "profile": account.profile,
+        "verdict": standing.verdict,
+        "headroom_pct": standing.headroom,
+        "capped": standing.capped,
+        "resets_at": utc(standing.resets_at) if standing.resets_at else None,
+    }
+
+
+def account_line(account: Json) -> str:
+    words = [f"{account['agent']}@{account['profile']}", account["verdict"]]
+    words += [f"{int(account['headroom_pct'])}%"] if account["headroom_pct"] is not None else []
+    words += ["(capped)"] if account["capped"] else []
+    words += [f"resets at {account['resets_at']}"] if account["resets_at"] else []
+    return " ".join(words)
+
+
+def needs_of_developer(state: State) -> Iterator[str]:
+    for each in state.escalations():
+        short = (each.task or "").removeprefix("T-")
+        then = f'swarmlead retry {short}, or swarmlead answer {short} "..."'
+        then = f"swarmlead retry {short}" if each.account else then if short else "swarmlead run"
+        subject = each.account or each.task or "The plan"
+        yield f"{subject} needs you ({each.escalation}): {one_line(each.needs, 1000)}"
+        yield f"  then: {then}"
+    for task in state.tasks.values():
+        if task.waiting and task.waiting.for_developer:
+            yield f"{task.id} needs you: {task.waiting.reason}"
+
+
+def _task_state(task: Task) -> str:
+    return "blocked" if task.needs_developer and task.phase != "done" else task.phase
+
+
+def _lines(report: Json) -> Iterator[str]:
+    tasks, lead = report["tasks"], report["lead"]
+    done = Counter(task["state"] for task in tasks)["done"]
+    yield f"{report['plan']}: {report['state']}, {done} of {len(tasks)} done, on {report['branch']}"
+    yield f"lead: {lead['address'] or 'none'}, epoch {lead['epoch']}"
+    lanes = {lane["task"]: f"on {lane['agent']}@{lane['profile']}" for lane in report["lanes"]}
+    width = max(len(task["id"]) for task in tasks)
+    for task in tasks:
+        notes = [f"attempt {task['attempts']}"] if task["attempts"] > 1 else []
+        notes += filter(
+            None, [lanes.get(task["id"]), task["state"] != "blocked" and task["reason"]]
+        )
+        notes += [f"denied: {one_line(', '.join(task['denied']))}"] if task["denied"] else []
+        yield f"  {task['id']:<{width}}  {task['state']:<8} {'; '.join(notes)}".rstrip()
+    yield from (f"account: {account_line(account)}" for account in report["accounts"])
+    for ask in report["open_asks"]:
+        yield f"open ask {ask['id']} from {ask['from']} to {ask['to']}: {one_line(ask['text'])}"

@@ -1,0 +1,1 @@
+"""The shell around the core: who leads, and the effects that a lead has on the world."""

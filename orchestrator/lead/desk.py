@@ -1,0 +1,49 @@
+"""What every effect of one term works with."""
+
+import shlex
+from collections.abc import Awaitable, Callable
+
+from capacity.ak import Ak
+from handoff import HandoffError
+from handoff.secrets import redact
+from ledger import LedgerError
+from orchestrator.core.events import Event
+from orchestrator.errors import CommandError
+from orchestrator.lead.fence import Fence
+from orchestrator.plan.logins import Logins
+from orchestrator.plan.records import Records, abilities
+from orchestrator.plan.snapshot import Snapshot
+from orchestrator.system.files import publish, read_json
+from orchestrator.system.processes import own_command
+
+Emit = Callable[[Event], Awaitable[None]]
+# What the world may do to an effect. Anything else is a fault of ours, and ends the lead.
+TROUBLE = (CommandError, HandoffError, LedgerError, OSError)
+
+
+class Desk:
+    def __init__(self, records: Records, fence: Fence, warn: Callable[[str], None]) -> None:
+        self.fence = fence
+        self.layout, self.ledger = records.layout, records.ledger
+        self.snapshot = Snapshot.load(self.layout)
+        self.settings = self.snapshot.settings
+        self.ak = Ak(warn=warn)
+        self.logins = Logins(self.settings, self.ak, read_json(self.layout.variables_file) or {})
+        self.abilities = abilities(self.ledger, self.settings)
+        self._secrets = self.logins.secrets()
+        self._bin = self.layout.home / "bin"
+        # Lanes get this very installation, whatever their PATH has.
+        shim = f'#!/bin/sh\nexec {shlex.join(own_command("orchestrator"))} "$@"\n'
+        fence.write(lambda: publish(self._bin / "swarmlead", shim, mode=0o700))
+
+    def redact(self, text: str) -> str:
+        return redact(text, self._secrets)
+
+    def for_task(self, env: dict[str, str], task: str, slot: int) -> dict[str, str]:
+        ours = self.layout.mark("")
+        return {name: value for name, value in env.items() if not name.startswith(ours)} | {
+            "PATH": f"{self._bin}:{env.get('PATH', '/usr/bin:/bin')}",
+            "SWARMLEAD_PLAN": str(self.layout.folder),
+            "SWARMLEAD_TASK": task,
+            "SWARMLEAD_SLOT": str(slot),
+        }

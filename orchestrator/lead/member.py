@@ -1,0 +1,220 @@
+"""One process of the succession: it waits for its turn, leads once, and then only follows."""
+
+import math
+import signal
+import time
+from collections.abc import Callable
+from typing import Literal
+
+import anyio
+import anyio.abc
+import structlog
+
+from capacity import Verdict
+from capacity.ak import Ak
+from orchestrator.core import facts, pool
+from orchestrator.core.rules import account_named
+from orchestrator.errors import CommandError
+from orchestrator.lead import members
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.takeover import take
+from orchestrator.lead.term import Term
+from orchestrator.lead.vacancy import TICK, Lookout, Vacancy
+from orchestrator.mail.bell import Bell, journal_bells
+from orchestrator.mail.spool import Spool
+from orchestrator.plan.records import Records, Seat
+from orchestrator.plan.snapshot import Snapshot
+from orchestrator.system.processes import Process
+from orchestrator.system.waiting import first_error, in_thread, wait_gone
+
+# How long each place in the line waits for the one before it.
+_TURN = 1.5
+_SPENT_PLACE = 10
+
+
+class Member:
+    """With `narrate` it runs in the foreground, and stays until the plan has a result."""
+
+    def __init__(
+        self,
+        records: Records,
+        wish: members.Wish,
+        narrate: Callable[[facts.Fact], None] | None = None,
+        *,
+        stopping: bool = False,
+    ) -> None:
+        self._records, self._layout = records, records.layout
+        self._wish, self._narrate, self._stopping = wish, narrate, stopping
+        self._me = Process.current()
+        self._address = self._layout.lead_address(self._me.pid)
+        self._first_seat = records.seat()
+        self._narrated = len(records.history())
+        self._has_led = False
+        self._result: facts.ReleaseReason = "paused"
+
+    def run(self) -> facts.ReleaseReason:
+        with self._layout.log_file.open("a", encoding="utf-8") as log:
+            structlog.configure(
+                processors=[
+                    structlog.processors.add_log_level,
+                    structlog.processors.TimeStamper(fmt="iso"),
+                    structlog.processors.format_exc_info,
+                    structlog.processors.JSONRenderer(),
+                ],
+                logger_factory=structlog.WriteLoggerFactory(log),
+            )
+            try:
+                anyio.run(self._run)
+            except BaseExceptionGroup as group:
+                raise first_error(group) from None
+            finally:
+                members.withdraw(self._layout, self._me)
+        self._narrate_news()
+        return self._result
+
+    async def _run(self) -> None:
+        # Each gate and each git call holds a thread, and none may keep a write waiting.
+        anyio.to_thread.current_default_thread_limiter().total_tokens = math.inf
+        async with anyio.create_task_group() as group:
+            await group.start(self._pause_on_signals, group.cancel_scope)
+            if self._narrate:
+                group.start_soon(self._keep_narrating)
+            await self._serve()
+            group.cancel_scope.cancel()
+
+    async def _serve(self) -> None:
+        deputy = self._narrate is None and self._wish.how is None
+        members.enrol(self._layout, self._me, self._wish.account, deputy=deputy)
+        fence = await self._wait(in_line=True)
+        members.withdraw(self._layout, self._me)
+        if fence:
+            self._has_led = True
+            if self._stopping:
+                self._ask_to_pause()
+            await Term(self._records, fence, no_wait=self._wish.no_wait).run()
+            if self._narrate:
+                await self._wait(in_line=False)
+
+    async def _wait(self, *, in_line: bool) -> Fence | None:
+        """Until this process leads, or the run is over."""
+        lookout = Lookout(self._layout)
+        deputies = members.Deputies(self._layout, self._wish.no_wait)
+        how = self._wish.how if in_line else None
+        with Bell(journal_bells(self._layout.mail)) as bell:
+            while True:
+                if not self._layout.settings_file.exists():
+                    raise CommandError(f"the plan {self._layout.folder} has been removed")
+                seat = await in_thread(self._records.seat)
+                vacancy = lookout.vacancy(seat)
+                if how == "claim" and seat.occupied:
+                    how = None
+                if how is None and await self._is_over(seat):
+                    return None
+                if in_line and (lead := await self._bid(seat, vacancy, how)):
+                    if fence := await anyio.to_thread.run_sync(take, self._records, seat, lead):
+                        return fence
+                    continue
+                if vacancy and not in_line:
+                    await in_thread(deputies.ensure)
+                await _next_change(bell, seat)
+
+    async def _is_over(self, seat: Seat) -> bool:
+        released = seat.released
+        if released is None:
+            if self._narrate and self._wish.no_wait and self._wish.how and not self._has_led:
+                # The lead that this run joined may be one that waits.
+                state = await in_thread(lambda: self._records.state(Snapshot.load(self._layout)))
+                self._result = "parked" if state.parked else self._result
+                return state.parked is not None
+            return False
+        is_news = seat != self._first_seat and released.why != "asked"
+        if self._narrate and not (is_news or released.why == "done" or self._stopping):
+            return False
+        self._result = "paused" if released.why == "asked" else released.why
+        if self._narrate and seat.process and seat.process != self._me:
+            with anyio.move_on_after(3):
+                await wait_gone(seat.process)
+        return True
+
+    async def _bid(
+        self, seat: Seat, vacancy: Vacancy | None, how: Literal["claim", "takeover"] | None
+    ) -> facts.Lead | None:
+        """The record of this process as lead, if its turn has come."""
+
+        def lead(how: Literal["claim", "handover", "takeover"], reason: str | None) -> facts.Lead:
+            return facts.Lead(
+                how=how,
+                reason=reason,
+                address=self._address,
+                account=self._wish.account,
+                packet=seat.handover.packet if seat.handover and how == "handover" else None,
+                asked=how == self._wish.how == "takeover",
+                **self._me._asdict(),
+            )
+
+        if how == "takeover" and seat.lead and not seat.released:
+            return lead("takeover", self._wish.reason)
+        if how:
+            return lead("claim", vacancy.reason if vacancy else None)
+        if vacancy is None:
+            return None
+        named = seat.handover.to if seat.handover else seat.successor
+        line = [waiter.address for waiter in members.able_waiters(self._layout)]
+        line.sort(key=lambda address: address != named)
+        place = line.index(self._address) if self._address in line else len(line)
+        if self._wish.account:
+            place += _SPENT_PLACE * await in_thread(self._own_account_is_spent)
+        if vacancy.seconds < place * _TURN:
+            return None
+        if seat.handover and named == self._address:
+            return lead("handover", seat.handover.reason)
+        return lead("takeover", vacancy.reason)
+
+    def _own_account_is_spent(self) -> bool:
+        account = account_named(self._wish.account or "")
+        state = self._records.state(Snapshot.load(self._layout))
+        reading = Ak(timeout=2, warn=lambda _: None).reading(account)
+        return pool.judge(state, account, reading, time.time()).verdict is Verdict.CRITICAL
+
+    async def _pause_on_signals(
+        self, scope: anyio.CancelScope, task_status: anyio.abc.TaskStatus[None]
+    ) -> None:
+        first_at = math.inf
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            task_status.started()
+            async for _ in signals:
+                # Ending a process that merely stands by is no reason to stop the swarm.
+                bystander = self._wish.how is None and not self._has_led
+                if bystander or time.monotonic() > first_at + 1:
+                    scope.cancel()
+                elif not self._stopping:
+                    self._stopping, first_at = True, time.monotonic()
+                    self._ask_to_pause()
+
+    def _ask_to_pause(self) -> None:
+        Spool(self._layout.mail).post("pause", epoch=self._layout.epoch())
+
+    async def _keep_narrating(self) -> None:
+        with Bell(journal_bells(self._layout.mail)) as bell:
+            while True:
+                await anyio.to_thread.run_sync(self._narrate_news)
+                await bell.rung(5)
+
+    def _narrate_news(self) -> None:
+        if self._narrate:
+            for fact in self._records.history(self._narrated):
+                self._narrated += 1
+                self._narrate(fact)
+
+
+async def _next_change(bell: Bell, seat: Seat) -> None:
+    async with anyio.create_task_group() as group:
+
+        async def on_death(lead: Process) -> None:
+            await wait_gone(lead)
+            group.cancel_scope.cancel()
+
+        if seat.process and seat.occupied:
+            group.start_soon(on_death, seat.process)
+        await bell.rung(TICK)
+        group.cancel_scope.cancel()

@@ -1,0 +1,84 @@
+"""The processes that wait to lead, as one small file each."""
+
+import json
+import math
+import os
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from orchestrator.plan.layout import Layout
+from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.processes import Process, own_command, start_detached
+
+
+class Wish(NamedTuple):
+    """What a process is started to do. Without `how`, it only stands by."""
+
+    how: Literal["claim", "takeover"] | None = None
+    reason: str | None = None
+    account: str | None = None
+    no_wait: bool = False
+
+
+class Waiter(NamedTuple):
+    since: int
+    process: Process
+    address: str
+    account: str | None
+    # Started by a lead, and of no use once the plan is released.
+    deputy: bool
+
+
+def enrol(layout: Layout, process: Process, account: str | None, *, deputy: bool) -> None:
+    waiter = Waiter(time.time_ns(), process, layout.lead_address(process.pid), account, deputy)
+    publish_json(_file(layout, process), waiter._asdict(), replace=False)
+
+
+def withdraw(layout: Layout, process: Process) -> None:
+    _file(layout, process).unlink(missing_ok=True)
+
+
+def waiters(layout: Layout) -> list[Waiter]:
+    """The living ones, in their order of succession."""
+    found = []
+    for entry in filter(None, map(read_json, layout.members.glob("*.json"))):
+        waiter = Waiter(**{**entry, "process": Process(*entry["process"])})
+        if waiter.process.alive():
+            found.append(waiter)
+        else:
+            withdraw(layout, waiter.process)
+    return sorted(found)
+
+
+def able_waiters(layout: Layout) -> list[Waiter]:
+    return [waiter for waiter in waiters(layout) if not waiter.process.frozen()]
+
+
+def start_member(layout: Layout, wish: Wish) -> Process:
+    command = own_command("orchestrator.lead.detached", str(layout.folder), json.dumps(wish))
+    return start_detached(command, layout.log_file, {**os.environ, layout.mark("member"): "1"})
+
+
+class Deputies:
+    """Keeps one process waiting, with growing delays if they keep dying."""
+
+    def __init__(self, layout: Layout, no_wait: bool) -> None:
+        self._layout, self._no_wait = layout, no_wait
+        self._started_at = -math.inf
+        self._delay = 0.0
+
+    def ensure(self) -> list[Waiter]:
+        lasted = time.monotonic() - self._started_at
+        if not (able := able_waiters(self._layout)) and lasted >= self._delay:
+            self._delay = 0.25 if lasted > self._delay + 10 else min(self._delay * 2, 60)
+            self._started_at = time.monotonic()
+            deputy = start_member(self._layout, Wish(no_wait=self._no_wait))
+            # On its behalf, so that it is in line while it still starts up.
+            enrol(self._layout, deputy, None, deputy=True)
+            return able_waiters(self._layout)
+        return able
+
+
+def _file(layout: Layout, process: Process) -> Path:
+    return layout.members / f"{process.pid}-{process.started}.json"

@@ -1,0 +1,47 @@
+"""What the live contract and its markdown say about each task, read once per revision."""
+
+from typing import Any, NamedTuple
+
+from ledger import Ledger
+
+Json = dict[str, Any]
+
+
+class Revision(NamedTuple):
+    contract: Json
+    tasks: dict[str, Json]
+    criteria: dict[str, Json]
+    texts: dict[str, str]
+
+
+class Outline:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._known: Revision | None = None
+
+    @property
+    def live(self) -> Revision:
+        if self._known is None or self._known.contract["contract_id"] != self._ledger.contract_id:
+            contract = self._ledger.contract
+            self._known = Revision(
+                contract,
+                {task["id"]: task for task in contract["tasks"]},
+                {criterion["id"]: criterion for criterion in contract["acceptance"]["criteria"]},
+                self._ledger.task_texts(),
+            )
+        return self._known
+
+    def title(self, task: str) -> str:
+        return str(self.live.tasks[task]["title"])
+
+    def gates(self, task: str) -> list[tuple[str, str]]:
+        """Each criterion that a command can prove, with that command."""
+        live = self.live
+        return [
+            (intent["criterion"], intent["check"])
+            for intent in live.tasks[task].get("gate_intent", ())
+            if "observed" in live.criteria[intent["criterion"]]["accepted_evidence"]
+        ]
+
+    def accepts_signoff(self, criterion: str) -> bool:
+        return "asserted" in self.live.criteria[criterion]["accepted_evidence"]

@@ -1,0 +1,122 @@
+"""The packets that a lead writes: for a lane whose tree is gone, and for its own successor."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from capacity import Account, capacity_line
+from handoff import HandoffError, Mismatch, accept_packet, accepted_by, write_packet
+from orchestrator.core import facts, pool
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import Handoff, State
+from orchestrator.lead.desk import Desk
+from orchestrator.lead.worktrees import Worktrees
+from orchestrator.mail.mailbox import LEAD, Mailbox
+from orchestrator.system.files import read_json
+
+Fields = dict[str, object]
+
+NOTES = ("step", "done", "verified", "not_verified", "next", "decisions")
+_NO_NOTES: Fields = {
+    "not_verified": ["The author left no notes, so what it meant to do next is not known."],
+    "next": ["Compare the worktree with the task, and finish what is missing."],
+}
+_DECISIONS_KEPT = 50
+
+
+def lane_fields(state: State, handoff: Handoff) -> Fields:
+    author = handoff.author
+    asks = [ask for ask in state.open_asks.values() if author.task in (ask.sender_task, *ask.to)]
+    return {
+        **_heading(state, author.address, account_named(author.account)),
+        "task": author.task,
+        "reason": handoff.reason,
+        "open_asks": [_ask(ask) for ask in asks],
+    }
+
+
+def lead_fields(state: State) -> Fields:
+    assert state.lead is not None
+    tasks = state.tasks.values()
+    landing = sorted((t for t in tasks if t.phase == "landing"), key=lambda task: task.queued_at)
+    reports = [each.message for each in state.deliveries if each.mailbox == LEAD]
+    decisions = [f"{m.sender_task or m.sender}: {m.text}" for m in reports if m.kind == "notice"]
+    decisions += [
+        f"answer for {t.id}: {a.text}" for t in tasks for a in t.answers if not a.relayed_by
+    ]
+    return {
+        **_heading(state, state.lead.address, pool.lead_account(state)),
+        "task": LEAD,
+        "reason": "lead_handover",
+        "lanes": [
+            {"address": lane.launch.address, "task": task.id, "account": lane.launch.account}
+            for task, lane in state.lanes()
+        ],
+        "open_asks": [_ask(ask) for ask in state.open_asks.values()],
+        "done": [task.id for task in tasks if task.phase == "done"],
+        "decisions": [text[:2000] for text in decisions[-_DECISIONS_KEPT:]],
+        "next": ["Check each lane again.", *(f"Land {task.id}." for task in landing)],
+    }
+
+
+class Packets:
+    def __init__(self, desk: Desk, worktrees: Worktrees) -> None:
+        self._desk, self._worktrees, self._layout = desk, worktrees, desk.layout
+
+    def write_for_lane(self, author: facts.Launch, fields: Fields) -> facts.Packet:
+        tree = self._worktrees.content(author.task)
+        checkout = self._layout.worktree(author.task)
+        try:
+            notes = read_json(Mailbox(self._layout.mail, author.task).notes_file(author.attempt))
+            known = {name: notes[name] for name in NOTES if notes.get(name)}
+            path = self._write(checkout, {"next": _NO_NOTES["next"], **known, **fields})
+        except (HandoffError, ValueError, AttributeError):
+            # The notes are missing or unusable. The work is handed on all the same.
+            path = self._write(checkout, {**_NO_NOTES, **fields})
+        return facts.Packet(task=author.task, path=path, tree=tree)
+
+    def write_for_lead(self, fields: Fields) -> str:
+        return self._write(self._layout.repo, fields)
+
+    def accept(self, launch: facts.Launch, packet: str) -> facts.Accepted | facts.Mismatch:
+        path = self._layout.folder / packet
+        try:
+            if accepted_by(path) != launch.address:
+                with self._desk.fence.held():
+                    accept_packet(
+                        self._layout.folder,
+                        self._layout.worktree(launch.task),
+                        pane=launch.address,
+                        packet=path,
+                        contract_id=self._desk.ledger.contract_id,
+                    )
+        except Mismatch as mismatch:
+            return facts.Mismatch(path=packet, differences=mismatch.differences)
+        except HandoffError as error:
+            return facts.Mismatch(path=packet, differences=(str(error),))
+        return facts.Accepted(task=launch.task, path=packet, by=launch.address)
+
+    def _write(self, checkout: Path, fields: Mapping[str, object]) -> str:
+        folder, contract_id = self._layout.folder, self._desk.ledger.contract_id
+        cleaned = {name: self._redacted(value) for name, value in fields.items()}
+        with self._desk.fence.held():
+            path = write_packet(folder, checkout, cleaned, contract_id=contract_id)
+        return str(path.relative_to(folder))
+
+    def _redacted(self, value: object) -> object:
+        if isinstance(value, list):
+            return [self._desk.redact(each) if isinstance(each, str) else each for each in value]
+        return value
+
+
+def _heading(state: State, address: str, account: Account | None) -> Fields:
+    author = {"pane": address}
+    if account:
+        line = capacity_line(pool.standing(state, account, time.time()), account.profile)
+        author |= {"agent": account.agent, "vendor": account.vendor, "profile": account.profile}
+        author["capacity"] = line.removeprefix("capacity=")
+    return {"from": author, "lead": state.lead and state.lead.address, "epoch": state.epoch}
+
+
+def _ask(ask: facts.Message) -> str:
+    return f"{ask.id} from {ask.sender_task or ask.sender} to {ask.to[0]}: {ask.text[:1000]}"

@@ -1,0 +1,70 @@
+"""Beginning a term. A claim, a handover and a takeover all come this way."""
+
+import time
+from contextlib import suppress
+
+import structlog
+
+from handoff import HandoffError, accept_packet
+from orchestrator.core import facts
+from orchestrator.lead.fence import Fence, epoch_blob, exclusive
+from orchestrator.lead.members import waiters
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import Records, Seat
+from orchestrator.store.sqlite import Store, StoreError, store_path
+from orchestrator.system.files import publish_json
+from orchestrator.system.git import Git
+from orchestrator.system.processes import end_marked
+
+_log = structlog.get_logger()
+
+
+def take(records: Records, seen: Seat, lead: facts.Lead) -> Fence | None:
+    """Become `lead`, unless the seat has changed since it was `seen`."""
+    layout = records.layout
+    leads = [*filter(None, [seen.process]), *(waiter.process for waiter in waiters(layout))]
+    with exclusive(layout, leads, seen.process):
+        if records.seat() != seen:
+            return None
+        recorded = seen.lead.epoch if seen.lead else 0
+        if seen.lead and not seen.released:
+            end_marked(layout.mark(f"term{recorded}"))
+        store = Store(store_path(), layout.token)
+        in_git = int(Git(layout.repo).ask("cat-file", "blob", layout.epoch_ref) or 0)
+        highest = max(recorded, in_git, layout.epoch(), _epoch_in(store))
+        fence = Fence(layout, highest + 1)
+        git = Git(layout.repo, {fence.marker: "1"})
+        git("update-ref", layout.epoch_ref, epoch_blob(git, fence.epoch))
+        publish_json(layout.epoch_file, fence.epoch)
+        layout.beat_file.touch()
+        if lead.how == "handover" and (problem := _accept(layout, records, lead)):
+            lead = lead.model_copy(update={"how": "takeover", "reason": problem, "packet": None})
+        records.write(lead.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)}))
+        # Every later write to the store raises its epoch too, and under the fence.
+        with suppress(StoreError):
+            store.raise_epoch(fence.epoch)
+    return fence
+
+
+def _epoch_in(store: Store) -> int:
+    try:
+        return store.epoch()
+    except StoreError as error:
+        _log.warning("taking the lead without the store", error=str(error))
+        return 0
+
+
+def _accept(layout: Layout, records: Records, lead: facts.Lead) -> str | None:
+    if lead.packet is None:
+        return "the handover came without a packet"
+    try:
+        accept_packet(
+            layout.folder,
+            layout.repo,
+            pane=lead.address,
+            packet=layout.folder / lead.packet,
+            contract_id=records.ledger.contract_id,
+        )
+    except HandoffError as error:
+        return str(error)
+    return None

@@ -1,0 +1,305 @@
+"""One term of one lead: events go into the core, and its commands are carried out."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+import anyio.abc
+import structlog
+from pydantic import ValidationError
+
+from orchestrator.core import commands, events, facts, pool
+from orchestrator.core.letters import LETTERS
+from orchestrator.core.rules import account_named
+from orchestrator.core.step import TAKEOVER_LIMIT, step
+from orchestrator.core.turn import Memory
+from orchestrator.errors import CommandError, Deposed
+from orchestrator.lead import members, packets
+from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.landing import Landing
+from orchestrator.lead.lanes import Lanes
+from orchestrator.lead.leases import RENEW_EVERY, AccountTaken, Leases
+from orchestrator.lead.outline import Outline
+from orchestrator.lead.vacancy import BEAT
+from orchestrator.lead.worktrees import Worktrees, remove_landing_trees
+from orchestrator.mail.bell import Bell
+from orchestrator.mail.mailbox import Mail, Mailbox
+from orchestrator.mail.spool import Spool
+from orchestrator.plan.logins import NoLogin
+from orchestrator.plan.records import Records
+from orchestrator.system.files import read_json
+from orchestrator.system.git import GitBusy
+from orchestrator.system.waiting import first_error, in_thread, wait_gone
+
+_SAFETY_POLL = 5
+_log = structlog.get_logger()
+
+
+class _Unrecorded(Exception):
+    pass
+
+
+class Term:
+    def __init__(self, records: Records, fence: Fence, *, no_wait: bool) -> None:
+        self._records, self._fence, self._no_wait = records, fence, no_wait
+        self._layout = records.layout
+        self._spool = Spool(self._layout.mail)
+        self._deputies = members.Deputies(self._layout, no_wait)
+        self._memory = Memory()
+        self._lock, self._reading = anyio.Lock(), anyio.Lock()
+        self._wake_at, self._alarm_changed = math.inf, anyio.Event()
+        self._warnings: list[str] = []
+        self._way_out: commands.HandOver | commands.Release | None = None
+
+    async def run(self) -> None:
+        """Lead until the term ends, in whichever way."""
+        try:
+            async with anyio.create_task_group() as outer:
+                outer.start_soon(self._beat)
+                async with anyio.create_task_group() as self._group:
+                    await self._begin()
+                await self._leave()
+                outer.cancel_scope.cancel()
+        except* _Unrecorded as failures:
+            raise CommandError(
+                f"the lead cannot keep its records: {first_error(failures)}"
+            ) from None
+        except* Deposed:
+            _log.info("stepping down", epoch=self._fence.epoch)
+
+    async def _begin(self) -> None:
+        await in_thread(self._load)
+        if self._state.idle_takeovers > TAKEOVER_LIMIT:
+            # Even stopping the lanes has cost a lead its life.
+            self._way_out = commands.Release("halted")
+            return
+        await self._mind_succession()
+        await self._read_letters()
+        known = [*self._state.rules.seats, pool.lead_account(self._state)]
+        askable = frozenset(filter(self._desk.logins.known_to_ak, filter(None, known)))
+        self._group.start_soon(self._every, RENEW_EVERY, partial(in_thread, self._leases.renew))
+        await self._handle(events.TermStarted(askable, self._no_wait))
+        self._group.start_soon(self._every, BEAT, self._mind_succession)
+        self._group.start_soon(self._listen)
+        self._group.start_soon(self._keep_alarm)
+
+    def _load(self) -> None:
+        desk = self._desk = Desk(self._records, self._fence, self._warnings.append)
+        state = self._state = self._records.state(desk.snapshot)
+        authors = (task.handoff.author for task in state.tasks.values() if task.handoff)
+        self._leases = Leases(desk, [*(lane.launch for _, lane in state.lanes()), *authors])
+        self._worktrees, outline = Worktrees(desk), Outline(desk.ledger)
+        self._landing = Landing(desk, self._worktrees, outline)
+        self._packets = packets.Packets(desk, self._worktrees)
+        self._lanes = Lanes(desk, self._worktrees, outline, self._landing, self._packets)
+
+    async def _handle(self, event: events.Event) -> None:
+        async with self._lock:
+            queue = [event]
+            while self._warnings:
+                queue.insert(0, events.Noted(facts.Warned(text=self._warnings.pop())))
+            while queue:
+                for command in step(self._state, self._memory, queue.pop(0), time.time()):
+                    if not isinstance(command, commands.Write):
+                        self._dispatch(command)
+                    elif await self._persist(command):
+                        queue.append(events.LimitReached())
+        if self._way_out:
+            self._group.cancel_scope.cancel()
+            await anyio.lowlevel.checkpoint()
+
+    async def _persist(self, command: commands.Write) -> bool:
+        try:
+            return await in_thread(lambda: self._fence.write(lambda: self._write(command)))
+        except TROUBLE as error:
+            # The state is now ahead of the journal, so no effect may catch this and go on.
+            raise _Unrecorded(error) from error
+
+    def _write(self, command: commands.Write) -> bool:
+        """True if it showed that a resource limit is passed."""
+        match command:
+            case commands.Record():
+                self._records.write(command.fact)
+            case commands.Deliver():
+                order, mailbox, message, attempt = command.delivery
+                fields = message.model_dump(include=set(Mail._fields))
+                Mailbox(self._layout.mail, mailbox).deliver(order, Mail(**fields, attempt=attempt))
+            case commands.StopLane():
+                self._lanes.stop(command)
+            case commands.CloseDelegation():
+                self._lanes.close_delegation(command)
+            case commands.Sample():
+                return self._lanes.sample(command)
+        return False
+
+    def _dispatch(
+        self, command: commands.Effect | commands.WakeAt | commands.HandOver | commands.Release
+    ) -> None:
+        match command:
+            case commands.WakeAt():
+                if command.moment != self._wake_at:
+                    self._wake_at = command.moment
+                    self._alarm_changed.set()
+            case commands.HandOver() | commands.Release():
+                self._way_out = command
+            case commands.Probe():
+                self._group.start_soon(self._probe, command)
+            case commands.RunLane():
+                self._group.start_soon(self._run_lane, command)
+            case commands.ReleaseLease():
+                release = partial(self._leases.release, command.launch, self._fence)
+                self._group.start_soon(in_thread, release)
+            case _:
+                self._group.start_soon(self._work_on_task, command)
+
+    async def _probe(self, command: commands.Probe) -> None:
+        model = self._desk.settings.agent(command.account.agent).model
+        read = partial(self._desk.ak.reading, command.account, model=model)
+        reading = await in_thread(partial(read, max_age=0) if command.fresh else read)
+        await self._handle(events.Probed(command.account, reading))
+
+    async def _run_lane(self, command: commands.RunLane) -> None:
+        fields_for = partial(packets.lane_fields, self._state)
+        result = await self._lanes.run(command, fields_for, self._handle)
+        # What the lane said before it ended must not be taken for stale.
+        await self._read_letters()
+        await self._handle(events.LaneEnded(command.task.id, result))
+
+    async def _work_on_task(self, command: commands.TaskEffect) -> None:
+        task = command.task
+        event: events.Event
+        try:
+            outcome = await self._outcome_of(command)
+            event = events.Finished(task, outcome) if outcome else events.Prepared(task)
+        except GitBusy as busy:
+            event = events.Contended(task, self._desk.redact(str(busy))[:500])
+        except (AccountTaken, NoLogin) as error:
+            assert isinstance(command, commands.Prepare)
+            retry_in = error.retry_in if isinstance(error, AccountTaken) else 30
+            account = account_named(command.launch.account)
+            event = events.Contended(task, str(error), account, retry_in)
+        except TROUBLE as error:
+            reason = self._desk.redact(str(error))[:2000]
+            event = events.Finished(task, facts.Setback(task=task, reason=reason))
+        await self._handle(event)
+
+    async def _outcome_of(self, command: commands.TaskEffect) -> facts.Fact | None:
+        match command:
+            case commands.Prepare():
+                return await in_thread(partial(self._prepare, command))
+            case commands.WritePacket(handoff):
+                fields = packets.lane_fields(self._state, handoff)
+                return await in_thread(
+                    partial(self._packets.write_for_lane, handoff.author, fields)
+                )
+            case commands.Land(task, intent):
+                return await self._landing.land(task, intent, self._handle)
+            case commands.Recheck(task, landing, intent):
+                return await in_thread(partial(self._landing.recheck, task, landing, intent))
+
+    def _prepare(self, command: commands.Prepare) -> facts.Waiting | None:
+        launch = command.launch
+        if waiting := self._landing.before_launch(launch.task):
+            return waiting
+        self._desk.logins.env(account_named(launch.account))
+        self._worktrees.ensure(launch.task)
+        for earlier in command.spent:
+            self._leases.release(earlier, self._fence)
+        self._leases.acquire(launch)
+        return None
+
+    async def _listen(self) -> None:
+        with Bell(self._spool.bells) as bell:
+            while True:
+                await self._read_letters()
+                await bell.rung(_SAFETY_POLL)
+
+    async def _read_letters(self) -> None:
+        async with self._reading:
+            for path in self._spool.waiting():
+                try:
+                    letter = LETTERS.validate_python(read_json(path))
+                except (ValidationError, ValueError, RecursionError, OSError):
+                    self._warnings.append(f"set aside an unreadable letter, {path.name}")
+                    await in_thread(
+                        partial(self._fence.write, partial(self._spool.set_aside, path))
+                    )
+                    await self._handle(events.Tick())
+                    continue
+                # Removed only once it is on record; a successor then knows it by its id.
+                await self._handle(events.LetterArrived(letter))
+                await in_thread(partial(self._fence.write, partial(path.unlink, missing_ok=True)))
+
+    async def _keep_alarm(self) -> None:
+        while True:
+            self._alarm_changed = anyio.Event()
+            # In short steps, because the timer stands still while the machine sleeps.
+            with anyio.move_on_after(min(self._wake_at - time.time(), _SAFETY_POLL)):
+                await self._alarm_changed.wait()
+            if self._wake_at <= time.time():
+                self._wake_at = math.inf
+                await self._handle(events.Tick())
+
+    async def _beat(self) -> None:
+        while True:
+            if self._layout.epoch() != self._fence.epoch:
+                raise Deposed
+            with suppress(OSError):
+                self._layout.beat_file.touch()
+            await anyio.sleep(BEAT)
+
+    async def _mind_succession(self) -> None:
+        with suppress(OSError):
+            candidates = tuple(
+                events.Candidate(
+                    each.address, account_named(each.account) if each.account else None
+                )
+                for each in self._deputies.ensure()
+            )
+            if candidates != self._memory.succession:
+                await self._handle(events.SuccessionChanged(candidates))
+
+    async def _every(self, seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            await work()
+            await anyio.sleep(seconds)
+
+    async def _leave(self) -> None:
+        deputies = [each.process for each in members.waiters(self._layout) if each.deputy]
+        match self._way_out:
+            case commands.HandOver() as handover:
+                await anyio.to_thread.run_sync(self._hand_over, handover)
+            case commands.Release(why):
+                await anyio.to_thread.run_sync(self._release, why)
+                for deputy in deputies:
+                    deputy.kill()
+                    await wait_gone(deputy)
+
+    def _hand_over(self, command: commands.HandOver) -> None:
+        packet = None
+        try:
+            packet = self._packets.write_for_lead(packets.lead_fields(self._state))
+        except TROUBLE as error:
+            _log.warning("handing over without a packet", error=str(error))
+        self._fence.close()
+        self._record_last(facts.Handover(to=command.to, reason=command.reason, packet=packet))
+
+    def _release(self, why: facts.ReleaseReason) -> None:
+        self._fence.close()
+        last = Fence(self._layout, self._fence.epoch)
+        running = [lane.launch.address for _, lane in self._state.lanes()]
+        self._leases.release_all_but(running, last)
+        with suppress(*TROUBLE):
+            remove_landing_trees(self._layout.landing_trees, last.git)
+        self._record_last(facts.Released(why=why))
+        with suppress(Deposed, *TROUBLE), last.held():
+            self._records.ledger.project()
+
+    def _record_last(self, fact: facts.Fact) -> None:
+        epoch = self._fence.epoch
+        stamped = fact.model_copy(update={"epoch": epoch, "at": round(time.time(), 3)})
+        Fence(self._layout, epoch).write(lambda: self._records.write(stamped))

@@ -1,0 +1,164 @@
+"""The swarm's facts in the plan's journal."""
+
+import threading
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from capacity import context_limit
+from ledger import Ledger, load_config
+from orchestrator.core import facts
+from orchestrator.core.rules import Rules, TaskRule
+from orchestrator.core.state import State
+from orchestrator.errors import CommandError
+from orchestrator.mail.bell import journal_bells, ring
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.settings import FINAL_TASK, Settings
+from orchestrator.plan.snapshot import Snapshot
+from orchestrator.system.processes import Process
+
+VIA = "swarmlead"
+_IDENTITY = "swarmlead-lead"
+_CATEGORIES = {
+    "C1": "new_authority",
+    "C2": "new_authority",
+    "C3": "missing_intent",
+    "C4": "engineering_rescue",
+    "C5": "environment_repair",
+    "C6": "new_authority",
+    "C7": "environment_repair",
+}
+
+
+class Seat(NamedTuple):
+    """The latest lead, and what it has said about leaving."""
+
+    lead: facts.Lead | None = None
+    successor: str | None = None
+    handover: facts.Handover | None = None
+    released: facts.Released | None = None
+
+    @property
+    def process(self) -> Process | None:
+        return Process(self.lead.pid, self.lead.started) if self.lead else None
+
+    @property
+    def occupied(self) -> bool:
+        return bool(self.process and not self.released and self.process.alive())
+
+
+class Records:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        # The wait is short because the fence is held during it.
+        self.ledger = Ledger(
+            layout.folder, identity=_IDENTITY, lock_timeout=1, own_transports={VIA: "headless"}
+        )
+        self._lock = threading.Lock()
+        self._facts: list[facts.Fact] = []
+        self._seat = Seat()
+        self._seq = 0
+
+    def history(self, after: int = 0) -> list[facts.Fact]:
+        """Every fact but the first `after`."""
+        with self._lock:
+            self._read_on()
+            return self._facts[after:]
+
+    def seat(self) -> Seat:
+        with self._lock:
+            self._read_on()
+            return self._seat
+
+    def state(self, snapshot: Snapshot) -> State:
+        tasks = self.ledger.contract["tasks"]
+        # Before the facts: a task that is completed in between then has its landing among them.
+        completed = {task["id"] for task in tasks if self.ledger.status(task["id"]) == "completed"}
+        history = self.history()
+        ours = {fact.task for fact in history if isinstance(fact, facts.Launch | facts.Intent)}
+        return State(self._rules(snapshot, completed - ours), history)
+
+    def write(self, fact: facts.Fact) -> None:
+        """The caller holds the fence."""
+        if isinstance(fact, facts.Blocked):
+            payload = {"category": _CATEGORIES[fact.escalation], "question": fact.needs}
+            self.ledger.append("intervention", {"description": fact.statement(), **payload})
+        elif isinstance(fact, facts.Answer) and not fact.relayed_by:
+            payload = {"category": "missing_intent", "question": f"How should {fact.task} go on?"}
+            payload |= {"description": fact.statement(), "resolution": fact.text}
+            self.ledger.append("intervention", payload)
+        else:
+            self.ledger.observe(fact.statement())
+        ring(journal_bells(self.layout.mail))
+
+    def _read_on(self) -> None:
+        for event in self.ledger.events(self._seq):
+            if fact := _fact_in(event):
+                self._facts.append(fact)
+                self._seat = _seat_after(self._seat, fact)
+            self._seq = event["seq"]
+
+    def _rules(self, snapshot: Snapshot, finished: Collection[str]) -> Rules:
+        settings, contract = snapshot.settings, self.ledger.contract
+        may_delegate = (
+            contract["schema"].endswith("/v7.json")
+            and "agent_delegation" in contract["permissions"]["granted"]
+        )
+        agents = {task.id: task.agent for task in settings.tasks}
+        tasks = [
+            TaskRule(
+                task["id"],
+                needs=tuple(task.get("prerequisites", ())),
+                delegable=may_delegate and task.get("parallel_safe", False),
+                agent=agents.get(task["id"]),
+                gates_first=task["id"] == FINAL_TASK and not settings.plan,
+                finished_before=task["id"] in finished,
+            )
+            for task in contract["tasks"]
+        ]
+        limits = self.ledger.limits(abilities(self.ledger, settings))
+        return Rules(
+            token=self.layout.token,
+            tasks=tuple(tasks),
+            seats={entry.account: entry.lanes for entry in settings.pool()},
+            max_lanes=settings.max_lanes,
+            max_attempts=settings.max_attempts,
+            retry_delay=settings.retry_delay,
+            horizon=settings.horizon,
+            context_limit=context_limit(contract),
+            thresholds=snapshot.thresholds(),
+            caps=snapshot.caps(),
+            metered=any(limit.meter and limit.enforced for limit in limits),
+        )
+
+
+def abilities(ledger: Ledger, settings: Settings) -> frozenset[str]:
+    """What the host declares, and the meters that the pool's agents really have."""
+    agents = {entry.agent for entry in settings.pool()}
+    ours = {"meter_spend": "claude" in agents, "meter_tokens": bool(agents & {"claude", "codex"})}
+    declared = load_config(ledger.repo).host
+    return frozenset(name for source in (declared, ours) for name, has in source.items() if has)
+
+
+def _fact_in(event: dict[str, Any]) -> facts.Fact | None:
+    text = event.get("statement") or event.get("description") or ""
+    if event["actor"]["identity"] != _IDENTITY or not text.startswith(facts.PREFIX):
+        return None
+    try:
+        return facts.Fact.parse(text)
+    except (KeyError, ValueError):
+        raise CommandError(
+            f"event {event['seq']} of the journal is no fact that this swarmlead knows; upgrade it"
+        ) from None
+
+
+def _seat_after(seat: Seat, fact: facts.Fact) -> Seat:
+    match fact:
+        case facts.Lead():
+            return Seat(fact)
+        case facts.Successor():
+            return seat._replace(successor=fact.address)
+        case facts.Handover():
+            return seat._replace(handover=fact)
+        case facts.Released():
+            return seat._replace(released=fact)
+    return seat

@@ -1,0 +1,187 @@
+"""A scratch repository with a plan, driven through the installed `swarmlead` command."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from orchestrator.rehearsal.toml import dumps
+from orchestrator.system.processes import end_marked
+
+BIN = Path(sys.executable).parent
+PATIENCE = 60
+
+# Every scripted agent starts with this. `mark` and `cue` are how it and its test meet.
+PRELUDE = """\
+T=${{SWARMLEAD_TASK#T-}} A=$SWARMLEAD_ATTEMPT S={shared}
+mark() {{ echo "${{2:-$$}}" > "$S/.$1.$$" && mv "$S/.$1.$$" "$S/$1"; }}
+cue() {{ until [ -e "$S/$1" ]; do sleep 0.03; done; }}
+finish() {{ echo "$T" > "$T.txt"; }}
+cat > "$S/brief-$T-$A"
+mark "started-$T-$A"
+"""
+
+
+def task(name, needs=(), **fields):
+    """A task that `finish` completes."""
+    usual = {"touches": [f"{name}.txt"], "gates": [f"test -f {name}.txt"]}
+    return {"id": name, "needs": list(needs), **usual, **fields}
+
+
+def account(profile, agent="local", **fields):
+    return {"agent": agent, "profile": profile, **fields}
+
+
+class Project:
+    def __init__(self, root, name="repo"):
+        self.root, self.repo = root, root / name
+        self.shared = root / f"shared-{os.urandom(3).hex()}"
+        self.marker = f"TEST_MARK_{os.urandom(6).hex().upper()}"
+        self.env = {
+            "PATH": f"{BIN}:/usr/local/bin:/usr/bin:/bin",
+            "HOME": str(root / "home"),
+            "XDG_STATE_HOME": str(root / "state"),
+            "LANG": "C.UTF-8",
+            "GIT_CONFIG_NOSYSTEM": "1",
+            self.marker: "1",
+        }
+        self._started = []
+        for folder in (self.repo, self.shared, root / "home"):
+            folder.mkdir(parents=True, exist_ok=True)
+        self.git("init", "-q", "-b", "main")
+        self.commit({"README.md": "A project.\n"})
+
+    def git(self, *arguments, cwd=None):
+        author = ("-c", "user.name=Developer", "-c", "user.email=developer@localhost")
+        command = ["git", *author, *map(str, arguments)]
+        return subprocess.check_output(command, cwd=cwd or self.repo, env=self.env, text=True)
+
+    def commit(self, files):
+        for name, text in files.items():
+            (self.repo / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.repo / name).write_text(text)
+        self.git("add", "--", *files)
+        self.git("commit", "-qm", "A change")
+
+    def script(self, body):
+        """Write the shell agent, and give its command."""
+        path = self.shared / "agent.sh"
+        path.write_text(PRELUDE.format(shared=shlex.quote(str(self.shared))) + body + "\n")
+        return ["sh", str(path)]
+
+    def write(self, tasks, agent="finish", **settings):
+        """Write `swarm.toml`. A setting that is None is left out."""
+        document = {
+            "name": "demo",
+            "goal": "Make some files",
+            "retry_delay": "50ms",
+            "agents": {"local": {"command": self.script(agent)}},
+            "accounts": [account("w1", lanes=8)],
+            "tasks": tasks,
+            **settings,
+        }
+        kept = {key: value for key, value in document.items() if value is not None}
+        (self.repo / "swarm.toml").write_text(dumps(kept))
+
+    def cli(self, *arguments, code=0, env=None, cwd=None, stdin=""):
+        """Run a command to its end. With `code=None`, any exit code will do."""
+        done = subprocess.run(
+            [BIN / "swarmlead", *map(str, arguments)],
+            cwd=cwd or self.repo,
+            env={**self.env, **(env or {})},
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=2 * PATIENCE,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def start(self, *arguments, env=None):
+        with (self.shared / "output").open("ab") as output:
+            process = subprocess.Popen(
+                [BIN / "swarmlead", *(arguments or ["run"])],
+                cwd=self.repo,
+                env={**self.env, **(env or {})},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        self._started.append(process)
+        return process
+
+    def exit_code(self, process):
+        self.wait(lambda: process.poll() is not None)
+        return process.returncode
+
+    @property
+    def output(self):
+        """What the commands given to `start` have printed."""
+        path = self.shared / "output"
+        return path.read_text() if path.exists() else ""
+
+    @property
+    def folder(self):
+        markers = sorted(self.repo.glob(".dwp/plans/*/swarm/plan.json"))
+        return markers[-1].parents[1] if markers else None
+
+    @property
+    def home(self):
+        return Path(json.loads((self.folder / "swarm/plan.json").read_text())["home"])
+
+    def worktree(self, name):
+        return self.home / "worktrees" / f"T-{name}"
+
+    def status(self):
+        return json.loads(self.cli("status", "--json").stdout)
+
+    def events(self, kind=None):
+        if self.folder is None:
+            return []
+        lines = (self.folder / "journal.ndjson").read_bytes().split(b"\n")[:-1]
+        return [event for event in map(json.loads, lines) if kind in (None, event["type"])]
+
+    def facts(self, kind, /, **wanted):
+        found = []
+        for event in self.events():
+            words = (event.get("statement") or event.get("description") or "").split(" ", 2)
+            if words[:2] == ["SWARM:", kind]:
+                found.append({"seq": event["seq"], **json.loads(words[2])})
+        return [fact for fact in found if wanted.items() <= fact.items()]
+
+    def wait(self, condition):
+        deadline = time.monotonic() + PATIENCE
+        while not (result := condition()):
+            assert time.monotonic() < deadline, f"it never happened\n{self.output}\n{self._log()}"
+            time.sleep(0.02)
+        return result
+
+    def wait_for(self, kind, /, **wanted):
+        return self.wait(lambda: self.facts(kind, **wanted))[-1]
+
+    def marked(self, name):
+        """Wait for an agent's `mark`, and give its value: by default the agent's pid."""
+        self.wait((self.shared / name).exists)
+        return (self.shared / name).read_text().strip()
+
+    def cue(self, name):
+        (self.shared / name).touch()
+
+    def brief(self, name, attempt=1):
+        return (self.shared / f"brief-{name}-{attempt}").read_text()
+
+    def landed(self, path, branch="swarm/demo"):
+        return self.git("show", f"{branch}:{path}")
+
+    def close(self):
+        end_marked(self.marker, grace=0)
+        for process in self._started:
+            process.wait()
+
+    def _log(self):
+        log = self.home / "lead.log" if self.folder else None
+        return log.read_text() if log and log.exists() else ""
