@@ -9,9 +9,11 @@ from orchestrator.cli import (
     capacity,
     checking,
     cleaning,
+    doctor,
     handing,
     leading,
     mail,
+    rehearsing,
     running,
     status,
     steering,
@@ -51,10 +53,12 @@ def _options(
 
 
 for _command in (
+    rehearsing.rehearse,
     checking.check,
     running.run,
     running.stop,
     cleaning.clean,
+    doctor.doctor,
     status.status,
     status.logs,
     steering.answer,

@@ -41,7 +41,7 @@ def _clean_task(layout: Layout, git: Git, task: Task) -> str | None:
         if path.exists():
             if not git.at(path).contains(landed, "HEAD"):
                 return f"{kept}: it is on a commit that has not landed"
-            if git.at(path)("status", "--porcelain", "--untracked-files=normal"):
+            if git.at(path)("status", "--porcelain"):
                 return f"{kept}: it has changes that have not landed"
             git("worktree", "remove", str(path))
         if tip:

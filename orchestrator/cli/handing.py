@@ -116,10 +116,10 @@ def show(
 def _leave_notes(plan: Path | None, fields: dict[str, Any]) -> None:
     """The lead adds the git facts, once nothing of this lane can still change them."""
     layout, address = find_plan(plan), lane_address() or ""
-    task, reason = layout.task_at(address), fields.get("reason", "capacity_low")
+    task, reason = layout.task_at(address), fields.get("reason")
     if task is None or task_id(str(fields.get("task", task))) != task:
         raise NotAllowed("a lane can hand off only its own task")
-    if reason not in HANDOFF_REASONS:
+    if reason not in (None, *HANDOFF_REASONS):
         raise BadInput(f"{reason!r} is no reason to hand off; use {', '.join(HANDOFF_REASONS)}")
     notes = {name: fields[name] for name in NOTES if name in fields}
     for name, value in notes.items():
@@ -134,7 +134,8 @@ def _leave_notes(plan: Path | None, fields: dict[str, Any]) -> None:
         raise NotAllowed(f"the notes hold {kind}, so nothing was written; say where that is kept")
     path = Mailbox(layout.mail, task).notes_file(lane_attempt() or 0)
     publish_json(path, notes)
-    Spool(layout.mail).post("notice", sender=address, to="lead", text=f"handoff {path} ({reason})")
+    report = f"handoff {path} ({reason})" if reason else f"handoff {path}"
+    Spool(layout.mail).post("notice", sender=address, to="lead", text=report)
     say(str(path))
 
 

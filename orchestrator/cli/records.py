@@ -29,4 +29,6 @@ def _default_plan() -> str:
         return str(folder)
     repo = repository_root()
     existing = read_toml(repo / SETTINGS_NAME)[1].get("plan")
-    return str(repo / existing if isinstance(existing, str) else find_plan().folder)
+    return str(
+        repo / existing if isinstance(existing, str) else find_plan(only_to_read=True).folder
+    )

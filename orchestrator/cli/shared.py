@@ -34,8 +34,8 @@ def warn(text: str) -> None:
     print(f"swarmlead: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def open_records(plan: Path | None) -> Records:
-    return Records(find_plan(plan))
+def open_records(plan: Path | None, *, only_to_read: bool = False) -> Records:
+    return Records(find_plan(plan, only_to_read=only_to_read))
 
 
 def current_state(records: Records) -> State:

@@ -35,7 +35,7 @@ _LOG_BYTES = 256 * 1024
 
 def status(plan: PlanOption = None, as_json: JsonOption = False) -> None:
     """Show the plan's tasks, lanes and accounts, and what needs you."""
-    records = open_records(plan)
+    records = open_records(plan, only_to_read=True)
     state = current_state(records)
     report = describe(records, state)
     if as_json:
@@ -50,7 +50,7 @@ def logs(
     plan: PlanOption = None,
 ) -> None:
     """Show what has happened, or what one task's agents printed."""
-    records = open_records(plan)
+    records = open_records(plan, only_to_read=True)
     if task is None:
         for text in filter(None, map(narration.line, records.history())):
             say(text)

@@ -131,7 +131,8 @@ class State:
     def apply(self, fact: facts.Fact) -> None:
         if fact.letter:
             self.seen_ids.add(fact.letter)
-        if isinstance(fact, facts.Launch | facts.End | facts.Landed | facts.Rejected):
+        progress = isinstance(fact, facts.Launch | facts.End | facts.Landed | facts.Rejected)
+        if progress and not self.paused:
             self.idle_takeovers, self.parked, self.plan_escalation = 0, None, None
         match fact:
             case facts.TaskFact(task=name):

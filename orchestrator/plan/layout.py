@@ -69,6 +69,15 @@ class Layout:
         publish_json(marker_file(folder), marker)
         return cls(folder)
 
+    def refuse_if_copy(self) -> None:
+        original = self.first_repo / self.folder.relative_to(self.repo)
+        marker = read_json(marker_file(original)) if original.resolve() != self.folder else None
+        if marker and marker.get("token") == self.token:
+            raise BadInput(
+                f"{self.folder} is a copy of {original}, and the two would share worktrees; "
+                "use the original, or give this plan another `name`"
+            )
+
     def note_move(self) -> None:
         marker = read_json(marker_file(self.folder))
         publish_json(marker_file(self.folder), marker | {"repo": str(self.repo)})

@@ -20,7 +20,14 @@ def named_plan(option: Path | None) -> Path | None:
     return option or (Path(named) if (named := os.environ.get("SWARMLEAD_PLAN")) else None)
 
 
-def find_plan(option: Path | None = None) -> Layout:
+def find_plan(option: Path | None = None, *, only_to_read: bool = False) -> Layout:
+    layout = _find(option)
+    if not only_to_read:
+        layout.refuse_if_copy()
+    return layout
+
+
+def _find(option: Path | None) -> Layout:
     if folder := named_plan(option):
         return Layout(folder)
     repo = repository_root()

@@ -6,7 +6,7 @@ from pathlib import Path
 from ledger import Ledger, LedgerError, allocate_plan, materialize
 from orchestrator.errors import BadInput
 from orchestrator.plan.contract import draft_contract, markdown_files
-from orchestrator.plan.layout import Layout, creation_lock, marker_file
+from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.settings import Settings
 from orchestrator.plan.snapshot import Snapshot
@@ -64,12 +64,7 @@ def settle(layout: Layout) -> None:
     """Bring the branch and the per-user folder in line with the plan's records."""
     git = Git(layout.repo)
     if layout.first_repo != layout.repo:
-        original = layout.first_repo / layout.folder.relative_to(layout.repo)
-        if (read_json(marker_file(original)) or {}).get("token") == layout.token:
-            raise BadInput(
-                f"{layout.folder} is a copy of {original}, and the two would share worktrees; "
-                "run the original, or give this plan another `name`"
-            )
+        layout.refuse_if_copy()
         git.ask("worktree", "repair", *map(str, layout.home.glob("worktrees/*/")))
         layout.note_move()
     layout.home.mkdir(mode=0o700, parents=True, exist_ok=True)

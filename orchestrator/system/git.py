@@ -24,6 +24,8 @@ _SETTINGS = (
     "merge.verifySignatures=false",
     "rerere.enabled=false",
     "submodule.recurse=false",
+    # Without it, `worktree remove` could take new files for nothing worth keeping.
+    "status.showUntrackedFiles=normal",
 )
 
 

@@ -11,10 +11,9 @@ SHARED = Path(__file__).resolve().parents[3] / "shared"
 
 
 def shared(relative):
-    path = SHARED / relative
-    if not path.exists():
-        pytest.skip(f"the reference file ../shared/{relative} is absent")
-    return path
+    if not SHARED.exists():
+        pytest.skip(f"the reference folder ../shared, which holds {relative}, is absent")
+    return SHARED / relative
 
 
 @cache

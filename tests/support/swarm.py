@@ -8,8 +8,12 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
+from handoff import all_packets
 from orchestrator.rehearsal.toml import dumps
 from orchestrator.system.processes import end_marked
+from tests.support.schemas import validate
 
 BIN = Path(sys.executable).parent
 PATIENCE = 60
@@ -185,3 +189,23 @@ class Project:
     def _log(self):
         log = self.home / "lead.log" if self.folder else None
         return log.read_text() if log and log.exists() else ""
+
+
+def alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def assert_valid_records(project):
+    """Contract, manifest, journal, snapshot and packets against DWP's published schemas."""
+    schemas = {"contract": "contract-v7", "manifest": "manifest-v7", "state": "snapshot-v6"}
+    project.wait((project.folder / "state.json").exists)
+    for name, schema in schemas.items():
+        document = json.loads((project.folder / f"{name}.json").read_text())
+        validate(document, f"dwp/plan-{schema}.schema.json")
+    for event in project.events():
+        validate(event, "dwp/journal-event-v7.schema.json")
+    for path in all_packets(project.folder):
+        validate(json.loads(path.read_text()), "dwp/dwp-handoff-v1.schema.json")

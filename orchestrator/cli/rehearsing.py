@@ -1,0 +1,69 @@
+"""`rehearse`."""
+
+import json
+import shutil
+import signal
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.shared import say
+from orchestrator.errors import BadInput
+from orchestrator.rehearsal import project
+from orchestrator.rehearsal.claims import Audit, Claim
+from orchestrator.rehearsal.director import Director, OffScript
+
+_SCRIPTED = (
+    "The agents are scripted: no model, account or network is used. The processes, git, gates and "
+    "ledger are real."
+)
+_OWN_POOL = "The agents are your own, and spend their accounts' quota on four small tasks."
+
+
+def rehearse(
+    folder: Annotated[
+        Path | None, typer.Option("--dir", help="Build the project here, and leave it.")
+    ] = None,
+    pool: Annotated[
+        Path | None, typer.Option(help="Use the agents and accounts of this swarm.toml.")
+    ] = None,
+) -> int:
+    """Build a small program through a lane handoff, a lead handover and a takeover."""
+    own_pool = (pool, project.read_pool(pool)) if pool else None
+    if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"{folder} is not an empty folder; name a new one")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    repo = (folder or Path(tempfile.mkdtemp(prefix="swarmlead-rehearsal-"))).resolve()
+    say(f"Rehearsing in {repo}\n{_OWN_POOL if pool else _SCRIPTED}")
+    began = time.monotonic()
+    project.lay_out(repo, own_pool)
+    with tempfile.TemporaryDirectory() as cues:
+        director = Director(repo, Path(cues), say, patience=900 if pool else 60)
+        try:
+            witnessed = director.perform()
+            assert director.records is not None
+            claims = Audit(director.records, witnessed).claims()
+        except OffScript as error:
+            claims = [Claim("The run went as staged", False, str(error))]
+    seconds, passed = time.monotonic() - began, all(claim.holds for claim in claims)
+    say("\n== Check the claims against the records")
+    for claim in claims:
+        say(f"{'ok    ' if claim.holds else 'FAILED'} {claim.claim}: {claim.evidence}")
+    say(f"\nThe rehearsal {'passed' if passed else 'failed'} in {seconds:.1f} s.")
+    if director.records is None:
+        return 1
+    layout = director.records.layout
+    evidence = layout.folder / "analysis_results" / "rehearsal.json"
+    report = {"format": 1, "passed": passed, "scripted": not pool, "seconds": round(seconds, 2)}
+    evidence.parent.mkdir(exist_ok=True)
+    evidence.write_text(json.dumps({**report, "claims": [c._asdict() for c in claims]}, indent=2))
+    if folder or not passed:
+        say(f"The project is in {repo}, and the evidence in {evidence.relative_to(repo)}.")
+    else:
+        shutil.rmtree(repo)
+        shutil.rmtree(layout.home)
+        say("The scratch project is removed; --dir keeps it, with the evidence.")
+    return 0 if passed else 1

@@ -1,0 +1,153 @@
+"""Running the plan, and staging a handoff, an ask, a handover and a takeover along the way."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from orchestrator.cli import narration
+from orchestrator.core import facts
+from orchestrator.errors import CommandError
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.locate import started_plan
+from orchestrator.plan.records import Records
+from orchestrator.rehearsal.project import LEAD_PROFILE
+from orchestrator.system.processes import Process, end_marked, own_command
+
+F = TypeVar("F", bound=facts.Fact)
+T = TypeVar("T")
+
+
+class OffScript(CommandError):
+    pass
+
+
+@dataclass(frozen=True)
+class Witnessed:
+    """What the director saw for itself, which no record holds."""
+
+    exit_code: int
+    takeover_seconds: float
+
+
+class Director:
+    def __init__(self, repo: Path, cues: Path, say: Callable[[str], None], patience: float) -> None:
+        self.records: Records | None = None
+        self._repo, self._cues, self._say, self._patience = repo, cues, say, patience
+        self._marker = f"SWARMLEAD_MARK_REHEARSAL_{os.urandom(5).hex().upper()}"
+        outer = ("SWARMLEAD_", "AGENTKIT_CAPACITY_")
+        kept = ("SWARMLEAD_MARK_", "SWARMLEAD_STORE")
+        self._env = {
+            **{
+                k: v for k, v in os.environ.items() if k.startswith(kept) or not k.startswith(outer)
+            },
+            # The example's agent and gates say `python3`.
+            "PATH": f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}",
+            "REHEARSAL_CUES": str(cues),
+            self._marker: "1",
+        }
+        self._narrated = 0
+
+    def perform(self) -> Witnessed:
+        self._run = subprocess.Popen(
+            own_command("orchestrator", "run", "--no-wait"),
+            cwd=self._repo,
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        try:
+            self._stage("Run the plan")
+            layout = self._until(
+                "the plan to start", lambda: started_plan(self._repo, "wordstats", None)
+            )
+            self.records = Records(layout)
+            self._hand_off_a_lane(layout)
+            self._have_a_lane_ask()
+            takeover_seconds = self._replace_two_leads()
+            self._stage("Let the lanes finish")
+            self._cue("finish")
+            self._until("the run to end", lambda: self._run.poll() is not None)
+            return Witnessed(self._run.returncode, takeover_seconds)
+        finally:
+            if self._run.poll() is None:
+                # A pause, so that leases are released and real agents end in good order.
+                self._run.send_signal(signal.SIGINT)
+                self._run.wait()
+            end_marked(self._marker)
+
+    def _hand_off_a_lane(self, layout: Layout) -> None:
+        launch = self._expect(facts.Launch, task="T-words")
+        half_done = layout.worktree("T-words") / "wordstats" / "words.py"
+        self._until("T-words to begin", lambda: half_done.exists() and half_done.stat().st_size)
+        self._stage(f"Cap {launch.account} while T-words is half written")
+        self._command("cap", f"{launch.account}=5")
+        self._expect(facts.Stop, task="T-words")
+        self._cue("handoff")
+        self._expect(facts.Accepted, task="T-words")
+        self._command("cap", f"{launch.account}=off")
+        self._expect(facts.Landed, task="T-words")
+
+    def _have_a_lane_ask(self) -> None:
+        self._stage("Have T-table ask T-counts")
+        self._cue("ask")
+        self._expect(facts.Message, kind="reply", sender_task="T-counts")
+
+    def _replace_two_leads(self) -> float:
+        self._stage("Cap the lead's account")
+        self._command("cap", f"@{LEAD_PROFILE}=5")
+        second = self._expect(facts.Lead, epoch=2)
+        self._expect(facts.Adopted, epoch=2, task="T-counts")
+        self._expect(facts.Adopted, epoch=2, task="T-table")
+        self._stage(f"Kill the new lead, pid {second.pid}, with SIGKILL")
+        killed_at = time.time()
+        Process(second.pid, second.started).kill()
+        third = self._expect(facts.Lead, epoch=3)
+        self._expect(facts.Adopted, epoch=3, task="T-counts")
+        self._expect(facts.Adopted, epoch=3, task="T-table")
+        return third.at - killed_at
+
+    def _stage(self, heading: str) -> None:
+        self._narrate()
+        self._say(f"\n== {heading}")
+
+    def _cue(self, name: str) -> None:
+        (self._cues / name).touch()
+
+    def _command(self, *words: str) -> None:
+        command = own_command("orchestrator", *words)
+        if subprocess.call(command, cwd=self._repo, env=self._env, stdout=subprocess.DEVNULL):
+            raise OffScript(f"`swarmlead {' '.join(words)}` failed")
+
+    def _expect(self, kind: type[F], /, **wanted: object) -> F:
+        def find() -> F | None:
+            history = self.records.history() if self.records else []
+            alike = (fact for fact in history if isinstance(fact, kind))
+            return next((f for f in alike if wanted.items() <= f.model_dump().items()), None)
+
+        details = ", ".join(f"{name} {value}" for name, value in wanted.items())
+        return self._until(f"the record `{kind.__name__.lower()}` with {details}", find)
+
+    def _until(self, what: str, look: Callable[[], T | None]) -> T:
+        deadline = time.monotonic() + self._patience
+        while True:
+            over = self._run.poll() is not None or time.monotonic() > deadline
+            found = look()
+            self._narrate()
+            if found:
+                return found
+            if over:
+                raise OffScript(f"waited in vain for {what}")
+            time.sleep(0.05)
+
+    def _narrate(self) -> None:
+        for fact in self.records.history(self._narrated) if self.records else ():
+            self._narrated += 1
+            if text := narration.line(fact):
+                self._say(text)

@@ -1,0 +1,189 @@
+"""Ways in which swarms fail in the field."""
+
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+
+import psutil
+
+from orchestrator.lane.output import LOG_LIMIT
+from orchestrator.system.processes import Process, end_marked
+from tests.support.swarm import alive, assert_valid_records, task
+
+
+def test_respawn_loops(project):
+    agents = {"local": {"command": ["no-such-agent"]}}
+    project.write([task("a")], agents=agents, max_attempts=4, retry_delay="100ms")
+    project.cli("run", "--no-wait", code=3)
+    ends, launches = project.facts("end"), project.facts("launch")
+    waits = [launch["at"] - end["at"] for end, launch in zip(ends, launches[1:], strict=False)]
+    assert len(launches) == 4
+    assert all(wait >= 0.099 * 2**number for number, wait in enumerate(waits))
+    (escalation,) = project.events("intervention")
+    assert "No such file or directory: 'no-such-agent'" in escalation["question"]
+
+
+def test_a_failing_setup_is_escalated_with_its_words(project):
+    project.write([task("a")], setup="echo no lock file; exit 7", max_attempts=2)
+    project.cli("run", "--no-wait", code=3)
+    assert "setup exited with 7: no lock file" in project.status()["escalations"][0]["needs"]
+
+
+def test_orphans(project):
+    script = """
+    sleep 600 & mark child $!
+    setsid sh -c 'trap "" TERM; while :; do sleep 1; done' & mark other-session $!
+    (env -i /bin/sleep 600 & mark no-environment $!)
+    finish
+    """
+    gate = f"sleep 600 & echo $! > {project.shared}/of-a-gate"
+    project.write([task("a", gates=[gate])], script)
+    with subprocess.Popen(["sleep", "600"]) as bystander:
+        project.cli("run")
+        names = ("child", "other-session", "no-environment", "of-a-gate")
+        assert not any(alive(project.marked(name)) for name in names)
+        # The same pid with another start time is another process.
+        Process(bystander.pid, "an earlier start").kill()
+        assert bystander.poll() is None
+        bystander.kill()
+
+
+def test_orphans_of_a_killed_keeper_are_gone_before_the_next_attempt(project):
+    script = """
+    if [ $A = 1 ]; then
+        setsid sh -c 'trap "" TERM; while :; do sleep 1; done' & mark orphan $!
+        mark keeper $PPID; cue never
+    fi
+    mark seen "$(ps -o stat= -p $(cat "$S/orphan") $(cat "$S/started-a-1") | grep -vc Z)"
+    finish
+    """
+    project.write([task("a")], script, max_attempts=1)
+    run = project.start()
+    os.kill(int(project.marked("keeper")), signal.SIGKILL)
+    assert project.exit_code(run) == 0
+    assert project.marked("seen") == "0"
+
+
+def test_unruly_output(project):
+    script = """
+    head -c 60000000 /dev/zero | tr '\\0' x
+    yes | head -c 30000000 >&2
+    printf '\\377\\376\\033]0;title\\007\\033[2Jlast words\\n'
+    if [ $A = 1 ]; then mark flooded $PPID; cue go; exit 1; fi
+    swarmlead notify lead "$(printf 'a\\033[2Jb\\377')"
+    finish
+    """
+    project.write([task("a", gates=["yes | head -c 30000000; test -f a.txt"])], script)
+    run = project.start()
+    keeper = psutil.Process(int(project.marked("flooded")))
+    assert keeper.memory_info().rss < 50 * 2**20
+    project.cue("go")
+    assert project.exit_code(run) == 0
+
+    assert max(path.stat().st_size for path in project.folder.rglob("*.log*")) <= LOG_LIMIT
+    assert len(list(project.folder.rglob("output.log*"))) == 4
+    assert "last words" in project.facts("end")[0]["detail"]
+    shown = [project.cli(*words).stdout for words in (["logs"], ["logs", "a"], ["inbox"])]
+    for text in (project.output, project.brief("a", 2), *shown):
+        assert "\x1b" not in text and "\\x1b[2J" in text
+
+
+def test_git_lock_contention(project):
+    names = [f"t{number}" for number in range(8)]
+    project.write([task(name) for name in names], "cue go; finish", max_lanes=8, max_attempts=1)
+    held = [project.repo / ".git" / name for name in ("config.lock", "index.lock")]
+    for lock in held:
+        lock.touch()
+    run = project.start()
+    for name in names:
+        project.marked(f"started-{name}-1")
+    branch_lock = project.repo / ".git/refs/heads/swarm/demo.lock"
+    branch_lock.touch()
+    project.cue("go")
+    assert "demo.lock" in project.wait_for("waiting")["reason"]
+    branch_lock.unlink()
+
+    assert project.exit_code(run) == 0
+    assert all(lock.exists() for lock in held)
+    assert [each["attempts"] for each in project.status()["tasks"]] == [1] * 8 + [0]
+
+
+def test_recovery_erases_work(project):
+    project.commit({"old.txt": "old\n", "gone.txt": "gone\n"})
+    script = """
+    state() { git status --porcelain; cksum *; }
+    if [ $A = 1 ]; then
+        head -c 5000 /dev/urandom > new.bin; echo edited >> old.txt; rm gone.txt
+        echo staged > staged.txt; git add staged.txt
+        touch "$(git rev-parse --git-dir)/index.lock"
+        mark before "$(state)"; cue never
+    fi
+    mark after "$(state)"; finish
+    """
+    project.write([task("a")], script, max_attempts=1)
+    project.start()
+    before = project.marked("before")
+    ours = [
+        each
+        for each in psutil.process_iter(["environ"])
+        if project.marker in (each.info["environ"] or ())
+    ]
+    for action, process in itertools.product(("suspend", "kill"), ours):
+        if process.is_running():
+            getattr(process, action)()
+    end_marked(project.marker, grace=0)
+
+    assert project.status()["state"] == "stopped"
+    assert "its work has not landed" in project.cli("clean").stdout
+    project.cli("run")
+    assert project.marked("after") == before
+    assert project.landed("old.txt") == "old\nedited\n"
+    assert "removed swarm-task/demo/a" in project.cli("clean").stdout
+    assert project.git("branch", "--format=%(refname:short)").split() == ["main", "swarm/demo"]
+
+
+def test_clean_keeps_what_was_changed_after_the_landing(project):
+    gate = f"touch {project.shared}/gating; until test -e {project.shared}/go; do sleep .03; done"
+    project.write([task("a", gates=[gate])])
+    project.git("config", "status.showUntrackedFiles", "no")
+    run = project.start()
+    project.marked("gating")
+    (project.worktree("a") / "late.txt").write_text("Not landed.\n")
+    project.cue("go")
+    assert project.exit_code(run) == 0
+    assert "changes that have not landed" in project.cli("clean").stdout
+    assert (project.worktree("a") / "late.txt").exists()
+
+
+def test_a_deleted_state_folder_costs_no_committed_work(project):
+    project.write([task("a")], "[ $A = 1 ] && echo 1 > kept.txt || finish", max_attempts=1)
+    project.cli("run", "--no-wait", code=3)
+    shutil.rmtree(project.root / "state")
+    project.cli("retry", "a")
+    project.cli("run")
+    assert project.landed("kept.txt") == "1\n"
+
+
+def test_awkward_names(new_project, tmp_path):
+    project = new_project('-my "repo" $(touch pwned) é\'ß', tmp_path / "a b$HOME`x`")
+    title = '--help "quoted" $(touch pwned) [bold]ü[/bold] <b> \x1b[31m'
+    name = "-f 'ü' $x*.txt"
+    project.commit({"ledger/__init__.py": "raise SystemExit('shadowed')\n"})
+    script = """
+    echo x > "./-f 'ü' \\$x*.txt"; echo y > "$(printf 'new\\nline\\377')"
+    if [ $A = 1 ]; then swarmlead handoff write --next '$(touch pwned)'; exit; fi
+    swarmlead notify lead -- '--plan $(touch pwned)' && finish
+    """
+    tasks = [task("a", title=title, brief=title, touches=[name, "a.txt"])]
+    project.write(tasks, script, goal=title, max_attempts=1)
+    result = project.cli("run")
+
+    assert project.landed(name) == "x\n"
+    assert "--plan $(touch pwned)" in result.stdout
+    assert '--help "quoted" $(touch pwned) [bold]ü' in project.git("log", "swarm/demo")
+    assert "\x1b" not in result.stdout + project.git("log", "swarm/demo")
+    assert not list(tmp_path.rglob("pwned"))
+    assert project.status()["dir"] == str(project.folder)
+    assert_valid_records(project)
