@@ -1,6 +1,7 @@
 """Keeps each lane to its own account's credentials."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 
 _PAYER_PREFIXES = (
     # Claude Code: keys, tokens, endpoints, its folder, and the switches to cloud providers.
@@ -35,6 +36,15 @@ _PAYER_NAMES = frozenset({"AGENTKIT_PROFILE", "AGENTKIT_REAL_HOME"})
 _ESSENTIAL = frozenset({"HOME", "PATH", "TMPDIR", "LANG", "LC_ALL", "SHELL", "USER", "LOGNAME"})
 # Inside an opencode profile, `ak` points these at that profile's login.
 _OPENCODE_HOMES = frozenset({"XDG_CONFIG_HOME", "XDG_DATA_HOME"})
+_LOGIN_NAME = re.compile(
+    r"HOME|XDG_DATA_HOME|(CODEX|GROK)_HOME|(CLAUDE_CONFIG|PI_CODING_AGENT|CLINE)_DIR"
+    r"|CLAUDE_CODE_(OAUTH_TOKEN|USE_\w+)|ANTHROPIC_(API_KEY|AUTH_TOKEN)|CODEX_API_KEY"
+)
+
+
+def chooses_login(names: Iterable[str]) -> bool:
+    """Whether an account with these variables says by itself which login it is."""
+    return any(map(_LOGIN_NAME.fullmatch, names))
 
 
 def without_credentials(env: Mapping[str, str], declared: Collection[str]) -> dict[str, str]:

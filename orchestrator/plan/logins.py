@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from capacity import Account
 from capacity.ak import Ak, knows
-from orchestrator.agents.credentials import without_credentials
+from orchestrator.agents.credentials import chooses_login, without_credentials
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.plan.settings import Settings
@@ -15,9 +15,15 @@ from orchestrator.system.git import without_git_location
 
 Variables = Mapping[str, Mapping[str, str]]
 
+_REFERENCE = re.compile(r"\$\{(\w+)\}")
+
 
 class NoLogin(CommandError):
     """Starting the agent now might spend another account's quota."""
+
+    def __init__(self, problem: str, fix: str) -> None:
+        super().__init__(f"{problem}; {fix}")
+        self.problem, self.fix = problem, fix
 
 
 class Logins:
@@ -28,8 +34,8 @@ class Logins:
         self._profiles: dict[Account, dict[str, str]] = {}
 
     def known_to_ak(self, account: Account) -> bool:
-        # With variables of its own, `default` is not the login that ak calls so.
-        moved = account.profile == "default" and self._variables.get(str(account))
+        # With a login of its own, `default` is not the one that ak calls so.
+        moved = account.profile == "default" and self._has_own_login(account)
         return self._ak.present and knows(account.agent) and not moved
 
     def through_ak(self, account: Account) -> bool:
@@ -39,70 +45,102 @@ class Logins:
     def neutral_env(self) -> dict[str, str]:
         """This process's environment, without any account's credentials or any lane's identity."""
         declared = {name for variables in self._variables.values() for name in variables}
+        # What one account reads with ${NAME} is that account's, under either name.
+        values = (value for variables in self._variables.values() for value in variables.values())
+        read = {name for value in values for name in _REFERENCE.findall(value)}
+        declared |= {name for name in read if not name.startswith("XDG_")}
         env = without_credentials(without_git_location(os.environ), declared)
         return {k: v for k, v in env.items() if not re.match(r"SWARMLEAD_(?!MARK_)", k)}
 
     def env(self, account: Account) -> dict[str, str]:
-        if str(account) not in self._variables:
-            raise NoLogin(f"the variables of {account} are lost; `swarmlead run` stores them again")
-        own = {
-            name: _expanded(account, name, value)
-            for name, value in self._variables[str(account)].items()
-        }
-        return {**self.neutral_env(), **(own or self._profile_env(account))}
+        own = self._own_env(account)
+        return {**self.neutral_env(), **self._profile_env(account), **own}
 
     def secrets(self) -> dict[str, str]:
         """Every value to keep out of briefs and records, under a name that ends as its own does."""
         found = dict(os.environ)
         for account, variables in self._variables.items():
-            found |= {f"{account}'s {name}": value for name, value in variables.items()}
+            for name, value in variables.items():
+                filled = _REFERENCE.sub(lambda read: os.environ.get(read[1], ""), value)
+                found[f"{account}'s {name}"] = filled
         return found
 
     def identity(self, account: Account) -> str:
         """The same for every plan that uses this Codex login, whatever it calls the account."""
-        env = self.env(account)
-        home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
-        return f"{account.agent}:{Path(home).resolve()}"
+        return _codex_login(self.env(account))
 
     def check(self) -> None:
         """Refuse a pool that could not work, or in which two accounts are really one."""
-        seen: dict[object, Account] = {}
         for account in (entry.account for entry in self._settings.pool()):
             if self.through_ak(account) and not self._ak.present:
                 raise BadInput(
                     f"swarm.toml: {account} needs `ak`, which is not on PATH; install it, or give "
                     f"[agents.{account.agent}] a command"
                 )
-            if self.known_to_ak(account) and not self._variables[str(account)]:
-                continue
             try:
-                env = frozenset(self.env(account).items())
+                self._own_env(account)
             except NoLogin as error:
                 raise BadInput(f"swarm.toml: {error}") from None
-            login = self.identity(account) if account.exclusive else (account.agent, env)
-            if account.agent in BUILT_IN and seen.setdefault(login, account) != account:
-                variable = "CODEX_HOME" if account.agent == "codex" else "CLAUDE_CONFIG_DIR"
-                raise BadInput(
-                    f"swarm.toml: {seen[login]} and {account} would use one login; give each its "
-                    f'own, such as env = {{ {variable} = "~/.{account.agent}-{account.profile}" }}'
-                )
+        for first, second in self.shared():
+            raise BadInput(
+                f"swarm.toml: {first} and {second} would use one login; {self.advice(second)}"
+            )
+
+    def shared(self) -> Iterator[tuple[Account, Account]]:
+        """The pairs of built-in accounts that would use one login, as far as their `env` tells."""
+        seen: dict[object, Account] = {}
+        for account in (entry.account for entry in self._settings.pool()):
+            if account.agent not in BUILT_IN or self._is_aks_profile(account):
+                continue
+            try:
+                own = self._own_env(account)
+            except NoLogin:
+                continue
+            chosen = frozenset(own.items() if chooses_login(own) else ())
+            login = _codex_login(self.neutral_env() | own) if account.exclusive else chosen
+            if (first := seen.setdefault(login, account)) != account:
+                yield first, account
+
+    def advice(self, account: Account) -> str:
+        variable = "CODEX_HOME" if account.agent == "codex" else "CLAUDE_CONFIG_DIR"
+        example = f'env = {{ {variable} = "~/.{account.agent}-{account.profile}" }}'
+        return f"give each its own, such as {example}"
+
+    def _has_own_login(self, account: Account) -> bool:
+        return chooses_login(self._variables.get(str(account), ()))
+
+    def _is_aks_profile(self, account: Account) -> bool:
+        """Whether only `ak` knows where this login is. `default` is the CLI's own home."""
+        named = account.profile != "default"
+        return named and self.known_to_ak(account) and not self._has_own_login(account)
+
+    def _own_env(self, account: Account) -> dict[str, str]:
+        if str(account) not in self._variables:
+            raise NoLogin(f"the variables of {account} are lost", "`swarmlead run` restores them")
+        variables = self._variables[str(account)]
+        return {name: _expanded(account, name, value) for name, value in variables.items()}
 
     def _profile_env(self, account: Account) -> dict[str, str]:
-        if not self.known_to_ak(account) or self.through_ak(account):
+        if not self._is_aks_profile(account) or self.through_ak(account):
             return {}
         found = self._profiles.get(account)
         if found is None and (found := self._ak.profile_env(account)) is None:
-            if account.profile != "default":
-                raise NoLogin(f"ak cannot say where {account} is; see `swarmlead doctor`")
-            found = {}
+            fix = f"see what `ak env {account.agent} @{account.profile}` says"
+            raise NoLogin(f"ak cannot say where {account} is", f"{fix}, or set its login in `env`")
         self._profiles[account] = found
         return found
+
+
+def _codex_login(env: Mapping[str, str]) -> str:
+    home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
+    return f"codex:{Path(home).resolve()}"
 
 
 def _expanded(account: Account, name: str, value: str) -> str:
     def lookup(found: re.Match[str]) -> str:
         if not os.environ.get(found[1]):
-            raise NoLogin(f"{name} of {account} needs ${{{found[1]}}}, which is not set; export it")
+            problem = f"{name} of {account} needs ${{{found[1]}}}, which is not set"
+            raise NoLogin(problem, "export it")
         return os.environ[found[1]]
 
-    return os.path.expanduser(re.sub(r"\$\{(\w+)\}", lookup, value))
+    return os.path.expanduser(_REFERENCE.sub(lookup, value))
