@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: rehearse test test-agents lint
+.PHONY: rehearse test test-agents test-install lint bench
 
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
@@ -13,6 +13,13 @@ test: $(VENV)/.installed-dev
 test-agents: $(VENV)/.installed-dev
 	tests/agents/install.sh
 	tests/agents/run.sh -q
+
+test-install: $(VENV)/.installed
+	tests/install.sh
+
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.takeover
+	$(BIN)/python -m benchmarks.ledger_append
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ledger import ControlRun, Need, Refused
 from ledger.gates import execute
+from ledger.text import command
 from orchestrator.core import facts
 from orchestrator.core.events import Noted
 from orchestrator.errors import CommandError
@@ -45,8 +46,11 @@ class Landing:
 
     def before_launch(self, task: str) -> facts.Waiting | None:
         holds = self._ledger.holds(self._desk.abilities)
-        needs = (need for need in self._ledger.needs(task) if need.blocks == "start")
-        return _waiting_for(task, [*holds, *needs])
+        needs = self._ledger.needs(task)
+        waiting = _waiting_for(task, [*holds, *(n for n in needs if n.blocks == "start")])
+        if waiting is None and any(need.kind == "control" for need in needs):
+            return self._lost_start(task)
+        return waiting
 
     def recheck(self, task: str, landing: bool, intent: facts.Intent | None) -> facts.Waiting:
         if not landing:
@@ -64,6 +68,20 @@ class Landing:
             base = self._git("merge-base", head, self._worktrees.tip(task) or head)
             fingerprint = {"revision": base, "dirty": ""}
             self._fence.write(lambda: self._ledger.start(task, fingerprint=fingerprint))
+
+    def _lost_start(self, task: str) -> facts.Waiting | None:
+        """No agent can mend a start that a control cannot go back to."""
+        if not self._ledger.started(task):
+            return None
+        start = self._fence.write(lambda: self._ledger.start(task)).get("fingerprint")
+        if start and not start["dirty"] and self._git.commit_of(start["revision"]):
+            return None
+        restart = command(self._layout.folder, "start", "--task", task, "--restart")
+        reason = (
+            "its control needs a start from a clean commit, so make your checkout one that lacks "
+            f"its change; run: {restart}"
+        )
+        return facts.Waiting(task=task, reason=reason, for_developer=True)
 
     def _is_on_branch(self, intent: facts.Intent | None) -> bool:
         return bool(intent and self._git.contains(self._worktrees.head(), intent.commit))

@@ -4,6 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal
 
 import anyio
@@ -16,6 +17,7 @@ from orchestrator.core import facts, pool
 from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.lead import members
+from orchestrator.lead.desk import TROUBLE
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.takeover import take
 from orchestrator.lead.term import Term
@@ -49,7 +51,9 @@ class Member:
         self._address = self._layout.lead_address(self._me.pid)
         self._first_seat = records.seat()
         self._narrated = len(records.history())
+        self._deputies = members.Deputies(self._layout, wish.no_wait)
         self._has_led = False
+        self._last_failure = ""
         self._result: facts.ReleaseReason = "paused"
 
     def run(self) -> facts.ReleaseReason:
@@ -83,22 +87,18 @@ class Member:
             group.cancel_scope.cancel()
 
     async def _serve(self) -> None:
-        deputy = self._narrate is None and self._wish.how is None
-        members.enrol(self._layout, self._me, self._wish.account, deputy=deputy)
-        fence = await self._wait(in_line=True)
-        members.withdraw(self._layout, self._me)
-        if fence:
+        self._enrol()
+        if fence := await self._wait(in_line=True):
             self._has_led = True
             if self._stopping:
                 self._ask_to_pause()
-            await Term(self._records, fence, no_wait=self._wish.no_wait).run()
+            await Term(self._records, fence, self._deputies, no_wait=self._wish.no_wait).run()
             if self._narrate:
                 await self._wait(in_line=False)
 
     async def _wait(self, *, in_line: bool) -> Fence | None:
         """Until this process leads, or the run is over."""
         lookout = Lookout(self._layout)
-        deputies = members.Deputies(self._layout, self._wish.no_wait)
         how = self._wish.how if in_line else None
         with Bell(journal_bells(self._layout.mail)) as bell:
             while True:
@@ -111,12 +111,31 @@ class Member:
                 if how is None and await self._is_over(seat):
                     return None
                 if in_line and (lead := await self._bid(seat, vacancy, how)):
-                    if fence := await anyio.to_thread.run_sync(take, self._records, seat, lead):
+                    if fence := await self._take(seat, lead):
                         return fence
                     continue
                 if vacancy and not in_line:
-                    await in_thread(deputies.ensure)
+                    await in_thread(self._deputies.ensure)
                 await _next_change(bell, seat)
+
+    def _enrol(self) -> None:
+        deputy = self._narrate is None and self._wish.how is None
+        members.enrol(self._layout, self._me, self._wish.account, deputy=deputy)
+
+    async def _take(self, seat: Seat, lead: facts.Lead) -> Fence | None:
+        try:
+            return await anyio.to_thread.run_sync(take, self._records, seat, lead, self._deputies)
+        except TROUBLE as error:
+            # The developer is there to be told. A deputy is the plan's last hope, and tries on.
+            if lead.how == "claim" or lead.asked:
+                raise
+            if str(error) != self._last_failure:
+                self._last_failure = str(error)
+                structlog.get_logger().warning("cannot take the lead yet", error=str(error))
+            with suppress(OSError):
+                self._enrol()
+            await anyio.sleep(1)
+            return None
 
     async def _is_over(self, seat: Seat) -> bool:
         released = seat.released

@@ -8,18 +8,18 @@ import structlog
 from handoff import HandoffError, accept_packet
 from orchestrator.core import facts
 from orchestrator.lead.fence import Fence, epoch_blob, exclusive
-from orchestrator.lead.members import waiters
+from orchestrator.lead.members import Deputies, waiters, withdraw
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records, Seat
 from orchestrator.store.sqlite import Store, StoreError, store_path
 from orchestrator.system.files import publish_json
 from orchestrator.system.git import Git
-from orchestrator.system.processes import end_marked
+from orchestrator.system.processes import Process, end_marked
 
 _log = structlog.get_logger()
 
 
-def take(records: Records, seen: Seat, lead: facts.Lead) -> Fence | None:
+def take(records: Records, seen: Seat, lead: facts.Lead, deputies: Deputies) -> Fence | None:
     """Become `lead`, unless the seat has changed since it was `seen`."""
     layout = records.layout
     leads = [*filter(None, [seen.process]), *(waiter.process for waiter in waiters(layout))]
@@ -37,6 +37,9 @@ def take(records: Records, seen: Seat, lead: facts.Lead) -> Fence | None:
         git("update-ref", layout.epoch_ref, epoch_blob(git, fence.epoch))
         publish_json(layout.epoch_file, fence.epoch)
         layout.beat_file.touch()
+        # Before the record, so that there is no moment at which a lead has no successor.
+        withdraw(layout, Process(lead.pid, lead.started))
+        deputies.ensure()
         if lead.how == "handover" and (problem := _accept(layout, records, lead)):
             lead = lead.model_copy(update={"how": "takeover", "reason": problem, "packet": None})
         records.write(lead.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)}))

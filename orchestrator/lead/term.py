@@ -44,11 +44,13 @@ class _Unrecorded(Exception):
 
 
 class Term:
-    def __init__(self, records: Records, fence: Fence, *, no_wait: bool) -> None:
+    def __init__(
+        self, records: Records, fence: Fence, deputies: members.Deputies, *, no_wait: bool
+    ) -> None:
         self._records, self._fence, self._no_wait = records, fence, no_wait
         self._layout = records.layout
         self._spool = Spool(self._layout.mail)
-        self._deputies = members.Deputies(self._layout, no_wait)
+        self._deputies = deputies
         self._memory = Memory()
         self._lock, self._reading = anyio.Lock(), anyio.Lock()
         self._wake_at, self._alarm_changed = math.inf, anyio.Event()
@@ -72,7 +74,14 @@ class Term:
             _log.info("stepping down", epoch=self._fence.epoch)
 
     async def _begin(self) -> None:
-        await in_thread(self._load)
+        try:
+            await in_thread(self._load)
+        except Exception as error:
+            # Every successor would fail here too, one after another, for ever.
+            needs = f"the lead cannot read the plan: {error}"
+            await in_thread(partial(self._record_last, facts.Blocked(escalation="C5", needs=needs)))
+            await in_thread(partial(self._record_last, facts.Released(why="halted")))
+            raise
         if self._state.idle_takeovers > TAKEOVER_LIMIT:
             # Even stopping the lanes has cost a lead its life.
             self._way_out = commands.Release("halted")

@@ -60,6 +60,7 @@ def test_the_published_fixture_runs_on(project):
     project.commit({"scripts/check-schema-contract.py": check("publish-schemas")})
     project.commit({"skills/deepworkplan/shared/contract_v6.py": check("ship-validator")})
     point_at(project, folder, "mkdir -p src; echo $T >> src/product.py", name=None)
+    project.commit({"swarm.toml": (project.repo / "swarm.toml").read_text()})
     assert "GO is required" in project.cli("check").stdout
     while project.cli("run", "--no-wait", code=None).returncode == 3:
         give(project, next(t["id"] for t in project.status()["tasks"] if t["state"] == "blocked"))

@@ -304,3 +304,25 @@ def test_nothing_outlives_a_deleted_plan(project):
     shutil.rmtree(project.repo / ".dwp", ignore_errors=True)
     assert project.exit_code(run) == 1
     project.wait(lambda: not any_marked(project.marker))
+
+
+def test_a_deputy_waits_out_a_git_lock(project):
+    run, _ = running(project)
+    lock = project.repo / ".git/refs/swarmlead/demo/epoch.lock"
+    lock.touch()
+    run.kill()
+    project.wait(lambda: "cannot take the lead yet" in (project.home / "lead.log").read_text())
+    lock.unlink()
+    lead_of(project, 2)
+    finish_unharmed(project)
+
+
+def test_successors_that_cannot_read_the_plan_do_not_multiply(project):
+    run, _ = running(project)
+    (project.folder / "swarm/settings.json").write_text("{")
+    run.kill()
+    project.wait_for("released", why="halted")
+    project.cue("go")
+    project.wait(lambda: not any_marked(project.marker))
+    assert len(project.facts("lead")) == 2
+    project.cli("run")
