@@ -82,6 +82,16 @@ class Lease(_AboutProfile):
     expires_at: AwareDatetime
 
 
+class ListedLease(_AboutProfile):
+    kind: str = Field(min_length=1)
+    owner: str
+
+
+class Leases(_Answer):
+    format: Literal["leases-v1"] = Field(alias="schema")
+    leases: list[ListedLease]
+
+
 class KindHealth(_Answer):
     """`logged_in` is about the default profile only, and None where `ak` cannot tell."""
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from capacity.accounts import KINDS, Account, payer_of
 from capacity.ak import answers
 from capacity.ak.leases import LeaseResult, LeaseState, lease_flags
-from capacity.ak.process import AkFailure, Output, run
+from capacity.ak.process import AkFailure, AkTimeout, Output, run
 from capacity.errors import CapacityError
 from capacity.readings import CACHE_SECONDS, Reading
 
@@ -23,6 +23,8 @@ _log = logging.getLogger("capacity.ak")
 _OLDEST_VERSION = (0, 6, 0)
 _LONGEST_MAX_AGE = 86400
 _EXIT_REFUSED, _EXIT_NO_ACCOUNT = 1, 3
+# These only read local files, and ak waits 5 s at most for its lock.
+_LOCAL_VERBS, _LOCAL_TIMEOUT = ("--version", "env", "lease"), 10
 # We apply these ourselves. Were ak to see them, a lifted cap would live on in its readings.
 _OUR_SETTINGS = ("AGENTKIT_CAPACITY_CAP", "AGENTKIT_CAPACITY_LOW", "AGENTKIT_CAPACITY_CRITICAL")
 # ak would take the caller's login for @default, and `ak env` omits what the caller already has.
@@ -64,10 +66,12 @@ class Ak:
         found = shutil.which("ak", path=given.get("PATH", os.defpath))
         self._program = os.path.abspath(found) if found else None
         self._version_checked = False
+        self._version_lock = threading.Lock()
         self._lock = threading.Lock()
         self._warned: set[str] = set()
         self._account_locks: dict[Account, threading.Lock] = {}
         self._readings: dict[tuple[Account, str | None], _Remembered] = {}
+        self._timeouts: dict[tuple[str, ...], tuple[float, str]] = {}
 
     @property
     def present(self) -> bool:
@@ -88,6 +92,10 @@ class Ak:
             if known is None or not known.is_fresh(self._clock(), max_age):
                 known = self._readings[account, model] = self._measure(account, max_age, model)
             return known.reading
+
+    def forget_readings(self) -> None:
+        """Have the next readings come from `ak`, which still has its own cache."""
+        self._readings.clear()
 
     def own_account(self) -> Account | None:
         """The account that `ak` launched this process on, if it did."""
@@ -145,6 +153,15 @@ class Ak:
         except AkFailure as failure:
             self._report(failure)
             return False
+
+    def leases(self) -> list[tuple[Account, str]]:
+        """Every lease on this machine, with its owner. This contacts no vendor."""
+        try:
+            listed = answers.parse(answers.Leases, self._call("lease", "ls", "--json").stdout)
+        except AkFailure as failure:
+            self._report(failure)
+            return []
+        return [(Account(lease.kind, lease.profile), lease.owner) for lease in listed.leases]
 
     def profile_env(self, account: Account) -> dict[str, str] | None:
         """The variables that point the account's CLI at its profile, for a direct launch.
@@ -215,17 +232,33 @@ class Ak:
         self, *arguments: str, also: Container[int] = (), env: Mapping[str, str] | None = None
     ) -> Output:
         """Run `ak`. Exit 0 is an answer, and so is a code in `also` that `ak` chose itself."""
-        if self._program is None:
-            raise AkFailure("ak is not on PATH")
-        if not self._version_checked:
-            _check_version(run([self._program, "--version"], self._env, self._timeout))
-            self._version_checked = True
-        output = run([self._program, *arguments], env or self._env, self._timeout)
+        with self._version_lock:
+            if not self._version_checked:
+                _check_version(self._run(["--version"], self._env))
+                self._version_checked = True
+        output = self._run(arguments, env or self._env)
         # A crash exits with 1 too, but a refusal comes with JSON or in ak's own voice.
         deliberate = output.stdout.startswith(b"{") or output.complaint.startswith("ak:")
         if output.exit_code == 0 or (output.exit_code in also and deliberate):
             return output
         raise _failure(output, arguments)
+
+    def _run(self, arguments: Sequence[str], env: Mapping[str, str]) -> Output:
+        """A call that hung is not repeated for a while, or every task would wait for it anew."""
+        if self._program is None:
+            raise AkFailure("ak is not on PATH")
+        local = arguments[0] in _LOCAL_VERBS
+        # One account's vendor may be slow while the others answer.
+        call = tuple(arguments[: 1 if local else 3])
+        hung = self._timeouts.get(call)
+        if hung and 0 <= self._clock() - hung[0] < CACHE_SECONDS:
+            raise AkTimeout(hung[1])
+        timeout = min(self._timeout, _LOCAL_TIMEOUT) if local else self._timeout
+        try:
+            return run([self._program, *arguments], env, timeout)
+        except AkTimeout as failure:
+            self._timeouts[call] = self._clock(), str(failure)
+            raise
 
     def _report(self, failure: AkFailure) -> None:
         self._warn_once(failure.subject, f"{failure}; going on without its answer")

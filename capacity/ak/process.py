@@ -21,6 +21,10 @@ class AkFailure(Exception):
         self.subject = subject
 
 
+class AkTimeout(AkFailure):
+    pass
+
+
 @dataclass(frozen=True, slots=True)
 class Output:
     exit_code: int
@@ -53,7 +57,7 @@ def run(argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Output:
             stdout, stderr = _drain(process, deadline)
             exit_code = process.wait(deadline - time.monotonic())
         except (TimeoutError, subprocess.TimeoutExpired):
-            raise AkFailure(f"ak gave no answer within {timeout:g} s") from None
+            raise AkTimeout(f"ak gave no answer within {timeout:g} s") from None
         finally:
             # Until it is reaped, its id cannot have passed to another process.
             if process.returncode is None:

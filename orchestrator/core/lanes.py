@@ -89,7 +89,10 @@ def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
     resets_at = None
     if reason == "usage_limit":
         reset = result.resets_at or pool.standing(turn.state, lane.account, turn.now).resets_at
-        resets_at = reset if reset and reset > turn.now else turn.now + pool.UNKNOWN_RESET
+        # The reset may have passed while nobody led. One from before the launch is no answer.
+        resets_at = reset if reset and reset > lane.launch.at else turn.now + pool.UNKNOWN_RESET
+    successors = pool.accounts_for(turn.state, task) if follows == "handoff" else []
+    pool.outdate(turn, [lane.account, *successors])
     # A keeper that was lost took its totals with it, except what it had reported.
     reported = turn.memory.signals.pop(lane.launch.address, None) or lane.seen or Signals()
     fact = facts.End(

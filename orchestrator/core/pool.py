@@ -1,5 +1,6 @@
 """How each account stands, when to ask again, and which one a task gets."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
@@ -103,12 +104,17 @@ def refresh(turn: Turn, accounts: Iterable[Account], max_age: float = CACHE_SECO
     return settled
 
 
+def outdate(turn: Turn, accounts: Iterable[Account]) -> None:
+    """Have `ak` asked again before these accounts get more work. Its cache spares the vendor."""
+    for account in accounts:
+        turn.memory.probed_at.pop(account, None)
+
+
 def take_reading(
     turn: Turn, account: Account, reading: Reading, source: Literal["ak", "agent"]
 ) -> None:
     state, known = turn.state, turn.state.capacity.get(account)
-    measured = reading.headroom is not None or reading.rate_limited
-    if not measured and known and known.source == "agent":
+    if source == "ak" and known and _stands(known, reading, turn.now):
         return
     spent = reading.headroom is not None and reading.headroom <= state.rules.thresholds.critical
     if spent and reading.resets_at is None:
@@ -130,12 +136,28 @@ def record_verdicts(turn: Turn) -> None:
     state = turn.state
     for account in filter(None, [*state.rules.seats, lead_account(state)]):
         verdict, known = standing(state, account, turn.now).verdict, state.capacity.get(account)
+        if verdict is Verdict.CRITICAL and account not in turn.memory.probed_at:
+            # Nothing else asks before its reset, and a new lead may find that it has room again.
+            refresh(turn, [account])
         if known is None and account in turn.memory.askable and verdict is Verdict.UNKNOWN:
             continue
         if known is None:
             turn.record(facts.Capacity(account=str(account), verdict=verdict))
         elif known.verdict != verdict:
             turn.record(known.model_copy(update={"verdict": verdict}))
+
+
+def _stands(known: facts.Capacity, from_ak: Reading, now: float) -> bool:
+    """Whether what is known outweighs this answer of `ak`."""
+    if known.source != "agent":
+        # A failed probe gives a spent account no room.
+        spent = known.verdict is Verdict.CRITICAL and now < (known.resets_at or 0)
+        return spent and not known.rate_limited and from_ak.headroom is None
+    # Its cache may be older than what the agent has just revealed.
+    recent = now < min(known.at + CACHE_SECONDS, known.resets_at or math.inf)
+    if from_ak.headroom is None:
+        return recent or not from_ak.rate_limited
+    return recent and from_ak.headroom >= (known.headroom or 0)
 
 
 def _reading(state: State, account: Account, now: float) -> Reading | None:

@@ -19,11 +19,13 @@ from orchestrator.lane.folder import LaneFolder, Orders, Result, StopRequest
 from orchestrator.lead import brief
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
 from orchestrator.lead.landing import Landing
+from orchestrator.lead.leases import hold_login
 from orchestrator.lead.outline import Outline
 from orchestrator.lead.packets import Fields, Packets
 from orchestrator.lead.worktrees import Worktrees
 from orchestrator.mail.bell import ring
 from orchestrator.mail.mailbox import Mailbox
+from orchestrator.plan.logins import NoLogin
 from orchestrator.plan.records import VIA
 from orchestrator.system.files import publish, tail
 from orchestrator.system.processes import Process, end_marked, own_command, start_detached
@@ -57,6 +59,8 @@ class Lanes:
                 keeper = await in_thread(lambda: self._start(launch, task, packet))
             except _NotDelegable as refusal:
                 failure = Result(Ending.REFUSED, str(refusal))
+            except NoLogin as error:
+                failure = Result(Ending.LOGIN, str(error))
             except TROUBLE as error:
                 failure = Result(Ending.LOST, f"the lane could not start: {error}")
         if keeper:
@@ -140,6 +144,8 @@ class Lanes:
 
     def _start(self, launch: facts.Launch, task: Task, packet: str | None) -> Process:
         desk, lane, account = self._desk, self._folder(launch), account_named(launch.account)
+        # Its lease has lapsed if the lead that launched it died before a keeper started.
+        hold_login(desk, launch)
         worktree = self._worktrees.ensure(task.id).folder
         env = desk.for_task(desk.logins.env(account), task.id, launch.slot) | {
             "PWD": str(worktree),
@@ -222,6 +228,7 @@ class Lanes:
         if result.ending is not Ending.DONE:
             with suppress(*TROUBLE):
                 self._worktrees.drop_abandoned_lock(launch.task, launch.at)
+        self._desk.ak.forget_readings()
         denied = tuple(map(self._desk.redact, result.denied))
         result = result._replace(detail=self._desk.redact(result.detail), denied=denied)
         return self._explain_crash(launch, result)

@@ -4,12 +4,14 @@ import threading
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
+from capacity import Account
 from capacity.ak import LeaseState
 from orchestrator.core.facts import Launch
 from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.fence import Fence
+from orchestrator.plan.logins import NoLogin
 from orchestrator.store.sqlite import Lease, Store, store_path
 
 AK_TTL = 3600
@@ -22,69 +24,106 @@ class AccountTaken(CommandError):
         self.retry_in = retry_in
 
 
+def hold_login(desk: Desk, launch: Launch) -> None:
+    """Take or keep, in the store, a login that allows only one writer."""
+    account = account_named(launch.account)
+    if account.exclusive:
+        marker = desk.layout.mark(f"lane{launch.number}")
+        lease = Lease(desk.logins.identity(account), launch.address, marker)
+        with desk.fence.held():
+            if holder := Store(store_path(), desk.layout.token).lease(desk.fence.epoch, lease):
+                raise AccountTaken(f"{account} is in use by {holder}", 2)
+
+
 class Leases:
     def __init__(self, desk: Desk, held: Iterable[Launch]) -> None:
         self._desk = desk
         self._store = Store(store_path(), desk.layout.token)
         self._held = {launch.address: launch for launch in held}
-        self._store_lock = threading.Lock()
+        self._ours = f"local:{desk.layout.token}:"
+        # A renewal that overtook a release would bring the lease back.
+        self._lock = threading.RLock()
+        self._may_have_strays = desk.fence.epoch > 1
 
     def acquire(self, launch: Launch) -> None:
-        self._held[launch.address] = launch
-        try:
-            self._take(launch)
-        except CommandError:
-            del self._held[launch.address]
-            with suppress(CommandError):
-                self._sweep_store(self._desk.fence)
-            raise
+        with self._lock:
+            if account_named(launch.account).exclusive:
+                # The pool gives it to one lane at a time, so an earlier holder has ended.
+                for earlier in list(self._held.values()):
+                    if earlier.account == launch.account:
+                        self.release(earlier, self._desk.fence)
+            self._held[launch.address] = launch
+            try:
+                self._take(launch)
+            except CommandError:
+                del self._held[launch.address]
+                with suppress(CommandError):
+                    self._sweep_store(self._desk.fence)
+                raise
 
     def renew(self) -> None:
         """A lane that runs is never stopped over its lease, so a refusal here changes nothing."""
-        with suppress(CommandError):
-            self._sweep_store(self._desk.fence)
-        for launch in list(self._held.values()):
+        with self._lock:
+            self._release_strays(self._desk.fence)
             with suppress(CommandError):
-                self._take(launch)
+                self._sweep_store(self._desk.fence)
+            for launch in self._held.values():
+                with suppress(CommandError):
+                    self._take(launch)
 
     def release(self, launch: Launch, fence: Fence) -> None:
         account = account_named(launch.account)
-        if launch.address in self._held and self._desk.logins.known_to_ak(account):
-            fence.check()
-            self._desk.ak.release(account, launch.address)
-        if self._held.pop(launch.address, None) and account.exclusive:
-            with suppress(CommandError):
-                self._sweep_store(fence)
+        with self._lock:
+            if launch.address in self._held and self._desk.logins.known_to_ak(account):
+                fence.check()
+                self._desk.ak.release(account, launch.address)
+            if self._held.pop(launch.address, None) and account.exclusive:
+                with suppress(CommandError):
+                    self._sweep_store(fence)
 
     def release_all_but(self, addresses: Collection[str], fence: Fence) -> None:
-        for launch in list(self._held.values()):
-            if launch.address not in addresses:
-                self.release(launch, fence)
+        with self._lock:
+            self._release_strays(fence)
+            for launch in list(self._held.values()):
+                if launch.address not in addresses:
+                    self.release(launch, fence)
 
     def _take(self, launch: Launch) -> None:
         desk, account = self._desk, account_named(launch.account)
-        ours = f"local:{desk.layout.token}:"
         if account.exclusive:
-            marker = desk.layout.mark(f"lane{launch.number}")
-            lease = Lease(desk.logins.identity(account), launch.address, marker)
             self._sweep_store(desk.fence)
-            with self._store_lock, desk.fence.held():
-                if holder := self._store.lease(desk.fence.epoch, lease):
-                    raise AccountTaken(f"{account} is in use by {holder}", 2)
+            # A lane without a login never starts, and says so itself.
+            with suppress(NoLogin):
+                hold_login(desk, launch)
         if not desk.logins.known_to_ak(account):
             return
         desk.fence.check()
         purpose = f"swarmlead {desk.layout.name} {launch.task}"
         result = desk.ak.lease(account, launch.address, ttl=AK_TTL, purpose=purpose)
         holder = result.holder or "another owner"
-        if result.state is LeaseState.HELD and holder.startswith(ours) and holder not in self._held:
-            # A lead died before it could release this one.
+        if result.state is LeaseState.HELD and self._is_stray(account, holder):
             desk.ak.release(account, holder)
             result = desk.ak.lease(account, launch.address, ttl=AK_TTL, purpose=purpose)
         if result.state is LeaseState.HELD:
-            retry_in = 1 if holder.startswith(ours) else 30
+            retry_in = 1 if holder.startswith(self._ours) else 30
             raise AccountTaken(f"ak has leased {account} to {holder}", retry_in)
 
+    def _is_stray(self, account: Account, owner: str) -> bool:
+        """Whether this lease is the plan's own, and nobody is left to release it."""
+        launch = self._held.get(owner)
+        return owner.startswith(self._ours) and not (launch and launch.account == str(account))
+
+    def _release_strays(self, fence: Fence) -> None:
+        """Once per term: an earlier lead may have died between a lane's end and its release."""
+        desk = self._desk
+        declared = {entry.account for entry in desk.settings.accounts}
+        if self._may_have_strays and any(map(desk.logins.known_to_ak, declared)):
+            for account, owner in desk.ak.leases():
+                if account in declared and self._is_stray(account, owner):
+                    fence.check()
+                    desk.ak.release(account, owner)
+        self._may_have_strays = False
+
     def _sweep_store(self, fence: Fence) -> None:
-        with self._store_lock, fence.held():
+        with fence.held():
             self._store.keep_leases(fence.epoch, set(self._held))

@@ -195,13 +195,15 @@ def is_alive(pid):
 
 def test_a_slow_ak_is_ended_with_its_children_and_not_asked_again_at_once(standin, warnings):
     standin.misbehave("hang")
-    ak = Ak(env=standin.env(), timeout=0.5, warn=warnings.append)
     while not standin.hung_pids():  # On a busy machine it may be ended before it gets to hang.
+        warnings.clear()
+        ak = Ak(env=standin.env(), timeout=0.5, warn=warnings.append)
         assert "no answer within 0.5 s" in ak.reading(CODEX, max_age=0).reason
     while any(map(is_alive, standin.hung_pids())):
         time.sleep(0.01)
     calls = standin.calls()
-    assert ak.reading(CODEX).headroom is None
+    assert ak.reading(CODEX, max_age=0).headroom is None
+    assert not ak.lease(CODEX, "lane").granted
     assert (standin.calls(), len(warnings)) == (calls, 1)
 
 
