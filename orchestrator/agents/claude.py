@@ -94,7 +94,9 @@ class ClaudeDriver(JsonDriver):
             case "control_request":
                 self._answer(text(event.get("request_id")), table(event.get("request")))
             case "control_response":
-                self._read_threshold(table(table(event.get("response")).get("response")))
+                answer = table(table(event.get("response")).get("response"))
+                self._read_threshold(answer)
+                self._note_cost(claude_events.cost_so_far(text(answer.get("text"))))
             case "result":
                 self._read_result(event)
 
@@ -125,7 +127,10 @@ class ClaudeDriver(JsonDriver):
     def _read_input(self, event: Json) -> None:
         self._note_delivery(text(event.get("uuid")))
         for block in tables(table(event.get("message")).get("content")):
-            self._open_calls.pop(text(block.get("tool_use_id")), None)
+            if self._open_calls.pop(text(block.get("tool_use_id")), None):
+                # A turn may last hours, and a spend limit cannot wait for its result. This is
+                # answered locally; `get_usage` would also ask the vendor for the quota.
+                self._control("get_session_cost")
 
     def _read_system(self, event: Json) -> None:
         match event.get("subtype"):
@@ -205,7 +210,10 @@ class ClaudeDriver(JsonDriver):
         if tokens := sum(total(table(usage), *_RESULT_TOKENS) for usage in models):
             self.signals.tokens = self._result_tokens = tokens
             self._reply_tokens.clear()
-        if (cost := number(result.get("total_cost_usd"))) is not None:
+        self._note_cost(number(result.get("total_cost_usd")))
+
+    def _note_cost(self, cost: float | None) -> None:
+        if cost is not None:
             self.signals.cost_usd = max(cost, self.signals.cost_usd or 0)
 
     def _judge(self, result: Json) -> Ending:

@@ -1,5 +1,7 @@
 """The meaning of Claude Code's quota and error fields."""
 
+import re
+
 from capacity import Window
 from orchestrator.agents.driver import Ending
 from orchestrator.agents.fields import Json, number, table, text
@@ -35,6 +37,12 @@ def _window(name: str, fields: Json) -> Window | None:
             window_id = short + name.removeprefix(period).replace("_", "-")
             return Window(window_id, round(used * 100, 1), number(fields.get("resetsAt")), seconds)
     return None
+
+
+def cost_so_far(summary: str) -> float | None:
+    """The least that the rounded figure stands for, so the exact total never falls below it."""
+    found = re.match(r"[^$\n]{0,80}cost: +\$(\d{1,9}\.(\d{1,9}))\b", summary)
+    return round(max(float(found[1]) - 0.5 / 10 ** len(found[2]), 0), 10) if found else None
 
 
 def error_ending(error: str, status: object) -> Ending | None:

@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.agents.driver import AgentSetup, Driver, Ending
-from orchestrator.agents.kinds import driver_for
+from orchestrator.agents.kinds import BUILT_IN, driver_for
+from orchestrator.agents.through_ak import AkDriver
 from orchestrator.lane.folder import LaneFolder, Orders, Result
 from orchestrator.lane.output import BoundedLog
 from orchestrator.lane.post import Post
@@ -66,15 +67,18 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
     if lane.stop_request():
         return Result(Ending.STOPPED, interrupted=True)
 
-    driver = Driver(setup) if orders.through_ak else driver_for(setup)
+    driver = AkDriver(setup) if orders.through_ak else driver_for(setup)
     launch = driver.launch(lane.brief.read_text(encoding="utf-8"))
     try:
         outcome = Watch(lane, orders, post, log, driver).run(launch, setup.worktree)
     except (FileNotFoundError, PermissionError) as error:
+        if orders.kind in BUILT_IN:
+            # No task can run on this account, and another account may well do.
+            return Result(Ending.LOGIN, f"its CLI cannot start: {error}; see `swarmlead doctor`")
         return Result(Ending.CRASH, f"the agent cannot start: {error}")
     signals = driver.signals
     ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
-    if outcome.stalled and ending in (Ending.DONE, Ending.CRASH):
+    if outcome.stalled and ending in (Ending.DONE, Ending.CRASH, Ending.STOPPED):
         ending, detail = Ending.STALLED, f"no output for {orders.stall_seconds:g} s. {detail}"
     elif ending is Ending.CRASH:
         detail = f"the agent exited with {outcome.exit_code}: {detail}"

@@ -1,10 +1,12 @@
 """A keeper's mail: notices in to the agent, and what the agent reveals out to the lead."""
 
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from capacity import Reading
+from handoff.secrets import redact
 from orchestrator.agents.driver import Driver, Signals
 from orchestrator.lane.folder import Orders
 from orchestrator.mail.mailbox import Mailbox
@@ -45,7 +47,7 @@ class Post:
     def _summary(self, signals: Signals) -> dict[str, object]:
         summary: dict[str, object] = {
             "limit_warning": signals.limit_warning,
-            "denied": signals.denied[:20],
+            "denied": [redact(denial, os.environ) for denial in signals.denied[:20]],
             "tokens": signals.tokens,
             "cost_usd": signals.cost_usd,
         }

@@ -97,11 +97,12 @@ class Watch:
         }
         due = next((why for why, at in deadlines.items() if at <= now), None)
         if due and self._ended_for is None:
-            self._ended_for = due
-            self._kill_at = now + (self._grace if due == "stop" else SHORT_GRACE)
+            # A stop that comes after the result takes nothing from it.
+            due = self._ended_for = "finish" if self._driver.signals.finished else due
             # An interrupted CLI still reports what it spent.
-            polite = due == "stop" and self._driver.interrupt()
+            polite = due != "finish" and self._driver.interrupt()
             self._term_at = now + (SHORT_GRACE if polite else 0)
+            self._kill_at = self._term_at + (self._grace if due == "stop" else SHORT_GRACE)
             self._write_stdin()
         if self._kill_at <= now:
             self._child.kill()

@@ -8,6 +8,7 @@ from tests.agents.accounts import make_account, search_path
 from tests.agents.isolation import require_isolation
 from tests.agents.model_server import ModelServer
 from tests.agents.pump import Pump
+from tests.agents.swarm import Swarm
 
 
 def pytest_runtest_setup(item):
@@ -79,3 +80,16 @@ def start(worktree, tmp_path):
             return running.enter_context(Pump(setup, brief))
 
         yield start
+
+
+@pytest.fixture
+def swarm(request, model_server, tmp_path):
+    """A project for `swarmlead run`. A test fails if it leaves any process behind."""
+    project = Swarm(tmp_path)
+    failed_before = request.session.testsfailed
+    yield project
+    try:
+        if request.session.testsfailed == failed_before:
+            project.wait(project.nothing_runs)
+    finally:
+        project.close()

@@ -68,6 +68,17 @@ def test_tokens_are_counted_once(account, start):
     assert bool(run.signals.cost_usd) == (account.kind == "claude")
 
 
+def test_claudes_cost_shows_in_mid_turn_and_asks_no_server(claude, start, model_server):
+    claude.script(Shell("true", input_tokens=300_000), Say(when=never))
+    run = start(claude)
+    run.until(lambda: run.signals.cost_usd and len(claude.requests) == 2)
+    so_far = run.signals.cost_usd
+    assert run.driver.interrupt()
+    run.finish()
+    assert 0 <= run.signals.cost_usd - so_far <= 0.01
+    assert model_server.requests == claude.requests
+
+
 def test_an_interrupted_agent_reports_its_totals_and_exits(account, start):
     account.script(Shell("true"), Say(when=never))
     run = start(account)
@@ -151,7 +162,7 @@ def test_claude_is_not_finished_while_a_subagent_works(claude, start):
     helper = {"description": "Help", "prompt": "Look around.", "run_in_background": True}
     claude.script(Tool("Agent", helper), by_conversation)
     run = start(claude, "Start a helper.")
-    run.until(lambda: run.signals.cost_usd)
+    run.until(lambda: any(b'"type":"result"' in line for line in run.lines))
     assert not run.signals.finished
     release.set()
     run.until(lambda: run.signals.tokens > 300_000)

@@ -1,0 +1,68 @@
+"""A scratch project whose lanes are the real CLIs."""
+
+import re
+
+from orchestrator.system.processes import any_marked
+from tests.agents.accounts import search_path
+from tests.agents.script import Say, Shell, Write
+from tests.support.swarm import BIN, Project, account, task
+
+WAIT_FOR_GO = "sh wait.sh"
+NOTES = 'swarmlead handoff write --done "the first half" --not-verified "all" --next "write a.txt"'
+FINISH = (Write("a.txt", "a\n"), Say())
+
+
+def never():
+    return False
+
+
+def works_until_told(then=None):
+    """A step that works on in short tool calls. Told to stop, it leaves notes and ends its turn."""
+
+    def step(request):
+        if "Reach a safe point" not in request.text:
+            return Shell("sleep 0.1")
+        return then or (Say("Handed off.") if "notes-" in request.text else Shell(NOTES))
+
+    return step
+
+
+def by_attempt(*scripts):
+    """A step that plays one script for each attempt, as the brief in the request names it."""
+    remaining = [list(script) for script in scripts]
+
+    def step(request):
+        steps = remaining[int(re.search(r"# T-\S+, attempt (\d+)", request.text)[1]) - 1]
+        chosen = steps.pop(0) if len(steps) > 1 else steps[0]
+        return chosen(request) if callable(chosen) else chosen
+
+    return step
+
+
+class Swarm(Project):
+    def __init__(self, root):
+        super().__init__(root)
+        self.env["PATH"] = search_path(BIN)
+        wait = "touch waiting; until [ -e go ]; do sleep 0.05; done; rm waiting go\n"
+        self.commit({"wait.sh": wait})
+
+    def plan(self, *accounts, tasks=None, **settings):
+        """By default one task, `a`, which `FINISH` completes. Lanes get the accounts in order."""
+        agents = {
+            each.kind: {"command": list(each.command), "allow": [WAIT_FOR_GO]} for each in accounts
+        }
+        pool = [account(each.profile, each.kind, env=each.env) for each in accounts]
+        tasks = tasks or [task("a", touches=["a.txt", "half.txt"])]
+        self.write(tasks, **{"agents": agents, "accounts": pool, **settings})
+
+    def ends(self, *fields):
+        return [tuple(end.get(name) for name in fields) for end in self.facts("end")]
+
+    def accounts_used(self):
+        return [launch["account"] for launch in self.facts("launch")]
+
+    def task_status(self, name="a"):
+        return next(each for each in self.status()["tasks"] if each["id"] == f"T-{name}")
+
+    def nothing_runs(self):
+        return not any_marked(self.marker)
