@@ -1,0 +1,91 @@
+"""Herdr's socket: one JSON line each way, and one request per connection."""
+
+import json
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+from orchestrator.errors import CommandError
+
+Json = dict[str, Any]
+
+_LINE_LIMIT = 16 * 1024 * 1024
+
+
+class HerdrError(CommandError):
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(f"Herdr: {message}")
+        self.code = code
+
+
+class Unreachable(HerdrError):
+    """No answer came. That says nothing about a pane, or whether the request took effect."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("unreachable", message)
+
+
+@dataclass(frozen=True)
+class Herdr:
+    socket_path: str
+    timeout: float = 5
+
+    @classmethod
+    def from_env(cls, env: Mapping[str, str]) -> Self | None:
+        """The server whose pane this environment comes from, if any."""
+        inside = env.get("HERDR_ENV") == "1" and env.get("HERDR_PANE_ID")
+        return cls(env["HERDR_SOCKET_PATH"]) if inside and env.get("HERDR_SOCKET_PATH") else None
+
+    def call(self, method: str, /, **params: object) -> Json:
+        connection, result = self._request(method, params)
+        connection.close()
+        return result
+
+    def subscribe(self, *subscriptions: Json) -> "Subscription":
+        return Subscription(self._request("events.subscribe", {"subscriptions": subscriptions})[0])
+
+    def _request(self, method: str, params: Mapping[str, object]) -> tuple[socket.socket, Json]:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            with _unanswered(method):
+                connection.settimeout(self.timeout)
+                connection.connect(self.socket_path)
+                request = {"id": "swarmlead", "method": method, "params": params}
+                connection.sendall(json.dumps(request).encode() + b"\n")
+                with connection.makefile("rb") as lines:
+                    answer = json.loads(lines.readline(_LINE_LIMIT))
+                if error := answer.get("error"):
+                    raise HerdrError(error["code"], error["message"])
+                return connection, dict(answer["result"])
+        except BaseException:
+            connection.close()
+            raise
+
+
+class Subscription:
+    """Events get lost and replayed, so one only says that it is time to look again."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def fileno(self) -> int:
+        return self._connection.fileno()
+
+    def clear(self) -> None:
+        """Call it when readable. Raises once the server has closed the stream."""
+        with _unanswered("events.subscribe"):
+            if not self._connection.recv(1 << 16):
+                raise ConnectionError("the stream has ended")
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+@contextmanager
+def _unanswered(method: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Unreachable(f"no usable answer to {method}: {error}") from error
