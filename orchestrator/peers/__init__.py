@@ -1,0 +1,1 @@
+"""herdr-peers, protocol 1. Keepers import this: the standard library and `handoff.secrets` only."""
