@@ -23,7 +23,7 @@ TROUBLE = (CommandError, HandoffError, LedgerError, OSError)
 
 class Desk:
     def __init__(self, records: Records, fence: Fence, warn: Callable[[str], None]) -> None:
-        self.fence = fence
+        self.records, self.fence = records, fence
         self.layout, self.ledger = records.layout, records.ledger
         self.snapshot = Snapshot.load(self.layout)
         self.settings = self.snapshot.settings

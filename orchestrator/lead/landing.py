@@ -1,5 +1,6 @@
 """Merging a task's work, running its gates on the result, and moving the plan's branch there."""
 
+import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -49,8 +50,8 @@ class Landing:
         needs = self._ledger.needs(task)
         waiting = _waiting_for(task, [*holds, *(n for n in needs if n.blocks == "start")])
         if waiting is None and any(need.kind == "control" for need in needs):
-            return self._lost_start(task)
-        return waiting
+            waiting = self._lost_start(task)
+        return waiting or self._other_delegate(task)
 
     def recheck(self, task: str, landing: bool, intent: facts.Intent | None) -> facts.Waiting:
         if not landing:
@@ -68,6 +69,14 @@ class Landing:
             base = self._git("merge-base", head, self._worktrees.tip(task) or head)
             fingerprint = {"revision": base, "dirty": ""}
             self._fence.write(lambda: self._ledger.start(task, fingerprint=fingerprint))
+
+    def _other_delegate(self, task: str) -> facts.Waiting | None:
+        for name in self._desk.records.foreign_delegations(task):
+            words = ("delegate", "cancel", "--task", task, "--json")
+            cancel = command(self._layout.folder, *words, json.dumps({"delegation_id": name}))
+            reason = f"another lead's delegate, {name}, may still work on it; once it has stopped"
+            return facts.Waiting(task=task, reason=f"{reason}; run: {cancel}", for_developer=True)
+        return None
 
     def _lost_start(self, task: str) -> facts.Waiting | None:
         """No agent can mend a start that a control cannot go back to."""

@@ -29,7 +29,6 @@ from orchestrator.lead.worktrees import Worktrees, remove_landing_trees
 from orchestrator.mail.bell import Bell
 from orchestrator.mail.mailbox import Mail, Mailbox
 from orchestrator.mail.spool import Spool
-from orchestrator.plan.logins import NoLogin
 from orchestrator.plan.records import Records
 from orchestrator.system.files import read_json
 from orchestrator.system.git import GitBusy
@@ -186,11 +185,10 @@ class Term:
             event = events.Finished(task, outcome) if outcome else events.Prepared(task)
         except GitBusy as busy:
             event = events.Contended(task, self._desk.redact(str(busy))[:500])
-        except (AccountTaken, NoLogin) as error:
+        except AccountTaken as error:
             assert isinstance(command, commands.Prepare)
-            retry_in = error.retry_in if isinstance(error, AccountTaken) else 30
             account = account_named(command.launch.account)
-            event = events.Contended(task, str(error), account, retry_in)
+            event = events.Contended(task, str(error), account, error.retry_in)
         except TROUBLE as error:
             reason = self._desk.redact(str(error))[:2000]
             event = events.Finished(task, facts.Setback(task=task, reason=reason))
@@ -214,7 +212,6 @@ class Term:
         launch = command.launch
         if waiting := self._landing.before_launch(launch.task):
             return waiting
-        self._desk.logins.env(account_named(launch.account))
         self._worktrees.ensure(launch.task)
         for earlier in command.spent:
             self._leases.release(earlier, self._fence)

@@ -56,6 +56,7 @@ class Records:
         self._lock = threading.Lock()
         self._facts: list[facts.Fact] = []
         self._seat = Seat()
+        self._foreign: dict[str, str] = {}
         self._seq = 0
 
     def history(self, after: int = 0) -> list[facts.Fact]:
@@ -77,6 +78,12 @@ class Records:
         ours = {fact.task for fact in history if isinstance(fact, facts.Launch | facts.Intent)}
         return State(self._rules(snapshot, completed - ours), history)
 
+    def foreign_delegations(self, task: str) -> list[str]:
+        """The task's open delegations that someone other than a lead of ours launched."""
+        with self._lock:
+            self._read_on()
+            return [name for name, owner in self._foreign.items() if owner == task]
+
     def write(self, fact: facts.Fact) -> None:
         """The caller holds the fence."""
         if isinstance(fact, facts.Blocked):
@@ -95,6 +102,10 @@ class Records:
             if fact := _fact_in(event):
                 self._facts.append(fact)
                 self._seat = _seat_after(self._seat, fact)
+            elif event["type"] == "delegation" and event["state"] != "launched":
+                self._foreign.pop(event["delegation_id"], None)
+            elif event["type"] == "delegation" and event["actor"]["identity"] != _IDENTITY:
+                self._foreign[event["delegation_id"]] = event["task"]
             self._seq = event["seq"]
 
     def _rules(self, snapshot: Snapshot, finished: Collection[str]) -> Rules:

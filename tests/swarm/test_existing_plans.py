@@ -163,3 +163,15 @@ def test_a_successor_is_told_what_already_failed(project):
     assert not ledger.gate("T-a", "AC-a").passed
     project.cli("run")
     assert "## What already failed\n\n- T-a: `test -f a.txt` exited with 1" in project.brief("a")
+
+
+def test_a_task_that_another_leads_delegate_holds_is_not_started_twice(project):
+    folder = adopt(project, [plans.task("a")]).folder
+    other = Ledger(folder, own_transports=plans.OWN_TRANSPORTS)
+    other.start("T-a")
+    how = {"transport": "headless", "via": "builtin", "prompt_digest": plans.DIGEST}
+    other.launch("T-a", delegation_id="theirs", worktree="../elsewhere", **how)
+    assert "theirs" in project.cli("run", "--no-wait", code=3).stdout
+    assert not project.facts("launch")
+    give(project, "T-a")
+    project.cli("run")
