@@ -1,0 +1,96 @@
+"""Opening panes, starting a program in one, and finding it again."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.herdr.client import Herdr, HerdrError, Json, Unreachable
+from orchestrator.system.files import publish_json
+from orchestrator.system.processes import own_command
+
+
+class Pane(NamedTuple):
+    """One pane for all time. Its id changes in a move and is given out again after a restart."""
+
+    id: str
+    terminal: str
+
+
+def open_pane(herdr: Herdr, near: str, cwd: Path, label: str, ticket: Path) -> Pane:
+    """Open a tab in the background that waits for one `run_in` with the same ticket.
+
+    It holds no shell, so no rc file runs and nothing has to be typed.
+    """
+    ticket = ticket.absolute()
+    ticket.parent.mkdir(parents=True, exist_ok=True)
+    root = {
+        "type": "pane",
+        "label": label,
+        # A restarted Herdr brings a shell or a resumed agent back here, so not in the worktree.
+        "cwd": "/",
+        "command": own_command("orchestrator.herdr.enter", str(ticket), str(cwd.absolute())),
+        # The server's values may belong to another Python. An empty one counts as unset.
+        "env": {name: os.environ.get(name, "") for name in ("PYTHONHOME", "PYTHONPATH")},
+    }
+    workspace = _workspace(herdr, near, label)
+    answer = herdr.call(
+        "layout.apply", workspace_id=workspace, tab_label=label, root=root, focus=False
+    )
+    pane_id = answer["layout"]["root"]["pane_id"]
+    return Pane(pane_id, herdr.call("pane.get", pane_id=pane_id)["pane"]["terminal_id"])
+
+
+def run_in(
+    herdr: Herdr, pane: Pane, argv: Sequence[str], env: Mapping[str, str], ticket: Path
+) -> None:
+    """Have a pane from `open_pane` run `argv` with `env` and its own terminal's variables.
+
+    Returns before the program starts. Neither `argv` nor `env` passes through Herdr.
+    """
+    with suppress(Unreachable):  # The ticket does not need the server.
+        if locate(herdr, pane) is None:
+            raise HerdrError("pane_not_found", f"pane {pane.id} is gone")
+    publish_json(ticket, {"pane": pane.id, "argv": list(argv), "env": dict(env)})
+
+
+def locate(herdr: Herdr, pane: Pane) -> str | None:
+    """The pane's id now, or None if the server says that it is gone."""
+    try:
+        ids = {each["terminal_id"]: each["pane_id"] for each in herdr.call("pane.list")["panes"]}
+    except Unreachable:
+        raise
+    except (HerdrError, KeyError, TypeError) as error:
+        raise Unreachable(f"no usable list of panes: {error}") from error
+    return str(ids[pane.terminal]) if pane.terminal in ids else None
+
+
+def own_pane(herdr: Herdr, env: Mapping[str, str]) -> Pane:
+    """The pane that `env` comes from. Ask early: after a restart its id names another."""
+    found = herdr.call("pane.get", pane_id=env["HERDR_PANE_ID"])["pane"]
+    return Pane(found["pane_id"], found["terminal_id"])
+
+
+def close_pane(herdr: Herdr, pane: Pane) -> None:
+    """Close that very pane, if it is still there. Herdr ends whatever runs in it."""
+    if pane_id := locate(herdr, pane):
+        _unless_gone(herdr, "pane.close", pane_id)
+
+
+def _workspace(herdr: Herdr, near: str, label: str) -> str:
+    if found := _unless_gone(herdr, "pane.get", near):
+        return str(found["pane"]["workspace_id"])
+    if workspaces := herdr.call("workspace.list")["workspaces"]:
+        return str(max(workspaces, key=lambda each: each["focused"])["workspace_id"])
+    made = herdr.call("workspace.create", cwd=str(Path.home()), label=label, focus=False)
+    return str(made["workspace"]["workspace_id"])
+
+
+def _unless_gone(herdr: Herdr, method: str, pane_id: str) -> Json | None:
+    try:
+        return herdr.call(method, pane_id=pane_id)
+    except HerdrError as error:
+        if error.code == "pane_not_found":
+            return None
+        raise
