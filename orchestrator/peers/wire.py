@@ -84,6 +84,12 @@ def pane_of(address: str) -> str | None:
     return pane if machine == "local" and is_address(address) else None
 
 
+def own_addresses(me: str, env: Env) -> set[str]:
+    """`me`, and what other machines call it. HERDR_PEERS_SELF is a machine id or an address."""
+    machine = env.get("HERDR_PEERS_SELF", "").partition(":")[0]
+    return {me, f"{machine}:{me.partition(':')[2]}"} if machine else {me}
+
+
 def scope_of(env: Env) -> Scope:
     entries: set[str] = set()
     setting = env.get("HERDR_PEERS_SCOPE", "").strip()
@@ -143,9 +149,10 @@ def notice(body: str, sender: str, id: str, env: Env | None = None, *, lead: boo
 def sendable(text: str, env: Env | None = None) -> str:
     """`text` as a body that every kind of message accepts. One that is too long loses its end."""
     env = os.environ if env is None else env
+    text = text.replace("\r\n", "\n")
     if _secret_in(text, env):
         text = redact(text, _secret_variables(env))
-    text = _FORBIDDEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text.replace("\r\n", "\n"))
+    text = _FORBIDDEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text)
     text = _LEAD_LINE.sub(r"\1(swarm-lead):", text.replace(MARKER, "(herdr-peers)"))
     room = max(max_bytes(env) - _STAMP_ROOM, len(_CUT))
     if len(encoded := text.encode()) > room:
@@ -190,7 +197,7 @@ def classify(text: str, *, me: str, scope: Scope, env: Env, seen: Container[str]
         return replace(refused, rule=9, reason="its reply token is neither yes nor no")
     if stamp["reply"] == "no":
         refused = replace(refused, kind="notice")
-    if sender in (me, _as_others_know(me, env)):
+    if sender in own_addresses(me, env):
         return replace(refused, rule=10, reason="it comes from this pane")
     if not in_scope(sender, scope):
         return replace(refused, rule=11, reason=f"{sender} is outside HERDR_PEERS_SCOPE")
@@ -210,10 +217,6 @@ def _well_formed(stamp: Mapping[str, str]) -> bool:
         return False
     addressed = "from" not in stamp or is_address(stamp["from"])
     return bool(addressed and _ID.fullmatch(id) and re.fullmatch(depth, stamp["depth"]))
-
-
-def _as_others_know(me: str, env: Env) -> str:
-    return f"{env.get('HERDR_PEERS_SELF') or 'local'}:{me.partition(':')[2]}"
 
 
 def _message(body: str, ending: str, sender: str, id: str, env: Env | None) -> str:
