@@ -266,10 +266,14 @@ def test_a_built_in_agent_starts_in_its_profile(project, ak, env):
 def test_a_profile_that_ak_cannot_find_never_runs_on_the_default_login(project, ak):
     claude = as_claude(project, f"touch a.txt; echo '{CLAUDE_DONE}'")
     project.write([task("a")], agents={"claude": claude}, accounts=[account("typo", "claude")])
-    project.start()
 
-    project.wait(lambda: "ak cannot say where claude@typo is" in project.output)
-    assert list(project.folder.glob("analysis_results/delegations/*/keeper.json")) == []
+    project.cli("run", "--no-wait", code=3)
+
+    (escalation,) = project.status()["escalations"]
+    assert escalation["class"] == "C2"
+    assert "ak cannot say where claude@typo is" in escalation["needs"]
+    assert not (project.worktree("a") / "a.txt").exists()
+    assert (len(ak.calls("env")), ak.leases()) == (1, [])
 
 
 @pytest.mark.parametrize("permissions", ["safe", "bypass"])
