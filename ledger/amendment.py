@@ -97,6 +97,11 @@ def _successor(live: Revision, draft: Json) -> Revision:
         old.revision,
         old.parent_contract_id,
     )
+    if not edited_copy and draft.get("revision") in range(1, old.revision):
+        raise LedgerError(
+            f"the draft is a copy of revision {draft['revision']}, and would undo later ones; "
+            f"edit a copy of contracts/contract.r{old.revision}.json"
+        )
     new = Revision(*stamp({**draft, **lineage} if edited_copy else {**lineage, **draft}))
     check_succession(live, new)
     return new

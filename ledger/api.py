@@ -188,7 +188,8 @@ class Ledger:
         """Run the check on the task's starting revision and in `cwd`; write no event.
 
         `artifacts` are the check's own files, copied to the old tree; by default, the test files
-        changed since the start. `prepare` is given the old tree before its leg runs.
+        changed since the start and the scripts that it names. `prepare` is given the old tree
+        before its leg runs.
         """
         return controls.run_control(
             self._records,

@@ -57,7 +57,18 @@ def signoff(
 
 
 @transaction
-def consent(records: Records, checkpoint: int, authority: str, before: Sequence[str]) -> Json:
+def consent(
+    records: Records,
+    checkpoint: int,
+    authority: str,
+    before: Sequence[str],
+    marker: str | None = None,
+) -> Json:
+    payload = {"statement": consent_statement(records, checkpoint, before), "trust": "asserted"}
+    return records.write("observation", payload, actor=actor("human", authority), note=marker)
+
+
+def consent_statement(records: Records, checkpoint: int, before: Sequence[str]) -> str:
     checkpoints = records.contract.authorization.consent_checkpoints
     if not 1 <= checkpoint <= len(checkpoints):
         raise LedgerError(
@@ -65,9 +76,7 @@ def consent(records: Records, checkpoint: int, authority: str, before: Sequence[
         )
     text = checkpoints[checkpoint - 1].strip()
     tasks = ",".join(records.contract.task(task).id for task in before)
-    statement = f"CHECKPOINT: {tasks}: {text}" if tasks else f"CONSENT: {text}"
-    payload = {"statement": statement, "trust": "asserted"}
-    return records.write("observation", payload, actor=actor("human", authority))
+    return f"CHECKPOINT: {tasks}: {text}" if tasks else f"CONSENT: {text}"
 
 
 def _signed_task(records: Records, criterion: str | None, task: str | None) -> str:

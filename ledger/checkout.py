@@ -54,6 +54,10 @@ def committed_since(tree: Path, old: str) -> set[str]:
     return set(listing.split("\0")) - {""}
 
 
+def existed(tree: Path, revision: str, name: str) -> bool:
+    return bool(git(tree, "ls-tree", "--name-only", revision, "--", name))
+
+
 def start_fingerprint(tree: Path) -> Json:
     revision = head(tree)
     if revision is None:

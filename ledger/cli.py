@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -56,7 +56,9 @@ _VERBS = {
     "signoff": _Verb(
         evidence.signoff, "[--criterion AC] [--task T] --evidence-path F --authority WHO", True
     ),
-    "consent": _Verb(evidence.consent, "--checkpoint N --authority WHO [--before T]...", True),
+    "consent": _Verb(
+        evidence.consent, "--checkpoint N --authority WHO [--before T]... [--human-note]", True
+    ),
     "complete": _Verb(evidence.complete, "--task T", True, refused=4),
     "delegate launch": _Verb(evidence.launch, "--task T --json OBJECT", True, refused=5),
     "delegate observe": _Verb(evidence.observe, "[--task T]"),
@@ -83,11 +85,11 @@ _VERBS = {
     "config host": _Verb(resources.host, f"ABILITY=true|false {_ROOT}", True),
     "self-test": _Verb(self_test.run, ""),
 }
-_VALUES = """plan json type task criterion selection trust evidence-path note human-note contract
+_VALUES = """plan json type criterion selection trust evidence-path note human-note contract
 authority mechanism dest caps limit detail key disposition grant revision command summary repo
 version"""
 _SWITCHES = "force idempotent no-reuse restart host-only markdown user"
-_LISTS = "artifact before instructions"
+_LISTS = "artifact instructions"
 _LOCK_WAIT_SECONDS = 5
 
 
@@ -142,8 +144,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--actor-kind", default="agent")
     parser.add_argument("--actor-identity", default="caller")
     parser.add_argument("--timeout", type=float, default=DEFAULT_TIMEOUT)
-    parser.add_argument("--wait", type=float, default=_LOCK_WAIT_SECONDS)
+    parser.add_argument("--wait", type=_seconds, default=_LOCK_WAIT_SECONDS)
     parser.add_argument("--checkpoint", type=int)
+    parser.add_argument("--task", type=_task_id)
+    parser.add_argument("--before", type=_task_id, action="append", default=[])
     for flag in _VALUES.split():
         parser.add_argument(f"--{flag}")
     for flag in _SWITCHES.split():
@@ -151,6 +155,17 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     for flag in _LISTS.split():
         parser.add_argument(f"--{flag}", action="append", default=[])
     return parser.parse_intermixed_args(argv)
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if (seconds := float(text)) >= 0:
+            return seconds
+    raise argparse.ArgumentTypeError(f"must be 0 s or more, not {text}")
+
+
+def _task_id(name: str) -> str:
+    return name and f"T-{name.removeprefix('T-')}"
 
 
 def _choose(words: list[str]) -> tuple[str, list[str]]:
@@ -173,8 +188,8 @@ def _help() -> str:
         [
             "usage: swarmlead ledger --plan DIR VERB [flags]\n",
             *lines,
-            "\nWriting verbs also take --actor-kind, --actor-identity,",
-            "--wait SECONDS (for the lock) and --force (break the lock).",
+            "\nWriting verbs also take --wait SECONDS (for the lock) and --force (break the lock).",
+            "--actor-kind and --actor-identity sign an append, a start or a delegation.",
             "\nExit codes: 0 done; 1 error, busy lock, failed check or hold; 2 usage or collision;",
             "3 start refused; 4 completion refused; 5 delegation refused.",
         ]

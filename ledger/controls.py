@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,6 +22,9 @@ from ledger.records import Records, present, transaction
 # The shell could not start the check, or it never finished: that is no failure of the old code.
 _NO_OUTCOME = (process.TIMED_OUT, 126, 127)
 _TEST_PATH = re.compile(r"(^|[/_.-])(tests?|specs?|conftest|testdata)([/_.-]|$)", re.IGNORECASE)
+_INTERPRETER = re.compile(r"(ba|da|z)?sh|python[0-9.]*|node|ruby|perl")
+# The files that these read are the work itself, which the old tree must not get.
+_INSPECTORS = {"test", "[", "grep", "rg"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ def run_control(
             raise Refused(f"{criterion} declares no regression or discrimination control")
         start = records.history.starts[task].get("fingerprint", {"revision": "none", "dirty": ""})
         stem = gates.new_log(records, task, f"control-{criterion}").removesuffix(".log")
-    files = _artifacts(cwd, artifacts or _changed_tests(cwd, start["revision"], check.command))
+    files = _artifacts(cwd, artifacts or _own_files(cwd, start["revision"], check.command))
 
     def leg(tree: Path, log: str) -> int:
         return gates.execute(
@@ -96,7 +100,8 @@ def run_control(
     receipt = present(
         version=1,
         **vars(check),
-        check_artifacts=files,
+        # DWP wants one at least, and the contract holds the check itself.
+        check_artifacts=files or ["contract.json"],
         starting_fingerprint=start,
         old_leg=old_leg,
         new_leg={"outcome": _outcome(leg(cwd, log)), "log": log},
@@ -151,17 +156,39 @@ def _why_unavailable(cwd: Path, start: Json) -> str | None:
     return None
 
 
-def _changed_tests(cwd: Path, revision: str, command: str) -> list[str]:
-    """Test files that changed since the start; failing that, the files that the check names."""
+def _own_files(cwd: Path, revision: str, command: str) -> list[str]:
+    """The changed tests and new scripts; if no test changed, the files that the check names."""
+    programs = list(_programs(command))
+    if programs and set(programs) <= _INSPECTORS and not re.search(r"`|\$\(", command):
+        return []
     changed: set[str] = set()
     if start := checkout.commit(cwd, revision):
         changed = checkout.committed_since(cwd, start) | checkout.uncommitted(cwd).keys()
     tests = [name for name in changed if _TEST_PATH.search(name) and (cwd / name).is_file()]
-    named = [word for word in re.findall(r"[\w./-]+", command) if os.path.isfile(cwd / word)]
-    found = [name for name in sorted(tests) or named if not name.startswith(("/", "../"))]
-    if not found:
-        raise LedgerError("no test file changed since the start; name the check's own files")
-    return found
+    if start and tests:
+        # An old leg that fails for want of the check's own script shows nothing.
+        scripts = changed.intersection(map(os.path.normpath, programs))
+        tests += [name for name in scripts if not checkout.existed(cwd, start, name)]
+    names = sorted(tests) or re.findall(r"[\w./-]+", command)
+    inside = (name for name in names if not name.startswith(("/", "../")))
+    return [name for name in inside if os.path.isfile(cwd / name)]
+
+
+def _programs(command: str) -> Iterator[str]:
+    """The first word of each simple command, and the script that an interpreter is given."""
+    lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars="();&|")
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        words = list(lexer)
+    except ValueError:
+        return
+    expected = True
+    for word in words:
+        if not word.strip("();&|"):
+            expected = True
+        elif expected and not word.startswith("-"):
+            yield word
+            expected = bool(_INTERPRETER.fullmatch(os.path.basename(word)))
 
 
 def _artifacts(cwd: Path, names: Sequence[str]) -> list[str]:

@@ -56,7 +56,12 @@ def plan_digest(folder: Path) -> str:
 
 
 def create(
-    folder: Path, draft: Mapping[str, Any], authority: str, mechanism: str, note: str | None
+    folder: Path,
+    draft: Mapping[str, Any],
+    authority: str,
+    mechanism: str,
+    note: str | None,
+    lock_timeout: float = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Manifest, contract, approval, in that order; each step is skipped once it is done."""
     document, contract = stamp(draft)
@@ -74,12 +79,12 @@ def create(
         approval["plan_digest"] = plan_digest(folder)
         _check_approval(document, approval, note)
         lock = PlanLock(folder, DEFAULT_IDENTITY)
-        lock.acquire(time.monotonic() + DEFAULT_LOCK_TIMEOUT)
+        lock.acquire(time.monotonic() + lock_timeout)
         try:
             _write_once(folder, manifest, document)
         finally:
             lock.release()
-    _approve(Records(folder, DEFAULT_IDENTITY, DEFAULT_LOCK_TIMEOUT), approval, note)
+    _approve(Records(folder, DEFAULT_IDENTITY, lock_timeout), approval, note)
 
 
 def _check_approval(contract: Json, approval: Json, note: str | None) -> None:

@@ -42,7 +42,9 @@ def launch(
     with records.reading():
         problem = _contract_problem(records, request) or _depth_problem(records, actor)
     # Detecting an addon can take seconds, so it happens before the lock is taken.
-    via, transport = str(request.get("via")), str(request.get("transport"))
+    via, transport = str(request.get("via") or ""), str(request.get("transport") or "")
+    if not (via and transport):
+        problem = problem or "a launch needs the fields via and transport"
     problem = problem or transport_problem(records.repo, own_transports, via, transport)
     return _launch(records, request, problem, actor, note)
 
@@ -79,7 +81,8 @@ def finish(
 ) -> Json:
     latest = records.history.delegations.get(delegation_id)
     if latest is None:
-        _refuse(records, task or "(no task)", f"no delegation {delegation_id!r} was launched")
+        unknown = f"no delegation {delegation_id!r} was launched"
+        _refuse(records, task or "(no task)", unknown if delegation_id else "give a delegation_id")
     task = task or latest["task"]
     if task != latest["task"]:
         _refuse(records, task, f"delegation {delegation_id} belongs to {latest['task']}")

@@ -1,9 +1,10 @@
 """Direct appends: everything that a caller may say, and nothing that the ledger must witness."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from ledger import tasks
+from ledger import progress, resources, tasks
 from ledger.encoding import Json
 from ledger.errors import LedgerError, Refused
 from ledger.events import ENVELOPE, Actor
@@ -16,6 +17,13 @@ _WITNESSED = {
     "journal_repair": "the ledger's own repair",
 }
 _CARRIES_TRUST = ("observation", "resource_sample", "control_pair")
+# A near miss would be a plain observation, and a failure that was meant would go unnoticed.
+_GRAMMARS = (
+    (r"INV-[a-z0-9-]+:", INVARIANT, "`INV-<id>: pass` or `INV-<id>: fail[: reason]`"),
+    ("REVIEW:", REVIEW, "`REVIEW: clean|critical|missing|error|incomplete[: finding]`"),
+    ("LIMIT:", LIMIT, "`LIMIT: exhausted|recovered <id>[: detail]`"),
+    ("RESERVATION:", RESERVATION, "`RESERVATION: seq-<N>: released|committed[: detail]`"),
+)
 
 
 def append(
@@ -65,6 +73,12 @@ def _append(
         return twin
     if kind == "observation":
         _check_statement(records, event["statement"].strip())
+    elif kind == "resource_sample":
+        resources.check_sample(records, event)
+    elif kind == "reconciliation" and actor.kind != "human":
+        for name in records.contract.criteria:
+            if progress.mentions(name, event["trigger"], event["editor"]):
+                raise Refused(f"a reconciliation can close {name}, so it needs a human actor")
     return records.commit(event)
 
 
@@ -79,12 +93,22 @@ def _check_references(records: Records, event: Json) -> None:
 
 
 def _check_statement(records: Records, statement: str) -> None:
-    if found := LIMIT.fullmatch(statement):
+    for opening, grammar, form in _GRAMMARS:
+        if re.match(opening, statement) and not grammar.fullmatch(statement):
+            raise LedgerError(f"this statement would have no effect; its form is {form}")
+    if found := INVARIANT.fullmatch(statement):
+        declared = [invariant.id for invariant in records.contract.invariants]
+        if found[1] not in declared:
+            known = ", ".join(declared) or "none"
+            raise LedgerError(f"the contract has no invariant {found[1]}; it declares: {known}")
+    elif found := LIMIT.fullmatch(statement):
         records.contract.limit(found[2])
-    elif (found := RESERVATION.fullmatch(statement)) and (
-        settled := records.history.settlements.get(found[1])
-    ):
-        raise Refused(f"reservation {found[1]} was already {settled.state} at seq {settled.seq}")
+    elif found := RESERVATION.fullmatch(statement):
+        if settled := records.history.settlements.get(found[1]):
+            raise Refused(
+                f"reservation {found[1]} was already {settled.state} at seq {settled.seq}"
+            )
+        resources.check_reservation(records, found[1])
 
 
 def _overtaken(records: Records, event: Json) -> bool:

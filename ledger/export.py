@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from ledger.encoding import Json, digest, file_digest, pretty, read_object
 from ledger.errors import LedgerError
@@ -61,13 +61,25 @@ def _check_destination(records: Records, dest: Path) -> None:
         raise LedgerError(f"the destination {dest} is inside the plan folder")
     if not dest.exists() or not any(dest.iterdir()):
         return
-    manifest = dest / MANIFEST_NAME
-    earlier = read_object(manifest) if manifest.exists() else {}
-    if earlier.get("plan") != records.contract.plan:
+    exported = _earlier_files(records, dest / MANIFEST_NAME)
+    if exported is None:
         raise LedgerError(f"{dest} is neither empty nor an earlier export of this plan")
-    for name, was in dict(earlier.get("files", {})).items():
+    for name, was in exported.items():
         if (dest / name).is_file() and file_digest(dest / name) != was:
             raise LedgerError(f"{dest / name} changed since it was exported; use an empty folder")
+    for source in _walk(records.folder):
+        name = str(source.relative_to(records.folder))
+        added = name not in exported and (dest / name).is_file()
+        if added and file_digest(dest / name) != file_digest(source):
+            raise LedgerError(f"{dest / name} is not from the earlier export; use an empty folder")
+
+
+def _earlier_files(records: Records, manifest: Path) -> dict[str, str] | None:
+    try:
+        earlier = ExportManifest.model_validate(read_object(manifest))
+    except (LedgerError, ValidationError):
+        return None
+    return earlier.files if earlier.plan == records.contract.plan else None
 
 
 @transaction

@@ -66,6 +66,8 @@ def permitted(records: Records, task: str, criterion: str) -> Check:
     window = progress.window(records, task, criterion)
     if window is None:
         raise Refused(f"{task} has not started, so no gate can count for it")
+    if not records.approved:
+        raise Refused(f"no approval cites contract {contract.contract_id}, so no check of it runs")
     if problem := contract.unrunnable(declared, criterion):
         raise Refused(problem)
     return Check(task, criterion, command, window)

@@ -101,7 +101,13 @@ class History:
                 if "limit_id" in event:
                     self.samples[event["limit_id"]] = event
                 if event["trust"] == "observed":
-                    self.meters[event.get("limit_id"), event["unit"]] = event
+                    self._meter(event)
+
+    def _meter(self, sample: Json) -> None:
+        key = sample.get("limit_id"), sample["unit"]
+        # Money once spent stays spent: a lower total must not lift a hold.
+        highest = max(sample["value"], self.meters.get(key, sample)["value"])
+        self.meters[key] = {**sample, "value": highest}
 
     def _delegation(self, event: Json) -> None:
         name = event["delegation_id"]

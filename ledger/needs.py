@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -177,7 +178,7 @@ def _limits(records: Records, abilities: Collection[str]) -> Iterator[Need]:
             ceiling = limit.limit - limit.reserve
             reason = f"{limit.id} is over its ceiling: {used:g} of {ceiling:g} {limit.unit}"
             reason += f", with {limit.reserve:g} in reserve" if limit.reserve else ""
-            raised = f"{limit.id}={math.ceil(used + (limit.limit or 1))}"
+            raised = f"{limit.id}={math.ceil(min(used + (limit.limit or 1), sys.float_info.max))}"
             words = ("amend", "--limit", raised, *_BY_DEVELOPER, "--note", f"raise {limit.id}")
             yield _need(records, "limit", limit.id, reason, *words)
         if limit.held:

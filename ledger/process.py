@@ -96,7 +96,7 @@ def run(
 def _end_tree(session: int, marker: str) -> None:
     began = time.monotonic()
     asked: set[psutil.Process] = set()
-    while members := _members(session, marker):
+    while members := _members(session, marker, asked):
         waited = time.monotonic() - began
         if waited > _KILL_PATIENCE_SECONDS:
             return
@@ -111,13 +111,25 @@ def _end_tree(session: int, marker: str) -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def _members(session: int, marker: str) -> list[psutil.Process]:
-    """A run's processes bear its session id (which `env -i` keeps) or its variable."""
-    found = []
+def _members(session: int, marker: str, known: set[psutil.Process]) -> set[psutil.Process]:
+    """Those that bear the run's session id or its variable, and all their descendants."""
+    found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            ours = pid > 0 and (os.getsid(pid) == session or marker in process.environ())
-            if ours and process.status() != psutil.STATUS_ZOMBIE:
-                found.append(process)
-    return found
+            if pid > 0 and (
+                process in known or os.getsid(pid) == session or marker in process.environ()
+            ):
+                found.add(process)
+    for process in list(found):
+        with suppress(psutil.Error):
+            if process.parent() not in found:
+                found.update(process.children(recursive=True))
+    return set(filter(_running, found))
+
+
+def _running(process: psutil.Process) -> bool:
+    try:
+        return bool(process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False

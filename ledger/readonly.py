@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from ledger import checkout
+from ledger import checkout, progress
 from ledger.encoding import Json, pretty, read_object
 from ledger.files import write_atomically
 from ledger.model import Closed
@@ -35,15 +35,19 @@ def violation(records: Records, launch: Json) -> str | None:
     if not path.exists():
         unchanged = checkout.dwp_tree_mark(records.repo) == mark[1]
         return None if unchanged else "the working tree changed"
-    changed = _unexplained(records, launch["task"], TreeState.checked(read_object(path), str(path)))
+    changed = _unexplained(records, launch, TreeState.checked(read_object(path), str(path)))
     return f"these paths changed: {', '.join(map(ascii, changed[:20]))}" if changed else None
 
 
-def _unexplained(records: Records, task: str, before: TreeState) -> list[str]:
-    repo, starts = records.repo, records.history.starts
+def _unexplained(records: Records, launch: Json, before: TreeState) -> list[str]:
+    repo = records.repo
     surfaces = {other.id: other.touched_surface for other in records.contract.tasks}
-    own = surfaces.pop(task, [])
-    siblings = [entry for name, surface in surfaces.items() if name in starts for entry in surface]
+    own = surfaces.pop(launch["task"], [])
+    # Where git does not ignore the plan's folder, our own writes show as changes.
+    excused = [str(records.folder.relative_to(repo))]
+    for name, surface in surfaces.items():
+        if _worked_since(records, name, launch["seq"]):
+            excused += surface
     edited = checkout.uncommitted(repo).keys() - before.uncommitted.keys()
     edited |= {
         path for path, was in before.uncommitted.items() if checkout.content(repo / path) != was
@@ -51,7 +55,14 @@ def _unexplained(records: Records, task: str, before: TreeState) -> list[str]:
     committed = checkout.committed_since(repo, before.head) - before.uncommitted.keys()
     # A commit has no known author, so it counts only where it touches the delegate's own task.
     suspect = edited | {path for path in committed if checkout.within(path, own)}
-    return sorted(path for path in suspect if not checkout.within(path, siblings))
+    return sorted(path for path in suspect if not checkout.within(path, excused))
+
+
+def _worked_since(records: Records, task: str, seq: int) -> bool:
+    status = progress.status(records, task)
+    if status == "completed":
+        return any(event.get("task") == task for event in records.journal.after(seq))
+    return status == "in_progress"
 
 
 def _state_path(records: Records, delegation_id: str) -> Path:

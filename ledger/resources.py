@@ -21,6 +21,7 @@ _FAMILIES = (
     ("retries", r"retr|attempt"),
     ("selections", r"call|dispatch|invocation"),
 )
+_METERS = ("meter_spend", "meter_tokens")
 
 
 @dataclass(frozen=True)
@@ -102,14 +103,36 @@ def mark_limit(records: Records, limit: str, state: str, detail: str) -> Json:
 def settle(records: Records, key: str, disposition: str, detail: str) -> Json:
     if disposition not in ("released", "committed"):
         raise LedgerError(f"a reservation is released or committed, not {disposition!r}")
-    if not re.fullmatch(r"\S+", key):
-        raise LedgerError(f"a reservation's key is one word such as seq-12, not {key!r}")
     settled = records.history.settlements.get(key)
     if settled is None:
+        check_reservation(records, key)
         return _say(records, f"RESERVATION: {key}: {disposition}", detail)
     if settled.state != disposition:
         raise Refused(f"reservation {key} was already {settled.state} at seq {settled.seq}")
     return records.journal.at(settled.seq)
+
+
+def check_reservation(records: Records, key: str) -> None:
+    """Settled in advance, a reservation would never count."""
+    history = records.history
+    reservations = _reservations(history)
+    if key not in reservations:
+        unsettled = ", ".join(name for name in reservations if name not in history.settlements)
+        raise LedgerError(f"there is no reservation {key!r}; unsettled: {unsettled or 'none'}")
+
+
+def check_sample(records: Records, sample: Json) -> None:
+    limit = records.contract.limits.get(sample["limit_id"])
+    if limit and {_family(limit.unit), _family(sample["unit"])} == set(_METERS):
+        raise LedgerError(f"the limit {limit.id} counts {limit.unit}, not {sample['unit']}")
+
+
+def _reservations(history: History) -> dict[str, Json]:
+    return {
+        f"seq-{event['seq']}": event["resource_impact"]
+        for event in history.adaptations
+        if event["decision"] == "authorized" and "resource_impact" in event
+    }
 
 
 def _say(records: Records, statement: str, detail: str) -> Json:
@@ -125,14 +148,15 @@ def _family(unit: str) -> str | None:
 
 def _state(history: History, limit: Limit, abilities: Collection[str]) -> LimitState:
     family = _family(limit.unit)
-    meter = family if family in ("meter_spend", "meter_tokens") else None
-    sample = _latest(
+    meter = family if family in _METERS else None
+    samples = [
         event
         for (name, unit), event in history.meters.items()
         if name == limit.id or (name is None and unit == limit.unit)
-    )
+    ]
+    sample = _latest(samples)
     if meter or family is None:
-        spent = sample["value"] if sample else None
+        spent = max((event["value"] for event in samples), default=None)
     else:
         spent = _counted(history, family, limit.unit)
     if limit.enforcement == "advisory":
@@ -181,11 +205,10 @@ def _counted(history: History, family: str, unit: str) -> float:
 def _pending(history: History, unit: str, counted_to: int) -> float:
     """Reserved use. A committed reservation leaves once the counter has been read after it."""
     total = 0.0
-    for adaptation in history.adaptations:
-        impact = adaptation.get("resource_impact")
-        if adaptation["decision"] != "authorized" or not impact or impact["unit"] != unit:
+    for key, impact in _reservations(history).items():
+        if impact["unit"] != unit:
             continue
-        settled = history.settlements.get(f"seq-{adaptation['seq']}")
+        settled = history.settlements.get(key)
         if settled is None or (settled.state == "committed" and settled.seq > counted_to):
             total += impact["declared"]
     return total

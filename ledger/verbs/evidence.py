@@ -89,7 +89,10 @@ def signoff(call: Invocation) -> None:
 
 def consent(call: Invocation) -> None:
     number, signer = int(call.required("checkpoint")), call.required("authority")
-    event = authority.consent(call.writable, number, signer, call.options.before)
+    before = call.options.before
+    statement = authority.consent_statement(call.records, number, before)
+    marker = call.human_marker(f"Record as {signer}: {statement}")
+    event = authority.consent(call.writable, number, signer, before, marker)
     say(f"OK: {event['statement']} (seq {event['seq']})")
 
 
@@ -108,6 +111,8 @@ def launch(call: Invocation) -> None:
 
 
 def observe(call: Invocation) -> None:
+    if call.options.task:
+        call.records.contract.task(call.options.task)
     latest = call.records.history.delegations.values()
     wanted = (event for event in latest if call.options.task in (None, event["task"]))
     show([{key: event.get(key) for key in _SHOWN} for event in wanted])
@@ -127,7 +132,7 @@ def _finish(call: Invocation, request: Json, state: str, result_path: str | None
     task = call.required("task")
     event = delegation.finish(
         call.writable,
-        str(request.get("delegation_id")),
+        str(request.get("delegation_id") or ""),
         state,
         result_path=result_path,
         task=task,

@@ -16,7 +16,7 @@ def materialize(call: Invocation) -> None:
     folder, draft = call.folder, read_object(Path(call.required("contract")))
     call.break_lock_if_forced()
     authority, mechanism = options.authority or "developer", options.mechanism or "plan_authorship"
-    creation.create(folder, draft, authority, mechanism, options.note)
+    creation.create(folder, draft, authority, mechanism, options.note, options.wait)
     say(f"OK: {folder.name} is approved under contract {call.records.contract.contract_id}")
 
 
@@ -25,6 +25,7 @@ def append(call: Invocation) -> None:
     kind, payload, note = call.required("type"), call.json_object(), options.note
     if call.actor.kind == "human":
         note = with_marker(note, call.human_marker(f"Record this {kind} as your own"))
+    last = call.records.history.last_seq
     event = direct.append(
         call.writable,
         kind,
@@ -35,7 +36,8 @@ def append(call: Invocation) -> None:
         evidence_path=options.evidence_path,
         idempotent=options.idempotent,
     )
-    say(f"OK: appended {event['type']} seq {event['seq']}")
+    outcome = "appended" if event["seq"] > last else "nothing appended; there is already"
+    say(f"OK: {outcome} {event['type']} seq {event['seq']}")
 
 
 def amend(call: Invocation) -> None:

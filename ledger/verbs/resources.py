@@ -37,16 +37,24 @@ def capabilities(call: Invocation) -> None:
 
 
 def hold(call: Invocation) -> int:
-    found = needs.holds(call.records, _abilities(call).names)
+    names = _abilities(call).names
+    found = needs.holds(call.records, names)
     for need in found:
         say(f"HOLD: {need.reason}\n  {need.command}")
     if not found:
         say("OK: nothing holds dispatch")
+    for limit in resources.limits(call.records, names):
+        if not limit.enforced and (limit.spent or 0) > limit.limit:
+            use = f"{limit.spent:g} of {limit.limit:g} {limit.unit}"
+            say(f"{limit.id} is at {use}, but is {limit.mode}")
     return 1 if found else 0
 
 
 def exhaust(call: Invocation) -> None:
     _mark(call, "exhausted")
+    limit = call.records.contract.limit(call.required("limit"))
+    if limit.enforcement == "advisory":
+        say(f"the contract declares {limit.id} advisory, so this holds nothing")
 
 
 def recover(call: Invocation) -> None:
@@ -96,7 +104,13 @@ def _report(event: Json) -> None:
 def _repo(call: Invocation) -> Path:
     if call.options.repo:
         return Path(call.options.repo)
-    return repository_of(call.folder) if call.options.plan else Path.cwd()
+    if call.options.plan:
+        return repository_of(call.folder)
+    here = Path.cwd()
+    places = [here, *here.parents]
+    top = next((place for place in places if (place / ".git").exists()), here)
+    inside = places[: places.index(top)]
+    return next((place for place in inside if (place / ".dwp").is_dir()), top)
 
 
 def _root(call: Invocation) -> Path:

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import pty
@@ -6,7 +7,17 @@ import subprocess
 import pytest
 
 from ledger import allocate_plan, cli
-from tests.ledger.plans import DIGEST, REGRESSION, contract, files_of, run_cli, task
+from ledger.lock import PlanLock
+from tests.ledger.plans import (
+    DIGEST,
+    REGRESSION,
+    SPEND,
+    adaptation,
+    contract,
+    files_of,
+    run_cli,
+    task,
+)
 
 GATE = ("--task", "T-a", "--criterion", "AC-a")
 STATEMENT = ("append", "--type", "observation", "--json", {"statement": "seen"})
@@ -31,7 +42,8 @@ def test_materialize(tmp_path):
 def test_append(plan):
     assert plan.cli(*STATEMENT).out == "OK: appended observation seq 2\n"
     assert plan.last()["actor"] == {"kind": "agent", "identity": "caller"}
-    assert plan.cli(*STATEMENT, "--idempotent").out == "OK: appended observation seq 2\n"
+    again = plan.cli(*STATEMENT, "--idempotent")
+    assert again.out == "OK: nothing appended; there is already observation seq 2\n"
     flags = ("--trust", "imported", "--evidence-path", "README.md", "--note", "from CI")
     assert (
         plan.cli(*STATEMENT, *flags, "--actor-kind", "helper", "--actor-identity", "ci").code == 0
@@ -105,7 +117,7 @@ def test_signoff_and_consent(make_plan):
     assert plan.cli(*words).code == 1
     plan.ledger.start("T-a")
     assert plan.cli(*words).code == 0
-    consent = ("consent", "--authority", "Ada", "--checkpoint")
+    consent = ("consent", "--authority", "Ada", "--human-note", plan.human_note(), "--checkpoint")
     assert plan.cli(*consent, "2").code == 1
     assert plan.cli(*consent, "1", "--before", "T-b").code == 0
     assert plan.cli("needs").out.startswith("T-b, before start: consent checkpoint 1: Ask\n")
@@ -167,7 +179,10 @@ def test_report_hold_exhaust_recover_and_settle(plan):
     assert plan.cli("hold").code == 1
     assert plan.cli("recover", "--limit", "spend").code == 0
     assert plan.cli("hold").code == 0
-    settle = ("settle", "--key", "seq-2", "--disposition")
+    event = plan.ledger.append(
+        "adaptation", adaptation(resource_impact={"declared": 1, "unit": "USD"})
+    )
+    settle = ("settle", "--key", f"seq-{event['seq']}", "--disposition")
     assert [plan.cli(*settle, word).code for word in ("lost", "released", "committed")] == [1, 0, 1]
 
 
@@ -207,7 +222,7 @@ def test_self_test():
         (["config", "host", "telemetry"], 2, "ABILITY=true"),
         (["config", "enable", "teleport"], 1, "not an addon"),
         (["start", "--task", "T-\x1b[2J"], 1, "has no task"),
-        (["start", "--task", "T-a", "--wait", "nan"], 1, "0 s or more"),
+        (["start", "--task", "T-a", "--wait", "nan"], 2, "0 s or more"),
         (["start", "--task", "T-a", "--actor-kind", "robot"], 1, "the actor is invalid"),
         (["append", "--type", "gossip", "--json", "{}"], 1, "is not one of"),
         (["append", "--type", "observation", "--json", "{"], 1, "not valid JSON"),
@@ -248,3 +263,51 @@ def test_a_closed_pipe_is_no_error_message(plan):
     result = subprocess.run(plan.command("inspect"), stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_consent_needs_a_person(make_plan, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("yes\n"))
+    plan = make_plan(checkpoints=["Ask"])
+    words = ("consent", "--authority", "Ada", "--checkpoint", "1")
+    for more in ((), ("--before", "T-b")):
+        assert "needs a person" in plan.cli(*words, *more).err
+    assert plan.types() == ["approval"]
+    assert plan.cli(*words, "--human-note", plan.human_note()).code == 0
+    assert plan.last()["note"].startswith("human authority marker: note ")
+
+
+def test_a_task_has_two_spellings(plan):
+    assert plan.cli("start", "--task", "a").out == "OK: T-a started at seq 2\n"
+    assert "no task 'T-z'" in plan.cli("delegate", "observe", "--task", "z").err
+
+
+def test_a_delegation_names_the_field_that_it_lacks(plan):
+    plan.ledger.start("T-a")
+    for operation, field in (("launch", "via and transport"), ("cancel", "give a delegation_id")):
+        result = plan.cli("delegate", operation, "--task", "T-a", "--json", {})
+        assert (result.code, field in result.err) == (5, True)
+
+
+def test_materialize_waits_only_as_long_as_it_is_told(plan, monkeypatch):
+    PlanLock(plan.folder, "another").acquire(0)
+    monkeypatch.setattr("time.sleep", lambda _: pytest.fail("it waited"))
+    words = ("materialize", "--contract", plan.folder / "contract.json", "--wait")
+    assert "held by another" in plan.cli(*words, "0").err
+    assert plan.cli(*words, "nan").code == 2
+
+
+def test_a_limit_that_holds_nothing_says_so(make_plan):
+    plan = make_plan(limits=[SPEND, SPEND | {"id": "soft", "enforcement": "advisory"}])
+    plan.ledger.sample("spend", 11, "USD", source="meter", evidence_path="README.md")
+    assert "holds nothing" in plan.cli("exhaust", "--limit", "soft").out
+    result = plan.cli("hold")
+    assert result.code == 0
+    assert "11 of 10 USD, but is advisory: the host lacks the ability meter_spend" in result.out
+
+
+def test_config_finds_the_repository_from_a_subfolder(make_plan, monkeypatch):
+    plan = make_plan(git=True)
+    plan.write({"src/deep/a.txt": ""})
+    monkeypatch.chdir(plan.repo / "src/deep")
+    assert run_cli("config", "enable", "agentkit").code == 0
+    assert list(plan.repo.rglob("config.json")) == [plan.repo / ".dwp/config.json"]

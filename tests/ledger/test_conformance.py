@@ -90,7 +90,8 @@ def test_every_type_of_event_that_we_write_validates(make_plan):
         "intervention", {"category": "new_authority", "description": "d", "question": "q"}
     )
     ledger.append("view_render", {"view": "tasks", "snapshot_digest": "a" * 64})
-    ledger.append("reconciliation", {"trigger": "AC-a", "editor": "Ada", "authority": "developer"})
+    edit = {"trigger": "AC-a", "editor": "Ada", "authority": "developer"}
+    ledger.append("reconciliation", edit, actor_kind="human")
     ledger.roll()
     plan.append_bytes(b'{"torn')
     plan.amend(lambda draft: draft["acceptance"]["criteria"][0].update(statement="Changed."))

@@ -166,7 +166,7 @@ def test_an_amendment_must_change_the_live_revision(plan):
     with pytest.raises(LedgerError, match="changes nothing"):
         plan.amend(lambda draft: None)
     plan.amend(stricter)
-    with pytest.raises(LedgerError, match=r"parent_contract_id|does not follow"):
+    with pytest.raises(LedgerError, match=r"copy of contracts/contract\.r2\.json"):
         plan.ledger.amend(outdated, authority="developer", reason="late")
 
 
@@ -184,3 +184,13 @@ def test_a_broken_chain_is_refused(plan):
     (plan.folder / "contracts/contract.r2.json").unlink()
     with pytest.raises(LedgerError, match="revision 3 does not follow revision 1"):
         plan.open()
+
+
+def test_no_check_of_an_unapproved_revision_runs(plan):
+    plan.ledger.start("T-a")
+    unamended = plan.journal.read_bytes()
+    plan.amend(lambda draft: draft["tasks"][0]["gate_intent"][0].update(check="test 1"))
+    plan.journal.write_bytes(unamended)
+    with pytest.raises(Refused, match="no approval cites"):
+        plan.open().gate("T-a", "AC-a")
+    assert plan.open().status("T-a") == "in_progress"

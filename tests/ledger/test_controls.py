@@ -103,3 +103,54 @@ def test_the_printed_command_runs_a_control_on_another_branch(plan):
     plan.give(need)
     assert plan.last()["verdict"] == "discriminating"
     assert plan.ledger.needs("T-a") == []
+
+
+def test_only_a_person_waives_a_control(plan):
+    plan.commit({CHECK: "true\n"})
+    plan.amend(lambda draft: draft["acceptance"]["criteria"][0].update(statement="Changed."))
+    plan.finish("a")
+    waiver = {"trigger": "AC-a", "editor": "Ada", "authority": "developer"}
+    with pytest.raises(Refused, match="needs a human actor"):
+        plan.ledger.append("reconciliation", waiver, actor_kind="agent")
+    plan.ledger.append("reconciliation", waiver | {"trigger": "a view was edited"})
+    assert plan.ledger.status("T-a") == "in_progress"
+    plan.ledger.append("reconciliation", waiver, actor_kind="human")
+    assert plan.ledger.status("T-a") == "completed"
+
+
+@pytest.mark.parametrize(
+    "check", ["grep -qE 'fixed|mended' a.txt", "test -s a.txt && [ -f a.txt ]"]
+)
+def test_a_check_that_inspects_the_work_does_not_carry_it_back(make_plan, check):
+    plan = make_plan(task("a", check), criteria={"AC-a": {"control": REGRESSION}}, git=True)
+    work(plan)
+    pair = control(plan)
+    assert (pair["verdict"], pair["check_artifacts"]) == ("discriminating", ["contract.json"])
+
+
+@pytest.mark.parametrize("check", ["sh verify.sh", "test -d . && sh ./verify.sh"])
+def test_a_new_script_is_carried_back_beside_the_changed_tests(make_plan, check):
+    plan = make_plan(task("a", check), criteria={"AC-a": {"control": REGRESSION}}, git=True)
+    work(plan)
+    plan.write({"verify.sh": "true"})
+    pair = control(plan)
+    assert (pair["verdict"], pair["check_artifacts"]) == (
+        "non_discriminating",
+        [CHECK, "verify.sh"],
+    )
+
+
+def test_an_unchanged_failing_test_is_a_control(make_plan):
+    plan = make_plan(
+        task("a", "sh -c 'sh tests/*'"), criteria={"AC-a": {"control": REGRESSION}}, git=True
+    )
+    plan.commit({CHECK: "test -f a.txt"})
+    work(plan)
+    assert control(plan)["verdict"] == "discriminating"
+
+
+def test_new_work_that_a_check_only_names_is_not_carried_back(make_plan):
+    check = f"sh {CHECK} a.txt"
+    plan = make_plan(task("a", check), criteria={"AC-a": {"control": REGRESSION}}, git=True)
+    work(plan)
+    assert control(plan)["check_artifacts"] == [CHECK]

@@ -2,8 +2,8 @@ import hashlib
 
 import pytest
 
-from ledger import LedgerError, Refused, set_addon
-from tests.ledger.plans import DIGEST, GRANTS, task
+from ledger import Ledger, LedgerError, Refused, set_addon
+from tests.ledger.plans import DIGEST, GRANTS, OWN_TRANSPORTS, task
 
 
 def refused(plan, act, reason):
@@ -215,3 +215,26 @@ def test_no_direct_append_forges_what_the_ledger_must_witness(started, kind, pay
     with pytest.raises(Refused):
         started.ledger.append(kind, payload, **options)
     assert started.journal.read_bytes() == before
+
+
+@pytest.mark.parametrize("finished_first", [True, False])
+def test_only_a_sibling_at_work_excuses_a_change(make_plan, finished_first):
+    plan = make_plan(task("a"), task("b", touched_surface=["."]), git=True)
+    plan.ledger.start("T-a")
+    if finished_first:
+        plan.finish("b")
+    plan.launch(worktree=None)
+    plan.write({"changed.txt": ""})
+    if finished_first:
+        with pytest.raises(Refused, match=r"changed\.txt"):
+            plan.ledger.collect("d1", "completed")
+    else:
+        plan.finish("b")
+        assert plan.ledger.collect("d1", "completed")["state"] == "completed"
+
+
+def test_the_ledgers_own_writes_do_not_fail_a_read_only_delegate(unmarked):
+    folder = unmarked.folder.rename(unmarked.repo / unmarked.folder.name)
+    unmarked.ledger = Ledger(folder, own_transports=OWN_TRANSPORTS)
+    unmarked.launch(worktree=None)
+    assert unmarked.ledger.collect("d1", "completed")["state"] == "completed"

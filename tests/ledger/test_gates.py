@@ -204,3 +204,16 @@ def test_a_pass_that_an_amendment_voided_is_not_reused(scripted):
     plan.ledger.gate("T-a", "AC-a")
     plan.amend(lambda draft: draft["acceptance"]["criteria"][0].update(statement="It is fast."))
     assert [reused(plan), reused(plan)] == [False, True]
+
+
+def test_a_child_with_its_own_session_and_environment_is_ended(scripted):
+    spawn = (
+        "import subprocess as s; c = s.Popen(['/bin/sleep', '300'], env={}, "
+        "start_new_session=True); open('pids', 'w').write(str(c.pid)); "
+        "print('underway', flush=True); c.wait()"
+    )
+    plan = scripted(f'python3 -c "{spawn}"')
+    with subprocess.Popen(plan.command("gate", "--task", "T-a", "--criterion", "AC-a")) as child:
+        wait_until(lambda: underway(plan))
+        child.terminate()
+    assert [alive(pid) for pid in pids(plan)] == [False]

@@ -59,7 +59,8 @@ def test_an_invariant_must_pass_after_the_start(make_plan):
         "invariant INV-api was last evaluated before the task started"
     ]
     ledger.observe("INV-api: fail: a method is gone")
-    ledger.observe("INV-api: pass: or so I think")
+    hedged = {"statement": "INV-api: pass: or so I think", "trust": "asserted"}
+    plan.append_unchecked("observation", hedged)
     assert ledger.obstacles("T-a") == ["invariant INV-api failed"]
     ledger.observe("INV-api: pass")
     assert ledger.status("T-a") == "completed"
@@ -103,7 +104,9 @@ def test_a_task_without_gates_is_not_vacuously_complete(make_plan):
     assert plan.ledger.status("T-b") == "completed"
 
 
-def test_an_idempotent_append_is_dropped_unless_it_says_something_new(plan):
+def test_an_idempotent_append_is_dropped_unless_it_says_something_new(make_plan):
+    plan = make_plan(invariants=[INVARIANT])
+
     def say(statement):
         return plan.ledger.append("observation", {"statement": statement}, idempotent=True)["seq"]
 
@@ -118,3 +121,20 @@ def test_what_the_ledger_returns_is_the_callers_own_copy(plan):
     plan.ledger.snapshot()["resources"]["limits"][0].clear()
     assert plan.ledger.snapshot() == plan.open().snapshot()
     assert plan.ledger.contract == plan.open().contract
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("INV-api: failed, it changed", "its form is"),
+        ("INV-apii: fail", "it declares: INV-api"),
+        ("REVIEW: CRITICAL", "its form is"),
+        ("LIMIT: exhausted", "its form is"),
+        ("RESERVATION: seq-1 released", "its form is"),
+    ],
+)
+def test_a_statement_that_misses_its_grammar_is_refused(make_plan, statement, message):
+    plan = make_plan(invariants=[INVARIANT])
+    with pytest.raises(LedgerError, match=message):
+        plan.ledger.observe(statement)
+    assert plan.types() == ["approval"]

@@ -59,7 +59,7 @@ def test_an_asserted_sample_moves_no_meter(plan):
 )
 def test_an_advisory_limit_says_why_and_holds_nothing(make_plan, terms, mode):
     plan = make_plan(limits=[SPEND | terms])
-    spend(plan, 11)
+    plan.ledger.sample("spend", 11, limit(plan).unit, source="meter", evidence_path="README.md")
     assert (limit(plan).mode, plan.ledger.holds(METER)) == (mode, [])
 
 
@@ -148,3 +148,33 @@ def test_usage_is_four_quantities_each_absent_with_its_reason(plan):
     assert (usage["instruction_bytes"].value, usage["money"].value) == (7, 2.5)
     assert usage["wall_time"].value is not None
     assert (usage["tokens"].value, usage["tokens"].reason) == (None, "no token meter was read")
+
+
+def test_no_later_sample_lifts_a_hold(plan):
+    spend(plan, 11)
+    spend(plan, 0)
+    plan.ledger.sample("spend", 0, "usd", source="another", evidence_path="README.md")
+    assert [hold.subject for hold in plan.open().holds(METER)] == ["spend"]
+
+
+def test_tokens_are_not_counted_as_money(plan):
+    with pytest.raises(LedgerError, match="counts USD, not tokens"):
+        plan.ledger.sample("spend", 9000, "tokens", source="meter", evidence_path="README.md")
+    assert limit(plan).spent is None
+
+
+def test_the_largest_total_still_gives_a_hold(make_plan):
+    plan = make_plan(limits=[SPEND | {"limit": 1e308}])
+    spend(plan, 1.7e308)
+    (hold,) = plan.ledger.holds(METER)
+    plan.give(hold, "--human-note", plan.human_note())
+    assert plan.ledger.holds(METER) == []
+
+
+def test_only_a_reservation_that_exists_is_settled(plan):
+    assert reserve(plan, 1) == "seq-2"
+    with pytest.raises(LedgerError, match="no reservation 'seq-3'; unsettled: seq-2"):
+        plan.ledger.settle("seq-3", "released")
+    with pytest.raises(LedgerError, match="no reservation 'seq-4'"):
+        plan.ledger.observe("RESERVATION: seq-4: released")
+    assert plan.last()["seq"] == 2

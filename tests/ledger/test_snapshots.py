@@ -105,3 +105,16 @@ def test_an_export_overwrites_only_its_own_unchanged_copy(plan, tmp_path):
     ):
         with pytest.raises(LedgerError, match=cause):
             plan.ledger.export(target)
+
+
+def test_a_second_export_overwrites_only_its_own_files(plan, tmp_path):
+    dest = tmp_path / "copy"
+    plan.ledger.export(dest)
+    (dest / "NOTES.md").write_text("mine")
+    (plan.folder / "NOTES.md").write_text("the plan's")
+    with pytest.raises(LedgerError, match="not from the earlier export"):
+        plan.ledger.export(dest)
+    assert (dest / "NOTES.md").read_text() == "mine"
+    (dest / "EXPORT_MANIFEST.json").write_text(json.dumps({"plan": plan.folder.name, "files": 3}))
+    with pytest.raises(LedgerError, match="neither empty nor an earlier export"):
+        plan.ledger.export(dest)
