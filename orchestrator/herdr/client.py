@@ -54,7 +54,9 @@ class Herdr:
                 connection.connect(self.socket_path)
                 request = {"id": "swarmlead", "method": method, "params": params}
                 connection.sendall(json.dumps(request).encode() + b"\n")
-                with connection.makefile("rb") as lines:
+                # A buffer would swallow the events that follow a subscription's answer.
+                buffering = 0 if method == "events.subscribe" else None
+                with connection.makefile("rb", buffering) as lines:
                     answer = json.loads(lines.readline(_LINE_LIMIT))
                 if error := answer.get("error"):
                     raise HerdrError(error["code"], error["message"])
@@ -87,5 +89,5 @@ class Subscription:
 def _unanswered(method: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise Unreachable(f"no usable answer to {method}: {error}") from error

@@ -25,6 +25,7 @@ def open_pane(herdr: Herdr, near: str, cwd: Path, label: str, ticket: Path) -> P
     """
     ticket = ticket.absolute()
     ticket.parent.mkdir(parents=True, exist_ok=True)
+    ticket.unlink(missing_ok=True)  # One from before a restart may name the new pane's id.
     root = {
         "type": "pane",
         "label": label,
@@ -39,7 +40,9 @@ def open_pane(herdr: Herdr, near: str, cwd: Path, label: str, ticket: Path) -> P
         "layout.apply", workspace_id=workspace, tab_label=label, root=root, focus=False
     )
     pane_id = answer["layout"]["root"]["pane_id"]
-    return Pane(pane_id, herdr.call("pane.get", pane_id=pane_id)["pane"]["terminal_id"])
+    pane = Pane(pane_id, herdr.call("pane.get", pane_id=pane_id)["pane"]["terminal_id"])
+    _forbid_resuming(herdr, pane)
+    return pane
 
 
 def run_in(
@@ -85,6 +88,24 @@ def _workspace(herdr: Herdr, near: str, label: str) -> str:
         return str(max(workspaces, key=lambda each: each["focused"])["workspace_id"])
     made = herdr.call("workspace.create", cwd=str(Path.home()), label=label, focus=False)
     return str(made["workspace"]["workspace_id"])
+
+
+def _forbid_resuming(herdr: Herdr, pane: Pane) -> None:
+    """Keep a restarted Herdr from resuming our agent, which would be a second writer.
+
+    Herdr resumes the session that its own hook in the agent reported, and has no switch for one
+    pane. It ignores a report numbered below its source's last, so we use up the hooks' numbers.
+    """
+    last = 2**64 - 1
+    for kind in ("claude", "codex"):
+        report = {"pane_id": pane.id, "source": f"herdr:{kind}", "agent": "swarmlead"}
+        try:
+            herdr.call("pane.report_agent", **report, state="unknown", seq=last - 1)
+            herdr.call("pane.release_agent", **report, seq=last)
+        except HerdrError as error:
+            # If another version refuses this, a resumed agent still starts outside the worktree.
+            if isinstance(error, Unreachable) or error.code == "pane_not_found":
+                raise
 
 
 def _unless_gone(herdr: Herdr, method: str, pane_id: str) -> Json | None:

@@ -136,6 +136,8 @@ class HerdrServer:
                 start_new_session=True,
             )
 
+        self.pid = self._process.pid
+
         def answers():
             assert self._process.poll() is None, log.read_text()
             try:

@@ -19,6 +19,7 @@ KEYS = {"enter": "\r", "esc": "\x1b", "escape": "\x1b", "tab": "\t", "backspace"
 KEYS |= {"space": " ", "up": "\x1b[A", "down": "\x1b[B", "right": "\x1b[C", "left": "\x1b[D"}
 KEYS |= {f"ctrl+{chr(96 + number)}": chr(number) for number in range(1, 27)}
 STATUS_CHANGED = "pane.agent_status_changed"
+DISPLAY = ("title", "display_agent", "state_labels")
 OK = {"type": "ok"}
 
 
@@ -28,8 +29,8 @@ class Refusal(Exception):
 
 class Pane:
     def __init__(self, place, label):
-        self.place, self.label = place, label
-        self.aliases, self.sequences, self.shown = set(), {}, {}
+        self.place, self.label, self.session = place, label, None
+        self.aliases, self.sequences, self.shown, self.shown_for = set(), {}, {}, None
         self.agent, self.state, self.status, self.changed = None, "unknown", "unknown", 0
         self.announced = {"agent_status": "unknown"}
 
@@ -139,13 +140,17 @@ class Server:
         agent, state = pane.terminal.agent(), pane.terminal.state()
         if state != pane.state:
             watched = self.focus and self.focus["tab_id"] == pane.place["tab_id"]
-            finished = state == "idle" and pane.state in ("working", "blocked") and not watched
+            first = pane.terminal.detected and not pane.terminal.settled
+            finished = state == "idle" and agent == pane.agent and not (watched or first)
+            pane.terminal.settled |= state == "idle"
             self.changes += 1
             pane.state, pane.changed = state, self.changes
             pane.status = "done" if finished else state
         if agent != pane.agent:
             released = {} if agent else {"released": True}
             self.emit("pane_agent_detected", pane, agent=agent or pane.agent, **released)
+            if pane.agent and pane.agent == pane.shown_for:
+                pane.shown = {"tokens": pane.shown["tokens"]}
             pane.agent = agent
         shown = {key: value for key, value in pane.shown.items() if key != "tokens"}
         now = present({"agent": agent, "agent_status": pane.status, **shown})
@@ -216,10 +221,8 @@ class Server:
     def info(self, pane):
         own = {"terminal_id": pane.terminal.id, "cwd": pane.terminal.cwd(), "label": pane.label}
         state = {"agent": pane.agent, "agent_status": pane.status, **pane.shown}
-        return present(pane.place | own | state) | {
-            "focused": pane.place == self.focus,
-            "revision": 0,
-        }
+        always = {"focused": pane.place == self.focus, "revision": 0}
+        return present(pane.place | own | state | {"agent_session": pane.session}) | always
 
     def agent_info(self, pane):
         info = {key: value for key, value in self.info(pane).items() if key != "label"}
@@ -343,9 +346,16 @@ class Server:
     def on_pane_report_agent(self, params):
         pane, agent = self.find(params["pane_id"]), params["agent"]
         conflicts = agent in KINDS and pane.terminal.detected not in (None, agent)
-        if not conflicts and pane.fresh("state", params):
+        if not conflicts and agent != pane.terminal.exited and pane.fresh("state", params):
             pane.terminal.reported = {key: params[key] for key in ("source", "agent", "state")}
             self.refresh(pane)
+        return OK
+
+    def on_pane_report_agent_session(self, params):
+        pane = self.find(params["pane_id"])
+        if params["source"] == f"herdr:{params['agent']}" and pane.fresh("state", params):
+            session = {key: params[key] for key in ("source", "agent")}
+            pane.session = session | {"kind": "id", "value": params["agent_session_id"]}
         return OK
 
     def on_pane_release_agent(self, params):
@@ -360,10 +370,12 @@ class Server:
     def on_pane_report_metadata(self, params):
         pane = self.find(params["pane_id"])
         if pane.fresh("metadata", params):
-            for key in ("title", "display_agent", "state_labels"):
-                if params.get(f"clear_{key}"):
+            replacing = any(map(params.get, DISPLAY)) and not any("clear" in key for key in params)
+            pane.shown_for = params.get("agent") if replacing else pane.shown_for
+            for key in DISPLAY:
+                if replacing or params.get(f"clear_{key}"):
                     pane.shown.pop(key, None)
-                elif value := params.get(key):
+                if value := params.get(key):
                     pane.shown[key] = value if key == "state_labels" else value[:80]
             tokens = pane.shown.get("tokens", {}) | params.get("tokens", {})
             pane.shown["tokens"] = {name: value[:80] for name, value in tokens.items() if value}

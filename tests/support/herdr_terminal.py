@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 import pyte
 
-ROWS, COLUMNS = 39, 93
+ROWS, COLUMNS = 39, 94
 KINDS = {
     *("pi", "claude", "codex", "gemini", "cursor", "devin", "agy", "cline", "omp", "mastracode"),
     *("opencode", "copilot", "kimi", "kiro", "droid", "amp", "grok", "hermes", "kilo"),
@@ -29,6 +29,7 @@ BLOCKERS = {
 }
 BUSY = {"pi": re.compile(r"Working\.\.\.")}
 
+_GRACE = 0.3  # Herdr ignores a new agent's screen for three seconds.
 _BRACKETED_PASTE = 2004 << 5
 _UNKNOWN_TO_PYTE = re.compile(rb"\x1b\[[<=>][0-9;]*[a-zA-Z]|\x1b\[\?[0-9;]*[um]")
 
@@ -65,7 +66,9 @@ class _Screen(pyte.Screen):
 class Terminal:
     def __init__(self, argv, cwd, env, on_exit):
         self.id = f"term_{time.time_ns():x}"
-        self.detected = self.reported = None
+        self.detected = self.reported = self.exited = None
+        self.settled = False  # Whether the detected agent has been idle yet.
+        self._since = 0
         self._screen = _Screen()
         self._stream = pyte.ByteStream(self._screen)
         self._unsent = b""
@@ -152,8 +155,11 @@ class Terminal:
             self._on_exit()
             return
         before, self.detected = self.detected, self.hosted()
-        if before and before != self.detected and self.agent_reported() == before:
-            self.reported = None
+        if before != self.detected:
+            self.exited = None if self.detected else before
+            self.settled, self._since = False, time.monotonic()
+            if self.agent_reported() == before:
+                self.reported = None
 
     def agent_reported(self):
         return self.reported and self.reported["agent"]
@@ -162,14 +168,15 @@ class Terminal:
         return self.agent_reported() or self.detected
 
     def state(self):
-        blocker, busy = BLOCKERS.get(self.detected), BUSY.get(self.detected)
+        kind = self.detected if time.monotonic() > self._since + _GRACE else None
+        blocker, busy = BLOCKERS.get(kind), BUSY.get(kind)
         if blocker and self.agent() == self.detected and blocker.search(self.read()):
             return "blocked"
         if self.reported:
             return self.reported["state"]
         if busy and busy.search(self.read()):
             return "working"
-        return "idle" if self.detected else "unknown"
+        return "idle" if kind else "unknown"
 
     def close(self):
         """Hang up, then end the terminal's whole session in three quick steps."""
