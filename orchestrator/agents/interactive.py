@@ -1,6 +1,8 @@
 """Starts an agent in its own terminal interface, with the grants that it has when headless."""
 
 import json
+import re
+from pathlib import Path
 
 from orchestrator.agents import claude_permissions, codex_permissions
 from orchestrator.agents.driver import AgentSetup, Launch
@@ -18,6 +20,9 @@ def interactive_launch(setup: AgentSetup) -> Launch:
 def _claude(setup: AgentSetup) -> Launch:
     settings = setup.scratch / "claude-settings.json"
     permissions = claude_permissions.permission_settings(setup)
+    # Headless, the driver grants these when asked. Here the question would be a dialog.
+    readable = [f"Read(/{_pattern(path)}{end})" for path in setup.readable for end in ("", "/**")]
+    permissions["allow"] = [*permissions["allow"], *readable]
     settings.parent.mkdir(parents=True, exist_ok=True)
     settings.write_text(json.dumps({"permissions": permissions}))
     argv = [
@@ -30,6 +35,12 @@ def _claude(setup: AgentSetup) -> Launch:
     return Launch(argv, setup.env)
 
 
+def _pattern(path: Path) -> str:
+    """A path in a rule is a gitignore pattern, which the rule's own syntax escapes again."""
+    pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", str(path.resolve()))
+    return re.sub(r"[\\()]", r"\\\g<0>", pattern)
+
+
 def _codex(setup: AgentSetup) -> Launch:
     thread = codex_permissions.thread_settings(setup)
     argv = [
@@ -39,11 +50,16 @@ def _codex(setup: AgentSetup) -> Launch:
         f"--sandbox={thread['sandbox']}",
         f"--ask-for-approval={thread['approvalPolicy']}",
     ]
-    config = dict(thread["config"])
+    # An offer to update would hold the lane up as a dialog.
+    config = {**thread["config"], "check_for_update_on_startup": False}
+    if setup.env.get("CODEX_API_KEY"):
+        # This interface ignores the key, and must not charge the stored login instead.
+        config["cli_auth_credentials_store"] = "ephemeral"
     if reviewer := thread.get("approvalsReviewer"):
         config["approvals_reviewer"] = reviewer
     for key, value in config.items():
         argv += ["-c", f"{key}={json.dumps(value, ensure_ascii=False)}"]
     if setup.model:
         argv.append(f"--model={setup.model}")
-    return Launch(argv, setup.env)
+    env = {name: value for name, value in setup.env.items() if name != "CODEX_API_KEY"}
+    return Launch(argv, env)

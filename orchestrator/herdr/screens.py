@@ -1,7 +1,7 @@
 """What an agent's pane shows: a turn, an input box, a dialog or a usage limit.
 
 Layout decides, and phrases only name what layout found. Both CLIs indent whatever the model, a
-tool or a message says, and take their input box away while they ask a question.
+tool or a message says, and put a question in place of their input box or, framed, above it.
 
 Any other program is read by this convention:
 
@@ -22,6 +22,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
+from itertools import takewhile
 from zoneinfo import ZoneInfo
 
 from orchestrator.herdr.client import Herdr, HerdrError
@@ -82,7 +83,7 @@ _DIALOGS = {
     for kind, phrases in _DIALOG_PHRASES.items()
 }
 _LIMIT = re.compile(
-    r"(\s*[^\w\s>]{1,3}\s*)?(You.ve hit your ([\w-]+ ){0,2}limit|(Claude )?usage limit reached"
+    r"([^\w\s>]{1,3}\s*)?(You.ve hit your ([\w-]+ ){0,2}limit|(Claude )?usage limit reached"
     r"|[\w-]+ limit reached . resets)",
     re.IGNORECASE,
 )
@@ -93,11 +94,15 @@ _KEY_HINT = re.compile(
     r"\b(enter (to )?(confirm|continue|select|submit)|esc to cancel)\b|[\[(]y(es)?/no?[\])]\W*$",
     re.IGNORECASE,
 )
+_NUMBERED = re.compile(r"\W*\d[.)]\s")
 _YES_OR_NO = re.compile(r"\W*\d[.)]\s+(yes|no)\b", re.IGNORECASE)
 _SPINNER = re.compile(
     r"[*·✢✳✶✻✽] (\S.*…(\s+\(.*)?$|Waiting for \d+ background|.*Retrying in )"
     r"|[•◦] .*\((\d+[hms] ?)+ •"
 )
+_FRAMES = ("───", "▔▔▔")
+_HELD_BACK = re.compile(r"\s+(Send or clear your message to answer|You can answer in a moment)")
+_SCROLLED = re.compile(r"─+ ↑ \d+ more")
 _TURN_SUMMARY = re.compile(r"✻ \S+ for \d")
 # For a terminal without styles, where a placeholder is not dim.
 _PLACEHOLDER = re.compile(
@@ -194,6 +199,11 @@ def _read_boxed(lines: list[str], typed: list[str], markers: str, now: float) ->
         draft = f"!{draft}"
     sight = Sight(State.IDLE, draft=draft or None, has_input=True)
     above, footer = lines[:top], lines[bottom + 1 :]
+    # Codex offers a bare box while it starts, and may yet put its trust dialog there.
+    if markers == _MARKERS["codex"] and [line.strip() for line in footer] == ["? for shortcuts"]:
+        return Sight(State.UNKNOWN)
+    if dialog := _dialog_above_box(above):
+        return replace(sight, state=State.DIALOG, dialog=dialog)
     if _is_working(above, footer):
         return replace(sight, state=State.WORKING)
     errors = _closing_errors(above)
@@ -212,11 +222,22 @@ def _find_box(lines: list[str], markers: str) -> tuple[int, int] | None:
     if len(rules) < 2:
         return None
     top, bottom = rules[-2:]
-    if not lines[top + 1].startswith(tuple(markers)):
+    if not lines[top + 1].startswith(tuple(markers)) and not _SCROLLED.match(lines[top]):
         return None
     if any(line[:1].strip() or _CHOICE.match(line) for line in lines[bottom + 1 :]):
         return None
     return top, bottom
+
+
+def _dialog_above_box(above: list[str]) -> Dialog | None:
+    """Claude Code keeps the box below a dialog that came while something was being typed."""
+    heads = [n for n, line in enumerate(above) if line[:1].strip() and not line.startswith("╌")]
+    # With no head at all, the frame may have left a low pane.
+    body = above[heads[-1] :] if heads else above
+    if heads and not body[0].startswith(_FRAMES):
+        return None
+    waits = any(map(_HELD_BACK.match, body)) or (heads and any(map(_NUMBERED.match, body)))
+    return _name_dialog(body) if waits else None
 
 
 def _is_working(above: list[str], footer: list[str]) -> bool:
@@ -231,9 +252,11 @@ def _closing_errors(above: list[str]) -> list[str]:
     """What the CLI itself said after the last message, reply or tool call, each on one line."""
     errors: list[str] = []
     rest = ""
-    for line in reversed(above):
+    # Codex wraps an error without indenting it.
+    text = re.sub(r"(?m)^■ .*(\n[^\s›•■].*)+", lambda m: m[0].replace("\n", " "), "\n".join(above))
+    for line in reversed(text.split("\n")):
         if line.startswith(("■ ", "∷ ", "  ⎿ ")):
-            errors.insert(0, f"{line[:3].strip()[0]} {line.lstrip(' ■∷⎿')} {rest}".strip())
+            errors.insert(0, f"{line.strip()} {rest}".strip())
             rest = ""
             if line.startswith(("■", " ")):
                 break
@@ -248,22 +271,26 @@ def _closing_errors(above: list[str]) -> list[str]:
 def _read_question(lines: list[str], now: float) -> Sight:
     """A built-in CLI without its box is starting, showing a viewer, or asking something."""
     last = [line for line in lines if line][-2:]
-    starts = [number for number, line in enumerate(lines) if line.startswith(("───", "▔▔▔"))]
+    starts = [number for number, line in enumerate(lines) if line.startswith(_FRAMES)]
     if not any(map(_KEY_HINT.search, last)) and not any(map(_CHOICE.match, lines[-6:])):
         return Sight(State.UNKNOWN)
-    if not starts:
+    if not (framed := bool(starts)):
         # Codex draws no frame, so its dialog starts after the last entry of the conversation.
         starts = [n for n, line in enumerate(lines) if re.match(r"[›•■] (?!\d\. )|\s+▸ ", line)]
     start = starts[-1] if starts else 0
-    body = lines[start:]
-    errors = _closing_errors(lines[: start + 1])
-    if any(map(_LIMIT.match, errors)):
+    dialog = _name_dialog(lines[start:])
+    # A limit may open a menu of ways to wait or pay.
+    end = start if framed else start + len(list(takewhile(bool, lines[start:])))
+    errors = _closing_errors(lines[:end])
+    if dialog.kind in ("payment", "unknown") and any(map(_LIMIT.match, errors)):
         return Sight(State.USAGE_LIMIT, resets_at=_reset_time(errors, now))
-    return Sight(State.DIALOG, _name_dialog(body))
+    return Sight(State.DIALOG, dialog)
 
 
 def _read_plain(lines: list[str], typed: list[str], now: float) -> Sight:
-    has_input = f"{lines[-1]} ".startswith("> ") and not _CHOICE.match(lines[-1])
+    choices = list(takewhile(_NUMBERED.match, reversed(lines)))
+    has_menu = len(choices) > 1 and any(map(_CHOICE.match, choices))
+    has_input = f"{lines[-1]} ".startswith("> ") and not has_menu
     output = lines[:-1] if has_input else lines
     last = output[-1] if output else ""
     recent = [line for line in output[-_DIALOG_LINES:] if not line.startswith("> ")]
@@ -271,7 +298,7 @@ def _read_plain(lines: list[str], typed: list[str], now: float) -> Sight:
     sight = Sight(State.IDLE if has_input else State.UNKNOWN, draft=draft, has_input=has_input)
 
     dialog = _name_dialog(recent)
-    offers_keys = _KEY_HINT.search(last) or _YES_OR_NO.match(last) or _CHOICE.match(last)
+    offers_keys = has_menu or _KEY_HINT.search(last) or _YES_OR_NO.match(last)
     asks = last.endswith(("?", ":")) and _name_dialog([last]).kind != "unknown"
     if offers_keys or asks:
         return Sight(State.DIALOG, dialog)

@@ -13,7 +13,7 @@ from orchestrator.herdr.screens import BOXED_KINDS, Sight, State, look
 
 # How long the box must stay the same before a key follows. A CLI that is starting, a paste that is
 # still arriving and a person who is typing all change it.
-_SETTLE_SECONDS = 0.3
+_SETTLE_SECONDS = 0.2
 _ENTER_AGAIN_SECONDS = 2
 _PASTE_AGAIN_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 60
@@ -34,6 +34,7 @@ class _Message:
     # When it came first in line.
     since: float | None = None
     pastes: int = 0
+    pasted_at: float = 0
     unseen_pastes: int = 0
     enters: int = 0
     # How often its end stood on the screen before it was pasted.
@@ -79,7 +80,7 @@ class Typist:
             self._finish(self._queue[0])
         steady_for = self._watch_box(sight, now)
         if steady_for >= _SETTLE_SECONDS:
-            self._type(pane_id, sight, steady_for)
+            self._type(pane_id, sight, steady_for, now)
         self.trouble = self._find_trouble(sight, now)
         return sight
 
@@ -95,9 +96,14 @@ class Typist:
             return 0
         if self._steady is None or self._steady[0] != sight.draft or now < self._steady[1]:
             self._steady = (sight.draft, now)
+            message = self._queue[0] if self._queue else None
+            fresh = message and message.pastes == message.unseen_pastes == 1
+            if message and fresh and _copies(message, sight.draft or "") == 1:
+                # Codex holds a dialog back for a second after a paste, so Enter is safest early.
+                self._steady = (sight.draft, min(message.pasted_at, now))
         return now - self._steady[1]
 
-    def _type(self, pane_id: str, sight: Sight, steady_for: float) -> None:
+    def _type(self, pane_id: str, sight: Sight, steady_for: float, now: float) -> None:
         if self._leftover and sight.draft and _copies(self._leftover, sight.draft):
             self._erase(pane_id, self._leftover, sight.draft)
             return
@@ -105,7 +111,7 @@ class Typist:
             return
         message = self._queue[0]
         if sight.draft is None:
-            self._paste(pane_id, message, sight, steady_for)
+            self._paste(pane_id, message, sight, steady_for, now)
         elif copies := _copies(message, sight.draft):
             message.unseen_pastes = 0
             if copies > 1:
@@ -115,7 +121,9 @@ class Typist:
             elif steady_for >= _wait(_ENTER_AGAIN_SECONDS, message.enters):
                 message.enters += self._send(pane_id, keys=["Enter"])
 
-    def _paste(self, pane_id: str, message: _Message, sight: Sight, steady_for: float) -> None:
+    def _paste(
+        self, pane_id: str, message: _Message, sight: Sight, steady_for: float, now: float
+    ) -> None:
         if message.unseen_pastes >= _MOST_UNSEEN_PASTES:
             return
         if steady_for >= _wait(_PASTE_AGAIN_SECONDS, message.pastes) and self._send(
@@ -123,6 +131,7 @@ class Typist:
         ):
             self._leftover = None
             message.pastes += 1
+            message.pasted_at = now
             message.unseen_pastes += 1
             message.echoes = _echoes(message, sight)
 
@@ -198,7 +207,9 @@ def _copies(message: _Message, draft: str) -> int:
     if not message.pastes:
         return 0
     shown, text = _squeeze(draft), _squeeze(message.text)
-    if shown and shown == text * (count := len(shown) // max(len(text), 1)):
+    if not shown:
+        return 0
+    if shown == text * (count := len(shown) // max(len(text), 1)):
         return count
     if not _FOLDED.sub("", shown):
         folds = _FOLDED.findall(shown)
@@ -218,5 +229,6 @@ def _was_submitted(message: _Message, sight: Sight) -> bool:
         return False
     if message.enters:
         return sight.has_input or sight.state in (State.WORKING, State.USAGE_LIMIT)
-    # A person may have pressed Enter before we did.
-    return sight.has_input and _echoes(message, sight) > message.echoes
+    # A person may have pressed Enter before we did. A few words could turn up by chance, though.
+    telling = len(message.text) >= _TAIL_CHARS or not message.unseen_pastes
+    return sight.has_input and telling and _echoes(message, sight) > message.echoes
