@@ -2,13 +2,17 @@
 
 from ledger import Ledger
 from ledger.needs import WORKING_GRANTS
-from orchestrator.cli.shared import PlanOption, say
-from orchestrator.cli.starting import caveats, checked_settings
+from orchestrator.cli.caveats import caveats
+from orchestrator.cli.shared import PlanOption, current_state, say
+from orchestrator.cli.starting import checked_settings
+from orchestrator.cli.status import needs_of_developer
 from orchestrator.plan.contract import parallel_safe
 from orchestrator.plan.locate import SETTINGS_NAME, started_plan
 from orchestrator.plan.opening import existing_plan, unapplied_edits
-from orchestrator.plan.records import abilities
+from orchestrator.plan.other_writers import OtherWriters
+from orchestrator.plan.records import Records, abilities
 from orchestrator.plan.settings import Settings
+from orchestrator.system.git import Git
 
 
 def check(plan: PlanOption = None) -> None:
@@ -21,18 +25,20 @@ def check(plan: PlanOption = None) -> None:
         say(f"note: {caveat}")
     if started and unapplied_edits(started, settings):
         say(f"note: its tasks have changed, and {started.folder.name} keeps those it was made with")
-    if settings.plan:
-        _check_records(existing_plan(repo, settings.plan), settings)
-    elif started:
-        _check_records(Ledger(started.folder), settings)
+    if started:
+        records = Records(started)
+        escalated = list(needs_of_developer(current_state(records), waits=False))
+        _check_records(records.ledger, settings, escalated)
+    elif settings.plan:
+        _check_records(existing_plan(repo, settings.plan), settings, [])
     else:
         apart = parallel_safe(settings.tasks)
         for task in settings.tasks:
             _say_task(task.id, "pending", task.needs, task.id in apart)
-        say("Nothing will need you.")
+        say("The plan itself will need nothing from you.")
 
 
-def _check_records(ledger: Ledger, settings: Settings) -> None:
+def _check_records(ledger: Ledger, settings: Settings, escalated: list[str]) -> None:
     contract, able = ledger.contract, abilities(ledger, settings)
     for task in contract["tasks"]:
         name = task["id"]
@@ -44,9 +50,14 @@ def _check_records(ledger: Ledger, settings: Settings) -> None:
             say(f"limit {limit.id}: {limit.limit:g} {limit.unit}, {limit.mode}")
     delegation = ("agent_delegation",) if contract["schema"].endswith("/v7.json") else ()
     found = [*ledger.holds(able), *ledger.needs(grants=(*WORKING_GRANTS, *delegation))]
+    others = OtherWriters(ledger.folder, ledger.events())
+    for task in contract["tasks"]:
+        found += list(others.needs(task["id"], found, Git(ledger.repo)))
     # The lead runs controls itself.
     needs = [need for need in dict.fromkeys(found) if need.kind != "control"]
-    say("These will need you:" if needs else "Nothing will need you.")
+    say("These will need you:" if needs or escalated else "Nothing will need you.")
+    for line in escalated:
+        say(f"  {line}")
     for need in needs:
         if need.subject in delegation:
             when = "for tasks to run side by side"

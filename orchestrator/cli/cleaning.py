@@ -1,49 +1,55 @@
 """`clean`: removing what has landed, and nothing else."""
 
 import shutil
+from typing import Annotated
+
+import typer
 
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, current_state, is_led, open_records, say
 from orchestrator.core.state import Task
+from orchestrator.lead.removal import remove_if_landed
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.git import Git, GitError
 from orchestrator.text import one_line
 
 
-def clean(plan: PlanOption = None) -> None:
+def clean(
+    plan: PlanOption = None,
+    ignored: Annotated[
+        bool, typer.Option("--ignored", help="Files that git ignores keep no landed worktree.")
+    ] = False,
+) -> None:
     """Remove the worktrees and branches of tasks that have landed, and say what is kept."""
     refuse_in_lane("clean")
     records = open_records(plan)
     layout, state = records.layout, current_state(records)
-    git = Git(layout.repo, {"GIT_CEILING_DIRECTORIES": str(layout.home)})
-    outcomes = [(task.id, _clean_task(layout, git, task)) for task in state.tasks.values()]
-    lines = [f"{task}: {outcome}" for task, outcome in outcomes if outcome]
-    lines += [
-        f"kept {path}: it may hold work" for path in layout.home.glob("worktrees/*.damaged-*")
-    ]
+    copied = Snapshot.load(layout).settings.copied
+    outcomes = {task.id: _clean(layout, task, copied, ignored) for task in state.tasks.values()}
+    lines = [f"{task}: {outcome}" for task, outcome in outcomes.items() if outcome]
+    damaged = layout.home.glob("worktrees/*.damaged-*")
+    lines += [f"kept {path}: it may hold work" for path in damaged]
     if state.done and not is_led(records):
         layout.variables_file.unlink(missing_ok=True)
         shutil.rmtree(layout.home / "scratch", ignore_errors=True)
     say("\n".join(lines) or "nothing to clean")
 
 
-def _clean_task(layout: Layout, git: Git, task: Task) -> str | None:
+def _clean(layout: Layout, task: Task, copied: list[str], ignored: bool) -> str | None:
+    git = Git(layout.repo).below(layout.home)
     path, branch = layout.worktree(task.id), layout.task_branch(task.id)
-    tip, landed = git.commit_of(f"refs/heads/{branch}"), f"refs/heads/{layout.branch}"
+    tip = git.commit_of(f"refs/heads/{branch}")
     if tip is None and not path.exists():
         return None
     kept = f"kept {path if path.exists() else branch}"
     if task.phase != "done":
         return f"{kept}: the task is not done, so its work has not landed"
-    if tip and not git.contains(landed, tip):
+    if tip and not git.contains(f"refs/heads/{layout.branch}", tip):
         return f"{kept}: {branch} has commits that have not landed"
     try:
-        if path.exists():
-            if not git.at(path).contains(landed, "HEAD"):
-                return f"{kept}: it is on a commit that has not landed"
-            if git.at(path)("status", "--porcelain"):
-                return f"{kept}: it has changes that have not landed"
-            git("worktree", "remove", str(path))
+        if why := remove_if_landed(layout, git, task.id, copied, None if ignored else ()):
+            return f"{kept}: {why}"
         if tip:
             git("branch", "--delete", "--force", branch)
     except GitError as error:

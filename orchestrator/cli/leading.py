@@ -84,6 +84,8 @@ def takeover(
     refuse_in_lane("lead takeover")
     records = open_records(plan)
     _require_unfinished(records)
+    if records.seat().lead is None or records.seat().released:
+        raise WrongState("there is no lead to replace; `swarmlead run` or `lead claim` starts one")
     account = own_account(Snapshot.load(records.layout).settings, standby=True)
     lead_detached(records, Wish("takeover", fit_to_send(reason), account))
     _say_who_leads(records)

@@ -39,7 +39,8 @@ def _of_task(fact: facts.TaskFact) -> str | None:
         case facts.Rejected():
             return f"did not land: {fact.reason}" + (f" (log: {fact.log})" if fact.log else "")
         case facts.Landed():
-            return f"gates passed, landed as {fact.commit[:10]}"
+            kept = f"; its worktree stays, because {fact.kept}" if fact.kept else ""
+            return f"gates passed, landed as {fact.commit[:10]}{kept}"
         case facts.Waiting(reason=str(reason)):
             return f"waits: {reason}"
         case facts.Setback():

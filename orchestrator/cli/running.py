@@ -16,6 +16,7 @@ from orchestrator.lead.member import Member
 from orchestrator.lead.members import Wish, start_member
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
+from orchestrator.system.git import Git
 
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
 
@@ -37,7 +38,9 @@ def run(
     records, settings = ready_plan(plan)
     layout, seat = records.layout, records.seat()
     if current_state(records).done and (seat.released or not seat.lead):
-        say(f"{layout.folder.name} is already done; its work is on {layout.branch}")
+        kept = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
+        where = f"; its work is on {layout.branch}" if kept else ""
+        say(f"{layout.folder.name} is already done{where}")
         return 0
     account = own_account(settings, standby=standby)
     wish = Wish(None if standby else "claim", account=account, no_wait=no_wait)
@@ -54,6 +57,8 @@ def run(
         say("running in the background; see `swarmlead status`, and pause with `swarmlead stop`")
         return 0
     result = Member(records, wish, _narrate).run()
+    if result == "paused" and not standby and not is_led(records):
+        _stop_leaderless_work(records)
     with suppress(OSError):
         if result == "done":
             say(f"Take the work with: git merge {layout.branch}")
@@ -70,16 +75,19 @@ def stop(plan: PlanOption = None) -> None:
         Spool(records.layout.mail).post("pause", epoch=records.layout.epoch())
         if not wait_until(records, lambda: not is_led(records), 120):
             raise CommandError("the lead has not paused yet; see `swarmlead status`")
-    elif not any(current_state(records).lanes()):
+        _stop_leaderless_work(records)
+    elif not _stop_leaderless_work(records):
         say("nothing is running")
         return
-    _stop_leaderless_lanes(records)
     say("stopped, with all work kept; `swarmlead run` resumes")
 
 
-def _stop_leaderless_lanes(records: Records) -> None:
-    if any(current_state(records).lanes()):
+def _stop_leaderless_work(records: Records) -> bool:
+    """Lanes outlive a lead, and so do the gates of one that died. Only a lead can end them."""
+    seat = records.seat()
+    if found := bool(seat.lead and not seat.released) or any(current_state(records).lanes()):
         Member(records, Wish("claim"), lambda _: None, stopping=True).run()
+    return found
 
 
 def _narrate(fact: facts.Fact) -> None:

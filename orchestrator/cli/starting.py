@@ -1,10 +1,10 @@
 """From `swarm.toml` to a plan that is ready to be led."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from capacity.ak import Ak
+from orchestrator.cli.caveats import caveats
 from orchestrator.cli.shared import is_led, wait_until, warn
 from orchestrator.core.facts import Lead
 from orchestrator.errors import BadInput, CommandError
@@ -19,7 +19,6 @@ from orchestrator.plan.settings import Settings
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.store.sqlite import Store, store_path
 from orchestrator.system.files import tail
-from orchestrator.system.git import Git
 
 
 def checked_settings(plan: Path | None) -> tuple[Path, Snapshot]:
@@ -59,15 +58,6 @@ def ready_plan(plan: Path | None) -> tuple[Records, Settings]:
             "made, and it keeps its own; change `name` to run them as a new plan"
         )
     return records, settings
-
-
-def caveats(repo: Path, settings: Settings) -> Iterator[str]:
-    if Git(repo)("diff", "--name-only", "HEAD", "--", ".", f":!{SETTINGS_NAME}"):
-        yield "lanes start from the last commit, and will not see your uncommitted changes"
-    agents = {entry.agent for entry in settings.pool()}
-    for limit, metered in (("spend_usd", {"claude"}), ("tokens", {"claude", "codex"})):
-        if getattr(settings.limits, limit) and (unmetered := sorted(agents - metered)):
-            yield f"limits.{limit} leaves out {', '.join(unmetered)}: no such figure is reported"
 
 
 def own_account(settings: Settings, *, standby: bool = False) -> str | None:

@@ -84,7 +84,7 @@ def describe(records: Records, state: State) -> Json:
         "tasks": [
             {
                 "id": task.id,
-                "state": _task_state(task),
+                "state": _task_state(state, task),
                 "attempts": task.attempts,
                 "failures": task.failures,
                 "reason": why_waiting(state, task, now),
@@ -147,7 +147,7 @@ def account_line(account: Json) -> str:
     return " ".join(words)
 
 
-def needs_of_developer(state: State) -> Iterator[str]:
+def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:
     for each in state.escalations():
         short = (each.task or "").removeprefix("T-")
         then = f'swarmlead retry {short}, or swarmlead answer {short} "..."'
@@ -156,11 +156,13 @@ def needs_of_developer(state: State) -> Iterator[str]:
         yield f"{subject} needs you ({each.escalation}): {one_line(each.needs, 1000)}"
         yield f"  then: {then}"
     for task in state.tasks.values():
-        if task.waiting and task.waiting.for_developer:
+        if waits and task.waiting and task.waiting.for_developer:
             yield f"{task.id} needs you: {task.waiting.reason}"
 
 
-def _task_state(task: Task) -> str:
+def _task_state(state: State, task: Task) -> str:
+    if task.phase == "landing" and state.open_needs(task):
+        return "pending"
     return "blocked" if task.needs_developer and task.phase != "done" else task.phase
 
 

@@ -31,7 +31,9 @@ def retry(task: TaskArgument, plan: PlanOption = None) -> None:
     """Give a blocked task a fresh set of attempts."""
     refuse_in_lane("retry")
     records = open_records(plan)
-    name = _open_task(records, task)
+    name, state = _open_task(records, task), current_state(records)
+    if state.tasks[name].phase == "running" and not state.escalations():
+        raise WrongState(f"{name} is running, and nothing blocks it")
     say(f"{name}: {'will be tried again' if tell_lead(records, 'retry', task=name) else _QUEUED}")
 
 

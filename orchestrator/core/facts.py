@@ -174,6 +174,8 @@ class Intent(TaskFact):
 
 class Landed(TaskFact):
     commit: str
+    # Why its worktree was not removed.
+    kept: str | None = None
 
 
 class Waiting(TaskFact):

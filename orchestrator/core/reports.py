@@ -8,7 +8,7 @@ from orchestrator.core.facts import HandoffReason, StopReason
 HANDOFF_REASONS: tuple[HandoffReason, ...] = get_args(HandoffReason)
 
 _CAPACITY_LINE = re.compile(r"(^|\s)capacity=(ok|low|critical|unknown)( \d+%)?( @\S+)?\Z")
-_DONE = re.compile(r"done(\.?\Z|:|\n)")
+_DONE = re.compile(r"done\.?(\Z|\n)")
 _BLOCKED = re.compile(r"blocked\b:?\s*(?:([Cc][1-7])\b:?)?\s*(.*)", re.DOTALL)
 _HANDOFF = re.compile(r"handoff(\Z|\s+\S*[/.]\S)")
 

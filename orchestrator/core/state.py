@@ -227,6 +227,10 @@ class State:
                 task.answers.append(fact)
             case facts.Retry() | facts.Answer():
                 task.answers += [fact] if isinstance(fact, facts.Answer) else []
+                stuck_landing = task.phase == "landing" and task.escalation and not task.intent
+                if stuck_landing and isinstance(fact, facts.Answer):
+                    # An answer is for an agent to read.
+                    task.phase = "pending"
                 task.escalation = task.waiting = self.parked = None
                 task.not_before = task.failures = task.setbacks = 0
                 if task.lane:

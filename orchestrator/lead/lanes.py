@@ -103,9 +103,10 @@ class Lanes:
         ):
             declared = [(limit.id, limit.unit) for limit in limits if limit.meter == meter]
             for limit_id, limit_unit in (declared or [(name, unit)]) if value is not None else ():
+                before = self._desk.records.others.spent
                 self._ledger.sample(
                     limit_id,
-                    value or 0,
+                    (value or 0) + before.get(limit_id, before.get(limit_unit, 0)),
                     limit_unit,
                     source="the totals that the agent CLIs report",
                     evidence_path=str(lane.output.relative_to(self._layout.folder)),
@@ -225,9 +226,8 @@ class Lanes:
             lost = failure or Result(Ending.LOST, f"its keeper was lost. {last_words}".strip())
             self._fence.write(lambda: lane.write_result(lost))
             result = lane.result() or lost
-        if result.ending is not Ending.DONE:
-            with suppress(*TROUBLE):
-                self._worktrees.drop_abandoned_lock(launch.task, launch.at)
+        with suppress(*TROUBLE):
+            self._worktrees.drop_abandoned_lock(launch.task, launch.at)
         self._desk.ak.forget_readings()
         denied = tuple(map(self._desk.redact, result.denied))
         result = result._replace(detail=self._desk.redact(result.detail), denied=denied)

@@ -13,6 +13,7 @@ from orchestrator.lead.desk import Desk
 from orchestrator.lead.worktrees import Worktrees
 from orchestrator.mail.mailbox import LEAD, Mailbox
 from orchestrator.system.files import read_json
+from orchestrator.system.git import GitError
 
 Fields = dict[str, object]
 
@@ -64,7 +65,12 @@ class Packets:
         self._desk, self._worktrees, self._layout = desk, worktrees, desk.layout
 
     def write_for_lane(self, author: facts.Launch, fields: Fields) -> facts.Packet:
-        tree = self._worktrees.content(author.task)
+        self._worktrees.ensure(author.task)
+        try:
+            tree = self._worktrees.content(author.task)
+        except GitError:
+            # What git cannot add is the successor's to mend.
+            tree = "unknown"
         checkout = self._layout.worktree(author.task)
         try:
             notes = read_json(Mailbox(self._layout.mail, author.task).notes_file(author.attempt))

@@ -216,7 +216,9 @@ class Term:
         for earlier in command.spent:
             self._leases.release(earlier, self._fence)
         self._leases.acquire(launch)
-        return None
+        if waiting := self._landing.count_dispatch(launch.task):
+            self._leases.release(launch, self._fence)
+        return waiting
 
     async def _listen(self) -> None:
         with Bell(self._spool.bells) as bell:

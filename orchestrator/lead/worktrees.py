@@ -1,12 +1,15 @@
 """The checkouts of tasks and of landings. The developer's own is never one of them."""
 
+import os
 import shutil
 import tempfile
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.errors import CommandError
 from orchestrator.lead.desk import Desk
+from orchestrator.lead.removal import leftovers, remove_if_landed
 from orchestrator.system.git import Git, GitError
 
 
@@ -14,9 +17,8 @@ class Worktrees:
     def __init__(self, desk: Desk) -> None:
         self._layout, self._fence = desk.layout, desk.fence
         self._copied = desk.settings.copied
-        # Git must not take a checkout that has lost its `.git` for part of a repository above.
-        ceiling = str(desk.layout.home)
-        self.git = desk.fence.git.with_env(GIT_CEILING_DIRECTORIES=ceiling).with_author()
+        self._scratch = desk.layout.landing_trees / f"epoch{desk.fence.epoch}"
+        self.git = desk.fence.git.below(desk.layout.home).with_author()
         # Git cannot list worktrees while another call is half way through adding one.
         self._lock = threading.Lock()
 
@@ -31,17 +33,16 @@ class Worktrees:
     def ensure(self, task: str) -> Git:
         path = self._layout.worktree(task)
         ready = path.with_name(f"{task}.ready")
-        if not (ready.exists() and (path / ".git").exists()):
+        if ready.exists() and path.exists() and not (path / ".git").is_file():
+            self._relink(task, ready.read_bytes())
+        if not (ready.exists() and (path / ".git").is_file()):
             if self.tip(task) is None:
                 self._fence.move_refs(f"create {self._ref(task)} {self.head()}")
             if path.exists():
-                # Moved, not removed: it may hold work.
-                with self._fence.held():
-                    aside = tempfile.mkdtemp(prefix=f"{task}.damaged-", dir=path.parent)
-                    path.rename(aside)
+                self._set_aside(task, path)
             self._add(path, self._layout.task_branch(task))
             self.copy_into(path)
-            ready.touch()
+            ready.write_bytes((path / ".git").read_bytes())
         return self.git.at(path)
 
     def content(self, task: str) -> str:
@@ -52,7 +53,7 @@ class Worktrees:
             if index.exists():
                 shutil.copy2(index, scratch)
             git = git.with_env(GIT_INDEX_FILE=f"{scratch}/index", GIT_LITERAL_PATHSPECS="1")
-            git("add", "--all")
+            replace(git, settings=("core.sparseCheckout=false",))("add", "--all")
             if self._copied:
                 git("rm", "-rfq", "--cached", "--ignore-unmatch", "--", *self._copied)
             return git("write-tree")
@@ -83,7 +84,7 @@ class Worktrees:
 
     def scratch(self, commit: str) -> Git:
         """This epoch's landing tree, holding `commit` and nothing else."""
-        path = self._layout.landing_trees / f"epoch{self._fence.epoch}"
+        path = self._scratch
         git = self.git.at(path)
         if not (path / ".git").exists():
             remove_landing_trees(self._layout.landing_trees, self.git)
@@ -108,18 +109,24 @@ class Worktrees:
                 target.unlink(missing_ok=True)
                 shutil.copy2(source, target)
 
-    def checked_out_at(self) -> str | None:
-        """Where the plan's branch is checked out, if anywhere."""
+    def checked_out_at(self, task: str) -> str | None:
+        """Where the plan's branch is checked out, but for the worktree that `collect` mends."""
         with self._lock:
             ref = f"refs/heads/{self._layout.branch}"
-            return self.git("for-each-ref", "--format=%(worktreepath)", ref) or None
+            place = self.git("for-each-ref", "--format=%(worktreepath)", ref)
+        return place if place and Path(place) != self._layout.worktree(task) else None
 
-    def remove_if_landed(self, task: str) -> None:
-        """Git itself refuses to remove a checkout with changes."""
-        path = self._layout.worktree(task)
-        if path.exists() and self.git.at(path).contains(self.head(), "HEAD"):
-            with self._lock:
-                self.git.ask("worktree", "remove", str(path))
+    def unseen_by_gates(self, task: str) -> list[str]:
+        """The task's ignored paths, except those that `setup` and the gates make by themselves."""
+        tree = self.git.at(self._layout.worktree(task))
+        ignored = leftovers(tree, self._copied)[1] if tree.folder.exists() else []
+        return sorted(set(ignored) - self._reproducible()) if ignored else []
+
+    def remove_if_landed(self, task: str) -> str | None:
+        with self._lock:
+            return remove_if_landed(
+                self._layout, self.git, task, self._copied, self._reproducible()
+            )
 
     def drop_abandoned_lock(self, task: str, since: float) -> None:
         """Remove the index lock that a git of this lane left when it was killed."""
@@ -128,6 +135,24 @@ class Worktrees:
             with self._fence.held():
                 if lock.exists() and lock.stat().st_mtime >= since:
                     lock.unlink()
+
+    def _reproducible(self) -> set[str]:
+        exists = (self._scratch / ".git").exists()
+        return set(leftovers(self.git.at(self._scratch), ())[1]) if exists else set()
+
+    def _relink(self, task: str, link: bytes) -> None:
+        """The agent removed the worktree's `.git`, or made a repository of its own there."""
+        dot_git = self._layout.worktree(task) / ".git"
+        if (dot_git.parent / os.fsdecode(link).removeprefix("gitdir: ").rstrip("\n")).is_dir():
+            if dot_git.exists():
+                self._set_aside(task, dot_git)
+            dot_git.write_bytes(link)
+
+    def _set_aside(self, task: str, folder: Path) -> None:
+        """Moved, not removed: it may hold work."""
+        with self._fence.held():
+            parent = self._layout.worktree(task).parent
+            folder.rename(tempfile.mkdtemp(prefix=f"{task}.damaged-", dir=parent))
 
     def _add(self, path: Path, *what: str) -> None:
         with self._lock:

@@ -1,6 +1,7 @@
 """Which plan a command means."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +32,22 @@ def _find(option: Path | None) -> Layout:
     if folder := named_plan(option):
         return Layout(folder)
     repo = repository_root()
-    document = read_toml(repo / SETTINGS_NAME)[1]
-    if layout := started_plan(repo, document.get("name"), document.get("plan")):
-        return layout
+    for checkout in _checkouts(repo):
+        if (checkout / SETTINGS_NAME).exists():
+            document = read_toml(checkout / SETTINGS_NAME)[1]
+            if layout := started_plan(checkout, document.get("name"), document.get("plan")):
+                return layout
+    read_toml(repo / SETTINGS_NAME)
     raise NotStarted(f"the plan of {repo / SETTINGS_NAME} has not started; run `swarmlead run`")
+
+
+def _checkouts(repo: Path) -> Iterator[Path]:
+    """This one, and for a linked worktree, such as a lane's, the main one."""
+    yield repo
+    if (repo / ".git").is_file():
+        from orchestrator.system.git import Git
+
+        yield (repo / Git(repo)("rev-parse", "--git-common-dir")).resolve().parent
 
 
 def started_plan(repo: Path, name: object, existing: object) -> Layout | None:

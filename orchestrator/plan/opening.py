@@ -13,11 +13,15 @@ from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.files import locked, publish, read_json
 from orchestrator.system.git import Git
 
+_OUR_FILES = "/.gitignore\n/.next-plan-id\n/.plan-id.lock\n/.swarmlead.lock\n"
+
 
 def check_repository(repo: Path, settings: Settings) -> None:
     git = Git(repo)
     if git.commit_of("HEAD") is None:
         raise BadInput(f"{repo} has no commit yet; lanes start from one, so commit first")
+    if (plans := repo / ".dwp" / "plans").resolve() != repo.resolve() / ".dwp" / "plans":
+        raise BadInput(f"{plans} is behind a link, and a plan must lie in its repository; move it")
     for path in settings.copied:
         if not (repo / path).exists():
             raise BadInput(f"swarm.toml: copy: {path!r} does not exist; create it, or remove it")
@@ -47,11 +51,12 @@ def open_plan(repo: Path, snapshot: Snapshot) -> Layout:
     settings, git = snapshot.settings, Git(repo)
     plans = repo / ".dwp" / "plans"
     if not (plans / ".gitignore").exists():
-        publish(plans / ".gitignore", "*\n", replace=False, mode=0o644)
+        publish(plans / ".gitignore", _OUR_FILES, replace=False, mode=0o644)
     with locked(creation_lock(repo)):
         layout = started_plan(repo, settings.name, settings.plan)
         if layout is None:
             folder = repo / settings.plan if settings.plan else _create_folder(repo, settings)
+            _keep_out_of_git(git, folder)
             # The marker comes last: a folder without one was never run, and is left alone.
             layout = Layout.create(folder, plan_name(settings), git("rev-parse", "HEAD"))
         settle(layout)
@@ -84,6 +89,14 @@ def unapplied_edits(layout: Layout, settings: Settings) -> bool:
     )
 
 
+def _keep_out_of_git(git: Git, folder: Path) -> None:
+    """Of a plan that the developer tracks, only our own part."""
+    tracked = git("--literal-pathspecs", "ls-files", "--", str(folder))
+    publish(
+        (folder / "swarm" if tracked else folder) / ".gitignore", "*\n", replace=False, mode=0o644
+    )
+
+
 def _create_folder(repo: Path, settings: Settings) -> Path:
     folder = allocate_plan(repo, plan_name(settings).lower().replace("-", "_"))
     for name, text in markdown_files(settings).items():
@@ -93,6 +106,15 @@ def _create_folder(repo: Path, settings: Settings) -> Path:
 
 
 def _check_branches_are_free(git: Git, name: str) -> None:
+    if git.ask("cat-file", "-e", f"refs/swarmlead/{name}/epoch") is not None and git.commit_of(
+        f"refs/heads/swarm/{name}"
+    ):
+        raise BadInput(
+            f"swarm/{name} belongs to a plan whose folder is not in this checkout. If another "
+            "worktree has it, run there. If it was deleted, its work is still on the branches "
+            f"swarm/{name} and swarm-task/{name}/*, and in what `git worktree list` shows; "
+            "change `name` in swarm.toml to start anew"
+        )
     found = git("for-each-ref", "--format=%(refname)", "refs/heads/swarm", "refs/heads/swarm-task")
     for branch in (ref.removeprefix("refs/heads/") for ref in found.split()):
         ours = (f"swarm/{name}/", f"swarm-task/{name}/")

@@ -12,12 +12,12 @@ from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.mail.bell import journal_bells, ring
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.other_writers import IDENTITY, OtherWriters
 from orchestrator.plan.settings import FINAL_TASK, Settings
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.processes import Process
 
 VIA = "swarmlead"
-_IDENTITY = "swarmlead-lead"
 _CATEGORIES = {
     "C1": "new_authority",
     "C2": "new_authority",
@@ -51,12 +51,12 @@ class Records:
         self.layout = layout
         # The wait is short because the fence is held during it.
         self.ledger = Ledger(
-            layout.folder, identity=_IDENTITY, lock_timeout=1, own_transports={VIA: "headless"}
+            layout.folder, identity=IDENTITY, lock_timeout=1, own_transports={VIA: "headless"}
         )
         self._lock = threading.Lock()
         self._facts: list[facts.Fact] = []
         self._seat = Seat()
-        self._foreign: dict[str, str] = {}
+        self.others = OtherWriters(layout.folder)
         self._seq = 0
 
     def history(self, after: int = 0) -> list[facts.Fact]:
@@ -78,12 +78,6 @@ class Records:
         ours = {fact.task for fact in history if isinstance(fact, facts.Launch | facts.Intent)}
         return State(self._rules(snapshot, completed - ours), history)
 
-    def foreign_delegations(self, task: str) -> list[str]:
-        """The task's open delegations that someone other than a lead of ours launched."""
-        with self._lock:
-            self._read_on()
-            return [name for name, owner in self._foreign.items() if owner == task]
-
     def write(self, fact: facts.Fact) -> None:
         """The caller holds the fence."""
         if isinstance(fact, facts.Blocked):
@@ -102,11 +96,13 @@ class Records:
             if fact := _fact_in(event):
                 self._facts.append(fact)
                 self._seat = _seat_after(self._seat, fact)
-            elif event["type"] == "delegation" and event["state"] != "launched":
-                self._foreign.pop(event["delegation_id"], None)
-            elif event["type"] == "delegation" and event["actor"]["identity"] != _IDENTITY:
-                self._foreign[event["delegation_id"]] = event["task"]
+            self.others.note(event)
             self._seq = event["seq"]
+
+    def _passed_before(self, task: dict[str, Any]) -> bool:
+        """Such a task may lack only a confirmation, which no agent can give."""
+        gates = {(task["id"], intent["criterion"]) for intent in task.get("gate_intent", ())}
+        return bool(gates) and gates <= self.others.passes
 
     def _rules(self, snapshot: Snapshot, finished: Collection[str]) -> Rules:
         settings, contract = snapshot.settings, self.ledger.contract
@@ -121,7 +117,9 @@ class Records:
                 needs=tuple(task.get("prerequisites", ())),
                 delegable=may_delegate and task.get("parallel_safe", False),
                 agent=agents.get(task["id"]),
-                gates_first=task["id"] == FINAL_TASK and not settings.plan,
+                gates_first=self._passed_before(task)
+                if settings.plan
+                else task["id"] == FINAL_TASK,
                 finished_before=task["id"] in finished,
             )
             for task in contract["tasks"]
@@ -152,7 +150,7 @@ def abilities(ledger: Ledger, settings: Settings) -> frozenset[str]:
 
 def _fact_in(event: dict[str, Any]) -> facts.Fact | None:
     text = event.get("statement") or event.get("description") or ""
-    if event["actor"]["identity"] != _IDENTITY or not text.startswith(facts.PREFIX):
+    if event["actor"]["identity"] != IDENTITY or not text.startswith(facts.PREFIX):
         return None
     try:
         return facts.Fact.parse(text)

@@ -24,14 +24,14 @@ _SETTINGS = (
     "merge.verifySignatures=false",
     "rerere.enabled=false",
     "submodule.recurse=false",
-    # Without it, `worktree remove` could take new files for nothing worth keeping.
-    "status.showUntrackedFiles=normal",
+    "core.safecrlf=false",
 )
 
 
 class GitError(CommandError):
     def __init__(self, arguments: tuple[str, ...], said: str) -> None:
         super().__init__(f"git {arguments[0]} failed: {said.strip()}")
+        self.verb = arguments[0]
 
 
 class GitBusy(GitError):
@@ -48,12 +48,17 @@ class Git:
     env: Mapping[str, str] = field(default_factory=dict)
     # Held while each process starts; it raises once the caller may no longer act.
     guard: Callable[[], AbstractContextManager[object]] = nullcontext
+    settings: tuple[str, ...] = ()
 
     def at(self, folder: Path) -> "Git":
         return replace(self, folder=folder)
 
     def with_env(self, **env: str) -> "Git":
         return replace(self, env={**self.env, **env})
+
+    def below(self, ceiling: Path) -> "Git":
+        """Never take a checkout that has lost its `.git` for part of a repository above it."""
+        return self.with_env(GIT_CEILING_DIRECTORIES=str(ceiling))
 
     def with_author(self) -> "Git":
         """Commit as the developer, or as swarmlead where git knows no identity."""
@@ -95,7 +100,7 @@ class Git:
         return self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
 
     def _once(self, arguments: tuple[str, ...], stdin: str) -> str:
-        settings = [part for setting in _SETTINGS for part in ("-c", setting)]
+        settings = [part for setting in (*_SETTINGS, *self.settings) for part in ("-c", setting)]
         quiet = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
         with self.guard():
             git = subprocess.Popen(

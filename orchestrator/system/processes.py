@@ -74,7 +74,7 @@ def own_command(module: str, *arguments: str) -> list[str]:
 
 
 def end_marked(marker: str, *, grace: float = 1.0, descendants: bool = False) -> None:
-    """End every process that has the variable `marker`, and return once none is left.
+    """End every process that has the variable `marker`, with its tree, until none is left.
 
     The variable's name is the mark, so marks of nested runs add up. With `descendants`, this
     process's own offspring count too, even if they cleared their environment.
@@ -84,7 +84,7 @@ def end_marked(marker: str, *, grace: float = 1.0, descendants: bool = False) ->
     deadline = time.monotonic() + grace
     asked: set[psutil.Process] = set()
     pause = 0.002
-    while found := _marked(marker, descendants):
+    while found := _marked(marker, descendants, asked):
         for process in found:
             with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
                 if time.monotonic() >= deadline:
@@ -98,20 +98,48 @@ def end_marked(marker: str, *, grace: float = 1.0, descendants: bool = False) ->
         pause = min(pause * 2, 0.1)
 
 
-def _marked(marker: str, descendants: bool) -> "list[psutil.Process]":
+def _marked(
+    marker: str, descendants: bool, known: "Collection[psutil.Process]" = ()
+) -> "list[psutil.Process]":
     import psutil
 
     me = psutil.Process()
-    offspring = set(me.children(recursive=True)) if descendants else set()
-    found = []
-    for pid in psutil.pids():
+    ours = set(known) | set(me.children(recursive=True) if descendants else ())
+    sessions: dict[psutil.Process, int] = {}
+    for pid in set(psutil.pids()) - {me.pid, 0}:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            ours = process != me and (process in offspring or marker in process.environ())
-            if ours and process.status() != psutil.STATUS_ZOMBIE:
+            sessions[process] = os.getsid(pid)
+            if marker in process.environ():
+                ours.add(process)
+    # One that cleared its environment is still in the session or the tree of one that did not.
+    ours &= sessions.keys()
+    leaders = {process.pid for process in ours if sessions[process] == process.pid}
+    ours |= {process for process, session in sessions.items() if session in leaders}
+    if ours and not descendants:
+        ours |= _offspring(ours, sessions)
+    found = []
+    for process in ours:
+        with suppress(psutil.Error, OSError):
+            if process.status() != psutil.STATUS_ZOMBIE:
                 process.send_signal(0)  # Skips what we may not signal, such as sudo's child.
                 found.append(process)
     return found
+
+
+def _offspring(
+    parents: "set[psutil.Process]", everyone: "Collection[psutil.Process]"
+) -> "set[psutil.Process]":
+    import psutil
+
+    children: dict[int, list[psutil.Process]] = {}
+    for process in everyone:
+        with suppress(psutil.Error):
+            children.setdefault(process.ppid(), []).append(process)
+    line = list(parents)
+    for process in line:
+        line += children.pop(process.pid, ())
+    return set(line)
 
 
 def any_marked(marker: str) -> bool:

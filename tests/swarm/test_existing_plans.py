@@ -4,8 +4,9 @@ import os
 import shlex
 import shutil
 import subprocess
+import textwrap
 
-from ledger import Ledger, allocate_plan, materialize
+from ledger import Ledger, allocate_plan, materialize, set_host_ability
 from tests.ledger import plans
 from tests.support.schemas import shared
 from tests.support.swarm import assert_valid_records
@@ -171,7 +172,38 @@ def test_a_task_that_another_leads_delegate_holds_is_not_started_twice(project):
     other.start("T-a")
     how = {"transport": "headless", "via": "builtin", "prompt_digest": plans.DIGEST}
     other.launch("T-a", delegation_id="theirs", worktree="../elsewhere", **how)
+    assert "delegate cancel" in project.cli("check").stdout
     assert "theirs" in project.cli("run", "--no-wait", code=3).stdout
     assert not project.facts("launch")
     give(project, "T-a")
     project.cli("run")
+
+
+def test_a_limit_on_dispatches_counts_launches(project):
+    limit = {**plans.SPEND, "id": "dispatches", "unit": "dispatches", "limit": 2}
+    adopt(project, [plans.task(name) for name in "abcd"], limits=[limit])
+    assert "dispatches is over its ceiling" in project.cli("run", "--no-wait", code=3).stdout
+    assert len(project.facts("launch")) == 2
+
+
+def test_a_task_that_lacks_only_a_confirmation_gets_no_agent(project):
+    ledger = adopt(project, [plans.task("a")], invariants=[plans.INVARIANT])
+    project.commit({"a.txt": "By hand.\n"})
+    ledger.start("T-a")
+    assert ledger.gate("T-a", "AC-a").passed
+    project.cli("run", "--no-wait", code=3)
+    give(project, "T-a")
+    project.cli("run")
+    assert not project.facts("launch")
+
+
+def test_what_was_spent_before_counts_against_the_limit(project):
+    agent = """
+    python -c "import sys; from pathlib import Path; from orchestrator.mail.spool import Spool
+    Spool(Path('../../mail')).post('signal', sender=sys.argv[1], signal={'cost_usd': 2})
+    " $SWARMLEAD_LANE; cue never
+    """
+    ledger = adopt(project, agent=textwrap.dedent(agent))
+    set_host_ability(project.repo, "meter_spend", True)
+    ledger.sample("spend", 9, "USD", source="an earlier lead", evidence_path="README.md")
+    assert "11 of 10 USD" in project.cli("run", "--no-wait", code=3).stdout

@@ -1,0 +1,57 @@
+"""What may surprise the developer about a run, said before it starts."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from capacity.ak import Ak
+from handoff.secrets import find_secret
+from orchestrator.plan.locate import SETTINGS_NAME
+from orchestrator.plan.logins import Logins
+from orchestrator.plan.settings import Settings
+from orchestrator.system.git import Git
+
+
+def caveats(repo: Path, settings: Settings) -> Iterator[str]:
+    # Not `git diff`, which rewrites the index.
+    if Git(repo)("status", "--porcelain", "--untracked-files=no", "--", ".", f":!{SETTINGS_NAME}"):
+        yield "lanes start from the last commit, and will not see your uncommitted changes"
+    agents = {entry.agent for entry in settings.pool()}
+    for limit, metered in (("spend_usd", {"claude"}), ("tokens", {"claude", "codex"})):
+        if getattr(settings.limits, limit) and (unmetered := sorted(agents - metered)):
+            yield f"limits.{limit} leaves out {', '.join(unmetered)}: no such figure is reported"
+    for agent in sorted(agents):
+        yield from _missing_parts(repo, settings, agent)
+    if source := _imports_from(repo):
+        yield (
+            f"{source} points into your checkout, so Python gates may test that and not the "
+            "agents' work; unset it, or have `setup` install each tree into its own environment"
+        )
+    secrets = Logins(settings, Ak()).secrets()
+    for task in settings.tasks:
+        if kind := find_secret("\n".join([task.brief, *task.gates]), secrets):
+            yield f"the text of {task.id} holds {kind}, which its brief will show as <redacted>"
+
+
+def _missing_parts(repo: Path, settings: Settings, agent: str) -> Iterator[str]:
+    command = settings.agent(agent).command
+    if command and not (shutil.which(command[0]) or (repo / command[0]).exists()):
+        yield f"the program of the agent {agent}, {command[0]}, is not on PATH"
+    for word in command:
+        relative = not os.path.isabs(word) and os.path.isfile(repo / word)
+        copied = any(Path(word).is_relative_to(copy) for copy in settings.copied)
+        if relative and not copied and Git(repo).ask("cat-file", "-e", f"HEAD:./{word}") is None:
+            yield f"{word}, which the agent {agent} runs, is not committed, so no lane will have it"
+
+
+def _imports_from(repo: Path) -> str | None:
+    for entry in map(Path, os.environ.get("PYTHONPATH", "").split(os.pathsep)):
+        if entry.is_absolute() and entry.is_relative_to(repo):
+            return "PYTHONPATH"
+    if environment := os.environ.get("VIRTUAL_ENV"):
+        for record in Path(environment).glob("lib/*/site-packages/*.dist-info/direct_url.json"):
+            text = record.read_text(errors="replace")
+            if '"editable"' in text and any(f"{repo.as_uri()}{end}" in text for end in '/"'):
+                return "an editable install in VIRTUAL_ENV"
+    return None
