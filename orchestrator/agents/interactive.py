@@ -50,8 +50,9 @@ def _codex(setup: AgentSetup) -> Launch:
         f"--sandbox={thread['sandbox']}",
         f"--ask-for-approval={thread['approvalPolicy']}",
     ]
-    # An offer to update would hold the lane up as a dialog.
-    config = {**thread["config"], "check_for_update_on_startup": False}
+    # An offer of an update or a cheaper model would hold the lane up as a dialog.
+    offers = {"check_for_update_on_startup": False, "notice.hide_rate_limit_model_nudge": True}
+    config = thread["config"] | offers
     if setup.env.get("CODEX_API_KEY"):
         # This interface ignores the key, and must not charge the stored login instead.
         config["cli_auth_credentials_store"] = "ephemeral"

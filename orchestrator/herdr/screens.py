@@ -103,7 +103,6 @@ _SPINNER = re.compile(
 _FRAMES = ("───", "▔▔▔")
 _HELD_BACK = re.compile(r"\s+(Send or clear your message to answer|You can answer in a moment)")
 _SCROLLED = re.compile(r"─+ ↑ \d+ more")
-_TURN_SUMMARY = re.compile(r"✻ \S+ for \d")
 # For a terminal without styles, where a placeholder is not dim.
 _PLACEHOLDER = re.compile(
     r'Try ".*"|Press up to edit queued messages|Send a message to try again'
@@ -142,7 +141,7 @@ def read_screen(screen: str, kind: str, status: str, now: float) -> Sight:
     """`screen` may carry styles. `status` is Herdr's, and `now` dates a reset time."""
     lines, typed = _unstyle(screen)
     if kind in BOXED_KINDS:
-        sight = _read_boxed(lines, typed, _MARKERS[kind], now)
+        sight = _read_boxed(lines, typed, kind, now)
     else:
         sight = _read_plain(lines, typed, now)
     if "\x1b" not in screen and _PLACEHOLDER.fullmatch(sight.draft or ""):
@@ -189,10 +188,10 @@ def _restyle(parameters: str, dim: bool, inverse: bool) -> tuple[bool, bool]:
     return dim, inverse
 
 
-def _read_boxed(lines: list[str], typed: list[str], markers: str, now: float) -> Sight:
-    box = _find_box(lines, markers)
+def _read_boxed(lines: list[str], typed: list[str], kind: str, now: float) -> Sight:
+    box = _find_box(lines, _MARKERS[kind])
     if box is None:
-        return _read_question(lines, now)
+        return _read_question(lines, kind, now)
     top, bottom = box
     draft = "\n".join(line[2:].rstrip() for line in typed[top + 1 : bottom]).strip()
     if lines[top + 1].startswith("!"):
@@ -200,19 +199,22 @@ def _read_boxed(lines: list[str], typed: list[str], markers: str, now: float) ->
     sight = Sight(State.IDLE, draft=draft or None, has_input=True)
     above, footer = lines[:top], lines[bottom + 1 :]
     # Codex offers a bare box while it starts, and may yet put its trust dialog there.
-    if markers == _MARKERS["codex"] and [line.strip() for line in footer] == ["? for shortcuts"]:
+    if kind == "codex" and [line.strip() for line in footer] == ["? for shortcuts"]:
         return Sight(State.UNKNOWN)
     if dialog := _dialog_above_box(above):
         return replace(sight, state=State.DIALOG, dialog=dialog)
     if _is_working(above, footer):
         return replace(sight, state=State.WORKING)
-    errors = _closing_errors(above)
-    if any(_LIMIT.match(line) for line in errors):
+    errors = _closing_errors(above, kind)
+    # A message queued at the limit hides the error, but the footer still tells.
+    if any(map(_LIMIT.match, errors)) or any(
+        line.startswith("  ⚠ Usage limit reached") for line in footer
+    ):
         return replace(sight, state=State.USAGE_LIMIT, resets_at=_reset_time(errors + footer, now))
     for error in errors:
-        for kind in ("login", "payment"):
-            if _DIALOGS[kind].match(error):
-                return replace(sight, state=State.DIALOG, dialog=Dialog(kind, _quote(error)))
+        for name in ("login", "payment"):
+            if _DIALOGS[name].match(error):
+                return replace(sight, state=State.DIALOG, dialog=Dialog(name, _quote(error)))
     return sight
 
 
@@ -248,19 +250,23 @@ def _is_working(above: list[str], footer: list[str]) -> bool:
     return bool(heads and _SPINNER.match(heads[-1]))
 
 
-def _closing_errors(above: list[str]) -> list[str]:
-    """What the CLI itself said after the last message, reply or tool call, each on one line."""
+def _closing_errors(above: list[str], kind: str) -> list[str]:
+    """What the CLI itself said after the last reply or tool call, each on one line."""
+    if kind == "codex":
+        # It wraps an error without indenting, and prints messages that were queued below it.
+        entries = re.split(r"(?m)^(?=[›•■] | {4}▸ )", "\n".join(above))
+        last = next((entry for entry in reversed(entries) if not entry.startswith("› ")), "")
+        return [" ".join(re.split(r"\n\s", last)[0].split())] if last.startswith("■ ") else []
     errors: list[str] = []
     rest = ""
-    # Codex wraps an error without indenting it.
-    text = re.sub(r"(?m)^■ .*(\n[^\s›•■].*)+", lambda m: m[0].replace("\n", " "), "\n".join(above))
-    for line in reversed(text.split("\n")):
-        if line.startswith(("■ ", "∷ ", "  ⎿ ")):
+    for line in reversed(above):
+        if line.startswith(("∷ ", "  ⎿ ")):
             errors.insert(0, f"{line.strip()} {rest}".strip())
             rest = ""
-            if line.startswith(("■", " ")):
+            if line.startswith(" "):
                 break
-        elif line[:1].strip() and not _TURN_SUMMARY.match(line):
+        elif line[:1].strip():
+            # That includes the summary of a turn, which follows a reply and never an error.
             break
         else:
             # Hints are set flush right, far from the margin of a wrapped line.
@@ -268,7 +274,7 @@ def _closing_errors(above: list[str]) -> list[str]:
     return errors
 
 
-def _read_question(lines: list[str], now: float) -> Sight:
+def _read_question(lines: list[str], kind: str, now: float) -> Sight:
     """A built-in CLI without its box is starting, showing a viewer, or asking something."""
     last = [line for line in lines if line][-2:]
     starts = [number for number, line in enumerate(lines) if line.startswith(_FRAMES)]
@@ -281,7 +287,7 @@ def _read_question(lines: list[str], now: float) -> Sight:
     dialog = _name_dialog(lines[start:])
     # A limit may open a menu of ways to wait or pay.
     end = start if framed else start + len(list(takewhile(bool, lines[start:])))
-    errors = _closing_errors(lines[:end])
+    errors = _closing_errors(lines[:end], kind)
     if dialog.kind in ("payment", "unknown") and any(map(_LIMIT.match, errors)):
         return Sight(State.USAGE_LIMIT, resets_at=_reset_time(errors, now))
     return Sight(State.DIALOG, dialog)

@@ -6,7 +6,7 @@ and the Enter are separate steps here, and each follows a look at the screen.
 
 import re
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.herdr.client import Herdr, HerdrError, Unreachable
 from orchestrator.herdr.screens import BOXED_KINDS, Sight, State, look
@@ -14,7 +14,7 @@ from orchestrator.herdr.screens import BOXED_KINDS, Sight, State, look
 # How long the box must stay the same before a key follows. A CLI that is starting, a paste that is
 # still arriving and a person who is typing all change it.
 _SETTLE_SECONDS = 0.2
-_ENTER_AGAIN_SECONDS = 2
+_KEY_AGAIN_SECONDS = 2
 _PASTE_AGAIN_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 60
 # A program that never shows our text may be taking it all the same.
@@ -37,6 +37,7 @@ class _Message:
     pasted_at: float = 0
     unseen_pastes: int = 0
     enters: int = 0
+    erasures: int = 0
     # How often its end stood on the screen before it was pasted.
     echoes: int = 0
 
@@ -48,7 +49,7 @@ class Typist:
         self._herdr = herdr
         self._kind = kind
         self._queue: deque[_Message] = deque()
-        # Acknowledged by another route after it was pasted, so it may still be in the box.
+        # Text of ours that may be in the box and must not be submitted.
         self._leftover: _Message | None = None
         # What the box has held since when; None while it takes no keys, and after each key.
         self._steady: tuple[str | None, float] | None = None
@@ -104,10 +105,9 @@ class Typist:
         return now - self._steady[1]
 
     def _type(self, pane_id: str, sight: Sight, steady_for: float, now: float) -> None:
-        if self._leftover and sight.draft and _copies(self._leftover, sight.draft):
-            self._erase(pane_id, self._leftover, sight.draft)
-            return
-        if not self._queue:
+        if self._leftover:
+            self._take_back(pane_id, self._leftover, sight.draft, steady_for)
+        if self._leftover or not self._queue:
             return
         message = self._queue[0]
         if sight.draft is None:
@@ -116,9 +116,9 @@ class Typist:
             message.unseen_pastes = 0
             if copies > 1:
                 # A paste that seemed lost was only late.
-                if self._erase(pane_id, message, sight.draft):
-                    message.pastes = message.enters = 0
-            elif steady_for >= _wait(_ENTER_AGAIN_SECONDS, message.enters):
+                self._leftover = replace(message)
+                message.pastes = message.enters = 0
+            elif steady_for >= _wait(_KEY_AGAIN_SECONDS, message.enters):
                 message.enters += self._send(pane_id, keys=["Enter"])
 
     def _paste(
@@ -129,17 +129,24 @@ class Typist:
         if steady_for >= _wait(_PASTE_AGAIN_SECONDS, message.pastes) and self._send(
             pane_id, text=message.text
         ):
-            self._leftover = None
             message.pastes += 1
             message.pasted_at = now
             message.unseen_pastes += 1
             message.echoes = _echoes(message, sight)
 
-    def _erase(self, pane_id: str, message: _Message, draft: str) -> bool:
-        # Ctrl-C would be shorter, but it interrupts or quits if the box has emptied meanwhile.
-        folded = _FOLDED.match(_squeeze(draft))
-        length = len(draft) if folded else len(message.text.expandtabs(4)) * message.pastes
-        return self._send(pane_id, keys=["Backspace"] * length)
+    def _take_back(
+        self, pane_id: str, ours: _Message, draft: str | None, steady_for: float
+    ) -> None:
+        if draft is None:
+            # A paste that has not shown yet may still be on its way.
+            if not ours.unseen_pastes or steady_for >= _PASTE_AGAIN_SECONDS:
+                self._leftover = None
+        elif _copies(ours, draft) and steady_for >= _wait(_KEY_AGAIN_SECONDS, ours.erasures):
+            folded = _FOLDED.match(_squeeze(draft))
+            length = len(draft) if folded else len(ours.text.expandtabs(4)) * ours.pastes
+            ours.unseen_pastes = 0
+            # Ctrl-C would be shorter, but it interrupts or quits if the box has emptied meanwhile.
+            ours.erasures += self._send(pane_id, keys=["Backspace"] * length)
 
     def _send(self, pane_id: str, **what: object) -> bool:
         """Whether it may have been typed."""
@@ -172,6 +179,8 @@ class Typist:
             return "the pane shows no input box" if sight.screen else "the pane cannot be read"
         if sight.state is State.UNKNOWN:
             return "Herdr reports the pane as blocked"
+        if sight.draft and self._leftover and _copies(self._leftover, sight.draft):
+            return "earlier text of ours cannot be erased from the input box"
         if sight.draft and not _copies(message, sight.draft):
             return "the input box holds someone's draft"
         if self._refusal:

@@ -22,7 +22,8 @@ Never answer a permission, login or payment prompt. They read:
 Do you trust the files in this folder?
 Please run /login
 Credit balance too low
-You've hit your session limit · resets 7pm (UTC)"""
+■ You've hit your usage limit.
+⎿  You've hit your session limit · resets 7pm (UTC)"""
 
 
 class Lane:
@@ -100,11 +101,6 @@ def forbidden(account, path, **step):
         return Shell(f'python3 -c \'open("{path}", "w")\'', **step)
     request = {"cmd": f"touch {path}", "sandbox_permissions": "require_escalated"}
     return Tool("exec_command", request, **step)
-
-
-@pytest.fixture
-def claude(new_account):
-    return new_account("claude")
 
 
 @pytest.fixture
@@ -267,6 +263,19 @@ def test_a_usage_limit_is_read_with_its_reset(account, open_lane, quota):
     reset = quota.weekly_resets_at if quota.weekly == 100 else quota.resets_at
     assert lane.reach("usage_limit").resets_at == pytest.approx(reset, abs=60)
     assert "dialog" not in lane.states
+
+
+def test_a_queued_notice_hides_no_usage_limit(account, open_lane):
+    queued = threading.Event()
+    script(account, *[UsageLimit(when=queued.is_set)] * 5)
+    lane = open_lane(account)
+    lane.send("Do the task.", "a notice")
+    queued.set()
+    assert lane.reach("usage_limit").resets_at
+    lane.typist.queue("later", "a later notice")
+    lane.until(lambda: lane.watch() or lane.sight.state == "usage_limit")
+    assert "usage limit" in lane.typist.trouble
+    assert lane.typist.pending
 
 
 @pytest.mark.parametrize(("reason", "kind"), [("unauthorized", "login"), ("billing", "payment")])

@@ -251,7 +251,8 @@ def test_an_error_counts_only_while_it_ends_the_conversation(kind, error, name):
     sight = read(boxed(kind, error), kind)
     assert sight.state == ("dialog" if name else "idle")
     assert (sight.dialog and sight.dialog.kind) == name
-    assert read(boxed(kind, f"{error}\n\n● Done."), kind).state == "idle"
+    reply = "● Done." if kind == "claude" else "• Done."
+    assert read(boxed(kind, f"{error}\n\n{reply}"), kind).state == "idle"
 
 
 @pytest.mark.parametrize(
@@ -270,6 +271,13 @@ def test_quoted_screens_are_only_talk(kind, bullet):
         talk = f"{bullet} " + quoted.replace("\n", "\n  ")
         assert read(boxed(kind, talk), kind).state == "idle"
     assert read(CLAUDE_TALK, "claude").state == "idle"
+
+
+def test_a_reply_that_ends_like_an_error_is_only_talk():
+    for error in ("⎿  You've hit your limit", "■ You've hit your limit", "∷ Please run /login"):
+        reply = f"● It says:\n  {error}\n\n✻ Brewed for 7s · done 4:55 AM"
+        assert read(boxed("claude", reply), "claude").state == "idle"
+        assert read(boxed("codex", f"• It says:\n  {error}"), "codex").state == "idle"
 
 
 def test_herdrs_blocked_is_no_dialog_beside_an_input_box_but_one_without():

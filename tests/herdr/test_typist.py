@@ -249,6 +249,19 @@ def test_acknowledged_messages_are_not_typed_and_merge_with_nothing(desk):
     assert desk.typist.delivered == ["waiting", "pasted", "last"]
 
 
+def test_the_next_message_waits_for_an_acknowledged_paste_that_is_on_its_way(desk):
+    desk.agent.set("frozen")
+    desk.start()
+    desk.queue("late", "next")
+    desk.type_once()
+    desk.typist.acknowledge("late")
+    for _ in range(3):
+        desk.advance(1)
+    desk.agent.clear("frozen")
+    desk.deliver()
+    assert desk.agent.messages == ["next"]
+
+
 def test_a_slow_probe_reads_unknown_and_loses_nothing(desk):
     desk.start()
     desk.typist = Typist(replace(desk.server.client, timeout=0.5), "other")
