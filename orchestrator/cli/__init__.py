@@ -40,6 +40,10 @@ def _dispatch(arguments: list[str]) -> int:
         from orchestrator.cli import records
 
         return records.main(arguments[1:])
+    if arguments[:1] == ["run"]:
+        from orchestrator.herdr.hint import restart_with_hint
+
+        restart_with_hint()
     from orchestrator.cli import app
 
     return app.main(arguments)

@@ -4,7 +4,7 @@ from ledger import Ledger
 from ledger.needs import WORKING_GRANTS
 from orchestrator.cli.caveats import caveats
 from orchestrator.cli.shared import PlanOption, current_state, say
-from orchestrator.cli.starting import checked_settings
+from orchestrator.cli.starting import checked_settings, herdr_problem
 from orchestrator.cli.status import needs_of_developer
 from orchestrator.plan.contract import parallel_safe
 from orchestrator.plan.locate import SETTINGS_NAME, started_plan
@@ -21,7 +21,7 @@ def check(plan: PlanOption = None) -> None:
     settings = snapshot.settings
     started = started_plan(repo, settings.name, settings.plan)
     say(f"{SETTINGS_NAME} is valid; accounts: {', '.join(str(e.account) for e in settings.pool())}")
-    for caveat in caveats(repo, settings):
+    for caveat in filter(None, [*caveats(repo, settings), herdr_problem(repo, settings)]):
         say(f"note: {caveat}")
     if started and unapplied_edits(started, settings):
         say(f"note: its tasks have changed, and {started.folder.name} keeps those it was made with")

@@ -1,6 +1,7 @@
 """Facts as one readable line each."""
 
 import time
+from contextlib import suppress
 
 from orchestrator.core import facts
 from orchestrator.text import one_line, utc
@@ -12,6 +13,13 @@ _RELEASES = {
     "halted": "stopped; see `swarmlead status`",
     "asked": "the lead is released and the lanes work on; `swarmlead lead claim` leads again",
 }
+
+
+def show(fact: facts.Fact) -> None:
+    # A terminal or a pipe that has gone away is no reason to stop leading.
+    with suppress(OSError):
+        if text := line(fact):
+            print(text, flush=True)
 
 
 def line(fact: facts.Fact) -> str | None:
@@ -27,6 +35,10 @@ def _of_task(fact: facts.TaskFact) -> str | None:
             return f"attempt {fact.attempt} starts on {fact.account}"
         case facts.Adopted():
             return f"attempt {fact.attempt} is adopted, and keeps running"
+        case facts.Opened():
+            return f"its pane is {fact.address}"
+        case facts.Shown(undelivered=str(trouble)):
+            return trouble
         case facts.Stop() if fact.reason not in ("done", "blocked"):
             return f"its lane is told to stop ({fact.reason})"
         case facts.End():

@@ -10,10 +10,10 @@ from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, current_state, is_led, open_records, say, wait_until
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.cli.status import needs_of_developer
-from orchestrator.core import facts
 from orchestrator.errors import CommandError
 from orchestrator.lead.member import Member
 from orchestrator.lead.members import Wish, start_member
+from orchestrator.lead.own_pane import entered
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
 from orchestrator.system.git import Git
@@ -56,7 +56,8 @@ def run(
             lead_detached(records, wish)
         say("running in the background; see `swarmlead status`, and pause with `swarmlead stop`")
         return 0
-    result = Member(records, wish, _narrate).run()
+    with entered() as pane:
+        result = Member(records, wish, narration.show, own_pane=pane).run()
     if result == "paused" and not standby and not is_led(records):
         _stop_leaderless_work(records)
     with suppress(OSError):
@@ -88,10 +89,3 @@ def _stop_leaderless_work(records: Records) -> bool:
     if found := bool(seat.lead and not seat.released) or any(current_state(records).lanes()):
         Member(records, Wish("claim"), lambda _: None, stopping=True).run()
     return found
-
-
-def _narrate(fact: facts.Fact) -> None:
-    # A terminal or a pipe that has gone away is no reason to stop leading.
-    with suppress(OSError):
-        if text := narration.line(fact):
-            say(text)

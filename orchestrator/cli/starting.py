@@ -5,10 +5,13 @@ from pathlib import Path
 
 from capacity.ak import Ak
 from orchestrator.cli.caveats import caveats
+from ledger import load_config
 from orchestrator.cli.shared import is_led, wait_until, warn
 from orchestrator.core.facts import Lead
 from orchestrator.errors import BadInput, CommandError
+from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.lead.members import Wish, start_member
+from orchestrator.peers import wire
 from orchestrator.plan import opening
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import SETTINGS_NAME, named_plan, repository_root, started_plan
@@ -41,6 +44,8 @@ def checked_settings(plan: Path | None) -> tuple[Path, Snapshot]:
 def ready_plan(plan: Path | None) -> tuple[Records, Settings]:
     repo, snapshot = checked_settings(plan)
     settings = snapshot.settings
+    if problem := herdr_problem(repo, settings):
+        raise BadInput(problem)
     if os.environ.get("SWARMLEAD_STORE"):
         # Deputies work from another folder.
         os.environ["SWARMLEAD_STORE"] = str(store_path())
@@ -58,6 +63,31 @@ def ready_plan(plan: Path | None) -> tuple[Records, Settings]:
             "made, and it keeps its own; change `name` to run them as a new plan"
         )
     return records, settings
+
+
+def herdr_problem(repo: Path, settings: Settings) -> str | None:
+    herdr = Herdr.from_env(os.environ)
+    try:
+        scope, may_ask = wire.scope_of(os.environ), wire.may_ask(os.environ)
+        wire.max_bytes(os.environ), wire.fanout(os.environ)
+    except wire.BadSetting as error:
+        return str(error) if herdr else None
+    if not settings.uses_panes():
+        return None
+    asks = f'{SETTINGS_NAME} has transport = "interactive"'
+    if herdr is None:
+        return f"{asks}, and this is no Herdr pane; run it in one, or remove that"
+    if not may_ask:
+        return f"{asks}, and HERDR_PEERS_DEPTH marks this pane as a delegate, which may not ask"
+    if not wire.in_scope(wire.address_of(os.environ["HERDR_PANE_ID"]), scope):
+        return f"{asks}, and HERDR_PEERS_SCOPE leaves out this workspace, where lanes would open"
+    if load_config(repo).addons.get("herdr", {}).get("enabled") is False:
+        return f"{asks}, and DWP's config disables the herdr addon; change one of them"
+    try:
+        herdr.call("ping")
+    except HerdrError as error:
+        return f"{asks}, and its server cannot be reached ({error}); start Herdr again"
+    return None
 
 
 def own_account(settings: Settings, *, standby: bool = False) -> str | None:

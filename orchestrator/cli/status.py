@@ -98,6 +98,7 @@ def describe(records: Records, state: State) -> Json:
                 "task": task.id,
                 "agent": lane.account.agent,
                 "profile": lane.account.profile,
+                "pane": lane.pane and lane.pane.address,
                 "worktree": str(layout.worktree(task.id)),
             }
             for task, lane in state.lanes()
@@ -149,6 +150,10 @@ def account_line(account: Json) -> str:
 
 def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:
     for each in state.escalations():
+        task = state.tasks.get(each.task or "")
+        if task and task.lane and task.lane.dialog and not each.account:
+            yield f"{task.id} needs you ({each.escalation}): {one_line(each.needs, 1000)}"
+            continue
         short = (each.task or "").removeprefix("T-")
         then = f'swarmlead retry {short}, or swarmlead answer {short} "..."'
         then = f"swarmlead retry {short}" if each.account else then if short else "swarmlead run"

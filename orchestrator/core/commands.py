@@ -25,6 +25,7 @@ class StopLane:
     # The agent said by itself that it is through, so it is about to exit.
     leaving: bool
     notice: str | None
+    in_a_pane: bool
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class RunLane:
 
 
 @dataclass(frozen=True)
-class ReleaseLease:
+class Retire:
+    """Release the lane's lease, and close its pane."""
+
     launch: Launch
 
 
@@ -118,5 +121,5 @@ class Release:
 Write = Record | Deliver | StopLane | CloseDelegation | Sample
 # Run side by side; each answers with an event.
 TaskEffect = Prepare | WritePacket | Land | Recheck
-Effect = TaskEffect | Probe | RunLane | ReleaseLease
+Effect = TaskEffect | Probe | RunLane | Retire
 Command = Write | Effect | WakeAt | HandOver | Release

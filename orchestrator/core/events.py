@@ -19,6 +19,8 @@ class TermStarted:
     # The accounts that `ak` can be asked about.
     askable: frozenset[Account] = frozenset()
     no_wait: bool = False
+    # This change of lead as a herdr-peers message, for lanes in panes.
+    lead_notice: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from capacity import Verdict
 from orchestrator.agents.driver import Ending
+from orchestrator.mail.mailbox import LEAD
 
 PREFIX = "SWARM: "
 
@@ -112,6 +113,24 @@ class Launch(TaskFact):
 class Adopted(TaskFact):
     attempt: int
     keeper: int
+
+
+class Opened(TaskFact):
+    """A pane for the interactive lane at `lane`. Its brief is the ask `ask` from `briefer`."""
+
+    lane: str
+    address: str
+    terminal: str
+    briefer: str
+    ask: str
+
+
+class Shown(TaskFact):
+    """Where the running attempt's pane is now, and what holds it up."""
+
+    address: str
+    dialog: str | None = None
+    undelivered: str | None = None
 
 
 class Seen(TaskFact):
@@ -221,3 +240,12 @@ class Message(Fact):
     this_attempt: bool = False
     stale: bool = False
     refused: str | None = None
+    # For one that came by herdr-peers: its id there, and the pane that it was pasted into.
+    peer_id: str | None = None
+    pasted_at: str | None = None
+    stamped: str | None = None
+
+    @property
+    def origin(self) -> str:
+        """The mailbox for an answer: a task's, another agent's pane, or the developer's."""
+        return self.sender_task or (self.sender if self.pasted_at else LEAD)

@@ -32,6 +32,11 @@ def supervise(turn: Turn, task: Task, lane: Lane) -> None:
     report = lane.report
     if report and report.escalation and not task.escalation:
         turn.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=report.needs))
+    if lane.pane and lane.dialog and not task.escalation:
+        needs = (
+            f"the pane {lane.pane.address} shows a dialog that only you may answer ({lane.dialog})"
+        )
+        turn.record(facts.Blocked(task=task.id, escalation="C2", needs=needs))
     if reason := _reason_to_stop(turn, task, lane):
         stop(turn, task, lane, reason)
     if lane.stop:
@@ -60,6 +65,11 @@ def hear_from(turn: Turn, address: str | None) -> Lane | None:
 def take_signal(turn: Turn, letter: Signal) -> None:
     lane = hear_from(turn, letter.sender)
     if lane is None:
+        return
+    if view := letter.signal.pane:
+        known = lane.pane and lane.pane.model_dump(include=set(view.model_dump()))
+        if known != view.model_dump():
+            turn.record(facts.Shown(task=lane.launch.task, **view.model_dump()))
         return
     before = turn.memory.signals.get(lane.launch.address, Signals())
     now = before.model_copy(update=letter.signal.model_dump(exclude_unset=True))
@@ -115,7 +125,7 @@ def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
     if fact.tokens is not None or fact.cost_usd is not None:
         _sample(turn, lane.launch)
     if follows != "handoff":
-        turn.do(commands.ReleaseLease(lane.launch))
+        turn.do(commands.Retire(lane.launch))
 
 
 def _what_follows(
@@ -171,7 +181,8 @@ def _send_stop(turn: Turn, lane: Lane, reason: facts.StopReason) -> None:
     if reason in _CAUSES and not lane.report:
         notice = f"stop-{launch.number}"
         messages.tell(turn, notice, [launch.task], f"{_CAUSES[reason]} {_SAFE_POINT}")
-    turn.do(commands.StopLane(launch, reason, leaving=lane.report is not None, notice=notice))
+    leaving, in_a_pane = lane.report is not None, lane.opened is not None
+    turn.do(commands.StopLane(launch, reason, leaving, notice, in_a_pane))
 
 
 def _sample(turn: Turn, launch: facts.Launch) -> None:

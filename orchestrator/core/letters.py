@@ -19,11 +19,21 @@ class Say(_Letter):
     # A task or `lead`. A reply has none: it goes to whoever asked.
     to: str | None = None
     reply_to: str | None = None
+    # Set if it came by herdr-peers. Its sender is then a pane's address.
+    peer_id: str | None = None
+    pasted_at: str | None = None
+
+
+class PaneView(BaseModel):
+    address: str
+    dialog: str | None = None
+    undelivered: str | None = None
 
 
 class Signals(BaseModel):
     headroom: float | None = Field(default=None, ge=0, le=100)
     resets_at: float | None = Field(default=None, ge=0, lt=1e11)
+    pane: PaneView | None = None
     limit_warning: bool = False
     context_pct: float | None = None
     denied: tuple[str, ...] | None = None

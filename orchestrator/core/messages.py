@@ -11,6 +11,7 @@ from orchestrator.core.state import State
 from orchestrator.core.turn import Turn
 from orchestrator.mail.mailbox import LEAD
 from orchestrator.mail.spool import OPEN_ASK_LIMIT
+from orchestrator.peers import wire
 
 DEVELOPER = "developer"
 
@@ -22,42 +23,54 @@ _DECIDE_YOURSELF = (
 
 def relay(turn: Turn, letter: Say) -> None:
     state = turn.state
-    launch = state.launches.get(letter.sender or "")
-    text, stale = letter.text, letter.sender is not None and launch is None
+    launch = (state.launch_at_pane if letter.pasted_at else state.launches).get(letter.sender or "")
+    text, stale = letter.text, bool(letter.sender and not launch and not letter.pasted_at)
+    answers_brief = False
     if launch:
         account = account_named(launch.account)
         line = capacity_line(pool.standing(state, account, turn.now), account.profile)
         text = f"{without_capacity_line(text)}\n{line}"
         lane = state.tasks[launch.task].lane
         stale = lane is None or lane.launch != launch
+        if lane and lane.opened and not stale and not lane.replied:
+            answers_brief = letter.reply_to == lane.opened.ask
     ask = state.open_asks.get(letter.reply_to or "")
-    to = (ask.sender_task or LEAD) if ask else letter.to
-    sender_task = launch.task if launch else None
+    to = LEAD if answers_brief else ask.origin if ask else letter.to
     message = facts.Message(
-        id=letter.id,
-        kind=letter.kind,
-        sender=letter.sender or DEVELOPER,
-        sender_task=sender_task,
+        **letter.model_dump(include={"id", "kind", "reply_to", "peer_id", "pasted_at"}),
+        sender=launch.address if launch else letter.sender or DEVELOPER,
+        sender_task=launch.task if launch else None,
         to=(to,) if to else (),
         text=text,
-        reply_to=letter.reply_to,
         stale=stale,
-        refused=None if stale else _refusal(state, letter, sender_task or LEAD),
+        stamped=_stamped_reply(ask, text) if ask else None,
     )
+    if not stale and not answers_brief and (refusal := _refusal(state, letter, message.origin)):
+        turn.record(message.model_copy(update={"refused": refusal, "stamped": None}))
+        # Another agent's pane gets an answer to its ask, and nothing that it did not ask for.
+        if launch or letter.kind == "ask" or not letter.pasted_at:
+            _turn_down(turn, message, f"Your {letter.kind} was not delivered: {refusal}.")
+        return
     turn.record(message)
-    if message.refused:
-        _turn_down(turn, message, f"Your {letter.kind} was not delivered: {message.refused}.")
-    elif sender_task and not stale and letter.kind == "notice" and to == LEAD:
+    if launch and not stale and to == LEAD and (answers_brief or letter.kind == "notice"):
         report = read_report(text)
         if report and report.stop == "blocked" and not report.escalation:
-            tell(turn, f"unclassed-{letter.id}", [sender_task], _DECIDE_YOURSELF)
+            tell(turn, f"unclassed-{letter.id}", [launch.task], _DECIDE_YOURSELF)
 
 
-def tell(turn: Turn, notice_id: str, tasks: Iterable[str], text: str) -> None:
+def tell(
+    turn: Turn, notice_id: str, tasks: Iterable[str], text: str, stamped: str | None = None
+) -> None:
     """Send the current attempts of these tasks a notice, unless it was sent before."""
     if notice_id not in turn.state.seen_ids and (to := tuple(tasks)):
         notice = facts.Message(
-            id=notice_id, kind="notice", sender=LEAD, to=to, text=text, this_attempt=True
+            id=notice_id,
+            kind="notice",
+            sender=LEAD,
+            to=to,
+            text=text,
+            this_attempt=True,
+            stamped=stamped,
         )
         turn.record(notice)
 
@@ -78,7 +91,7 @@ def _refusal(state: State, letter: Say, mailbox: str) -> str | None:
         return f"the plan has no task {letter.to}"
     if letter.to != LEAD and state.tasks[letter.to].phase == "done":
         return f"{letter.to} is done, so nobody reads its mail"
-    asked = [ask for ask in state.open_asks.values() if (ask.sender_task or LEAD) == mailbox]
+    asked = [ask for ask in state.open_asks.values() if ask.origin == mailbox]
     if letter.kind == "ask" and len(asked) >= OPEN_ASK_LIMIT:
         return f"{OPEN_ASK_LIMIT} of your asks are still open"
     return None
@@ -90,8 +103,16 @@ def _turn_down(turn: Turn, message: facts.Message, text: str) -> None:
         id=f"closed-{message.id}",
         kind="reply" if is_ask else "notice",
         sender=LEAD,
-        to=(message.sender_task or LEAD,),
+        to=(message.origin,),
+        stamped=_stamped_reply(message, text) if is_ask else None,
         text=text,
         reply_to=message.id if is_ask else None,
     )
     turn.record(answer)
+
+
+def _stamped_reply(ask: facts.Message, text: str) -> str | None:
+    """herdr-peers takes a reply only from the pane that was asked."""
+    if ask.peer_id and ask.pasted_at:
+        return wire.reply(wire.sendable(text, {}), ask.peer_id, ask.pasted_at, {})
+    return None

@@ -10,7 +10,7 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
     if task.escalation:
         return f"{task.escalation.escalation}: {one_line(task.escalation.needs, 600)}"
     if task.phase in ("running", "done"):
-        return None
+        return task.lane.pane.undelivered if task.lane and task.lane.pane else None
     if needs := state.open_needs(task):
         more = f" and {len(needs) - 3} more" if len(needs) > 3 else ""
         return f"needs {', '.join(needs[:3])}{more}"

@@ -54,7 +54,7 @@ def confirm_launch(turn: Turn, launch: facts.Launch) -> None:
     if room_at == turn.now and not state.paused:
         turn.record(launch)
     else:
-        turn.do(commands.ReleaseLease(launch))
+        turn.do(commands.Retire(launch))
 
 
 def _start(turn: Turn, task: Task, effect: commands.TaskEffect) -> None:
@@ -131,7 +131,8 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
 def _park_if_stuck(turn: Turn, ours: list[Task], open_tasks: list[Task]) -> None:
     """`ours` are the open tasks that do not wait for the developer."""
     state, memory = turn.state, turn.memory
-    if any(state.lanes()) or memory.probing or not open_tasks:
+    open_tasks = [*open_tasks, *(task for task, _ in state.lanes())]
+    if any(not lane.dialog for _, lane in state.lanes()) or memory.probing or not open_tasks:
         return
     if any(task.phase == "landing" or task.id in memory.busy for task in ours):
         return

@@ -22,6 +22,14 @@ class Lane:
     stop: facts.Stop | None = None
     report: Report | None = None
     seen: facts.Seen | None = None
+    opened: facts.Opened | None = None
+    pane: facts.Shown | None = None
+    # The ask that was its brief has had its one reply.
+    replied: bool = False
+
+    @property
+    def dialog(self) -> str | None:
+        return self.pane.dialog if self.pane else None
 
     @property
     def account(self) -> Account:
@@ -100,6 +108,8 @@ class State:
         self.barred: dict[Account, facts.End] = {}
         self.account_escalations: dict[Account, facts.Blocked] = {}
         self.launches: dict[str, facts.Launch] = {}
+        self.opened: dict[str, facts.Opened] = {}
+        self.launch_at_pane: dict[str, facts.Launch] = {}
         self.tokens: int | None = None
         self.cost_usd: float | None = None
         self.seen_ids: set[str] = set()
@@ -119,6 +129,11 @@ class State:
 
     def lanes(self) -> Iterator[tuple[Task, Lane]]:
         return ((task, task.lane) for task in self.tasks.values() if task.lane)
+
+    def launches_in_use(self) -> list[facts.Launch]:
+        """Those that run, and those whose packet no successor has accepted yet."""
+        authors = (task.handoff.author for task in self.tasks.values() if task.handoff)
+        return [*(lane.launch for _, lane in self.lanes()), *authors]
 
     def open_needs(self, task: Task) -> list[str]:
         return [need for need in task.rule.needs if self.tasks[need].phase != "done"]
@@ -195,6 +210,13 @@ class State:
                 self.launches[fact.address] = fact
                 task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
                 task.waiting = task.intent = None
+            case facts.Opened() if task.lane:
+                task.lane.opened = self.opened[fact.lane] = fact
+                self._apply_to_task(task, facts.Shown(task=fact.task, address=fact.address))
+            case facts.Shown() if task.lane:
+                if task.lane.dialog and not fact.dialog:
+                    task.escalation = self.parked = None
+                task.lane.pane, self.launch_at_pane[fact.address] = fact, task.lane.launch
             case facts.Seen() if task.lane:
                 task.lane.seen, task.denied = fact, fact.denied
             case facts.Stop() if task.lane:
@@ -239,6 +261,8 @@ class State:
 
     def _end_lane(self, task: Task, lane: Lane, end: facts.End) -> None:
         task.lane, task.denied = None, end.denied
+        if lane.dialog:
+            task.escalation = None
         task.phase = "landing" if end.next == "land" else "pending"
         if end.tokens is not None:
             self.tokens = (self.tokens or 0) + end.tokens
@@ -284,10 +308,16 @@ class State:
             attempt = recipient.attempts if recipient and message.this_attempt else None
             self.deliveries.append(Delivery(len(self.deliveries), name, message, attempt))
         sender = self.tasks.get(message.sender_task or "")
-        if sender and sender.lane and message.kind == "notice" and message.to == (LEAD,):
-            report = read_report(message.text)
-            if report and (report.stop != "blocked" or report.escalation):
-                sender.lane.report = report
+        if not (sender and (lane := sender.lane) and message.to == (LEAD,)):
+            return
+        report = read_report(message.text)
+        if lane.opened and message.reply_to == lane.opened.ask:
+            # Whatever else it says, the answer to a brief is a claim to be through.
+            lane.replied, report = True, report or lane.report or Report("done")
+        elif message.kind != "notice":
+            return
+        if report and (report.stop != "blocked" or report.escalation):
+            lane.report = report
 
 
 def _first_phase(rule: TaskRule) -> Literal["pending", "landing", "done"]:

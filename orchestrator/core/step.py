@@ -28,7 +28,7 @@ def _react(turn: Turn, event: events.Event) -> None:
     match event:
         case events.TermStarted():
             memory.started, memory.askable, memory.no_wait = True, event.askable, event.no_wait
-            _begin(turn)
+            _begin(turn, event.lead_notice)
         case events.SuccessionChanged():
             memory.succession = event.candidates
         case events.LetterArrived() if event.letter.id not in state.seen_ids:
@@ -57,13 +57,13 @@ def _react(turn: Turn, event: events.Event) -> None:
             lanes.end(turn, task, task.lane, event.result)
 
 
-def _begin(turn: Turn) -> None:
+def _begin(turn: Turn, stamped: str | None) -> None:
     state = turn.state
     assert state.lead is not None
     turn.deliver()
     running = list(state.lanes())
     notice = f"The lead is now {state.lead.address}, epoch {state.epoch}. Carry on with your task."
-    messages.tell(turn, f"lead-{state.epoch}", (task.id for task, _ in running), notice)
+    messages.tell(turn, f"lead-{state.epoch}", (task.id for task, _ in running), notice, stamped)
     accounts = [*(lane.account for _, lane in running), pool.lead_account(state)]
     pool.refresh(turn, filter(None, accounts))
     if state.idle_takeovers >= TAKEOVER_LIMIT and not state.paused:
@@ -119,7 +119,7 @@ def _note(turn: Turn, fact: facts.Fact) -> None:
                 return
         case facts.Accepted() if handoff := state.tasks[fact.task].handoff:
             turn.record(fact)
-            turn.do(commands.ReleaseLease(handoff.author))
+            turn.do(commands.Retire(handoff.author))
             return
     turn.record(fact)
 

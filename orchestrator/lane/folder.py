@@ -28,6 +28,10 @@ class Orders(NamedTuple):
     # Merge the plan's branch in first, so the agent sees what its landing failed on.
     catch_up: bool
     stall_seconds: float
+    # For an interactive lane: its pane's id and terminal, its brief's ask, and who asks.
+    pane: tuple[str, str] | None = None
+    ask: str | None = None
+    briefer: str | None = None
 
 
 class StopRequest(NamedTuple):

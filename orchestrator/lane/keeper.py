@@ -67,15 +67,30 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
     if lane.stop_request():
         return Result(Ending.STOPPED, interrupted=True)
 
-    driver = AkDriver(setup) if orders.through_ak else driver_for(setup)
-    launch = driver.launch(lane.brief.read_text(encoding="utf-8"))
     try:
-        outcome = Watch(lane, orders, post, log, driver).run(launch, setup.worktree)
+        return (_interactive if orders.pane else _headless)(lane, orders, post, log, setup)
     except (FileNotFoundError, PermissionError) as error:
         if orders.kind in BUILT_IN:
             # No task can run on this account, and another account may well do.
             return Result(Ending.LOGIN, f"its CLI cannot start: {error}; see `swarmlead doctor`")
         return Result(Ending.CRASH, f"the agent cannot start: {error}")
+
+
+def _interactive(
+    lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
+) -> Result:
+    from orchestrator.agents.interactive import interactive_launch
+    from orchestrator.lane.pane_watch import PaneWatch
+
+    return PaneWatch(lane, orders, post, log).run(interactive_launch(setup))
+
+
+def _headless(
+    lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
+) -> Result:
+    driver = AkDriver(setup) if orders.through_ak else driver_for(setup)
+    launch = driver.launch(lane.brief.read_text(encoding="utf-8"))
+    outcome = Watch(lane, orders, post, log, driver).run(launch, setup.worktree)
     signals = driver.signals
     ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
     if outcome.stalled and ending in (Ending.DONE, Ending.CRASH, Ending.STOPPED):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,8 +42,11 @@ class Post:
                 self._confirmed += 1
             summary = self._summary(signals)
             if summary != self._reported:
-                self._spool.post("signal", sender=self._orders.address, signal=summary)
+                self.signal(summary)
                 self._reported = summary
+
+    def signal(self, news: Mapping[str, object]) -> None:
+        self._spool.post("signal", sender=self._orders.address, signal=news)
 
     def _summary(self, signals: Signals) -> dict[str, object]:
         summary: dict[str, object] = {

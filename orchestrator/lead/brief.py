@@ -12,9 +12,14 @@ from orchestrator.lead.outline import Outline
 from orchestrator.system.files import tail
 from orchestrator.text import printable
 
+_EXIT = "When the criteria hold, stop (exit with 0)."
+_REPLY = (
+    'When the criteria hold, answer this brief with `swarmlead reply {} "done"`, and stop. That '
+    "reaches whoever leads by then, and herdr-peers may not. Answer once, and not before."
+)
 _REPORTING = """\
-When the criteria hold, stop (exit with 0). Leave your changes in the worktree; they are committed
-for you. The lead then merges them and runs the gates itself, and it alone keeps the plan's records.
+Leave your changes in the worktree; they are committed for you. The lead then merges them and runs
+the gates itself, and it alone keeps the plan's records.
 
 - `swarmlead notify lead "TEXT"` reports `plan ready`, `PR open <url>`, `done`, or a decision.
 - `swarmlead ask TASK "QUESTION"` asks another task's lane. It gets one reply at most, and you may
@@ -37,7 +42,9 @@ undo it. Only in these cases run `swarmlead notify lead "blocked <class> <what y
 - C7: no account has capacity left."""
 
 
-def compose(desk: Desk, outline: Outline, launch: Launch, task: Task, packet: str | None) -> str:
+def compose(
+    desk: Desk, outline: Outline, launch: Launch, task: Task, packet: str | None, ask: str | None
+) -> str:
     layout, live = desk.layout, outline.live
     contract, declared = live.contract, live.tasks[task.id]
     # An empty tree, because hashing the touched files would only delay the launch.
@@ -64,7 +71,7 @@ def compose(desk: Desk, outline: Outline, launch: Launch, task: Task, packet: st
         "Must stay true": _bullets(f"{i['id']}: {i['statement']}" for i in rules["invariants"]),
         "What happened before": "\n\n".join(_history(desk, task, packet)),
         "What already failed": _bullets(map(describe_dead_end, manifest["dead_ends"])),
-        "How to report": _REPORTING,
+        "How to report": f"{_REPLY.format(ask) if ask else _EXIT}\n\n{_REPORTING}",
     }
     parts = [f"# {task.id}, attempt {launch.attempt}: {declared['title']}"]
     parts += [f"## {title}\n\n{text}" for title, text in sections.items() if text]

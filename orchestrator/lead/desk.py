@@ -1,5 +1,6 @@
 """What every effect of one term works with."""
 
+import os
 import shlex
 from collections.abc import Awaitable, Callable
 
@@ -9,7 +10,10 @@ from handoff.secrets import redact
 from ledger import LedgerError
 from orchestrator.core.events import Event
 from orchestrator.errors import CommandError
+from orchestrator.herdr.client import Herdr
+from orchestrator.herdr.enter import PANE_VARIABLES
 from orchestrator.lead.fence import Fence
+from orchestrator.lead.own_pane import OwnPane
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.records import Records, abilities
 from orchestrator.plan.snapshot import Snapshot
@@ -22,9 +26,12 @@ TROUBLE = (CommandError, HandoffError, LedgerError, OSError)
 
 
 class Desk:
-    def __init__(self, records: Records, fence: Fence, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, records: Records, fence: Fence, own_pane: OwnPane | None, warn: Callable[[str], None]
+    ) -> None:
         self.records, self.fence = records, fence
         self.layout, self.ledger = records.layout, records.ledger
+        self.herdr, self.own_pane = Herdr.from_env(os.environ), own_pane
         self.snapshot = Snapshot.load(self.layout)
         self.settings = self.snapshot.settings
         self.ak = Ak(warn=warn)
@@ -40,7 +47,8 @@ class Desk:
         return redact(text, self._secrets)
 
     def for_task(self, env: dict[str, str], task: str, slot: int) -> dict[str, str]:
-        ours = self.layout.mark("")
+        # With the lead's pane in its variables, an agent would report its own state there.
+        ours = (self.layout.mark(""), *(name for name in PANE_VARIABLES if "HERDR" in name))
         return {name: value for name, value in env.items() if not name.startswith(ours)} | {
             "PATH": f"{self._bin}:{env.get('PATH', '/usr/bin:/bin')}",
             "SWARMLEAD_PLAN": str(self.layout.folder),

@@ -1,18 +1,23 @@
-"""A member with no terminal: `python -m orchestrator.lead.detached PLAN WISH`."""
+"""A member that another process started: `python -m orchestrator.lead.detached PLAN WISH`."""
 
 import json
 import sys
 from pathlib import Path
 
 from ledger import LedgerError
+from orchestrator.cli import narration
 from orchestrator.errors import CommandError
 from orchestrator.lead.member import Member
 from orchestrator.lead.members import Wish
+from orchestrator.lead.own_pane import entered
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 
 if __name__ == "__main__":
     try:
-        Member(Records(Layout(Path(sys.argv[1]))), Wish(*json.loads(sys.argv[2]))).run()
+        records, wish = Records(Layout(Path(sys.argv[1]))), Wish(*json.loads(sys.argv[2]))
+        with entered() as pane:
+            narrate = narration.show if pane else None
+            Member(records, wish, narrate, deputy=wish.how is None, own_pane=pane).run()
     except (CommandError, LedgerError) as error:
         sys.exit(str(error))

@@ -19,6 +19,7 @@ from orchestrator.lane.folder import LaneFolder, Orders, Result, StopRequest
 from orchestrator.lead import brief
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
 from orchestrator.lead.landing import Landing
+from orchestrator.lead.lane_panes import LanePanes, pane_of
 from orchestrator.lead.leases import hold_login
 from orchestrator.lead.outline import Outline
 from orchestrator.lead.packets import Fields, Packets
@@ -40,7 +41,7 @@ class Lanes:
         self, desk: Desk, worktrees: Worktrees, outline: Outline, landing: Landing, packets: Packets
     ) -> None:
         self._desk, self._worktrees, self._outline = desk, worktrees, outline
-        self._landing, self._packets = landing, packets
+        self._landing, self._packets, self._panes = landing, packets, LanePanes(desk)
         self._layout, self._ledger, self._fence = desk.layout, desk.ledger, desk.fence
 
     async def run(
@@ -53,10 +54,15 @@ class Lanes:
                 await emit(
                     Noted(facts.Adopted(task=task.id, attempt=task.attempts, keeper=keeper.pid))
                 )
+        elif task.lane and task.lane.opened:
+            failure = Result(Ending.LOST, "its lead was lost before anything ran in its pane")
         else:
             try:
-                packet = await self._accept(launch, task, fields_for, emit)
-                keeper = await in_thread(lambda: self._start(launch, task, packet))
+                packet, opened = await self._accept(launch, task, fields_for, emit), None
+                if self._panes.wanted_for(launch):
+                    opened = await in_thread(lambda: self._panes.open(launch))
+                    await emit(Noted(opened))
+                keeper = await in_thread(lambda: self._start(launch, task, packet, opened))
             except _NotDelegable as refusal:
                 failure = Result(Ending.REFUSED, str(refusal))
             except NoLogin as error:
@@ -69,18 +75,19 @@ class Lanes:
 
     def stop(self, command: commands.StopLane) -> None:
         """The caller holds the fence."""
-        built_in = account_named(command.launch.account).agent in BUILT_IN
+        launch = command.launch
+        hears = account_named(launch.account).agent in BUILT_IN or command.in_a_pane
         if command.reason in ("pause", "limit"):
             request = StopRequest(linger=0, grace=5)
         elif command.leaving:
-            request = StopRequest(linger=30 if built_in else 3, grace=5)
-        elif built_in:
+            request = StopRequest(linger=30 if hears else 3, grace=5)
+        elif hears:
             request = StopRequest(self._desk.settings.handoff_grace, 5, command.notice)
         else:
             # Any other program learns of it from SIGTERM, and has the grace to leave its notes.
             request = StopRequest(0, min(self._desk.settings.handoff_grace, 10), command.notice)
-        self._folder(command.launch).request_stop(request)
-        ring(Mailbox(self._layout.mail, command.launch.task).bells)
+        self._folder(launch).request_stop(request)
+        ring(Mailbox(self._layout.mail, launch.task).bells)
 
     def close_delegation(self, command: commands.CloseDelegation) -> None:
         """The caller holds the fence."""
@@ -143,7 +150,9 @@ class Lanes:
             packet = fresh.path
         raise CommandError("its worktree keeps changing, so no packet matches it")
 
-    def _start(self, launch: facts.Launch, task: Task, packet: str | None) -> Process:
+    def _start(
+        self, launch: facts.Launch, task: Task, packet: str | None, opened: facts.Opened | None
+    ) -> Process:
         desk, lane, account = self._desk, self._folder(launch), account_named(launch.account)
         # Its lease has lapsed if the lead that launched it died before a keeper started.
         hold_login(desk, launch)
@@ -158,16 +167,22 @@ class Lanes:
         if packet:
             env["SWARMLEAD_PACKET"] = str(self._layout.folder / packet)
         self._landing.start(task.id)
-        text = brief.compose(desk, self._outline, launch, task, packet)
+        text = brief.compose(
+            desk, self._outline, launch, task, packet, opened.ask if opened else None
+        )
         orders = self._orders(launch, task)
+        if opened:
+            orders = orders._replace(pane=pane_of(opened), ask=opened.ask, briefer=opened.briefer)
         with self._fence.held():
             publish(lane.brief, text, replace=False)
             lane.write_orders(orders)
         if launch.delegated and self._ledger.delegation(lane.path.name) is None:
-            self._delegate(launch, lane)
+            self._delegate(launch, lane, opened)
         arguments = (str(self._layout.folder), str(lane.path), str(self._fence.epoch))
+        keeper = own_command("orchestrator.lane.keeper", *arguments)
+        if opened:
+            return self._panes.start_keeper(launch, opened, lane, keeper, env)
         with self._fence.held():
-            keeper = own_command("orchestrator.lane.keeper", *arguments)
             return start_detached(keeper, lane.keeper_log, env)
 
     def _orders(self, launch: facts.Launch, task: Task) -> Orders:
@@ -197,17 +212,20 @@ class Lanes:
             stall_seconds=settings.stall_timeout,
         )
 
-    def _delegate(self, launch: facts.Launch, lane: LaneFolder) -> None:
+    def _delegate(
+        self, launch: facts.Launch, lane: LaneFolder, opened: facts.Opened | None
+    ) -> None:
         account = account_named(launch.account)
+        transport = "interactive" if opened else "headless"
         record = partial(
             self._ledger.launch,
             launch.task,
             delegation_id=lane.path.name,
-            transport="headless",
-            via=VIA,
+            transport=transport,
+            via=VIA[transport],
             kind=account.agent,
             profile=f"@{account.profile}",
-            target=launch.address,
+            target=opened.address if opened else launch.address,
             worktree=str(self._layout.worktree(launch.task)),
             prompt_digest=f"sha256:{hashlib.sha256(lane.brief.read_bytes()).hexdigest()}",
         )

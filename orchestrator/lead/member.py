@@ -19,11 +19,14 @@ from orchestrator.errors import CommandError
 from orchestrator.lead import members
 from orchestrator.lead.desk import TROUBLE
 from orchestrator.lead.fence import Fence
+from orchestrator.lead.own_pane import OwnPane
+from orchestrator.lead.peers import AgentLead
 from orchestrator.lead.takeover import take
 from orchestrator.lead.term import Term
 from orchestrator.lead.vacancy import TICK, Lookout, Vacancy
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
+from orchestrator.peers.wire import Classified
 from orchestrator.plan.records import Records, Seat
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.processes import Process
@@ -44,11 +47,16 @@ class Member:
         narrate: Callable[[facts.Fact], None] | None = None,
         *,
         stopping: bool = False,
+        deputy: bool = False,
+        own_pane: OwnPane | None = None,
     ) -> None:
         self._records, self._layout = records, records.layout
         self._wish, self._narrate, self._stopping = wish, narrate, stopping
         self._me = Process.current()
-        self._address = self._layout.lead_address(self._me.pid)
+        self._is_deputy, self._own_pane = deputy, own_pane
+        self._pane = own_pane.pane if own_pane else None
+        self._address = members.address_of(self._layout, self._me, self._pane)
+        self._agent_lead: AgentLead | None = None
         self._first_seat = records.seat()
         self._narrated = len(records.history())
         self._deputies = members.Deputies(self._layout, wish.no_wait)
@@ -83,16 +91,23 @@ class Member:
             await group.start(self._pause_on_signals, group.cancel_scope)
             if self._narrate:
                 group.start_soon(self._keep_narrating)
+            if self._own_pane:
+                group.start_soon(self._own_pane.listen, Spool(self._layout.mail), self._intercept)
             await self._serve()
             group.cancel_scope.cancel()
 
     async def _serve(self) -> None:
         self._enrol()
+        if self._own_pane and self._wish.how is None and not self._is_deputy:
+            patience = Snapshot.load(self._layout).settings.lead.patience
+            self._agent_lead = AgentLead(self._layout, self._own_pane, patience)
         if fence := await self._wait(in_line=True):
             self._has_led = True
             if self._stopping:
                 self._ask_to_pause()
-            await Term(self._records, fence, self._deputies, no_wait=self._wish.no_wait).run()
+            await Term(
+                self._records, fence, self._deputies, self._own_pane, no_wait=self._wish.no_wait
+            ).run()
             if self._narrate:
                 await self._wait(in_line=False)
 
@@ -119,8 +134,15 @@ class Member:
                 await _next_change(bell, seat)
 
     def _enrol(self) -> None:
-        deputy = self._narrate is None and self._wish.how is None
-        members.enrol(self._layout, self._me, self._wish.account, deputy=deputy)
+        account = self._wish.account
+        members.enrol(self._layout, self._me, account, deputy=self._is_deputy, pane=self._pane)
+
+    def _intercept(self, message: Classified) -> bool:
+        """While an agent leads, a reply can only be to our own asks for a sign of life."""
+        if self._agent_lead is None or self._has_led or self._records.seat().occupied:
+            return False
+        self._agent_lead.receive(message)
+        return message.kind == "reply"
 
     async def _take(self, seat: Seat, lead: facts.Lead) -> Fence | None:
         try:
@@ -147,7 +169,8 @@ class Member:
                 return state.parked is not None
             return False
         is_news = seat != self._first_seat and released.why != "asked"
-        if self._narrate and not (is_news or released.why == "done" or self._stopping):
+        stays = self._narrate and not self._is_deputy and not self._stopping
+        if stays and not (is_news or released.why == "done"):
             return False
         self._result = "paused" if released.why == "asked" else released.why
         if self._narrate and seat.process and seat.process != self._me:
@@ -176,6 +199,13 @@ class Member:
         if how:
             return lead("claim", vacancy.reason if vacancy else None)
         if vacancy is None:
+            agent = self._agent_lead
+            if (
+                agent
+                and not seat.occupied
+                and (left := await in_thread(lambda: agent.has_left(seat)))
+            ):
+                return lead("claim", left.reason).model_copy(update={"packet": agent.packet()})
             return None
         named = seat.handover.to if seat.handover else seat.successor
         line = [waiter.address for waiter in members.able_waiters(self._layout)]

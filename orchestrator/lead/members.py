@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from orchestrator.herdr.panes import Pane
+from orchestrator.peers import wire
 from orchestrator.plan.layout import Layout
 from orchestrator.system.files import publish_json, read_json
 from orchestrator.system.processes import Process, own_command, start_detached
@@ -28,10 +30,18 @@ class Waiter(NamedTuple):
     account: str | None
     # Started by a lead, and of no use once the plan is released.
     deputy: bool
+    pane: Pane | None = None
 
 
-def enrol(layout: Layout, process: Process, account: str | None, *, deputy: bool) -> None:
-    waiter = Waiter(time.time_ns(), process, layout.lead_address(process.pid), account, deputy)
+def address_of(layout: Layout, process: Process, pane: Pane | None) -> str:
+    return wire.address_of(pane.id) if pane else layout.lead_address(process.pid)
+
+
+def enrol(
+    layout: Layout, process: Process, account: str | None, *, deputy: bool, pane: Pane | None = None
+) -> None:
+    address = address_of(layout, process, pane)
+    waiter = Waiter(time.time_ns(), process, address, account, deputy, pane)
     publish_json(_file(layout, process), waiter._asdict(), replace=False)
 
 
@@ -40,24 +50,35 @@ def withdraw(layout: Layout, process: Process) -> None:
 
 
 def waiters(layout: Layout) -> list[Waiter]:
-    """The living ones, in their order of succession."""
+    """The living ones in their order of succession: those in panes, then by start order."""
     found = []
     for entry in filter(None, map(read_json, layout.members.glob("*.json"))):
-        waiter = Waiter(**{**entry, "process": Process(*entry["process"])})
+        waiter = Waiter(
+            **{
+                **entry,
+                "process": Process(*entry["process"]),
+                "pane": entry["pane"] and Pane(*entry["pane"]),
+            }
+        )
         if waiter.process.alive():
             found.append(waiter)
         else:
             withdraw(layout, waiter.process)
-    return sorted(found)
+    return sorted(found, key=lambda waiter: (waiter.pane is None, waiter.since))
 
 
 def able_waiters(layout: Layout) -> list[Waiter]:
     return [waiter for waiter in waiters(layout) if not waiter.process.frozen()]
 
 
-def start_member(layout: Layout, wish: Wish) -> Process:
+def member_command(layout: Layout, wish: Wish) -> tuple[list[str], dict[str, str]]:
     command = own_command("orchestrator.lead.detached", str(layout.folder), json.dumps(wish))
-    return start_detached(command, layout.log_file, {**os.environ, layout.mark("member"): "1"})
+    return command, {**os.environ, layout.mark("member"): "1"}
+
+
+def start_member(layout: Layout, wish: Wish) -> Process:
+    command, env = member_command(layout, wish)
+    return start_detached(command, layout.log_file, env)
 
 
 class Deputies:
@@ -70,7 +91,9 @@ class Deputies:
 
     def ensure(self) -> list[Waiter]:
         lasted = time.monotonic() - self._started_at
-        if not (able := able_waiters(self._layout)) and lasted >= self._delay:
+        able = able_waiters(self._layout)
+        # One in a pane would die with Herdr, and so may the lead.
+        if all(waiter.pane for waiter in able) and lasted >= self._delay:
             self._delay = 0.25 if lasted > self._delay + 10 else min(self._delay * 2, 60)
             self._started_at = time.monotonic()
             deputy = start_member(self._layout, Wish(no_wait=self._no_wait))

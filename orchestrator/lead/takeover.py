@@ -42,6 +42,8 @@ def take(records: Records, seen: Seat, lead: facts.Lead, deputies: Deputies) -> 
         deputies.ensure()
         if lead.how == "handover" and (problem := _accept(layout, records, lead)):
             lead = lead.model_copy(update={"how": "takeover", "reason": problem, "packet": None})
+        elif lead.how == "claim" and lead.packet and (problem := _accept(layout, records, lead)):
+            lead = lead.model_copy(update={"reason": f"{lead.reason}; {problem}", "packet": None})
         records.write(lead.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)}))
         # Every later write to the store raises its epoch too, and under the fence.
         with suppress(StoreError):

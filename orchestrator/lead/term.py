@@ -14,21 +14,28 @@ from pydantic import ValidationError
 from orchestrator.core import commands, events, facts, pool
 from orchestrator.core.letters import LETTERS
 from orchestrator.core.rules import account_named
+from orchestrator.core.state import Delivery
 from orchestrator.core.step import TAKEOVER_LIMIT, step
 from orchestrator.core.turn import Memory
 from orchestrator.errors import CommandError, Deposed
+from orchestrator.herdr import others
+from orchestrator.herdr.client import Herdr, Unreachable
 from orchestrator.lead import members, packets
 from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.landing import Landing
+from orchestrator.lead.lane_panes import LanePanes
 from orchestrator.lead.lanes import Lanes
 from orchestrator.lead.leases import RENEW_EVERY, AccountTaken, Leases
 from orchestrator.lead.outline import Outline
+from orchestrator.lead.own_pane import OwnPane
+from orchestrator.lead.presence import Picture, Presence
 from orchestrator.lead.vacancy import BEAT
 from orchestrator.lead.worktrees import Worktrees, remove_landing_trees
 from orchestrator.mail.bell import Bell
 from orchestrator.mail.mailbox import Mail, Mailbox
 from orchestrator.mail.spool import Spool
+from orchestrator.peers.wire import is_address
 from orchestrator.plan.records import Records
 from orchestrator.system.files import read_json
 from orchestrator.system.git import GitBusy
@@ -44,12 +51,20 @@ class _Unrecorded(Exception):
 
 class Term:
     def __init__(
-        self, records: Records, fence: Fence, deputies: members.Deputies, *, no_wait: bool
+        self,
+        records: Records,
+        fence: Fence,
+        deputies: members.Deputies,
+        own_pane: OwnPane | None,
+        *,
+        no_wait: bool,
     ) -> None:
         self._records, self._fence, self._no_wait = records, fence, no_wait
         self._layout = records.layout
         self._spool = Spool(self._layout.mail)
         self._deputies = deputies
+        self._own_pane = own_pane
+        self._presence: Presence | None = None
         self._memory = Memory()
         self._lock, self._reading = anyio.Lock(), anyio.Lock()
         self._wake_at, self._alarm_changed = math.inf, anyio.Event()
@@ -90,16 +105,41 @@ class Term:
         known = [*self._state.rules.seats, pool.lead_account(self._state)]
         askable = frozenset(filter(self._desk.logins.known_to_ak, filter(None, known)))
         self._group.start_soon(self._every, RENEW_EVERY, partial(in_thread, self._leases.renew))
-        await self._handle(events.TermStarted(askable, self._no_wait))
+        notice = None
+        if self._desk.herdr:
+            notice = await self._appear(self._desk.herdr)
+        await self._handle(events.TermStarted(askable, self._no_wait, notice))
         self._group.start_soon(self._every, BEAT, self._mind_succession)
         self._group.start_soon(self._listen)
         self._group.start_soon(self._keep_alarm)
 
+    async def _appear(self, herdr: Herdr) -> str | None:
+        """Claim in herdr-peers before any lane starts, but wait for nothing that hangs."""
+        arguments = (herdr, self._own_pane, self._fence, self._no_wait, self._warnings.append)
+        presence = self._presence = Presence(*arguments)
+        reason, shown = self._state.lead.reason if self._state.lead else None, anyio.Event()
+
+        async def update() -> None:
+            await in_thread(partial(presence.update, Picture.of(self._state), reason))
+            shown.set()
+            if self._warnings:
+                await self._handle(events.Tick())
+
+        self._group.start_soon(self._every, BEAT, update)
+        self._group.start_soon(in_thread, self._pane_sweep())
+        with anyio.move_on_after(_SAFETY_POLL):
+            await shown.wait()
+        return presence.lead_notice(Picture.of(self._state))
+
+    def _pane_sweep(self) -> Callable[[], None]:
+        in_use = {launch.address for launch in self._state.launches_in_use()}
+        spent = [opened for lane, opened in self._state.opened.items() if lane not in in_use]
+        return partial(self._panes.close, spent)
+
     def _load(self) -> None:
-        desk = self._desk = Desk(self._records, self._fence, self._warnings.append)
+        desk = self._desk = Desk(self._records, self._fence, self._own_pane, self._warnings.append)
         state = self._state = self._records.state(desk.snapshot)
-        authors = (task.handoff.author for task in state.tasks.values() if task.handoff)
-        self._leases = Leases(desk, [*(lane.launch for _, lane in state.lanes()), *authors])
+        self._leases, self._panes = Leases(desk, state.launches_in_use()), LanePanes(desk)
         self._worktrees, outline = Worktrees(desk), Outline(desk.ledger)
         self._landing = Landing(desk, self._worktrees, outline)
         self._packets = packets.Packets(desk, self._worktrees)
@@ -116,6 +156,10 @@ class Term:
                         self._dispatch(command)
                     elif await self._persist(command):
                         queue.append(events.LimitReached())
+                    elif isinstance(command, commands.Deliver) and is_address(
+                        command.delivery.mailbox
+                    ):
+                        self._group.start_soon(in_thread, partial(self._type, command.delivery))
         if self._way_out:
             self._group.cancel_scope.cancel()
             await anyio.lowlevel.checkpoint()
@@ -144,6 +188,15 @@ class Term:
                 return self._lanes.sample(command)
         return False
 
+    def _type(self, delivery: Delivery) -> None:
+        """Give an agent that is no lane of ours the reply to its ask."""
+        address, message = delivery.mailbox, delivery.message
+        mailbox, herdr = Mailbox(self._layout.mail, address), self._desk.herdr
+        if herdr and message.stamped and message.id not in mailbox.flagged("read"):
+            if why := others.deliver(herdr, address, message.stamped, 600, self._fence.check):
+                self._warnings.append(f"the reply {message.id} did not reach {address}: {why}")
+            self._fence.write(lambda: mailbox.flag(message.id, "read"))
+
     def _dispatch(
         self, command: commands.Effect | commands.WakeAt | commands.HandOver | commands.Release
     ) -> None:
@@ -158,9 +211,11 @@ class Term:
                 self._group.start_soon(self._probe, command)
             case commands.RunLane():
                 self._group.start_soon(self._run_lane, command)
-            case commands.ReleaseLease():
+            case commands.Retire():
                 release = partial(self._leases.release, command.launch, self._fence)
                 self._group.start_soon(in_thread, release)
+                if opened := self._state.opened.get(command.launch.address):
+                    self._group.start_soon(in_thread, partial(self._panes.close, [opened]))
             case _:
                 self._group.start_soon(self._work_on_task, command)
 
@@ -183,7 +238,7 @@ class Term:
         try:
             outcome = await self._outcome_of(command)
             event = events.Finished(task, outcome) if outcome else events.Prepared(task)
-        except GitBusy as busy:
+        except (GitBusy, Unreachable) as busy:
             event = events.Contended(task, self._desk.redact(str(busy))[:500])
         except AccountTaken as error:
             assert isinstance(command, commands.Prepare)
@@ -212,6 +267,8 @@ class Term:
         launch = command.launch
         if waiting := self._landing.before_launch(launch.task):
             return waiting
+        if self._panes.wanted_for(launch):
+            self._panes.check_server()
         self._worktrees.ensure(launch.task)
         for earlier in command.spent:
             self._leases.release(earlier, self._fence)
@@ -277,15 +334,19 @@ class Term:
             await anyio.sleep(seconds)
 
     async def _leave(self) -> None:
-        deputies = [each.process for each in members.waiters(self._layout) if each.deputy]
+        deputies = [each for each in members.waiters(self._layout) if each.deputy]
         match self._way_out:
             case commands.HandOver() as handover:
                 await anyio.to_thread.run_sync(self._hand_over, handover)
             case commands.Release(why):
                 await anyio.to_thread.run_sync(self._release, why)
                 for deputy in deputies:
-                    deputy.kill()
-                    await wait_gone(deputy)
+                    deputy.process.kill()
+                    await wait_gone(deputy.process)
+                if self._presence:
+                    panes = [deputy.pane for deputy in deputies if deputy.pane]
+                    picture = Picture.of(self._state)
+                    await in_thread(partial(self._presence.release, why, picture, panes))
 
     def _hand_over(self, command: commands.HandOver) -> None:
         packet = None
@@ -294,6 +355,8 @@ class Term:
         except TROUBLE as error:
             _log.warning("handing over without a packet", error=str(error))
         self._fence.close()
+        if self._presence:
+            self._presence.hand_over(command.to)
         self._record_last(facts.Handover(to=command.to, reason=command.reason, packet=packet))
 
     def _release(self, why: facts.ReleaseReason) -> None:
@@ -301,6 +364,7 @@ class Term:
         last = Fence(self._layout, self._fence.epoch)
         running = [lane.launch.address for _, lane in self._state.lanes()]
         self._leases.release_all_but(running, last)
+        self._pane_sweep()()
         with suppress(*TROUBLE):
             remove_landing_trees(self._layout.landing_trees, last.git)
         self._record_last(facts.Released(why=why))

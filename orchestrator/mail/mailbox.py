@@ -19,6 +19,8 @@ class Mail(NamedTuple):
     reply_to: str | None = None
     # Set if it concerns one attempt, and a successor should not see it.
     attempt: int | None = None
+    # The same as a herdr-peers message, where a plain notice would not do for a pane.
+    stamped: str | None = None
 
     def as_data(self) -> str:
         """The form that an agent reads: quoted, and labelled as data."""

@@ -107,6 +107,11 @@ def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
             yield ("accounts", index, "profile"), problem
         if entry.account.exclusive and entry.lanes > 1:
             yield ("accounts", index, "lanes"), "a Codex login takes one writer at a time; use 1"
+        if not settings.agent(entry.agent).command and entry.agent not in BUILT_IN:
+            tasks = (task for task in settings.tasks if task.agent in (None, entry.agent))
+            if "interactive" in (entry.transport, *(task.transport for task in tasks)):
+                problem = f"`ak run` is headless; for a pane, give [agents.{entry.agent}] a command"
+                yield ("accounts", index, "agent"), problem
         seen.add(entry.account)
     try:
         if settings.accounts and not settings.pool():

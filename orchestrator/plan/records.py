@@ -1,5 +1,6 @@
 """The swarm's facts in the plan's journal."""
 
+import os
 import threading
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -11,13 +12,14 @@ from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.mail.bell import journal_bells, ring
+from orchestrator.peers import wire
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.other_writers import IDENTITY, OtherWriters
 from orchestrator.plan.settings import FINAL_TASK, Settings
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.processes import Process
 
-VIA = "swarmlead"
+VIA = {"headless": "swarmlead", "interactive": "herdr"}
 _CATEGORIES = {
     "C1": "new_authority",
     "C2": "new_authority",
@@ -51,7 +53,10 @@ class Records:
         self.layout = layout
         # The wait is short because the fence is held during it.
         self.ledger = Ledger(
-            layout.folder, identity=IDENTITY, lock_timeout=1, own_transports={VIA: "headless"}
+            layout.folder,
+            identity=IDENTITY,
+            lock_timeout=1,
+            own_transports={via: transport for transport, via in VIA.items()},
         )
         self._lock = threading.Lock()
         self._facts: list[facts.Fact] = []
@@ -129,7 +134,7 @@ class Records:
             token=self.layout.token,
             tasks=tuple(tasks),
             seats={entry.account: entry.lanes for entry in settings.pool()},
-            max_lanes=settings.max_lanes,
+            max_lanes=_most_lanes(settings),
             max_attempts=settings.max_attempts,
             retry_delay=settings.retry_delay,
             horizon=settings.horizon,
@@ -146,6 +151,13 @@ def abilities(ledger: Ledger, settings: Settings) -> frozenset[str]:
     ours = {"meter_spend": "claude" in agents, "meter_tokens": bool(agents & {"claude", "codex"})}
     declared = load_config(ledger.repo).host
     return frozenset(name for source in (declared, ours) for name, has in source.items() if has)
+
+
+def _most_lanes(settings: Settings) -> int:
+    """A brief in a pane is an open ask. `max_lanes` may exceed only the default fan-out."""
+    if settings.uses_panes() and os.environ.get("HERDR_PEERS_FANOUT", "").isdecimal():
+        return max(1, min(settings.max_lanes, wire.fanout(os.environ)))
+    return settings.max_lanes
 
 
 def _fact_in(event: dict[str, Any]) -> facts.Fact | None:

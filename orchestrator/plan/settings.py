@@ -73,6 +73,7 @@ _words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, s
 
 Text = Annotated[str, AfterValidator(_text)]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=366 * 86400)]
+Transport = Literal["headless", "interactive"]
 Count = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 TaskId = Annotated[str, AfterValidator(_task_id)]
@@ -104,6 +105,7 @@ class AccountSettings(Table):
     agent: AgentName
     profile: Annotated[str, AfterValidator(_profile)] = "default"
     lanes: Count = 1
+    transport: Transport = "headless"
     env: dict[Variable, Annotated[str, Field(pattern="^[^\0]*$")]] = {}
 
     @property
@@ -119,10 +121,12 @@ class TaskSettings(Table):
     touches: Paths = []
     gates: Annotated[list[Annotated[Text, AfterValidator(_gate)]], _one_or_many] = []
     agent: AgentName | None = None
+    transport: Transport | None = None
 
 
 class LeadSettings(Table):
     account: Text | None = None
+    patience: Annotated[Seconds, Field(gt=0)] = 10 * 60
 
 
 class LimitSettings(Table):
@@ -161,6 +165,16 @@ class Settings(Table):
         if not agent and len(same_profile) > 1:
             raise CapacityError(f"several agents have @{profile}; write agent@{profile}")
         return Account(agent or (same_profile[0].agent if same_profile else "lead"), profile)
+
+    def is_interactive(self, task: str, account: Account) -> bool:
+        """A task's own transport wins over its account's."""
+        of_task = (each.transport for each in self.tasks if each.id == task and each.transport)
+        of_account = (each.transport for each in self.accounts if each.account == account)
+        return next(of_task, next(of_account, "headless")) == "interactive"
+
+    def uses_panes(self) -> bool:
+        of_tasks = [task.transport for task in self.tasks]
+        return "interactive" in [*of_tasks, *(entry.transport for entry in self.pool())]
 
     def pool(self) -> list[AccountSettings]:
         reserved = self.lead_account()

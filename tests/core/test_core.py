@@ -65,7 +65,7 @@ class World:
                     self.wake_at = moment
                 case commands.Release(why):
                     self.released = why
-                case commands.ReleaseLease():
+                case commands.Retire():
                     pass
                 case _ if isinstance(command, commands.Effect):
                     self.open.append(command)

@@ -1,0 +1,63 @@
+"""Agents in panes that we did not open: how they stand, and getting a message to one."""
+
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from orchestrator.herdr.client import Herdr, HerdrError
+from orchestrator.herdr.screens import look
+from orchestrator.herdr.typist import Typist
+from orchestrator.peers.wire import pane_of
+from orchestrator.system.clock import AwakeClock
+
+Standing = Literal["working", "idle", "dialog", "usage_limit", "gone", "unknown"]
+
+_TYPING_PAUSE = 0.2
+
+
+def standing_of(herdr: Herdr, address: str) -> Standing:
+    """A pane on another machine is out of our sight, which does not make it gone."""
+    try:
+        if (pane := pane_of(address)) is None:
+            return "unknown"
+        kind = _agent_in(herdr, pane)
+    except HerdrError:
+        return "unknown"
+    return look(herdr, pane, kind).state.value if kind else "gone"
+
+
+def deliver(
+    herdr: Herdr, address: str, message: str, patience: float, check: Callable[[], None]
+) -> str | None:
+    """Type `message` through the guard. If that fails, say why. `check` raises to give up."""
+    if (pane := pane_of(address)) is None:
+        return "it is on another machine"
+    clock, typist, trouble = AwakeClock(1), None, "Herdr does not answer"
+    while clock.now() < patience:
+        check()
+        try:
+            kind = _agent_in(herdr, pane)
+        except HerdrError:
+            time.sleep(1)
+            continue
+        # A shell would run the text as commands.
+        if kind is None:
+            return "its agent is gone"
+        if typist is None:
+            typist = Typist(herdr, kind)
+            typist.queue("to it", message)
+        typist.advance(pane, clock.now())
+        if not typist.pending:
+            return None
+        trouble = typist.trouble or "its pane takes no input now"
+        time.sleep(_TYPING_PAUSE)
+    return trouble
+
+
+def _agent_in(herdr: Herdr, pane: str) -> str | None:
+    try:
+        return herdr.call("pane.get", pane_id=pane)["pane"].get("agent") or None
+    except HerdrError as error:
+        if error.code == "pane_not_found":
+            return None
+        raise
