@@ -1,6 +1,7 @@
 """`rehearse`."""
 
 import json
+import os
 import shutil
 import signal
 import tempfile
@@ -12,6 +13,7 @@ import typer
 
 from orchestrator.cli.shared import say
 from orchestrator.errors import BadInput
+from orchestrator.herdr.client import Herdr
 from orchestrator.rehearsal import project
 from orchestrator.rehearsal.claims import Audit, Claim
 from orchestrator.rehearsal.director import Director, OffScript
@@ -30,20 +32,26 @@ def rehearse(
     pool: Annotated[
         Path | None, typer.Option(help="Use the agents and accounts of this swarm.toml.")
     ] = None,
+    in_panes: Annotated[
+        bool, typer.Option("--herdr", help="Run the leads and the lanes in Herdr panes.")
+    ] = False,
 ) -> int:
     """Build a small program through a lane handoff, a lead handover and a takeover."""
     own_pool = (pool, project.read_pool(pool)) if pool else None
+    herdr = Herdr.from_env(os.environ) if in_panes else None
+    if in_panes and herdr is None:
+        raise BadInput("--herdr needs a Herdr pane; run it in one")
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"{folder} is not an empty folder; name a new one")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     repo = (folder or Path(tempfile.mkdtemp(prefix="swarmlead-rehearsal-"))).resolve()
     say(f"Rehearsing in {repo}\n{_OWN_POOL if pool else _SCRIPTED}")
     began = time.monotonic()
-    project.lay_out(repo, own_pool)
+    project.lay_out(repo, own_pool, in_panes=in_panes)
     with tempfile.TemporaryDirectory() as cues:
         director = Director(repo, Path(cues), say, patience=900 if pool else 60)
         try:
-            witnessed = director.perform()
+            witnessed = director.perform(herdr)
             assert director.records is not None
             claims = Audit(director.records, witnessed).claims()
         except OffScript as error:

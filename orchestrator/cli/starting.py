@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from capacity.ak import Ak
-from orchestrator.cli.caveats import caveats
 from ledger import load_config
+from orchestrator.cli.caveats import caveats
 from orchestrator.cli.shared import is_led, wait_until, warn
 from orchestrator.core.facts import Lead
 from orchestrator.errors import BadInput, CommandError

@@ -1,15 +1,12 @@
-"""`status` and `logs`."""
+"""`status`."""
 
 import json
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from capacity import Account
-from orchestrator.cli import narration
 from orchestrator.cli.shared import (
     JsonOption,
     PlanOption,
@@ -17,20 +14,15 @@ from orchestrator.cli.shared import (
     is_led,
     open_records,
     say,
-    task_named,
 )
 from orchestrator.core import pool
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State, Task
-from orchestrator.lane.folder import LaneFolder
 from orchestrator.plan.records import Records
-from orchestrator.system.files import tail
 from orchestrator.text import one_line, utc
 
 Json = dict[str, Any]
-
-_LOG_BYTES = 256 * 1024
 
 
 def status(plan: PlanOption = None, as_json: JsonOption = False) -> None:
@@ -43,26 +35,6 @@ def status(plan: PlanOption = None, as_json: JsonOption = False) -> None:
         return
     for text in (*_lines(report), *needs_of_developer(state)):
         say(text)
-
-
-def logs(
-    task: Annotated[str | None, typer.Argument(help="Show this task's agents' output.")] = None,
-    plan: PlanOption = None,
-) -> None:
-    """Show what has happened, or what one task's agents printed."""
-    records = open_records(plan, only_to_read=True)
-    if task is None:
-        for text in filter(None, map(narration.line, records.history())):
-            say(text)
-        if own := tail(records.layout.log_file).strip():
-            say(f"\nThe end of {records.layout.log_file}:\n{own}")
-        return
-    state = current_state(records)
-    name = task_named(state, task).id
-    for launch in (launch for launch in state.launches.values() if launch.task == name):
-        output = LaneFolder(records.layout.lane_folder(launch.number, name)).output
-        say(f"== attempt {launch.attempt} on {launch.account}: {output}")
-        say(tail(output, _LOG_BYTES))
 
 
 def describe(records: Records, state: State) -> Json:

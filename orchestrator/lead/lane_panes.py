@@ -93,7 +93,7 @@ class LanePanes:
         return self._desk.herdr
 
     def _ticket(self, launch: facts.Launch) -> Path:
-        return self._layout.home / "tickets" / f"lane{launch.number}-{self._desk.fence.epoch}"
+        return self._layout.tickets / f"lane{launch.number}-{self._desk.fence.epoch}"
 
 
 def pane_of(opened: facts.Opened) -> Pane:

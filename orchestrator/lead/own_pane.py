@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 import anyio
 import structlog
 
+from handoff.secrets import redact
 from orchestrator.herdr import hint
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.panes import Pane, locate, own_pane
@@ -72,7 +73,7 @@ class OwnPane:
                 sender=message.sender,
                 to=None if message.reply_to else LEAD,
                 reply_to=message.reply_to,
-                text=message.body,
+                text=redact(message.body, os.environ),
                 peer_id=message.id,
                 pasted_at=self.address,
             )

@@ -161,7 +161,7 @@ class Presence:
         if self._deputy_pane:
             close_pane(self._herdr, self._deputy_pane)
         layout = self._layout
-        ticket = layout.home / "tickets" / os.urandom(6).hex()
+        ticket = layout.tickets / os.urandom(6).hex()
         near, label = self._own.find(), f"{layout.name} deputy"
         pane = self._deputy_pane = open_pane(self._herdr, near, layout.repo, label, ticket)
         command, env = members.member_command(layout, members.Wish(no_wait=self._no_wait))

@@ -1,6 +1,7 @@
 """One term of one lead: events go into the core, and its commands are carried out."""
 
 import math
+import shutil
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -365,6 +366,8 @@ class Term:
         running = [lane.launch.address for _, lane in self._state.lanes()]
         self._leases.release_all_but(running, last)
         self._pane_sweep()()
+        # One that no pane took holds an environment.
+        shutil.rmtree(self._layout.tickets, ignore_errors=True)
         with suppress(*TROUBLE):
             remove_landing_trees(self._layout.landing_trees, last.git)
         self._record_last(facts.Released(why=why))

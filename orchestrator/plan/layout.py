@@ -56,6 +56,7 @@ class Layout:
         self.members = self.home / "members"
         self.log_file = self.home / "lead.log"
         self.mail = self.home / "mail"
+        self.tickets = self.home / "tickets"
         self.landing_trees = self.home / "landing"
         self.lanes = self.folder / "analysis_results" / "delegations"
 

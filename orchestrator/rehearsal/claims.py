@@ -50,6 +50,9 @@ class Audit:
             "The program on the plan's branch works": self._program,
             "The developer's checkout is unchanged": self._checkout,
         }
+        if self._witnessed.in_panes:
+            checks["The leads and the lanes ran in panes"] = self._panes
+            checks["A pasted notice reached the journal"] = self._pasted_notice
         return [_judge(claim, check) for claim, check in checks.items()]
 
     def _all(self, kind: type[F], /, **wanted: object) -> list[F]:
@@ -104,9 +107,21 @@ class Audit:
         for task in ("T-counts", "T-table"):
             before, after = (self._all(facts.Adopted, task=task, epoch=n)[0] for n in (2, 3))
             _require(before.keeper == after.keeper, f"{task} got another keeper")
-            self._all(facts.End, task=task, attempt=before.attempt, ending="done")
+            self._all(facts.End, task=task, attempt=before.attempt, next="land")
             keepers.append(f"{task} kept pid {after.keeper}")
         return ", ".join(keepers)
+
+    def _panes(self) -> str:
+        leads = [lead.address for lead in self._all(facts.Lead)]
+        _require(not any(self._layout.token in lead for lead in leads), f"the leads were {leads}")
+        launches = [e for e in self._ledger.events() if e.get("state") == "launched"]
+        panes = {event["target"] for event in launches if event["via"] == "herdr"}
+        _require(len(panes) == len(launches) >= 3, f"{len(panes)} lanes had a pane")
+        return f"leads in {', '.join(leads)}; {len(panes)} delegations via herdr"
+
+    def _pasted_notice(self) -> str:
+        notice = self._all(facts.Message, pasted_at=self._all(facts.Lead)[0].address)[0]
+        return f"{notice.peer_id} from {notice.sender}"
 
     def _gates(self) -> str:
         _require(self._witnessed.exit_code == 0, f"`run` exited with {self._witnessed.exit_code}")

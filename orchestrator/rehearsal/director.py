@@ -1,11 +1,11 @@
 """Running the plan, and staging a handoff, an ask, a handover and a takeover along the way."""
 
 import os
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,10 +13,15 @@ from typing import TypeVar
 from orchestrator.cli import narration
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
+from orchestrator.herdr.client import Herdr
+from orchestrator.herdr.panes import Pane
+from orchestrator.lead.members import able_waiters
+from orchestrator.peers import wire
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.records import Records
 from orchestrator.rehearsal.project import LEAD_PROFILE
+from orchestrator.rehearsal.stage import Background, InPane
 from orchestrator.system.processes import Process, end_marked, own_command
 
 F = TypeVar("F", bound=facts.Fact)
@@ -31,8 +36,9 @@ class OffScript(CommandError):
 class Witnessed:
     """What the director saw for itself, which no record holds."""
 
-    exit_code: int
+    exit_code: int | None
     takeover_seconds: float
+    in_panes: bool = False
 
 
 class Director:
@@ -53,15 +59,9 @@ class Director:
         }
         self._narrated = 0
 
-    def perform(self) -> Witnessed:
-        self._run = subprocess.Popen(
-            own_command("orchestrator", "run", "--no-wait"),
-            cwd=self._repo,
-            env=self._env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+    def perform(self, herdr: Herdr | None) -> Witnessed:
+        panes = InPane(herdr, self._repo, self._env, self._cues) if herdr else None
+        self._run = panes or Background(self._repo, self._env)
         try:
             self._stage("Run the plan")
             layout = self._until(
@@ -70,17 +70,21 @@ class Director:
             self.records = Records(layout)
             self._hand_off_a_lane(layout)
             self._have_a_lane_ask()
-            takeover_seconds = self._replace_two_leads()
+            if panes:
+                self._paste_a_notice(panes)
+            takeover_seconds = self._replace_two_leads(layout, panes)
             self._stage("Let the lanes finish")
             self._cue("finish")
-            self._until("the run to end", lambda: self._run.poll() is not None)
-            return Witnessed(self._run.returncode, takeover_seconds)
+            self._until("the run to end", lambda: self._run.exit_code() is not None)
+            return Witnessed(self._run.exit_code(), takeover_seconds, in_panes=bool(panes))
         finally:
-            if self._run.poll() is None:
+            if self._run.exit_code() is None:
                 # A pause, so that leases are released and real agents end in good order.
-                self._run.send_signal(signal.SIGINT)
-                self._run.wait()
+                with suppress(OffScript):
+                    self._command("stop")
             end_marked(self._marker)
+            if panes:
+                panes.close()
 
     def _hand_off_a_lane(self, layout: Layout) -> None:
         launch = self._expect(facts.Launch, task="T-words")
@@ -99,12 +103,28 @@ class Director:
         self._cue("ask")
         self._expect(facts.Message, kind="reply", sender_task="T-counts")
 
-    def _replace_two_leads(self) -> float:
+    def _paste_a_notice(self, panes: InPane) -> None:
+        self._stage("Send the lead a stamped notice with `herdr agent prompt`")
+        sender, notice = wire.address_of(os.environ["HERDR_PANE_ID"]), wire.new_id()
+        message = wire.notice("Hello from the rehearsal.", sender, notice)
+        self._until("Herdr to accept the prompt", lambda: panes.prompt(message))
+        self._expect(facts.Message, peer_id=notice)
+
+    def _await_deputy(self, layout: Layout, panes: InPane | None) -> None:
+        def in_a_pane() -> Pane | None:
+            return next((each.pane for each in able_waiters(layout) if each.pane), None)
+
+        if panes:
+            panes.more_panes.append(self._until("the deputy's pane", in_a_pane))
+
+    def _replace_two_leads(self, layout: Layout, panes: InPane | None) -> float:
+        self._await_deputy(layout, panes)
         self._stage("Cap the lead's account")
         self._command("cap", f"@{LEAD_PROFILE}=5")
         second = self._expect(facts.Lead, epoch=2)
         self._expect(facts.Adopted, epoch=2, task="T-counts")
         self._expect(facts.Adopted, epoch=2, task="T-table")
+        self._await_deputy(layout, panes)
         self._stage(f"Kill the new lead, pid {second.pid}, with SIGKILL")
         killed_at = time.time()
         Process(second.pid, second.started).kill()
@@ -137,7 +157,7 @@ class Director:
     def _until(self, what: str, look: Callable[[], T | None]) -> T:
         deadline = time.monotonic() + self._patience
         while True:
-            over = self._run.poll() is not None or time.monotonic() > deadline
+            over = self._run.exit_code() is not None or time.monotonic() > deadline
             found = look()
             self._narrate()
             if found:

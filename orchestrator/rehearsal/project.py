@@ -44,16 +44,21 @@ def read_pool(path: Path) -> Settings:
     return settings
 
 
-def lay_out(repo: Path, pool: tuple[Path, Settings] | None) -> None:
+def lay_out(repo: Path, pool: tuple[Path, Settings] | None, *, in_panes: bool) -> None:
     shutil.copytree(
         _example(), repo, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True
     )
     git = Git(repo)
     git("init", "--quiet", "--initial-branch=main")
+    document = tomllib.loads((repo / "swarm.toml").read_text(encoding="utf-8"))
     if pool:
-        document = tomllib.loads((repo / "swarm.toml").read_text(encoding="utf-8"))
-        # Private and uncommitted, because an account's variables may be secrets.
-        publish(repo / "swarm.toml", dumps(_on_pool(document, *pool)))
+        document = _on_pool(document, *pool)
+    for account in document["accounts"]:
+        account["transport"] = "interactive" if in_panes else "headless"
+    if pool or in_panes:
+        publish(repo / "swarm.toml", dumps(document))
+    if pool:
+        # Uncommitted, because an account's variables may be secrets.
         with (repo / ".gitignore").open("a") as ignored:
             ignored.write("swarm.toml\n")
         shutil.rmtree(repo / "tools" / "solutions")
