@@ -107,17 +107,29 @@ def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
             yield ("accounts", index, "profile"), problem
         if entry.account.exclusive and entry.lanes > 1:
             yield ("accounts", index, "lanes"), "a Codex login takes one writer at a time; use 1"
-        if not settings.agent(entry.agent).command and entry.agent not in BUILT_IN:
-            tasks = (task for task in settings.tasks if task.agent in (None, entry.agent))
-            if "interactive" in (entry.transport, *(task.transport for task in tasks)):
-                problem = f"`ak run` is headless; for a pane, give [agents.{entry.agent}] a command"
-                yield ("accounts", index, "agent"), problem
+        yield from _pane_mistakes(settings, index, entry)
         seen.add(entry.account)
     try:
         if settings.accounts and not settings.pool():
             yield ("lead", "account"), "no lane may use the lead's account; declare another one"
     except CapacityError as error:
         yield ("lead", "account"), str(error)
+
+
+def _pane_mistakes(
+    settings: Settings, index: int, entry: tables.AccountSettings
+) -> Iterator[Mistake]:
+    tasks = (task for task in settings.tasks if task.agent in (None, entry.agent))
+    if "interactive" not in (entry.transport, *(task.transport for task in tasks)):
+        return
+    if not settings.agent(entry.agent).command and entry.agent not in BUILT_IN:
+        problem = f"`ak run` is headless; for a pane, give [agents.{entry.agent}] a command"
+        yield ("accounts", index, "agent"), problem
+    if entry.agent == "codex" and "CODEX_API_KEY" in entry.env:
+        problem = (
+            "in a pane Codex ignores CODEX_API_KEY; store it with `codex login`, or go headless"
+        )
+        yield ("accounts", index, "env"), problem
 
 
 def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
