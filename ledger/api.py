@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -183,13 +184,13 @@ class Ledger:
         cwd: Path,
         env: Mapping[str, str] | None = None,
         timeout: float = gates.DEFAULT_TIMEOUT,
-        prepare: Callable[[Path], None] | None = None,
+        around: Callable[[Path], AbstractContextManager[object]] | None = None,
     ) -> ControlRun:
         """Run the check on the task's starting revision and in `cwd`; write no event.
 
         `artifacts` are the check's own files, copied to the old tree; by default, the test files
-        changed since the start and the scripts that it names. `prepare` is given the old tree
-        before its leg runs.
+        changed since the start and the scripts that it names. Each leg runs inside
+        `around(its tree)`, which can set the tree up and tear it down.
         """
         return controls.run_control(
             self._records,
@@ -199,7 +200,7 @@ class Ledger:
             cwd=cwd,
             env=env,
             timeout=timeout,
-            prepare=prepare,
+            around=around,
         )
 
     def record_control(self, run: ControlRun) -> Json:

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -68,7 +68,7 @@ def run_control(
     cwd: Path,
     env: Mapping[str, str] | None,
     timeout: float,
-    prepare: Callable[[Path], None] | None,
+    around: Callable[[Path], AbstractContextManager[object]] | None,
 ) -> ControlRun:
     with records.reading():
         check = gates.permitted(records, task, criterion)
@@ -79,9 +79,10 @@ def run_control(
     files = _artifacts(cwd, artifacts or _own_files(cwd, start["revision"], check.command))
 
     def leg(tree: Path, log: str) -> int:
-        return gates.execute(
-            check.command, records.folder / log, cwd=tree, env=env, timeout=timeout
-        )
+        with (around or nullcontext)(tree):
+            return gates.execute(
+                check.command, records.folder / log, cwd=tree, env=env, timeout=timeout
+            )
 
     old_leg: Json = {"available": False}
     note = _why_unavailable(cwd, start)
@@ -89,8 +90,6 @@ def run_control(
         with reporting("prepare the old leg"), scratch_checkout(cwd, start["revision"]) as tree:
             for name in files:
                 _carry(cwd / name, tree, name)
-            if prepare:
-                prepare(tree)
             code = leg(tree, f"{stem}-old.log")
         if code in _NO_OUTCOME:
             note = f"the old leg did not run to its end (exit code {code}); see {stem}-old.log"

@@ -71,7 +71,7 @@ def control(call: Invocation) -> int:
             cwd=tree,
             env=None,
             timeout=options.timeout,
-            prepare=None,
+            around=None,
         )
     event = controls.record_control(records, run)
     old = event["old_leg"].get("outcome") or event["note"]

@@ -16,7 +16,8 @@ from orchestrator.system.git import Git
 def caveats(repo: Path, settings: Settings) -> Iterator[str]:
     # Not `git diff`, which rewrites the index.
     if Git(repo)("status", "--porcelain", "--untracked-files=no", "--", ".", f":!{SETTINGS_NAME}"):
-        yield "lanes start from the last commit, and will not see your uncommitted changes"
+        start = settings.base or "the last commit"
+        yield f"lanes start from {start}, and will not see your uncommitted changes"
     agents = {entry.agent for entry in settings.pool()}
     for limit, metered in (("spend_usd", {"claude"}), ("tokens", {"claude", "codex"})):
         if getattr(settings.limits, limit) and (unmetered := sorted(agents - metered)):
@@ -41,7 +42,8 @@ def _missing_parts(repo: Path, settings: Settings, agent: str) -> Iterator[str]:
     for word in command:
         relative = not os.path.isabs(word) and os.path.isfile(repo / word)
         copied = any(Path(word).is_relative_to(copy) for copy in settings.copied)
-        if relative and not copied and Git(repo).ask("cat-file", "-e", f"HEAD:./{word}") is None:
+        at_start = f"{settings.base or 'HEAD'}:./{word}"
+        if relative and not copied and Git(repo).ask("cat-file", "-e", at_start) is None:
             yield f"{word}, which the agent {agent} runs, is not committed, so no lane will have it"
 
 

@@ -7,7 +7,7 @@ import typer
 
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, current_state, is_led, open_records, say
-from orchestrator.core.state import Task
+from orchestrator.core.tasks import Task
 from orchestrator.lead.removal import remove_if_landed
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.snapshot import Snapshot
@@ -48,7 +48,8 @@ def _clean(layout: Layout, task: Task, copied: list[str], ignored: bool) -> str 
     if tip and not git.contains(f"refs/heads/{layout.branch}", tip):
         return f"{kept}: {branch} has commits that have not landed"
     try:
-        if why := remove_if_landed(layout, git, task.id, copied, None if ignored else ()):
+        copies = [*copied, *(task.baseline.made if task.baseline else ())]
+        if why := remove_if_landed(layout, git, task.id, copies, None if ignored else ()):
             return f"{kept}: {why}"
         if tip:
             git("branch", "--delete", "--force", branch)

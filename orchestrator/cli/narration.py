@@ -48,6 +48,10 @@ def _of_task(fact: facts.TaskFact) -> str | None:
             return f"wrote the packet {fact.path}"
         case facts.Accepted():
             return f"{fact.by} accepted the packet"
+        case facts.Baseline() if fact.passed:
+            return f"passed before the task too, and so proves less: {', '.join(fact.passed)}"
+        case facts.Measured():
+            return f"{fact.name} went from {fact.before:.10g} to {fact.after:.10g}"
         case facts.Rejected():
             return f"did not land: {fact.reason}" + (f" (log: {fact.log})" if fact.log else "")
         case facts.Landed():

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.core.state import State, Task
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput
 from orchestrator.lead.members import able_waiters
 from orchestrator.mail.bell import Bell, journal_bells

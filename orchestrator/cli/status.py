@@ -18,7 +18,8 @@ from orchestrator.cli.shared import (
 from orchestrator.core import pool
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
-from orchestrator.core.state import State, Task
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.plan.records import Records
 from orchestrator.text import one_line, utc
 
@@ -61,6 +62,8 @@ def describe(records: Records, state: State) -> Json:
                 "failures": task.failures,
                 "reason": why_waiting(state, task, now),
                 "denied": list(task.denied),
+                "last_failure": task.trouble if task.failures and task.phase != "done" else None,
+                "passed_before": list(task.baseline.passed) if task.baseline else [],
             }
             for task in state.tasks.values()
         ],
@@ -156,6 +159,12 @@ def _lines(report: Json) -> Iterator[str]:
             None, [lanes.get(task["id"]), task["state"] != "blocked" and task["reason"]]
         )
         notes += [f"denied: {one_line(', '.join(task['denied']))}"] if task["denied"] else []
+        if task["last_failure"] and task["state"] == "running":
+            notes.append(f"last time: {one_line(task['last_failure'])}")
+        if task["passed_before"]:
+            notes.append(
+                f"passed before the task too: {one_line(', '.join(task['passed_before']))}"
+            )
         yield f"  {task['id']:<{width}}  {task['state']:<8} {'; '.join(notes)}".rstrip()
     yield from (f"account: {account_line(account)}" for account in report["accounts"])
     for ask in report["open_asks"]:

@@ -5,7 +5,8 @@ from typing import Literal
 
 from capacity import Account
 from orchestrator.core.facts import Fact, Intent, Launch, ReleaseReason, StopReason
-from orchestrator.core.state import Delivery, Handoff, Task
+from orchestrator.core.state import Delivery
+from orchestrator.core.tasks import Handoff, Task
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,12 @@ class WritePacket:
 
 @dataclass(frozen=True)
 class Land:
-    task: str
-    intent: Intent | None
+    # A copy.
+    subject: Task
+
+    @property
+    def task(self) -> str:
+        return self.subject.id
 
 
 @dataclass(frozen=True)

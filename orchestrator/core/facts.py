@@ -176,6 +176,20 @@ class Accepted(TaskFact):
     by: str
 
 
+class Baseline(TaskFact):
+    """The gates that passed on `commit`, before the task, and the stray paths that `setup` made."""
+
+    commit: str
+    passed: tuple[str, ...] = ()
+    made: tuple[str, ...] = ()
+
+
+class Measured(TaskFact):
+    name: str
+    before: float
+    after: float
+
+
 class Rejected(TaskFact):
     reason: str
     log: str | None = None

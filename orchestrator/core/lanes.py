@@ -8,7 +8,7 @@ from orchestrator.agents.driver import Ending
 from orchestrator.core import commands, facts, messages, pool
 from orchestrator.core.letters import Signal, Signals
 from orchestrator.core.reports import HANDOFF_REASONS
-from orchestrator.core.state import Lane, Task
+from orchestrator.core.tasks import Lane, Task
 from orchestrator.core.turn import Turn
 from orchestrator.lane.folder import Result
 

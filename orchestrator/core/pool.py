@@ -19,7 +19,8 @@ from capacity import (
 from orchestrator.core import facts
 from orchestrator.core.commands import Probe
 from orchestrator.core.rules import account_named
-from orchestrator.core.state import State, Task
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.core.turn import Turn
 
 # How long a spent account rests when nothing says when it resets.

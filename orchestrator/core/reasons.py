@@ -2,7 +2,8 @@
 
 from capacity import Account, Verdict
 from orchestrator.core import pool
-from orchestrator.core.state import State, Task
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.text import one_line, utc
 
 
@@ -18,6 +19,8 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         return task.waiting.reason
     if task.not_before > now:
         return f"next try at {utc(task.not_before)}; {one_line(task.trouble or '', 300)}"
+    if rival := state.rival(task):
+        return f"waits for the lock {one_line(rival[1])}, which {rival[0].id} has"
     if task.phase == "landing":
         return None
     room_at = pool.soonest_room(state, task, now)

@@ -14,6 +14,7 @@ class TaskRule:
     needs: tuple[str, ...] = ()
     delegable: bool = True
     agent: str | None = None
+    locks: frozenset[str] = frozenset()
     # Its gates run first, and it gets a lane only if they fail.
     gates_first: bool = False
     # The ledger had it complete before any lane of ours touched it.

@@ -1,12 +1,12 @@
 """Which task moves next, and what to say when none can."""
 
 from collections import Counter
-from copy import copy
+from copy import copy, deepcopy
 
 from orchestrator.core import commands, facts, pool
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
-from orchestrator.core.state import Task
+from orchestrator.core.tasks import Task
 from orchestrator.core.turn import Turn
 from orchestrator.text import utc
 
@@ -30,7 +30,7 @@ def advance(turn: Turn) -> None:
         if task.waiting and task.waiting.for_developer:
             _start(turn, task, commands.Recheck(task.id, task.phase == "landing", task.intent))
         elif task.phase == "landing":
-            to_land.append(task)
+            to_land += [] if state.rival(task, memory.busy) else [task]
         elif task.handoff and task.handoff.packet is None:
             _start(turn, task, commands.WritePacket(copy(task.handoff)))
         else:
@@ -42,7 +42,7 @@ def advance(turn: Turn) -> None:
     if to_land and not landing:
         # An intent may already be on the branch, and must be completed before anything else.
         first = min(to_land, key=lambda task: (task.intent is None, task.queued_at))
-        _start(turn, first, commands.Land(first.id, first.intent))
+        _start(turn, first, commands.Land(deepcopy(first)))
     _launch(turn, to_launch)
     _park_if_stuck(turn, [task for task in open_tasks if not task.needs_developer], open_tasks)
 
@@ -86,18 +86,14 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
     launches = [*(lane.launch for _, lane in state.lanes()), *memory.preparing.values()]
     # The executor lane is taken until its work has landed, as the next task may overlap it.
     executor_taken = any(not launch.delegated for launch in launches) or any(
-        task.phase == "landing"
-        and task.attempts
-        and not task.delegable
-        and not task.needs_developer
-        for task in state.tasks.values()
+        not task.delegable and state.awaits_landing(task) for task in state.tasks.values()
     )
     in_use = Counter(account_named(launch.account) for launch in launches)
     ready.sort(key=lambda task: (task.handoff is None, -state.rules.chain_length[task.id]))
     for task in ready:
         if len(launches) >= state.rules.max_lanes:
             return
-        if executor_taken and not task.delegable:
+        if (executor_taken and not task.delegable) or state.rival(task, memory.busy):
             continue
         # An account that had no room is asked about again at its reset, and no sooner.
         if pool.choose(turn, task, in_use) is None:

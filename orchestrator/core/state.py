@@ -1,7 +1,6 @@
 """The plan as its facts describe it. Replaying the journal gives the state that wrote it."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from capacity import Account, Cap
@@ -9,77 +8,12 @@ from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
 from orchestrator.core.reports import Report, read_report
 from orchestrator.core.rules import Rules, TaskRule, account_named
+from orchestrator.core.tasks import Handoff, Lane, Task
 from orchestrator.mail.mailbox import LEAD
 
 LONGEST_DELAY = 900
 # A lead that lasted this long did not die of the plan's state.
 _HEALTHY_TERM = 600
-
-
-@dataclass
-class Lane:
-    launch: facts.Launch
-    stop: facts.Stop | None = None
-    report: Report | None = None
-    seen: facts.Seen | None = None
-    opened: facts.Opened | None = None
-    pane: facts.Shown | None = None
-    # The ask that was its brief has had its one reply.
-    replied: bool = False
-
-    @property
-    def dialog(self) -> str | None:
-        return self.pane.dialog if self.pane else None
-
-    @property
-    def account(self) -> Account:
-        return account_named(self.launch.account)
-
-
-@dataclass
-class Handoff:
-    author: facts.Launch
-    reason: facts.HandoffReason
-    packet: str | None = None
-
-
-@dataclass
-class Task:
-    rule: TaskRule
-    phase: Literal["pending", "running", "landing", "done"] = "pending"
-    attempts: int = 0
-    failures: int = 0
-    setbacks: int = 0
-    outages: int = 0
-    not_before: float = 0
-    queued_at: float = 0
-    lane: Lane | None = None
-    handoff: Handoff | None = None
-    # The last packet that a successor accepted, and the tree of the last one written.
-    packet: str | None = None
-    packet_tree: str | None = None
-    # A vendor whose hard limit this task met, and when that lifts.
-    limited: tuple[str, float] | None = None
-    delegation_refused: bool = False
-    rejection: facts.Rejected | None = None
-    trouble: str | None = None
-    denied: tuple[str, ...] = ()
-    intent: facts.Intent | None = None
-    waiting: facts.Waiting | None = None
-    escalation: facts.Blocked | None = None
-    answers: list[facts.Answer] = field(default_factory=list)
-
-    @property
-    def id(self) -> str:
-        return self.rule.id
-
-    @property
-    def delegable(self) -> bool:
-        return self.rule.delegable and not self.delegation_refused
-
-    @property
-    def needs_developer(self) -> bool:
-        return bool(self.escalation or (self.waiting and self.waiting.for_developer))
 
 
 class Delivery(NamedTuple):
@@ -137,6 +71,20 @@ class State:
 
     def open_needs(self, task: Task) -> list[str]:
         return [need for need in task.rule.needs if self.tasks[need].phase != "done"]
+
+    def rival(self, task: Task, busy: Collection[str] = ()) -> tuple[Task, str] | None:
+        """Another task that has one of this one's locks, with the lock's name."""
+        for other in self.tasks.values() if task.rule.locks else ():
+            # Work that waits to land goes before a new lane, because its gates need the lock too.
+            queued = task.phase != "landing" and self.awaits_landing(other)
+            shared = task.rule.locks & other.rule.locks
+            if shared and other is not task and (other.lane or other.id in busy or queued):
+                return other, min(shared)
+        return None
+
+    def awaits_landing(self, task: Task) -> bool:
+        stuck = task.needs_developer or self.open_needs(task)
+        return task.phase == "landing" and task.attempts > 0 and not stuck
 
     def escalations(self) -> list[facts.Blocked]:
         of_tasks = (task.escalation for task in self.tasks.values())
@@ -239,6 +187,9 @@ class State:
                     self._charge(task, fact.at)
             case facts.Intent():
                 task.intent, task.waiting = fact, None
+                task.intended.append(fact.commit)
+            case facts.Baseline():
+                task.baseline = fact
             case facts.Landed():
                 task.phase, task.waiting, task.escalation = "done", None, None
             case facts.Waiting():

@@ -60,6 +60,7 @@ class LaneFolder:
         self.output = path / "output.log"
         self.keeper_log = path / "keeper.log"
         self.result_file = path / "result.json"
+        self.torn_down = path / "torn-down"
         self._orders = path / "orders.json"
         self._claim = path / "keeper.json"
         self._stop = path / "stop.json"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from handoff import describe_packet
 from ledger import describe_dead_end
 from orchestrator.core.facts import Launch
-from orchestrator.core.state import Task
+from orchestrator.core.tasks import Task
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.outline import Outline
 from orchestrator.system.files import tail
@@ -17,6 +17,12 @@ _REPLY = (
     'When the criteria hold, answer this brief with `swarmlead reply {} "done"`, and stop. That '
     "reaches whoever leads by then, and herdr-peers may not. Answer once, and not before."
 )
+_ONLY = "Nothing lands while a file outside these is changed, added or left behind:\n\n"
+_METHOD = """\
+- Measure the premise first: run the gates, and see that the problem is as the task says.
+- Before a change that is not trivial, write its design down, and send it with
+  `swarmlead notify lead "plan ready: <design>"`. Do not wait for an answer.
+- Never weaken a gate or its files. A gate that runs no test fails, and so does no change."""
 _REPORTING = """\
 Leave your changes in the worktree; they are committed for you. The lead then merges them and runs
 the gates itself, and it alone keeps the plan's records.
@@ -62,9 +68,9 @@ def compose(
         "Where you work": (
             f"Your worktree is {layout.worktree(task.id)}, on the branch "
             f"{layout.task_branch(task.id)}. Other agents work elsewhere at the same time. "
-            + ("You may change any file in it." if surface == ["."] else "Change only:\n\n")
-            + ("" if surface == ["."] else _bullets(surface))
+            + ("You may change any file in it." if surface == ["."] else _ONLY + _bullets(surface))
         ),
+        "How to work": _METHOD,
         "Not allowed": _bullets(
             [*rules["scope"]["forbidden_operations"], *contract["outcome"].get("out_of_scope", ())]
         ),
@@ -104,6 +110,9 @@ def _history(desk: Desk, task: Task, packet: str | None) -> Iterator[str]:
             f"{layout.branch} has been merged into your worktree. If `git status` shows conflicts, "
             "resolve them in the files."
         )
+    if task.baseline and task.baseline.passed:
+        yield "These gates passed before the task began, so they do not show that it is done:"
+        yield _fenced("\n".join(task.baseline.passed))
     if task.trouble and not (task.rejection and task.rejection.reason == task.trouble):
         yield f"The last attempt ended badly, as data:\n\n{_fenced(printable(task.trouble))}"
     for answer in task.answers:

@@ -29,7 +29,7 @@ class Desk:
     def __init__(
         self, records: Records, fence: Fence, own_pane: OwnPane | None, warn: Callable[[str], None]
     ) -> None:
-        self.records, self.fence = records, fence
+        self.records, self.fence, self.warn = records, fence, warn
         self.layout, self.ledger = records.layout, records.ledger
         self.herdr, self.own_pane = Herdr.from_env(os.environ), own_pane
         self.snapshot = Snapshot.load(self.layout)

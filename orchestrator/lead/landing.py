@@ -9,10 +9,12 @@ from functools import partial
 from ledger import ControlRun, Need, Refused
 from orchestrator.core import facts
 from orchestrator.core.events import Noted
+from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
 from orchestrator.lead.outline import Outline
-from orchestrator.lead.proof import Proof, Rejection
+from orchestrator.lead.proof import Proof, Undecidable
+from orchestrator.lead.workbench import Rejection
 from orchestrator.lead.worktrees import Worktrees
 from orchestrator.system.git import GitError
 from orchestrator.system.waiting import in_thread
@@ -25,23 +27,23 @@ class Landing:
         self._git = worktrees.git
         self._dispatching = threading.Lock()
 
-    async def land(self, task: str, intent: facts.Intent | None, emit: Emit) -> facts.Fact:
+    async def land(self, subject: Task, emit: Emit) -> facts.Fact:
+        task, intent = subject.id, subject.intent
         while True:
             if waiting := await in_thread(partial(self._before_moving, task, intent)):
                 return waiting
-            if intent and (outcome := await in_thread(partial(self._carry_out, intent))):
+            if intent and (outcome := await in_thread(partial(self._carry_out, subject, intent))):
                 return outcome
             if warning := await in_thread(self._moved_by_others):
                 await emit(Noted(warning))
             await in_thread(partial(self.start, task))
-            try:
-                intent = await in_thread(
-                    Proof(self._desk, self._worktrees, self._outline, task).run
-                )
-            except Rejection as rejection:
-                reason = self._desk.redact(rejection.reason)
-                return facts.Rejected(task=task, reason=reason, log=rejection.log)
-            await emit(Noted(intent))
+            *findings, outcome = await in_thread(partial(self._prove, subject))
+            for finding in findings:
+                await emit(Noted(finding))
+            if not isinstance(outcome, facts.Intent):
+                return outcome
+            await emit(Noted(intent := outcome))
+            subject.intended.append(intent.commit)
 
     def before_launch(self, task: str) -> facts.Waiting | None:
         holds, needs = self._ledger.holds(self._desk.abilities), self._needs(task)
@@ -75,6 +77,20 @@ class Landing:
             fingerprint = {"revision": base, "dirty": ""}
             self._fence.write(lambda: self._ledger.start(task, fingerprint=fingerprint))
 
+    def _prove(self, task: Task) -> list[facts.Fact]:
+        """What was found on the way, and then the outcome."""
+        proof, redact = Proof(self._desk, self._worktrees, self._outline, task), self._desk.redact
+        outcome: facts.Fact
+        try:
+            outcome = proof.run()
+        except Rejection as rejection:
+            outcome = facts.Rejected(
+                task=task.id, reason=redact(rejection.reason), log=rejection.log
+            )
+        except Undecidable as error:
+            outcome = facts.Blocked(task=task.id, escalation="C4", needs=redact(str(error)))
+        return [*proof.findings, outcome]
+
     def _needs(self, task: str) -> list[Need]:
         needs = self._ledger.needs(task)
         self._desk.records.seat()  # Reads on, for `others`.
@@ -106,7 +122,7 @@ class Landing:
         branch = self._layout.branch
         return facts.Warned(text=f"someone else moved {branch} to {head[:10]}, past the gates")
 
-    def _carry_out(self, intent: facts.Intent) -> facts.Fact | None:
+    def _carry_out(self, subject: Task, intent: facts.Intent) -> facts.Fact | None:
         """None if the branch or the contract has moved on, so that the gates must run again."""
         task, head = intent.task, self._worktrees.head()
         if not self._git.contains(head, intent.commit):
@@ -139,7 +155,8 @@ class Landing:
         self._fence.write(lambda: self._ledger.complete(task))
         kept = None
         with suppress(*TROUBLE):
-            kept = self._worktrees.remove_if_landed(task)
+            made = subject.baseline.made if subject.baseline else ()
+            kept = self._worktrees.remove_if_landed(task, made)
         return facts.Landed(task=task, commit=intent.commit, kept=kept)
 
 

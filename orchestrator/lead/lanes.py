@@ -13,7 +13,7 @@ from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.core import commands, facts
 from orchestrator.core.events import Noted
 from orchestrator.core.rules import account_named
-from orchestrator.core.state import Handoff, Task
+from orchestrator.core.tasks import Handoff, Task
 from orchestrator.errors import CommandError
 from orchestrator.lane.folder import LaneFolder, Orders, Result, StopRequest
 from orchestrator.lead import brief
@@ -23,6 +23,7 @@ from orchestrator.lead.lane_panes import LanePanes, pane_of
 from orchestrator.lead.leases import hold_login
 from orchestrator.lead.outline import Outline
 from orchestrator.lead.packets import Fields, Packets
+from orchestrator.lead.workbench import Workbench
 from orchestrator.lead.worktrees import Worktrees
 from orchestrator.mail.bell import ring
 from orchestrator.mail.mailbox import Mailbox
@@ -153,17 +154,11 @@ class Lanes:
     def _start(
         self, launch: facts.Launch, task: Task, packet: str | None, opened: facts.Opened | None
     ) -> Process:
-        desk, lane, account = self._desk, self._folder(launch), account_named(launch.account)
+        desk, lane = self._desk, self._folder(launch)
         # Its lease has lapsed if the lead that launched it died before a keeper started.
         hold_login(desk, launch)
         worktree = self._worktrees.ensure(task.id).folder
-        env = desk.for_task(desk.logins.env(account), task.id, launch.slot) | {
-            "PWD": str(worktree),
-            "SWARMLEAD_ATTEMPT": str(launch.attempt),
-            "SWARMLEAD_LANE": launch.address,
-            "SWARMLEAD_PROFILE": account.profile,
-            self._marker(launch): "1",
-        }
+        env = self._env(launch) | {"PWD": str(worktree), self._marker(launch): "1"}
         if packet:
             env["SWARMLEAD_PACKET"] = str(self._layout.folder / packet)
         self._landing.start(task.id)
@@ -184,6 +179,21 @@ class Lanes:
             return self._panes.start_keeper(launch, opened, lane, keeper, env)
         with self._fence.held():
             return start_detached(keeper, lane.keeper_log, env)
+
+    def _env(self, launch: facts.Launch) -> dict[str, str]:
+        desk, account = self._desk, account_named(launch.account)
+        return desk.for_task(desk.logins.env(account), launch.task, launch.slot) | {
+            "SWARMLEAD_ATTEMPT": str(launch.attempt),
+            "SWARMLEAD_LANE": launch.address,
+            "SWARMLEAD_PROFILE": account.profile,
+        }
+
+    def _tear_down(self, launch: facts.Launch, lane: LaneFolder) -> None:
+        """The lead does it, because a keeper that is killed would not."""
+        if self._desk.settings.teardown and lane.output.exists() and not lane.torn_down.exists():
+            worktree = self._layout.worktree(launch.task)
+            Workbench(self._desk, launch.task).tear_down(worktree, self._env(launch))
+            self._fence.write(lane.torn_down.touch)
 
     def _orders(self, launch: facts.Launch, task: Task) -> Orders:
         settings, account = self._desk.settings, account_named(launch.account)
@@ -246,6 +256,10 @@ class Lanes:
             result = lane.result() or lost
         with suppress(*TROUBLE):
             self._worktrees.drop_abandoned_lock(launch.task, launch.at)
+        try:
+            self._tear_down(launch, lane)
+        except TROUBLE as error:
+            self._desk.warn(f"teardown could not run for {launch.task}: {error}")
         self._desk.ak.forget_readings()
         denied = tuple(map(self._desk.redact, result.denied))
         result = result._replace(detail=self._desk.redact(result.detail), denied=denied)

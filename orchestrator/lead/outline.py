@@ -34,6 +34,9 @@ class Outline:
     def title(self, task: str) -> str:
         return str(self.live.tasks[task]["title"])
 
+    def surface(self, task: str) -> list[str]:
+        return list(self.live.tasks[task]["touched_surface"])
+
     def gates(self, task: str) -> list[tuple[str, str]]:
         """Each criterion that a command can prove, with that command."""
         live = self.live

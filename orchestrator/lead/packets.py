@@ -8,7 +8,8 @@ from capacity import Account, capacity_line
 from handoff import HandoffError, Mismatch, accept_packet, accepted_by, write_packet
 from orchestrator.core import facts, pool
 from orchestrator.core.rules import account_named
-from orchestrator.core.state import Handoff, State
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Handoff
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.worktrees import Worktrees
 from orchestrator.mail.mailbox import LEAD, Mailbox

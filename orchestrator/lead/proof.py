@@ -1,181 +1,179 @@
-"""Merging one task's work in the scratch tree, and running its gates on the result."""
+"""Whether one task's work may land: its gates and numbers, before the task and after it."""
 
-import os
-import subprocess
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 from ledger import GateRun, Refused
-from ledger.process import TIMED_OUT
 from orchestrator.core import facts
+from orchestrator.core.tasks import Task
 from orchestrator.lead.desk import Desk
+from orchestrator.lead.measures import Figure, is_within, measure
+from orchestrator.lead.merging import Merge, Merging
 from orchestrator.lead.outline import Outline
-from orchestrator.lead.removal import GITLINK
+from orchestrator.lead.vacuity import why_vacuous
+from orchestrator.lead.workbench import Rejection, SetupFailed, Workbench, finish_teardown
 from orchestrator.lead.worktrees import Worktrees
-from orchestrator.system.git import Git, GitBusy, GitError
-from orchestrator.system.processes import end_marked
-from orchestrator.text import listed, one_line
+from orchestrator.plan.surface import is_records_only, outside
+from orchestrator.system.git import Git
+from orchestrator.text import listed
 
 
-class Rejection(Exception):
-    """The work is at fault, so it goes back to a lane."""
-
-    def __init__(self, reason: str, log: str | None = None) -> None:
-        self.reason, self.log = reason, log
+class Undecidable(Exception):
+    """No agent could mend this, so the developer is asked at once."""
 
 
 class Proof:
-    def __init__(self, desk: Desk, worktrees: Worktrees, outline: Outline, task: str) -> None:
-        self._worktrees, self._outline, self._task = worktrees, outline, task
-        self._layout, self._ledger, self._fence = desk.layout, desk.ledger, desk.fence
-        self._setup, self._timeout = desk.settings.setup, desk.settings.gate_timeout
-        self._setup_marker = f"{desk.fence.marker}_SETUP"
-        self._env = desk.for_task(desk.logins.neutral_env(), task, slot=0)
-        self._env[desk.fence.marker] = "1"
+    def __init__(self, desk: Desk, worktrees: Worktrees, outline: Outline, task: Task) -> None:
+        self._desk, self._worktrees, self._outline = desk, worktrees, outline
+        self._task, self._id, self._settings = task, task.id, desk.settings.task(task.id)
+        self._ledger, self._fence = desk.ledger, desk.fence
+        self._bench = Workbench(desk, task.id)
+        self._gates = outline.gates(task.id)
+        self._comparisons = self._settings.compare if task.attempts else []
+        # What it has established on its way, whatever the outcome.
+        self.findings: list[facts.Fact] = []
 
     def run(self) -> facts.Intent:
-        contract, needs = self._ledger.contract_id, self._ledger.needs(self._task)
-        tree = self._merge()
-        commit = tree("rev-parse", "HEAD")
-        try:
-            self._prepare(tree.folder)
-            passes = self._run_gates(tree)
-            controls = [self._control(n.subject, tree) for n in needs if n.kind == "control"]
-        finally:
-            if self._setup:
-                end_marked(self._setup_marker)
+        contract, needs = self._ledger.contract_id, self._ledger.needs(self._id)
+        controlled = [need.subject for need in needs if need.kind == "control"]
+        finish_teardown(self._desk, self._fence)
+        head = self._worktrees.head()
+        figures = self._look_before(head, controlled)
+        left_out = self._task.baseline.made if self._task.baseline else ()
+        merging = Merging(self._desk.layout, self._worktrees, self._outline, self._id)
+        merge = merging.onto(head, left_out)
+        with self._bench.prepared(merge.tree.folder):
+            passes = self._pass_gates(merge)
+            if self._owes_change(merge):
+                raise Rejection(f"it changed nothing, so its gates prove nothing{self._unseen()}")
+            self._compare(merge, figures)
+        controls = [self._control(criterion, merge.commit) for criterion in controlled]
         return facts.Intent(
-            task=self._task,
-            commit=commit,
+            task=self._id,
+            commit=merge.commit,
             contract=contract,
             gates=tuple(passes),
             controls=tuple(controls),
         )
 
-    def _merge(self) -> Git:
-        task, branch, title = self._task, self._layout.branch, self._outline.title(self._task)
-        work = self._collect(f"{title}\n\nTask: {task}\n")
-        head = self._worktrees.head()
-        git = self._worktrees.scratch(head)
-        if work is None:
-            return git
-        try:
-            merge = ("merge", "--no-ff", "--no-edit", "--no-log", "--no-autostash")
-            git(*merge, "-m", f"Land {task}: {title}", work)
-        except GitBusy:
-            raise
-        except GitError:
-            if conflicts := git("diff", "--name-only", "-z", "--diff-filter=U"):
-                raise Rejection(f"it conflicts with {branch} in {_listed(conflicts)}") from None
-            raise
-        marker = f"-S{'>' * 7} refs/heads/{branch}"
-        if unresolved := git("diff", "--name-only", "-z", "--no-textconv", marker, head, "HEAD"):
-            raise Rejection(f"conflict markers are left in {_listed(unresolved)}")
-        if nested := _nested_repositories(git, head):
-            raise Rejection(
-                f"{listed(nested)} is a git repository of its own, so its files would not land; "
-                "remove the `.git` in it, and `git rm --cached` the folder"
-            )
-        return git
-
-    def _collect(self, message: str) -> str | None:
+    def _look_before(self, head: str, controlled: list[str]) -> list[Figure]:
+        """Gates run on the tree before the task once. Numbers are measured for each landing."""
         task = self._task
-        if not self._worktrees.tip(task) and not self._layout.worktree(task).exists():
-            return None
-        self._worktrees.ensure(task)
+        first = task.baseline is None and task.attempts > 0
+        if not (first or self._comparisons):
+            return []
+        tree, made, passed = self._worktrees.scratch(head), list[str](), list[str]()
         try:
-            return self._worktrees.collect(task, message)
-        except GitError as error:
-            if isinstance(error, GitBusy) or error.verb != "add":
-                raise
-            raise Rejection(
-                f"its worktree cannot be committed: {one_line(str(error), 1000)}"
-            ) from None
-
-    def _prepare(self, tree: Path) -> None:
-        """As in a lane, what `setup` starts keeps running until the work is over."""
-        self._worktrees.copy_into(tree)
-        if not self._setup:
-            return
-        log = f"gates/{self._task}/setup-{os.urandom(4).hex()}.log"
-        (self._layout.folder / log).parent.mkdir(parents=True, exist_ok=True)
-        with self._fence.held(), (self._layout.folder / log).open("wb") as output:
-            setup = subprocess.Popen(
-                ["/bin/sh", "-c", self._setup],
-                cwd=tree,
-                env={**self._env, self._setup_marker: "1"},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
+            with self._bench.prepared(tree.folder):
+                made = self._made_by_setup(tree)
+                if first and not task.rule.gates_first:
+                    gates = [gate for gate in self._gates if gate[0] not in controlled]
+                    runs = self._run_gates(tree, gates)
+                    passed = [check for check, run in runs if self._counts(check, run)]
+                figures = [measure(self._bench, each, tree.folder) for each in self._comparisons]
+        except SetupFailed as failure:
+            # The task may be the one that makes `setup` work.
+            figures = [Figure(None, "setup failed", failure.log)] * len(self._comparisons)
+        if first:
+            task.baseline = facts.Baseline(
+                task=self._id, commit=head, passed=tuple(passed), made=tuple(made)
             )
-        try:
-            code = setup.wait(self._timeout)
-        except subprocess.TimeoutExpired:
-            end_marked(self._setup_marker)
-            setup.wait()
-            code = TIMED_OUT
-        if code:
-            raise Rejection(f"setup {self._outcome(code)} on the merged tree", log)
+            self.findings.append(task.baseline)
+        return figures
 
-    def _run_gates(self, tree: Git) -> list[str]:
-        gates, passes = self._outline.gates(self._task), list[str]()
-        if self._setup and len(gates) > 1:
+    def _made_by_setup(self, tree: Git) -> list[str]:
+        if not self._desk.settings.setup:
+            return []
+        new = tree("ls-files", "-z", "--others", "--exclude-standard", "--directory").split("\0")
+        surface = self._outline.surface(self._id)
+        strays = outside(filter(None, new), surface)
+        return [path for path in strays if len(outside(surface, [path])) == len(surface)][:100]
+
+    def _run_gates(self, tree: Git, gates: list[tuple[str, str]]) -> Iterator[tuple[str, GateRun]]:
+        if self._desk.settings.setup and len(gates) > 1:
             tree("add", "--update")
-        for criterion, check in gates:
-            if passes:
+        for index, (criterion, check) in enumerate(gates):
+            if index:
                 # A gate that fixes files must not make the next one pass on what will not land.
                 tree("checkout-index", "--all", "--force")
             self._fence.check()
             try:
                 run = self._ledger.run_gate(
-                    self._task, criterion, cwd=tree.folder, env=self._env, timeout=self._timeout
+                    self._id,
+                    criterion,
+                    cwd=tree.folder,
+                    env=self._bench.env,
+                    timeout=self._bench.timeout,
                 )
             except Refused:
-                if self._outline.accepts_signoff(criterion):
-                    continue
-                raise
+                if not self._outline.accepts_signoff(criterion):
+                    raise
+            else:
+                yield check, run
+
+    def _pass_gates(self, merge: Merge) -> list[str]:
+        passes = []
+        for check, run in self._run_gates(merge.tree, self._gates):
             if not run.passed:
-                raise self._failure(run, check)
-            passes.append(run.log)
+                self._fence.write(partial(self._ledger.record_gate, run))
+                problem = f"{self._bench.outcome(run.exit_code)}{self._unseen()}"
+            elif vacuous := self._why_vacuous(check, run):
+                # Its run stays off the record, where a pass would complete the task.
+                problem = f"passed without checking anything: {vacuous}"
+            else:
+                passes.append(run.log)
+                continue
+            idle = "it changed nothing, and " if self._owes_change(merge) else ""
+            raise Rejection(f"{idle}the gate `{check}` {problem}", run.log)
         return passes
 
-    def _failure(self, run: GateRun, check: str) -> Rejection:
-        self._fence.write(partial(self._ledger.record_gate, run))
-        reason = f"the gate `{check}` {self._outcome(run.exit_code)}"
-        if unseen := self._worktrees.unseen_by_gates(self._task):
-            reason += f"; it did not see what git ignores: {listed(unseen)}"
-        return Rejection(reason, run.log)
+    def _counts(self, check: str, run: GateRun) -> bool:
+        return run.passed and not self._why_vacuous(check, run)
 
-    def _outcome(self, code: int) -> str:
-        limit = f" (gate_timeout, {self._timeout:g} s, gives this)" if code == TIMED_OUT else ""
-        return f"exited with {code}{limit}"
+    def _why_vacuous(self, check: str, run: GateRun) -> str | None:
+        return why_vacuous(check, self._bench.output_of(run.log, check))
 
-    def _control(self, criterion: str, tree: Git) -> tuple[str, str, str]:
+    def _unseen(self) -> str:
+        unseen = self._worktrees.unseen_by_gates(self._id)
+        return f"; gates do not see what git ignores: {listed(unseen)}" if unseen else ""
+
+    def _owes_change(self, merge: Merge) -> bool:
+        if merge.changed or self._task.rule.gates_first or self._settings.may_change_nothing:
+            return False
+        if not self._gates or is_records_only(self._outline.surface(self._id)):
+            return False
+        # Its change is on the branch already if only the record of its gates is owed.
+        return not any(merge.tree.contains(merge.base, each) for each in self._task.intended)
+
+    def _compare(self, merge: Merge, figures: list[Figure]) -> None:
+        for comparison, before in zip(self._comparisons, figures, strict=True):
+            name = comparison.label
+            if before.value is None:
+                raise Undecidable(
+                    f"{name} cannot be measured before the task: {before.problem} ({before.log})"
+                )
+            after = measure(self._bench, comparison, merge.tree.folder)
+            if after.value is None:
+                raise Rejection(f"{name} cannot be measured: {after.problem}", after.log)
+            self.findings.append(
+                facts.Measured(task=self._id, name=name, before=before.value, after=after.value)
+            )
+            if not is_within(comparison, before.value, after.value):
+                change = f"{name} went from {before.value:.10g} to {after.value:.10g}"
+                raise Rejection(f"{change}, and {comparison.rule}", after.log)
+
+    def _control(self, criterion: str, commit: str) -> tuple[str, str, str]:
         run = self._ledger.run_control(
-            self._task,
+            self._id,
             criterion,
-            cwd=tree.folder,
-            env=self._env,
-            timeout=self._timeout,
-            prepare=self._prepare,
+            cwd=self._worktrees.scratch(commit).folder,
+            env=self._bench.env,
+            timeout=self._bench.timeout,
+            around=self._bench.prepared,
         )
         if not run.passed:
             self._fence.write(lambda: self._ledger.record_control(run))
-            reason = f"the check of {criterion} must fail before this task and pass after it"
+            check = dict(self._gates).get(criterion, criterion)
+            reason = f"the gate `{check}` must fail before this task and pass after it"
             raise Rejection(f"{reason}, but its control was {run.verdict}", run.log)
         return criterion, run.verdict, run.log
-
-
-def _nested_repositories(git: Git, head: str) -> list[str]:
-    """New links to repositories that `.gitmodules` does not declare."""
-    fields = git("diff-tree", "-r", "-z", "--diff-filter=AT", head, "HEAD").split("\0")
-    changes = zip(fields[::2], fields[1::2], strict=False)
-    links = [path for modes, path in changes if modes.split()[1] == GITLINK]
-    query = ("config", "--file", ".gitmodules", "-z", "--get-regexp", r"\.path$")
-    declared = (git.ask(*query) or "").split("\0") if links else []
-    return [path for path in links if not any(e.endswith(f"\n{path}") for e in declared)]
-
-
-def _listed(names: str) -> str:
-    return listed(names.split("\0"))

@@ -41,12 +41,9 @@ def leftovers(tree: Git, copied: Collection[str]) -> tuple[list[str], list[str]]
     ignored: list[str] = []
     for entry in filter(None, entries):
         path = PurePosixPath(entry[3:])
-        if any(path.is_relative_to(copy) for copy in copied):
-            continue
-        if not entry.startswith("!!"):
-            changed.append(entry[3:])
-        elif "__pycache__" not in path.parts:
-            ignored.append(entry[3:])
+        cache = "__pycache__" in path.parts and (path.suffix == ".pyc" or entry.startswith("!!"))
+        if not cache and not any(path.is_relative_to(copy) for copy in copied):
+            (ignored if entry.startswith("!!") else changed).append(entry[3:])
     return changed, ignored
 
 

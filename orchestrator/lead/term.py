@@ -32,6 +32,7 @@ from orchestrator.lead.outline import Outline
 from orchestrator.lead.own_pane import OwnPane
 from orchestrator.lead.presence import Picture, Presence
 from orchestrator.lead.vacancy import BEAT
+from orchestrator.lead.workbench import finish_teardown
 from orchestrator.lead.worktrees import Worktrees, remove_landing_trees
 from orchestrator.mail.bell import Bell
 from orchestrator.mail.mailbox import Mail, Mailbox
@@ -259,8 +260,8 @@ class Term:
                 return await in_thread(
                     partial(self._packets.write_for_lane, handoff.author, fields)
                 )
-            case commands.Land(task, intent):
-                return await self._landing.land(task, intent, self._handle)
+            case commands.Land(subject):
+                return await self._landing.land(subject, self._handle)
             case commands.Recheck(task, landing, intent):
                 return await in_thread(partial(self._landing.recheck, task, landing, intent))
 
@@ -369,6 +370,7 @@ class Term:
         # One that no pane took holds an environment.
         shutil.rmtree(self._layout.tickets, ignore_errors=True)
         with suppress(*TROUBLE):
+            finish_teardown(self._desk, last)
             remove_landing_trees(self._layout.landing_trees, last.git)
         self._record_last(facts.Released(why=why))
         with suppress(Deposed, *TROUBLE), last.held():

@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,26 +42,30 @@ class Worktrees:
             if path.exists():
                 self._set_aside(task, path)
             self._add(path, self._layout.task_branch(task))
-            self.copy_into(path)
+            copy_into(self._layout.repo, self._copied, path)
             ready.write_bytes((path / ".git").read_bytes())
         return self.git.at(path)
 
-    def content(self, task: str) -> str:
+    def content(self, task: str, left_out: Collection[str] = ()) -> str:
         """The tree of all that the task's checkout holds, made without changing its index."""
         git = self.ensure(task)
         with tempfile.TemporaryDirectory(dir=self._layout.home) as scratch:
             index = self._own_file(task, "index")
             if index.exists():
                 shutil.copy2(index, scratch)
-            git = git.with_env(GIT_INDEX_FILE=f"{scratch}/index", GIT_LITERAL_PATHSPECS="1")
+            git = git.with_env(GIT_INDEX_FILE=f"{scratch}/index")
             replace(git, settings=("core.sparseCheckout=false",))("add", "--all")
-            if self._copied:
-                git("rm", "-rfq", "--cached", "--ignore-unmatch", "--", *self._copied)
+            # What `setup` and Python leave behind, in a repository that does not ignore it.
+            start = git.commit_of("HEAD") or self.head()
+            strays = [":(glob)**/__pycache__/*.pyc", *(f":(literal){path}" for path in left_out)]
+            git("reset", "--quiet", start, "--", *strays)
+            if private := [f":(literal){path}" for path in self._copied]:
+                git("rm", "-rfq", "--cached", "--ignore-unmatch", "--", *private)
             return git("write-tree")
 
-    def collect(self, task: str, message: str) -> str:
+    def collect(self, task: str, message: str, left_out: Collection[str]) -> str:
         """Commit what the agent left, wherever it left HEAD, onto the task's branch."""
-        tree, git = self.content(task), self.git.at(self._layout.worktree(task))
+        tree, git = self.content(task, left_out), self.git.at(self._layout.worktree(task))
         tip, head = self.tip(task), self.head()
         parents = [git.commit_of("HEAD") or tip or head]
         if (merging := git.commit_of("MERGE_HEAD")) and not git.contains(parents[0], merging):
@@ -99,16 +104,6 @@ class Worktrees:
             raise
         return git
 
-    def copy_into(self, tree: Path) -> None:
-        for name in self._copied:
-            source, target = self._layout.repo / name, tree / name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if source.is_dir():
-                shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
-            else:
-                target.unlink(missing_ok=True)
-                shutil.copy2(source, target)
-
     def checked_out_at(self, task: str) -> str | None:
         """Where the plan's branch is checked out, but for the worktree that `collect` mends."""
         with self._lock:
@@ -122,11 +117,10 @@ class Worktrees:
         ignored = leftovers(tree, self._copied)[1] if tree.folder.exists() else []
         return sorted(set(ignored) - self._reproducible()) if ignored else []
 
-    def remove_if_landed(self, task: str) -> str | None:
+    def remove_if_landed(self, task: str, left_out: Collection[str]) -> str | None:
         with self._lock:
-            return remove_if_landed(
-                self._layout, self.git, task, self._copied, self._reproducible()
-            )
+            copies = [*self._copied, *left_out]
+            return remove_if_landed(self._layout, self.git, task, copies, self._reproducible())
 
     def drop_abandoned_lock(self, task: str, since: float) -> None:
         """Remove the index lock that a git of this lane left when it was killed."""
@@ -173,3 +167,14 @@ def remove_landing_trees(folder: Path, git: Git) -> None:
         git.ask("worktree", "remove", "--force", "--force", str(path))
         with git.guard():
             shutil.rmtree(path, ignore_errors=True)
+
+
+def copy_into(repo: Path, names: Collection[str], tree: Path) -> None:
+    for name in names:
+        source, target = repo / name, tree / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+        else:
+            target.unlink(missing_ok=True)
+            shutil.copy2(source, target)

@@ -50,7 +50,13 @@ def draft_contract(settings: Settings, plan: str) -> Json:
             "success_definition": f"Every gate passes on the head of swarm/{settings.name}.",
             "out_of_scope": [],
         },
-        "acceptance": {"criteria": [_criterion(intent) for intent in intents]},
+        "acceptance": {
+            "criteria": [
+                _criterion(intent, controlled=declared.must_fail(intent["check"]))
+                for declared, task in zip(settings.tasks, tasks, strict=True)
+                for intent in task["gate_intent"]
+            ]
+        },
         "invariants": [],
         "scope": {
             "allowed_paths": sorted({path for task in tasks for path in task["touched_surface"]}),
@@ -84,7 +90,7 @@ def markdown_files(settings: Settings) -> dict[str, str]:
     for number, task in enumerate(tasks, 1):
         heading = f"# Task {number}: {_title(task)}\n\nTask id: {task.id}\n"
         name = f"{number}.task_{task.id[2:].replace('-', '_')}.md"
-        files[name] = f"{heading}\n{task.brief.strip()}\n"
+        files[name] = f"{heading}\n{task_text(task)}\n"
     listing = "".join(f"- [{task.id}]({name})\n" for task, name in zip(tasks, files, strict=True))
     readme = (
         f"# {settings.name}\n\n{settings.goal or ''}\n\n{listing}\n"
@@ -92,6 +98,17 @@ def markdown_files(settings: Settings) -> dict[str, str]:
         "`swarmlead status` shows how far it is.\n"
     )
     return {"README.md": readme, **files}
+
+
+def task_text(task: TaskSettings) -> str:
+    numbers = [
+        f"{each.name or 'The number'}, which `{each.command}` prints: {each.rule}."
+        for each in task.compare
+    ]
+    parts = [task.brief.strip()]
+    for lead_in, lines in (("Handle these edge cases", task.edge_cases), ("Keep to", numbers)):
+        parts += [f"{lead_in}:\n\n" + "\n".join(f"- {line}" for line in lines)] if lines else []
+    return "\n\n".join(filter(None, parts))
 
 
 def parallel_safe(tasks: Sequence[TaskSettings]) -> set[str]:
@@ -123,7 +140,15 @@ def _stem(path: str) -> str:
 
 def _final(settings: Settings) -> TaskSettings:
     needs = [task.id for task in settings.tasks]
-    return TaskSettings(id=FINAL_TASK, title="Run every gate", brief=_FINAL_BRIEF, needs=needs)
+    # A repair may change no more than the tasks could, or it could weaken their gates.
+    touches = sorted({path for task in settings.tasks for path in task.touches or ["."]})
+    return TaskSettings(
+        id=FINAL_TASK,
+        title="Run every gate",
+        brief=_FINAL_BRIEF,
+        needs=needs,
+        touches=["."] if "." in touches else touches,
+    )
 
 
 def _title(task: TaskSettings) -> str:
@@ -144,13 +169,17 @@ def _task(task: TaskSettings, parallel_safe: bool) -> Json:
     }
 
 
-def _criterion(intent: Json) -> Json:
-    return {
+def _criterion(intent: Json, *, controlled: bool) -> Json:
+    criterion: Json = {
         "id": intent["criterion"],
         "statement": "This command exits with 0 on the integrated tree.",
         "observable_check": intent["check"],
         "accepted_evidence": ["observed"],
     }
+    if controlled:
+        criterion["statement"] += " It fails on the tree before the task."
+        criterion["control"] = {"kind": "discrimination", "rationale": "must_fail_first is set"}
+    return criterion
 
 
 def _limits(settings: Settings) -> Iterator[Json]:

@@ -42,6 +42,8 @@ class Layout:
         # Random, so equal plan ids in two repositories share nothing.
         self.token: str = marker["token"]
         self.base: str = marker["base"]
+        # The branch that `base` was the head of, if any.
+        self.base_name: str | None = marker["base_name"]
         self.home = Path(marker["home"])
         self.repo = self.folder.parents[2]
         self.first_repo = Path(marker["repo"])
@@ -58,14 +60,16 @@ class Layout:
         self.mail = self.home / "mail"
         self.tickets = self.home / "tickets"
         self.landing_trees = self.home / "landing"
+        self.teardown_file = self.home / "owed-teardown.json"
         self.lanes = self.folder / "analysis_results" / "delegations"
 
     @classmethod
-    def create(cls, folder: Path, name: str, base: str) -> "Layout":
+    def create(cls, folder: Path, name: str, base: str, base_name: str | None) -> "Layout":
         token = os.urandom(5).hex()
         home = state_home().absolute() / "plans" / f"{name}-{token}"
         home.mkdir(mode=0o700, parents=True)
         marker = {"format": FORMAT, "name": name, "token": token, "base": base}
+        marker |= {"base_name": base_name}
         marker |= {"home": str(home.resolve()), "repo": str(folder.resolve().parents[2])}
         publish_json(marker_file(folder), marker)
         return cls(folder)

@@ -60,6 +60,8 @@ def _explain(detail: ErrorDetails) -> Mistake:
     match detail["type"]:
         case "extra_forbidden":
             key, table = str(place[-1]), _TABLES[place[0]] if len(place) > 1 else Settings
+            if "compare" in place[2:-1]:
+                table = tables.Comparison
             if table is not Settings and key in _keys(Settings):
                 return place, "unknown key here; move it above the first [table]"
             return place, f"unknown key; did you mean `{nearest(key, _keys(table))}`?"
@@ -145,6 +147,10 @@ def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
         if not task.gates:
             problem = 'it has no gate; add a command that proves it, such as gates = ["make test"]'
             yield ("tasks", index, "gates"), problem
+        named = task.must_fail_first if isinstance(task.must_fail_first, list) else []
+        for gate in (gate for gate in named if gate not in task.gates):
+            problem = f"{gate!r} is none of its gates; write true, or repeat a gate word for word"
+            yield ("tasks", index, "must_fail_first"), problem
         if task.agent and task.agent not in agents:
             yield ("tasks", index, "agent"), f"no account has the agent {task.agent!r}; add one"
         for need in (need for need in task.needs if need not in ids):

@@ -30,7 +30,18 @@ def check_repository(repo: Path, settings: Settings) -> None:
     if settings.plan:
         existing_plan(repo, settings.plan)
     if started_plan(repo, settings.name, settings.plan) is None:
+        starting_point(git, settings)
         _check_branches_are_free(git, plan_name(settings))
+
+
+def starting_point(git: Git, settings: Settings) -> tuple[str, str | None]:
+    """The commit, and the name of its branch if `base` is one."""
+    base = settings.base or "HEAD"
+    if (commit := git.commit_of(base)) is None:
+        raise BadInput(f"swarm.toml: base: git knows no {base!r}; fetch it, or name another branch")
+    ref = git.ask("rev-parse", "--symbolic-full-name", base) or ""
+    branch = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", ref)
+    return commit, branch[1] if branch else None
 
 
 def existing_plan(repo: Path, folder: str) -> Ledger:
@@ -58,7 +69,7 @@ def open_plan(repo: Path, snapshot: Snapshot) -> Layout:
             folder = repo / settings.plan if settings.plan else _create_folder(repo, settings)
             _keep_out_of_git(git, folder)
             # The marker comes last: a folder without one was never run, and is left alone.
-            layout = Layout.create(folder, plan_name(settings), git("rev-parse", "HEAD"))
+            layout = Layout.create(folder, plan_name(settings), *starting_point(git, settings))
         settle(layout)
         if not layout.settings_file.exists():
             snapshot.save(layout)

@@ -116,12 +116,14 @@ class Records:
             and "agent_delegation" in contract["permissions"]["granted"]
         )
         agents = {task.id: task.agent for task in settings.tasks}
+        locks = {task.id: task.locks for task in settings.tasks}
         tasks = [
             TaskRule(
                 task["id"],
                 needs=tuple(task.get("prerequisites", ())),
                 delegable=may_delegate and task.get("parallel_safe", False),
                 agent=agents.get(task["id"]),
+                locks=frozenset(locks.get(task["id"], ())),
                 gates_first=self._passed_before(task)
                 if settings.plan
                 else task["id"] == FINAL_TASK,

@@ -1,11 +1,12 @@
 """What `swarm.toml` may say."""
 
+import math
 import posixpath
 import re
 import shlex
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from capacity import Account, CapacityError, profile_name
 
@@ -59,6 +60,23 @@ def _task_id(text: str) -> str:
     return f"T-{short}"
 
 
+def _tolerance(value: object) -> float | str:
+    if isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)? ?%", value):
+        return value
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf:
+        return value
+    raise ValueError('write a number that is not negative, or a share such as "5%"')
+
+
+def _which_gates(value: object) -> bool | list[str]:
+    gates = [value] if isinstance(value, str) else value
+    if isinstance(gates, list) and all(isinstance(gate, str) for gate in gates):
+        return [gate.strip() for gate in gates]
+    if isinstance(value, bool):
+        return value
+    raise ValueError("write true for every gate, or list the gates that it holds for")
+
+
 def _matching(pattern: str, advice: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
@@ -69,9 +87,11 @@ def _matching(pattern: str, advice: str) -> AfterValidator:
 
 
 _one_or_many = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_one_table_or_many = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)
 _words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
 
 Text = Annotated[str, AfterValidator(_text)]
+Texts = Annotated[list[Text], _one_or_many]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=366 * 86400)]
 Transport = Literal["headless", "interactive"]
 Count = Annotated[int, Field(ge=1)]
@@ -80,6 +100,7 @@ TaskId = Annotated[str, AfterValidator(_task_id)]
 Paths = Annotated[list[Annotated[Text, AfterValidator(_inside_repository)]], _one_or_many]
 AgentName = Annotated[str, _matching(r"[A-Za-z0-9][\w-]{0,39}", "letters, digits, _ and -")]
 Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+Revision = Annotated[str, _matching(r"[^-\s\0][^\s\0]*", "a branch, a tag or a commit")]
 PlanName = Annotated[
     str,
     _matching(
@@ -96,7 +117,7 @@ class Table(BaseModel):
 class AgentSettings(Table):
     command: Annotated[list[Annotated[str, Field(pattern="^[^\0]*$")]], _words] = []
     model: Text | None = None
-    allow: Annotated[list[Text], _one_or_many] = []
+    allow: Texts = []
     network: bool = False
     permissions: Literal["safe", "bypass"] = "safe"
 
@@ -113,6 +134,23 @@ class AccountSettings(Table):
         return Account(self.agent, self.profile)
 
 
+class Comparison(Table):
+    command: Text
+    name: Text | None = None
+    better: Literal["lower", "higher"] = "lower"
+    tolerance: Annotated[float | str, PlainValidator(_tolerance)] = 0
+
+    @property
+    def label(self) -> str:
+        return self.name or f"`{self.command}`"
+
+    @property
+    def rule(self) -> str:
+        way = "rise" if self.better == "lower" else "fall"
+        amount = self.tolerance if isinstance(self.tolerance, str) else f"{self.tolerance:.10g}"
+        return f"it may {way} by {amount} at most" if self.tolerance else f"it may not {way}"
+
+
 class TaskSettings(Table):
     id: TaskId
     title: Text | None = None
@@ -122,6 +160,14 @@ class TaskSettings(Table):
     gates: Annotated[list[Annotated[Text, AfterValidator(_gate)]], _one_or_many] = []
     agent: AgentName | None = None
     transport: Transport | None = None
+    must_fail_first: Annotated[bool | list[str], PlainValidator(_which_gates)] = False
+    may_change_nothing: bool = False
+    edge_cases: Texts = []
+    compare: Annotated[list[Comparison], _one_table_or_many] = []
+    locks: Texts = []
+
+    def must_fail(self, gate: str) -> bool:
+        return self.must_fail_first is True or gate in (self.must_fail_first or ())
 
 
 class LeadSettings(Table):
@@ -140,7 +186,9 @@ class Settings(Table):
     plan: Text | None = None
     max_lanes: Count = 4
     max_attempts: Count = 3
+    base: Revision | None = None
     setup: Text | None = None
+    teardown: Text | None = None
     copied: Paths = Field(default=[], alias="copy")
     retry_delay: Seconds = 2
     handoff_grace: Seconds = 120
@@ -155,6 +203,11 @@ class Settings(Table):
 
     def agent(self, name: str) -> AgentSettings:
         return self.agents.get(name) or AgentSettings()
+
+    def task(self, name: str) -> TaskSettings:
+        """The defaults, for a task that `swarm.toml` does not describe."""
+        declared = (task for task in self.tasks if task.id == name)
+        return next(declared, None) or TaskSettings.model_construct(id=name)
 
     def lead_account(self) -> Account | None:
         """The account that `[lead]` names outright. `self` names none: only `ak` knows it."""

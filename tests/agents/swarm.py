@@ -52,7 +52,7 @@ class Swarm(Project):
             each.kind: {"command": list(each.command), "allow": [WAIT_FOR_GO]} for each in accounts
         }
         pool = [account(each.profile, each.kind, env=each.env) for each in accounts]
-        tasks = tasks or [task("a", touches=["a.txt", "half.txt"])]
+        tasks = tasks or [task("a")]
         self.write(tasks, **{"agents": agents, "accounts": pool, **settings})
 
     def ends(self, *fields):
@@ -60,9 +60,6 @@ class Swarm(Project):
 
     def accounts_used(self):
         return [launch["account"] for launch in self.facts("launch")]
-
-    def task_status(self, name="a"):
-        return next(each for each in self.status()["tasks"] if each["id"] == f"T-{name}")
 
     def nothing_runs(self):
         return not any_marked(self.marker)

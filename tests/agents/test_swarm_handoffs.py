@@ -24,7 +24,7 @@ def test_at_92_percent_the_other_vendor_finishes_the_task(swarm, new_account, ki
     first.script(Write("half.txt", "half\n", quota=Quota(92)), works_until_told())
     second.script(Shell("git status --short"), *FINISH)
     gates = ["grep -x half half.txt", "test -f a.txt"]
-    swarm.plan(first, second, tasks=[task("a", touches=["a.txt", "half.txt"], gates=gates)])
+    swarm.plan(first, second, tasks=[task("a", gates=gates)])
 
     swarm.cli("run")
 

@@ -89,7 +89,7 @@ class World:
             case commands.WritePacket() as command:
                 packet = facts.Packet(task=command.task, path="p", tree=str(self.now))
                 self.send(events.Finished(command.task, packet))
-            case commands.Land(task):
+            case commands.Land(task=task):
                 passed, failed = (
                     facts.Landed(task=task, commit="c"),
                     facts.Rejected(task=task, reason="r"),

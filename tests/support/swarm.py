@@ -31,7 +31,9 @@ mark "started-$T-$A"
 
 def task(name, needs=(), **fields):
     """A task that `finish` completes."""
-    usual = {"touches": [f"{name}.txt"], "gates": [f"test -f {name}.txt"]}
+    # `half.txt` is the unfinished work that tests of `a` leave behind.
+    touches = [f"{name}.txt", *["half.txt"] * (name == "a")]
+    usual = {"touches": touches, "gates": [f"test -f {name}.txt"]}
     return {"id": name, "needs": list(needs), **usual, **fields}
 
 
@@ -143,6 +145,9 @@ class Project:
     def status(self):
         return json.loads(self.cli("status", "--json").stdout)
 
+    def task_status(self, name="a"):
+        return next(each for each in self.status()["tasks"] if each["id"] == f"T-{name}")
+
     def events(self, kind=None):
         if self.folder is None:
             return []
@@ -171,6 +176,11 @@ class Project:
         """Wait for an agent's `mark`, and give its value: by default the agent's pid."""
         self.wait((self.shared / name).exists)
         return (self.shared / name).read_text().strip()
+
+    def held_gate(self, until="go"):
+        """A gate of `a` that marks `gating` on the merged tree, and then waits for a cue."""
+        wait = f"until [ -e {until} ]; do sleep .03; done"
+        return f"test -f a.txt && cd {self.shared} && touch gating && {wait}"
 
     def cue(self, name):
         (self.shared / name).touch()

@@ -280,14 +280,14 @@ def test_a_profile_that_ak_cannot_find_never_runs_on_the_default_login(project, 
 def test_a_kind_without_a_command_goes_through_ak_run(project, ak, permissions):
     ak.set_account("pi", "w1", 90)
     said = '"$AGENTKIT_ACTIVE_ACCOUNT ${AGENTKIT_PERMISSIONS:-auto}"'
-    ak.set_agent("pi", ["sh", "-c", f'echo {said} > a.txt; echo "$0" > brief.txt'])
+    ak.set_agent("pi", ["sh", "-c", f'echo {said} > a.txt; echo "$0" > half.txt'])
     agents = {"pi": {"permissions": permissions}}
     project.write([task("a")], agents=agents, accounts=[account("w1", "pi")])
 
     project.cli("run")
 
     assert project.landed("a.txt") == f"pi/@w1 {'ask' if permissions == 'safe' else 'auto'}\n"
-    assert project.landed("brief.txt").startswith("# T-a, attempt 1")
+    assert project.landed("half.txt").startswith("# T-a, attempt 1")
 
 
 def test_a_login_that_ak_run_misses_is_the_developers_to_mend(project, ak):

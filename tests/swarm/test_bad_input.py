@@ -129,9 +129,9 @@ def test_a_copied_repository_does_not_share_worktrees(project):
 
 
 def test_a_moved_repository_resumes(project):
-    project.write([task("a")], "[ $A = 1 ] && echo 1 > kept.txt || finish", max_attempts=1)
+    project.write([task("a")], "[ $A = 1 ] && echo 1 > half.txt || finish", max_attempts=1)
     project.cli("run", "--no-wait", code=3)
     project.repo = project.repo.rename(project.root / "moved")
     project.cli("retry", "a")
     project.cli("run")
-    assert project.landed("kept.txt") == "1\n"
+    assert project.landed("half.txt") == "1\n"

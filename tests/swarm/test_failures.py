@@ -122,7 +122,7 @@ def test_recovery_erases_work(project):
     fi
     mark after "$(state)"; finish
     """
-    project.write([task("a")], script, max_attempts=1)
+    project.write([task("a", touches=".")], script, max_attempts=1)
     project.start()
     before = project.marked("before")
     ours = [
@@ -145,8 +145,7 @@ def test_recovery_erases_work(project):
 
 
 def test_clean_keeps_what_was_changed_after_the_landing(project):
-    gate = f"touch {project.shared}/gating; until test -e {project.shared}/go; do sleep .03; done"
-    project.write([task("a", gates=[gate])])
+    project.write([task("a", gates=[project.held_gate()])])
     project.git("config", "status.showUntrackedFiles", "no")
     run = project.start()
     project.marked("gating")
@@ -158,12 +157,12 @@ def test_clean_keeps_what_was_changed_after_the_landing(project):
 
 
 def test_a_deleted_state_folder_costs_no_committed_work(project):
-    project.write([task("a")], "[ $A = 1 ] && echo 1 > kept.txt || finish", max_attempts=1)
+    project.write([task("a")], "[ $A = 1 ] && echo 1 > half.txt || finish", max_attempts=1)
     project.cli("run", "--no-wait", code=3)
     shutil.rmtree(project.root / "state")
     project.cli("retry", "a")
     project.cli("run")
-    assert project.landed("kept.txt") == "1\n"
+    assert project.landed("half.txt") == "1\n"
 
 
 def test_awkward_names(new_project, tmp_path):
@@ -176,7 +175,7 @@ def test_awkward_names(new_project, tmp_path):
     if [ $A = 1 ]; then swarmlead handoff write --next '$(touch pwned)'; exit; fi
     swarmlead notify lead -- '--plan $(touch pwned)' && finish
     """
-    tasks = [task("a", title=title, brief=title, touches=[name, "a.txt"])]
+    tasks = [task("a", title=title, brief=title, touches=[name, "a.txt", "new*"])]
     project.write(tasks, script, goal=title, max_attempts=1)
     result = project.cli("run")
 

@@ -106,7 +106,7 @@ def test_thresholds_and_caps_come_from_the_environment(project):
 
 
 def test_an_empty_pool_parks_until_a_cap_is_lifted_and_a_changed_tree_gets_a_new_packet(project):
-    project.write([task("a")], HALF_THEN_REST)
+    project.write([task("a", touches="*.txt")], HALF_THEN_REST)
     run = project.start()
     project.marked("half")
     project.cli("cap", "@w1=8")

@@ -14,7 +14,11 @@ COMMIT = "git -c user.name=a -c user.email=a@localhost commit -q"
 def test_an_ignored_file_keeps_its_worktree_unless_the_landing_made_it_too(project):
     project.commit({".gitignore": "build/\nmade/\n"})
     script = "[ $T = a ] && mkdir -p src/build && echo 1 > src/build/mod.py; finish"
-    project.write([task("a"), task("b")], script, setup="mkdir -p made; touch made/x")
+    project.write(
+        [task("a", touches=["a.txt", "src"]), task("b")],
+        script,
+        setup="mkdir -p made; touch made/x",
+    )
     assert "files that git ignores: src/build/" in project.cli("run").stdout
     assert not project.worktree("b").exists()
     assert "--ignored" in project.cli("clean").stdout
@@ -25,9 +29,9 @@ def test_an_ignored_file_keeps_its_worktree_unless_the_landing_made_it_too(proje
 
 def test_a_brief_names_the_ignored_file_that_its_gate_missed(project):
     project.commit({".gitignore": "a.txt\n"})
-    project.write([task("a")], "[ $A = 2 ] && rm .gitignore; finish")
+    project.write([task("a", touches=".")], "[ $A = 2 ] && rm .gitignore; finish")
     project.cli("run")
-    assert "it did not see what git ignores: a.txt" in project.brief("a", 2)
+    assert "gates do not see what git ignores: a.txt" in project.brief("a", 2)
 
 
 def test_files_in_a_submodules_folder_are_kept(project, new_project):
@@ -53,7 +57,7 @@ def test_a_nested_repository_returns_to_its_lane(project, then):
     [ $A = 2 ] && rm -rf app/.git && git rm -q --cached --ignore-unmatch app
     true
     """
-    project.write([task("a", gates=["test -d app"])], script)
+    project.write([task("a", touches="app", gates=["test -d app"])], script)
     project.cli("run")
     assert "app" in project.facts("rejected")[0]["reason"]
     assert project.landed("app/main.c") == "1\n"
@@ -69,7 +73,7 @@ def test_a_nested_repository_returns_to_its_lane(project, then):
     ],
 )
 def test_work_lands_whatever_the_agent_did_to_its_checkout(project, script):
-    project.write([task("a")], script, max_attempts=1)
+    project.write([task("a", touches=".")], script, max_attempts=1)
     project.cli("run", "--no-wait")
     assert project.landed("a.txt") == "a\n"
     assert project.landed("README.md") == "A project.\n"

@@ -1,0 +1,78 @@
+"""One task and its lane, as the facts describe them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from capacity import Account
+from orchestrator.core import facts
+from orchestrator.core.reports import Report
+from orchestrator.core.rules import TaskRule, account_named
+
+
+@dataclass
+class Lane:
+    launch: facts.Launch
+    stop: facts.Stop | None = None
+    report: Report | None = None
+    seen: facts.Seen | None = None
+    opened: facts.Opened | None = None
+    pane: facts.Shown | None = None
+    # The ask that was its brief has had its one reply.
+    replied: bool = False
+
+    @property
+    def dialog(self) -> str | None:
+        return self.pane.dialog if self.pane else None
+
+    @property
+    def account(self) -> Account:
+        return account_named(self.launch.account)
+
+
+@dataclass
+class Handoff:
+    author: facts.Launch
+    reason: facts.HandoffReason
+    packet: str | None = None
+
+
+@dataclass
+class Task:
+    rule: TaskRule
+    phase: Literal["pending", "running", "landing", "done"] = "pending"
+    attempts: int = 0
+    failures: int = 0
+    setbacks: int = 0
+    outages: int = 0
+    not_before: float = 0
+    queued_at: float = 0
+    lane: Lane | None = None
+    handoff: Handoff | None = None
+    # The last packet that a successor accepted, and the tree of the last one written.
+    packet: str | None = None
+    packet_tree: str | None = None
+    # A vendor whose hard limit this task met, and when that lifts.
+    limited: tuple[str, float] | None = None
+    delegation_refused: bool = False
+    rejection: facts.Rejected | None = None
+    trouble: str | None = None
+    denied: tuple[str, ...] = ()
+    baseline: facts.Baseline | None = None
+    intent: facts.Intent | None = None
+    # The commit of each intent so far.
+    intended: list[str] = field(default_factory=list)
+    waiting: facts.Waiting | None = None
+    escalation: facts.Blocked | None = None
+    answers: list[facts.Answer] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.rule.id
+
+    @property
+    def delegable(self) -> bool:
+        return self.rule.delegable and not self.delegation_refused
+
+    @property
+    def needs_developer(self) -> bool:
+        return bool(self.escalation or (self.waiting and self.waiting.for_developer))

@@ -1,0 +1,38 @@
+"""Comparing a number that a command prints, before a task and after it."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.lead.workbench import Workbench
+from orchestrator.plan.settings import Comparison
+
+_NUMBER = re.compile(r"([-+]?[0-9]{1,30}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)%?")
+
+
+class Figure(NamedTuple):
+    # None if there is a problem.
+    value: float | None
+    problem: str = ""
+    log: str | None = None
+
+
+def measure(bench: Workbench, comparison: Comparison, tree: Path) -> Figure:
+    run = bench.run("compare", comparison.command, tree)
+    if run.code:
+        return Figure(None, f"`{comparison.command}` {bench.outcome(run.code)}", run.log)
+    words = run.output.strip().rpartition("\n")[2].split()
+    numbers = [found[1] for word in words if (found := _NUMBER.fullmatch(word))]
+    if len(numbers) != 1:
+        problem = f"the last line of `{comparison.command}` has {len(numbers)} numbers, not one"
+        return Figure(None, problem, run.log)
+    return Figure(float(numbers[0]), log=run.log)
+
+
+def is_within(comparison: Comparison, before: float, after: float) -> bool:
+    allowed = comparison.tolerance
+    if isinstance(allowed, str):
+        allowed = abs(before) * float(allowed.rstrip("% ")) / 100
+    worse_by = after - before if comparison.better == "lower" else before - after
+    # Rounded, so that a change of exactly the tolerance passes.
+    return round(worse_by - allowed, 9) <= 0

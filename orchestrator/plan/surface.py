@@ -1,0 +1,26 @@
+"""Which paths a task's `touches` cover."""
+
+import posixpath
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+
+# The surface of a task that changes no tracked file.
+RECORDS_ONLY = ".dwp/plans/"
+
+
+def outside(paths: Iterable[str], surface: Collection[str]) -> list[str]:
+    entries = {posixpath.normpath(entry) for entry in surface}
+    patterns = {each for entry in entries for each in (entry, entry.replace("**/", ""))}
+
+    def covered(path: PurePosixPath) -> bool:
+        names = [str(each) for each in (path, *path.parents)]
+        return bool(entries.intersection(names)) or any(
+            fnmatchcase(name, pattern) for name in names[:-1] for pattern in patterns
+        )
+
+    return [path for path in paths if not covered(PurePosixPath(path))]
+
+
+def is_records_only(surface: Collection[str]) -> bool:
+    return not outside(surface, [".dwp"])
