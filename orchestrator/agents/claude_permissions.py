@@ -8,6 +8,7 @@ from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.fields import Json, text
 
 _WEB_TOOLS = ["WebFetch", "WebSearch"]
+_EDITING_TOOLS = ["Edit", "NotebookEdit", "Write"]
 # These leave the worktree, outlive the attempt, reach other sessions or wait for a person.
 _UNSUPERVISED_TOOLS = [
     "AskUserQuestion",
@@ -33,7 +34,8 @@ def permission_settings(setup: AgentSetup) -> Json:
     ]
     return {
         "allow": allow,
-        "deny": [tool for tool in _UNSUPERVISED_TOOLS if tool not in allow],
+        "deny": [tool for tool in _UNSUPERVISED_TOOLS if tool not in allow]
+        + (_EDITING_TOOLS if setup.read_only else []),
         "additionalDirectories": grants.writable_folders(setup),
     }
 

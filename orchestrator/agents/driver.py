@@ -42,6 +42,7 @@ class AgentSetup:
     allow: tuple[str, ...] = ()
     network: bool = False
     bypass: bool = False
+    read_only: bool = False
     # Folders outside the worktree that the lane's own `swarmlead` commands write to.
     writable: tuple[Path, ...] = ()
     # Files and folders outside the worktree that the brief tells the agent to read.

@@ -11,6 +11,7 @@ from orchestrator.plan.locate import SETTINGS_NAME
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.settings import Settings
 from orchestrator.system.git import Git
+from orchestrator.text import listed
 
 
 def caveats(repo: Path, settings: Settings) -> Iterator[str]:
@@ -24,6 +25,11 @@ def caveats(repo: Path, settings: Settings) -> Iterator[str]:
             yield f"limits.{limit} leaves out {', '.join(unmetered)}: no such figure is reported"
     for agent in sorted(agents):
         yield from _missing_parts(repo, settings, agent)
+    vendors = {entry.account.vendor for entry in settings.pool()}
+    if len(vendors) < 2 and (
+        marked := [task.id for task in settings.tasks if task.protocol_change]
+    ):
+        yield f"{listed(marked)} cannot land until the pool has a second vendor to review it"
     if source := _imports_from(repo):
         yield (
             f"{source} points into your checkout, so Python gates may test that and not the "

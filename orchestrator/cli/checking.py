@@ -49,8 +49,11 @@ def _check_records(ledger: Ledger, settings: Settings, escalated: list[str]) -> 
         if limit.meter:
             say(f"limit {limit.id}: {limit.limit:g} {limit.unit}, {limit.mode}")
     delegation = ("agent_delegation",) if contract["schema"].endswith("/v7.json") else ()
-    found = [*ledger.holds(able), *ledger.needs(grants=(*WORKING_GRANTS, *delegation))]
     others = OtherWriters(ledger.folder, ledger.events())
+    found = [
+        *others.holds(ledger.holds(able)),
+        *ledger.needs(grants=(*WORKING_GRANTS, *delegation)),
+    ]
     for task in contract["tasks"]:
         found += list(others.needs(task["id"], found, Git(ledger.repo)))
     # The lead runs controls itself.

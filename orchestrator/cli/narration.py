@@ -31,6 +31,14 @@ def line(fact: facts.Fact) -> str | None:
 
 def _of_task(fact: facts.TaskFact) -> str | None:
     match fact:
+        case facts.Launch(review=True):
+            return f"its review starts on {fact.account}"
+        case facts.Reviewed(state="missing"):
+            return "REVIEW: missing; swarm.toml names no `review`"
+        case facts.Reviewed():
+            return f"REVIEW: {fact.state}, by {fact.by}" + (fact.findings and f": {fact.findings}")
+        case facts.End(next="retry", reason="done"):
+            return None
         case facts.Launch():
             return f"attempt {fact.attempt} starts on {fact.account}"
         case facts.Adopted():

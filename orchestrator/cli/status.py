@@ -63,6 +63,7 @@ def describe(records: Records, state: State) -> Json:
                 "reason": why_waiting(state, task, now),
                 "denied": list(task.denied),
                 "last_failure": task.trouble if task.failures and task.phase != "done" else None,
+                "review": task.review and task.review.state,
                 "passed_before": list(task.baseline.passed) if task.baseline else [],
             }
             for task in state.tasks.values()
@@ -73,8 +74,9 @@ def describe(records: Records, state: State) -> Json:
                 "task": task.id,
                 "agent": lane.account.agent,
                 "profile": lane.account.profile,
+                "role": "review" if lane.launch.review else "work",
                 "pane": lane.pane and lane.pane.address,
-                "worktree": str(layout.worktree(task.id)),
+                "worktree": str(layout.worktree(task.id, review=lane.launch.review)),
             }
             for task, lane in state.lanes()
         ],
@@ -143,7 +145,9 @@ def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:
 def _task_state(state: State, task: Task) -> str:
     if task.phase == "landing" and state.open_needs(task):
         return "pending"
-    return "blocked" if task.needs_developer and task.phase != "done" else task.phase
+    if task.needs_developer and task.phase != "done":
+        return "blocked"
+    return "landing" if task.proposal else task.phase
 
 
 def _lines(report: Json) -> Iterator[str]:
@@ -151,7 +155,11 @@ def _lines(report: Json) -> Iterator[str]:
     done = Counter(task["state"] for task in tasks)["done"]
     yield f"{report['plan']}: {report['state']}, {done} of {len(tasks)} done, on {report['branch']}"
     yield f"lead: {lead['address'] or 'none'}, epoch {lead['epoch']}"
-    lanes = {lane["task"]: f"on {lane['agent']}@{lane['profile']}" for lane in report["lanes"]}
+    lanes = {
+        lane["task"]: f"on {lane['agent']}@{lane['profile']}"
+        for lane in report["lanes"]
+        if lane["role"] == "work"
+    }
     width = max(len(task["id"]) for task in tasks)
     for task in tasks:
         notes = [f"attempt {task['attempts']}"] if task["attempts"] > 1 else []
@@ -161,6 +169,7 @@ def _lines(report: Json) -> Iterator[str]:
         notes += [f"denied: {one_line(', '.join(task['denied']))}"] if task["denied"] else []
         if task["last_failure"] and task["state"] == "running":
             notes.append(f"last time: {one_line(task['last_failure'])}")
+        notes += [f"REVIEW: {task['review']}"] if task["review"] else []
         if task["passed_before"]:
             notes.append(
                 f"passed before the task too: {one_line(', '.join(task['passed_before']))}"

@@ -10,6 +10,7 @@ from orchestrator.agents.driver import Ending
 from orchestrator.mail.mailbox import LEAD
 
 PREFIX = "SWARM: "
+BY_COMMAND = "command"
 
 HandoffReason = Literal["capacity_critical", "capacity_low", "context_pressure", "usage_limit"]
 StopReason = HandoffReason | Literal["done", "blocked", "pause", "limit"]
@@ -108,6 +109,8 @@ class Launch(TaskFact):
     account: str
     slot: int
     delegated: bool
+    # It reviews the work of that attempt, and is none itself.
+    review: bool = False
 
 
 class Adopted(TaskFact):
@@ -203,6 +206,23 @@ class Intent(TaskFact):
     gates: tuple[str, ...]
     # Criterion, verdict and log of each control pair.
     controls: tuple[tuple[str, str, str], ...] = ()
+
+
+class Proposed(TaskFact):
+    """The task's `work` has passed on top of `base`. A reviewer lane decides about the intent."""
+
+    base: str
+    work: str
+    intent: Intent
+
+
+class Reviewed(TaskFact):
+    state: Literal["clean", "critical", "missing", "error", "incomplete"]
+    # `command`, or the reviewer's account.
+    by: str | None = None
+    work: str | None = None
+    findings: str = ""
+    log: str | None = None
 
 
 class Landed(TaskFact):

@@ -1,6 +1,7 @@
 """Running lanes: what they reveal, when they must stop, and what their end means."""
 
 from copy import deepcopy
+from functools import partial
 from typing import Literal
 
 from capacity import Decision, Reading, Verdict, decide
@@ -95,7 +96,10 @@ def take_signal(turn: Turn, letter: Signal) -> None:
 
 
 def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
+    review = _verdict(task, lane, result) if task.proposal else None
     follows, reason = _what_follows(lane, result)
+    if task.proposal:
+        follows, reason = "retry", "done" if review and reason != "usage_limit" else reason
     resets_at = None
     if reason == "usage_limit":
         reset = result.resets_at or pool.standing(turn.state, lane.account, turn.now).resets_at
@@ -120,12 +124,31 @@ def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
     )
     closing: Literal["completed", "failed", "cancelled"]
     closing = "completed" if follows == "land" else "cancelled" if reason else "failed"
+    if review:
+        closing = "completed" if review.state in ("clean", "critical") else "failed"
     turn.do(commands.CloseDelegation(lane.launch, closing))
     turn.record(fact)
     if fact.tokens is not None or fact.cost_usd is not None:
         _sample(turn, lane.launch)
     if follows != "handoff":
         turn.do(commands.Retire(lane.launch))
+    if review and (proposal := task.proposal):
+        turn.record(review)
+        if review.state == "clean":
+            turn.record(proposal.intent)
+
+
+def _verdict(task: Task, lane: Lane, result: Result) -> facts.Reviewed | None:
+    """None if the reviewer was cut short through no fault of its own."""
+    assert task.proposal is not None
+    review = partial(facts.Reviewed, task=task.id, by=lane.launch.account, work=task.proposal.work)
+    if result.altered:
+        return review(state="error", findings=result.altered)
+    if lane.report and lane.report.verdict:
+        return review(state=lane.report.verdict, findings=lane.report.needs)
+    if not lane.stop and result.ending in (Ending.DONE, Ending.CONTEXT_FULL, *_CHARGED):
+        return review(state="incomplete", findings=f"it gave no verdict: {result.detail[-500:]}")
+    return None
 
 
 def _what_follows(
@@ -157,9 +180,9 @@ def _reason_to_stop(turn: Turn, task: Task, lane: Lane) -> facts.StopReason | No
         return "pause"
     signals = turn.memory.signals.get(lane.launch.address, Signals())
     assessment = pool.standing(state, lane.account, turn.now)
-    advice = decide(
-        assessment, context_pct=signals.context_pct, context_limit=state.rules.context_limit
-    )
+    # A reviewer leaves no packet, so the next one would only fill its context again.
+    context_pct = None if lane.launch.review else signals.context_pct
+    advice = decide(assessment, context_pct=context_pct, context_limit=state.rules.context_limit)
     if advice.decision is Decision.HANDOFF:
         return "capacity_critical" if assessment.verdict is Verdict.CRITICAL else "context_pressure"
     if advice.decision is Decision.PREPARE:
@@ -178,7 +201,7 @@ def _send_stop(turn: Turn, lane: Lane, reason: facts.StopReason) -> None:
         return
     turn.memory.stops_sent.add((launch.address, reason))
     notice = None
-    if reason in _CAUSES and not lane.report:
+    if reason in _CAUSES and not lane.report and not launch.review:
         notice = f"stop-{launch.number}"
         messages.tell(turn, notice, [launch.task], f"{_CAUSES[reason]} {_SAFE_POINT}")
     leaving, in_a_pane = lane.report is not None, lane.opened is not None

@@ -43,11 +43,20 @@ def lead_account(state: State) -> Account | None:
 def accounts_for(state: State, task: Task) -> list[Account]:
     """The declared accounts that this task could ever run on."""
     reserved = lead_account(state)
-    return [
-        account
-        for account in state.rules.seats
-        if account != reserved and task.rule.agent in (None, account.agent)
-    ]
+    accounts = [account for account in state.rules.seats if account != reserved]
+    if task.proposal:
+        return _reviewers(state, task, accounts)
+    return [account for account in accounts if task.rule.agent in (None, account.agent)]
+
+
+def _reviewers(state: State, task: Task, accounts: list[Account]) -> list[Account]:
+    """Those of a vendor that wrote none of the work, or else did not finish it."""
+    named = [account for account in accounts if state.rules.reviewer in (None, account.agent)]
+    for candidates in (named, accounts) if task.rule.protocol_change else (named,):
+        for authors in (task.vendors, task.vendors[-1:]):
+            if others := [account for account in candidates if account.vendor not in authors]:
+                return others
+    return [] if task.rule.protocol_change else named
 
 
 def free_at(state: State, task: Task, account: Account, now: float) -> float | None:

@@ -10,6 +10,8 @@ from orchestrator.text import one_line, utc
 def why_waiting(state: State, task: Task, now: float) -> str | None:
     if task.escalation:
         return f"{task.escalation.escalation}: {one_line(task.escalation.needs, 600)}"
+    if task.lane and task.proposal:
+        return f"{task.lane.account} reviews it"
     if task.phase in ("running", "done"):
         return task.lane.pane.undelivered if task.lane and task.lane.pane else None
     if needs := state.open_needs(task):
@@ -19,7 +21,7 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         return task.waiting.reason
     if task.not_before > now:
         return f"next try at {utc(task.not_before)}; {one_line(task.trouble or '', 300)}"
-    if rival := state.rival(task):
+    if not task.proposal and (rival := state.rival(task)):
         return f"waits for the lock {one_line(rival[1])}, which {rival[0].id} has"
     if task.phase == "landing":
         return None
@@ -29,6 +31,8 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         causes = ", ".join(f"{each} {_why_full(state, task, each, now)}" for each in accounts[:5])
         until = f" until {utc(room_at)}" if room_at else ""
         return f"no account has room{until}: {causes or 'none is declared for it'}"
+    if task.proposal:
+        return "waits for a free lane to review it"
     if not task.delegable and any(not lane.launch.delegated for _, lane in state.lanes()):
         return "waits for the executor lane, as it may not run beside the task there"
     return "waits for a free lane"

@@ -1,7 +1,7 @@
 """The few words of a lane that the lead acts on. Everything else that it says is data."""
 
 import re
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from orchestrator.core.facts import HandoffReason, StopReason
 
@@ -10,6 +10,7 @@ HANDOFF_REASONS: tuple[HandoffReason, ...] = get_args(HandoffReason)
 _CAPACITY_LINE = re.compile(r"(^|\s)capacity=(ok|low|critical|unknown)( \d+%)?( @\S+)?\Z")
 _DONE = re.compile(r"done\.?(\Z|\n)")
 _BLOCKED = re.compile(r"blocked\b:?\s*(?:([Cc][1-7])\b:?)?\s*(.*)", re.DOTALL)
+_VERDICT = re.compile(r"REVIEW: *(clean|critical)\b[:.]?\s*(.*)", re.DOTALL | re.IGNORECASE)
 _HANDOFF = re.compile(r"handoff(\Z|\s+\S*[/.]\S)")
 
 
@@ -17,10 +18,21 @@ class Report(NamedTuple):
     stop: StopReason
     escalation: str | None = None
     needs: str = ""
+    # A reviewer's. `needs` then has its findings.
+    verdict: Literal["clean", "critical"] | None = None
 
 
 def without_capacity_line(text: str) -> str:
     return _CAPACITY_LINE.sub("", text.strip()).strip()
+
+
+def read_verdict(text: str) -> Report | None:
+    """What a reviewer may say: its verdict, or that it is blocked."""
+    if found := _VERDICT.match(without_capacity_line(text)):
+        is_clean = found[1].lower() == "clean"
+        return Report("done", needs=found[2], verdict="clean" if is_clean else "critical")
+    report = read_report(text)
+    return report if report and report.escalation else None
 
 
 def read_report(text: str) -> Report | None:

@@ -15,6 +15,8 @@ class TaskRule:
     delegable: bool = True
     agent: str | None = None
     locks: frozenset[str] = frozenset()
+    # Only another vendor may review it.
+    protocol_change: bool = False
     # Its gates run first, and it gets a lane only if they fail.
     gates_first: bool = False
     # The ledger had it complete before any lane of ours touched it.
@@ -36,6 +38,8 @@ class Rules:
     caps: tuple[Cap, ...] = ()
     # A limit on money or tokens is enforced, so spending is recorded as it happens.
     metered: bool = False
+    # The agent whose accounts review, if not any.
+    reviewer: str | None = None
 
     @cached_property
     def chain_length(self) -> dict[str, int]:

@@ -69,6 +69,12 @@ def _escalate(turn: Turn, task: Task) -> bool:
     elif task.escalation is None and task.setbacks >= SETBACK_LIMIT:
         needs = f"swarmlead cannot move it on after {task.setbacks} tries: {task.trouble}"
         turn.record(facts.Blocked(task=task.id, escalation="C5", needs=needs))
+    elif task.escalation is None and task.failed_reviews >= turn.state.rules.max_attempts:
+        needs = f"its review failed {task.failed_reviews} times; the last time: {task.trouble}"
+        turn.record(facts.Blocked(task=task.id, escalation="C5", needs=needs))
+    elif task.escalation is None and task.proposal and not pool.accounts_for(turn.state, task):
+        needs = "it needs a reviewer of another vendor; add such an account, and `swarmlead apply`"
+        turn.record(facts.Blocked(task=task.id, escalation="C1", needs=needs))
     return task.escalation is not None
 
 
@@ -89,11 +95,13 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         not task.delegable and state.awaits_landing(task) for task in state.tasks.values()
     )
     in_use = Counter(account_named(launch.account) for launch in launches)
-    ready.sort(key=lambda task: (task.handoff is None, -state.rules.chain_length[task.id]))
+    chain_length = state.rules.chain_length
+    ready.sort(key=lambda task: (not (task.handoff or task.proposal), -chain_length[task.id]))
     for task in ready:
         if len(launches) >= state.rules.max_lanes:
             return
-        if (executor_taken and not task.delegable) or state.rival(task, memory.busy):
+        kept_apart = (executor_taken and not task.delegable) or state.rival(task, memory.busy)
+        if kept_apart and not task.proposal:
             continue
         # An account that had no room is asked about again at its reset, and no sooner.
         if pool.choose(turn, task, in_use) is None:
@@ -108,7 +116,8 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         slots = {launch.slot for launch in launches}
         launch = facts.Launch(
             task=task.id,
-            attempt=task.attempts + 1,
+            attempt=task.attempts + (task.proposal is None),
+            review=task.proposal is not None,
             number=memory.last_number,
             address=f"local:{state.rules.token}:lane{memory.last_number}",
             account=str(account),

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from capacity import Account, Cap
 from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
-from orchestrator.core.reports import Report, read_report
+from orchestrator.core.reports import Report, read_report, read_verdict
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Handoff, Lane, Task
 from orchestrator.mail.mailbox import LEAD
@@ -84,7 +84,7 @@ class State:
 
     def awaits_landing(self, task: Task) -> bool:
         stuck = task.needs_developer or self.open_needs(task)
-        return task.phase == "landing" and task.attempts > 0 and not stuck
+        return bool((task.phase == "landing" or task.proposal) and task.attempts and not stuck)
 
     def escalations(self) -> list[facts.Blocked]:
         of_tasks = (task.escalation for task in self.tasks.values())
@@ -158,6 +158,7 @@ class State:
                 self.launches[fact.address] = fact
                 task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
                 task.waiting = task.intent = None
+                task.vendors += [] if fact.review else [account_named(fact.account).vendor]
             case facts.Opened() if task.lane:
                 task.lane.opened = self.opened[fact.lane] = fact
                 self._apply_to_task(task, facts.Shown(task=fact.task, address=fact.address))
@@ -166,7 +167,8 @@ class State:
                     task.escalation = self.parked = None
                 task.lane.pane, self.launch_at_pane[fact.address] = fact, task.lane.launch
             case facts.Seen() if task.lane:
-                task.lane.seen, task.denied = fact, fact.denied
+                task.lane.seen = fact
+                task.denied = task.denied if task.lane.launch.review else fact.denied
             case facts.Stop() if task.lane:
                 task.lane.stop = fact
             case facts.End() if task.lane:
@@ -181,10 +183,11 @@ class State:
             case facts.Accepted():
                 task.handoff, task.packet = None, fact.path
             case facts.Rejected():
-                task.phase, task.rejection, task.waiting, task.intent = "pending", fact, None, None
-                task.trouble = fact.reason
-                if task.attempts:
-                    self._charge(task, fact.at)
+                self._reject(task, fact)
+            case facts.Proposed():
+                task.phase, task.proposal, task.waiting, task.intent = "pending", fact, None, None
+            case facts.Reviewed():
+                self._take_review(task, fact)
             case facts.Intent():
                 task.intent, task.waiting = fact, None
                 task.intended.append(fact.commit)
@@ -201,17 +204,40 @@ class State:
             case facts.Retry() | facts.Answer():
                 task.answers += [fact] if isinstance(fact, facts.Answer) else []
                 stuck_landing = task.phase == "landing" and task.escalation and not task.intent
-                if stuck_landing and isinstance(fact, facts.Answer):
+                stuck_review = task.proposal and task.escalation and not task.lane
+                if (stuck_landing or stuck_review) and isinstance(fact, facts.Answer):
                     # An answer is for an agent to read.
-                    task.phase = "pending"
+                    task.phase, task.proposal = "pending", None
                 task.escalation = task.waiting = self.parked = None
-                task.not_before = task.failures = task.setbacks = 0
+                task.not_before = task.failures = task.setbacks = task.failed_reviews = 0
                 if task.lane:
                     task.lane.report = None
                 self._lift_bars()
 
+    def _reject(self, task: Task, rejection: facts.Rejected) -> None:
+        task.phase, task.rejection, task.trouble = "pending", rejection, rejection.reason
+        task.waiting = task.intent = task.proposal = None
+        if task.attempts:
+            self._charge(task, rejection.at)
+
+    def _take_review(self, task: Task, review: facts.Reviewed) -> None:
+        task.review = review
+        if review.state in ("error", "incomplete"):
+            task.failed_reviews += 1
+            task.trouble = review.findings
+            task.not_before = review.at + _delay(self.rules.retry_delay, task.failed_reviews)
+            return
+        task.failed_reviews = 0
+        if review.state == "critical":
+            reason = f"its review is critical: {review.findings or 'no finding was given'}"
+            self._reject(task, facts.Rejected(task=task.id, reason=reason, at=review.at))
+        elif review.by == facts.BY_COMMAND:
+            task.cleared_by_command = review.work
+        elif review.state == "clean":
+            task.phase, task.proposal, task.cleared_by_lane = "landing", None, review.work
+
     def _end_lane(self, task: Task, lane: Lane, end: facts.End) -> None:
-        task.lane, task.denied = None, end.denied
+        task.lane, task.denied = None, task.denied if lane.launch.review else end.denied
         if lane.dialog:
             task.escalation = None
         task.phase = "landing" if end.next == "land" else "pending"
@@ -228,7 +254,7 @@ class State:
         elif end.ending in (Ending.LOGIN, Ending.BILLING):
             self.barred[lane.account] = end
         elif end.reason in ("capacity_critical", "capacity_low", "context_pressure", "usage_limit"):
-            task.handoff = Handoff(lane.launch, end.reason)
+            task.handoff = None if lane.launch.review else Handoff(lane.launch, end.reason)
             if end.reason == "usage_limit" and end.resets_at:
                 self.resting_until[lane.account] = end.resets_at
                 task.limited = (lane.account.vendor, end.resets_at)
@@ -261,7 +287,7 @@ class State:
         sender = self.tasks.get(message.sender_task or "")
         if not (sender and (lane := sender.lane) and message.to == (LEAD,)):
             return
-        report = read_report(message.text)
+        report = (read_verdict if lane.launch.review else read_report)(message.text)
         if lane.opened and message.reply_to == lane.opened.ask:
             # Whatever else it says, the answer to a brief is a claim to be through.
             lane.replied, report = True, report or lane.report or Report("done")

@@ -61,6 +61,14 @@ class Task:
     intent: facts.Intent | None = None
     # The commit of each intent so far.
     intended: list[str] = field(default_factory=list)
+    # The vendor of each attempt.
+    vendors: list[str] = field(default_factory=list)
+    proposal: facts.Proposed | None = None
+    review: facts.Reviewed | None = None
+    failed_reviews: int = 0
+    # The commit of its work that the review command, and a reviewer lane, last found clean.
+    cleared_by_command: str | None = None
+    cleared_by_lane: str | None = None
     waiting: facts.Waiting | None = None
     escalation: facts.Blocked | None = None
     answers: list[facts.Answer] = field(default_factory=list)

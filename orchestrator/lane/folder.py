@@ -32,6 +32,8 @@ class Orders(NamedTuple):
     pane: tuple[str, str] | None = None
     ask: str | None = None
     briefer: str | None = None
+    # It only reads, in a checkout of its own, and the task's mail is not for it.
+    review: bool = False
 
 
 class StopRequest(NamedTuple):
@@ -51,12 +53,15 @@ class Result(NamedTuple):
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None
+    # What a reviewer did to its checkout. The lead adds this.
+    altered: str | None = None
 
 
 class LaneFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.brief = path / "brief.md"
+        self.diff = path / "review.diff"
         self.output = path / "output.log"
         self.keeper_log = path / "keeper.log"
         self.result_file = path / "result.json"

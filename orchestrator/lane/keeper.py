@@ -42,7 +42,7 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
     post = Post(layout.mail, orders)
     setup = AgentSetup(
         kind=orders.kind,
-        worktree=layout.worktree(orders.task),
+        worktree=layout.worktree(orders.task, review=orders.review),
         scratch=layout.home / "scratch" / lane.path.name,
         env=dict(os.environ),
         command=tuple(orders.command),
@@ -51,6 +51,7 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
         allow=tuple(orders.allow),
         network=orders.network,
         bypass=orders.bypass,
+        read_only=orders.review,
         writable=(layout.mail,),
         readable=(layout.folder,),
     )

@@ -24,7 +24,7 @@ class Post:
         self._reported = self._summary(Signals())
 
     def forward(self, driver: Driver) -> None:
-        if not driver.hears_notices:
+        if not driver.hears_notices or self._orders.review:
             return
         for mail in self.mailbox.unread(self._orders.attempt):
             if mail.id not in self._forwarded:

@@ -46,7 +46,7 @@ class Landing:
             subject.intended.append(intent.commit)
 
     def before_launch(self, task: str) -> facts.Waiting | None:
-        holds, needs = self._ledger.holds(self._desk.abilities), self._needs(task)
+        holds, needs = self._holds(), self._needs(task)
         return _waiting_for(task, [*holds, *(need for need in needs if need.blocks == "start")])
 
     def count_dispatch(self, task: str) -> facts.Waiting | None:
@@ -55,10 +55,10 @@ class Landing:
         if not any(limit.enforced and not limit.meter for limit in self._ledger.limits(abilities)):
             return None
         with self._dispatching:
-            if not self._ledger.holds(abilities):
+            if not self._holds():
                 selection = {"task": task, "priority_boost": False}
                 self._fence.write(lambda: self._ledger.append("selection", selection))
-            return _waiting_for(task, self._ledger.holds(abilities))
+            return _waiting_for(task, self._holds())
 
     def recheck(self, task: str, landing: bool, intent: facts.Intent | None) -> facts.Waiting:
         if not landing:
@@ -90,6 +90,9 @@ class Landing:
         except Undecidable as error:
             outcome = facts.Blocked(task=task.id, escalation="C4", needs=redact(str(error)))
         return [*proof.findings, outcome]
+
+    def _holds(self) -> list[Need]:
+        return self._desk.records.holds(self._desk.abilities)
 
     def _needs(self, task: str) -> list[Need]:
         needs = self._ledger.needs(task)
@@ -155,6 +158,8 @@ class Landing:
         self._fence.write(lambda: self._ledger.complete(task))
         kept = None
         with suppress(*TROUBLE):
+            if subject.cleared_by_lane:
+                self._worktrees.remove_review(task)
             made = subject.baseline.made if subject.baseline else ()
             kept = self._worktrees.remove_if_landed(task, made)
         return facts.Landed(task=task, commit=intent.commit, kept=kept)

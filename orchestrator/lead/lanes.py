@@ -23,6 +23,7 @@ from orchestrator.lead.lane_panes import LanePanes, pane_of
 from orchestrator.lead.leases import hold_login
 from orchestrator.lead.outline import Outline
 from orchestrator.lead.packets import Fields, Packets
+from orchestrator.lead.review import alteration, write_diff
 from orchestrator.lead.workbench import Workbench
 from orchestrator.lead.worktrees import Worktrees
 from orchestrator.mail.bell import ring
@@ -60,7 +61,7 @@ class Lanes:
         else:
             try:
                 packet, opened = await self._accept(launch, task, fields_for, emit), None
-                if self._panes.wanted_for(launch):
+                if not launch.review and self._panes.wanted_for(launch):
                     opened = await in_thread(lambda: self._panes.open(launch))
                     await emit(Noted(opened))
                 keeper = await in_thread(lambda: self._start(launch, task, packet, opened))
@@ -72,13 +73,13 @@ class Lanes:
                 failure = Result(Ending.LOST, f"the lane could not start: {error}")
         if keeper:
             await _watch(lane, keeper)
-        return await in_thread(lambda: self._conclude(launch, failure))
+        return await in_thread(lambda: self._conclude(launch, task, failure))
 
     def stop(self, command: commands.StopLane) -> None:
         """The caller holds the fence."""
         launch = command.launch
         hears = account_named(launch.account).agent in BUILT_IN or command.in_a_pane
-        if command.reason in ("pause", "limit"):
+        if command.reason in ("pause", "limit") or (launch.review and not command.leaving):
             request = StopRequest(linger=0, grace=5)
         elif command.leaving:
             request = StopRequest(linger=30 if hears else 3, grace=5)
@@ -135,7 +136,7 @@ class Lanes:
     ) -> str | None:
         """The packet that this attempt goes on from, if any."""
         if task.handoff is None:
-            return task.packet
+            return None if launch.review else task.packet
         packet = task.handoff.packet
         for _ in range(3):
             if packet:
@@ -157,14 +158,21 @@ class Lanes:
         desk, lane = self._desk, self._folder(launch)
         # Its lease has lapsed if the lead that launched it died before a keeper started.
         hold_login(desk, launch)
-        worktree = self._worktrees.ensure(task.id).folder
+        worktree = self._layout.worktree(task.id, review=launch.review)
         env = self._env(launch) | {"PWD": str(worktree), self._marker(launch): "1"}
         if packet:
             env["SWARMLEAD_PACKET"] = str(self._layout.folder / packet)
-        self._landing.start(task.id)
-        text = brief.compose(
-            desk, self._outline, launch, task, packet, opened.ask if opened else None
-        )
+        if proposal := task.proposal:
+            tree = self._worktrees.for_review(task.id, proposal.intent.commit)
+            self._fence.write(lambda: lane.path.mkdir(parents=True, exist_ok=True))
+            write_diff(tree, proposal.base, proposal.intent.commit, lane.diff)
+            env |= {"SWARMLEAD_BASE": proposal.base, "SWARMLEAD_DIFF": str(lane.diff)}
+            text = brief.for_reviewer(desk, self._outline, task, lane.diff)
+        else:
+            self._worktrees.ensure(task.id)
+            self._landing.start(task.id)
+            ask = opened.ask if opened else None
+            text = brief.compose(desk, self._outline, launch, task, packet, ask)
         orders = self._orders(launch, task)
         if opened:
             orders = orders._replace(pane=pane_of(opened), ask=opened.ask, briefer=opened.briefer)
@@ -186,6 +194,7 @@ class Lanes:
             "SWARMLEAD_ATTEMPT": str(launch.attempt),
             "SWARMLEAD_LANE": launch.address,
             "SWARMLEAD_PROFILE": account.profile,
+            "SWARMLEAD_ROLE": "review" if launch.review else "work",
         }
 
     def _tear_down(self, launch: facts.Launch, lane: LaneFolder) -> None:
@@ -198,13 +207,13 @@ class Lanes:
     def _orders(self, launch: facts.Launch, task: Task) -> Orders:
         settings, account = self._desk.settings, account_named(launch.account)
         agent, through_ak = settings.agent(account.agent), self._desk.logins.through_ak(account)
-        command, bypass = agent.command, agent.permissions == "bypass"
+        command, bypass = agent.command, agent.permissions == "bypass" and not launch.review
         if through_ak:
             if not self._desk.ak.present:
                 raise CommandError(f"{account} needs `ak`, which is not on this lead's PATH")
-            worktree = self._layout.worktree(task.id)
+            worktree = self._layout.worktree(task.id, review=launch.review)
             command = self._desk.ak.run_command(account, worktree, bypass=bypass)
-        return Orders(
+        orders = Orders(
             task=task.id,
             attempt=launch.attempt,
             address=launch.address,
@@ -221,6 +230,9 @@ class Lanes:
             catch_up=task.rejection is not None and task.handoff is None,
             stall_seconds=settings.stall_timeout,
         )
+        if launch.review:
+            return orders._replace(review=True, gates=[], allow=[], setup=None, catch_up=False)
+        return orders
 
     def _delegate(
         self, launch: facts.Launch, lane: LaneFolder, opened: facts.Opened | None
@@ -236,7 +248,7 @@ class Lanes:
             kind=account.agent,
             profile=f"@{account.profile}",
             target=opened.address if opened else launch.address,
-            worktree=str(self._layout.worktree(launch.task)),
+            worktree=str(self._layout.worktree(launch.task, review=launch.review)),
             prompt_digest=f"sha256:{hashlib.sha256(lane.brief.read_bytes()).hexdigest()}",
         )
         try:
@@ -244,7 +256,7 @@ class Lanes:
         except Refused as refusal:
             raise _NotDelegable(refusal.reason) from None
 
-    def _conclude(self, launch: facts.Launch, failure: Result | None) -> Result:
+    def _conclude(self, launch: facts.Launch, task: Task, failure: Result | None) -> Result:
         lane = self._folder(launch)
         result = lane.result()
         if result is None:
@@ -254,12 +266,16 @@ class Lanes:
             lost = failure or Result(Ending.LOST, f"its keeper was lost. {last_words}".strip())
             self._fence.write(lambda: lane.write_result(lost))
             result = lane.result() or lost
-        with suppress(*TROUBLE):
-            self._worktrees.drop_abandoned_lock(launch.task, launch.at)
-        try:
-            self._tear_down(launch, lane)
-        except TROUBLE as error:
-            self._desk.warn(f"teardown could not run for {launch.task}: {error}")
+        if task.proposal and lane.output.exists():
+            tree = self._worktrees.git.at(self._layout.worktree(task.id, review=True))
+            result = result._replace(altered=alteration(tree, task.proposal.intent.commit))
+        elif not launch.review:
+            with suppress(*TROUBLE):
+                self._worktrees.drop_abandoned_lock(launch.task, launch.at)
+            try:
+                self._tear_down(launch, lane)
+            except TROUBLE as error:
+                self._desk.warn(f"teardown could not run for {launch.task}: {error}")
         self._desk.ak.forget_readings()
         denied = tuple(map(self._desk.redact, result.denied))
         result = result._replace(detail=self._desk.redact(result.detail), denied=denied)

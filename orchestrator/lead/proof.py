@@ -10,6 +10,7 @@ from orchestrator.lead.desk import Desk
 from orchestrator.lead.measures import Figure, is_within, measure
 from orchestrator.lead.merging import Merge, Merging
 from orchestrator.lead.outline import Outline
+from orchestrator.lead.review import review_by_command
 from orchestrator.lead.vacuity import why_vacuous
 from orchestrator.lead.workbench import Rejection, SetupFailed, Workbench, finish_teardown
 from orchestrator.lead.worktrees import Worktrees
@@ -33,7 +34,7 @@ class Proof:
         # What it has established on its way, whatever the outcome.
         self.findings: list[facts.Fact] = []
 
-    def run(self) -> facts.Intent:
+    def run(self) -> facts.Intent | facts.Proposed | facts.Reviewed:
         contract, needs = self._ledger.contract_id, self._ledger.needs(self._id)
         controlled = [need.subject for need in needs if need.kind == "control"]
         finish_teardown(self._desk, self._fence)
@@ -48,13 +49,35 @@ class Proof:
                 raise Rejection(f"it changed nothing, so its gates prove nothing{self._unseen()}")
             self._compare(merge, figures)
         controls = [self._control(criterion, merge.commit) for criterion in controlled]
-        return facts.Intent(
+        intent = facts.Intent(
             task=self._id,
             commit=merge.commit,
             contract=contract,
             gates=tuple(passes),
             controls=tuple(controls),
         )
+        return self._review(merge, intent) if merge.changed else intent
+
+    def _review(
+        self, merge: Merge, intent: facts.Intent
+    ) -> facts.Intent | facts.Proposed | facts.Reviewed:
+        """A clean review holds for the same work on a later head."""
+        assert merge.work is not None
+        task, review = self._task, self._desk.settings.review
+        if review.command and task.cleared_by_command != merge.work:
+            self._worktrees.scratch(merge.commit)
+            verdict = review_by_command(self._desk, task.id, review.command, merge)
+            if verdict.state != "clean":
+                return verdict
+            task.cleared_by_command = merge.work
+            self.findings.append(verdict)
+        if review.by_lane or task.rule.protocol_change:
+            if task.cleared_by_lane != merge.work:
+                return facts.Proposed(task=task.id, base=merge.base, work=merge.work, intent=intent)
+        elif not review.command and not (task.review and task.review.state == "missing"):
+            task.review = facts.Reviewed(task=task.id, state="missing", work=merge.work)
+            self.findings.append(task.review)
+        return intent
 
     def _look_before(self, head: str, controlled: list[str]) -> list[Figure]:
         """Gates run on the tree before the task once. Numbers are measured for each landing."""

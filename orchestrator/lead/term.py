@@ -269,9 +269,10 @@ class Term:
         launch = command.launch
         if waiting := self._landing.before_launch(launch.task):
             return waiting
-        if self._panes.wanted_for(launch):
-            self._panes.check_server()
-        self._worktrees.ensure(launch.task)
+        if not launch.review:
+            if self._panes.wanted_for(launch):
+                self._panes.check_server()
+            self._worktrees.ensure(launch.task)
         for earlier in command.spent:
             self._leases.release(earlier, self._fence)
         self._leases.acquire(launch)

@@ -104,6 +104,16 @@ class Worktrees:
             raise
         return git
 
+    def for_review(self, task: str, commit: str) -> Git:
+        self.remove_review(task)
+        path = self._layout.worktree(task, review=True)
+        self._add(path, "--detach", commit)
+        return self.git.at(path)
+
+    def remove_review(self, task: str) -> None:
+        with self._lock:
+            _discard(self._layout.worktree(task, review=True), self.git)
+
     def checked_out_at(self, task: str) -> str | None:
         """Where the plan's branch is checked out, but for the worktree that `collect` mends."""
         with self._lock:
@@ -164,9 +174,13 @@ class Worktrees:
 def remove_landing_trees(folder: Path, git: Git) -> None:
     """They hold nothing but merges that can be made again."""
     for path in folder.glob("epoch*"):
-        git.ask("worktree", "remove", "--force", "--force", str(path))
-        with git.guard():
-            shutil.rmtree(path, ignore_errors=True)
+        _discard(path, git)
+
+
+def _discard(path: Path, git: Git) -> None:
+    git.ask("worktree", "remove", "--force", "--force", str(path))
+    with git.guard():
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def copy_into(repo: Path, names: Collection[str], tree: Path) -> None:

@@ -93,8 +93,8 @@ class Layout:
     def task_branch(self, task: str) -> str:
         return f"swarm-task/{self.name}/{task.removeprefix('T-')}"
 
-    def worktree(self, task: str) -> Path:
-        return self.home / "worktrees" / task
+    def worktree(self, task: str, *, review: bool = False) -> Path:
+        return self.home / ("reviews" if review else "worktrees") / task
 
     def task_lock(self, task: str) -> Path:
         return self.folder / "swarm" / f"{task}.lock"

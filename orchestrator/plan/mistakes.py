@@ -29,6 +29,7 @@ _TABLES: dict[str | int, type[tables.Table]] = {
     "tasks": tables.TaskSettings,
     "lead": tables.LeadSettings,
     "limits": tables.LimitSettings,
+    "review": tables.ReviewSettings,
 }
 
 
@@ -111,6 +112,8 @@ def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
             yield ("accounts", index, "lanes"), "a Codex login takes one writer at a time; use 1"
         yield from _pane_mistakes(settings, index, entry)
         seen.add(entry.account)
+    if settings.review.agent not in (None, *(entry.agent for entry in settings.accounts)):
+        yield ("review", "agent"), f"no account has the agent {settings.review.agent!r}; add one"
     try:
         if settings.accounts and not settings.pool():
             yield ("lead", "account"), "no lane may use the lead's account; declare another one"

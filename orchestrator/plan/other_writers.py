@@ -18,6 +18,7 @@ class OtherWriters:
         self._open_delegations: dict[str, str] = {}
         self._starts: dict[str, dict[str, str]] = {}
         self._we_have_sampled = False
+        self.review_is_critical = False
         # Pairs of task and criterion.
         self.passes: set[tuple[str, str]] = set()
         # By limit: the total that was spent before our own count began.
@@ -32,6 +33,8 @@ class OtherWriters:
                 self._open_delegations.pop(event["delegation_id"], None)
             case "delegation" if not ours:
                 self._open_delegations[event["delegation_id"]] = event["task"]
+            case "observation" if not ours and event["statement"].startswith("REVIEW: "):
+                self.review_is_critical = event["statement"].startswith("REVIEW: critical")
             case "task_start":
                 self._starts[event["task"]] = event.get("fingerprint") or {}
             case "gate_run" if not ours and event["exit_code"] == 0:
@@ -41,6 +44,10 @@ class OtherWriters:
             case "resource_sample" if event["trust"] == "observed" and not self._we_have_sampled:
                 limit = event.get("limit_id") or event["unit"]
                 self.spent[limit] = max(self.spent.get(limit, 0), event["value"])
+
+    def holds(self, of_ledger: Iterable[Need]) -> list[Need]:
+        """A critical review of ours holds only its own task, which a lane must be free to mend."""
+        return [need for need in of_ledger if need.kind != "review" or self.review_is_critical]
 
     def needs(self, task: str, of_ledger: Iterable[Need], git: Git) -> Iterator[Need]:
         """What must be put right before a lane may have the task, beside the ledger's own needs."""

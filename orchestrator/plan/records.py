@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from capacity import context_limit
-from ledger import Ledger, load_config
+from ledger import Ledger, Need, load_config
 from orchestrator.core import facts
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
@@ -18,6 +18,7 @@ from orchestrator.plan.other_writers import IDENTITY, OtherWriters
 from orchestrator.plan.settings import FINAL_TASK, Settings
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.processes import Process
+from orchestrator.text import one_line
 
 VIA = {"headless": "swarmlead", "interactive": "herdr"}
 _CATEGORIES = {
@@ -93,8 +94,22 @@ class Records:
             payload |= {"description": fact.statement(), "resolution": fact.text}
             self.ledger.append("intervention", payload)
         else:
+            if isinstance(fact, facts.Reviewed):
+                self._state_review(fact)
             self.ledger.observe(fact.statement())
         ring(journal_bells(self.layout.mail))
+
+    def holds(self, able: Collection[str]) -> list[Need]:
+        found = self.ledger.holds(able)
+        self.seat()  # Reads on, for `others`.
+        return self.others.holds(found)
+
+    def _state_review(self, review: facts.Reviewed) -> None:
+        """In DWP's words. The latest wins there, so ours must not lift someone else's hold."""
+        self.seat()
+        if not self.others.review_is_critical:
+            detail = one_line(f"{review.task} {review.findings}", 1000)
+            self.ledger.observe(f"REVIEW: {review.state}: {detail}")
 
     def _read_on(self) -> None:
         for event in self.ledger.events(self._seq):
@@ -115,15 +130,14 @@ class Records:
             contract["schema"].endswith("/v7.json")
             and "agent_delegation" in contract["permissions"]["granted"]
         )
-        agents = {task.id: task.agent for task in settings.tasks}
-        locks = {task.id: task.locks for task in settings.tasks}
         tasks = [
             TaskRule(
                 task["id"],
                 needs=tuple(task.get("prerequisites", ())),
                 delegable=may_delegate and task.get("parallel_safe", False),
-                agent=agents.get(task["id"]),
-                locks=frozenset(locks.get(task["id"], ())),
+                agent=settings.task(task["id"]).agent,
+                locks=frozenset(settings.task(task["id"]).locks),
+                protocol_change=settings.task(task["id"]).protocol_change,
                 gates_first=self._passed_before(task)
                 if settings.plan
                 else task["id"] == FINAL_TASK,
@@ -143,6 +157,7 @@ class Records:
             context_limit=context_limit(contract),
             thresholds=snapshot.thresholds(),
             caps=snapshot.caps(),
+            reviewer=settings.review.agent,
             metered=any(limit.meter and limit.enforced for limit in limits),
         )
 

@@ -4,6 +4,7 @@ import math
 import posixpath
 import re
 import shlex
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
@@ -75,6 +76,12 @@ def _which_gates(value: object) -> bool | list[str]:
     if isinstance(value, bool):
         return value
     raise ValueError("write true for every gate, or list the gates that it holds for")
+
+
+def _review(value: object) -> object:
+    if value == "lane":
+        return {"lane": True}
+    return {"command": value} if isinstance(value, str) else value
 
 
 def _matching(pattern: str, advice: str) -> AfterValidator:
@@ -165,6 +172,7 @@ class TaskSettings(Table):
     edge_cases: Texts = []
     compare: Annotated[list[Comparison], _one_table_or_many] = []
     locks: Texts = []
+    protocol_change: bool = False
 
     def must_fail(self, gate: str) -> bool:
         return self.must_fail_first is True or gate in (self.must_fail_first or ())
@@ -173,6 +181,18 @@ class TaskSettings(Table):
 class LeadSettings(Table):
     account: Text | None = None
     patience: Annotated[Seconds, Field(gt=0)] = 10 * 60
+
+
+class ReviewSettings(Table):
+    command: Text | None = None
+    # Variables that the command keeps, although they hold credentials.
+    env: Annotated[list[Variable], _one_or_many] = []
+    lane: bool = False
+    agent: AgentName | None = None
+
+    @property
+    def by_lane(self) -> bool:
+        return self.lane or self.agent is not None
 
 
 class LimitSettings(Table):
@@ -197,6 +217,7 @@ class Settings(Table):
     horizon: Seconds = 24 * 3600
     lead: LeadSettings = LeadSettings()
     limits: LimitSettings = LimitSettings()
+    review: Annotated[ReviewSettings, BeforeValidator(_review)] = ReviewSettings()
     agents: dict[AgentName, AgentSettings] = {}
     accounts: list[AccountSettings] = Field(default=[], max_length=1000)
     tasks: list[TaskSettings] = Field(default=[], max_length=5000)
@@ -206,8 +227,11 @@ class Settings(Table):
 
     def task(self, name: str) -> TaskSettings:
         """The defaults, for a task that `swarm.toml` does not describe."""
-        declared = (task for task in self.tasks if task.id == name)
-        return next(declared, None) or TaskSettings.model_construct(id=name)
+        return self._tasks_by_id.get(name) or TaskSettings.model_construct(id=name)
+
+    @cached_property
+    def _tasks_by_id(self) -> dict[str, TaskSettings]:
+        return {task.id: task for task in self.tasks}
 
     def lead_account(self) -> Account | None:
         """The account that `[lead]` names outright. `self` names none: only `ak` knows it."""

@@ -1,0 +1,61 @@
+"""The review of work that has passed its gates: by a command, or prepared for a reviewer lane."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from orchestrator.core import facts
+from orchestrator.lead.desk import Desk
+from orchestrator.lead.merging import Merge
+from orchestrator.lead.removal import leftovers
+from orchestrator.lead.workbench import Workbench
+from orchestrator.system.git import Git, GitError
+from orchestrator.text import listed
+
+_VERDICT = re.compile(r"^REVIEW: (clean|critical|error|incomplete)\b", re.M)
+_FINDINGS_CHARS = 4000
+
+
+def review_by_command(desk: Desk, task: str, command: str, merge: Merge) -> facts.Reviewed:
+    bench, diff = Workbench(desk, task), desk.layout.folder / "gates" / task / "review.diff"
+    with desk.fence.held():
+        diff.parent.mkdir(parents=True, exist_ok=True)
+    write_diff(merge.tree, merge.base, merge.commit, diff)
+    env = {name: os.environ[name] for name in desk.settings.review.env if name in os.environ}
+    env |= {"SWARMLEAD_BASE": merge.base, "SWARMLEAD_DIFF": str(diff)}
+    run = bench.run("review", command, merge.tree.folder, env)
+    said = set(_VERDICT.findall(run.output))
+    state: Literal["clean", "critical", "error"]
+    if altered := alteration(merge.tree, merge.commit):
+        state, findings = "error", altered
+    elif "critical" in said or (run.code == 1 and not said):
+        state, findings = "critical", run.output.strip()[-_FINDINGS_CHARS:]
+    elif run.code or said - {"clean"}:
+        state, findings = "error", f"`{command}` {bench.outcome(run.code)}: {run.output[-500:]}"
+    else:
+        state, findings = "clean", ""
+    return facts.Reviewed(
+        task=task,
+        state=state,
+        by=facts.BY_COMMAND,
+        work=merge.work,
+        findings=desk.redact(findings),
+        log=run.log,
+    )
+
+
+def write_diff(git: Git, base: str, commit: str, path: Path) -> None:
+    plain = ("--no-ext-diff", "--no-textconv", "--no-color")
+    git("diff", *plain, f"--output={path}", base, commit)
+
+
+def alteration(tree: Git, commit: str) -> str | None:
+    """What a reviewer did to the checkout of `commit`, if anything."""
+    try:
+        if tree.commit_of("HEAD") != commit:
+            return "the reviewer altered the tree: it left the commit that it was given"
+        changed = leftovers(tree, ())[0]
+    except GitError:
+        return "the reviewer altered the tree: it is no checkout any more"
+    return f"the reviewer altered the tree: {listed(changed)}" if changed else None
