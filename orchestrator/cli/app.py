@@ -6,6 +6,7 @@ import typer
 
 from ledger import LedgerError
 from orchestrator.cli import (
+    applying,
     capacity,
     checking,
     cleaning,
@@ -15,6 +16,7 @@ from orchestrator.cli import (
     logs,
     mail,
     rehearsing,
+    reporting,
     running,
     status,
     steering,
@@ -62,8 +64,11 @@ for _command in (
     doctor.doctor,
     status.status,
     logs.logs,
+    reporting.report,
     steering.answer,
     steering.retry,
+    applying.skip,
+    applying.apply,
     steering.cap,
     capacity.capacity,
 ):

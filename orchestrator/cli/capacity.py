@@ -13,7 +13,7 @@ import capacity as quota
 from capacity.ak import Ak
 from handoff import must_not_resume
 from orchestrator.cli.caller import lane_address
-from orchestrator.cli.shared import JsonOption, PlanOption, current_state, open_records, say, warn
+from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say, warn
 from orchestrator.cli.status import account_line, describe_account
 from orchestrator.core import pool
 from orchestrator.core.reports import HANDOFF_REASONS
@@ -37,7 +37,7 @@ def capacity(
 ) -> None:
     """Say whether to continue, prepare or hand off. In a lane, the lead acts on it too."""
     records, now = _records_if_any(plan), time.time()
-    state = current_state(records) if records else State(_rules_from_environment())
+    state = records.state() if records else State(_rules_from_environment())
     launch = state.launches.get(lane_address() or "")
     barred, stop = False, None
     if records and launch:

@@ -30,6 +30,10 @@ def caveats(repo: Path, settings: Settings) -> Iterator[str]:
         marked := [task.id for task in settings.tasks if task.protocol_change]
     ):
         yield f"{listed(marked)} cannot land until the pool has a second vendor to review it"
+    if settings.finish.pull_request and not shutil.which("gh"):
+        yield "finish.pull_request needs `gh`, which is not on PATH"
+    if (tag := settings.finish.tag) and Git(repo).commit_of(f"refs/tags/{tag}"):
+        yield f"the tag {tag} exists already, and will not be moved; name another in [finish]"
     if source := _imports_from(repo):
         yield (
             f"{source} points into your checkout, so Python gates may test that and not the "

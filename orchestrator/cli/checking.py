@@ -3,12 +3,12 @@
 from ledger import Ledger
 from ledger.needs import WORKING_GRANTS
 from orchestrator.cli.caveats import caveats
-from orchestrator.cli.shared import PlanOption, current_state, say
+from orchestrator.cli.shared import PlanOption, say, unapplied_edits, unapplied_note
 from orchestrator.cli.starting import checked_settings, herdr_problem
 from orchestrator.cli.status import needs_of_developer
 from orchestrator.plan.contract import parallel_safe
 from orchestrator.plan.locate import SETTINGS_NAME, started_plan
-from orchestrator.plan.opening import existing_plan, unapplied_edits
+from orchestrator.plan.opening import existing_plan
 from orchestrator.plan.other_writers import OtherWriters
 from orchestrator.plan.records import Records, abilities
 from orchestrator.plan.settings import Settings
@@ -23,16 +23,16 @@ def check(plan: PlanOption = None) -> None:
     say(f"{SETTINGS_NAME} is valid; accounts: {', '.join(str(e.account) for e in settings.pool())}")
     for caveat in filter(None, [*caveats(repo, settings), herdr_problem(repo, settings)]):
         say(f"note: {caveat}")
-    if started and unapplied_edits(started, settings):
-        say(f"note: its tasks have changed, and {started.folder.name} keeps those it was made with")
     if started:
         records = Records(started)
-        escalated = list(needs_of_developer(current_state(records), waits=False))
+        if note := unapplied_note(unapplied_edits(records, records.state())):
+            say(f"note: {note}")
+        escalated = list(needs_of_developer(records.state(), waits=False))
         _check_records(records.ledger, settings, escalated)
     elif settings.plan:
         _check_records(existing_plan(repo, settings.plan), settings, [])
     else:
-        apart = parallel_safe(settings.tasks)
+        apart = parallel_safe(settings.planned_tasks())
         for task in settings.tasks:
             _say_task(task.id, "pending", task.needs, task.id in apart)
         say("The plan itself will need nothing from you.")

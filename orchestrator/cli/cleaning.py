@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.shared import PlanOption, current_state, is_led, open_records, say
+from orchestrator.cli.shared import PlanOption, open_records, say
 from orchestrator.core.tasks import Task
+from orchestrator.lead.members import is_led
 from orchestrator.lead.removal import remove_if_landed
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.snapshot import Snapshot
@@ -24,7 +25,7 @@ def clean(
     """Remove the worktrees and branches of tasks that have landed, and say what is kept."""
     refuse_in_lane("clean")
     records = open_records(plan)
-    layout, state = records.layout, current_state(records)
+    layout, state = records.layout, records.state()
     copied = Snapshot.load(layout).settings.copied
     outcomes = {task.id: _clean(layout, task, copied, ignored) for task in state.tasks.values()}
     lines = [f"{task}: {outcome}" for task, outcome in outcomes.items() if outcome]

@@ -9,8 +9,6 @@ from orchestrator.cli.caller import fit_to_send, refuse_in_lane
 from orchestrator.cli.shared import (
     JsonOption,
     PlanOption,
-    current_state,
-    is_led,
     open_records,
     say,
     wait_until,
@@ -19,7 +17,7 @@ from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.cli.status import describe_lead
 from orchestrator.core import facts
 from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.members import Wish, able_waiters
+from orchestrator.lead.members import Wish, able_waiters, is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
@@ -111,7 +109,7 @@ def _live_lead(records: Records) -> facts.Lead:
 
 
 def _require_unfinished(records: Records) -> None:
-    if current_state(records).done:
+    if records.state().done:
         raise WrongState(f"{records.layout.folder.name} is done, and needs no lead")
 
 

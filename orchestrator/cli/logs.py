@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import narration
-from orchestrator.cli.shared import PlanOption, current_state, open_records, say, task_named
+from orchestrator.cli.shared import PlanOption, open_records, say, task_named
 from orchestrator.core import facts
 from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr
@@ -43,7 +43,7 @@ def logs(
         if own := tail(records.layout.log_file).strip():
             say(f"\nThe end of {records.layout.log_file}:\n{own}")
         return
-    known = task_named(current_state(records), task)
+    known = task_named(records.state(), task)
     if pane:
         _follow_in_pane(records.layout, known.id)
     else:

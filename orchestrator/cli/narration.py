@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 
 from orchestrator.core import facts
-from orchestrator.text import one_line, utc
+from orchestrator.text import listed, one_line, utc
 
 _RELEASES = {
     "done": "the plan is done",
@@ -58,6 +58,12 @@ def _of_task(fact: facts.TaskFact) -> str | None:
             return f"{fact.by} accepted the packet"
         case facts.Baseline() if fact.passed:
             return f"passed before the task too, and so proves less: {', '.join(fact.passed)}"
+        case facts.Child():
+            return f"its child plan has the go-ahead: {fact.folder}"
+        case facts.Milestone():
+            return f"in its child plan, {fact.text}"
+        case facts.ChildDone():
+            return f"its child plan is done, and has released {fact.pin.version}"
         case facts.Measured():
             return f"{fact.name} went from {fact.before:.10g} to {fact.after:.10g}"
         case facts.Rejected():
@@ -90,6 +96,22 @@ def _ending(end: facts.End) -> str:
 
 def _of_plan(fact: facts.Fact) -> str | None:
     match fact:
+        case facts.Lead(how="amendment"):
+            return None
+        case facts.Amended():
+            groups = {"changed": fact.changed, "skipped": fact.skipped, "restored": fact.restored}
+            news = [f"; {how} {listed(tasks)}" for how, tasks in groups.items() if tasks]
+            return f"the developer amended the plan{''.join(news)}"
+        case facts.Published():
+            steps = {"pushed to": fact.remote, "tagged": fact.tag, "proposed in": fact.pull_request}
+            return f"{fact.commit[:10]} is {', '.join(f'{k} {v}' for k, v in steps.items() if v)}"
+        case facts.Unpublished(escalation=None):
+            return f"the work is not delivered yet: {fact.reason}"
+        case facts.GoAhead():
+            pins = "".join(f"; {name[2:]} is {pin.version}" for name, pin in fact.pins.items())
+            return f"{fact.parent} gives the go-ahead{pins}"
+        case facts.Declined():
+            return f"the plan was not amended: {fact.reason}"
         case facts.Lead():
             why = f": {fact.reason}" if fact.reason else ""
             return f"epoch {fact.epoch}: {fact.address} leads by {fact.how}{why}"

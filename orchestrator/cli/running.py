@@ -7,12 +7,12 @@ import typer
 
 from orchestrator.cli import narration
 from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.shared import PlanOption, current_state, is_led, open_records, say, wait_until
+from orchestrator.cli.shared import PlanOption, open_records, say, wait_until
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.cli.status import needs_of_developer
 from orchestrator.errors import CommandError
 from orchestrator.lead.member import Member
-from orchestrator.lead.members import Wish, start_member
+from orchestrator.lead.members import Wish, is_led, start_member
 from orchestrator.lead.own_pane import entered
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
@@ -37,7 +37,9 @@ def run(
     refuse_in_lane("run")
     records, settings = ready_plan(plan)
     layout, seat = records.layout, records.seat()
-    if current_state(records).done and (seat.released or not seat.lead):
+    state = records.state()
+    may_reopen = state.requests or Spool(layout.mail).kinds(state.seen_ids) & {"apply", "restore"}
+    if state.done and not may_reopen and (seat.released or not seat.lead):
         kept = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
         where = f"; its work is on {layout.branch}" if kept else ""
         say(f"{layout.folder.name} is already done{where}")
@@ -63,7 +65,10 @@ def run(
     with suppress(OSError):
         if result == "done":
             say(f"Take the work with: git merge {layout.branch}")
-        for need in needs_of_developer(current_state(records)):
+        state = records.state()
+        for task in (task for task in state.tasks.values() if task.skipped):
+            say(f"{task.id} was skipped, and is not part of that work")
+        for need in needs_of_developer(state):
             say(need)
     return _EXIT_CODES[result]
 
@@ -86,6 +91,6 @@ def stop(plan: PlanOption = None) -> None:
 def _stop_leaderless_work(records: Records) -> bool:
     """Lanes outlive a lead, and so do the gates of one that died. Only a lead can end them."""
     seat = records.seat()
-    if found := bool(seat.lead and not seat.released) or any(current_state(records).lanes()):
+    if found := bool(seat.lead and not seat.released) or any(records.state().lanes()):
         Member(records, Wish("claim"), lambda _: None, stopping=True).run()
     return found

@@ -10,12 +10,13 @@ import typer
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput
-from orchestrator.lead.members import able_waiters
+from orchestrator.lead.members import is_led
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
+from orchestrator.plan.edits import differences
 from orchestrator.plan.layout import task_id
-from orchestrator.plan.locate import find_plan
-from orchestrator.plan.mistakes import nearest
+from orchestrator.plan.locate import SETTINGS_NAME, find_plan
+from orchestrator.plan.mistakes import nearest, read_settings
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.clock import AwakeClock
@@ -23,6 +24,7 @@ from orchestrator.text import printable
 
 PlanOption = Annotated[Path | None, typer.Option("--plan", help="The plan's folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+TaskArgument = Annotated[str, typer.Argument(help="The task's id.")]
 
 _POLL = 0.1
 
@@ -39,10 +41,6 @@ def open_records(plan: Path | None, *, only_to_read: bool = False) -> Records:
     return Records(find_plan(plan, only_to_read=only_to_read))
 
 
-def current_state(records: Records) -> State:
-    return records.state(Snapshot.load(records.layout))
-
-
 def task_named(state: State, spelling: str) -> Task:
     if task := state.tasks.get(task_id(spelling)):
         return task
@@ -50,10 +48,28 @@ def task_named(state: State, spelling: str) -> Task:
     raise BadInput(f"the plan has no task {spelling!r}; did you mean {guess[2:]!r}?")
 
 
-def is_led(records: Records) -> bool:
-    """Whether a lead runs, or a deputy is about to take its place."""
-    seat = records.seat()
-    return seat.occupied or bool(seat.lead and not seat.released and able_waiters(records.layout))
+def unapplied_edits(records: Records, state: State) -> list[str]:
+    """How `swarm.toml` differs from the plan, if it is this plan's."""
+    applied = Snapshot.load(records.layout).settings
+    if not (path := records.layout.repo / SETTINGS_NAME).exists():
+        return []
+    try:
+        edited = read_settings(path)
+    except BadInput as error:
+        return [f"! {error}"]
+    same_plan = (edited.name, edited.plan) == (applied.name, applied.plan)
+    lines = differences(applied, edited, state) if same_plan else []
+    # `clean` removes the accounts' variables.
+    known = records.layout.variables_file.exists()
+    return [line for line in lines if known or not line.endswith("'s env")]
+
+
+def unapplied_note(edits: list[str]) -> str | None:
+    return (
+        f"{SETTINGS_NAME} has edits that the plan lacks; see `swarmlead apply --dry-run`"
+        if edits
+        else None
+    )
 
 
 def wait_until(records: Records, condition: Callable[[], object], seconds: float) -> bool:

@@ -1,18 +1,19 @@
 """From `swarm.toml` to a plan that is ready to be led."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from capacity.ak import Ak
 from ledger import load_config
 from orchestrator.cli.caveats import caveats
-from orchestrator.cli.shared import is_led, wait_until, warn
+from orchestrator.cli.shared import unapplied_edits, unapplied_note, wait_until, warn
 from orchestrator.core.facts import Lead
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.lead.members import Wish, start_member
+from orchestrator.lead.members import Wish, is_led, start_member
 from orchestrator.peers import wire
-from orchestrator.plan import opening
+from orchestrator.plan import edits, opening
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import SETTINGS_NAME, named_plan, repository_root, started_plan
 from orchestrator.plan.logins import Logins
@@ -52,16 +53,19 @@ def ready_plan(plan: Path | None) -> tuple[Records, Settings]:
     Store(store_path(), "").epoch()
     is_new = started_plan(repo, settings.name, settings.plan) is None
     records = Records(opening.open_plan(repo, snapshot))
-    if not is_new and not is_led(records):
-        snapshot.save(records.layout)
     if is_new:
         for caveat in caveats(repo, settings):
             warn(caveat)
-    elif opening.unapplied_edits(records.layout, settings):
-        warn(
-            f"the tasks in {SETTINGS_NAME} have changed since {records.layout.folder.name} was "
-            "made, and it keeps its own; change `name` to run them as a new plan"
-        )
+        return records, settings
+    if not is_led(records):
+        try:
+            applied = Snapshot.load(records.layout).settings
+        except ValueError:
+            applied = settings
+            warn(f"{records.layout.settings_file} was damaged, and is written again")
+        replace(snapshot, settings=edits.resumed(applied, settings)).save(records.layout)
+    if note := unapplied_note(unapplied_edits(records, records.state())):
+        warn(note)
     return records, settings
 
 

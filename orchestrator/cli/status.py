@@ -10,16 +10,18 @@ from capacity import Account
 from orchestrator.cli.shared import (
     JsonOption,
     PlanOption,
-    current_state,
-    is_led,
     open_records,
     say,
+    unapplied_edits,
+    unapplied_note,
 )
 from orchestrator.core import pool
+from orchestrator.core.facts import FINISH
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
+from orchestrator.lead.members import is_led
 from orchestrator.plan.records import Records
 from orchestrator.text import one_line, utc
 
@@ -29,7 +31,7 @@ Json = dict[str, Any]
 def status(plan: PlanOption = None, as_json: JsonOption = False) -> None:
     """Show the plan's tasks, lanes and accounts, and what needs you."""
     records = open_records(plan, only_to_read=True)
-    state = current_state(records)
+    state = records.state()
     report = describe(records, state)
     if as_json:
         print(json.dumps(report, indent=2))
@@ -64,6 +66,8 @@ def describe(records: Records, state: State) -> Json:
                 "denied": list(task.denied),
                 "last_failure": task.trouble if task.failures and task.phase != "done" else None,
                 "review": task.review and task.review.state,
+                "child": task.child and task.child.folder,
+                "pin": task.pin and task.pin.model_dump(),
                 "passed_before": list(task.baseline.passed) if task.baseline else [],
             }
             for task in state.tasks.values()
@@ -89,7 +93,21 @@ def describe(records: Records, state: State) -> Json:
             {"id": ask.id, "from": ask.sender_task or ask.sender, "to": ask.to[0], "text": ask.text}
             for ask in state.open_asks.values()
         ],
+        "finish": _describe_finish(state),
+        "unapplied_edits": unapplied_edits(records, state),
         "usage": {"tokens": state.tokens, "cost_usd": state.cost_usd},
+    }
+
+
+def _describe_finish(state: State) -> Json | None:
+    if not state.rules.publishes:
+        return None
+    stuck = state.publishing and state.plan_escalation
+    fields = ("commit", "remote", "tag", "pull_request")
+    return {
+        "state": "done" if state.published else "blocked" if stuck else "pending",
+        "reason": state.unpublished[-1].reason if state.publishing and state.unpublished else None,
+        **{name: getattr(state.published, name, None) for name in fields},
     }
 
 
@@ -134,6 +152,7 @@ def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:
         short = (each.task or "").removeprefix("T-")
         then = f'swarmlead retry {short}, or swarmlead answer {short} "..."'
         then = f"swarmlead retry {short}" if each.account else then if short else "swarmlead run"
+        then = f"swarmlead retry {FINISH}" if state.publishing and not short else then
         subject = each.account or each.task or "The plan"
         yield f"{subject} needs you ({each.escalation}): {one_line(each.needs, 1000)}"
         yield f"  then: {then}"
@@ -143,17 +162,23 @@ def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:
 
 
 def _task_state(state: State, task: Task) -> str:
+    if task.skipped:
+        return "skipped"
     if task.phase == "landing" and state.open_needs(task):
         return "pending"
     if task.needs_developer and task.phase != "done":
         return "blocked"
+    if task.awaits_child:
+        return "running" if task.child else "pending"
     return "landing" if task.proposal else task.phase
 
 
 def _lines(report: Json) -> Iterator[str]:
     tasks, lead = report["tasks"], report["lead"]
-    done = Counter(task["state"] for task in tasks)["done"]
-    yield f"{report['plan']}: {report['state']}, {done} of {len(tasks)} done, on {report['branch']}"
+    counts = Counter(task["state"] for task in tasks)
+    progress = f"{counts['done']} of {len(tasks)} done"
+    progress += f", {counts['skipped']} skipped" if counts["skipped"] else ""
+    yield f"{report['plan']}: {report['state']}, {progress}, on {report['branch']}"
     yield f"lead: {lead['address'] or 'none'}, epoch {lead['epoch']}"
     lanes = {
         lane["task"]: f"on {lane['agent']}@{lane['profile']}"
@@ -169,12 +194,18 @@ def _lines(report: Json) -> Iterator[str]:
         notes += [f"denied: {one_line(', '.join(task['denied']))}"] if task["denied"] else []
         if task["last_failure"] and task["state"] == "running":
             notes.append(f"last time: {one_line(task['last_failure'])}")
+        notes += [f"released {task['pin']['version']}"] if task["pin"] else []
         notes += [f"REVIEW: {task['review']}"] if task["review"] else []
         if task["passed_before"]:
             notes.append(
                 f"passed before the task too: {one_line(', '.join(task['passed_before']))}"
             )
         yield f"  {task['id']:<{width}}  {task['state']:<8} {'; '.join(notes)}".rstrip()
+    if finish := report["finish"]:
+        why = finish["state"] == "pending" and finish["reason"]
+        details = (finish["state"], why, finish["remote"], finish["tag"], finish["pull_request"])
+        yield f"finish: {', '.join(filter(None, details))}"
     yield from (f"account: {account_line(account)}" for account in report["accounts"])
     for ask in report["open_asks"]:
         yield f"open ask {ask['id']} from {ask['from']} to {ask['to']}: {one_line(ask['text'])}"
+    yield from filter(None, [unapplied_note(report["unapplied_edits"])])

@@ -1,40 +1,54 @@
 """`retry`, `answer` and `cap`."""
 
+import os
 from typing import Annotated
 
 import typer
 
 from capacity import CapacityError, parse_caps
 from orchestrator.cli.caller import fit_to_send, lane_address, refuse_in_lane
+from orchestrator.cli.orders import QUEUED, amend, order
 from orchestrator.cli.shared import (
     PlanOption,
-    current_state,
+    TaskArgument,
     open_records,
     say,
     task_named,
     tell_lead,
     warn,
 )
+from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.core import pool
-from orchestrator.core.facts import Capped
+from orchestrator.core.facts import FINISH, Capped
 from orchestrator.core.state import State
-from orchestrator.errors import BadInput, WrongState
+from orchestrator.core.tasks import Task
+from orchestrator.errors import BadInput, CommandError, WrongState
+from orchestrator.lead.members import Wish, is_led
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
 
-TaskArgument = Annotated[str, typer.Argument(help="The task's id.")]
-
-_QUEUED = "queued for the next lead; `swarmlead run` starts one"
-
 
 def retry(task: TaskArgument, plan: PlanOption = None) -> None:
-    """Give a blocked task a fresh set of attempts."""
+    """Give a blocked or skipped task a fresh set of attempts."""
     refuse_in_lane("retry")
     records = open_records(plan)
-    name, state = _open_task(records, task), current_state(records)
-    if state.tasks[name].phase == "running" and not state.escalations():
-        raise WrongState(f"{name} is running, and nothing blocks it")
-    say(f"{name}: {'will be tried again' if tell_lead(records, 'retry', task=name) else _QUEUED}")
+    state = records.state()
+    if task == FINISH and state.publishing:
+        _say_retried(records, "[finish]", order(records, "retry", task=FINISH))
+        return
+    known = _open_task(state, task)
+    if known.skipped:
+        taken = amend(records, "restore", os.urandom(8).hex(), known.id) is not None
+    elif known.phase == "running" and not state.escalations():
+        raise WrongState(f"{known.id} is running, and nothing blocks it")
+    else:
+        taken = order(records, "retry", task=known.id)
+    _say_retried(records, known.id, taken)
+
+
+def _say_retried(records: Records, subject: str, taken: bool) -> None:
+    when = "" if is_led(records) else " by the next `swarmlead run`"
+    say(f"{subject}: {f'will be tried again{when}' if taken else QUEUED}")
 
 
 def answer(
@@ -42,14 +56,36 @@ def answer(
     text: Annotated[str, typer.Argument(help="Your words, which its next brief carries.")],
     plan: PlanOption = None,
 ) -> None:
-    """Answer a blocked task, and let it go on."""
+    """Answer a blocked task, and let it go on. With no lead running, this starts one."""
     records = open_records(plan)
-    name, sender = _open_task(records, task), lane_address()
-    taken = tell_lead(records, "answer", task=name, text=fit_to_send(text), sender=sender)
-    if sender:
-        say(f"{name}: recorded as relayed, which closes nothing; only the developer can answer")
+    known, words = _open_task(records.state(), task), fit_to_send(text)
+    if sender := lane_address():
+        tell_lead(records, "answer", task=known.id, text=words, sender=sender)
+        say(f"{known.id}: recorded as relayed, which closes nothing; only the developer can answer")
+        return
+    if known.skipped:
+        raise WrongState(f"{known.id} is skipped; `swarmlead retry {known.id[2:]}` brings it back")
+    taken = order(records, "answer", task=known.id, text=words)
+    if not is_led(records) and known.escalation and _resume(records):
+        say(f"{known.id}: answered; the plan goes on in the background, see `swarmlead status`")
+    elif taken:
+        say(f"{known.id}: answered" + ("" if is_led(records) else "; `swarmlead run` goes on"))
     else:
-        say(f"{name}: {'answered' if taken else _QUEUED}")
+        say(f"{known.id}: {QUEUED}")
+
+
+def _resume(records: Records) -> bool:
+    """A plan that the developer has stopped stays so."""
+    released = records.seat().released
+    if released and released.why in ("paused", "asked"):
+        return False
+    try:
+        records, settings = ready_plan(records.layout.folder)
+        lead_detached(records, Wish("claim", account=own_account(settings)))
+    except CommandError as error:
+        warn(f"no lead could be started: {error}")
+        return False
+    return True
 
 
 def cap(
@@ -61,7 +97,7 @@ def cap(
 ) -> None:
     """Lower an account's reading to at most N percent, or lift that with `=off`."""
     records = open_records(plan)
-    state = current_state(records)
+    state = records.state()
     if not caps:
         from_env = [f"{each} (from AGENTKIT_CAPACITY_CAP)" for each in state.rules.caps]
         say("\n".join([*map(str, state.caps.values()), *from_env]) or "no caps")
@@ -70,7 +106,7 @@ def cap(
     entries = [entry.strip() for text in caps for entry in text.split(",")]
     for entry, change in [(entry, _parse(records, state, entry)) for entry in entries]:
         taken = tell_lead(records, "cap", cap=change.model_dump(exclude_none=True))
-        say(f"{entry}: {'applied' if taken else _QUEUED}")
+        say(f"{entry}: {'applied' if taken else QUEUED}")
         if change.percent is None and any(c.profile == change.profile for c in state.rules.caps):
             warn("AGENTKIT_CAPACITY_CAP caps it too; unset that, then `stop` and `run` again")
 
@@ -91,8 +127,8 @@ def _parse(records: Records, state: State, entry: str) -> Capped:
     return Capped(profile=parsed.profile, prefix=parsed.prefix, percent=percent)
 
 
-def _open_task(records: Records, spelling: str) -> str:
-    task = task_named(current_state(records), spelling)
+def _open_task(state: State, spelling: str) -> Task:
+    task = task_named(state, spelling)
     if task.phase == "done":
         raise WrongState(f"{task.id} is done")
-    return task.id
+    return task

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from capacity import Account
-from orchestrator.core.facts import Fact, Intent, Launch, ReleaseReason, StopReason
+from orchestrator.core.facts import Fact, Intent, Launch, ReleaseReason, Requested, StopReason
 from orchestrator.core.state import Delivery
 from orchestrator.core.tasks import Handoff, Task
 
@@ -112,9 +112,28 @@ class Recheck:
 
 
 @dataclass(frozen=True)
+class Follow:
+    """Start the task's child plan if it is due, and see it to its end."""
+
+    task: str
+
+
+@dataclass(frozen=True)
+class Publish:
+    commit: str
+
+
+@dataclass(frozen=True)
 class HandOver:
     to: str
     reason: str
+
+
+@dataclass(frozen=True)
+class Amend:
+    """End the term, change the plan, and lead again: a term runs by one set of rules."""
+
+    request: Requested
 
 
 @dataclass(frozen=True)
@@ -125,6 +144,7 @@ class Release:
 # Done in order, before the next event.
 Write = Record | Deliver | StopLane | CloseDelegation | Sample
 # Run side by side; each answers with an event.
-TaskEffect = Prepare | WritePacket | Land | Recheck
-Effect = TaskEffect | Probe | RunLane | Retire
-Command = Write | Effect | WakeAt | HandOver | Release
+TaskEffect = Prepare | WritePacket | Land | Recheck | Follow
+Effect = TaskEffect | Probe | RunLane | Retire | Publish
+WayOut = HandOver | Amend | Release
+Command = Write | Effect | WakeAt | WayOut

@@ -11,9 +11,11 @@ from orchestrator.mail.mailbox import LEAD
 
 PREFIX = "SWARM: "
 BY_COMMAND = "command"
+# What `retry` calls the publishing of the work, which is no task.
+FINISH = "finish"
 
 HandoffReason = Literal["capacity_critical", "capacity_low", "context_pressure", "usage_limit"]
-StopReason = HandoffReason | Literal["done", "blocked", "pause", "limit"]
+StopReason = HandoffReason | Literal["done", "blocked", "pause", "limit", "amended"]
 ReleaseReason = Literal["done", "paused", "parked", "halted", "asked"]
 
 
@@ -45,7 +47,7 @@ class TaskFact(Fact):
 
 
 class Lead(Fact):
-    how: Literal["claim", "handover", "takeover"]
+    how: Literal["claim", "handover", "takeover", "amendment"]
     address: str
     pid: int
     started: str
@@ -231,6 +233,50 @@ class Landed(TaskFact):
     kept: str | None = None
 
 
+class Published(Fact):
+    commit: str
+    remote: str | None = None
+    tag: str | None = None
+    pull_request: str | None = None
+
+
+class Unpublished(Fact):
+    """With `escalation`, another try would change nothing."""
+
+    reason: str
+    escalation: str | None = None
+
+
+class Pin(BaseModel):
+    """What a child plan has released: its tag or else its commit, and where to get that."""
+
+    model_config = ConfigDict(frozen=True)
+
+    version: str
+    commit: str
+    repo: str
+
+
+class GoAhead(Fact):
+    """This plan is a child. `pins` are those of the children before it, by the parent's task."""
+
+    parent: str
+    workspace: str
+    pins: dict[str, Pin] = {}
+
+
+class Child(TaskFact):
+    folder: str
+
+
+class Milestone(TaskFact):
+    text: str
+
+
+class ChildDone(TaskFact):
+    pin: Pin
+
+
 class Waiting(TaskFact):
     """`reason` is None when the wait is over."""
 
@@ -260,6 +306,30 @@ class Retry(TaskFact):
 class Answer(TaskFact):
     text: str
     relayed_by: str | None = None
+
+
+class Requested(Fact):
+    """The developer wants the plan amended, which is done between two terms."""
+
+    kind: Literal["apply", "skip", "restore"]
+    task: str | None = None
+
+
+class Amended(Fact):
+    request: str
+    contract: str
+    # What differs, for each task that had begun. The text of those `reworded` is part of it.
+    changed: dict[str, str] = {}
+    reworded: tuple[str, ...] = ()
+    # Tasks that were done, and whose gates must pass again.
+    reopened: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    restored: tuple[str, ...] = ()
+
+
+class Declined(Fact):
+    request: str
+    reason: str
 
 
 class Message(Fact):

@@ -31,9 +31,12 @@ _CHARGED = (Ending.CRASH, Ending.STALLED, Ending.SETUP_FAILED)
 def supervise(turn: Turn, task: Task, lane: Lane) -> None:
     state, memory, launch = turn.state, turn.memory, lane.launch
     report = lane.report
-    if report and report.escalation and not task.escalation:
+    for number, change in enumerate(lane.changes):
+        text = f"The developer has changed your task. It now differs in:\n{change}"
+        messages.tell(turn, f"{change_notices(launch)}{number}", [task.id], text)
+    if report and report.escalation and not task.escalation and not task.skipped:
         turn.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=report.needs))
-    if lane.pane and lane.dialog and not task.escalation:
+    if lane.pane and lane.dialog and not task.escalation and not task.skipped:
         needs = (
             f"the pane {lane.pane.address} shows a dialog that only you may answer ({lane.dialog})"
         )
@@ -45,6 +48,11 @@ def supervise(turn: Turn, task: Task, lane: Lane) -> None:
     if launch.address not in memory.watched:
         memory.watched.add(launch.address)
         turn.do(commands.RunLane(launch, deepcopy(task)))
+
+
+def change_notices(launch: facts.Launch) -> str:
+    """How the ids begin of the notices that tell this lane of a changed task."""
+    return f"changed-{launch.number}-"
 
 
 def stop(turn: Turn, task: Task, lane: Lane, reason: facts.StopReason) -> None:
@@ -98,8 +106,10 @@ def take_signal(turn: Turn, letter: Signal) -> None:
 def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
     review = _verdict(task, lane, result) if task.proposal else None
     follows, reason = _what_follows(lane, result)
-    if task.proposal:
+    if lane.launch.review:
         follows, reason = "retry", "done" if review and reason != "usage_limit" else reason
+    elif follows == "land" and (task.skipped or (lane.reworded and result.missed_change)):
+        follows, reason = "retry", "amended"
     resets_at = None
     if reason == "usage_limit":
         reset = result.resets_at or pool.standing(turn.state, lane.account, turn.now).resets_at
@@ -174,6 +184,8 @@ def _reason_to_stop(turn: Turn, task: Task, lane: Lane) -> facts.StopReason | No
     state = turn.state
     if lane.stop:
         return None
+    if task.skipped or (lane.launch.review and not task.proposal):
+        return "amended"
     if lane.report:
         return lane.report.stop
     if state.paused:

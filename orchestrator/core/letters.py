@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from orchestrator.core.facts import Capped
+from orchestrator.core.facts import Answer, Capped, GoAhead, Requested, Retry
 
 
 class _Letter(BaseModel):
@@ -52,9 +52,24 @@ class SetCap(_Letter):
 
 
 class Steer(_Letter):
-    kind: Literal["retry", "answer"]
+    kind: Literal["retry", "answer", "apply", "skip", "restore"]
     task: str
     text: str = ""
+
+    def fact(self) -> Answer | Requested | Retry:
+        if self.kind == "retry":
+            return Retry(letter=self.id, task=self.task)
+        if self.kind == "answer":
+            return Answer(letter=self.id, task=self.task, text=self.text, relayed_by=self.sender)
+        return Requested(letter=self.id, kind=self.kind, task=self.task or None)
+
+
+class Go(_Letter):
+    kind: Literal["go"]
+    go_ahead: GoAhead
+
+    def fact(self) -> GoAhead:
+        return self.go_ahead.model_copy(update={"letter": self.id})
 
 
 class Control(_Letter):
@@ -64,5 +79,5 @@ class Control(_Letter):
     to: str | None = None
 
 
-Letter = Say | Signal | SetCap | Steer | Control
+Letter = Say | Signal | SetCap | Steer | Go | Control
 LETTERS: TypeAdapter[Letter] = TypeAdapter(Annotated[Letter, Field(discriminator="kind")])

@@ -5,7 +5,12 @@ from collections.abc import Iterable
 from capacity import capacity_line
 from orchestrator.core import facts, pool
 from orchestrator.core.letters import Say
-from orchestrator.core.reports import read_report, without_capacity_line
+from orchestrator.core.reports import (
+    RECORD_DECISION,
+    missing_from_decision,
+    read_report,
+    without_capacity_line,
+)
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.turn import Turn
@@ -16,8 +21,8 @@ from orchestrator.peers import wire
 DEVELOPER = "developer"
 
 _DECIDE_YOURSELF = (
-    "`blocked` needs a class from C1 to C7, and your brief lists them. If none fits, decide "
-    "yourself, and report the options, your choice, the reason and how to undo it."
+    "Only `blocked` with a class from C1 to C7 reaches the developer, and your brief lists them. "
+    f"If none fits, decide yourself, and record it with {RECORD_DECISION}."
 )
 
 
@@ -52,10 +57,13 @@ def relay(turn: Turn, letter: Say) -> None:
             _turn_down(turn, message, f"Your {letter.kind} was not delivered: {refusal}.")
         return
     turn.record(message)
-    if launch and not stale and to == LEAD and (answers_brief or letter.kind == "notice"):
+    if launch and not stale and to == LEAD and (answers_brief or letter.kind != "reply"):
         report = read_report(text)
-        if report and report.stop == "blocked" and not report.escalation:
+        if letter.kind == "ask" or (report and report.stop == "blocked" and not report.escalation):
             tell(turn, f"unclassed-{letter.id}", [launch.task], _DECIDE_YOURSELF)
+        elif missing := missing_from_decision(text):
+            lack = f"Your decision lacks its {' and '.join(missing)}. Use {RECORD_DECISION}."
+            tell(turn, f"partial-{letter.id}", [launch.task], lack)
 
 
 def tell(
@@ -79,8 +87,8 @@ def close_orphaned_asks(turn: Turn) -> None:
     tasks = turn.state.tasks
     for ask in list(turn.state.open_asks.values()):
         parties = (tasks.get(name or "") for name in (ask.sender_task, *ask.to))
-        if finished := next((task for task in parties if task and task.phase == "done"), None):
-            _turn_down(turn, ask, f"No answer will come: {finished.id} is done.")
+        if finished := next((task for task in parties if task and task.closed), None):
+            _turn_down(turn, ask, f"No answer will come: {finished.id} is {finished.phase}.")
 
 
 def _refusal(state: State, letter: Say, mailbox: str) -> str | None:
@@ -89,8 +97,8 @@ def _refusal(state: State, letter: Say, mailbox: str) -> str | None:
         return None if ask and mailbox in ask.to else "you hold no open ask with that id"
     if letter.to != LEAD and letter.to not in state.tasks:
         return f"the plan has no task {letter.to}"
-    if letter.to != LEAD and state.tasks[letter.to].phase == "done":
-        return f"{letter.to} is done, so nobody reads its mail"
+    if letter.to != LEAD and state.tasks[letter.to].closed:
+        return f"{letter.to} is {state.tasks[letter.to].phase}, so nobody reads its mail"
     asked = [ask for ask in state.open_asks.values() if ask.origin == mailbox]
     if letter.kind == "ask" and len(asked) >= OPEN_ASK_LIMIT:
         return f"{OPEN_ASK_LIMIT} of your asks are still open"

@@ -10,6 +10,8 @@ from orchestrator.text import one_line, utc
 def why_waiting(state: State, task: Task, now: float) -> str | None:
     if task.escalation:
         return f"{task.escalation.escalation}: {one_line(task.escalation.needs, 600)}"
+    if task.skipped:
+        return "the developer skipped it"
     if task.lane and task.proposal:
         return f"{task.lane.account} reviews it"
     if task.phase in ("running", "done"):
@@ -21,6 +23,8 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         return task.waiting.reason
     if task.not_before > now:
         return f"next try at {utc(task.not_before)}; {one_line(task.trouble or '', 300)}"
+    if task.awaits_child:
+        return "its child plan is at work" if task.child else "its child plan has yet to start"
     if not task.proposal and (rival := state.rival(task)):
         return f"waits for the lock {one_line(rival[1])}, which {rival[0].id} has"
     if task.phase == "landing":
@@ -33,7 +37,7 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         return f"no account has room{until}: {causes or 'none is declared for it'}"
     if task.proposal:
         return "waits for a free lane to review it"
-    if not task.delegable and any(not lane.launch.delegated for _, lane in state.lanes()):
+    if not state.delegable(task) and any(not lane.launch.delegated for _, lane in state.lanes()):
         return "waits for the executor lane, as it may not run beside the task there"
     return "waits for a free lane"
 

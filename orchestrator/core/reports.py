@@ -6,6 +6,10 @@ from typing import Literal, NamedTuple, get_args
 from orchestrator.core.facts import HandoffReason, StopReason
 
 HANDOFF_REASONS: tuple[HandoffReason, ...] = get_args(HandoffReason)
+DECISION_PARTS = ("options", "choice", "reason", "undo")
+RECORD_DECISION = (
+    f'`swarmlead notify lead "decided: {"; ".join(f"{part}: ..." for part in DECISION_PARTS)}"`'
+)
 
 _CAPACITY_LINE = re.compile(r"(^|\s)capacity=(ok|low|critical|unknown)( \d+%)?( @\S+)?\Z")
 _DONE = re.compile(r"done\.?(\Z|\n)")
@@ -24,6 +28,13 @@ class Report(NamedTuple):
 
 def without_capacity_line(text: str) -> str:
     return _CAPACITY_LINE.sub("", text.strip()).strip()
+
+
+def missing_from_decision(text: str) -> list[str] | None:
+    """The parts that the record of a decision lacks. None if the text is no such record."""
+    if not re.match(r"decided\b", text, re.IGNORECASE):
+        return None
+    return [part for part in DECISION_PARTS if f"{part}:" not in text.lower()]
 
 
 def read_verdict(text: str) -> Report | None:

@@ -19,6 +19,10 @@ class TaskRule:
     protocol_change: bool = False
     # Its gates run first, and it gets a lane only if they fail.
     gates_first: bool = False
+    # It waits for a plan in another repository.
+    has_child: bool = False
+    # It may change no file, so an agent could do nothing for it.
+    laneless: bool = False
     # The ledger had it complete before any lane of ours touched it.
     finished_before: bool = False
 
@@ -40,6 +44,7 @@ class Rules:
     metered: bool = False
     # The agent whose accounts review, if not any.
     reviewer: str | None = None
+    publishes: bool = False
 
     @cached_property
     def chain_length(self) -> dict[str, int]:

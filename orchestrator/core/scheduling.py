@@ -23,11 +23,15 @@ def advance(turn: Turn) -> None:
     ]
     to_launch, to_land = [], []
     for task in open_tasks:
-        if task.id in memory.busy or _escalate(turn, task):
+        if task.id in memory.busy or task.id in memory.following or _escalate(turn, task):
             continue
         if not turn.is_due(max(task.not_before, memory.retry_at.get(task.id, 0))):
             continue
-        if task.waiting and task.waiting.for_developer:
+        if task.awaits_child:
+            if not state.rival(task, memory.busy):
+                memory.following.add(task.id)
+                _start(turn, task, commands.Follow(task.id))
+        elif task.waiting and task.waiting.for_developer:
             _start(turn, task, commands.Recheck(task.id, task.phase == "landing", task.intent))
         elif task.phase == "landing":
             to_land += [] if state.rival(task, memory.busy) else [task]
@@ -38,6 +42,7 @@ def advance(turn: Turn) -> None:
     landing = any(
         task.phase == "landing" and task.id in memory.busy and not task.needs_developer
         for task in open_tasks
+        if not task.awaits_child
     )
     if to_land and not landing:
         # An intent may already be on the branch, and must be completed before anything else.
@@ -92,7 +97,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
     launches = [*(lane.launch for _, lane in state.lanes()), *memory.preparing.values()]
     # The executor lane is taken until its work has landed, as the next task may overlap it.
     executor_taken = any(not launch.delegated for launch in launches) or any(
-        not task.delegable and state.awaits_landing(task) for task in state.tasks.values()
+        not state.delegable(task) and state.awaits_landing(task) for task in state.tasks.values()
     )
     in_use = Counter(account_named(launch.account) for launch in launches)
     chain_length = state.rules.chain_length
@@ -100,7 +105,9 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
     for task in ready:
         if len(launches) >= state.rules.max_lanes:
             return
-        kept_apart = (executor_taken and not task.delegable) or state.rival(task, memory.busy)
+        kept_apart = (executor_taken and not state.delegable(task)) or state.rival(
+            task, memory.busy
+        )
         if kept_apart and not task.proposal:
             continue
         # An account that had no room is asked about again at its reset, and no sooner.
@@ -122,7 +129,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
             address=f"local:{state.rules.token}:lane{memory.last_number}",
             account=str(account),
             slot=min(set(range(1, len(slots) + 2)) - slots),
-            delegated=task.delegable,
+            delegated=state.delegable(task),
         )
         authors = (each.handoff.author for each in state.tasks.values() if each.handoff)
         spent = tuple(author for author in authors if author.account == launch.account)
@@ -130,7 +137,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         _start(turn, task, commands.Prepare(launch, spent))
         launches.append(launch)
         in_use[account] += 1
-        executor_taken = executor_taken or not task.delegable
+        executor_taken = executor_taken or not state.delegable(task)
 
 
 def _park_if_stuck(turn: Turn, ours: list[Task], open_tasks: list[Task]) -> None:

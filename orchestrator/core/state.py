@@ -6,12 +6,18 @@ from typing import Literal, NamedTuple
 from capacity import Account, Cap
 from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
-from orchestrator.core.reports import Report, read_report, read_verdict
+from orchestrator.core.reports import (
+    Report,
+    missing_from_decision,
+    read_report,
+    read_verdict,
+    without_capacity_line,
+)
 from orchestrator.core.rules import Rules, TaskRule, account_named
-from orchestrator.core.tasks import Handoff, Lane, Task
+from orchestrator.core.tasks import Lane, Task
+from orchestrator.core.transitions import amend_task, apply_to_task
 from orchestrator.mail.mailbox import LEAD
 
-LONGEST_DELAY = 900
 # A lead that lasted this long did not die of the plan's state.
 _HEALTHY_TERM = 600
 
@@ -28,7 +34,7 @@ class State:
         self.rules = rules
         self.tasks = {rule.id: Task(rule, _first_phase(rule)) for rule in rules.tasks}
         self.lead: facts.Lead | None = None
-        self.claimed_epoch = 0
+        self.claimed_epoch, self.claimed_at = 0, 0.0
         self.successor: str | None = None
         self.handover: facts.Handover | None = None
         self.released: facts.Released | None = None
@@ -50,6 +56,12 @@ class State:
         self.warnings: set[str] = set()
         self.deliveries: list[Delivery] = []
         self.open_asks: dict[str, facts.Message] = {}
+        self.requests: dict[str, facts.Requested] = {}
+        # The intent of the last commit that landed.
+        self.proven: facts.Intent | None = None
+        self.published: facts.Published | None = None
+        self.unpublished: list[facts.Unpublished] = []
+        self.go_ahead: facts.GoAhead | None = None
         for fact in history:
             self.apply(fact)
 
@@ -59,18 +71,32 @@ class State:
 
     @property
     def done(self) -> bool:
-        return all(task.phase == "done" for task in self.tasks.values())
+        return all(task.closed for task in self.tasks.values()) and not self.publishing
+
+    @property
+    def publishing(self) -> bool:
+        owed = self.rules.publishes and self.proven and not self.published
+        return bool(owed) and all(task.closed for task in self.tasks.values())
+
+    def delegable(self, task: Task) -> bool:
+        """A child plan has one executor."""
+        return task.delegable and self.go_ahead is None
+
+    def has_history(self, name: str) -> bool:
+        task = self.tasks.get(name)
+        return bool(task and (task.attempts or task.intended or task.child or task.closed))
 
     def lanes(self) -> Iterator[tuple[Task, Lane]]:
         return ((task, task.lane) for task in self.tasks.values() if task.lane)
 
     def launches_in_use(self) -> list[facts.Launch]:
         """Those that run, and those whose packet no successor has accepted yet."""
-        authors = (task.handoff.author for task in self.tasks.values() if task.handoff)
+        tasks = (task for task in self.tasks.values() if not task.skipped)
+        authors = (task.handoff.author for task in tasks if task.handoff)
         return [*(lane.launch for _, lane in self.lanes()), *authors]
 
     def open_needs(self, task: Task) -> list[str]:
-        return [need for need in task.rule.needs if self.tasks[need].phase != "done"]
+        return [need for need in task.rule.needs if not self.tasks[need].closed]
 
     def rival(self, task: Task, busy: Collection[str] = ()) -> tuple[Task, str] | None:
         """Another task that has one of this one's locks, with the lock's name."""
@@ -98,6 +124,8 @@ class State:
         if progress and not self.paused:
             self.idle_takeovers, self.parked, self.plan_escalation = 0, None, None
         match fact:
+            case facts.Retry(task=facts.FINISH):
+                self._publish_again()
             case facts.TaskFact(task=name):
                 if name in self.tasks:
                     self._apply_to_task(self.tasks[name], fact)
@@ -126,10 +154,22 @@ class State:
             case facts.Blocked(account=str(account)):
                 self.account_escalations[account_named(account)] = fact
             case facts.Blocked(task=str(name)):
-                if name in self.tasks:
-                    self.tasks[name].escalation = fact
+                if task := self.tasks.get(name):
+                    task.escalation, task.asked = fact, task.lane is not None
             case facts.Blocked():
                 self.plan_escalation = fact
+            case facts.Published():
+                self.published = fact
+            case facts.Unpublished():
+                self.unpublished.append(fact)
+            case facts.GoAhead():
+                self.go_ahead = fact
+            case facts.Requested(letter=str(request)):
+                self.requests[request] = fact
+            case facts.Amended():
+                self._amend(fact)
+            case facts.Declined():
+                self.requests.pop(fact.request, None)
             case facts.Message():
                 self._post(fact)
 
@@ -138,6 +178,8 @@ class State:
             # The developer is back, and may have mended what stopped the swarm.
             self.claimed_epoch, self.idle_takeovers = lead.epoch, 0
             self.paused = self.parked = None
+            self.claimed_at = lead.at
+            self.unpublished.clear()
             if self.plan_escalation and self.plan_escalation.escalation != "C7":
                 self.plan_escalation = None
             self.warnings.clear()
@@ -153,123 +195,49 @@ class State:
         self.account_escalations.clear()
 
     def _apply_to_task(self, task: Task, fact: facts.TaskFact) -> None:
+        """What it means for the plan, beside what it means for the task."""
         match fact:
             case facts.Launch():
                 self.launches[fact.address] = fact
-                task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
-                task.waiting = task.intent = None
-                task.vendors += [] if fact.review else [account_named(fact.account).vendor]
             case facts.Opened() if task.lane:
-                task.lane.opened = self.opened[fact.lane] = fact
-                self._apply_to_task(task, facts.Shown(task=fact.task, address=fact.address))
+                self.opened[fact.lane], self.launch_at_pane[fact.address] = fact, task.lane.launch
             case facts.Shown() if task.lane:
+                self.launch_at_pane[fact.address] = task.lane.launch
                 if task.lane.dialog and not fact.dialog:
-                    task.escalation = self.parked = None
-                task.lane.pane, self.launch_at_pane[fact.address] = fact, task.lane.launch
-            case facts.Seen() if task.lane:
-                task.lane.seen = fact
-                task.denied = task.denied if task.lane.launch.review else fact.denied
-            case facts.Stop() if task.lane:
-                task.lane.stop = fact
+                    self.parked = None
             case facts.End() if task.lane:
-                self._end_lane(task, task.lane, fact)
-            case facts.Packet() if task.handoff:
-                if task.handoff.packet is None and task.handoff.reason != "usage_limit":
-                    if fact.tree == task.packet_tree:
-                        _set_back(task, "its lanes keep handing off with nothing changed", fact.at)
-                    else:
-                        task.setbacks = 0
-                task.handoff.packet, task.packet_tree = fact.path, fact.tree
-            case facts.Accepted():
-                task.handoff, task.packet = None, fact.path
-            case facts.Rejected():
-                self._reject(task, fact)
-            case facts.Proposed():
-                task.phase, task.proposal, task.waiting, task.intent = "pending", fact, None, None
-            case facts.Reviewed():
-                self._take_review(task, fact)
-            case facts.Intent():
-                task.intent, task.waiting = fact, None
-                task.intended.append(fact.commit)
-            case facts.Baseline():
-                task.baseline = fact
-            case facts.Landed():
-                task.phase, task.waiting, task.escalation = "done", None, None
-            case facts.Waiting():
-                task.waiting = fact if fact.reason else None
-            case facts.Setback():
-                _set_back(task, fact.reason, fact.at)
-            case facts.Answer(relayed_by=str()):
-                task.answers.append(fact)
-            case facts.Retry() | facts.Answer():
-                task.answers += [fact] if isinstance(fact, facts.Answer) else []
-                stuck_landing = task.phase == "landing" and task.escalation and not task.intent
-                stuck_review = task.proposal and task.escalation and not task.lane
-                if (stuck_landing or stuck_review) and isinstance(fact, facts.Answer):
-                    # An answer is for an agent to read.
-                    task.phase, task.proposal = "pending", None
-                task.escalation = task.waiting = self.parked = None
-                task.not_before = task.failures = task.setbacks = task.failed_reviews = 0
-                if task.lane:
-                    task.lane.report = None
+                self._charge_account(task.lane.account, fact)
+            case facts.Landed() if task.intent:
+                # One that waited for a sign-off is on record later than it landed.
+                if self.proven is None or task.intent.at >= self.proven.at:
+                    self.proven = task.intent
+            case facts.Waiting(reason=None) | facts.ChildDone() if task.awaits_child:
+                self.parked = None
+            case facts.Retry() | facts.Answer(relayed_by=None):
+                self.parked = None
                 self._lift_bars()
+        apply_to_task(task, fact, self.rules)
 
-    def _reject(self, task: Task, rejection: facts.Rejected) -> None:
-        task.phase, task.rejection, task.trouble = "pending", rejection, rejection.reason
-        task.waiting = task.intent = task.proposal = None
-        if task.attempts:
-            self._charge(task, rejection.at)
-
-    def _take_review(self, task: Task, review: facts.Reviewed) -> None:
-        task.review = review
-        if review.state in ("error", "incomplete"):
-            task.failed_reviews += 1
-            task.trouble = review.findings
-            task.not_before = review.at + _delay(self.rules.retry_delay, task.failed_reviews)
-            return
-        task.failed_reviews = 0
-        if review.state == "critical":
-            reason = f"its review is critical: {review.findings or 'no finding was given'}"
-            self._reject(task, facts.Rejected(task=task.id, reason=reason, at=review.at))
-        elif review.by == facts.BY_COMMAND:
-            task.cleared_by_command = review.work
-        elif review.state == "clean":
-            task.phase, task.proposal, task.cleared_by_lane = "landing", None, review.work
-
-    def _end_lane(self, task: Task, lane: Lane, end: facts.End) -> None:
-        task.lane, task.denied = None, task.denied if lane.launch.review else end.denied
-        if lane.dialog:
-            task.escalation = None
-        task.phase = "landing" if end.next == "land" else "pending"
+    def _charge_account(self, account: Account, end: facts.End) -> None:
         if end.tokens is not None:
             self.tokens = (self.tokens or 0) + end.tokens
         if end.cost_usd is not None:
             self.cost_usd = (self.cost_usd or 0) + end.cost_usd
-        if end.next == "land":
-            task.queued_at, task.rejection, task.trouble = end.at, None, None
-            task.setbacks = task.outages = 0
-        elif end.charged:
-            task.trouble = end.detail
-            self._charge(task, end.at)
-        elif end.ending in (Ending.LOGIN, Ending.BILLING):
-            self.barred[lane.account] = end
-        elif end.reason in ("capacity_critical", "capacity_low", "context_pressure", "usage_limit"):
-            task.handoff = None if lane.launch.review else Handoff(lane.launch, end.reason)
-            if end.reason == "usage_limit" and end.resets_at:
-                self.resting_until[lane.account] = end.resets_at
-                task.limited = (lane.account.vendor, end.resets_at)
-        elif end.ending is Ending.OVERLOAD:
-            task.outages += 1
-            task.trouble = f"its vendor is overloaded: {end.detail}"
-            task.not_before = end.at + _delay(max(self.rules.retry_delay, 1), task.outages)
-        elif end.ending is Ending.REFUSED:
-            task.delegation_refused = True
-        elif end.reason is None:
-            _set_back(task, end.detail, end.at)
+        if end.next != "land" and end.ending in (Ending.LOGIN, Ending.BILLING):
+            self.barred[account] = end
+        elif end.reason == "usage_limit" and end.resets_at:
+            self.resting_until[account] = end.resets_at
 
-    def _charge(self, task: Task, moment: float) -> None:
-        task.failures += 1
-        task.not_before = moment + _delay(self.rules.retry_delay, task.failures)
+    def _amend(self, amended: facts.Amended) -> None:
+        self.requests.pop(amended.request, None)
+        self._publish_again()
+        self._lift_bars()
+        for task in self.tasks.values():
+            amend_task(task, amended)
+
+    def _publish_again(self) -> None:
+        self.published = self.parked = self.plan_escalation = None
+        self.unpublished.clear()
 
     def _post(self, message: facts.Message) -> None:
         self.seen_ids.add(message.id)
@@ -293,19 +261,15 @@ class State:
             lane.replied, report = True, report or lane.report or Report("done")
         elif message.kind != "notice":
             return
+        text = without_capacity_line(message.text)
         if report and (report.stop != "blocked" or report.escalation):
             lane.report = report
+        elif report:
+            sender.own_question = report.needs
+        elif missing_from_decision(text) is not None:
+            sender.own_question = None
+            sender.decisions.append(text)
 
 
 def _first_phase(rule: TaskRule) -> Literal["pending", "landing", "done"]:
     return "done" if rule.finished_before else "landing" if rule.gates_first else "pending"
-
-
-def _set_back(task: Task, reason: str, moment: float) -> None:
-    task.setbacks += 1
-    task.trouble = reason
-    task.not_before = moment + _delay(0.5, task.setbacks)
-
-
-def _delay(first: float, count: int) -> float:
-    return min(first * 2.0 ** min(count - 1, 30), max(first, LONGEST_DELAY))

@@ -1,7 +1,17 @@
 """The core's one entry: react to an event, then do whatever the state still calls for."""
 
 from capacity import Verdict
-from orchestrator.core import commands, events, facts, lanes, letters, messages, pool, scheduling
+from orchestrator.core import (
+    commands,
+    events,
+    facts,
+    finishing,
+    lanes,
+    letters,
+    messages,
+    pool,
+    scheduling,
+)
 from orchestrator.core.state import State
 from orchestrator.core.turn import Memory, Turn
 
@@ -83,16 +93,14 @@ def _read(turn: Turn, letter: letters.Letter) -> None:
             messages.relay(turn, letter)
         case letters.Signal():
             lanes.take_signal(turn, letter)
+        case letters.Go() if not letter.sender:
+            turn.record(letter.fact())
         case letters.SetCap():
             turn.record(letter.cap.model_copy(update={"letter": letter.id}))
-        case letters.Steer(kind="retry"):
-            turn.record(facts.Retry(letter=letter.id, task=letter.task))
-        case letters.Steer():
-            answer = facts.Answer(
-                letter=letter.id, task=letter.task, text=letter.text, relayed_by=letter.sender
-            )
-            turn.record(answer)
-            if not letter.sender and (task := state.tasks.get(letter.task)) and task.lane:
+        case letters.Steer() if letter.kind == "answer" or not letter.sender:
+            turn.record(letter.fact())
+            task = state.tasks.get(letter.task)
+            if letter.kind == "answer" and not letter.sender and task and task.lane:
                 messages.tell(turn, f"answer-{letter.id}", [task.id], f"Answer: {letter.text}")
         case letters.Control(kind="pause"):
             if letter.epoch >= state.claimed_epoch and not state.paused:
@@ -103,6 +111,7 @@ def _read(turn: Turn, letter: letters.Letter) -> None:
 
 def _free(turn: Turn, task: str) -> None:
     turn.memory.busy.discard(task)
+    turn.memory.following.discard(task)
     turn.memory.preparing.pop(task, None)
 
 
@@ -111,8 +120,13 @@ def _note(turn: Turn, fact: facts.Fact) -> None:
     match fact:
         case facts.Warned() if fact.text in state.warnings:
             return
+        case facts.Published() | facts.Unpublished():
+            turn.memory.publishing = False
         case facts.Waiting():
-            if fact.for_developer:
+            if fact.task in turn.memory.following:
+                # A child that is stuck must not keep its parent from parking.
+                (turn.memory.busy.discard if fact.reason else turn.memory.busy.add)(fact.task)
+            elif fact.for_developer:
                 turn.memory.retry_at[fact.task] = turn.now + RECHECK_SECONDS
             known = state.tasks[fact.task].waiting
             if (known and known.reason) == fact.reason:
@@ -150,11 +164,13 @@ def _reconcile(turn: Turn) -> None:
     for task, lane in list(state.lanes()):
         lanes.supervise(turn, task, lane)
     if not state.paused:
-        scheduling.advance(turn)
+        (finishing if state.publishing else scheduling).advance(turn)
 
 
-def _way_out(turn: Turn) -> commands.Release | commands.HandOver | None:
+def _way_out(turn: Turn) -> commands.WayOut | None:
     state, request = turn.state, turn.memory.request
+    if state.requests:
+        return commands.Amend(next(iter(state.requests.values())))
     if state.done:
         return commands.Release("done")
     if state.paused:

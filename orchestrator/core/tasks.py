@@ -19,6 +19,9 @@ class Lane:
     pane: facts.Shown | None = None
     # The ask that was its brief has had its one reply.
     replied: bool = False
+    # What the developer has changed since its brief was written.
+    changes: list[str] = field(default_factory=list)
+    reworded: bool = False
 
     @property
     def dialog(self) -> str | None:
@@ -39,7 +42,9 @@ class Handoff:
 @dataclass
 class Task:
     rule: TaskRule
-    phase: Literal["pending", "running", "landing", "done"] = "pending"
+    phase: Literal["pending", "running", "landing", "done", "skipped"] = "pending"
+    # Its phase follows once its lane has stopped.
+    skipped: bool = False
     attempts: int = 0
     failures: int = 0
     setbacks: int = 0
@@ -72,6 +77,25 @@ class Task:
     waiting: facts.Waiting | None = None
     escalation: facts.Blocked | None = None
     answers: list[facts.Answer] = field(default_factory=list)
+    # Its escalation is its agent's question, and no count of failures.
+    asked: bool = False
+    # The last question that named no class, and what its agents decided by themselves.
+    own_question: str | None = None
+    decisions: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)
+    # When the developer last gave it a fresh start.
+    afresh_at: float = 0
+    child: facts.Child | None = None
+    milestones: set[str] = field(default_factory=set)
+    pin: facts.Pin | None = None
+
+    @property
+    def awaits_child(self) -> bool:
+        return self.rule.has_child and self.pin is None and not self.closed
+
+    @property
+    def closed(self) -> bool:
+        return self.phase in ("done", "skipped")
 
     @property
     def id(self) -> str:

@@ -18,6 +18,7 @@ class Memory:
     started: bool = False
     over: bool = False
     no_wait: bool = False
+    publishing: bool = False
     request: Control | None = None
     succession: tuple[Candidate, ...] = ()
     askable: frozenset[Account] = frozenset()
@@ -26,6 +27,7 @@ class Memory:
     taken_until: dict[Account, float] = field(default_factory=dict)
     # By task.
     busy: set[str] = field(default_factory=set)
+    following: set[str] = field(default_factory=set)
     preparing: dict[str, Launch] = field(default_factory=dict)
     retry_at: dict[str, float] = field(default_factory=dict)
     # By lane address.

@@ -53,8 +53,9 @@ class Result(NamedTuple):
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None
-    # What a reviewer did to its checkout. The lead adds this.
+    # The lead adds what a reviewer did to its checkout, and that a notice of a change is unread.
     altered: str | None = None
+    missed_change: bool = False
 
 
 class LaneFolder:

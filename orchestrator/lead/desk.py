@@ -9,6 +9,7 @@ from handoff import HandoffError
 from handoff.secrets import redact
 from ledger import LedgerError
 from orchestrator.core.events import Event
+from orchestrator.core.facts import Pin
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.enter import PANE_VARIABLES
@@ -47,11 +48,26 @@ class Desk:
         return redact(text, self._secrets)
 
     def for_task(self, env: dict[str, str], task: str, slot: int) -> dict[str, str]:
+        env = self.for_plan(env) | {"SWARMLEAD_TASK": task, "SWARMLEAD_SLOT": str(slot)}
+        for child, pin in self.pins().items():
+            name = child.removeprefix("T-").replace("-", "_").upper()
+            env |= {f"SWARMLEAD_PIN_{name}": pin.version, f"SWARMLEAD_REPO_{name}": pin.repo}
+        return env
+
+    def pins(self) -> dict[str, Pin]:
+        self.records.seat()  # Reads on.
+        return self.records.pins
+
+    @property
+    def workspace(self) -> str | None:
+        """What a parent and its children have in common."""
+        self.records.seat()
+        return self.layout.token if self.settings.children else self.records.workspace
+
+    def for_plan(self, env: dict[str, str]) -> dict[str, str]:
         # With the lead's pane in its variables, an agent would report its own state there.
         ours = (self.layout.mark(""), *(name for name in PANE_VARIABLES if "HERDR" in name))
         return {name: value for name, value in env.items() if not name.startswith(ours)} | {
             "PATH": f"{self._bin}:{env.get('PATH', '/usr/bin:/bin')}",
             "SWARMLEAD_PLAN": str(self.layout.folder),
-            "SWARMLEAD_TASK": task,
-            "SWARMLEAD_SLOT": str(slot),
         }

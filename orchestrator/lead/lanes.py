@@ -12,6 +12,7 @@ from orchestrator.agents.driver import Ending
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.core import commands, facts
 from orchestrator.core.events import Noted
+from orchestrator.core.lanes import change_notices
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Handoff, Task
 from orchestrator.errors import CommandError
@@ -56,6 +57,8 @@ class Lanes:
                 await emit(
                     Noted(facts.Adopted(task=task.id, attempt=task.attempts, keeper=keeper.pid))
                 )
+        elif task.skipped or (launch.review and not task.proposal):
+            failure = Result(Ending.STOPPED, interrupted=True)
         elif task.lane and task.lane.opened:
             failure = Result(Ending.LOST, "its lead was lost before anything ran in its pane")
         else:
@@ -79,7 +82,9 @@ class Lanes:
         """The caller holds the fence."""
         launch = command.launch
         hears = account_named(launch.account).agent in BUILT_IN or command.in_a_pane
-        if command.reason in ("pause", "limit") or (launch.review and not command.leaving):
+        if command.reason in ("pause", "limit", "amended") or (
+            launch.review and not command.leaving
+        ):
             request = StopRequest(linger=0, grace=5)
         elif command.leaving:
             request = StopRequest(linger=30 if hears else 3, grace=5)
@@ -279,6 +284,9 @@ class Lanes:
         self._desk.ak.forget_readings()
         denied = tuple(map(self._desk.redact, result.denied))
         result = result._replace(detail=self._desk.redact(result.detail), denied=denied)
+        unread = Mailbox(self._layout.mail, task.id).unread(launch.attempt)
+        if any(mail.id.startswith(change_notices(launch)) for mail in unread):
+            result = result._replace(missed_change=True)
         return self._explain_crash(launch, result)
 
     def _explain_crash(self, launch: facts.Launch, result: Result) -> Result:

@@ -16,6 +16,7 @@ from orchestrator.store.sqlite import Lease, Store, store_path
 
 AK_TTL = 3600
 RENEW_EVERY = 25 * 60
+_MOST_SEATS = 1000
 
 
 class AccountTaken(CommandError):
@@ -25,14 +26,19 @@ class AccountTaken(CommandError):
 
 
 def hold_login(desk: Desk, launch: Launch) -> None:
-    """Take or keep, in the store, a login that allows only one writer."""
+    """Take or keep, in the store, a seat on an account that other plans may want too."""
     account = account_named(launch.account)
     if account.exclusive:
-        marker = desk.layout.mark(f"lane{launch.number}")
-        lease = Lease(desk.logins.identity(account), launch.address, marker)
-        with desk.fence.held():
-            if holder := Store(store_path(), desk.layout.token).lease(desk.fence.epoch, lease):
-                raise AccountTaken(f"{account} is in use by {holder}", 2)
+        seats = [desk.logins.identity(account)]
+    elif workspace := desk.workspace:
+        lanes = next((each.lanes for each in desk.settings.pool() if each.account == account), 1)
+        seats = [f"{workspace}:{account}:{seat}" for seat in range(min(lanes, _MOST_SEATS))]
+    else:
+        return
+    lease = Lease(seats, launch.address, desk.layout.mark(f"lane{launch.number}"))
+    with desk.fence.held():
+        if holder := Store(store_path(), desk.layout.token).lease(desk.fence.epoch, lease):
+            raise AccountTaken(f"{account} is in use by {holder}", 2)
 
 
 class Leases:
@@ -77,7 +83,7 @@ class Leases:
             if launch.address in self._held and self._desk.logins.known_to_ak(account):
                 fence.check()
                 self._desk.ak.release(account, launch.address)
-            if self._held.pop(launch.address, None) and account.exclusive:
+            if self._held.pop(launch.address, None) and self._in_store(account):
                 with suppress(CommandError):
                     self._sweep_store(fence)
 
@@ -90,7 +96,7 @@ class Leases:
 
     def _take(self, launch: Launch) -> None:
         desk, account = self._desk, account_named(launch.account)
-        if account.exclusive:
+        if self._in_store(account):
             self._sweep_store(desk.fence)
             # A lane without a login never starts, and says so itself.
             with suppress(NoLogin):
@@ -107,6 +113,9 @@ class Leases:
         if result.state is LeaseState.HELD:
             retry_in = 1 if holder.startswith(self._ours) else 30
             raise AccountTaken(f"ak has leased {account} to {holder}", retry_in)
+
+    def _in_store(self, account: Account) -> bool:
+        return account.exclusive or self._desk.workspace is not None
 
     def _is_stray(self, account: Account, owner: str) -> bool:
         """Whether this lease is the plan's own, and nobody is left to release it."""

@@ -105,11 +105,24 @@ class Member:
             self._has_led = True
             if self._stopping:
                 self._ask_to_pause()
-            await Term(
-                self._records, fence, self._deputies, self._own_pane, no_wait=self._wish.no_wait
-            ).run()
+            while fence and await self._lead(fence):
+                fence = await self._lead_again(fence)
             if self._narrate:
                 await self._wait(in_line=False)
+
+    async def _lead(self, fence: Fence) -> bool:
+        no_wait = self._wish.no_wait
+        return await Term(
+            self._records, fence, self._deputies, self._own_pane, no_wait=no_wait
+        ).run()
+
+    async def _lead_again(self, last: Fence) -> Fence | None:
+        seat = await in_thread(self._records.seat)
+        if seat.lead is None or seat.lead.epoch != last.epoch:
+            return None
+        change = {"how": "amendment", "reason": None, "packet": None}
+        lead = seat.lead.model_copy(update=change)
+        return await anyio.to_thread.run_sync(take, self._records, seat, lead, self._deputies)
 
     async def _wait(self, *, in_line: bool) -> Fence | None:
         """Until this process leads, or the run is over."""
@@ -164,7 +177,7 @@ class Member:
         if released is None:
             if self._narrate and self._wish.no_wait and self._wish.how and not self._has_led:
                 # The lead that this run joined may be one that waits.
-                state = await in_thread(lambda: self._records.state(Snapshot.load(self._layout)))
+                state = await in_thread(self._records.state)
                 self._result = "parked" if state.parked else self._result
                 return state.parked is not None
             return False
@@ -221,7 +234,7 @@ class Member:
 
     def _own_account_is_spent(self) -> bool:
         account = account_named(self._wish.account or "")
-        state = self._records.state(Snapshot.load(self._layout))
+        state = self._records.state()
         reading = Ak(timeout=2, warn=lambda _: None).reading(account)
         return pool.judge(state, account, reading, time.time()).verdict is Verdict.CRITICAL
 

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from orchestrator.herdr.panes import Pane
 from orchestrator.peers import wire
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import Records
 from orchestrator.system.files import publish_json, read_json
 from orchestrator.system.processes import Process, own_command, start_detached
 
@@ -69,6 +70,12 @@ def waiters(layout: Layout) -> list[Waiter]:
 
 def able_waiters(layout: Layout) -> list[Waiter]:
     return [waiter for waiter in waiters(layout) if not waiter.process.frozen()]
+
+
+def is_led(records: Records) -> bool:
+    """Whether a lead runs, or a deputy is about to take its place."""
+    seat = records.seat()
+    return seat.occupied or bool(seat.lead and not seat.released and able_waiters(records.layout))
 
 
 def member_command(layout: Layout, wish: Wish) -> tuple[list[str], dict[str, str]]:

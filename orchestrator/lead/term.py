@@ -20,27 +20,26 @@ from orchestrator.core.step import TAKEOVER_LIMIT, step
 from orchestrator.core.turn import Memory
 from orchestrator.errors import CommandError, Deposed
 from orchestrator.herdr import others
-from orchestrator.herdr.client import Herdr, Unreachable
+from orchestrator.herdr.client import Herdr
 from orchestrator.lead import members, packets
 from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.lead.effects import Effects
 from orchestrator.lead.fence import Fence
-from orchestrator.lead.landing import Landing
-from orchestrator.lead.lane_panes import LanePanes
-from orchestrator.lead.lanes import Lanes
-from orchestrator.lead.leases import RENEW_EVERY, AccountTaken, Leases
-from orchestrator.lead.outline import Outline
+from orchestrator.lead.hooks import Hooks, Json, standing_events
+from orchestrator.lead.leases import RENEW_EVERY
 from orchestrator.lead.own_pane import OwnPane
 from orchestrator.lead.presence import Picture, Presence
+from orchestrator.lead.publishing import Publishing
 from orchestrator.lead.vacancy import BEAT
 from orchestrator.lead.workbench import finish_teardown
-from orchestrator.lead.worktrees import Worktrees, remove_landing_trees
+from orchestrator.lead.worktrees import remove_landing_trees
 from orchestrator.mail.bell import Bell
 from orchestrator.mail.mailbox import Mail, Mailbox
 from orchestrator.mail.spool import Spool
 from orchestrator.peers.wire import is_address
+from orchestrator.plan import amending
 from orchestrator.plan.records import Records
 from orchestrator.system.files import read_json
-from orchestrator.system.git import GitBusy
 from orchestrator.system.waiting import first_error, in_thread, wait_gone
 
 _SAFETY_POLL = 5
@@ -71,16 +70,19 @@ class Term:
         self._lock, self._reading = anyio.Lock(), anyio.Lock()
         self._wake_at, self._alarm_changed = math.inf, anyio.Event()
         self._warnings: list[str] = []
-        self._way_out: commands.HandOver | commands.Release | None = None
+        self._way_out: commands.WayOut | None = None
+        self._announced: set[str] = set()
 
-    async def run(self) -> None:
-        """Lead until the term ends, in whichever way."""
+    async def run(self) -> bool:
+        """Lead until the term ends. True if it ended to amend the plan, so another follows."""
+        amended = False
         try:
             async with anyio.create_task_group() as outer:
                 outer.start_soon(self._beat)
                 async with anyio.create_task_group() as self._group:
                     await self._begin()
                 await self._leave()
+                amended = isinstance(self._way_out, commands.Amend)
                 outer.cancel_scope.cancel()
         except* _Unrecorded as failures:
             raise CommandError(
@@ -88,6 +90,7 @@ class Term:
             ) from None
         except* Deposed:
             _log.info("stepping down", epoch=self._fence.epoch)
+        return amended
 
     async def _begin(self) -> None:
         try:
@@ -141,11 +144,9 @@ class Term:
     def _load(self) -> None:
         desk = self._desk = Desk(self._records, self._fence, self._own_pane, self._warnings.append)
         state = self._state = self._records.state(desk.snapshot)
-        self._leases, self._panes = Leases(desk, state.launches_in_use()), LanePanes(desk)
-        self._worktrees, outline = Worktrees(desk), Outline(desk.ledger)
-        self._landing = Landing(desk, self._worktrees, outline)
-        self._packets = packets.Packets(desk, self._worktrees)
-        self._lanes = Lanes(desk, self._worktrees, outline, self._landing, self._packets)
+        effects = self._effects = Effects(desk, state, no_wait=self._no_wait)
+        self._leases, self._panes, self._lanes = effects.leases, effects.panes, effects.lanes
+        self._hooks = Hooks(desk)
 
     async def _handle(self, event: events.Event) -> None:
         async with self._lock:
@@ -162,9 +163,17 @@ class Term:
                         command.delivery.mailbox
                     ):
                         self._group.start_soon(in_thread, partial(self._type, command.delivery))
+            self._notice_events()
         if self._way_out:
             self._group.cancel_scope.cancel()
             await anyio.lowlevel.checkpoint()
+
+    def _notice_events(self) -> None:
+        if self._desk.settings.on_event and self._memory.started and not self._way_out:
+            news = [e for e in standing_events(self._state) if e["id"] not in self._announced]
+            if news:
+                self._announced.update(event["id"] for event in news)
+                self._group.start_soon(self._announce, news)
 
     async def _persist(self, command: commands.Write) -> bool:
         try:
@@ -199,20 +208,20 @@ class Term:
                 self._warnings.append(f"the reply {message.id} did not reach {address}: {why}")
             self._fence.write(lambda: mailbox.flag(message.id, "read"))
 
-    def _dispatch(
-        self, command: commands.Effect | commands.WakeAt | commands.HandOver | commands.Release
-    ) -> None:
+    def _dispatch(self, command: commands.Effect | commands.WakeAt | commands.WayOut) -> None:
         match command:
             case commands.WakeAt():
                 if command.moment != self._wake_at:
                     self._wake_at = command.moment
                     self._alarm_changed.set()
-            case commands.HandOver() | commands.Release():
+            case commands.HandOver() | commands.Amend() | commands.Release():
                 self._way_out = command
             case commands.Probe():
                 self._group.start_soon(self._probe, command)
             case commands.RunLane():
                 self._group.start_soon(self._run_lane, command)
+            case commands.Publish(commit):
+                self._group.start_soon(self._publish, commit)
             case commands.Retire():
                 release = partial(self._leases.release, command.launch, self._fence)
                 self._group.start_soon(in_thread, release)
@@ -235,50 +244,16 @@ class Term:
         await self._handle(events.LaneEnded(command.task.id, result))
 
     async def _work_on_task(self, command: commands.TaskEffect) -> None:
-        task = command.task
-        event: events.Event
-        try:
-            outcome = await self._outcome_of(command)
-            event = events.Finished(task, outcome) if outcome else events.Prepared(task)
-        except (GitBusy, Unreachable) as busy:
-            event = events.Contended(task, self._desk.redact(str(busy))[:500])
-        except AccountTaken as error:
-            assert isinstance(command, commands.Prepare)
-            account = account_named(command.launch.account)
-            event = events.Contended(task, str(error), account, error.retry_in)
-        except TROUBLE as error:
-            reason = self._desk.redact(str(error))[:2000]
-            event = events.Finished(task, facts.Setback(task=task, reason=reason))
-        await self._handle(event)
+        await self._handle(await self._effects.run(command, self._handle))
 
-    async def _outcome_of(self, command: commands.TaskEffect) -> facts.Fact | None:
-        match command:
-            case commands.Prepare():
-                return await in_thread(partial(self._prepare, command))
-            case commands.WritePacket(handoff):
-                fields = packets.lane_fields(self._state, handoff)
-                return await in_thread(
-                    partial(self._packets.write_for_lane, handoff.author, fields)
-                )
-            case commands.Land(subject):
-                return await self._landing.land(subject, self._handle)
-            case commands.Recheck(task, landing, intent):
-                return await in_thread(partial(self._landing.recheck, task, landing, intent))
+    async def _publish(self, commit: str) -> None:
+        outcome = await in_thread(lambda: Publishing(self._desk, commit).run())
+        await self._handle(events.Noted(outcome))
 
-    def _prepare(self, command: commands.Prepare) -> facts.Waiting | None:
-        launch = command.launch
-        if waiting := self._landing.before_launch(launch.task):
-            return waiting
-        if not launch.review:
-            if self._panes.wanted_for(launch):
-                self._panes.check_server()
-            self._worktrees.ensure(launch.task)
-        for earlier in command.spent:
-            self._leases.release(earlier, self._fence)
-        self._leases.acquire(launch)
-        if waiting := self._landing.count_dispatch(launch.task):
-            self._leases.release(launch, self._fence)
-        return waiting
+    async def _announce(self, news: list[Json]) -> None:
+        with suppress(OSError):
+            self._warnings += await in_thread(lambda: list(self._hooks.fire(news, self._fence)))
+        await self._handle(events.Tick())
 
     async def _listen(self) -> None:
         with Bell(self._spool.bells) as bell:
@@ -341,6 +316,8 @@ class Term:
         match self._way_out:
             case commands.HandOver() as handover:
                 await anyio.to_thread.run_sync(self._hand_over, handover)
+            case commands.Amend(request):
+                await anyio.to_thread.run_sync(self._amend, request)
             case commands.Release(why):
                 await anyio.to_thread.run_sync(self._release, why)
                 for deputy in deputies:
@@ -354,7 +331,7 @@ class Term:
     def _hand_over(self, command: commands.HandOver) -> None:
         packet = None
         try:
-            packet = self._packets.write_for_lead(packets.lead_fields(self._state))
+            packet = self._effects.packets.write_for_lead(packets.lead_fields(self._state))
         except TROUBLE as error:
             _log.warning("handing over without a packet", error=str(error))
         self._fence.close()
@@ -362,9 +339,20 @@ class Term:
             self._presence.hand_over(command.to)
         self._record_last(facts.Handover(to=command.to, reason=command.reason, packet=packet))
 
+    def _amend(self, request: facts.Requested) -> None:
+        self._fence.close()
+        last = Fence(self._layout, self._fence.epoch)
+        outcome = last.write(lambda: amending.carry_out(self._records, request))
+        skipped = outcome.skipped if isinstance(outcome, facts.Amended) else ()
+        self._effects.children.pause(filter(None, map(self._state.tasks.get, skipped)), last)
+        self._record_last(outcome)
+        amending.forget(self._layout, request)
+
     def _release(self, why: facts.ReleaseReason) -> None:
         self._fence.close()
         last = Fence(self._layout, self._fence.epoch)
+        if why in ("paused", "halted"):
+            self._effects.children.pause(self._state.tasks.values(), last)
         running = [lane.launch.address for _, lane in self._state.lanes()]
         self._leases.release_all_but(running, last)
         self._pane_sweep()()
@@ -373,6 +361,10 @@ class Term:
         with suppress(*TROUBLE):
             finish_teardown(self._desk, last)
             remove_landing_trees(self._layout.landing_trees, last.git)
+        with suppress(OSError):
+            self._warnings += self._hooks.fire(standing_events(self._state), last)
+        for text in self._warnings:
+            self._record_last(facts.Warned(text=text))
         self._record_last(facts.Released(why=why))
         with suppress(Deposed, *TROUBLE), last.held():
             self._records.ledger.project()

@@ -2,10 +2,12 @@
 
 import os
 import time
+from collections.abc import Container
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.mail.bell import ring
-from orchestrator.system.files import publish_json
+from orchestrator.system.files import publish_json, read_json
 
 TEXT_LIMIT = 16384
 OPEN_ASK_LIMIT = 4
@@ -35,6 +37,15 @@ class Spool:
 
     def holds(self, letter_id: str) -> bool:
         return any(letter_id in name for name in self._names())
+
+    def kinds(self, seen: Container[str]) -> set[str]:
+        """Those of the waiting letters. One that ended a term is still here, but `seen`."""
+        found = set()
+        for path in self.waiting():
+            with suppress(ValueError, TypeError, KeyError, RecursionError):
+                if (letter := read_json(path))["id"] not in seen:
+                    found.add(letter["kind"])
+        return found
 
     def set_aside(self, path: Path) -> None:
         path.rename(path.with_name(f"unreadable-{path.name}"))

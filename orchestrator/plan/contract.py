@@ -1,11 +1,14 @@
 """From the tasks of `swarm.toml` to a DWP contract and its markdown."""
 
 import graphlib
+import hashlib
+import itertools
 import posixpath
 import re
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from ledger import command_class
 from orchestrator.plan.settings import FINAL_TASK, Settings, TaskSettings
@@ -27,17 +30,43 @@ _FINAL_BRIEF = (
 )
 
 
-def draft_contract(settings: Settings, plan: str) -> Json:
+class Past(NamedTuple):
+    """What an amendment must respect."""
+
+    tasks: Mapping[str, Json] = MappingProxyType({})
+    # The pairs of task and criterion that have a run on record. DWP lets none of them go.
+    recorded: Collection[tuple[str, str]] = ()
+    done: Collection[str] = ()
+    skipped: Collection[str] = ()
+
+
+_NO_PAST = Past()
+
+
+def revised_contract(live: Json, old: Settings, new: Settings, past: Past) -> Json:
+    """Grants and limits that were amended by hand stay, unless `swarm.toml` changes them too."""
+    if new.plan:
+        return {**live, "tasks": _around(live["tasks"], past.skipped)}
+    before, after = (draft_contract(each, live["plan"], past) for each in (old, new))
+    draft = live | {key: after[key] for key in ("tasks", "acceptance", "scope", "dependencies")}
+    draft |= {key: after[key] for key in ("outcome", "permissions") if before[key] != after[key]}
+    limits, was, now = (
+        {limit["id"]: limit for limit in each["resource_envelope"]["limits"]}
+        for each in (live, before, after)
+    )
+    edited = {name: now.get(name) for name in was | now if was.get(name) != now.get(name)}
+    return draft | {"resource_envelope": {"limits": list(filter(None, (limits | edited).values()))}}
+
+
+def draft_contract(settings: Settings, plan: str, past: Past = _NO_PAST) -> Json:
     now = utc(time.time())
-    apart = parallel_safe(settings.tasks)
-    tasks = [_task(task, task.id in apart) for task in settings.tasks]
-    intents = [intent for task in tasks for intent in task["gate_intent"]]
-    distinct = {intent["check"]: intent for intent in reversed(intents)}
-    final = {
-        **_task(_final(settings), parallel_safe=False),
-        "gate_intent": [intent for intent in intents if distinct[intent["check"]] is intent],
-    }
-    network = any(agent.network for agent in settings.agents.values())
+    planned = settings.planned_tasks()
+    apart = parallel_safe(planned, closed={*past.done, *past.skipped})
+    tasks = [_task(task, _intents(task, past), task.id in apart) for task in planned]
+    final = _task(_final(settings), _final_intents(tasks, past), parallel_safe=False)
+    checks = {intent["check"] for task in (*tasks, final) for intent in task["gate_intent"]}
+    text = hashlib.sha256(ascii(markdown_files(settings)).encode()).hexdigest()
+    network = settings.finish.pushes or any(agent.network for agent in settings.agents.values())
     return {
         "schema": "https://deepworkplan.com/schema/plan-contract/v7.json",
         "spec_version": "7.9.0",
@@ -60,10 +89,10 @@ def draft_contract(settings: Settings, plan: str) -> Json:
         "invariants": [],
         "scope": {
             "allowed_paths": sorted({path for task in tasks for path in task["touched_surface"]}),
-            "allowed_command_classes": sorted({command_class(check) for check in distinct}),
+            "allowed_command_classes": sorted({command_class(check) for check in checks}),
             "forbidden_operations": [
                 "changing files outside the task's worktree",
-                "pushing, publishing or deploying",
+                "pushing, publishing or deploying from a lane",
                 "answering a permission, login, consent or payment prompt",
             ],
         },
@@ -71,16 +100,16 @@ def draft_contract(settings: Settings, plan: str) -> Json:
             "mechanism": "plan_authorship",
             "authority": "developer",
             "timestamp": now,
-            "boundaries": "The tasks, accounts and permissions that swarm.toml declares.",
+            "boundaries": "The tasks, accounts, permissions and delivery that swarm.toml declares.",
             "consent_checkpoints": [],
         },
         "permissions": {
             "granted": _GRANTED + ["network_access"] * network,
             "not_granted": ["context_export", "model_routing"] + ["network_access"] * (not network),
         },
-        "dependencies": [],
+        "dependencies": [{"name": "task text", "kind": "pinned_input", "detail": f"sha256:{text}"}],
         "resource_envelope": {"limits": list(_limits(settings))},
-        "tasks": [*tasks, final],
+        "tasks": _around([*tasks, final], past.skipped),
     }
 
 
@@ -111,7 +140,7 @@ def task_text(task: TaskSettings) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def parallel_safe(tasks: Sequence[TaskSettings]) -> set[str]:
+def parallel_safe(tasks: Sequence[TaskSettings], closed: Collection[str] = ()) -> set[str]:
     """The tasks whose `touches` overlap those of no task that could run at the same time."""
     needs = {task.id: task.needs for task in tasks}
     bit = {task.id: 1 << index for index, task in enumerate(tasks)}
@@ -121,8 +150,11 @@ def parallel_safe(tasks: Sequence[TaskSettings]) -> set[str]:
         for need in needs[name]:
             ancestors[name] |= ancestors[need] | bit[need]
     # Sorted, the stems that start with a given one follow it directly.
-    stems = sorted({(_stem(path), task.id) for task in tasks for path in task.touches or ["."]})
-    safe = set(needs)
+    still_open = (task for task in tasks if task.id not in closed)
+    stems = sorted(
+        {(_stem(path), task.id) for task in still_open for path in task.touches or ["."]}
+    )
+    safe = needs.keys() - closed
     for index, (stem, one) in enumerate(stems):
         for longer, other in stems[index + 1 :]:
             if not longer.startswith(stem):
@@ -141,7 +173,7 @@ def _stem(path: str) -> str:
 def _final(settings: Settings) -> TaskSettings:
     needs = [task.id for task in settings.tasks]
     # A repair may change no more than the tasks could, or it could weaken their gates.
-    touches = sorted({path for task in settings.tasks for path in task.touches or ["."]})
+    touches = sorted({path for task in settings.planned_tasks() for path in task.touches or ["."]})
     return TaskSettings(
         id=FINAL_TASK,
         title="Run every gate",
@@ -155,18 +187,59 @@ def _title(task: TaskSettings) -> str:
     return one_line(task.title or task.id[2:], 500)
 
 
-def _task(task: TaskSettings, parallel_safe: bool) -> Json:
+def _task(task: TaskSettings, intents: list[Json], parallel_safe: bool) -> Json:
     return {
         "id": task.id,
         "title": _title(task),
         "prerequisites": list(dict.fromkeys(task.needs)),
         "touched_surface": list(dict.fromkeys(task.touches)) or ["."],
-        "gate_intent": [
-            {"criterion": f"AC-{task.id[2:]}-{number}", "check": gate}
-            for number, gate in enumerate(dict.fromkeys(task.gates), 1)
-        ],
+        "gate_intent": intents,
         "parallel_safe": parallel_safe,
     }
+
+
+def _intents(task: TaskSettings, past: Past) -> list[Json]:
+    """A gate keeps its criterion, and so its evidence, however the others are edited."""
+    old = {each["criterion"]: each["check"] for each in _old_intents(task.id, past)}
+    named = {check: name for name, check in reversed(old.items()) if check in task.gates}
+    spare = [name for name in old if name not in named.values()]
+    numbered = (f"AC-{task.id[2:]}-{number}" for number in itertools.count(1))
+    names = itertools.chain(spare, (name for name in numbered if name not in old))
+    checks = {named.get(gate) or next(names): gate for gate in dict.fromkeys(task.gates)}
+    # A removed gate's criterion that has been run must stay, and repeats the first gate.
+    ran = (name for name in spare if name not in checks and (task.id, name) in past.recorded)
+    checks |= dict.fromkeys(list(ran), task.gates[0])
+    return [{"criterion": name, "check": check} for name, check in checks.items()]
+
+
+def _final_intents(tasks: list[Json], past: Past) -> list[Json]:
+    """Each distinct gate of the tasks that count. Dropping a criterion would void its evidence."""
+    counting = (
+        task for task in tasks if task["id"] not in past.skipped or FINAL_TASK in past.skipped
+    )
+    wanted = {each["criterion"]: each["check"] for task in counting for each in task["gate_intent"]}
+    old = (each["criterion"] for each in _old_intents(FINAL_TASK, past))
+    kept = (name for name in old if name in wanted or (FINAL_TASK, name) in past.recorded)
+    checks = {name: wanted.get(name) or next(iter(wanted.values())) for name in kept}
+    covered = set(checks.values())
+    for name, check in wanted.items():
+        if check not in covered:
+            checks[name] = check
+            covered.add(check)
+    return [{"criterion": name, "check": check} for name, check in checks.items()]
+
+
+def _old_intents(task: str, past: Past) -> list[Json]:
+    return list(past.tasks[task]["gate_intent"]) if task in past.tasks else []
+
+
+def _around(tasks: list[Json], skipped: Collection[str]) -> list[Json]:
+    """In place of a skipped task, those that needed it need what it needed."""
+    needs = {task["id"]: task["prerequisites"] for task in tasks}
+    for name in graphlib.TopologicalSorter(needs).static_order():
+        groups = (needs[need] if need in skipped else [need] for need in needs[name])
+        needs[name] = list(dict.fromkeys(itertools.chain.from_iterable(groups)))
+    return [{**task, "prerequisites": needs[task["id"]]} for task in tasks]
 
 
 def _criterion(intent: Json, *, controlled: bool) -> Json:

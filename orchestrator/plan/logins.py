@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from capacity import Account
@@ -46,8 +46,7 @@ class Logins:
         """This process's environment, without any account's credentials or any lane's identity."""
         declared = {name for variables in self._variables.values() for name in variables}
         # What one account reads with ${NAME} is that account's, under either name.
-        values = (value for variables in self._variables.values() for value in variables.values())
-        read = {name for value in values for name in _REFERENCE.findall(value)}
+        read = _references(self._variables.values())
         declared |= {name for name in read if not name.startswith("XDG_")}
         env = without_credentials(without_git_location(os.environ), declared)
         return {k: v for k, v in env.items() if not re.match(r"SWARMLEAD_(?!MARK_)", k)}
@@ -129,6 +128,15 @@ class Logins:
             raise NoLogin(f"ak cannot say where {account} is", f"{fix}, or set its login in `env`")
         self._profiles[account] = found
         return found
+
+
+def variables_read_by(settings: Settings) -> set[str]:
+    return _references(entry.env for entry in settings.accounts) | set(settings.review.env)
+
+
+def _references(tables: Iterable[Mapping[str, str]]) -> set[str]:
+    values = (value for variables in tables for value in variables.values())
+    return {name for value in values for name in _REFERENCE.findall(value)}
 
 
 def _codex_login(env: Mapping[str, str]) -> str:

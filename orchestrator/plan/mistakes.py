@@ -17,6 +17,7 @@ from orchestrator.errors import BadInput
 from orchestrator.plan import settings as tables
 from orchestrator.plan.locate import read_toml
 from orchestrator.plan.settings import FINAL_TASK, Settings
+from orchestrator.plan.surface import is_records_only
 from orchestrator.text import one_line
 
 Place = tuple[str | int, ...]
@@ -30,6 +31,8 @@ _TABLES: dict[str | int, type[tables.Table]] = {
     "lead": tables.LeadSettings,
     "limits": tables.LimitSettings,
     "review": tables.ReviewSettings,
+    "finish": tables.FinishSettings,
+    "children": tables.ChildSettings,
 }
 
 
@@ -40,7 +43,8 @@ def read_settings(path: Path) -> Settings:
     except ValidationError as error:
         mistakes = [_explain(detail) for detail in error.errors()]
     else:
-        mistakes = [*_plan_mistakes(settings), *_pool_mistakes(settings), *_task_mistakes(settings)]
+        checks = (_plan_mistakes, _pool_mistakes, _task_mistakes, _child_mistakes)
+        mistakes = [mistake for check in checks for mistake in check(settings)]
         if not mistakes:
             return settings
     lines = [
@@ -91,7 +95,8 @@ def _plan_mistakes(settings: Settings) -> Iterator[Mistake]:
 
 
 def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
-    if not settings.accounts:
+    only_children = all(is_records_only(t.touches or ["."]) for t in settings.planned_tasks())
+    if not settings.accounts and not (settings.children and settings.tasks and only_children):
         yield ("accounts",), 'there is no account; add [[accounts]] with agent = "claude", say'
     for name, agent in settings.agents.items():
         if not agent.command and not knows(name):
@@ -169,6 +174,17 @@ def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
         yield ("tasks", seen[cycle[0]], "needs"), f"a cycle; remove one link of: {chain}"
 
 
+def _child_mistakes(settings: Settings) -> Iterator[Mistake]:
+    ids, seen = [task.id for task in settings.tasks], set[str]()
+    for index, child in enumerate(settings.children):
+        if ids and child.task not in ids:
+            guess = nearest(child.task, ids)[2:]
+            yield ("children", index, "task"), f"there is no such task; did you mean {guess!r}?"
+        if child.task in seen:
+            yield ("children", index, "task"), "it has a child already; give each its own task"
+        seen.add(child.task)
+
+
 def _name(document: dict[str, Any], place: Place) -> str:
     words = [str(part + 1) if isinstance(part, int) else part for part in place]
     match place:
@@ -176,8 +192,8 @@ def _name(document: dict[str, Any], place: Place) -> str:
             entry = document["tasks"][index]
             known_as = entry.get("id") if isinstance(entry, dict) else None
             words[:2] = [f"task {known_as!r}" if known_as else f"task {words[1]}"]
-        case ("accounts", int(), *_):
-            words[:2] = [f"account {words[1]}"]
+        case ("accounts" | "children", int(), *_):
+            words[:2] = [f"{'account' if place[0] == 'accounts' else 'child'} {words[1]}"]
         case _:
             return one_line(".".join(words))
     return one_line(", ".join(words))

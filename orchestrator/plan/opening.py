@@ -5,12 +5,13 @@ from pathlib import Path
 
 from ledger import Ledger, LedgerError, allocate_plan, materialize
 from orchestrator.errors import BadInput
+from orchestrator.plan.children import child_repository, child_settings
 from orchestrator.plan.contract import draft_contract, markdown_files
 from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.settings import Settings
 from orchestrator.plan.snapshot import Snapshot
-from orchestrator.system.files import locked, publish, read_json
+from orchestrator.system.files import locked, publish
 from orchestrator.system.git import Git
 
 _OUR_FILES = "/.gitignore\n/.next-plan-id\n/.plan-id.lock\n/.swarmlead.lock\n"
@@ -28,10 +29,34 @@ def check_repository(repo: Path, settings: Settings) -> None:
         if git("--literal-pathspecs", "ls-files", "--", path):
             raise BadInput(f"swarm.toml: copy: git tracks {path!r}, so lanes have it; remove it")
     if settings.plan:
-        existing_plan(repo, settings.plan)
+        known = [task["id"] for task in existing_plan(repo, settings.plan).contract["tasks"]]
+        for child in (child for child in settings.children if child.task not in known):
+            raise BadInput(f"swarm.toml: children: the plan has no task {child.task}; name one")
+    _check_finish(git, settings)
+    _check_children(repo, settings)
     if started_plan(repo, settings.name, settings.plan) is None:
         starting_point(git, settings)
         _check_branches_are_free(git, plan_name(settings))
+
+
+def _check_finish(git: Git, settings: Settings) -> None:
+    finish = settings.finish
+    if finish.pushes and git.ask("remote", "get-url", finish.remote) is None:
+        raise BadInput(f"swarm.toml: finish.remote: git has no remote {finish.remote!r}; add it")
+    if finish.tag and git.ask("check-ref-format", f"refs/tags/{finish.tag}") is None:
+        raise BadInput(f'swarm.toml: finish.tag: git takes no {finish.tag!r}; try "v1.2.0"')
+
+
+def _check_children(repo: Path, settings: Settings) -> None:
+    seen: dict[Path, str] = {}
+    for child in settings.children:
+        try:
+            path = child_repository(repo, settings, child.task)
+            if seen.setdefault(path, child.task) != child.task:
+                raise BadInput(f"{path} is the child of {seen[path]} too; list it once")
+            check_repository(path, child_settings(path))
+        except BadInput as error:
+            raise BadInput(f"swarm.toml: the child of {child.task}: {error}") from None
 
 
 def starting_point(git: Git, settings: Settings) -> tuple[str, str | None]:
@@ -86,18 +111,6 @@ def settle(layout: Layout) -> None:
     layout.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     if layout.epoch() == 0 and git.commit_of(f"refs/heads/{layout.branch}") is None:
         git("update-ref", f"refs/heads/{layout.branch}", layout.base, "")
-
-
-def unapplied_edits(layout: Layout, settings: Settings) -> bool:
-    """Whether `swarm.toml` now describes other tasks than the plan was made from."""
-    if settings.plan:
-        return False
-    made = read_json(layout.folder / "contract.json")
-    draft = draft_contract(settings, layout.folder.name)
-    return any(made[part] != draft[part] for part in ("tasks", "outcome")) or any(
-        not (path := layout.folder / name).exists() or path.read_bytes() != text.encode()
-        for name, text in markdown_files(settings).items()
-    )
 
 
 def _keep_out_of_git(git: Git, folder: Path) -> None:

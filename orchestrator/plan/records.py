@@ -17,6 +17,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.plan.other_writers import IDENTITY, OtherWriters
 from orchestrator.plan.settings import FINAL_TASK, Settings
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.plan.surface import is_records_only
 from orchestrator.system.processes import Process
 from orchestrator.text import one_line
 
@@ -63,6 +64,9 @@ class Records:
         self._facts: list[facts.Fact] = []
         self._seat = Seat()
         self.others = OtherWriters(layout.folder)
+        # The versions that children have released, and the token of this plan's parent.
+        self.pins: dict[str, facts.Pin] = {}
+        self.workspace: str | None = None
         self._seq = 0
 
     def history(self, after: int = 0) -> list[facts.Fact]:
@@ -76,7 +80,8 @@ class Records:
             self._read_on()
             return self._seat
 
-    def state(self, snapshot: Snapshot) -> State:
+    def state(self, snapshot: Snapshot | None = None) -> State:
+        snapshot = snapshot or Snapshot.load(self.layout)
         tasks = self.ledger.contract["tasks"]
         # Before the facts: a task that is completed in between then has its landing among them.
         completed = {task["id"] for task in tasks if self.ledger.status(task["id"]) == "completed"}
@@ -116,6 +121,10 @@ class Records:
             if fact := _fact_in(event):
                 self._facts.append(fact)
                 self._seat = _seat_after(self._seat, fact)
+            if isinstance(fact, facts.GoAhead):
+                self.pins, self.workspace = dict(fact.pins), fact.workspace
+            elif isinstance(fact, facts.ChildDone):
+                self.pins = self.pins | {fact.task: fact.pin}
             self.others.note(event)
             self._seq = event["seq"]
 
@@ -130,25 +139,31 @@ class Records:
             contract["schema"].endswith("/v7.json")
             and "agent_delegation" in contract["permissions"]["granted"]
         )
-        tasks = [
-            TaskRule(
-                task["id"],
+        children = {child.task for child in settings.children}
+
+        def rule(task: dict[str, Any]) -> TaskRule:
+            name, declared = task["id"], settings.task(task["id"])
+            is_final = name == FINAL_TASK and not settings.plan
+            changes_nothing = bool(settings.plan) or is_records_only(task["touched_surface"])
+            laneless = changes_nothing and (is_final or name in children)
+            proved = bool(settings.plan) and self._passed_before(task)
+            return TaskRule(
+                name,
                 needs=tuple(task.get("prerequisites", ())),
                 delegable=may_delegate and task.get("parallel_safe", False),
-                agent=settings.task(task["id"]).agent,
-                locks=frozenset(settings.task(task["id"]).locks),
-                protocol_change=settings.task(task["id"]).protocol_change,
-                gates_first=self._passed_before(task)
-                if settings.plan
-                else task["id"] == FINAL_TASK,
-                finished_before=task["id"] in finished,
+                agent=declared.agent,
+                locks=frozenset(declared.locks),
+                protocol_change=declared.protocol_change,
+                gates_first=is_final or laneless or proved,
+                has_child=name in children,
+                laneless=laneless,
+                finished_before=name in finished,
             )
-            for task in contract["tasks"]
-        ]
+
         limits = self.ledger.limits(abilities(self.ledger, settings))
         return Rules(
             token=self.layout.token,
-            tasks=tuple(tasks),
+            tasks=tuple(map(rule, contract["tasks"])),
             seats={entry.account: entry.lanes for entry in settings.pool()},
             max_lanes=_most_lanes(settings),
             max_attempts=settings.max_attempts,
@@ -158,6 +173,7 @@ class Records:
             thresholds=snapshot.thresholds(),
             caps=snapshot.caps(),
             reviewer=settings.review.agent,
+            publishes=settings.finish.pushes or settings.finish.tag is not None,
             metered=any(limit.meter and limit.enforced for limit in limits),
         )
 
@@ -199,4 +215,6 @@ def _seat_after(seat: Seat, fact: facts.Fact) -> Seat:
             return seat._replace(handover=fact)
         case facts.Released():
             return seat._replace(released=fact)
+        case facts.Amended() if seat.released and seat.released.why == "done":
+            return seat._replace(released=seat.released.model_copy(update={"why": "paused"}))
     return seat

@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from capacity import Account, CapacityError, profile_name
+from orchestrator.plan.surface import RECORDS_ONLY
 
 FINAL_TASK = "T-final"
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -107,7 +108,7 @@ TaskId = Annotated[str, AfterValidator(_task_id)]
 Paths = Annotated[list[Annotated[Text, AfterValidator(_inside_repository)]], _one_or_many]
 AgentName = Annotated[str, _matching(r"[A-Za-z0-9][\w-]{0,39}", "letters, digits, _ and -")]
 Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
-Revision = Annotated[str, _matching(r"[^-\s\0][^\s\0]*", "a branch, a tag or a commit")]
+Revision = Annotated[str, _matching(r"[^-\s\0][^\s\0]*", "a name that git would take")]
 PlanName = Annotated[
     str,
     _matching(
@@ -195,6 +196,23 @@ class ReviewSettings(Table):
         return self.lane or self.agent is not None
 
 
+class FinishSettings(Table):
+    push: bool = False
+    tag: Revision | None = None
+    pull_request: bool = False
+    remote: Revision = "origin"
+    into: Revision | None = None
+
+    @property
+    def pushes(self) -> bool:
+        return self.push or self.pull_request
+
+
+class ChildSettings(Table):
+    task: TaskId
+    repo: Text
+
+
 class LimitSettings(Table):
     spend_usd: Amount | None = None
     tokens: Count | None = None
@@ -209,6 +227,7 @@ class Settings(Table):
     base: Revision | None = None
     setup: Text | None = None
     teardown: Text | None = None
+    on_event: Text | None = None
     copied: Paths = Field(default=[], alias="copy")
     retry_delay: Seconds = 2
     handoff_grace: Seconds = 120
@@ -218,6 +237,8 @@ class Settings(Table):
     lead: LeadSettings = LeadSettings()
     limits: LimitSettings = LimitSettings()
     review: Annotated[ReviewSettings, BeforeValidator(_review)] = ReviewSettings()
+    finish: FinishSettings = FinishSettings()
+    children: list[ChildSettings] = Field(default=[], max_length=100)
     agents: dict[AgentName, AgentSettings] = {}
     accounts: list[AccountSettings] = Field(default=[], max_length=1000)
     tasks: list[TaskSettings] = Field(default=[], max_length=5000)
@@ -232,6 +253,16 @@ class Settings(Table):
     @cached_property
     def _tasks_by_id(self) -> dict[str, TaskSettings]:
         return {task.id: task for task in self.tasks}
+
+    def planned_tasks(self) -> list[TaskSettings]:
+        """The work of a child's task is in another repository, unless it names `touches`."""
+        elsewhere = {child.task for child in self.children}
+        return [
+            task.model_copy(update={"touches": [RECORDS_ONLY]})
+            if task.id in elsewhere and not task.touches
+            else task
+            for task in self.tasks
+        ]
 
     def lead_account(self) -> Account | None:
         """The account that `[lead]` names outright. `self` names none: only `ak` knows it."""

@@ -1,9 +1,9 @@
-"""The settings as of the last claim, so that every successor runs by the same ones."""
+"""The settings as of the last claim or `apply`, so that every successor runs by the same ones."""
 
 import os
 from dataclasses import dataclass
 
-from capacity import Cap, CapacityError, Thresholds, parse_caps
+from capacity import Account, Cap, CapacityError, Thresholds, parse_caps
 from orchestrator.errors import BadInput
 from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.settings import Settings
@@ -35,16 +35,19 @@ class Snapshot:
                 stored = read_json(layout.settings_file)
         if stored is None:
             raise BadInput(f"{layout.settings_file} is missing; `swarmlead run` writes it again")
+        variables = read_json(layout.variables_file) or {}
+        for entry in stored["settings"]["accounts"]:
+            entry["env"] = variables.get(str(Account(entry["agent"], entry["profile"])), {})
         return cls(Settings.model_validate(stored["settings"]), stored["capacity_variables"])
 
     def save(self, layout: Layout) -> None:
-        """The accounts' variables go to a file of their own; briefs are in the markdown."""
+        """The accounts' variables go to a file of their own."""
         accounts = self.settings.accounts
         publish_json(layout.variables_file, {str(each.account): each.env for each in accounts})
         settings = self.settings.model_dump(
             by_alias=True,
             exclude_none=True,
-            exclude={"accounts": {"__all__": {"env"}}, "tasks": {"__all__": {"brief"}}},
+            exclude={"accounts": {"__all__": {"env"}}},
         )
         stored = {"settings": settings, "capacity_variables": self.capacity_variables}
         publish_json(layout.settings_file, stored)

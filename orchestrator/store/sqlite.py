@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -24,10 +24,14 @@ class StoreError(CommandError):
 
 
 class Lease(NamedTuple):
-    login: str
+    seats: Sequence[str]
     owner: str
     # The lease lasts while its lead lives or any process carries this mark.
     marker: str
+
+
+def _has_lapsed(marker: str, lead_pid: int, lead_started: str) -> bool:
+    return not (Process(lead_pid, lead_started).alive() or any_marked(marker))
 
 
 def store_path() -> Path:
@@ -53,13 +57,17 @@ class Store:
             pass
 
     def lease(self, epoch: int, lease: Lease) -> str | None:
-        """Take or keep the lease. If another lane has it, give that lane's address."""
+        """Take or keep one of its seats. If other lanes have them all, give the address of one."""
         with self._fenced(epoch) as database:
-            query = "SELECT owner, marker, lead_pid, lead_started FROM leases WHERE login = ?"
-            for owner, marker, *lead in database.execute(query, [lease.login]).fetchall():
-                if owner != lease.owner and (Process(*lead).alive() or any_marked(marker)):
-                    return str(owner)
-            row = (lease.login, self._plan, lease.owner, lease.marker, *Process.current())
+            query = "SELECT login, owner, marker, lead_pid, lead_started FROM leases"
+            held = {row[0]: row[1:] for row in database.execute(query) if row[0] in lease.seats}
+            own = (seat for seat, (owner, *_) in held.items() if owner == lease.owner)
+            free = (
+                seat for seat in lease.seats if seat not in held or _has_lapsed(*held[seat][1:])
+            )
+            if (seat := next(own, None) or next(free, None)) is None:
+                return str(held[lease.seats[0]][0])
+            row = (seat, self._plan, lease.owner, lease.marker, *Process.current())
             database.execute("INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?, ?, ?)", row)
         return None
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -16,7 +17,6 @@ _LOCATION = re.compile(
 )
 _LOCK_BUSY = re.compile(r"\.lock'?: File exists|could not lock|Another git process")
 _SETTINGS = (
-    f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
     "gc.auto=0",
     "maintenance.auto=false",
@@ -42,6 +42,18 @@ def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if not _LOCATION.fullmatch(name)}
 
 
+def finish(
+    child: "subprocess.Popen[bytes]", timeout: float | None, stdin: bytes | None = None
+) -> tuple[bytes, bytes]:
+    """The output and errors of a child that leads a session, which is ended if it overruns."""
+    try:
+        return child.communicate(stdin, timeout)
+    except subprocess.TimeoutExpired:
+        os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+        return b"", f"no answer within {timeout:g} s".encode()
+
+
 @dataclass(frozen=True)
 class Git:
     folder: Path
@@ -49,6 +61,8 @@ class Git:
     # Held while each process starts; it raises once the caller may no longer act.
     guard: Callable[[], AbstractContextManager[object]] = nullcontext
     settings: tuple[str, ...] = ()
+    hooks: bool = False
+    timeout: float | None = None
 
     def at(self, folder: Path) -> "Git":
         return replace(self, folder=folder)
@@ -100,7 +114,9 @@ class Git:
         return self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
 
     def _once(self, arguments: tuple[str, ...], stdin: str) -> str:
-        settings = [part for setting in (*_SETTINGS, *self.settings) for part in ("-c", setting)]
+        no_hooks = () if self.hooks else (f"core.hooksPath={os.devnull}",)
+        chosen = (*no_hooks, *_SETTINGS, *self.settings)
+        settings = [part for setting in chosen for part in ("-c", setting)]
         quiet = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
         with self.guard():
             git = subprocess.Popen(
@@ -112,7 +128,7 @@ class Git:
                 # Ctrl-C in the terminal pauses the swarm; it must not cut a merge short.
                 start_new_session=True,
             )
-        output, errors = git.communicate(os.fsencode(stdin))
+        output, errors = finish(git, self.timeout, os.fsencode(stdin))
         if git.returncode == 0:
             return os.fsdecode(output).removesuffix("\n")
         said = (output + errors).decode(errors="replace")

@@ -61,7 +61,7 @@ def test_a_finished_plan_is_left_alone(project):
     events = project.events()
     assert "already done" in project.cli("run").stdout
     project.write([task("a"), task("b")])
-    assert "change `name`" in project.cli("run").stderr
+    assert "swarmlead apply" in project.cli("run").stderr
     assert project.events() == events
 
 
@@ -92,10 +92,10 @@ def test_a_lane_gets_its_environment_and_a_whole_brief_without_secrets(project):
 
 def test_a_failed_gate_returns_with_its_log(project):
     gate = "test -f a.txt || { echo the widget is $((6 * 7)) short; exit 1; }"
-    project.write([task("a", gates=[gate])], "[ $A = 1 ] && echo kept > notes.txt || finish")
+    project.write([task("a", gates=[gate])], "[ $A = 1 ] && echo kept > half.txt || finish")
     project.cli("run")
     assert "the widget is 42 short" in project.brief("a", 2)
-    assert project.landed("notes.txt") == "kept\n"
+    assert project.landed("half.txt") == "kept\n"
 
 
 def test_what_fails_its_gate_never_reaches_the_branch(project):
@@ -117,17 +117,18 @@ def test_a_conflict_returns_to_its_lane(project):
     project.commit({"shared.txt": "base\n"})
     script = """
     case $T$A in
-    a1) cue started-b-1; echo a > shared.txt ;;
-    b1) cue a-landed; echo b > shared.txt ;;
+    b1) cue moved; echo b > shared.txt ;;
     b2) grep -q '^<<<<<<<' shared.txt || exit 9 ;;
     b3) printf 'a\\nb\\n' > shared.txt ;;
     esac
     finish
     """
-    project.write([task("a"), task("b")], script)
+    project.write([task("b", touches="*.txt")], script)
     run = project.start()
-    project.wait_for("landed", task="T-a")
-    project.cue("a-landed")
+    project.marked("started-b-1")
+    project.commit({"shared.txt": "a\n"})
+    project.git("branch", "-f", "swarm/demo", "main")
+    project.cue("moved")
     assert project.exit_code(run) == 0
     assert "conflicts with swarm/demo in shared.txt" in project.brief("b", 2)
     assert "conflict markers are left in shared.txt" in project.brief("b", 3)
@@ -170,14 +171,14 @@ def test_a_parked_run_waits_for_retry(project):
 
 def test_the_final_task_repairs_what_a_later_task_broke(project):
     script = "case $T in b) rm a.txt; finish ;; final) echo back > a.txt ;; *) finish ;; esac"
-    project.write([task("a"), task("b", ["a"])], script)
+    project.write([task("a"), task("b", ["a"], touches="*.txt")], script)
     project.cli("run")
     assert "test -f a.txt" in project.brief("final")
     assert project.landed("a.txt") == "back\n"
 
 
 def test_overlapping_tasks_share_the_executor_lane(project):
-    tasks = [task(name, touches=["log.txt"]) for name in "abc"]
+    tasks = [task(name, touches=["log.txt", f"{name}.txt"]) for name in "abc"]
     project.write(tasks, "echo $T >> log.txt; finish")
     project.cli("run")
     assert sorted(project.landed("log.txt").split()) == ["a", "b", "c"]
@@ -213,12 +214,12 @@ def test_an_agent_may_commit_and_leave_its_branch(project):
     script = """
     git switch -qc elsewhere; finish; git add a.txt
     git -c user.name=Agent -c user.email=a@localhost commit -qm "Own commit"
-    echo more > loose.txt
+    echo more > half.txt
     """
     project.write([task("a")], script)
     project.cli("run")
     assert "Own commit" in project.git("log", "--format=%s", "swarm/demo")
-    assert project.landed("loose.txt") == "more\n"
+    assert project.landed("half.txt") == "more\n"
 
 
 def test_the_developers_hooks_do_not_run(project):
@@ -247,8 +248,7 @@ def test_landing_waits_while_the_branch_is_checked_out(project):
 
 
 def test_a_branch_that_moves_during_the_gates_is_gated_again(project):
-    gate = f"touch {project.shared}/gating; until test -e {project.shared}/go; do sleep .03; done"
-    project.write([task("a", gates=[gate])])
+    project.write([task("a", gates=[project.held_gate()])])
     run = project.start()
     project.marked("gating")
     project.commit({"mine.txt": "mine\n"})

@@ -39,9 +39,8 @@ def finish_unharmed(project):
     project.cue("go")
     project.wait_for("released", why="done")
     assert {launch["attempt"] for launch in project.facts("launch")} == {1}
-    epochs = [
-        json.loads(e["statement"].split(" ", 2)[2])["epoch"] for e in project.events("observation")
-    ]
+    said = (event["statement"].split(" ", 2) for event in project.events("observation"))
+    epochs = [json.loads(words[2])["epoch"] for words in said if words[0] == "SWARM:"]
     assert epochs == sorted(epochs)
 
 
@@ -79,8 +78,7 @@ def test_a_lost_deputy_is_replaced(project):
 
 def test_two_schedulers(project):
     """The lead is frozen while a gate runs, and wakes after its successor has landed the task."""
-    hold = f"touch {project.shared}/gating; until test -e {project.shared}/pass; do sleep .03; done"
-    tasks = [task("a", gates=[hold]), task("b"), task("c", ["a"])]
+    tasks = [task("a", gates=[project.held_gate(until="pass")]), task("b"), task("c", ["a"])]
     project.write(tasks, "[ $T = a ] || cue go; finish")
     run = project.start()
     project.marked("gating")
@@ -110,7 +108,9 @@ def test_every_kind_of_write_refuses_an_old_epoch(project):
     with pytest.raises(Deposed):
         stale.write(lambda: pytest.fail("a stale write ran"))
     with pytest.raises(Deposed):
-        Store(project.root / "state/swarmlead/store.sqlite3", layout.token).lease(1, Lease(*"abc"))
+        Store(project.root / "state/swarmlead/store.sqlite3", layout.token).lease(
+            1, Lease(["a"], "b", "c")
+        )
 
     # A git that passed the check before the takeover, and runs only now.
     stale.git = type(stale.git)(layout.repo)

@@ -1,0 +1,65 @@
+"""`apply` and `skip`: changing what the plan consists of."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.caller import refuse_in_lane
+from orchestrator.cli.orders import QUEUED, amend
+from orchestrator.cli.shared import PlanOption, TaskArgument, open_records, say, task_named
+from orchestrator.cli.starting import checked_settings
+from orchestrator.core import facts
+from orchestrator.errors import NotAllowed, WrongState
+from orchestrator.lead.members import is_led
+from orchestrator.plan import amending, edits
+from orchestrator.plan.records import Records
+from orchestrator.plan.settings import FINAL_TASK
+from orchestrator.plan.snapshot import Snapshot
+from orchestrator.text import listed
+
+
+def apply(
+    plan: PlanOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what differs.")] = False,
+) -> None:
+    """Show how swarm.toml differs from the plan, and amend the plan. Finished work stays."""
+    refuse_in_lane("apply")
+    records = open_records(plan)
+    edited = checked_settings(records.layout.folder)[1].settings
+    applied = Snapshot.load(records.layout).settings
+    if edited.base != applied.base:
+        say("`base` has no effect once a plan has started")
+    lines = edits.differences(applied, edited, records.state())
+    say("\n".join(lines) or "swarm.toml has no edits to apply")
+    if lines and not dry_run:
+        _tell(records, amend(records, "apply", amending.stage(records.layout, edited)), "applied")
+
+
+def skip(task: TaskArgument, plan: PlanOption = None) -> None:
+    """Give up a task, and let those that need it go on. Its work is kept, and `retry` undoes it."""
+    refuse_in_lane("skip")
+    records = open_records(plan)
+    state = records.state()
+    known = task_named(state, task)
+    if known.phase == "done" or known.skipped:
+        raise WrongState(f"{known.id} is {'skipped already' if known.skipped else 'done'}")
+    if known.id == FINAL_TASK and not Snapshot.load(records.layout).settings.plan:
+        raise NotAllowed(f"{FINAL_TASK} proves the branch; edit the gate that fails, and `apply`")
+    amended = amend(records, "skip", os.urandom(8).hex(), known.id)
+    others = (each for each in state.tasks.values() if each.id != FINAL_TASK and not each.closed)
+    if amended and (freed := [each.id for each in others if known.id in each.rule.needs]):
+        say(f"{listed(freed)} will go on without it")
+    _tell(records, amended, f"{known.id}: skipped")
+
+
+def _tell(records: Records, amended: facts.Amended | None, news: str) -> None:
+    if amended is None:
+        say(QUEUED)
+        return
+    state = records.state()
+    if finished := [name for name in amended.reworded if state.tasks[name].phase == "done"]:
+        say(f"{listed(finished)} stays done; add a task for what it should do differently")
+    if amended.reopened:
+        say(f"the gates of {listed(amended.reopened)} will run again")
+    say(news if is_led(records) or state.done else f"{news}; `swarmlead run` goes on")

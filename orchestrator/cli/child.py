@@ -1,0 +1,32 @@
+"""A parent's go-ahead for the plan of this folder's repository, whose folder it prints.
+
+Started as `python -m orchestrator.cli.child GO_AHEAD [no-wait]`.
+"""
+
+import os
+import sys
+
+from ledger import LedgerError
+from orchestrator.cli.orders import order
+from orchestrator.cli.starting import lead_detached, own_account, ready_plan
+from orchestrator.core.facts import Fact
+from orchestrator.errors import CommandError
+from orchestrator.lead.members import Wish, is_led
+
+
+def start(go_ahead: Fact, *, no_wait: bool) -> bytes:
+    records, settings = ready_plan(None)
+    state, fields = records.state(), go_ahead.model_dump(exclude=set(Fact.model_fields))
+    if not state.done:
+        if not state.go_ahead or state.go_ahead.model_dump(include=set(fields)) != fields:
+            order(records, "go", go_ahead=fields)
+        if not is_led(records):
+            lead_detached(records, Wish("claim", account=own_account(settings), no_wait=no_wait))
+    return os.fsencode(records.layout.folder)
+
+
+if __name__ == "__main__":
+    try:
+        os.write(1, start(Fact.parse(sys.argv[1]), no_wait="no-wait" in sys.argv[2:]))
+    except (CommandError, LedgerError) as error:
+        sys.exit(str(error))

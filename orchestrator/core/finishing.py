@@ -1,0 +1,27 @@
+"""After the last task: publishing the work, as `[finish]` asks."""
+
+from orchestrator.core import commands, facts
+from orchestrator.core.transitions import delay
+from orchestrator.core.turn import Turn
+
+_TRIES = 6
+
+
+def advance(turn: Turn) -> None:
+    state, memory = turn.state, turn.memory
+    assert state.proven is not None
+    last, tries = next(reversed(state.unpublished), None), len(state.unpublished)
+    if last is None or not (last.escalation or tries >= _TRIES):
+        due = last.at + delay(state.rules.retry_delay, tries) if last else 0
+        if not memory.publishing and turn.is_due(due):
+            memory.publishing = True
+            turn.do(commands.Publish(state.proven.commit))
+        return
+    needs = f"the work is not delivered: {last.reason}"
+    if state.plan_escalation is None:
+        turn.record(facts.Blocked(escalation=last.escalation or "C5", needs=needs))
+    if state.parked is None:
+        turn.record(facts.Parked(reason=needs))
+    if memory.no_wait:
+        memory.over = True
+        turn.do(commands.Release("parked"))

@@ -1,0 +1,180 @@
+"""What each fact does to the task that it is about."""
+
+from orchestrator.agents.driver import Ending
+from orchestrator.core import facts
+from orchestrator.core.reports import HANDOFF_REASONS
+from orchestrator.core.rules import Rules, account_named
+from orchestrator.core.tasks import Handoff, Lane, Task
+
+LONGEST_DELAY = 900
+
+
+def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
+    match fact:
+        case facts.Launch():
+            task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
+            task.waiting = task.intent = None
+            task.vendors += [] if fact.review else [account_named(fact.account).vendor]
+        case facts.Opened() if task.lane:
+            task.lane.opened = fact
+            task.lane.pane = facts.Shown(task=fact.task, address=fact.address)
+        case facts.Shown() if task.lane:
+            if task.lane.dialog and not fact.dialog:
+                task.escalation = None
+            task.lane.pane = fact
+        case facts.Seen() if task.lane:
+            task.lane.seen = fact
+            task.denied = task.denied if task.lane.launch.review else fact.denied
+        case facts.Stop() if task.lane:
+            task.lane.stop = fact
+        case facts.End() if task.lane:
+            _end_lane(task, task.lane, fact, rules)
+        case facts.Packet() if task.handoff:
+            if task.handoff.packet is None and task.handoff.reason != "usage_limit":
+                if fact.tree == task.packet_tree:
+                    _set_back(task, "its lanes keep handing off with nothing changed", fact.at)
+                else:
+                    task.setbacks = 0
+            task.handoff.packet, task.packet_tree = fact.path, fact.tree
+        case facts.Accepted():
+            task.handoff, task.packet = None, fact.path
+        case facts.Baseline():
+            task.baseline = fact
+        case facts.Rejected():
+            _reject(task, fact, rules)
+        case facts.Proposed():
+            task.phase, task.proposal, task.waiting, task.intent = "pending", fact, None, None
+        case facts.Reviewed():
+            _take_review(task, fact, rules)
+        case facts.Intent():
+            task.intent, task.waiting = fact, None
+            task.intended.append(fact.commit)
+        case facts.Landed():
+            task.phase, task.waiting, task.escalation = "done", None, None
+        case facts.Child():
+            task.child = fact
+        case facts.Milestone():
+            task.milestones.add(fact.text)
+        case facts.ChildDone():
+            task.pin, task.waiting, task.setbacks = fact.pin, None, 0
+        case facts.Waiting():
+            task.waiting = fact if fact.reason else None
+        case facts.Setback():
+            _set_back(task, fact.reason, fact.at)
+        case facts.Answer():
+            _take_answer(task, fact)
+        case facts.Retry():
+            _start_afresh(task, fact.at)
+
+
+def amend_task(task: Task, amended: facts.Amended) -> None:
+    if task.id in amended.skipped:
+        task.skipped, task.escalation, task.waiting, task.proposal = True, None, None, None
+        task.phase, task.intent = "running" if task.lane else "skipped", None
+    elif task.id in amended.restored or task.id in amended.reopened:
+        task.skipped, task.intent = False, None
+        if not task.lane:
+            proved_before = task.id in amended.reopened or task.rule.gates_first
+            task.phase = "landing" if proved_before else "pending"
+        _start_afresh(task, amended.at)
+    elif task.id in amended.changed and not task.closed:
+        # What blocked it may be just what was edited. A question stays open, though.
+        if not task.asked or task.id in amended.reworded:
+            _start_afresh(task, amended.at)
+        task.baseline = task.cleared_by_command = task.cleared_by_lane = None
+        task.changes.append(amended.changed[task.id])
+        if task.lane and not task.lane.launch.review:
+            task.lane.changes.append(amended.changed[task.id])
+            task.lane.reworded = task.lane.reworded or task.id in amended.reworded
+        elif task.id in amended.reworded and task.attempts:
+            task.phase, task.proposal, task.intent = (
+                "running" if task.lane else "pending",
+                None,
+                None,
+            )
+
+
+def _start_afresh(task: Task, moment: float) -> None:
+    task.afresh_at = moment
+    task.escalation = task.waiting = None
+    task.not_before = task.failures = task.setbacks = task.failed_reviews = 0
+    if task.lane and task.lane.report and task.lane.report.escalation:
+        task.lane.report = None
+
+
+def _take_answer(task: Task, answer: facts.Answer) -> None:
+    task.answers.append(answer)
+    if answer.relayed_by or task.closed:
+        return
+    stuck = task.escalation and not (task.lane or task.intent or task.rule.laneless)
+    if stuck and (task.phase == "landing" or task.proposal):
+        # An answer is for an agent to read.
+        task.phase, task.proposal = "pending", None
+    _start_afresh(task, answer.at)
+
+
+def _reject(task: Task, rejection: facts.Rejected, rules: Rules) -> None:
+    task.phase = "landing" if task.rule.laneless else "pending"
+    task.rejection, task.trouble = rejection, rejection.reason
+    task.waiting = task.intent = task.proposal = None
+    if task.attempts or task.rule.laneless:
+        _charge(task, rejection.at, rules)
+
+
+def _take_review(task: Task, review: facts.Reviewed, rules: Rules) -> None:
+    task.review = review
+    if review.state in ("error", "incomplete"):
+        task.failed_reviews += 1
+        task.trouble = review.findings
+        task.not_before = review.at + delay(rules.retry_delay, task.failed_reviews)
+        return
+    task.failed_reviews = 0
+    if review.state == "critical":
+        reason = f"its review is critical: {review.findings or 'no finding was given'}"
+        _reject(task, facts.Rejected(task=task.id, reason=reason, at=review.at), rules)
+    elif review.by == facts.BY_COMMAND:
+        task.cleared_by_command = review.work
+    elif review.state == "clean":
+        task.phase, task.proposal, task.cleared_by_lane = "landing", None, review.work
+
+
+def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
+    task.lane, task.denied = None, task.denied if lane.launch.review else end.denied
+    if lane.dialog:
+        task.escalation = None
+    task.phase = "skipped" if task.skipped else "landing" if end.next == "land" else "pending"
+    if end.next == "land":
+        task.queued_at, task.rejection, task.trouble = end.at, None, None
+        task.setbacks = task.outages = 0
+    elif end.charged:
+        task.trouble = end.detail
+        _charge(task, end.at, rules)
+    elif end.ending in (Ending.LOGIN, Ending.BILLING):
+        return
+    elif reason := next((each for each in HANDOFF_REASONS if each == end.reason), None):
+        task.handoff = None if lane.launch.review else Handoff(lane.launch, reason)
+        if reason == "usage_limit" and end.resets_at:
+            task.limited = (lane.account.vendor, end.resets_at)
+    elif end.ending is Ending.OVERLOAD:
+        task.outages += 1
+        task.trouble = f"its vendor is overloaded: {end.detail}"
+        task.not_before = end.at + delay(max(rules.retry_delay, 1), task.outages)
+    elif end.ending is Ending.REFUSED:
+        task.delegation_refused = True
+    elif end.reason is None:
+        _set_back(task, end.detail, end.at)
+
+
+def _charge(task: Task, moment: float, rules: Rules) -> None:
+    task.failures += 1
+    task.not_before = moment + delay(rules.retry_delay, task.failures)
+
+
+def _set_back(task: Task, reason: str, moment: float) -> None:
+    task.setbacks += 1
+    task.trouble = reason
+    task.not_before = moment + delay(0.5, task.setbacks)
+
+
+def delay(first: float, count: int) -> float:
+    return min(first * 2.0 ** min(count - 1, 30), max(first, LONGEST_DELAY))

@@ -1,0 +1,45 @@
+"""Runs `on_event` for each event that it has not run for, and outlives the lead that started it.
+
+Started as `python -m orchestrator.lead.announcer FOLDER REPOSITORY COMMAND`.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from orchestrator.system.files import locked, publish_json
+from orchestrator.system.processes import end_marked
+
+TIMEOUT = 60
+
+
+def announce(folder: Path, repo: str, command: str) -> None:
+    with locked(folder / ".lock"):
+        for event in sorted(folder.glob("*.json")):
+            result = event.with_suffix(".result")
+            # Claimed before it runs: a repeat would be worse than a crash that loses one.
+            if publish_json(result, "was cut short", replace=False):
+                publish_json(result, _problem_of(event, repo, command))
+
+
+def _problem_of(event: Path, repo: str, command: str) -> str | None:
+    marker = f"SWARMLEAD_MARK_EVENT_{os.urandom(5).hex().upper()}"
+    with event.open("rb") as stdin, event.with_suffix(".log").open("wb") as log:
+        hook = subprocess.Popen(
+            ["/bin/sh", "-c", command],
+            cwd=repo,
+            env={**os.environ, marker: "1"},
+            stdin=stdin,
+            stdout=log,
+            stderr=log,
+        )
+    try:
+        return f"exited with {code}" if (code := hook.wait(TIMEOUT)) else None
+    except subprocess.TimeoutExpired:
+        end_marked(marker)
+        return f"was ended after {TIMEOUT} s"
+
+
+if __name__ == "__main__":
+    announce(Path(sys.argv[1]), *sys.argv[2:])

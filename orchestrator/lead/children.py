@@ -1,0 +1,165 @@
+"""Starting and following the plans of other repositories. Their tasks are never ours to run."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from orchestrator.core import facts
+from orchestrator.core.events import Noted
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
+from orchestrator.errors import CommandError
+from orchestrator.lead.desk import TROUBLE, Desk, Emit
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.members import is_led
+from orchestrator.mail.bell import Bell, journal_bells
+from orchestrator.mail.spool import Spool
+from orchestrator.plan.children import child_repository, child_settings, manifest
+from orchestrator.plan.layout import Layout, marker_file
+from orchestrator.plan.logins import variables_read_by
+from orchestrator.plan.records import Records
+from orchestrator.system.clock import AwakeClock
+from orchestrator.system.files import publish
+from orchestrator.system.processes import own_command
+from orchestrator.system.waiting import in_thread
+
+_SAFETY_POLL = 2
+_PAUSE_SECONDS = 60
+
+
+class Children:
+    def __init__(self, desk: Desk, state: State, *, no_wait: bool) -> None:
+        self._desk, self._layout, self._state, self._no_wait = desk, desk.layout, state, no_wait
+
+    async def follow(self, name: str, emit: Emit) -> facts.ChildDone:
+        task, started_at = self._state.tasks[name], 0.0
+        if task.child is None or not marker_file(Path(task.child.folder)).exists():
+            started_at = await self._start(task, emit)
+        assert task.child is not None
+        records = await in_thread(partial(_open, task.child))
+        with Bell(journal_bells(records.layout.mail)) as bell:
+            while True:
+                # In this order, or a plan that ends in between would pass for an abandoned one.
+                led = await in_thread(partial(is_led, records))
+                child = await in_thread(records.state)
+                for text in _milestones(child):
+                    if text not in task.milestones:
+                        await emit(Noted(facts.Milestone(task=name, text=text)))
+                if child.done and not led:
+                    pin = await in_thread(partial(_pin, records.layout, child))
+                    await self._write_manifest({name: pin})
+                    return facts.ChildDone(task=name, pin=pin)
+                # A child that has stopped goes on only once the developer has been back.
+                wanted_at = max(self._state.claimed_at, task.afresh_at)
+                if not led and (child.released is None or child.released.at < wanted_at):
+                    if started_at > wanted_at:
+                        raise CommandError(
+                            f"its child's lead is lost; see {records.layout.log_file}"
+                        )
+                    started_at = await self._start(task, emit)
+                    continue
+                reason = _why_stuck(records.layout, child, led)
+                await emit(
+                    Noted(facts.Waiting(task=name, reason=reason, for_developer=bool(reason)))
+                )
+                await bell.rung(_SAFETY_POLL)
+                await anyio.sleep(0.1)
+
+    def pause(self, tasks: Iterable[Task], fence: Fence) -> None:
+        running = []
+        for child in (task.child for task in tasks if task.child and not task.pin):
+            with suppress(*TROUBLE), fence.held():
+                if is_led(records := _open(child)):
+                    Spool(records.layout.mail).post("pause", epoch=records.layout.epoch())
+                    running.append(records)
+        clock = AwakeClock(1)
+        for records in running:
+            with Bell(journal_bells(records.layout.mail)) as bell:
+                while is_led(records) and clock.now() < _PAUSE_SECONDS:
+                    bell.wait(0.5)
+
+    async def _start(self, task: Task, emit: Emit) -> float:
+        go_ahead = facts.GoAhead(
+            parent=self._layout.folder.name, workspace=self._layout.token, pins=self._pins(task)
+        )
+        folder = await in_thread(partial(self._run_starter, task.id, go_ahead))
+        await emit(Noted(facts.Child(task=task.id, folder=folder)))
+        await self._write_manifest({})
+        assert task.child is not None
+        return task.child.at
+
+    def _pins(self, task: Task) -> dict[str, facts.Pin]:
+        """The versions of the children that come before it."""
+        earlier, line = set[str](), list(task.rule.needs)
+        while line:
+            if (name := line.pop()) not in earlier:
+                earlier.add(name)
+                line += self._state.tasks[name].rule.needs
+        return {name: pin for name in sorted(earlier) if (pin := self._state.tasks[name].pin)}
+
+    def _run_starter(self, task: str, go_ahead: facts.GoAhead) -> str:
+        repo = child_repository(self._layout.repo, self._desk.settings, task)
+        own = {"SWARMLEAD_STORE", *variables_read_by(child_settings(repo))}
+        env = self._desk.logins.neutral_env() | {k: v for k, v in os.environ.items() if k in own}
+        arguments = (go_ahead.statement(), *["no-wait"] * self._no_wait)
+        with self._desk.fence.held():
+            starter = subprocess.Popen(
+                own_command("orchestrator.cli.child", *arguments),
+                cwd=repo,
+                # With a mark of ours, its lead would be ended at our next takeover.
+                env={k: v for k, v in env.items() if not k.startswith(self._layout.mark(""))},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        output, errors = starter.communicate()
+        if starter.returncode:
+            raise CommandError(f"its child cannot start: {errors.decode(errors='replace').strip()}")
+        return os.fsdecode(output).removesuffix("\n")
+
+    async def _write_manifest(self, new_pins: dict[str, facts.Pin]) -> None:
+        """A plan that DWP wrote keeps its own."""
+        if not self._desk.settings.plan:
+            text = manifest(self._layout, self._desk.settings, self._state, new_pins)
+            path = self._layout.folder / "ORCHESTRATOR_MANIFEST.md"
+            await in_thread(lambda: self._desk.fence.write(lambda: publish(path, text, mode=0o644)))
+
+
+def _open(child: facts.Child) -> Records:
+    return Records(Layout(Path(child.folder)))
+
+
+def _milestones(child: State) -> Iterator[str]:
+    """Names only, so that nothing of the child's content enters the parent's records."""
+    yield from (f"{task.id} is {task.phase}" for task in child.tasks.values() if task.closed)
+    for each in child.escalations():
+        yield f"{each.task or 'its plan'} needs you ({each.escalation})"
+    if child.published and child.published.tag:
+        yield f"it is tagged {child.published.tag}"
+
+
+def _why_stuck(layout: Layout, child: State, led: bool) -> str | None:
+    if led and not (child.parked and child.parked.until is None):
+        return None
+    state = "is parked" if child.parked else "is stopped"
+    see = shlex.join(
+        ["swarmlead", "status" if child.parked else "run", "--plan", str(layout.folder)]
+    )
+    return f"its child plan {layout.folder.name} {state}; run: {see}"
+
+
+def _pin(layout: Layout, child: State) -> facts.Pin:
+    commit = child.proven.commit if child.proven else layout.base
+    published = child.published
+    return facts.Pin(
+        version=(published and published.tag) or commit,
+        commit=commit,
+        repo=(published and published.remote) or str(layout.repo),
+    )

@@ -1,0 +1,75 @@
+"""What `on_event` is told. An event's id depends only on the records, so every lead knows it."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from orchestrator.core.state import State
+from orchestrator.lead.desk import Desk
+from orchestrator.lead.fence import Fence
+from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.processes import own_command, start_detached
+from orchestrator.text import utc
+
+Json = dict[str, Any]
+
+
+def standing_events(state: State) -> Iterator[Json]:
+    for each in state.escalations():
+        fields = {"task": each.task, "class": each.escalation, "needs": each.needs}
+        yield _event("escalation", each.at, [each.at, each.account], fields)
+    for task in state.tasks.values():
+        if task.waiting and task.waiting.for_developer:
+            fields = {"task": task.id, "needs": task.waiting.reason}
+            yield _event("waiting", task.waiting.at, [task.attempts], fields)
+    if parked := state.parked:
+        fields = {"reason": parked.reason, "until": utc(parked.until) if parked.until else None}
+        causes = [len(state.launches), *(each.at for each in state.escalations())]
+        yield _event("parked", parked.at, causes, fields)
+    if state.done:
+        skipped = [task.id for task in state.tasks.values() if task.skipped]
+        result: Json = {"commit": state.proven and state.proven.commit, "skipped": skipped}
+        result |= {name: getattr(state.published, name, None) for name in ("tag", "pull_request")}
+        yield _event("done", time.time(), [], result)
+
+
+class Hooks:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._layout = desk, desk.layout
+        self._folder = desk.layout.folder / "swarm" / "events"
+        self._lock = threading.Lock()
+
+    def fire(self, events: Iterable[Json], fence: Fence) -> Iterator[str]:
+        """Wait until the command has run for these, and give a warning for each that it failed."""
+        command, layout = self._desk.settings.on_event, self._layout
+        if command is None:
+            return
+        plan = {"format": 1, "plan": layout.folder.name, "dir": str(layout.folder)}
+        with self._lock, fence.held():
+            for event in events:
+                if not any(self._folder.glob(f"*-{event['id']}.json")):
+                    number = len(list(self._folder.glob("*.json"))) + 1
+                    path = self._folder / f"{number:06d}-{event['id']}.json"
+                    publish_json(path, {**plan, "branch": layout.branch, **event})
+            paths = [path.with_suffix(".result") for path in self._folder.glob("*.json")]
+            if not (unsettled := [p for p in paths if not p.exists() or read_json(p)]):
+                return
+            was = {path: read_json(path) for path in unsettled}
+            arguments = (str(self._folder), str(layout.repo), command)
+            announcer = start_detached(
+                own_command("orchestrator.lead.announcer", *arguments),
+                layout.log_file,
+                self._desk.for_plan(self._desk.logins.neutral_env()),
+            )
+        while announcer.alive():
+            time.sleep(0.02)
+        for path in unsettled:
+            if (problem := read_json(path)) and problem != was[path]:
+                yield f"on_event {problem}; see {path.with_suffix('.log')}"
+
+
+def _event(kind: str, moment: float, causes: list[Any], fields: Json) -> Json:
+    digest = hashlib.sha256(ascii([kind, causes, fields]).encode()).hexdigest()[:16]
+    return {"event": kind, "id": digest, "at": utc(moment), **fields}

@@ -1,0 +1,210 @@
+"""`[finish]`: the push, the tag and the pull request.
+
+Each step looks first whether it is done, because a lead may die between it and its record.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+from orchestrator.core import facts
+from orchestrator.errors import CommandError
+from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.report.markdown import report
+from orchestrator.system.files import publish
+from orchestrator.system.git import GitError, finish, without_git_location
+from orchestrator.text import one_line
+
+# GitHub takes 65,536 characters.
+_LONGEST_BODY = 60_000
+_GH_NEEDS_LOGIN = 4
+
+
+class _Refusal(Exception):
+    """Trying again would change nothing."""
+
+    def __init__(self, escalation: str, reason: str) -> None:
+        self.escalation, self.reason = escalation, reason
+
+
+class Publishing:
+    def __init__(self, desk: Desk, commit: str) -> None:
+        self._desk, self._layout, self._commit = desk, desk.layout, commit
+        self._finish, self._timeout = desk.settings.finish, desk.settings.gate_timeout
+        self._git = replace(desk.fence.git.with_author(), timeout=self._timeout)
+        self._branch = f"refs/heads/{desk.layout.branch}"
+        self._tag = self._finish.tag and f"refs/tags/{self._finish.tag}"
+
+    def run(self) -> facts.Published | facts.Unpublished:
+        try:
+            return self._publish()
+        except _Refusal as refusal:
+            reason = self._tidy(refusal.reason)
+            return facts.Unpublished(reason=reason, escalation=refusal.escalation)
+        except TROUBLE as error:
+            return facts.Unpublished(reason=self._tidy(str(error)))
+
+    def _publish(self) -> facts.Published:
+        self._check_authority()
+        tag_object, url, pull_request = self._local_tag(), None, None
+        if self._finish.pushes:
+            url = self._git("remote", "get-url", "--push", self._finish.remote)
+            there = self._remote_refs(url)
+            tag_object = self._push(url, there, tag_object)
+        if self._tag and self._git.commit_of(self._tag) is None:
+            # Only now, so that a push that was rejected leaves no tag in the way of the next.
+            self._desk.fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
+        if self._finish.pull_request:
+            pull_request = self._open_pull_request(there)
+        return facts.Published(
+            commit=self._commit,
+            remote=url and self._address(url),
+            tag=self._finish.tag,
+            pull_request=pull_request,
+        )
+
+    def _check_authority(self) -> None:
+        desk, contract = self._desk, self._desk.ledger.contract
+        for hold in desk.records.holds(desk.abilities):
+            if hold.kind != "limit":
+                raise _Refusal("C1", f"{hold.reason}; run: {hold.command}")
+        for grant in ("git_operations", *["network_access"] * self._finish.pushes):
+            if grant not in contract["permissions"]["granted"]:
+                amend = (
+                    f"swarmlead ledger amend --grant {grant} --authority developer --note finish"
+                )
+                raise _Refusal("C1", f"the contract does not grant {grant}; run: {amend}")
+        if desk.settings.plan and self._finish.pushes:
+            for rule in contract["scope"]["forbidden_operations"]:
+                if re.search(r"push|publish", rule, re.I) and "force" not in rule.lower():
+                    raise _Refusal("C1", f"the contract forbids {rule!r}; amend it, or [finish]")
+
+    def _local_tag(self) -> str | None:
+        if not self._tag or (tagged := self._git.commit_of(self._tag)) is None:
+            return None
+        if tagged != self._commit:
+            raise self._tag_is_taken("this repository", tagged)
+        return self._git("rev-parse", self._tag)
+
+    def _remote_refs(self, url: str) -> dict[str, str]:
+        wanted = [self._branch, f"refs/heads/{self._layout.base_name}"]
+        wanted += [self._tag, f"{self._tag}^{{}}"] if self._tag else []
+        lines = self._git("ls-remote", "--", url, *wanted).splitlines()
+        return {ref: name for name, ref in (line.split("\t") for line in lines)}
+
+    def _push(self, url: str, there: dict[str, str], tag_object: str | None) -> str | None:
+        """Give the tag's object as the remote has it."""
+        remote, refspecs = self._finish.remote, []
+        if not self._has_the_work(url, there.get(self._branch)):
+            refspecs.append(f"{self._commit}:{self._branch}")
+        if self._tag and (tagged := there.get(f"{self._tag}^{{}}", there.get(self._tag))):
+            if tagged != self._commit:
+                raise self._tag_is_taken(remote, tagged)
+            tag_object = there[self._tag]
+            self._fetch(url, self._tag, tag_object)
+        elif self._tag:
+            tag_object = tag_object or self._make_tag()
+            refspecs.append(f"{tag_object}:{self._tag}")
+        if not refspecs:
+            return tag_object
+        flags = ("--atomic", "--porcelain", "--no-follow-tags", "--recurse-submodules=no")
+        try:
+            # The developer's pre-push hook may guard secrets, or upload large files.
+            replace(self._git, hooks=True)("push", *flags, "--", remote, *refspecs)
+        except GitError as error:
+            if "failed to push some refs" in str(error):
+                raise _Refusal("C1", f"the push to {remote} was rejected: {error}") from None
+            raise
+        return tag_object
+
+    def _has_the_work(self, url: str, theirs: str | None) -> bool:
+        if theirs is None:
+            return False
+        self._fetch(url, self._branch, theirs)
+        if self._git.contains(theirs, self._commit):
+            return True
+        if self._git.contains(self._commit, theirs):
+            return False
+        raise _Refusal(
+            "C5",
+            f"{self._layout.branch} on {self._finish.remote} has commits that this plan did not "
+            f"make ({theirs[:10]}), and swarmlead never forces a push; move that branch away",
+        )
+
+    def _fetch(self, url: str, ref: str, name: str) -> None:
+        """Its objects alone: none of the developer's refs moves."""
+        if self._git.ask("cat-file", "-e", name) is None:
+            self._git("fetch", "--no-tags", "--no-write-fetch-head", "--", url, ref)
+
+    def _make_tag(self) -> str:
+        tagger = self._git("var", "GIT_COMMITTER_IDENT")
+        header = f"object {self._commit}\ntype commit\ntag {self._finish.tag}\ntagger {tagger}"
+        return self._git("mktag", stdin=f"{header}\n\n{self._title()}\n")
+
+    def _tag_is_taken(self, where: str, commit: str) -> _Refusal:
+        return _Refusal(
+            "C5",
+            f"{where} has the tag {self._finish.tag} at another commit ({commit[:10]}); name "
+            "another in [finish], and `swarmlead apply`",
+        )
+
+    def _open_pull_request(self, there: dict[str, str]) -> str:
+        layout, head = self._layout, f"--head={self._layout.branch}"
+        listing = self._gh("list", head, "--state=all", "--json=url,state,headRefOid")
+        try:
+            for known in json.loads(listing):
+                if known["state"] == "OPEN" or known["headRefOid"] == self._commit:
+                    return str(known["url"])
+        except (ValueError, TypeError, KeyError):
+            raise CommandError(f"`gh pr list` gave no list: {one_line(listing)}") from None
+        text = report(self._desk.records, self._desk.logins.secrets())
+        if len(text) > _LONGEST_BODY:
+            text = (
+                text[:_LONGEST_BODY].rpartition("\n")[0] + "\n\n`swarmlead report` has the rest.\n"
+            )
+        body = layout.folder / "analysis_results" / "pull-request.md"
+        self._desk.fence.write(lambda: publish(body, text))
+        started_from = layout.base_name if f"refs/heads/{layout.base_name}" in there else None
+        into = [f"--base={name}" for name in [self._finish.into or started_from] if name]
+        said = self._gh("create", head, *into, f"--title={self._title()}", f"--body-file={body}")
+        return said.strip().rpartition("\n")[2]
+
+    def _gh(self, *arguments: str) -> str:
+        fence = self._desk.fence
+        env = {**os.environ, fence.marker: "1", "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
+        if shutil.which("gh") is None:
+            raise _Refusal("C1", "a pull request needs `gh`; install it, or remove `pull_request`")
+        with fence.held():
+            gh = subprocess.Popen(
+                ["gh", "pr", *arguments],
+                cwd=self._layout.repo,
+                env=without_git_location(env),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        output, errors = (text.decode(errors="replace") for text in finish(gh, self._timeout))
+        if gh.returncode == _GH_NEEDS_LOGIN:
+            raise _Refusal("C2", "`gh` is not logged in; run: gh auth login")
+        if gh.returncode:
+            raise CommandError(f"`gh pr {arguments[0]}` failed: {errors}")
+        return output
+
+    def _title(self) -> str:
+        return one_line(self._desk.redact(self._desk.ledger.contract["outcome"]["statement"]), 120)
+
+    def _address(self, url: str) -> str:
+        """The remote as another repository could name it."""
+        is_path = (self._layout.repo / url).exists()
+        return str((self._layout.repo / url).resolve()) if is_path else _without_login(url)
+
+    def _tidy(self, text: str) -> str:
+        return one_line(self._desk.redact(_without_login(text)), 2000)
+
+
+def _without_login(text: str) -> str:
+    return re.sub(r"(https?://)[^/@\s]*@", r"\1", text)

@@ -1,0 +1,149 @@
+"""Carrying out `apply`, `skip`, and the `retry` of a skipped task. No term may run meanwhile.
+
+Each step can be repeated, and the fact comes last, so a successor finishes what a crash cut short.
+"""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from ledger import LedgerBusy, LedgerError
+from orchestrator.core import facts
+from orchestrator.core.state import State
+from orchestrator.errors import WrongState
+from orchestrator.plan import edits
+from orchestrator.plan.contract import Past, markdown_files, revised_contract, task_text
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import Records
+from orchestrator.plan.settings import FINAL_TASK, Settings
+from orchestrator.plan.snapshot import Snapshot
+from orchestrator.system.files import publish, publish_json, read_json
+from orchestrator.system.git import Git
+
+_REASONS = {
+    "apply": "swarm.toml was edited and applied",
+    "skip": "{} was skipped",
+    "restore": "{} is no longer skipped",
+}
+
+
+def stage(layout: Layout, edited: Settings) -> str:
+    """Keep the settings for an `apply` where no lane may write, and give the request's id."""
+    request = os.urandom(8).hex()
+    publish_json(_staged(layout, request) / "edited.json", edited.model_dump(by_alias=True))
+    return request
+
+
+def carry_out(records: Records, request: facts.Requested) -> facts.Amended | facts.Declined:
+    assert request.letter is not None
+    try:
+        return _amend(records, request, _staged(records.layout, request.letter))
+    except (LedgerError, WrongState) as error:
+        if isinstance(error, LedgerBusy) or isinstance(error.__cause__, OSError):
+            raise
+        return facts.Declined(request=request.letter, reason=str(error))
+
+
+def forget(layout: Layout, request: facts.Requested) -> None:
+    shutil.rmtree(_staged(layout, request.letter or ""), ignore_errors=True)
+
+
+def _amend(records: Records, request: facts.Requested, staged: Path) -> facts.Amended:
+    layout, snapshot = records.layout, Snapshot.load(records.layout)
+    state = records.state(snapshot)
+    publish_json(staged / "old.json", snapshot.settings.model_dump(by_alias=True), replace=False)
+    old = new = Settings.model_validate(read_json(staged / "old.json"))
+    were_skipped = {task.id for task in state.tasks.values() if task.skipped}
+    skipped = were_skipped - {FINAL_TASK} if old.tasks else set(were_skipped)
+    if request.kind == "apply":
+        if (document := read_json(staged / "edited.json")) is None:
+            raise WrongState("the edits were lost before they took effect; apply them again")
+        edited = Settings.model_validate(document)
+        new = edits.as_applied(old, edited, state)
+        skipped.update(edits.given_up(old, edited, state))
+    elif request.kind == "skip":
+        skipped.add(_skippable(layout, state, request.task or ""))
+    else:
+        skipped.discard(request.task or "")
+    if new.tasks and all(task.id in skipped for task in new.tasks):
+        skipped.add(FINAL_TASK)
+    _revise(records, old, new, _past(records, state, skipped), request)
+    if request.kind == "apply":
+        replace(snapshot, settings=new).save(layout)
+
+    changed = {
+        task.id: "\n".join(edits.changes(old.task(task.id), task))
+        for task in new.tasks
+        if state.has_history(task.id)
+    }
+    reworded = [name for name in changed if task_text(old.task(name)) != task_text(new.task(name))]
+    done = [task.id for task in state.tasks.values() if task.phase == "done"]
+    reopened = [name for name in done if new.tasks and records.ledger.status(name) != "completed"]
+    closed = {*done, *skipped} - set(reopened)
+    if FINAL_TASK in closed - skipped and any(task.id not in closed for task in new.tasks):
+        reopened.append(FINAL_TASK)
+    return facts.Amended(
+        request=request.letter or "",
+        contract=records.ledger.contract_id,
+        changed={name: text for name, text in changed.items() if text},
+        reworded=tuple(name for name in reworded if changed[name]),
+        reopened=tuple(reopened),
+        skipped=tuple(sorted(skipped - were_skipped)),
+        restored=tuple(sorted(were_skipped - skipped)),
+    )
+
+
+def _skippable(layout: Layout, state: State, name: str) -> str:
+    task = state.tasks.get(name)
+    if task is None:
+        raise WrongState(f"the plan no longer has {name}")
+    moved = task.intent and Git(layout.repo).contains(layout.branch, task.intent.commit)
+    if task.phase == "done" or (moved and not task.needs_developer):
+        raise WrongState(f"{name} has just landed")
+    return name
+
+
+def _past(records: Records, state: State, skipped: set[str]) -> Past:
+    runs = (event for event in records.ledger.events() if event["type"] == "gate_run")
+    return Past(
+        tasks={task["id"]: task for task in records.ledger.contract["tasks"]},
+        recorded={(run["task"], run["criterion"]) for run in runs},
+        done={task.id for task in state.tasks.values() if task.phase == "done"},
+        skipped=skipped,
+    )
+
+
+def _revise(
+    records: Records, old: Settings, new: Settings, past: Past, request: facts.Requested
+) -> None:
+    ledger, live = records.ledger, records.ledger.contract
+    draft = revised_contract(live, old, new, past)
+    # First, because the approval of a contract carries a digest of the markdown.
+    _rewrite_markdown(records.layout.folder, old, new)
+    if draft != live:
+        try:
+            reason = _REASONS[request.kind].format(request.task)
+            ledger.amend(draft, authority="developer", reason=reason)
+        except LedgerError:
+            _rewrite_markdown(records.layout.folder, new, old)
+            raise
+
+
+def _rewrite_markdown(folder: Path, old: Settings, new: Settings) -> None:
+    before, after = (markdown_files(each) if each.tasks else {} for each in (old, new))
+    for name in (name for name in before | after if before.get(name) != after.get(name)):
+        path = folder / name
+        ours = [text.encode() for text in (before.get(name), after.get(name)) if text]
+        if path.exists() and path.read_bytes() not in ours:
+            edited_by_hand = folder / "analysis_results" / f"{os.urandom(3).hex()}-{name}"
+            edited_by_hand.parent.mkdir(exist_ok=True)
+            path.rename(edited_by_hand)
+        if name in after:
+            publish(path, after[name], mode=0o644)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _staged(layout: Layout, request: str) -> Path:
+    return layout.home / "staged" / request

@@ -1,0 +1,94 @@
+"""How `swarm.toml` differs from the settings that a plan runs by."""
+
+import difflib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from orchestrator.core.state import State
+from orchestrator.plan.settings import Settings, TaskSettings
+from orchestrator.text import one_line
+
+# The rest take effect whenever `run` starts a lead.
+_APPLIED_ONLY = ("goal", "tasks", "limits", "finish", "children", "base")
+
+
+def resumed(applied: Settings, edited: Settings) -> Settings:
+    return _with(edited, {key: getattr(applied, key) for key in _APPLIED_ONLY})
+
+
+def as_applied(applied: Settings, edited: Settings, state: State) -> Settings:
+    """What `apply` makes of the edits. A task that has a history stays in the plan."""
+    kept = [task for task in dropped(applied, edited) if state.has_history(task.id)]
+    known = {task.id for task in (*kept, *edited.tasks)}
+    kept = [
+        task.model_copy(update={"needs": [n for n in task.needs if n in known]}) for task in kept
+    ]
+    return _with(edited, {"tasks": [*kept, *edited.tasks], "base": applied.base})
+
+
+def dropped(applied: Settings, edited: Settings) -> list[TaskSettings]:
+    remaining = {task.id for task in edited.tasks}
+    return [task for task in applied.tasks if task.id not in remaining]
+
+
+def given_up(applied: Settings, edited: Settings, state: State) -> list[str]:
+    """The unfinished tasks that were removed after they began. They count as skipped."""
+    begun = (task.id for task in dropped(applied, edited) if state.has_history(task.id))
+    return [name for name in begun if not (state.tasks[name].closed or state.tasks[name].skipped)]
+
+
+def differences(applied: Settings, edited: Settings, state: State) -> list[str]:
+    new, old_ids = as_applied(applied, edited, state), {task.id for task in applied.tasks}
+    lines = [f"- {task.id}" for task in dropped(applied, new)]
+    lines += [
+        f"- {name} (skipped, with its work kept)" for name in given_up(applied, edited, state)
+    ]
+    for task in new.tasks:
+        if task.id in old_ids:
+            lines += [f"~ {task.id} {line}" for line in changes(applied.task(task.id), task)]
+        else:
+            lines.append(f"+ {task.id}")
+    before, after = _flat(applied), _flat(new)
+    for key in dict.fromkeys([*before, *after]):
+        if key.startswith("account ") and (key in before) != (key in after):
+            lines.append(f"{'+' if key in after else '-'} {key}")
+        elif before.get(key) != after.get(key):
+            # A value there may be a secret.
+            shown = "" if key.endswith(" env") else _change(before.get(key), after.get(key))
+            lines.append(f"~ {key}{shown}")
+    return lines
+
+
+def changes(old: TaskSettings, new: TaskSettings) -> Iterator[str]:
+    before, after = old.model_dump(), new.model_dump()
+    for key in (key for key in after if before[key] != after[key]):
+        if key == "brief":
+            lines = difflib.unified_diff(old.brief.splitlines(), new.brief.splitlines(), n=0)
+            if shown := [f"    {one_line(line)}" for line in list(lines)[2:] if line[0] in "+-"]:
+                yield "\n".join(["brief:", *shown[:40], *["    …"] * (len(shown) > 40)])
+        else:
+            yield f"{key}{_change(before[key], after[key])}"
+
+
+def _flat(settings: Settings) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in settings.model_dump(by_alias=True, exclude={"tasks", "accounts"}).items():
+        is_table = isinstance(value, dict)
+        flat |= (
+            {f"{key}.{name}": each for name, each in value.items()} if is_table else {key: value}
+        )
+    for entry in settings.accounts:
+        flat[f"account {entry.account}"] = entry.model_dump(include={"lanes", "transport"})
+        flat |= {f"the account {entry.account}'s env": entry.env} if entry.env else {}
+    return flat
+
+
+def _change(before: object, after: object) -> str:
+    old, new = (one_line(json.dumps(value, ensure_ascii=False), 300) for value in (before, after))
+    return f": {old} -> {new}"
+
+
+def _with(settings: Settings, changed: dict[str, Any]) -> Settings:
+    fields = {name: getattr(settings, name) for name in Settings.model_fields}
+    return Settings.model_construct(**fields | changed)

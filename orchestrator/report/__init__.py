@@ -1,0 +1,1 @@
+"""The account of a plan, for people."""
