@@ -7,6 +7,17 @@ from pathlib import Path
 from orchestrator.agents import claude_permissions, codex_permissions
 from orchestrator.agents.driver import AgentSetup, Launch
 
+# In a pane a request is not declined, as it is when headless: it waits for a person.
+_SANDBOX_NOTE = (
+    "Stay in the sandbox: a request to leave it holds your work up until the developer comes. "
+    "Git's own files are read-only, so leave your changes uncommitted."
+)
+
+
+def sandbox_note(kind: str, bypass: bool) -> str:
+    """What a brief must add about the limits of this launch, if anything."""
+    return _SANDBOX_NOTE if kind == "codex" and not bypass else ""
+
 
 def interactive_launch(setup: AgentSetup) -> Launch:
     """No prompt is passed: it would run past the typist's guard, and show in `ps`."""

@@ -25,6 +25,7 @@ from enum import StrEnum
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
+from orchestrator.agents.driver import Ending
 from orchestrator.herdr.client import Herdr, HerdrError
 
 
@@ -45,6 +46,14 @@ class Dialog:
 
 
 @dataclass(frozen=True)
+class Failure:
+    """The vendor's error that ended the turn, or that the turn is still retrying."""
+
+    ending: Ending
+    line: str
+
+
+@dataclass(frozen=True)
 class Sight:
     state: State
     dialog: Dialog | None = None
@@ -55,6 +64,14 @@ class Sight:
     screen: str = ""
     # The input box is on the screen, so no draft means that it is empty.
     has_input: bool = False
+    failure: Failure | None = None
+    # False if Herdr gave no screen, which is not the same as a blank one.
+    readable: bool = False
+
+    @property
+    def gist(self) -> str:
+        """The screen without the spinners and timers that move while nothing happens."""
+        return _ANIMATED.sub("", self.screen)
 
 
 _MARKERS = {"claude": "❯!", "codex": "›!"}
@@ -89,6 +106,18 @@ _LIMIT = re.compile(
 )
 # The built-in CLIs tell a spent account from a busy server. Other programs may not.
 _THROTTLED = re.compile(r"(API )?Error: 429|(Error: )?rate limit (reached|exceeded)", re.IGNORECASE)
+_FAILURES = {
+    Ending.CONTEXT_FULL: re.compile(
+        r"\W*(Context limit reached|Prompt is too long|Codex ran out of room)"
+    ),
+    Ending.OVERLOAD: re.compile(
+        r"\W*((API Error:|unexpected status|exceeded retry limit, last status:) (429|5\d\d)\b"
+        r"|API Error: (Server is temporarily limiting|Connection |Unable to connect)"
+        r"|Selected model is at capacity|stream disconnected before completion)"
+    ),
+}
+_RETRYING = re.compile(r"\W (.* [Rr]etrying in |Reconnecting)")
+_ANIMATED = re.compile(r"(?m)^[^\w\n]{1,2}|\b\d+[hms]\b|\s")
 _CHOICE = re.compile(r"\s*[❯›>]\s+\d\.\s")
 _KEY_HINT = re.compile(
     r"\b(enter (to )?(confirm|continue|select|submit)|esc to cancel)\b|[\[(]y(es)?/no?[\])]\W*$",
@@ -97,7 +126,7 @@ _KEY_HINT = re.compile(
 _NUMBERED = re.compile(r"\W*\d[.)]\s")
 _YES_OR_NO = re.compile(r"\W*\d[.)]\s+(yes|no)\b", re.IGNORECASE)
 _SPINNER = re.compile(
-    r"[*·✢✳✶✻✽] (\S.*…(\s+\(.*)?$|Waiting for \d+ background|.*Retrying in )"
+    r"[*·✢✳✶✻✽] (\S.*…(\s+\(.*)?$|Waiting for \d+ background|.*[Rr]etrying in )"
     r"|[•◦] .*\((\d+[hms] ?)+ •"
 )
 _FRAMES = ("───", "▔▔▔")
@@ -154,7 +183,7 @@ def read_screen(screen: str, kind: str, status: str, now: float) -> Sight:
             sight = Sight(State.DIALOG, _name_dialog(lines[-_DIALOG_LINES:]))
     elif status == "working" and sight.state is State.IDLE:
         sight = replace(sight, state=State.WORKING)
-    return replace(sight, screen="\n".join(lines))
+    return replace(sight, screen="\n".join(lines), readable=True)
 
 
 def _unstyle(screen: str) -> tuple[list[str], list[str]]:
@@ -204,7 +233,9 @@ def _read_boxed(lines: list[str], typed: list[str], kind: str, now: float) -> Si
     if dialog := _dialog_above_box(above):
         return replace(sight, state=State.DIALOG, dialog=dialog)
     if _is_working(above, footer):
-        return replace(sight, state=State.WORKING)
+        retry = _RETRYING.match(head := _last_head(above))
+        failure = Failure(Ending.OVERLOAD, _quote(head)) if retry else None
+        return replace(sight, state=State.WORKING, failure=failure)
     errors = _closing_errors(above, kind)
     # A message queued at the limit hides the error, but the footer still tells.
     if any(map(_LIMIT.match, errors)) or any(
@@ -215,6 +246,9 @@ def _read_boxed(lines: list[str], typed: list[str], kind: str, now: float) -> Si
         for name in ("login", "payment"):
             if _DIALOGS[name].match(error):
                 return replace(sight, state=State.DIALOG, dialog=Dialog(name, _quote(error)))
+        for ending, phrases in _FAILURES.items():
+            if phrases.match(error):
+                return replace(sight, failure=Failure(ending, _quote(error)))
     return sight
 
 
@@ -245,9 +279,13 @@ def _dialog_above_box(above: list[str]) -> Dialog | None:
 def _is_working(above: list[str], footer: list[str]) -> bool:
     if any(re.match(r"\s*[⏵⏸].*esc to interrupt", line) for line in footer):
         return True
+    return bool(_SPINNER.match(_last_head(above)))
+
+
+def _last_head(above: list[str]) -> str:
     # Messages that wait for the turn can stand below the spinner.
     heads = [line for line in above if line[:1].strip() and not line.startswith("• Messages to")]
-    return bool(heads and _SPINNER.match(heads[-1]))
+    return heads[-1] if heads else ""
 
 
 def _closing_errors(above: list[str], kind: str) -> list[str]:

@@ -85,6 +85,10 @@ class Typist:
         self.trouble = self._find_trouble(sight, now)
         return sight
 
+    def sees_a_persons_draft(self, sight: Sight) -> bool:
+        ours = filter(None, [self._leftover, *self._queue])
+        return bool(sight.draft and not any(_copies(each, sight.draft) for each in ours))
+
     def _finish(self, message: _Message) -> None:
         if message is self._queue[0]:
             self._steady, self._refusal, self.trouble = None, "", None
@@ -176,7 +180,7 @@ class Typist:
         if sight.state is State.USAGE_LIMIT:
             return "the agent is at its usage limit"
         if not sight.has_input:
-            return "the pane shows no input box" if sight.screen else "the pane cannot be read"
+            return "the pane shows no input box" if sight.readable else "the pane cannot be read"
         if sight.state is State.UNKNOWN:
             return "Herdr reports the pane as blocked"
         if sight.draft and self._leftover and _copies(self._leftover, sight.draft):

@@ -7,7 +7,9 @@ import signal
 import subprocess
 from contextlib import suppress
 
+from handoff.secrets import redact
 from orchestrator.agents.driver import Ending, Launch
+from orchestrator.agents.interactive import sandbox_note
 from orchestrator.herdr.client import Herdr, HerdrError, Subscription
 from orchestrator.herdr.panes import Pane, locate
 from orchestrator.herdr.screens import Sight, State
@@ -28,6 +30,11 @@ _REMINDER = (
     'You have stopped without an answer to your brief. Run `swarmlead reply {ask} "done"`, or go '
     "on working. If you stay idle, your work goes to its gates as it is."
 )
+# The protocol's own last words name a command that the agent may lack, or may not run.
+_HOW_TO_ANSWER = 'When you are done, run `swarmlead reply {ask} "done"` and not the command below.'
+_STILL_AN_ASK = "\nThe last line below only rules out an answer by way of herdr-peers."
+_UNREADABLE = "its state is unknown, because its pane cannot be read"
+_LEFT_DRAFT = "draft: send or clear the text in its input box"
 
 
 class PaneWatch:
@@ -41,7 +48,9 @@ class PaneWatch:
         self._clock, self._selector = AwakeClock(TICK * 2), selectors.DefaultSelector()
         self._events: Subscription | None = None
         self._sight, self._screen = Sight(State.UNKNOWN), ""
-        self._steady_since = self._heard_at = 0.0
+        self._steady_since = self._heard_at = self._drafted_at = self._read_at = 0.0
+        self._gists: set[int] = set()
+        self._longest_idle = min(_LONGEST_IDLE, orders.stall_seconds / 3)
         self._reconciled_at, self._stop_at = -math.inf, math.inf
         self._dialog: str | None = None
         self._reported: dict[str, str | None] = {}
@@ -74,12 +83,13 @@ class PaneWatch:
         return result
 
     def _brief(self) -> str:
-        text = self._lane.brief.read_text(encoding="utf-8")
-        body = wire.sendable(text)
+        note = sandbox_note(self._orders.kind, self._orders.bypass)
+        ending = f"{note}\n\n{_HOW_TO_ANSWER.format(ask=self._ask)}".lstrip()
+        text = f"{self._lane.brief.read_text(encoding='utf-8')}\n{ending}"
         # A message has a size limit, and no part of a brief may get lost to it.
-        return (
-            body if body == text else wire.sendable(f"Read {self._lane.brief} and do as it says.")
-        )
+        if wire.sendable(text) == text:
+            return text
+        return wire.sendable(f"Read {self._lane.brief} and do as it says.\n\n{ending}")
 
     def _exit_of(self, agent: "subprocess.Popen[bytes]") -> Result | None:
         code = agent.poll()
@@ -99,7 +109,7 @@ class PaneWatch:
             self._reconcile()
         self._take_mail()
         self._see(self._typist.advance(self._pane_id, now), now)
-        self._report()
+        self._report(now)
         return self._judge(now)
 
     def _reconcile(self) -> None:
@@ -137,7 +147,8 @@ class PaneWatch:
         for mail_id in mailbox.flagged("read") - {self._ask, *self._typist.delivered}:
             self._typist.acknowledge(mail_id)
         for mail in mailbox.unread(self._orders.attempt):
-            self._typist.queue(mail.id, mail.stamped or self._notice(mail.as_data()))
+            text = mail.as_data() + (_STILL_AN_ASK if mail.kind == "ask" else "")
+            self._typist.queue(mail.id, mail.stamped or self._notice(text))
 
     def _notice(self, text: str) -> str:
         return wire.notice(wire.sendable(text), self._briefer, wire.new_id())
@@ -146,18 +157,32 @@ class PaneWatch:
         about_to_work = sight.state is State.IDLE and (sight.draft or self._typist.pending)
         if sight.state is not self._sight.state or about_to_work:
             self._steady_since = now
+        if sight.readable:
+            self._read_at = now
+        if sight.readable and (gist := hash(sight.gist)) not in self._gists:
+            self._gists.add(gist)
+            self._heard_at = now
+        if sight.draft != self._sight.draft or sight.state is not State.IDLE:
+            self._drafted_at = now
+        drafted = sight.state is State.IDLE and self._typist.sees_a_persons_draft(sight)
         # A pane that cannot be read, or that waits for a person, is not a silent agent.
-        if not sight.screen or sight.screen != self._screen or sight.dialog or sight.draft:
+        if not sight.readable or sight.dialog or drafted:
             self._heard_at = now
         self._sight, self._screen = sight, sight.screen or self._screen
+        abandoned = now - self._drafted_at >= self._longest_idle
         if sight.dialog and now - self._steady_since >= _STEADY:
             self._dialog = self._dialog or f"{sight.dialog.kind}: {sight.dialog.line}"
+        elif drafted and (abandoned or self._dialog == _LEFT_DRAFT):
+            self._dialog = _LEFT_DRAFT
         elif sight.state in (State.IDLE, State.WORKING):
             self._dialog = None
 
-    def _report(self) -> None:
-        view = {"address": wire.address_of(self._pane_id), "dialog": self._dialog}
-        view["undelivered"] = self._typist.trouble
+    def _report(self, now: float) -> None:
+        unread = _UNREADABLE if now - self._read_at >= 2 * TICK else None
+        # Both quote the screen, and go into the journal.
+        quotes = {"dialog": self._dialog, "undelivered": self._typist.trouble or unread}
+        view = {name: text and redact(text, os.environ) for name, text in quotes.items()}
+        view["address"] = wire.address_of(self._pane_id)
         if view != self._reported:
             with suppress(OSError):
                 self._post.signal({"pane": view})
@@ -174,13 +199,16 @@ class PaneWatch:
             if now >= self._stop_at or idle_for >= (SHORT_GRACE if request.notice else _STEADY):
                 return Result(Ending.STOPPED, interrupted=True)
             return None
-        stall = self._orders.stall_seconds
-        if idle_for >= min(_LONGEST_IDLE, stall / 3):
+        stall, failure = self._orders.stall_seconds, self._sight.failure
+        stalled = now - self._heard_at >= stall
+        if failure and (idle_for >= _STEADY or stalled):
+            return Result(failure.ending, failure.line)
+        if idle_for >= self._longest_idle:
             if self._reminded:
                 return Result(Ending.DONE)
             self._reminded = True
             self._typist.queue("reminder", self._notice(_REMINDER.format(ask=self._ask)))
-        if now - self._heard_at >= stall:
+        if stalled:
             cause = self._typist.trouble or self._screen[-1000:].strip()
             return Result(Ending.STALLED, f"its screen stood still for {stall:g} s. {cause}")
         return None

@@ -286,6 +286,13 @@ def test_a_refused_account_is_a_dialog(account, open_lane, reason, kind):
     assert lane.reach("dialog").dialog.kind == kind
 
 
+def test_retrying_against_a_dead_server_is_an_outage(account, open_lane, model_server):
+    model_server.close()
+    lane = open_lane(account, env={"CLAUDE_CODE_MAX_RETRIES": "10"})
+    lane.send("Do the task.")
+    assert lane.until(lambda: lane.sight.failure).failure.ending == "overload"
+
+
 def test_grants_need_no_dialog(account, open_lane, worktree, tmp_path):
     mail = tmp_path / "the mail é"
     mail.mkdir()

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.herdr.swarm import InHerdr
 from tests.support.herdr import BACKENDS, HerdrServer
 
 
@@ -11,3 +12,10 @@ def herdr_server(request):
         yield server.start()
     finally:
         server.close()
+
+
+@pytest.fixture
+def swarm(herdr_server, tmp_path, request):
+    project = InHerdr(tmp_path, herdr_server, peers="peers" in request.node.originalname)
+    yield project
+    project.close()
