@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +18,7 @@ from orchestrator.mail.mailbox import LEAD
 from orchestrator.mail.spool import Spool
 from orchestrator.peers import wire
 from orchestrator.peers.leadership import is_lead_notice
-from orchestrator.peers.paste import Dropped, Pastes, listening
+from orchestrator.peers.paste import Dropped, Pastes, listening, without_signals
 
 _TERMINAL = 0
 _SOURCE = "swarmlead"
@@ -28,11 +29,14 @@ class OwnPane:
     def __init__(self, herdr: Herdr, pane: Pane) -> None:
         self.herdr, self.pane = herdr, pane
         self.address = wire.address_of(pane.id)
+        # Every address that it has had. Herdr still takes the earlier ones.
+        self.addresses = frozenset({self.address})
 
     def find(self) -> str:
         """The pane's id, which a move changes."""
         pane_id = locate(self.herdr, self.pane) or self.pane.id
         self.address = wire.address_of(pane_id)
+        self.addresses |= {self.address}
         return pane_id
 
     def show(self, state: str, progress: str = "", *, working: bool = False) -> None:
@@ -50,7 +54,13 @@ class OwnPane:
 
     async def listen(self, spool: Spool, intercept: Callable[[wire.Classified], bool]) -> None:
         """Pass pasted messages to whoever leads, unless `intercept` takes them."""
-        pastes = Pastes()
+        with without_signals(_TERMINAL):
+            await self._read_pastes(spool, intercept)
+
+    async def _read_pastes(
+        self, spool: Spool, intercept: Callable[[wire.Classified], bool]
+    ) -> None:
+        pastes = Pastes(on_ctrl_c=lambda: os.killpg(os.getpgrp(), signal.SIGINT))
         while data := await _next_input():
             for text in pastes.feed(data):
                 if isinstance(text, Dropped):

@@ -28,6 +28,9 @@ _ENDINGS = {
 }
 _RETRY_SECONDS = 30
 _START_SECONDS = 20
+# Herdr shows one notification at a time, for up to 8 s, and drops those that come meanwhile.
+_TOO_SOON = ("busy", "rate_limited")
+_LAST_WORDS_SECONDS = 12
 
 
 class Picture(NamedTuple):
@@ -80,7 +83,7 @@ class Presence:
             self._announce(picture)
             if self._own:
                 self._show(self._own, picture)
-                self._sync(self._own.address, picture.lanes, reason)
+                self._sync(self._own, picture.lanes, reason)
 
     def lead_notice(self, picture: Picture) -> str | None:
         """This change of lead, for lanes that speak herdr-peers."""
@@ -106,13 +109,14 @@ class Presence:
             if self._own and self._record:
                 self._peers.release(self._own.address)
         with suppress(HerdrError):
-            self._announce(picture)
-            if why in _ENDINGS:
-                self._notify(_ENDINGS[why], f"{picture.progress} on {self._layout.branch}", "done")
             if self._deputy_pane and self._deputy_pane not in self._waiting_panes():
                 deputies = [*deputies, self._deputy_pane]
             for pane in deputies:
                 close_pane(self._herdr, pane)
+        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        with suppress(HerdrError):
+            while self._announce_end(why, picture) in _TOO_SOON and time.monotonic() < deadline:
+                time.sleep(0.5)
 
     def _show(self, own: OwnPane, picture: Picture) -> None:
         if (shown := (own.find(), picture.state, picture.progress)) != self._shown:
@@ -120,24 +124,36 @@ class Presence:
             own.show(picture.state, picture.progress, working=picture.state == "leading")
             self._shown = shown
 
-    def _announce(self, picture: Picture) -> None:
-        for escalation in (each for each in picture.escalations if each not in self._notified):
-            subject = escalation.account or escalation.task or "The plan"
-            self._notify(f"needs you ({escalation.escalation})", f"{subject}: {escalation.needs}")
-            self._notified.add(escalation)
+    def _announce(self, picture: Picture) -> str | None:
+        """If Herdr has no room for one of them yet, its reason."""
+        for each in picture.escalations:
+            if each not in self._notified:
+                body = f"{each.account or each.task or 'The plan'}: {each.needs}"
+                if (answer := self._notify(f"needs you ({each.escalation})", body)) in _TOO_SOON:
+                    return answer
+                self._notified.add(each)
+        return None
 
-    def _notify(self, news: str, body: str, sound: str = "request") -> None:
-        title = one_line(f"{self._layout.name} {news}", 80)
-        self._herdr.call("notification.show", title=title, body=one_line(body, 240), sound=sound)
+    def _announce_end(self, why: facts.ReleaseReason, picture: Picture) -> str | None:
+        if (answer := self._announce(picture)) or why not in _ENDINGS:
+            return answer
+        return self._notify(_ENDINGS[why], f"{picture.progress} on {self._layout.branch}", "done")
 
-    def _sync(self, me: str, lanes: tuple[str, ...], reason: str | None) -> None:
+    def _notify(self, news: str, body: str, sound: str = "request") -> str | None:
+        words = {"title": one_line(f"{self._layout.name} {news}", 80), "body": one_line(body, 240)}
+        return self._herdr.call("notification.show", **words, sound=sound).get("reason")
+
+    def _sync(self, own: OwnPane, lanes: tuple[str, ...], reason: str | None) -> None:
         if not self._peers.present or time.monotonic() - self._failed_at < _RETRY_SECONDS:
             return
+        me = own.address
         found = (locate(self._herdr, pane) for pane in self._waiting_panes())
         succession = [wire.address_of(pane) for pane in found if pane]
         if (me, lanes, succession) != self._synced:
             self._fence.check()
             try:
+                if former := own.addresses - {me}:
+                    self._peers.follow_move(me, former, reason)
                 self._record = self._peers.sync(me, lanes, succession, reason)
                 self._synced = me, lanes, succession
             except PeersError as error:

@@ -2,7 +2,7 @@
 
 import os
 import termios
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from orchestrator.peers.wire import MAX_BYTES
 
 _OPEN, _CLOSE = b"\x1b[200~", b"\x1b[201~"
 _BRACKETS_ON, _BRACKETS_OFF = b"\x1b[?2004h", b"\x1b[?2004l"
+_CTRL_C = b"\x03"
 
 
 @dataclass(frozen=True)
@@ -19,15 +20,19 @@ class Dropped:
 
 
 class Pastes:
-    """Cuts a terminal's input into pastes. Keys between them, Herdr's Enter too, are ignored."""
+    """Cuts a terminal's input into pastes. Of the keys between them, only Ctrl-C counts."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_ctrl_c: Callable[[], None] = lambda: None) -> None:
+        self._on_ctrl_c = on_ctrl_c
         self._undecided = b""
         self._text: bytearray | None = None
         self._size = 0
 
     def feed(self, data: bytes) -> list[str | Dropped]:
         """The pastes that `data` ends. One that is never closed is ended by the next one."""
+        if data == _CTRL_C and self._text is not None:
+            # By itself it is a key, which a paste that never ends must not swallow.
+            self._on_ctrl_c()
         data = self._undecided + data
         ended: list[str | Dropped] = []
         taken = position = 0
@@ -43,7 +48,9 @@ class Pastes:
             self._text, self._size = bytearray() if marker == _OPEN else None, 0
             taken = position = position + len(marker)
         # The last few bytes may be the start of a marker.
-        decided = max(taken, len(data) - len(_OPEN) + 1)
+        decided = data.rfind(_OPEN[:1], taken)
+        if decided < 0 or not any(each.startswith(data[decided:]) for each in (_OPEN, _CLOSE)):
+            decided = len(data)
         self._keep(data[taken:decided])
         self._undecided = data[decided:]
         return ended
@@ -52,6 +59,8 @@ class Pastes:
         if self._text is not None:
             self._size += len(piece)
             self._text += piece[: MAX_BYTES - len(self._text)]
+        elif _CTRL_C in piece:
+            self._on_ctrl_c()
 
     def _decoded(self, text: bytearray) -> str | Dropped:
         if self._size > MAX_BYTES:
@@ -82,6 +91,23 @@ def listening(fd: int) -> Iterator[None]:
         termios.tcsetattr(fd, termios.TCSANOW, mode)
         os.write(screen, _BRACKETS_ON)
         yield
+
+
+@contextmanager
+def without_signals(fd: int) -> Iterator[None]:
+    """The terminal cannot tell a pasted Ctrl-C, Ctrl-Z or Ctrl-\\ from a pressed one."""
+
+    def switch(signals: int) -> None:
+        with suppress(termios.error):  # The pane may have been closed.
+            mode = termios.tcgetattr(fd)
+            mode[3] = mode[3] & ~termios.ISIG | signals
+            termios.tcsetattr(fd, termios.TCSANOW, mode)
+
+    switch(0)
+    try:
+        yield
+    finally:
+        switch(termios.ISIG)
 
 
 def _for_writing(fd: int) -> int:

@@ -87,6 +87,17 @@ class PeersRecord:
             if not (self._quiet and (record := self.show()) and record.lead == to):
                 raise
 
+    def follow_move(self, me: str, former: Iterable[str], reason: str | None = None) -> None:
+        """If the record knows this pane by an address from before a move, make `me` its lead."""
+        record, former = self.show(), set(former)
+        if record is None or record.lead in (None, me):
+            return
+        if record.lead in former:
+            self.handover(record.lead, me)
+        elif listed := next((one for one in record.succession if one in former), None):
+            self.takeover(listed, reason)
+            self.handover(listed, me)
+
     def takeover(self, me: str, reason: str | None = None) -> None:
         """With a reason, herdr-peers lets a successor depose a lead that is still there."""
         reasons = [f"--reason={wire.sendable(reason, self._env)}"] if reason else []

@@ -131,3 +131,20 @@ def test_a_closed_pane_does_not_hide_the_reason_for_leaving(terminal):
 def test_only_a_terminal_can_be_listened_to():
     with open(os.devnull) as nothing, pytest.raises(OSError), listening(nothing.fileno()):
         pytest.fail("it listened")
+
+
+@pytest.mark.parametrize(
+    ("reads", "presses"),
+    [
+        ([b"\x03"], 1),
+        ([pasted("text") + b"\r\x03"], 1),
+        ([OPEN + b"never ended", b"\x03"], 1),
+        ([OPEN + b"a\x03", b"\x03b" + CLOSE], 0),
+    ],
+)
+def test_ctrl_c_counts_at_once_unless_it_is_pasted(reads, presses):
+    pressed = []
+    pastes = Pastes(on_ctrl_c=lambda: pressed.append(True))
+    for data in reads:
+        pastes.feed(data)
+    assert len(pressed) == presses

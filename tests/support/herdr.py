@@ -77,6 +77,7 @@ class HerdrServer:
         """
         self.stop()
         shutil.rmtree(self.root / "config", ignore_errors=True)
+        self._given_env = env
         path = (env or {}).get("PATH", f"{Path(sys.executable).parent}:/usr/bin:/bin")
         self._env = {
             "HOME": str(self.home),
@@ -205,8 +206,14 @@ class HerdrServer:
         return [each["params"] for each in self._proxy.requests if each["method"] in methods]
 
     def notifications(self):
-        """Those asked for. With no client attached, Herdr shows none."""
+        """Those asked for. By default Herdr shows none."""
         return self.calls("notification.show")
+
+    def show_notifications(self):
+        """Start afresh with Herdr's own toasts on. The list that this gives fills with them."""
+        self.config.write_text(f'{_CONFIG}[ui.toast]\ndelivery = "herdr"\n')
+        self.start(self._given_env)
+        return self._proxy.shown
 
     # Each of these lasts for a `with` block and gives the list of what it has hit so far.
     # Naming no method means all of them.

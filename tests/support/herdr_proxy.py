@@ -17,6 +17,7 @@ class Proxy:
     def __init__(self):
         self.requests = []
         self.traffic = set()
+        self.shown = []
         self._faults = []
         self._listener = None
 
@@ -95,6 +96,8 @@ class Proxy:
                 kind = "error_response" if "error" in message else "success_response"
                 lost = self._struck("unanswered", request["method"], request)
             self.traffic.add((kind, line))
+            if message.get("result", {}).get("shown"):
+                self.shown.append(request["params"])
             if not lost:
                 caller.sendall(line)
             elif "event" not in message:

@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import sys
+import time
 import traceback
 from collections import Counter, deque
 from contextlib import suppress
@@ -56,6 +57,7 @@ class Server:
         self.saved = Path(os.environ["XDG_CONFIG_HOME"]) / "standin-session.json"
         self.panes, self.labels, self.counts, self.focus = [], {}, Counter(), None
         self.history, self.subscribers, self.changes = deque(maxlen=512), [], 0
+        self.toast_ends = 0
 
     async def serve(self):
         stop = asyncio.Event()
@@ -254,7 +256,12 @@ class Server:
     def on_notification_show(self, params):
         if not params["title"].strip():
             raise Refusal("invalid_params", "notification title is empty")
-        return {"type": "notification_show", "shown": False, "reason": "disabled"}
+        reason = "busy" if time.monotonic() < self.toast_ends else "shown"
+        if "[ui.toast]" not in Path(os.environ["HERDR_CONFIG_PATH"]).read_text():
+            reason = "disabled"
+        if reason == "shown":
+            self.toast_ends = time.monotonic() + 3
+        return {"type": "notification_show", "shown": reason == "shown", "reason": reason}
 
     def on_workspace_create(self, params):
         self.labels[workspace := self.number("w")] = params.get("label")
