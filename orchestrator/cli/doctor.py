@@ -19,7 +19,9 @@ from handoff.secrets import redact
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.agents.login import TESTED_VERSIONS, check_login
 from orchestrator.cli.shared import JsonOption, say
+from orchestrator.cli.starting import herdr_problem
 from orchestrator.errors import CommandError
+from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.plan.locate import SETTINGS_NAME, repository_root
 from orchestrator.plan.logins import Logins, NoLogin
 from orchestrator.plan.mistakes import read_settings
@@ -30,6 +32,7 @@ from orchestrator.text import utc
 
 # `git worktree repair` with paths.
 _OLDEST_GIT = (2, 30)
+_TESTED_HERDR = "0.8.2"
 _SHELL_LOGINS = {
     "claude": ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY"),
     "codex": ("CODEX_HOME", "CODEX_API_KEY"),
@@ -60,7 +63,9 @@ def doctor(as_json: JsonOption = False) -> int:
     declared = settings is not None
     defaults = Settings(accounts=[AccountSettings(agent=kind) for kind in BUILT_IN])
     accounts = _Accounts(repo, settings or defaults, ak)
-    findings += [*_ak(ak, accounts, warnings), finding]
+    findings += [*_ak(ak, accounts, warnings), _herdr(), _herdr_peers(), finding]
+    if problem := herdr_problem(repo, settings or defaults):
+        findings.append(Finding("panes", "problem", problem))
     findings += accounts.of_pool() if declared else accounts.of_defaults()
 
     secrets = accounts.logins.secrets()
@@ -137,6 +142,29 @@ def _ak(ak: Ak, accounts: "_Accounts", warnings: list[str]) -> Iterator[Finding]
         yield Finding("ak", "ok", accounts.ak_report.version)
         for problem in accounts.ak_report.problems:
             yield Finding("ak", "note", problem, "see `ak doctor`")
+
+
+def _herdr() -> Finding:
+    herdr = Herdr.from_env(os.environ)
+    if herdr is None:
+        found = shutil.which("herdr")
+        state = f"installed at {found}, but this is none of its panes" if found else "not installed"
+        return Finding("herdr", "note", f"{state}; headless lanes work without it")
+    try:
+        version = herdr.call("ping").get("version")
+    except HerdrError as error:
+        detail = f"this pane's server cannot be reached ({error})"
+        return Finding("herdr", "note", detail, "start Herdr again")
+    detail = f"{version}, in the pane {os.environ['HERDR_PANE_ID']}"
+    if version != _TESTED_HERDR:
+        return Finding("herdr", "note", f"{detail}; swarmlead is tested with {_TESTED_HERDR}")
+    return Finding("herdr", "ok", detail)
+
+
+def _herdr_peers() -> Finding:
+    if found := shutil.which("herdr-peers"):
+        return Finding("herdr-peers", "ok", found)
+    return Finding("herdr-peers", "note", "not installed; swarmlead's own messages work without it")
 
 
 class _Accounts:

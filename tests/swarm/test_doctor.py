@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support.ak_standin import AkStandIn
+from tests.support.herdr import BACKENDS, HerdrServer
 from tests.support.swarm import account, task
 
 CLAUDE = """\
@@ -55,6 +56,8 @@ def test_outside_a_repository_it_checks_the_machine_and_writes_nothing(project, 
 
     assert [found[name][:3] for name in ("python", "git", "store")] == ["ok:"] * 3
     assert found["ak"].startswith("note: not installed")
+    assert found["herdr"].startswith("note: not installed")
+    assert found["herdr-peers"].startswith("note: not installed")
     assert "npm install -g @anthropic-ai/claude-code" in found["claude@default"]
     assert "npm install -g @openai/codex" in found["codex@default"]
     assert not (project.root / "state").exists()
@@ -155,3 +158,31 @@ def test_no_secret_is_printed(project, programs, ak, flags):
     assert done.stdout.count("refused <redacted>") == 2
     printed = done.stdout + done.stderr
     assert [text for text in (*secrets.values(), "\x1b") if text in printed] == []
+
+
+def test_interactive_lanes_outside_herdr_are_a_problem(project, programs):
+    programs("herdr", "exit 1")
+    programs("herdr-peers", "exit 1")
+    project.write([task("a", transport="interactive")])
+
+    found = examine(project, 1)
+
+    assert "this is none of its panes" in found["herdr"]
+    assert found["herdr-peers"].startswith("ok:")
+    assert "this is no Herdr pane; run it in one" in found["panes"]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_in_a_pane_it_asks_the_server(project, backend):
+    project.write([task("a", transport="interactive")])
+    server = HerdrServer(backend)
+    try:
+        env = server.start(project.env).env
+        found = examine(project, 0, env=env)
+        assert f"in the pane {server.pane}" in found["herdr"] and "panes" not in found
+    finally:
+        server.close()
+
+    assert "start Herdr again" in examine(project, 1, env=env)["panes"]
+    project.write([task("a")])
+    assert "cannot be reached" in examine(project, 0, env=env)["herdr"]
