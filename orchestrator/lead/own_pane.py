@@ -29,7 +29,7 @@ class OwnPane:
     def __init__(self, herdr: Herdr, pane: Pane) -> None:
         self.herdr, self.pane = herdr, pane
         self.address = wire.address_of(pane.id)
-        # Every address that it has had. Herdr still takes the earlier ones.
+        # Every address that it has had. herdr-peers' record may still hold an earlier one.
         self.addresses = frozenset({self.address})
 
     def find(self) -> str:
