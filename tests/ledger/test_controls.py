@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import pytest
 
 from ledger import LedgerError, Refused
@@ -57,10 +59,18 @@ def test_an_old_leg_that_cannot_run_is_no_failure(plan):
     assert control(plan)["verdict"] == "control_unavailable"
 
 
-def test_the_old_tree_can_be_prepared(plan):
+def test_each_leg_can_be_set_up_and_torn_down(plan):
     work(plan)
-    pair = control(plan, prepare=lambda tree: (tree / "a.txt").touch())
-    assert pair["old_leg"]["outcome"] == "PASS"
+    left = []
+
+    @contextmanager
+    def around(tree):
+        (tree / "a.txt").touch()
+        yield
+        left.append(tree)
+
+    assert control(plan, around=around)["old_leg"]["outcome"] == "PASS"
+    assert [tree == plan.repo for tree in left] == [False, True]
 
 
 def test_a_control_is_recorded_once(plan):

@@ -191,6 +191,10 @@ class Project:
     def landed(self, path, branch="swarm/demo"):
         return self.git("show", f"{branch}:{path}")
 
+    def processes(self):
+        everyone = psutil.process_iter(["environ", "cmdline"])
+        return [each for each in everyone if self.marker in (each.info["environ"] or ())]
+
     def close(self):
         end_marked(self.marker, grace=0)
         for process in self._started:

@@ -89,7 +89,7 @@ def test_a_bad_variable(project, variable):
 
 
 def test_a_file_saved_on_windows_gives_the_same_plan(new_project):
-    text = GOOD + 'brief = """\nOne.\nTwo é.\n"""\n'
+    text = GOOD + 'may_change_nothing = true\nbrief = """\nOne.\nTwo é.\n"""\n'
     clean, windows = new_project("clean"), new_project("windows")
     (clean.repo / "swarm.toml").write_text(text)
     (windows.repo / "swarm.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")

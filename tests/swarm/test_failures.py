@@ -125,11 +125,7 @@ def test_recovery_erases_work(project):
     project.write([task("a", touches=".")], script, max_attempts=1)
     project.start()
     before = project.marked("before")
-    ours = [
-        each
-        for each in psutil.process_iter(["environ"])
-        if project.marker in (each.info["environ"] or ())
-    ]
+    ours = project.processes()
     for action, process in itertools.product(("suspend", "kill"), ours):
         if process.is_running():
             getattr(process, action)()

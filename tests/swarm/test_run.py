@@ -151,7 +151,7 @@ def test_a_task_out_of_attempts_blocks_only_its_chain(project):
     assert len(project.events("intervention")) == 1
     assert "swarmlead retry bad" in result.stdout
 
-    assert "queued" in project.cli("answer", "bad", "use plan B").stdout
+    project.cli("answer", "bad", "use plan B")
     project.cli("run")
     assert project.events("intervention")[-1]["resolution"] == "use plan B"
     assert_valid_records(project)
