@@ -7,6 +7,7 @@ import typer
 from ledger import LedgerError
 from orchestrator.cli import (
     applying,
+    auditing,
     capacity,
     checking,
     cleaning,
@@ -65,6 +66,7 @@ for _command in (
     status.status,
     logs.logs,
     reporting.report,
+    auditing.audit,
     steering.answer,
     steering.retry,
     applying.skip,

@@ -81,6 +81,12 @@ class Released(Fact):
     why: ReleaseReason
 
 
+class Pool(Fact):
+    """The accounts that lanes may use from now on."""
+
+    accounts: tuple[str, ...]
+
+
 class Capacity(Fact):
     """A verdict, with the reading behind it before any cap."""
 

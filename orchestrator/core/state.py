@@ -42,6 +42,7 @@ class State:
         self.parked: facts.Parked | None = None
         self.idle_takeovers = 0
         self.plan_escalation: facts.Blocked | None = None
+        self.pool: tuple[str, ...] = ()
         self.capacity: dict[Account, facts.Capacity] = {}
         self.caps: dict[tuple[str | None, str], Cap] = {}
         self.resting_until: dict[Account, float] = {}
@@ -141,6 +142,8 @@ class State:
                 self.parked = fact
             case facts.Released():
                 self.released = fact
+            case facts.Pool():
+                self.pool = fact.accounts
             case facts.Capacity():
                 self.capacity[account_named(fact.account)] = fact
             case facts.Capped(percent=int(percent)):

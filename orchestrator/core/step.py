@@ -71,6 +71,8 @@ def _begin(turn: Turn, stamped: str | None) -> None:
     state = turn.state
     assert state.lead is not None
     turn.deliver()
+    if (declared := tuple(map(str, state.rules.seats))) != state.pool:
+        turn.record(facts.Pool(accounts=declared))
     running = list(state.lanes())
     notice = f"The lead is now {state.lead.address}, epoch {state.epoch}. Carry on with your task."
     messages.tell(turn, f"lead-{state.epoch}", (task.id for task, _ in running), notice, stamped)

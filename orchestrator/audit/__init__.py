@@ -1,0 +1,1 @@
+"""Checking a plan's history against the guarantees, for users and for the tests of faults."""

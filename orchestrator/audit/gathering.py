@@ -1,0 +1,86 @@
+"""The evidence of a real plan. It only reads, and the plan may be running."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from ledger import LedgerError
+from orchestrator.audit.checker import Evidence, Pass
+from orchestrator.core import facts
+from orchestrator.core.state import State
+from orchestrator.lead.members import is_led
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.mail.spool import Spool
+from orchestrator.plan.records import Records
+from orchestrator.system.files import read_json
+from orchestrator.system.git import Git
+from orchestrator.system.processes import any_marked
+
+
+def gather(records: Records) -> Evidence:
+    layout, git = records.layout, Git(records.layout.repo)
+    # In the order in which a letter travels, so that none is missed on its way.
+    mailboxes = [Mailbox(layout.mail, path.name) for path in layout.mail.glob("*/")]
+    acknowledged = {name for mailbox in mailboxes for name in mailbox.flagged("asked")}
+    spooled = {path.stem[21:] for path in Spool(layout.mail).waiting()}
+    led, state = is_led(records), records.state()
+    history, now = records.history(), time.time()
+    recipients = {name for fact in history if isinstance(fact, facts.Message) for name in fact.to}
+    # A branch that was merged and deleted lives on in the developer's own.
+    tip = git.commit_of(f"refs/heads/{layout.branch}") or "--branches"
+    return Evidence(
+        history=history,
+        tasks=list(state.tasks),
+        done_before=[task.id for task in state.tasks.values() if task.rule.finished_before],
+        on_branch={layout.base, *git("rev-list", tip, f"^{layout.base}").split()},
+        passes=dict(_passes(records, history)),
+        criteria=dict(_criteria(records)),
+        writers={
+            launch.address
+            for launch in state.launches.values()
+            if any_marked(layout.mark(f"lane{launch.number}"))
+        },
+        mail={name: {each.id for each in Mailbox(layout.mail, name).all()} for name in recipients},
+        acknowledged=acknowledged,
+        spooled=spooled,
+        lost=dict(_lost(records, state, git)),
+        led=led or is_led(records),
+        now=now,
+    )
+
+
+def _passes(records: Records, history: Sequence[facts.Fact]) -> Iterator[tuple[str, Pass]]:
+    """A log that is missing, or has changed since its run, proves nothing."""
+    runs = (event for event in records.ledger.events() if event["type"] == "gate_run")
+    observed = {run.get("evidence_path") for run in runs if run["trust"] == "observed"}
+    for log in (log for fact in history if isinstance(fact, facts.Intent) for log in fact.gates):
+        with suppress(LedgerError):
+            if (run := records.ledger.load_gate_run(log)).passed:
+                yield log, Pass(run.task, run.criterion, log in observed)
+
+
+def _criteria(records: Records) -> Iterator[tuple[tuple[str, str], list[str]]]:
+    """A criterion that also accepts a sign-off needs no run."""
+    folder = records.layout.folder
+    revisions = [read_json(path) for path in folder.glob("contracts/*.json")]
+    for contract in (*revisions, records.ledger.contract):
+        criteria = contract["acceptance"]["criteria"]
+        signable = {each["id"] for each in criteria if "asserted" in each["accepted_evidence"]}
+        for task in contract["tasks"]:
+            names = [each["criterion"] for each in task.get("gate_intent", ())]
+            yield (
+                (contract.get("contract_id", ""), task["id"]),
+                [n for n in names if n not in signable],
+            )
+
+
+def _lost(records: Records, state: State, git: Git) -> Iterator[tuple[str, str]]:
+    layout = records.layout
+    for task in (task for task in state.tasks.values() if task.attempts and task.phase != "done"):
+        branch = layout.task_branch(task.id)
+        if layout.worktree(task.id).exists():
+            continue
+        if git.commit_of(f"refs/heads/{branch}") is None:
+            yield task.id, f"its worktree and its branch {branch} are gone"
+        elif task.handoff and git.ask("rev-parse", f"{branch}^{{tree}}") != task.packet_tree:
+            yield task.id, "its worktree is gone, with changes that its packet describes"
