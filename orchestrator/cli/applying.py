@@ -15,6 +15,7 @@ from orchestrator.lead.members import is_led
 from orchestrator.plan import amending, edits
 from orchestrator.plan.records import Records
 from orchestrator.plan.settings import FINAL_TASK
+from orchestrator.plan.skipped import is_on_branch
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.text import listed
 
@@ -50,6 +51,8 @@ def skip(task: TaskArgument, plan: PlanOption = None) -> None:
     others = (each for each in state.tasks.values() if each.id != FINAL_TASK and not each.closed)
     if amended and (freed := [each.id for each in others if known.id in each.rule.needs]):
         say(f"{listed(freed)} will go on without it")
+    if amended and is_on_branch(records.layout, known):
+        say(f"its change is on {records.layout.branch} already, and stays unless you revert it")
     _tell(records, amended, f"{known.id}: skipped")
 
 
@@ -62,4 +65,6 @@ def _tell(records: Records, amended: facts.Amended | None, news: str) -> None:
         say(f"{listed(finished)} stays done; add a task for what it should do differently")
     if amended.reopened:
         say(f"the gates of {listed(amended.reopened)} will run again")
+    if blocked := [task.id for task in state.tasks.values() if task.escalation]:
+        say(f"still blocked: {listed(blocked)}; see `swarmlead status`")
     say(news if is_led(records) or state.done else f"{news}; `swarmlead run` goes on")

@@ -40,6 +40,9 @@ def clean(
 def _clean(layout: Layout, task: Task, copied: list[str], ignored: bool) -> str | None:
     git = Git(layout.repo).below(layout.home)
     path, branch = layout.worktree(task.id), layout.task_branch(task.id)
+    if task.closed and (review := layout.worktree(task.id, review=True)).exists():
+        # A review that was cut short. It holds only a merge, which can be made again.
+        git.ask("worktree", "remove", "--force", str(review))
     tip = git.commit_of(f"refs/heads/{branch}")
     if tip is None and not path.exists():
         return None

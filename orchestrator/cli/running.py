@@ -16,6 +16,7 @@ from orchestrator.lead.members import Wish, is_led, start_member
 from orchestrator.lead.own_pane import entered
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
+from orchestrator.plan.skipped import describe_skipped
 from orchestrator.system.git import Git
 
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
@@ -67,7 +68,7 @@ def run(
             say(f"Take the work with: git merge {layout.branch}")
         state = records.state()
         for task in (task for task in state.tasks.values() if task.skipped):
-            say(f"{task.id} was skipped, and is not part of that work")
+            say(describe_skipped(layout, task))
         for need in needs_of_developer(state):
             say(need)
     return _EXIT_CODES[result]

@@ -331,6 +331,8 @@ class Amended(Fact):
     reopened: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     restored: tuple[str, ...] = ()
+    # For each task, the skipped ones that the contract no longer has among its prerequisites.
+    goes_without: dict[str, tuple[str, ...]] = {}
 
 
 class Declined(Fact):

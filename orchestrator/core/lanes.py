@@ -144,7 +144,7 @@ def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
         turn.do(commands.Retire(lane.launch))
     if review and (proposal := task.proposal):
         turn.record(review)
-        if review.state == "clean":
+        if review.state == "clean" and proposal.epoch > task.amended_in:
             turn.record(proposal.intent)
 
 
@@ -188,6 +188,8 @@ def _reason_to_stop(turn: Turn, task: Task, lane: Lane) -> facts.StopReason | No
         return "amended"
     if lane.report:
         return lane.report.stop
+    if lane.account not in state.rules.seats:
+        return "amended"
     if state.paused:
         return "pause"
     signals = turn.memory.signals.get(lane.launch.address, Signals())

@@ -59,6 +59,8 @@ class Task:
     # A vendor whose hard limit this task met, and when that lifts.
     limited: tuple[str, float] | None = None
     delegation_refused: bool = False
+    # Its last lane says that the work is done, and no check has decided about that yet.
+    claimed: bool = False
     rejection: facts.Rejected | None = None
     trouble: str | None = None
     denied: tuple[str, ...] = ()
@@ -83,6 +85,10 @@ class Task:
     own_question: str | None = None
     decisions: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
+    # What was proved up to this epoch was proved by other rules.
+    amended_in: int = 0
+    # The skipped tasks that it would need.
+    goes_without: tuple[str, ...] = ()
     # When the developer last gave it a fresh start.
     afresh_at: float = 0
     child: facts.Child | None = None

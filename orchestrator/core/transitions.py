@@ -13,7 +13,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
     match fact:
         case facts.Launch():
             task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
-            task.waiting = task.intent = None
+            task.waiting, task.intent, task.claimed = None, None, fact.review
             task.vendors += [] if fact.review else [account_named(fact.account).vendor]
         case facts.Opened() if task.lane:
             task.lane.opened = fact
@@ -51,6 +51,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             task.intended.append(fact.commit)
         case facts.Landed():
             task.phase, task.waiting, task.escalation = "done", None, None
+            task.claimed = False
         case facts.Child():
             task.child = fact
         case facts.Milestone():
@@ -68,30 +69,37 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
 
 
 def amend_task(task: Task, amended: facts.Amended) -> None:
+    task.amended_in, task.goes_without = amended.epoch, amended.goes_without.get(task.id, ())
+    if task.id in amended.changed and task.phase != "done":
+        _take_edit(task, amended)
     if task.id in amended.skipped:
         task.skipped, task.escalation, task.waiting, task.proposal = True, None, None, None
         task.phase, task.intent = "running" if task.lane else "skipped", None
     elif task.id in amended.restored or task.id in amended.reopened:
         task.skipped, task.intent = False, None
         if not task.lane:
-            proved_before = task.id in amended.reopened or task.rule.gates_first
-            task.phase = "landing" if proved_before else "pending"
+            has_work = task.id in amended.reopened or task.rule.gates_first or task.claimed
+            task.phase, task.proposal = "landing" if has_work else "pending", None
         _start_afresh(task, amended.at)
-    elif task.id in amended.changed and not task.closed:
-        # What blocked it may be just what was edited. A question stays open, though.
-        if not task.asked or task.id in amended.reworded:
-            _start_afresh(task, amended.at)
-        task.baseline = task.cleared_by_command = task.cleared_by_lane = None
-        task.changes.append(amended.changed[task.id])
-        if task.lane and not task.lane.launch.review:
-            task.lane.changes.append(amended.changed[task.id])
-            task.lane.reworded = task.lane.reworded or task.id in amended.reworded
-        elif task.id in amended.reworded and task.attempts:
-            task.phase, task.proposal, task.intent = (
-                "running" if task.lane else "pending",
-                None,
-                None,
-            )
+    elif (task.proposal or task.failed_reviews) and task.escalation and not task.asked:
+        # It lacks a reviewer that works, which is mended elsewhere than in the task.
+        task.escalation, task.failed_reviews, task.not_before = None, 0, 0
+
+
+def _take_edit(task: Task, amended: facts.Amended) -> None:
+    change, reworded = amended.changed[task.id], task.id in amended.reworded
+    # What blocked it may be just what was edited. A question stays open, though.
+    if reworded or not task.asked:
+        _start_afresh(task, amended.at)
+    task.baseline = task.cleared_by_command = task.cleared_by_lane = None
+    task.changes.append(change)
+    if task.lane and not task.lane.launch.review:
+        task.lane.changes.append(change)
+        task.lane.reworded = task.lane.reworded or reworded
+    elif reworded and task.attempts:
+        task.proposal, task.intent, task.claimed = None, None, False
+        if not task.skipped:
+            task.phase = "running" if task.lane else "pending"
 
 
 def _start_afresh(task: Task, moment: float) -> None:
@@ -117,8 +125,9 @@ def _reject(task: Task, rejection: facts.Rejected, rules: Rules) -> None:
     task.phase = "landing" if task.rule.laneless else "pending"
     task.rejection, task.trouble = rejection, rejection.reason
     task.waiting = task.intent = task.proposal = None
-    if task.attempts or task.rule.laneless:
+    if task.claimed or task.rule.laneless:
         _charge(task, rejection.at, rules)
+    task.claimed = False
 
 
 def _take_review(task: Task, review: facts.Reviewed, rules: Rules) -> None:
@@ -135,7 +144,10 @@ def _take_review(task: Task, review: facts.Reviewed, rules: Rules) -> None:
     elif review.by == facts.BY_COMMAND:
         task.cleared_by_command = review.work
     elif review.state == "clean":
-        task.phase, task.proposal, task.cleared_by_lane = "landing", None, review.work
+        # It may have become a protocol change while its own vendor reviewed it.
+        own = account_named(review.by or "").vendor in task.vendors[-1:]
+        task.phase, task.proposal = "landing", None
+        task.cleared_by_lane = None if own and task.rule.protocol_change else review.work
 
 
 def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
@@ -145,7 +157,7 @@ def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
     task.phase = "skipped" if task.skipped else "landing" if end.next == "land" else "pending"
     if end.next == "land":
         task.queued_at, task.rejection, task.trouble = end.at, None, None
-        task.setbacks = task.outages = 0
+        task.setbacks, task.outages, task.claimed = 0, 0, True
     elif end.charged:
         task.trouble = end.detail
         _charge(task, end.at, rules)

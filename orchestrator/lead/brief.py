@@ -94,9 +94,7 @@ def compose(
         ),
         "Must stay true": _bullets(f"{i['id']}: {i['statement']}" for i in rules["invariants"]),
         "What happened before": "\n\n".join(_history(desk, task, packet)),
-        "Skipped by the developer, so not there to build on": _bullets(
-            name for name in desk.settings.task(task.id).needs if name not in task.rule.needs
-        ),
+        "Skipped by the developer, so not there to build on": _bullets(task.goes_without),
         "What already failed": _bullets(map(describe_dead_end, manifest["dead_ends"])),
         "How to report": f"{_REPLY.format(ask) if ask else _EXIT}\n\n{_REPORTING}",
     }

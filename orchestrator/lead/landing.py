@@ -29,6 +29,10 @@ class Landing:
 
     async def land(self, subject: Task, emit: Emit) -> facts.Fact:
         task, intent = subject.id, subject.intent
+        if intent and intent.epoch <= subject.amended_in:
+            # Checks that are no part of the contract, such as `review`, may have changed too.
+            moved = await in_thread(partial(self._is_on_branch, intent))
+            intent = intent if moved else None
         while True:
             if waiting := await in_thread(partial(self._before_moving, task, intent)):
                 return waiting
@@ -158,7 +162,7 @@ class Landing:
         self._fence.write(lambda: self._ledger.complete(task))
         kept = None
         with suppress(*TROUBLE):
-            if subject.cleared_by_lane:
+            if self._layout.worktree(task, review=True).exists():
                 self._worktrees.remove_review(task)
             made = subject.baseline.made if subject.baseline else ()
             kept = self._worktrees.remove_if_landed(task, made)

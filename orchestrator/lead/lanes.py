@@ -57,7 +57,7 @@ class Lanes:
                 await emit(
                     Noted(facts.Adopted(task=task.id, attempt=task.attempts, keeper=keeper.pid))
                 )
-        elif task.skipped or (launch.review and not task.proposal):
+        elif task.lane and task.lane.stop and task.lane.stop.reason == "amended":
             failure = Result(Ending.STOPPED, interrupted=True)
         elif task.lane and task.lane.opened:
             failure = Result(Ending.LOST, "its lead was lost before anything ran in its pane")
@@ -164,7 +164,8 @@ class Lanes:
         # Its lease has lapsed if the lead that launched it died before a keeper started.
         hold_login(desk, launch)
         worktree = self._layout.worktree(task.id, review=launch.review)
-        env = self._env(launch) | {"PWD": str(worktree), self._marker(launch): "1"}
+        env = self._env(launch, desk.logins.env(account_named(launch.account)))
+        env |= {"PWD": str(worktree), self._marker(launch): "1"}
         if packet:
             env["SWARMLEAD_PACKET"] = str(self._layout.folder / packet)
         if proposal := task.proposal:
@@ -193,9 +194,9 @@ class Lanes:
         with self._fence.held():
             return start_detached(keeper, lane.keeper_log, env)
 
-    def _env(self, launch: facts.Launch) -> dict[str, str]:
-        desk, account = self._desk, account_named(launch.account)
-        return desk.for_task(desk.logins.env(account), launch.task, launch.slot) | {
+    def _env(self, launch: facts.Launch, login: dict[str, str]) -> dict[str, str]:
+        account = account_named(launch.account)
+        return self._desk.for_task(login, launch.task, launch.slot) | {
             "SWARMLEAD_ATTEMPT": str(launch.attempt),
             "SWARMLEAD_LANE": launch.address,
             "SWARMLEAD_PROFILE": account.profile,
@@ -205,8 +206,13 @@ class Lanes:
     def _tear_down(self, launch: facts.Launch, lane: LaneFolder) -> None:
         """The lead does it, because a keeper that is killed would not."""
         if self._desk.settings.teardown and lane.output.exists() and not lane.torn_down.exists():
-            worktree = self._layout.worktree(launch.task)
-            Workbench(self._desk, launch.task).tear_down(worktree, self._env(launch))
+            worktree, logins = self._layout.worktree(launch.task), self._desk.logins
+            try:
+                login = logins.env(account_named(launch.account))
+            except NoLogin:
+                # The account may have been removed since.
+                login = logins.neutral_env()
+            Workbench(self._desk, launch.task).tear_down(worktree, self._env(launch, login))
             self._fence.write(lane.torn_down.touch)
 
     def _orders(self, launch: facts.Launch, task: Task) -> Orders:

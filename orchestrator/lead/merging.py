@@ -8,6 +8,7 @@ from orchestrator.lead.removal import GITLINK
 from orchestrator.lead.workbench import Rejection
 from orchestrator.lead.worktrees import Worktrees
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.skipped import landing_subject
 from orchestrator.plan.surface import outside
 from orchestrator.system.git import Git, GitBusy, GitError
 from orchestrator.text import listed, one_line
@@ -59,7 +60,7 @@ class Merging:
         branch = self._layout.branch
         try:
             merge = ("merge", "--no-ff", "--no-edit", "--no-log", "--no-autostash")
-            git(*merge, "-m", f"Land {self._task}: {self._title}", work)
+            git(*merge, "-m", landing_subject(self._task) + self._title, work)
         except GitBusy:
             raise
         except GitError:

@@ -17,6 +17,7 @@ from orchestrator.plan.contract import Past, markdown_files, revised_contract, t
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.plan.settings import FINAL_TASK, Settings
+from orchestrator.plan.skipped import is_on_branch
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.files import publish, publish_json, read_json
 from orchestrator.system.git import Git
@@ -39,7 +40,8 @@ def carry_out(records: Records, request: facts.Requested) -> facts.Amended | fac
     assert request.letter is not None
     try:
         return _amend(records, request, _staged(records.layout, request.letter))
-    except (LedgerError, WrongState) as error:
+    except (LedgerError, WrongState, ValueError) as error:
+        # A request that stays open would end each later lead in the same way.
         if isinstance(error, LedgerBusy) or isinstance(error.__cause__, OSError):
             raise
         return facts.Declined(request=request.letter, reason=str(error))
@@ -68,7 +70,10 @@ def _amend(records: Records, request: facts.Requested, staged: Path) -> facts.Am
         skipped.discard(request.task or "")
     if new.tasks and all(task.id in skipped for task in new.tasks):
         skipped.add(FINAL_TASK)
-    _revise(records, old, new, _past(records, state, skipped), request)
+    # Kept aside, because the revised contract no longer has them all.
+    publish_json(staged / "needs.json", _declared_needs(state), replace=False)
+    needs = {task.id: task.needs for task in new.tasks} or read_json(staged / "needs.json")
+    _revise(records, old, new, _past(records, state, skipped, needs), request)
     if request.kind == "apply":
         replace(snapshot, settings=new).save(layout)
 
@@ -81,8 +86,12 @@ def _amend(records: Records, request: facts.Requested, staged: Path) -> facts.Am
     done = [task.id for task in state.tasks.values() if task.phase == "done"]
     reopened = [name for name in done if new.tasks and records.ledger.status(name) != "completed"]
     closed = {*done, *skipped} - set(reopened)
-    if FINAL_TASK in closed - skipped and any(task.id not in closed for task in new.tasks):
+    final = state.tasks.get(FINAL_TASK)
+    # What it has found so far, passed or failed, is about a branch or gates that will change.
+    has_run = final and (final.phase in ("done", "pending") or final.escalation)
+    if has_run and FINAL_TASK not in reopened and any(t.id not in closed for t in new.tasks):
         reopened.append(FINAL_TASK)
+    lacking = {name: tuple(n for n in needs[name] if n in skipped) for name in needs}
     return facts.Amended(
         request=request.letter or "",
         contract=records.ledger.contract_id,
@@ -91,7 +100,15 @@ def _amend(records: Records, request: facts.Requested, staged: Path) -> facts.Am
         reopened=tuple(reopened),
         skipped=tuple(sorted(skipped - were_skipped)),
         restored=tuple(sorted(were_skipped - skipped)),
+        goes_without={name: gone for name, gone in lacking.items() if gone},
     )
+
+
+def _declared_needs(state: State) -> dict[str, list[str]]:
+    return {
+        task.id: [name for name in (*task.goes_without, *task.rule.needs) if name in state.tasks]
+        for task in state.tasks.values()
+    }
 
 
 def _skippable(layout: Layout, state: State, name: str) -> str:
@@ -101,16 +118,22 @@ def _skippable(layout: Layout, state: State, name: str) -> str:
     moved = task.intent and Git(layout.repo).contains(layout.branch, task.intent.commit)
     if task.phase == "done" or (moved and not task.needs_developer):
         raise WrongState(f"{name} has just landed")
+    if moved and state.rules.publishes and is_on_branch(layout, task):
+        raise WrongState(
+            f"the change of {name} is on {layout.branch} already, and [finish] would deliver it; "
+            "give what the task waits for, or first remove [finish] and `swarmlead apply`"
+        )
     return name
 
 
-def _past(records: Records, state: State, skipped: set[str]) -> Past:
+def _past(records: Records, state: State, skipped: set[str], needs: dict[str, list[str]]) -> Past:
     runs = (event for event in records.ledger.events() if event["type"] == "gate_run")
     return Past(
         tasks={task["id"]: task for task in records.ledger.contract["tasks"]},
         recorded={(run["task"], run["criterion"]) for run in runs},
         done={task.id for task in state.tasks.values() if task.phase == "done"},
         skipped=skipped,
+        needs=needs,
     )
 
 

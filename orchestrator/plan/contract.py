@@ -38,6 +38,8 @@ class Past(NamedTuple):
     recorded: Collection[tuple[str, str]] = ()
     done: Collection[str] = ()
     skipped: Collection[str] = ()
+    # The prerequisites of each task, as they would be with none skipped.
+    needs: Mapping[str, list[str]] = MappingProxyType({})
 
 
 _NO_PAST = Past()
@@ -46,7 +48,8 @@ _NO_PAST = Past()
 def revised_contract(live: Json, old: Settings, new: Settings, past: Past) -> Json:
     """Grants and limits that were amended by hand stay, unless `swarm.toml` changes them too."""
     if new.plan:
-        return {**live, "tasks": _around(live["tasks"], past.skipped)}
+        declared = [{**task, "prerequisites": past.needs[task["id"]]} for task in live["tasks"]]
+        return {**live, "tasks": _around(declared, past.skipped)}
     before, after = (draft_contract(each, live["plan"], past) for each in (old, new))
     draft = live | {key: after[key] for key in ("tasks", "acceptance", "scope", "dependencies")}
     draft |= {key: after[key] for key in ("outcome", "permissions") if before[key] != after[key]}

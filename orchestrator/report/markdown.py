@@ -7,7 +7,9 @@ from handoff.secrets import redact
 from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
+from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
+from orchestrator.plan.skipped import describe_skipped
 from orchestrator.text import one_line
 
 Quote = Callable[[str], str]
@@ -35,7 +37,7 @@ def report(records: Records, secrets: Mapping[str, str]) -> str:
     proven = f", as of {state.proven.commit[:12]}" if state.proven else ""
     sections = {
         "Tasks and their gates": map(about, state.tasks.values()),
-        "Not verified": _doubts(state, quote),
+        "Not verified": _doubts(layout, state, quote),
         "Numbers": _numbers(history, quote),
         "Decisions": (
             f"{task.id}: {quote(text)}" for task in state.tasks.values() for text in task.decisions
@@ -62,9 +64,9 @@ def _code(text: str) -> str:
     return f"{ticks} {line} {ticks}" if "`" in line or not line else f"`{line}`"
 
 
-def _doubts(state: State, quote: Quote) -> Iterator[str]:
+def _doubts(layout: Layout, state: State, quote: Quote) -> Iterator[str]:
     tasks = state.tasks.values()
-    yield from (f"{task.id} was skipped." for task in tasks if task.skipped)
+    yield from (f"{describe_skipped(layout, task)}." for task in tasks if task.skipped)
     if unseen := [task.id for task in tasks if task.review and task.review.state == "missing"]:
         yield f"REVIEW: missing for {', '.join(unseen)}."
     for task in tasks:
