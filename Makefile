@@ -18,7 +18,7 @@ test-install: $(VENV)/.installed
 	tests/install.sh
 
 bench: $(VENV)/.installed-dev
-	$(BIN)/python -m benchmarks.takeover
+	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.ledger_append
 
 lint: $(VENV)/.installed-dev

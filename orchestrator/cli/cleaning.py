@@ -53,7 +53,7 @@ def _clean(layout: Layout, task: Task, copied: list[str], ignored: bool) -> str 
         return f"{kept}: {branch} has commits that have not landed"
     try:
         copies = [*copied, *(task.baseline.made if task.baseline else ())]
-        if why := remove_if_landed(layout, git, task.id, copies, None if ignored else ()):
+        if why := remove_if_landed(layout, git, task.id, copies, None if ignored else tuple):
             return f"{kept}: {why}"
         if tip:
             git("branch", "--delete", "--force", branch)

@@ -13,7 +13,7 @@ from orchestrator.cli.shared import (
     say,
     wait_until,
 )
-from orchestrator.cli.starting import lead_detached, own_account, ready_plan
+from orchestrator.cli.starting import herdr_problem, lead_detached, own_account, ready_plan
 from orchestrator.cli.status import describe_lead
 from orchestrator.core import facts
 from orchestrator.errors import BadInput, CommandError, WrongState
@@ -84,7 +84,10 @@ def takeover(
     _require_unfinished(records)
     if records.seat().lead is None or records.seat().released:
         raise WrongState("there is no lead to replace; `swarmlead run` or `lead claim` starts one")
-    account = own_account(Snapshot.load(records.layout).settings, standby=True)
+    settings = Snapshot.load(records.layout).settings
+    if problem := herdr_problem(records.layout.repo, settings):
+        raise BadInput(problem)
+    account = own_account(settings, standby=True)
     lead_detached(records, Wish("takeover", fit_to_send(reason), account))
     _say_who_leads(records)
 

@@ -29,7 +29,7 @@ def logs(
     task: Annotated[str | None, typer.Argument(help="Show this task's agents' output.")] = None,
     plan: PlanOption = None,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on until the task has landed.")
+        bool, typer.Option("--follow", "-f", help="Go on until the task is closed.")
     ] = False,
     pane: Annotated[bool, typer.Option("--pane", help="Follow it in a new Herdr pane.")] = False,
 ) -> None:
@@ -47,7 +47,7 @@ def logs(
     if pane:
         _follow_in_pane(records.layout, known.id)
     else:
-        _show_output(records, known.id, follow and known.phase != "done")
+        _show_output(records, known.id, follow and not known.closed)
 
 
 def _show_output(records: Records, task: str, follow: bool) -> None:
@@ -62,7 +62,9 @@ def _show_output(records: Records, task: str, follow: bool) -> None:
                 path = LaneFolder(records.layout.lane_folder(fact.number, task)).output
                 say(f"\n== attempt {fact.attempt} on {fact.account}: {path}")
                 output = _Output(path)
-            follow = follow and not (isinstance(fact, facts.Landed) and fact.task == task)
+        if any(isinstance(fact, facts.Landed | facts.Amended | facts.End) for fact in news):
+            known = records.state().tasks.get(task)
+            follow = follow and known is not None and not known.closed
         if output:
             output.print_news()
         if not follow:

@@ -17,6 +17,8 @@ class TaskRule:
     locks: frozenset[str] = frozenset()
     # Only another vendor may review it.
     protocol_change: bool = False
+    # It compares numbers, which other gates would disturb.
+    lands_alone: bool = False
     # Its gates run first, and it gets a lane only if they fail.
     gates_first: bool = False
     # It waits for a plan in another repository.
@@ -34,6 +36,7 @@ class Rules:
     # How many lanes may share each account of the pool.
     seats: Mapping[Account, int]
     max_lanes: int = 4
+    max_gates: int = 1
     max_attempts: int = 3
     retry_delay: float = 2
     horizon: float = 24 * 3600

@@ -34,20 +34,18 @@ def advance(turn: Turn) -> None:
         elif task.waiting and task.waiting.for_developer:
             _start(turn, task, commands.Recheck(task.id, task.phase == "landing", task.intent))
         elif task.phase == "landing":
-            to_land += [] if state.rival(task, memory.busy) else [task]
+            to_land.append(task)
         elif task.handoff and task.handoff.packet is None:
             _start(turn, task, commands.WritePacket(copy(task.handoff)))
         else:
             to_launch.append(task)
-    landing = any(
-        task.phase == "landing" and task.id in memory.busy and not task.needs_developer
+    landing = [
+        task
         for task in open_tasks
-        if not task.awaits_child
-    )
-    if to_land and not landing:
-        # An intent may already be on the branch, and must be completed before anything else.
-        first = min(to_land, key=lambda task: (task.intent is None, task.queued_at))
-        _start(turn, first, commands.Land(deepcopy(first)))
+        if task.phase == "landing" and task.id in memory.busy
+        if not (task.needs_developer or task.awaits_child)
+    ]
+    _land(turn, to_land, landing)
     _launch(turn, to_launch)
     _park_if_stuck(turn, [task for task in open_tasks if not task.needs_developer], open_tasks)
 
@@ -90,6 +88,20 @@ def _escalate_accounts(turn: Turn) -> None:
             turn.record(
                 facts.Blocked(task=end.task, account=str(account), escalation="C2", needs=needs)
             )
+
+
+def _land(turn: Turn, ready: list[Task], landing: list[Task]) -> None:
+    state, chain_length = turn.state, turn.state.rules.chain_length
+    # An intent may already be on the branch, and is completed before anything else.
+    ready.sort(key=lambda task: (task.intent is None, -chain_length[task.id], task.queued_at))
+    for task in ready:
+        if state.rival(task, turn.memory.busy):
+            continue
+        alone = any(each.rule.lands_alone for each in (task, *landing))
+        if len(landing) >= (1 if alone else state.rules.max_gates):
+            return
+        landing.append(task)
+        _start(turn, task, commands.Land(deepcopy(task)))
 
 
 def _launch(turn: Turn, ready: list[Task]) -> None:

@@ -14,6 +14,8 @@ from orchestrator.errors import CommandError
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
 from orchestrator.lead.outline import Outline
 from orchestrator.lead.proof import Proof, Undecidable
+from orchestrator.lead.scratch import Scratch, Scratches
+from orchestrator.lead.train import Car, Derailed, Train
 from orchestrator.lead.workbench import Rejection
 from orchestrator.lead.worktrees import Worktrees
 from orchestrator.system.git import GitError
@@ -26,28 +28,21 @@ class Landing:
         self._layout, self._ledger, self._fence = desk.layout, desk.ledger, desk.fence
         self._git = worktrees.git
         self._dispatching = threading.Lock()
+        self._scratches = Scratches(desk, worktrees)
+        self._train = Train(worktrees.head, desk.fence.marker)
 
     async def land(self, subject: Task, emit: Emit) -> facts.Fact:
-        task, intent = subject.id, subject.intent
-        if intent and intent.epoch <= subject.amended_in:
-            # Checks that are no part of the contract, such as `review`, may have changed too.
-            moved = await in_thread(partial(self._is_on_branch, intent))
-            intent = intent if moved else None
-        while True:
-            if waiting := await in_thread(partial(self._before_moving, task, intent)):
-                return waiting
-            if intent and (outcome := await in_thread(partial(self._carry_out, subject, intent))):
-                return outcome
-            if warning := await in_thread(self._moved_by_others):
-                await emit(Noted(warning))
-            await in_thread(partial(self.start, task))
-            *findings, outcome = await in_thread(partial(self._prove, subject))
-            for finding in findings:
-                await emit(Noted(finding))
-            if not isinstance(outcome, facts.Intent):
-                return outcome
-            await emit(Noted(intent := outcome))
-            subject.intended.append(intent.commit)
+        intent = subject.intent
+        with self._scratches.taken() as scratch:
+            while True:
+                if intent is None or not await in_thread(partial(self._is_on_branch, intent)):
+                    outcome = await self._ride(subject, intent, scratch, emit)
+                    if not isinstance(outcome, facts.Intent):
+                        return outcome
+                    intent = outcome
+                if closing := await in_thread(partial(self._close, subject, intent, scratch)):
+                    return closing
+                intent = None
 
     def before_launch(self, task: str) -> facts.Waiting | None:
         holds, needs = self._holds(), self._needs(task)
@@ -81,19 +76,70 @@ class Landing:
             fingerprint = {"revision": base, "dirty": ""}
             self._fence.write(lambda: self._ledger.start(task, fingerprint=fingerprint))
 
-    def _prove(self, task: Task) -> list[facts.Fact]:
-        """What was found on the way, and then the outcome."""
-        proof, redact = Proof(self._desk, self._worktrees, self._outline, task), self._desk.redact
-        outcome: facts.Fact
+    async def _ride(
+        self, task: Task, earlier: facts.Intent | None, scratch: Scratch, emit: Emit
+    ) -> facts.Fact:
+        """An intent whose commit is now on the branch, or what kept the work off it."""
+        if waiting := await in_thread(partial(self._before_moving, task.id)):
+            return waiting
+        # Checks that are no part of the contract, such as `review`, may have been amended too.
+        earlier = earlier if earlier and earlier.epoch > task.amended_in else None
+        proof = Proof(self._desk, self._worktrees, self._outline, task, scratch)
+        rejected = await in_thread(partial(self._prepare, task.id, proof))
+        await _report(proof, emit)
+        if rejected:
+            return rejected
+        with self._train.boarded() as car:
+            while True:
+                try:
+                    outcome = await in_thread(partial(self._prove, task.id, proof, car, earlier))
+                except Derailed:
+                    continue
+                await _report(proof, emit)
+                if not isinstance(outcome, facts.Intent):
+                    return outcome
+                if outcome is not earlier:
+                    await emit(Noted(outcome))
+                    task.intended.append(outcome.commit)
+                if moved := await in_thread(partial(self._move, outcome, car)):
+                    return moved
+                earlier = None
+
+    def _prepare(self, task: str, proof: Proof) -> facts.Rejected | None:
+        self.start(task)
         try:
-            outcome = proof.run()
+            proof.prepare()
         except Rejection as rejection:
-            outcome = facts.Rejected(
-                task=task.id, reason=redact(rejection.reason), log=rejection.log
-            )
+            return self._rejected(task, rejection)
+        return None
+
+    def _prove(self, task: str, proof: Proof, car: Car, earlier: facts.Intent | None) -> facts.Fact:
+        """It returns at the front of the train, so the outcome is about the branch as it is."""
+        base = car.depart()
+        outcome: facts.Fact | Rejection
+        try:
+            fits = earlier and self._fits(earlier, base)
+            outcome = earlier if earlier and fits else proof.run(car, base)
+        except Rejection as rejection:
+            outcome = rejection
         except Undecidable as error:
-            outcome = facts.Blocked(task=task.id, escalation="C4", needs=redact(str(error)))
-        return [*proof.findings, outcome]
+            outcome = facts.Blocked(task=task, escalation="C4", needs=self._desk.redact(str(error)))
+        car.offer(outcome.commit if isinstance(outcome, facts.Intent) else None)
+        car.arrive()
+        proof.findings += self._moved_by_others(base)
+        return self._rejected(task, outcome) if isinstance(outcome, Rejection) else outcome
+
+    def _fits(self, intent: facts.Intent, head: str) -> bool:
+        amended = intent.contract != self._ledger.contract_id
+        return not amended and self._git.contains(intent.commit, head)
+
+    def _rejected(self, task: str, rejection: Rejection) -> facts.Rejected:
+        if isinstance(run := rejection.run, ControlRun):
+            self._fence.write(partial(self._ledger.record_control, run))
+        elif run:
+            self._fence.write(partial(self._ledger.record_gate, run))
+        reason = self._desk.redact(rejection.reason)
+        return facts.Rejected(task=task, reason=reason, log=rejection.log)
 
     def _holds(self) -> list[Need]:
         return self._desk.records.holds(self._desk.abilities)
@@ -106,7 +152,7 @@ class Landing:
     def _is_on_branch(self, intent: facts.Intent | None) -> bool:
         return bool(intent and self._git.contains(self._worktrees.head(), intent.commit))
 
-    def _before_moving(self, task: str, intent: facts.Intent | None) -> facts.Waiting | None:
+    def _before_moving(self, task: str, intent: facts.Intent | None = None) -> facts.Waiting | None:
         needs = (n for n in self._needs(task) if n.blocks == "start" or n.kind == "gate")
         waiting = _waiting_for(task, needs)
         if not waiting and (place := self._worktrees.checked_out_at(task)):
@@ -121,29 +167,35 @@ class Landing:
         needs = self._ledger.needs(task, revision=self._layout.branch)
         return _waiting_for(task, (need for need in needs if need.kind != "control"))
 
-    def _moved_by_others(self) -> facts.Warned | None:
-        head, history = self._worktrees.head(), reversed(self._desk.records.history())
+    def _moved_by_others(self, head: str) -> list[facts.Warned]:
+        history = reversed(self._desk.records.history())
         intended = (fact.commit for fact in history if isinstance(fact, facts.Intent))
         if head == self._layout.base or head in intended:
-            return None
+            return []
         branch = self._layout.branch
-        return facts.Warned(text=f"someone else moved {branch} to {head[:10]}, past the gates")
+        return [facts.Warned(text=f"someone else moved {branch} to {head[:10]}, past the gates")]
 
-    def _carry_out(self, subject: Task, intent: facts.Intent) -> facts.Fact | None:
+    def _move(self, intent: facts.Intent, car: Car) -> facts.Intent | facts.Waiting | None:
         """None if the branch or the contract has moved on, so that the gates must run again."""
-        task, head = intent.task, self._worktrees.head()
-        if not self._git.contains(head, intent.commit):
-            amended = intent.contract != self._ledger.contract_id
-            if amended or not self._git.contains(intent.commit, head):
+        if waiting := self._before_moving(intent.task, intent):
+            return waiting
+        if intent.commit != car.base:
+            if intent.contract != self._ledger.contract_id:
                 return None
             try:
                 self._fence.move_refs(
-                    f"update refs/heads/{self._layout.branch} {intent.commit} {head}"
+                    f"update refs/heads/{self._layout.branch} {intent.commit} {car.base}"
                 )
             except GitError:
-                if self._worktrees.head() != head:
+                if self._worktrees.head() != car.base:
                     return None
                 raise
+        car.landed()
+        return intent
+
+    def _close(self, subject: Task, intent: facts.Intent, scratch: Scratch) -> facts.Fact | None:
+        """None if the contract has moved on, so that the gates must run again."""
+        task = intent.task
         # In DWP a pass alone completes a task, so passes are recorded only now.
         try:
             for log in intent.gates:
@@ -165,8 +217,13 @@ class Landing:
             if self._layout.worktree(task, review=True).exists():
                 self._worktrees.remove_review(task)
             made = subject.baseline.made if subject.baseline else ()
-            kept = self._worktrees.remove_if_landed(task, made)
+            kept = self._worktrees.remove_if_landed(task, made, scratch.made)
         return facts.Landed(task=task, commit=intent.commit, kept=kept)
+
+
+async def _report(proof: Proof, emit: Emit) -> None:
+    while proof.findings:
+        await emit(Noted(proof.findings.pop(0)))
 
 
 def _waiting_for(task: str, needs: Iterable[Need]) -> facts.Waiting | None:

@@ -5,6 +5,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 import anyio
@@ -16,9 +17,11 @@ from capacity.ak import Ak
 from orchestrator.core import facts, pool
 from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
+from orchestrator.herdr.client import HerdrError
 from orchestrator.lead import members
 from orchestrator.lead.desk import TROUBLE
 from orchestrator.lead.fence import Fence
+from orchestrator.lead.log import log_to
 from orchestrator.lead.own_pane import OwnPane
 from orchestrator.lead.peers import AgentLead
 from orchestrator.lead.takeover import take
@@ -65,22 +68,13 @@ class Member:
         self._result: facts.ReleaseReason = "paused"
 
     def run(self) -> facts.ReleaseReason:
-        with self._layout.log_file.open("a", encoding="utf-8") as log:
-            structlog.configure(
-                processors=[
-                    structlog.processors.add_log_level,
-                    structlog.processors.TimeStamper(fmt="iso"),
-                    structlog.processors.format_exc_info,
-                    structlog.processors.JSONRenderer(),
-                ],
-                logger_factory=structlog.WriteLoggerFactory(log),
-            )
-            try:
-                anyio.run(self._run)
-            except BaseExceptionGroup as group:
-                raise first_error(group) from None
-            finally:
-                members.withdraw(self._layout, self._me)
+        log_to(self._layout.log_file)
+        try:
+            anyio.run(self._run)
+        except BaseExceptionGroup as group:
+            raise first_error(group) from None
+        finally:
+            members.withdraw(self._layout, self._me)
         self._narrate_news()
         return self._result
 
@@ -107,6 +101,9 @@ class Member:
                 self._ask_to_pause()
             while fence and await self._lead(fence):
                 fence = await self._lead_again(fence)
+            if self._own_pane:
+                with suppress(HerdrError):
+                    await in_thread(partial(self._own_pane.show, "following"))
             if self._narrate:
                 await self._wait(in_line=False)
 
@@ -148,7 +145,9 @@ class Member:
 
     def _enrol(self) -> None:
         account = self._wish.account
-        members.enrol(self._layout, self._me, account, deputy=self._is_deputy, pane=self._pane)
+        # On a full disk it still takes its turn, after those who are enrolled.
+        with suppress(OSError):
+            members.enrol(self._layout, self._me, account, deputy=self._is_deputy, pane=self._pane)
 
     def _intercept(self, message: Classified) -> bool:
         """While an agent leads, a reply can only be to our own asks for a sign of life."""
@@ -167,8 +166,7 @@ class Member:
             if str(error) != self._last_failure:
                 self._last_failure = str(error)
                 structlog.get_logger().warning("cannot take the lead yet", error=str(error))
-            with suppress(OSError):
-                self._enrol()
+            self._enrol()
             await anyio.sleep(1)
             return None
 

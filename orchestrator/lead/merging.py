@@ -1,4 +1,4 @@
-"""One task's work, merged onto the plan's branch in the scratch tree."""
+"""One task's work, merged onto the plan's branch in a scratch tree."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -28,9 +28,8 @@ class Merging:
         self._layout, self._worktrees, self._task = layout, worktrees, task
         self._title, self._surface = outline.title(task), outline.surface(task)
 
-    def onto(self, head: str, left_out: Collection[str]) -> Merge:
-        work = self._collect(left_out)
-        git = self._worktrees.scratch(head)
+    def onto(self, git: Git, head: str, work: str | None) -> Merge:
+        """`git` is a scratch tree that holds `head`."""
         if work is None:
             return Merge(git, head, None, head, [])
         self._merge(git, head, work)
@@ -42,7 +41,7 @@ class Merging:
             )
         return Merge(git, head, work, git("rev-parse", "HEAD"), changed)
 
-    def _collect(self, left_out: Collection[str]) -> str | None:
+    def collect(self, left_out: Collection[str]) -> str | None:
         task = self._task
         if not self._worktrees.tip(task) and not self._layout.worktree(task).exists():
             return None

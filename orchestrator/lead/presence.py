@@ -100,9 +100,6 @@ class Presence:
         with suppress(HerdrError, PeersError):
             if self._own and self._record and wire.pane_of(to):
                 self._peers.handover(self._own.address, to)
-        with suppress(HerdrError):
-            if self._own:
-                self._own.show("following")
 
     def release(self, why: facts.ReleaseReason, picture: Picture, deputies: list[Pane]) -> None:
         with suppress(HerdrError, PeersError):

@@ -1,6 +1,7 @@
 """Whether a task's worktree holds anything that the plan's branch lacks."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import PurePosixPath
 
 from orchestrator.plan.layout import Layout
@@ -11,7 +12,12 @@ GITLINK = "160000"
 
 
 def remove_if_landed(
-    layout: Layout, git: Git, task: str, copied: Collection[str], expendable: Collection[str] | None
+    layout: Layout,
+    git: Git,
+    task: str,
+    copied: Collection[str],
+    expendable: Callable[[], Collection[str]] | None,
+    listing: AbstractContextManager[object] | None = None,
 ) -> str | None:
     """Remove the worktree, or say why not. Of ignored paths only the `expendable` may go, or all.
 
@@ -27,9 +33,10 @@ def remove_if_landed(
         return f"it has changes that have not landed: {listed(changed)}"
     if own := [path for path in _submodules(tree) if _holds_work(tree, path, layout.base)]:
         return f"what it has in the submodule {listed(own)} is nowhere else"
-    if unique := [path for path in ignored if expendable is not None and path not in expendable]:
+    if ignored and expendable and (unique := sorted({*ignored} - {*expendable()})):
         return f"it has files that git ignores: {listed(unique)}; `clean --ignored` removes it"
-    git("worktree", "remove", "--force", str(tree.folder))
+    with listing or nullcontext():
+        git("worktree", "remove", "--force", str(tree.folder))
     return None
 
 

@@ -17,8 +17,10 @@ _VERDICT = re.compile(r"^REVIEW: (clean|critical|error|incomplete)\b", re.M)
 _FINDINGS_CHARS = 4000
 
 
-def review_by_command(desk: Desk, task: str, command: str, merge: Merge) -> facts.Reviewed:
-    bench, diff = Workbench(desk, task), desk.layout.folder / "gates" / task / "review.diff"
+def review_by_command(
+    desk: Desk, bench: Workbench, task: str, command: str, merge: Merge
+) -> facts.Reviewed:
+    diff = desk.layout.folder / "gates" / task / "review.diff"
     with desk.fence.held():
         diff.parent.mkdir(parents=True, exist_ok=True)
     write_diff(merge.tree, merge.base, merge.commit, diff)

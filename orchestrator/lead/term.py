@@ -31,7 +31,7 @@ from orchestrator.lead.own_pane import OwnPane
 from orchestrator.lead.presence import Picture, Presence
 from orchestrator.lead.publishing import Publishing
 from orchestrator.lead.vacancy import BEAT
-from orchestrator.lead.workbench import finish_teardown
+from orchestrator.lead.workbench import finish_teardowns
 from orchestrator.lead.worktrees import remove_landing_trees
 from orchestrator.mail.bell import Bell
 from orchestrator.mail.mailbox import Mail, Mailbox
@@ -359,7 +359,7 @@ class Term:
         # One that no pane took holds an environment.
         shutil.rmtree(self._layout.tickets, ignore_errors=True)
         with suppress(*TROUBLE):
-            finish_teardown(self._desk, last)
+            finish_teardowns(self._desk, last)
             remove_landing_trees(self._layout.landing_trees, last.git)
         with suppress(OSError):
             self._warnings += self._hooks.fire(standing_events(self._state), last)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from ledger import ControlRun, GateRun
 from ledger.gates import execute
 from ledger.process import TIMED_OUT
 from orchestrator.lead.desk import Desk
@@ -21,8 +22,10 @@ _WHOLE_LOG = 3 * 2**20
 class Rejection(Exception):
     """The work is at fault, so it goes back to a lane."""
 
-    def __init__(self, reason: str, log: str | None = None) -> None:
-        self.reason, self.log = reason, log
+    def __init__(
+        self, reason: str, log: str | None = None, run: GateRun | ControlRun | None = None
+    ) -> None:
+        self.reason, self.log, self.run = reason, log, run
 
 
 class Run(NamedTuple):
@@ -32,12 +35,13 @@ class Run(NamedTuple):
 
 
 class Workbench:
-    def __init__(self, desk: Desk, task: str, fence: Fence | None = None) -> None:
+    def __init__(self, desk: Desk, task: str, fence: Fence | None = None, *, slot: int = 0) -> None:
         self._desk, self._task, self._fence = desk, task, fence or desk.fence
         self._layout, self._settings = desk.layout, desk.settings
-        self._setup_marker = f"{self._fence.marker}_SETUP"
+        self._setup_marker = f"{self._fence.marker}_SETUP{slot}"
+        self._slot, self._owed = slot, desk.layout.owed_teardowns / f"{slot}.json"
         self.timeout = desk.settings.gate_timeout
-        self.env = desk.for_task(desk.logins.neutral_env(), task, slot=0)
+        self.env = desk.for_task(desk.logins.neutral_env(), task, slot)
         self.env[self._fence.marker] = "1"
 
     def run(self, label: str, command: str, tree: Path, env: Mapping[str, str] = {}) -> Run:
@@ -62,15 +66,16 @@ class Workbench:
         """As in a lane, what `setup` starts keeps running until the work is over."""
         copy_into(self._layout.repo, self._settings.copied, tree)
         if self._settings.teardown:
-            owed = {"task": self._task, "tree": str(tree)}
-            self._fence.write(lambda: publish_json(self._layout.teardown_file, owed))
+            _finish_teardown(self._desk, self._fence, self._owed)
+            owed = {"task": self._task, "tree": str(tree), "slot": self._slot}
+            self._fence.write(lambda: publish_json(self._owed, owed))
         try:
             if self._settings.setup:
                 self._set_up(self._settings.setup, tree)
             yield
         finally:
             try:
-                finish_teardown(self._desk, self._fence)
+                _finish_teardown(self._desk, self._fence, self._owed)
             finally:
                 if self._settings.setup:
                     end_marked(self._setup_marker)
@@ -111,8 +116,13 @@ class SetupFailed(Rejection):
     pass
 
 
-def finish_teardown(desk: Desk, fence: Fence) -> None:
-    """Undo the last `setup` of a landing, which may be that of a lead that is gone."""
-    if owed := read_json(desk.layout.teardown_file):
-        Workbench(desk, owed["task"], fence).tear_down(Path(owed["tree"]))
-        fence.write(lambda: desk.layout.teardown_file.unlink(missing_ok=True))
+def finish_teardowns(desk: Desk, fence: Fence) -> None:
+    """Undo each `setup` of a landing that was cut short, as by the death of its lead."""
+    for path in desk.layout.owed_teardowns.glob("*.json"):
+        _finish_teardown(desk, fence, path)
+
+
+def _finish_teardown(desk: Desk, fence: Fence, path: Path) -> None:
+    if owed := read_json(path):
+        Workbench(desk, owed["task"], fence, slot=owed["slot"]).tear_down(Path(owed["tree"]))
+        fence.write(lambda: path.unlink(missing_ok=True))

@@ -4,24 +4,23 @@ import os
 import shutil
 import tempfile
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.errors import CommandError
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.removal import leftovers, remove_if_landed
-from orchestrator.system.git import Git, GitError
+from orchestrator.system.git import Git
 
 
 class Worktrees:
     def __init__(self, desk: Desk) -> None:
         self._layout, self._fence = desk.layout, desk.fence
         self._copied = desk.settings.copied
-        self._scratch = desk.layout.landing_trees / f"epoch{desk.fence.epoch}"
         self.git = desk.fence.git.below(desk.layout.home).with_author()
         # Git cannot list worktrees while another call is half way through adding one.
-        self._lock = threading.Lock()
+        self.listing = threading.Lock()
 
     def head(self) -> str:
         if commit := self.git.commit_of(f"refs/heads/{self._layout.branch}"):
@@ -41,7 +40,7 @@ class Worktrees:
                 self._fence.move_refs(f"create {self._ref(task)} {self.head()}")
             if path.exists():
                 self._set_aside(task, path)
-            self._add(path, self._layout.task_branch(task))
+            self.add(path, self._layout.task_branch(task))
             copy_into(self._layout.repo, self._copied, path)
             ready.write_bytes((path / ".git").read_bytes())
         return self.git.at(path)
@@ -87,50 +86,40 @@ class Worktrees:
         git("reset", "--quiet")
         return commit
 
-    def scratch(self, commit: str) -> Git:
-        """This epoch's landing tree, holding `commit` and nothing else."""
-        path = self._scratch
-        git = self.git.at(path)
-        if not (path / ".git").exists():
-            remove_landing_trees(self._layout.landing_trees, self.git)
-            self._add(path, "--detach", commit)
-            return git
-        try:
-            git("checkout", "--quiet", "--force", "--detach", commit)
-            git("clean", "-ffdxq")
-        except GitError:
-            # A gate broke it. The next landing makes a new one.
-            remove_landing_trees(self._layout.landing_trees, self.git)
-            raise
-        return git
-
     def for_review(self, task: str, commit: str) -> Git:
         self.remove_review(task)
         path = self._layout.worktree(task, review=True)
-        self._add(path, "--detach", commit)
+        self.add(path, "--detach", commit)
         return self.git.at(path)
 
     def remove_review(self, task: str) -> None:
-        with self._lock:
-            _discard(self._layout.worktree(task, review=True), self.git)
+        self.discard(self._layout.worktree(task, review=True))
+
+    def add(self, path: Path, *what: str) -> None:
+        with self.listing:
+            # Forced twice, to replace the entry of an add that was cut short.
+            self.git("worktree", "add", "--quiet", "--force", "--force", str(path), *what)
+
+    def discard(self, path: Path) -> None:
+        with self.listing:
+            _discard(path, self.git)
 
     def checked_out_at(self, task: str) -> str | None:
         """Where the plan's branch is checked out, but for the worktree that `collect` mends."""
-        with self._lock:
+        with self.listing:
             ref = f"refs/heads/{self._layout.branch}"
             place = self.git("for-each-ref", "--format=%(worktreepath)", ref)
         return place if place and Path(place) != self._layout.worktree(task) else None
 
-    def unseen_by_gates(self, task: str) -> list[str]:
-        """The task's ignored paths, except those that `setup` and the gates make by themselves."""
+    def ignored(self, task: str) -> list[str]:
         tree = self.git.at(self._layout.worktree(task))
-        ignored = leftovers(tree, self._copied)[1] if tree.folder.exists() else []
-        return sorted(set(ignored) - self._reproducible()) if ignored else []
+        return leftovers(tree, self._copied)[1] if tree.folder.exists() else []
 
-    def remove_if_landed(self, task: str, left_out: Collection[str]) -> str | None:
-        with self._lock:
-            copies = [*self._copied, *left_out]
-            return remove_if_landed(self._layout, self.git, task, copies, self._reproducible())
+    def remove_if_landed(
+        self, task: str, left_out: Collection[str], expendable: Callable[[], Collection[str]]
+    ) -> str | None:
+        copies = [*self._copied, *left_out]
+        return remove_if_landed(self._layout, self.git, task, copies, expendable, self.listing)
 
     def drop_abandoned_lock(self, task: str, since: float) -> None:
         """Remove the index lock that a git of this lane left when it was killed."""
@@ -139,10 +128,6 @@ class Worktrees:
             with self._fence.held():
                 if lock.exists() and lock.stat().st_mtime >= since:
                     lock.unlink()
-
-    def _reproducible(self) -> set[str]:
-        exists = (self._scratch / ".git").exists()
-        return set(leftovers(self.git.at(self._scratch), ())[1]) if exists else set()
 
     def _relink(self, task: str, link: bytes) -> None:
         """The agent removed the worktree's `.git`, or made a repository of its own there."""
@@ -157,11 +142,6 @@ class Worktrees:
         with self._fence.held():
             parent = self._layout.worktree(task).parent
             folder.rename(tempfile.mkdtemp(prefix=f"{task}.damaged-", dir=parent))
-
-    def _add(self, path: Path, *what: str) -> None:
-        with self._lock:
-            # Forced twice, to replace the entry of an add that was cut short.
-            self.git("worktree", "add", "--quiet", "--force", "--force", str(path), *what)
 
     def _ref(self, task: str) -> str:
         return f"refs/heads/{self._layout.task_branch(task)}"

@@ -60,7 +60,7 @@ class Layout:
         self.mail = self.home / "mail"
         self.tickets = self.home / "tickets"
         self.landing_trees = self.home / "landing"
-        self.teardown_file = self.home / "owed-teardown.json"
+        self.owed_teardowns = self.home / "owed-teardowns"
         self.lanes = self.folder / "analysis_results" / "delegations"
 
     @classmethod

@@ -223,6 +223,7 @@ class Settings(Table):
     goal: Text | None = None
     plan: Text | None = None
     max_lanes: Count = 4
+    max_gates: Count | None = None
     max_attempts: Count = 3
     base: Revision | None = None
     setup: Text | None = None
@@ -242,6 +243,10 @@ class Settings(Table):
     agents: dict[AgentName, AgentSettings] = {}
     accounts: list[AccountSettings] = Field(default=[], max_length=1000)
     tasks: list[TaskSettings] = Field(default=[], max_length=5000)
+
+    @property
+    def gates_at_once(self) -> int:
+        return self.max_gates or self.max_lanes
 
     def agent(self, name: str) -> AgentSettings:
         return self.agents.get(name) or AgentSettings()

@@ -226,5 +226,7 @@ class World:
             for n, name in enumerate(names)
         ]
         seats = {each: 1 if each.exclusive else self.random.randint(1, 2) for each in ACCOUNTS}
-        rules = Rules("sim", tuple(tasks), seats, max_lanes=self.random.randint(1, 4))
+        rules = Rules(
+            "sim", tuple(tasks), seats, self.random.randint(1, 4), self.random.randint(1, 4)
+        )
         return rules, {name: self.random.randint(1, 8) for name in names}

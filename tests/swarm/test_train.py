@@ -1,0 +1,158 @@
+"""Landings that are gated at the same time, and the final run in several trees."""
+
+import random
+import threading
+from contextlib import suppress
+
+import pytest
+
+from orchestrator.lead.train import Derailed, Train
+from tests.support.swarm import alive, task
+
+# Each task finishes once the gate of the one before it runs.
+IN_ORDER = "case $T$A in b1) cue a-on-a ;; c1) cue b-on-ab ;; esac; finish"
+
+
+def queue(project, names="abc", agent=IN_ORDER, verdicts=(), **settings):
+    """Gates that mark which tasks' files they see, as in `b-on-ab`, and wait for `go-b`."""
+    (script := project.shared / "gate.sh").write_text(f"""
+        S={project.shared}; test -f $1.txt || exit 1
+        seen=$(cat ?.txt | tr -d '\\n'); git rev-parse HEAD >> $S/gated-$1
+        echo $$ $SWARMLEAD_SLOT > $S/.$$; mv $S/.$$ $S/$1-on-$seen
+        until [ -e $S/go-$1 ] || [ -e $S/go ]; do sleep .03; done
+        case $1-on-$seen in {"|".join(["none", *verdicts])}) exit 1 ;; esac
+    """)
+    project.write([task(n, gates=[f"sh {script} {n}"]) for n in names], agent, **settings)
+    return project.start()
+
+
+def first_parents(project):
+    return project.git("log", "--first-parent", "--reverse", "--format=%H", "main..swarm/demo")
+
+
+def test_each_is_gated_on_those_ahead_and_exactly_that_lands(project):
+    run = queue(project)
+    slots = {project.marked(name).split()[1] for name in ("a-on-a", "b-on-ab", "c-on-abc")}
+    assert len(slots - {"1", "2", "3", "4"}) == 3
+    gated = "".join((project.shared / f"gated-{name}").read_text() for name in "abc")
+    project.cue("go-c"), project.cue("go-b")
+    project.wait(lambda: not alive(project.marked("b-on-ab").split()[0]))
+    assert (first_parents(project), project.events("gate_run")) == ("", [])
+    project.cue("go")
+    assert project.exit_code(run) == 0
+    assert first_parents(project) == gated
+    project.cli("audit")
+
+
+def test_a_failure_ahead_ends_the_gates_behind_and_costs_them_nothing(project):
+    run = queue(project, verdicts=["a-on-a*"], max_attempts=1)
+    stale = project.marked("c-on-abc").split()[0]
+    project.cue("go-a")
+    project.marked("c-on-bc")
+    project.wait(lambda: not alive(stale))
+    project.cue("go")
+    project.wait_for("parked")
+    assert [each["task"] for each in project.facts("rejected")] == ["T-a"]
+    assert [each["task"] for each in project.events("gate_run") if each["exit_code"]] == ["T-a"]
+    assert project.git("diff", "--name-only", "main", "swarm/demo").split() == ["b.txt", "c.txt"]
+    assert run.poll() is None
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "rejected"), [(["b-on-ab"], ["T-b"]), (["a-on-a*", "b-on-ab"], ["T-a"])]
+)
+def test_a_failure_counts_only_if_what_it_was_built_on_lands(project, verdicts, rejected):
+    queue(project, verdicts=verdicts, max_attempts=1)
+    project.marked("c-on-abc")
+    project.cue("go-b")
+    project.marked("c-on-ac")
+    assert project.facts("rejected") == []
+    project.cue("go")
+    project.wait_for("parked")
+    assert [each["task"] for each in project.facts("rejected")] == rejected
+    assert len(project.facts("landed")) == 2
+    project.cli("audit")
+
+
+def test_a_lead_that_dies_with_a_full_train_loses_nothing(project):
+    run = queue(project)
+    stale = project.marked("c-on-abc").split()[0]
+    run.kill()
+    project.wait_for("lead", epoch=2)
+    assert not alive(stale)
+    project.cue("go")
+    project.wait_for("released", why="done")
+    assert (len(project.facts("launch")), project.facts("rejected")) == (3, [])
+    project.cli("audit")
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_max_gates_of_one_keeps_all_gates_apart(project):
+    port = project.shared / "port"
+    gates = {n: f"mkdir {port} && sleep .05 && rmdir {port} || exit 7; ls {n}.txt" for n in "abc"}
+    project.write([task(n, gates=[gate]) for n, gate in gates.items()], max_gates=1)
+    project.cli("run")
+    logs = project.folder.glob("gates/*/*.log")
+    assert not [log for log in logs if "[exit code 7]" in log.read_text()]
+
+
+def test_the_final_gates_run_side_by_side_and_each_tasks_own_in_order(project):
+    def gates(me, other):
+        meet = f"touch $S/{me}; until [ -e $S/{other} ]; do sleep .03; done"
+        final = f"S={project.shared}; [ $SWARMLEAD_TASK != T-final ] || {{ {meet}; }}"
+        return [f"cp {me}.txt built-{me}; {final}", f"test -f built-{me}"]
+
+    project.write([task("a", gates=gates("a", "b")), task("b", gates=gates("b", "a"))])
+    project.cli("run")
+    assert len(list(project.folder.glob("gates/T-final/*.log"))) == 4
+    project.cli("audit")
+
+
+def test_final_gates_that_disturb_each_other_run_again_in_turn(project):
+    def gate(name):
+        return f"test -f {name}.txt && [ $SWARMLEAD_SLOT = 0 ] && . {project.shared}/meet.sh"
+
+    (project.shared / "meet.sh").write_text(
+        f"until [ $SWARMLEAD_TASK != T-final ] || grep -qs 'exit code 1' "
+        f"{project.repo}/.dwp/plans/*/gates/T-final/*.log; do sleep .03; done"
+    )
+    project.write([task("a", gates=[gate("a")]), task("b", ["a"], gates=[gate("b")])])
+    project.cli("run")
+    assert project.facts("rejected") == []
+    assert not any(each["exit_code"] for each in project.events("gate_run"))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_whatever_the_order_only_what_passed_on_the_head_lands(seed):
+    """A commit is the names of the cars in it."""
+    chance, branch, rejected = random.Random(seed), ["-"], {}
+    train = Train(lambda: branch[-1], f"TEST_UNUSED_{seed}")
+    # Each fails on a tree that has this in it, which may be itself or no car.
+    poison = {name: chance.choice("abcdefxxxxxx") for name in "abcdef"}
+    pauses = {name: chance.random() / 200 for name in poison}
+
+    def land(name):
+        with train.boarded() as car:
+            while True:
+                with suppress(Derailed):
+                    commit = car.depart() + name
+                    car.offer(commit)
+                    threading.Event().wait(pauses[name])
+                    car.offer(None if poison[name] in commit else commit)
+                    car.arrive()
+                    assert commit == branch[-1] + name
+                    if poison[name] in commit:
+                        rejected[name] = commit
+                    else:
+                        branch.append(commit)
+                        car.landed()
+                    return
+
+    threads = [threading.Thread(target=land, args=[name], daemon=True) for name in poison]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sorted([*branch[-1][1:], *rejected]) == list(poison)
+    assert all(poison[commit[-1]] not in commit for commit in branch[1:])
+    assert all(commit[:-1] in branch for commit in rejected.values())
