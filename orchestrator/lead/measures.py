@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.lead.vacuity import why_unmeasured, without_colours
 from orchestrator.lead.workbench import Workbench
 from orchestrator.plan.settings import Comparison
 
-_NUMBER = re.compile(r"([-+]?[0-9]{1,30}(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?)%?")
+_NUMBER = re.compile(r"([-+]?(?:[0-9]{1,30}(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)%?")
 
 
 class Figure(NamedTuple):
@@ -21,7 +22,9 @@ def measure(bench: Workbench, comparison: Comparison, tree: Path) -> Figure:
     run = bench.run("compare", comparison.command, tree)
     if run.code:
         return Figure(None, f"`{comparison.command}` {bench.outcome(run.code)}", run.log)
-    words = run.output.strip().rpartition("\n")[2].split()
+    if problem := why_unmeasured(comparison.command, run.output):
+        return Figure(None, f"`{comparison.command}` measured nothing: {problem}", run.log)
+    words = without_colours(run.output).strip().rpartition("\n")[2].split()
     numbers = [found[1] for word in words if (found := _NUMBER.fullmatch(word))]
     if len(numbers) != 1:
         problem = f"the last line of `{comparison.command}` has {len(numbers)} numbers, not one"

@@ -141,6 +141,26 @@ def test_a_number_that_the_base_lacks_goes_to_the_developer_at_once(project):
     assert (status["attempts"], status["failures"]) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("no-such-linter . | wc -l", "the program no-such-linter is missing"),
+        ("cat half.txt | wc -c", "no file matched half.txt"),
+    ],
+)
+def test_a_count_of_what_is_not_there_is_no_number(project, command, reason):
+    project.commit({"half.txt": "a bundle\n"})
+    project.write([task("a", compare={"command": command})], "finish; rm half.txt", max_attempts=1)
+    project.cli("run", "--no-wait", code=3)
+    assert f"measured nothing: {reason}" in project.task_status()["reason"]
+
+
+def test_a_number_may_be_coloured_and_lack_its_leading_zero(project):
+    project.write([task("a", compare={"command": r"printf '\033[32m.25\033[0m\n'"})])
+    project.cli("run")
+    assert project.facts("measured")[0]["after"] == 0.25
+
+
 def test_what_setup_leaves_is_no_change_of_the_task(project):
     project.write([task("a")], setup="mkdir -p env && echo x > env/tool")
     project.cli("run")
