@@ -9,11 +9,15 @@ from orchestrator.core import facts
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.merging import Merge
 from orchestrator.lead.removal import leftovers
+from orchestrator.lead.vacuity import without_colours
 from orchestrator.lead.workbench import Workbench
 from orchestrator.system.git import Git, GitError
 from orchestrator.text import listed
 
-_VERDICT = re.compile(r"^REVIEW: (clean|critical|error|incomplete)\b", re.M)
+# A model exits with 0 whatever it finds, and likes to dress its verdict in Markdown.
+_VERDICT = re.compile(
+    r"^(?:#+ )?[*_`]*REVIEW[*_`]*:[*_` ]*(clean|critical|error|incomplete)", re.M | re.I
+)
 _FINDINGS_CHARS = 4000
 
 
@@ -27,14 +31,16 @@ def review_by_command(
     env = {name: os.environ[name] for name in desk.settings.review.env if name in os.environ}
     env |= {"SWARMLEAD_BASE": merge.base, "SWARMLEAD_DIFF": str(diff)}
     run = bench.run("review", command, merge.tree.folder, env)
-    said = set(_VERDICT.findall(run.output))
+    output = without_colours(run.output).strip()
+    said = {found[1].lower(): found.start() for found in reversed([*_VERDICT.finditer(output)])}
     state: Literal["clean", "critical", "error"]
     if altered := alteration(merge.tree, merge.commit):
         state, findings = "error", altered
     elif "critical" in said or (run.code == 1 and not said):
-        state, findings = "critical", run.output.strip()[-_FINDINGS_CHARS:]
-    elif run.code or said - {"clean"}:
-        state, findings = "error", f"`{command}` {bench.outcome(run.code)}: {run.output[-500:]}"
+        start = min(said.get("critical", len(output)), max(len(output) - _FINDINGS_CHARS, 0))
+        state, findings = "critical", output[start : start + _FINDINGS_CHARS]
+    elif run.code or said.keys() - {"clean"}:
+        state, findings = "error", f"`{command}` {bench.outcome(run.code)}: {output[-500:]}"
     else:
         state, findings = "clean", ""
     return facts.Reviewed(

@@ -56,6 +56,8 @@ def test_critical_findings_go_back_to_the_lane_and_hold_no_other_task(project):
         ("no-such-reviewer", "error", "exited with 127"),
         ("echo 'REVIEW: incomplete'", "error", "REVIEW: incomplete"),
         ("echo 'REVIEW: critical: a leak'", "critical", "a leak"),
+        ("echo '**Review: CRITICAL** a leak'; seq 5000", "critical", "a leak"),
+        (r"printf '\033[31mREVIEW: critical\033[0m: a leak'", "critical", "a leak"),
     ],
 )
 def test_nothing_lands_without_a_clean_review(project, command, state, reason):
