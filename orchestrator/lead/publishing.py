@@ -57,8 +57,8 @@ class Publishing:
         if self._tag and self._git.commit_of(self._tag) is None:
             # Only now, so that a push that was rejected leaves no tag in the way of the next.
             self._desk.fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
-        if self._finish.pull_request:
-            pull_request = self._open_pull_request(there)
+        if url and self._finish.pull_request:
+            pull_request = self._open_pull_request(url, there)
         return facts.Published(
             commit=self._commit,
             remote=url and self._address(url),
@@ -151,11 +151,17 @@ class Publishing:
             "another in [finish], and `swarmlead apply`",
         )
 
-    def _open_pull_request(self, there: dict[str, str]) -> str:
-        layout, head = self._layout, f"--head={self._layout.branch}"
-        listing = self._gh("list", head, "--state=all", "--json=url,state,headRefOid")
+    def _open_pull_request(self, url: str, there: dict[str, str]) -> str:
+        layout, ours = self._layout, [f"--head={self._layout.branch}"]
+        # Of several remotes gh prefers `upstream`, which lacks the branch. A single one is left
+        # to gh, which then resolves the host aliases of ssh.
+        if "\n" in self._git("remote"):
+            ours.append(f"--repo={_without_login(url)}")
+        fields = "--json=url,state,headRefOid,isCrossRepository"
+        listing = self._gh("list", *ours, "--state=all", fields)
         try:
-            for known in json.loads(listing):
+            # `--head` also finds a branch of that name in anybody's fork.
+            for known in (each for each in json.loads(listing) if not each["isCrossRepository"]):
                 if known["state"] == "OPEN" or known["headRefOid"] == self._commit:
                     return str(known["url"])
         except (ValueError, TypeError, KeyError):
@@ -169,7 +175,7 @@ class Publishing:
         self._desk.fence.write(lambda: publish(body, text))
         started_from = layout.base_name if f"refs/heads/{layout.base_name}" in there else None
         into = [f"--base={name}" for name in [self._finish.into or started_from] if name]
-        said = self._gh("create", head, *into, f"--title={self._title()}", f"--body-file={body}")
+        said = self._gh("create", *ours, *into, f"--title={self._title()}", f"--body-file={body}")
         return said.strip().rpartition("\n")[2]
 
     def _gh(self, *arguments: str) -> str:

@@ -13,7 +13,11 @@ GH = """\
 cd {shared}
 [ -e logged-out ] && exit 4
 case $2 in
-list) [ -e opened ] && echo '[{{"url": "{url}", "state": "OPEN", "headRefOid": ""}}]' || echo [] ;;
+list)
+    entry='{{"url": "%s", "state": "OPEN", "headRefOid": "", "isCrossRepository": %s}}'
+    printf "[$entry" https://forge.invalid/pull/from-a-fork true
+    [ -e opened ] && printf ", $entry" {url} false
+    echo ] ;;
 create)
     printf '%s\\n' "$@" >> opened
     for word; do case $word in --body-file=*) cp "${{word#*=}}" body ;; esac; done
@@ -73,6 +77,13 @@ def test_the_branch_is_pushed_tagged_and_proposed_with_the_report(project, remot
         "pull_request": URL,
     }
     assert_valid_records(project)
+
+
+def test_the_pull_request_is_opened_where_the_branch_was_pushed(project, remote):
+    project.git("remote", "add", "upstream", project.root / "theirs.git")
+    project.write([task("a")], finish={"pull_request": True})
+    assert URL in project.cli("run").stdout
+    assert f"--repo={remote}" in project.marked("opened").splitlines()
 
 
 def test_nothing_leaves_the_machine_unless_the_plan_grants_it(project, remote):
