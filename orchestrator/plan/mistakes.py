@@ -155,6 +155,13 @@ def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
         if not task.gates:
             problem = 'it has no gate; add a command that proves it, such as gates = ["make test"]'
             yield ("tasks", index, "gates"), problem
+        for entry in task.touches:
+            if entry.startswith("!"):
+                problem = f"{entry!r} would exclude nothing; list only what may change"
+                yield ("tasks", index, "touches"), problem
+            elif re.search(r"\{[^{}]*,[^{}]*\}", entry):
+                problem = f"the braces of {entry!r} are not expanded; give each its own entry"
+                yield ("tasks", index, "touches"), problem
         named = task.must_fail_first if isinstance(task.must_fail_first, list) else []
         for gate in (gate for gate in named if gate not in task.gates):
             problem = f"{gate!r} is none of its gates; write true, or repeat a gate word for word"
@@ -183,6 +190,11 @@ def _child_mistakes(settings: Settings) -> Iterator[Mistake]:
         if child.task in seen:
             yield ("children", index, "task"), "it has a child already; give each its own task"
         seen.add(child.task)
+    for index, task in enumerate(settings.tasks):
+        for key in ("compare", "must_fail_first", "protocol_change"):
+            if task.id in seen and not task.touches and getattr(task, key):
+                problem = "its work is its child's, so this checks nothing; move it to that plan"
+                yield ("tasks", index, key), problem
 
 
 def _name(document: dict[str, Any], place: Place) -> str:

@@ -160,4 +160,7 @@ def test_a_bad_child_is_refused_before_anything_is_made(family):
     ):
         parent.write([task("lib")], children=[child])
         assert problem in parent.cli("run", code=2).stderr
+    unchecked = {"id": "lib", "gates": "true", "protocol_change": True}
+    parent.write([unchecked], children=[{"task": "lib", "repo": "../lib"}])
+    assert "protocol_change: its work is its child's" in parent.cli("run", code=2).stderr
     assert parent.folder is None and lib.folder is None

@@ -38,6 +38,14 @@ def test_an_agent_that_edits_the_tests_to_pass_closes_nothing(project):
     assert ", 2)" in project.landed("test_calc.py", "swarm-task/demo/a")
 
 
+@pytest.mark.parametrize(
+    ("entry", "problem"), [("!src/tests", "would exclude nothing"), ("*.{c,h}", "not expanded")]
+)
+def test_touches_that_would_not_mean_what_they_say_are_refused(project, entry, problem):
+    project.write([task("a", touches=["src", entry])])
+    assert problem in project.cli("run", code=2).stderr
+
+
 def test_a_stray_change_returns_to_the_lane_and_caches_are_none(project):
     project.commit(CODE)
     script = f"[ $A = 1 ] && {FIX} && {TEST} && echo x > scratch.txt || rm scratch.txt"
