@@ -1,6 +1,7 @@
 """`retry`, `answer` and `cap`."""
 
 import os
+import shlex
 from typing import Annotated
 
 import typer
@@ -65,6 +66,12 @@ def answer(
         return
     if known.skipped:
         raise WrongState(f"{known.id} is skipped; `swarmlead retry {known.id[2:]}` brings it back")
+    if known.awaits_child and known.child and not known.escalation:
+        there = shlex.join(["swarmlead", "status", "--plan", known.child.folder])
+        raise WrongState(
+            f"{known.id} follows a child plan, whose agents this would not reach; "
+            f"answer the task that this names: {there}"
+        )
     taken = order(records, "answer", task=known.id, text=words)
     if not is_led(records) and known.escalation and _resume(records):
         say(f"{known.id}: answered; the plan goes on in the background, see `swarmlead status`")

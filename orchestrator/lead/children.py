@@ -3,7 +3,9 @@
 import os
 import shlex
 import subprocess
-from collections.abc import Iterable, Iterator
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -20,7 +22,7 @@ from orchestrator.lead.fence import Fence
 from orchestrator.lead.members import is_led
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
-from orchestrator.plan.children import child_repository, child_settings, manifest
+from orchestrator.plan.children import DONE_WITHOUT, child_repository, child_settings, manifest
 from orchestrator.plan.layout import Layout, marker_file
 from orchestrator.plan.logins import variables_read_by
 from orchestrator.plan.records import Records
@@ -36,19 +38,23 @@ _PAUSE_SECONDS = 60
 class Children:
     def __init__(self, desk: Desk, state: State, *, no_wait: bool) -> None:
         self._desk, self._layout, self._state, self._no_wait = desk, desk.layout, state, no_wait
+        # A starter outlives the end of the term, and so may start a child that is on no record.
+        self._starting = {child.task: threading.Lock() for child in desk.settings.children}
+        self._started: dict[str, str] = {}
 
     async def follow(self, name: str, emit: Emit) -> facts.ChildDone:
         task, started_at = self._state.tasks[name], 0.0
         if task.child is None or not marker_file(Path(task.child.folder)).exists():
             started_at = await self._start(task, emit)
         assert task.child is not None
-        records = await in_thread(partial(_open, task.child))
+        records = await in_thread(partial(_open, task.child.folder))
         with Bell(journal_bells(records.layout.mail)) as bell:
             while True:
                 # In this order, or a plan that ends in between would pass for an abandoned one.
                 led = await in_thread(partial(is_led, records))
-                child = await in_thread(records.state)
-                for text in _milestones(child):
+                child = await in_thread(partial(_state_of, records))
+                blockers = _blockers(await in_thread(records.history))
+                for text in _milestones(child, blockers):
                     if text not in task.milestones:
                         await emit(Noted(facts.Milestone(task=name, text=text)))
                 if child.done and not led:
@@ -64,7 +70,9 @@ class Children:
                         )
                     started_at = await self._start(task, emit)
                     continue
-                reason = _why_stuck(records.layout, child, led)
+                reason = None
+                if not led or self._is_stuck(child):
+                    reason = _why_stuck(records.layout, child, blockers)
                 await emit(
                     Noted(facts.Waiting(task=name, reason=reason, for_developer=bool(reason)))
                 )
@@ -73,9 +81,9 @@ class Children:
 
     def pause(self, tasks: Iterable[Task], fence: Fence) -> None:
         running = []
-        for child in (task.child for task in tasks if task.child and not task.pin):
+        for folder in filter(None, map(self._folder_once_started, tasks)):
             with suppress(*TROUBLE), fence.held():
-                if is_led(records := _open(child)):
+                if is_led(records := _open(folder)):
                     Spool(records.layout.mail).post("pause", epoch=records.layout.epoch())
                     running.append(records)
         clock = AwakeClock(1)
@@ -84,12 +92,29 @@ class Children:
                 while is_led(records) and clock.now() < _PAUSE_SECONDS:
                     bell.wait(0.5)
 
+    def _folder_once_started(self, task: Task) -> str | None:
+        if not task.rule.has_child or task.pin:
+            return None
+        if self._starting[task.id].acquire(timeout=_PAUSE_SECONDS):
+            self._starting[task.id].release()
+        return self._started.get(task.id, task.child.folder if task.child else None)
+
+    def _is_stuck(self, child: State) -> bool:
+        """One that waits for a reset goes on by itself, if the developer is content to wait."""
+        parked = child.parked
+        return bool(parked and (parked.until is None or child.escalations() or self._no_wait))
+
     async def _start(self, task: Task, emit: Emit) -> float:
         go_ahead = facts.GoAhead(
             parent=self._layout.folder.name, workspace=self._layout.token, pins=self._pins(task)
         )
-        folder = await in_thread(partial(self._run_starter, task.id, go_ahead))
-        await emit(Noted(facts.Child(task=task.id, folder=folder)))
+
+        def start() -> None:
+            with self._starting[task.id]:
+                self._started[task.id] = self._run_starter(task.id, go_ahead)
+
+        await in_thread(start)
+        await emit(Noted(facts.Child(task=task.id, folder=self._started[task.id])))
         await self._write_manifest({})
         assert task.child is not None
         return task.child.at
@@ -132,23 +157,45 @@ class Children:
             await in_thread(lambda: self._desk.fence.write(lambda: publish(path, text, mode=0o644)))
 
 
-def _open(child: facts.Child) -> Records:
-    return Records(Layout(Path(child.folder)))
+def _open(folder: str) -> Records:
+    return Records(Layout(Path(folder)))
 
 
-def _milestones(child: State) -> Iterator[str]:
+def _state_of(records: Records) -> State:
+    """Damage in one child must park its task, and not end the lead of all the others."""
+    try:
+        return records.state()
+    except ValueError as error:
+        see = shlex.join(["swarmlead", "status", "--plan", str(records.layout.folder)])
+        raise CommandError(f"its child's records cannot be read; run: {see}") from error
+
+
+def _blockers(history: Sequence[facts.Fact]) -> dict[str, facts.Blocked]:
+    """Each under words of its own, so that none passes for one that the developer has heard of."""
+    found, times = {}, Counter[str]()
+    for fact in history:
+        if isinstance(fact, facts.Blocked):
+            times[who := fact.task or "its plan"] += 1
+            again = f", blocker {times[who]}" if times[who] > 1 else ""
+            found[f"{who} needs you ({fact.escalation}{again})"] = fact
+    return found
+
+
+def _milestones(child: State, blockers: Iterable[str]) -> Iterator[str]:
     """Names only, so that nothing of the child's content enters the parent's records."""
     yield from (f"{task.id} is {task.phase}" for task in child.tasks.values() if task.closed)
-    for each in child.escalations():
-        yield f"{each.task or 'its plan'} needs you ({each.escalation})"
+    yield from blockers
+    if child.done and (skipped := [task.id for task in child.tasks.values() if task.skipped]):
+        yield DONE_WITHOUT + ", ".join(skipped)
     if child.published and child.published.tag:
         yield f"it is tagged {child.published.tag}"
 
 
-def _why_stuck(layout: Layout, child: State, led: bool) -> str | None:
-    if led and not (child.parked and child.parked.until is None):
-        return None
+def _why_stuck(layout: Layout, child: State, blockers: Mapping[str, facts.Blocked]) -> str:
     state = "is parked" if child.parked else "is stopped"
+    standing = [text for text, fact in blockers.items() if fact in child.escalations()]
+    if child.parked and standing:
+        state += f", as {standing[-1]}"
     see = shlex.join(
         ["swarmlead", "status" if child.parked else "run", "--plan", str(layout.folder)]
     )

@@ -14,6 +14,9 @@ from orchestrator.plan.settings import Settings
 from orchestrator.system.git import Git
 from orchestrator.text import one_line
 
+# How the milestone begins that lists the tasks that a finished child has skipped.
+DONE_WITHOUT = "its child is done without "
+
 
 def child_repository(repo: Path, settings: Settings, task: str) -> Path:
     named = next(child.repo for child in settings.children if child.task == task)

@@ -1,12 +1,14 @@
-"""The completion report. It may be published, so it names no place on this machine."""
+"""The completion report. It may be published, so the developer's folders are left out."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 from handoff.secrets import redact
 from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
+from orchestrator.plan.children import DONE_WITHOUT
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.plan.skipped import describe_skipped
@@ -22,8 +24,10 @@ def report(records: Records, secrets: Mapping[str, str]) -> str:
 
     def quote(text: str) -> str:
         # Before it is cut, which could leave half of a secret.
-        text = redact(text, secrets).replace(str(layout.home), "<state>")
-        return _code(text.replace(str(layout.repo), "."))
+        text = redact(text, secrets)
+        for place, name in ((layout.home, "<state>"), (layout.repo, "."), (Path.home(), "~")):
+            text = re.sub(rf"(?<!\w){re.escape(str(place))}(?![\w-])", name, text)
+        return _code(text)
 
     def about(task: Task) -> str:
         gates = dict.fromkeys(each["check"] for each in declared[task.id].get("gate_intent", ()))
@@ -37,6 +41,11 @@ def report(records: Records, secrets: Mapping[str, str]) -> str:
     proven = f", as of {state.proven.commit[:12]}" if state.proven else ""
     sections = {
         "Tasks and their gates": map(about, state.tasks.values()),
+        "Children": (
+            f"{task.id}: {quote(task.pin.version)}, commit {task.pin.commit[:12]}"
+            for task in state.tasks.values()
+            if task.pin
+        ),
         "Not verified": _doubts(layout, state, quote),
         "Numbers": _numbers(history, quote),
         "Decisions": (
@@ -70,6 +79,8 @@ def _doubts(layout: Layout, state: State, quote: Quote) -> Iterator[str]:
     if unseen := [task.id for task in tasks if task.review and task.review.state == "missing"]:
         yield f"REVIEW: missing for {', '.join(unseen)}."
     for task in tasks:
+        gaps = (text for text in sorted(task.milestones) if text.startswith(DONE_WITHOUT))
+        yield from (f"{task.id}: {text}." for text in gaps)
         for gate in task.baseline.passed if task.baseline else ():
             yield f"{task.id}: {quote(gate)} passed before the task too."
         for denial in task.denied:

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from handoff import all_packets
+from orchestrator.plan.layout import Layout, creation_lock
+from orchestrator.system.files import locked
 from orchestrator.system.processes import any_marked
 from tests.support.swarm import account, alive, assert_valid_records, task
 
@@ -103,13 +105,76 @@ def test_a_blocked_child_parks_its_chain_and_goes_on_when_answered(family):
     parent, lib = family("lib", tasks=[task("free"), task("after", ["lib"])])
     lib.write([task("a")], '[ $A = 1 ] && swarmlead notify lead "blocked C3 which?" || finish')
     result = parent.cli("run", "--no-wait", code=3)
-    assert f"is parked; run: swarmlead status --plan {lib.folder}" in result.stdout
+    assert f"as T-a needs you (C3); run: swarmlead status --plan {lib.folder}" in result.stdout
+    assert str(lib.folder) in parent.cli("answer", "lib", "either", code=4).stderr
+    assert not parent.facts("answer")
     assert [parent.task_status(n)["state"] for n in ("free", "after")] == ["done", "pending"]
     run = parent.start()
     lib.wait_for("parked", epoch=2)
     lib.cli("answer", "a", "either")
     assert parent.exit_code(run) == 0
     assert len(lib.facts("blocked")) == 1
+
+
+def test_each_blocker_of_a_child_reaches_the_parents_hook_once(family, tmp_path):
+    parent, lib = family("lib", on_event=f"cat >> {tmp_path}/events")
+    lib.write([task("a")], 'swarmlead notify lead "blocked C3 question $A?"')
+    parent.cli("run", "--no-wait", code=3)
+    parent.cli("run", "--no-wait", code=3)
+    lib.cli("retry", "a")
+    parent.cli("run", "--no-wait", code=3)
+    events = map(json.loads, (tmp_path / "events").read_text().splitlines())
+    assert [event["event"] for event in events] == ["waiting", "parked"] * 2
+    assert len(parent.facts("milestone")) == 2
+
+
+def test_a_child_that_waits_past_its_horizon_reaches_the_parent(family):
+    parent, lib = family("lib")
+    script = 'swarmlead notify lead "handoff packets/a.json (usage_limit)"'
+    lib.write([task("a")], script, horizon="1s")
+    parent.start()
+    lib.wait_for("blocked", escalation="C7")
+    assert "its plan needs you (C7)" in parent.wait_for("parked")["reason"]
+
+
+def test_a_stop_reaches_a_child_that_is_just_starting(family):
+    parent, lib = family("lib")
+    lib.write([task("a")], "cue never")
+    (lib.repo / ".dwp/plans").mkdir(parents=True)
+    with locked(creation_lock(lib.repo)):
+        run = parent.start()
+        parent.wait((lib.repo / ".dwp/plans/.gitignore").exists)
+        run.terminate()
+        parent.wait_for("paused")
+    assert parent.exit_code(run) == 130
+    lib.wait_for("lead")
+    assert lib.status()["state"] == "stopped"
+
+
+def test_a_childs_damaged_records_do_not_end_the_parents_lead(family):
+    parent, lib = family("lib")
+    lib.write([task("a")], "cue go; finish")
+    run = parent.start()
+    lib.marked("started-a-1")
+    settings = Layout(lib.folder).settings_file
+    intact = settings.read_text()
+    settings.write_text("{")
+    assert "records cannot be read" in parent.wait_for("setback")["reason"]
+    settings.write_text(intact)
+    lib.cue("go")
+    assert parent.exit_code(run) == 0
+    assert len(parent.facts("lead")) == 1
+
+
+def test_the_report_has_each_childs_version_and_what_it_left_out(family):
+    parent, lib = family("lib")
+    lib.write([task("a"), task("b")], "[ $T = b ] || finish", max_attempts=1, finish={"tag": "v2"})
+    parent.cli("run", "--no-wait", code=3)
+    lib.cli("skip", "b")
+    parent.cli("run")
+    report = parent.cli("report").stdout
+    assert "- T-lib: `v2`, commit " + lib.git("rev-parse", "v2^{}")[:12] in report
+    assert "- T-lib: its child is done without T-b." in report
 
 
 def test_a_pause_reaches_the_children_and_a_stopped_child_stays_stopped(family):

@@ -86,6 +86,12 @@ def test_the_pull_request_is_opened_where_the_branch_was_pushed(project, remote)
     assert f"--repo={remote}" in project.marked("opened").splitlines()
 
 
+def test_the_report_leaves_out_the_developers_home(project):
+    project.write([task("a")], 'swarmlead notify lead "blocked C1 may I read $HOME/notes?"')
+    project.cli("run", "--no-wait", code=3)
+    assert "T-a, C1: `may I read ~/notes?`" in project.cli("report").stdout
+
+
 def test_nothing_leaves_the_machine_unless_the_plan_grants_it(project, remote):
     project.write([task("a")], '[ -e "$S/go" ] && finish', max_attempts=1)
     project.cli("run", "--no-wait", code=3)
