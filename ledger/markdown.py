@@ -1,6 +1,7 @@
 """Finding each task's text in a plan's markdown, which DWP links to the contract only loosely."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,14 +43,18 @@ def task_sections(folder: Path, contract: Contract) -> dict[str, Section]:
     in_order = contract.revision == 1 and len(sections) == len(contract.tasks)
     numbers = {task.id: number for number, task in enumerate(contract.tasks, 1) if in_order}
     clues: list[Callable[[Task, Section], bool]] = [
-        lambda task, section: task.id in _ID_LINE.findall(section.text)[:1],
         lambda task, section: mentions(task.id, section.heading),
         lambda task, section: _slug(section.file) == _words(task.id.removeprefix("T-")),
         lambda task, section: _title(section.heading) == _words(task.title),
         lambda task, section: any(mentions(name, section.text) for name in task.criteria),
         lambda task, section: numbers.get(task.id, -1) == section.number,
     ]
-    paired: dict[str, Section] = {}
+    # The strongest clue, an id line, is looked up: large plans have it in every file.
+    ids = [next(iter(_ID_LINE.findall(section.text)), None) for section in sections]
+    counts, known = Counter(ids), {task.id for task in contract.tasks}
+    named = zip(ids, sections, strict=True)
+    paired = {name: section for name, section in named if name in known and counts[name] == 1}
+    sections = [section for name, section in zip(ids, sections, strict=True) if name not in paired]
     for clue in clues:
         tasks = [task for task in contract.tasks if task.id not in paired]
         fits = [(task.id, section) for task in tasks for section in sections if clue(task, section)]

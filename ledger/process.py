@@ -116,10 +116,11 @@ def _members(session: int, marker: str, known: set[psutil.Process]) -> set[psuti
     found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
+            # Kernel threads, which are often most processes, have no session.
+            if not (pid and (own_session := os.getsid(pid))):
+                continue
             process = psutil.Process(pid)
-            if pid > 0 and (
-                process in known or os.getsid(pid) == session or marker in process.environ()
-            ):
+            if process in known or own_session == session or marker in process.environ():
                 found.add(process)
     for process in list(found):
         with suppress(psutil.Error):

@@ -1,28 +1,36 @@
 """The developer's commands."""
 
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from ledger import LedgerError
-from orchestrator.cli import (
-    applying,
-    auditing,
-    capacity,
-    checking,
-    cleaning,
-    doctor,
-    handing,
-    leading,
-    logs,
-    mail,
-    rehearsing,
-    reporting,
-    running,
-    status,
-    steering,
-)
+from orchestrator.cli import mail
 from orchestrator.errors import CommandError
+from orchestrator.system.start_up import end_start_up
+
+_MODULES = {
+    "rehearse": "rehearsing",
+    "check": "checking",
+    "run": "running",
+    "stop": "running",
+    "clean": "cleaning",
+    "doctor": "doctor",
+    "status": "status",
+    "logs": "logs",
+    "report": "reporting",
+    "audit": "auditing",
+    "answer": "steering",
+    "retry": "steering",
+    "skip": "applying",
+    "apply": "applying",
+    "cap": "steering",
+    "capacity": "capacity",
+    "lead": "leading",
+    "handoff": "handing",
+}
+_GROUPS = ("lead", "handoff")
 
 app = typer.Typer(
     help="Keep a swarm of coding agents moving until the plan is verified.",
@@ -56,33 +64,18 @@ def _options(
     pass
 
 
-for _command in (
-    rehearsing.rehearse,
-    checking.check,
-    running.run,
-    running.stop,
-    cleaning.clean,
-    doctor.doctor,
-    status.status,
-    logs.logs,
-    reporting.report,
-    auditing.audit,
-    steering.answer,
-    steering.retry,
-    applying.skip,
-    applying.apply,
-    steering.cap,
-    capacity.capacity,
-):
-    app.command()(_command)
-app.add_typer(leading.app, name="lead")
-app.add_typer(handing.app, name="handoff")
-# Listed here for the help. `main` of the package sends them on before typer is loaded.
-for _name, _summary in {**mail.SUMMARIES, "ledger": "Read or write the plan's records."}.items():
-    app.command(_name, help=_summary)(lambda: None)
-
-
 def main(arguments: list[str]) -> int:
+    # Only the command that is asked for is loaded, as the lead's imports are slow.
+    for name in _MODULES.keys() & arguments[:1] or _MODULES:
+        module = import_module(f"orchestrator.cli.{_MODULES[name]}")
+        if name in _GROUPS:
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(getattr(module, name))
+    # Listed here for the help. `main` of the package sends them on before typer is loaded.
+    for name, summary in {**mail.SUMMARIES, "ledger": "Read or write the plan's records."}.items():
+        app.command(name, help=summary)(lambda: None)
+    end_start_up()
     try:
         app(arguments, prog_name="swarmlead")
     except LedgerError as error:

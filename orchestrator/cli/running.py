@@ -11,6 +11,7 @@ from orchestrator.cli.shared import PlanOption, open_records, say, wait_until
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.cli.status import needs_of_developer
 from orchestrator.errors import CommandError
+from orchestrator.lead.children import has_running_child
 from orchestrator.lead.member import Member
 from orchestrator.lead.members import Wish, is_led, start_member
 from orchestrator.lead.own_pane import entered
@@ -90,8 +91,9 @@ def stop(plan: PlanOption = None) -> None:
 
 
 def _stop_leaderless_work(records: Records) -> bool:
-    """Lanes outlive a lead, and so do the gates of one that died. Only a lead can end them."""
-    seat = records.seat()
-    if found := bool(seat.lead and not seat.released) or any(records.state().lanes()):
+    """Lanes, children and the gates of a dead lead outlive it. Only a lead can end them."""
+    seat, state = records.seat(), records.state()
+    cut_short = bool(seat.lead and not seat.released)
+    if found := cut_short or any(state.lanes()) or has_running_child(state):
         Member(records, Wish("claim"), lambda _: None, stopping=True).run()
     return found

@@ -14,7 +14,7 @@ RECORD_DECISION = (
 _CAPACITY_LINE = re.compile(r"(^|\s)capacity=(ok|low|critical|unknown)( \d+%)?( @\S+)?\Z")
 _DONE = re.compile(r"done\.?(\Z|\n)")
 _BLOCKED = re.compile(r"blocked\b:?\s*(?:([Cc][1-7])\b:?)?\s*(.*)", re.DOTALL)
-_VERDICT = re.compile(r"REVIEW: *(clean|critical)\b[:.]?\s*(.*)", re.DOTALL | re.IGNORECASE)
+_VERDICT = re.compile(r"REVIEW: *(clean|critical)(?![\w-])[:.]?\s*(.*)", re.DOTALL | re.IGNORECASE)
 _HANDOFF = re.compile(r"handoff(\Z|\s+\S*[/.]\S)")
 
 

@@ -50,14 +50,14 @@ class Rules:
     publishes: bool = False
 
     @cached_property
-    def chain_length(self) -> dict[str, int]:
-        """How many tasks, one after another, wait for each task."""
+    def rank(self) -> dict[str, int]:
+        """The critical path first: a task ranks by how many wait for it, one after another."""
         needs = {task.id: task.needs for task in self.tasks}
         length = dict.fromkeys(needs, 0)
         for task in reversed(list(graphlib.TopologicalSorter(needs).static_order())):
             for need in needs[task]:
                 length[need] = max(length[need], length[task] + 1)
-        return length
+        return {task: n for n, task in enumerate(sorted(needs, key=lambda name: -length[name]))}
 
 
 def account_named(name: str) -> Account:

@@ -1,11 +1,14 @@
 """Which task moves next, and what to say when none can."""
 
+import heapq
 from collections import Counter
+from collections.abc import Iterator
 from copy import copy, deepcopy
 
 from orchestrator.core import commands, facts, pool
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
+from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.core.turn import Turn
 from orchestrator.text import utc
@@ -16,11 +19,7 @@ SETBACK_LIMIT = 6
 def advance(turn: Turn) -> None:
     state, memory = turn.state, turn.memory
     _escalate_accounts(turn)
-    open_tasks = [
-        task
-        for task in state.tasks.values()
-        if task.phase in ("pending", "landing") and not state.open_needs(task)
-    ]
+    open_tasks = [task for task in state.frontier.free if task.phase != "running"]
     to_launch, to_land = [], []
     for task in open_tasks:
         if task.id in memory.busy or task.id in memory.following or _escalate(turn, task):
@@ -47,7 +46,7 @@ def advance(turn: Turn) -> None:
     ]
     _land(turn, to_land, landing)
     _launch(turn, to_launch)
-    _park_if_stuck(turn, [task for task in open_tasks if not task.needs_developer], open_tasks)
+    _park_if_stuck(turn, open_tasks)
 
 
 def confirm_launch(turn: Turn, launch: facts.Launch) -> None:
@@ -91,9 +90,9 @@ def _escalate_accounts(turn: Turn) -> None:
 
 
 def _land(turn: Turn, ready: list[Task], landing: list[Task]) -> None:
-    state, chain_length = turn.state, turn.state.rules.chain_length
+    state = turn.state
     # An intent may already be on the branch, and is completed before anything else.
-    ready.sort(key=lambda task: (task.intent is None, -chain_length[task.id], task.queued_at))
+    ready.sort(key=lambda task: (task.intent is None, state.rules.rank[task.id]))
     for task in ready:
         if state.rival(task, turn.memory.busy):
             continue
@@ -109,14 +108,16 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
     launches = [*(lane.launch for _, lane in state.lanes()), *memory.preparing.values()]
     # The executor lane is taken until its work has landed, as the next task may overlap it.
     executor_taken = any(not launch.delegated for launch in launches) or any(
-        not state.delegable(task) and state.awaits_landing(task) for task in state.tasks.values()
+        not state.delegable(task) and state.awaits_landing(task) for task in state.frontier.free
     )
     in_use = Counter(account_named(launch.account) for launch in launches)
-    chain_length = state.rules.chain_length
-    ready.sort(key=lambda task: (not (task.handoff or task.proposal), -chain_length[task.id]))
-    for task in ready:
+    # The values of `agent` with which a fresh task has just found no room.
+    no_room: set[str | None] = set()
+    for task in _by_urgency(state, ready):
         if len(launches) >= state.rules.max_lanes:
             return
+        if not task.begun and (task.rule.agent in no_room or task.id in memory.busy):
+            continue
         kept_apart = (executor_taken and not state.delegable(task)) or state.rival(
             task, memory.busy
         )
@@ -124,6 +125,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
             continue
         # An account that had no room is asked about again at its reset, and no sooner.
         if pool.choose(turn, task, in_use) is None:
+            no_room.update([] if task.begun else [task.rule.agent])
             continue
         wanted = [each for each in pool.accounts_for(state, task) if each not in state.barred]
         if not pool.refresh(turn, filter(None, [*wanted, pool.lead_account(state)])):
@@ -143,7 +145,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
             slot=min(set(range(1, len(slots) + 2)) - slots),
             delegated=state.delegable(task),
         )
-        authors = (each.handoff.author for each in state.tasks.values() if each.handoff)
+        authors = (each.handoff.author for each in state.frontier.begun if each.handoff)
         spent = tuple(author for author in authors if author.account == launch.account)
         memory.preparing[task.id] = launch
         _start(turn, task, commands.Prepare(launch, spent))
@@ -152,13 +154,20 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         executor_taken = executor_taken or not state.delegable(task)
 
 
-def _park_if_stuck(turn: Turn, ours: list[Task], open_tasks: list[Task]) -> None:
-    """`ours` are the open tasks that do not wait for the developer."""
+def _by_urgency(state: State, begun: list[Task]) -> Iterator[Task]:
+    def urgency(task: Task) -> tuple[bool, int]:
+        return not (task.handoff or task.proposal), state.rules.rank[task.id]
+
+    return heapq.merge(sorted(begun, key=urgency), state.frontier.fresh, key=urgency)
+
+
+def _park_if_stuck(turn: Turn, begun: list[Task]) -> None:
     state, memory = turn.state, turn.memory
-    open_tasks = [*open_tasks, *(task for task, _ in state.lanes())]
-    if any(not lane.dialog for _, lane in state.lanes()) or memory.probing or not open_tasks:
+    if any(not lane.dialog for _, lane in state.lanes()) or memory.probing or memory.preparing:
         return
-    if any(task.phase == "landing" or task.id in memory.busy for task in ours):
+    ours = [task for task in (*begun, *state.frontier.fresh) if not task.needs_developer]
+    open_tasks = [*begun, *state.frontier.fresh, *(task for task, _ in state.lanes())]
+    if not open_tasks or any(task.phase == "landing" or task.id in memory.busy for task in ours):
         return
     moments = [pool.soonest_room(state, task, turn.now) for task in ours]
     until = min((moment for moment in moments if moment is not None), default=None)

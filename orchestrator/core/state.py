@@ -1,11 +1,12 @@
 """The plan as its facts describe it. Replaying the journal gives the state that wrote it."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from capacity import Account, Cap
 from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
+from orchestrator.core.frontier import Frontier
 from orchestrator.core.reports import (
     Report,
     missing_from_decision,
@@ -32,7 +33,8 @@ class Delivery(NamedTuple):
 class State:
     def __init__(self, rules: Rules, history: Iterable[facts.Fact] = ()) -> None:
         self.rules = rules
-        self.tasks = {rule.id: Task(rule, _first_phase(rule)) for rule in rules.tasks}
+        self.tasks = {rule.id: _as_declared(rule) for rule in rules.tasks}
+        self._frontier: Frontier | None = None
         self.lead: facts.Lead | None = None
         self.claimed_epoch, self.claimed_at = 0, 0.0
         self.successor: str | None = None
@@ -71,13 +73,18 @@ class State:
         return self.lead.epoch if self.lead else 0
 
     @property
+    def frontier(self) -> Frontier:
+        self._frontier = self._frontier or Frontier.of(self.tasks, self.rules.rank)
+        return self._frontier
+
+    @property
     def done(self) -> bool:
-        return all(task.closed for task in self.tasks.values()) and not self.publishing
+        return self.frontier.all_closed and not self.publishing
 
     @property
     def publishing(self) -> bool:
         owed = self.rules.publishes and self.proven and not self.published
-        return bool(owed) and all(task.closed for task in self.tasks.values())
+        return bool(owed) and self.frontier.all_closed
 
     def delegable(self, task: Task) -> bool:
         """A child plan has one executor."""
@@ -88,7 +95,7 @@ class State:
         return bool(task and (task.attempts or task.intended or task.child or task.closed))
 
     def lanes(self) -> Iterator[tuple[Task, Lane]]:
-        return ((task, task.lane) for task in self.tasks.values() if task.lane)
+        return ((task, task.lane) for task in self.frontier.begun if task.lane)
 
     def launches_in_use(self) -> list[facts.Launch]:
         """Those that run, and those whose packet no successor has accepted yet."""
@@ -101,7 +108,9 @@ class State:
 
     def rival(self, task: Task, busy: Collection[str] = ()) -> tuple[Task, str] | None:
         """Another task that has one of this one's locks, with the lock's name."""
-        for other in self.tasks.values() if task.rule.locks else ():
+        for other in (
+            (*self.frontier.begun, *map(self.tasks.__getitem__, busy)) if task.rule.locks else ()
+        ):
             # Work that waits to land goes before a new lane, because its gates need the lock too.
             queued = task.phase != "landing" and self.awaits_landing(other)
             shared = task.rule.locks & other.rule.locks
@@ -110,8 +119,8 @@ class State:
         return None
 
     def awaits_landing(self, task: Task) -> bool:
-        stuck = task.needs_developer or self.open_needs(task)
-        return bool((task.phase == "landing" or task.proposal) and task.attempts and not stuck)
+        worked = (task.phase == "landing" or task.proposal) and task.attempts
+        return bool(worked and not task.needs_developer and not self.open_needs(task))
 
     def escalations(self) -> list[facts.Blocked]:
         of_tasks = (task.escalation for task in self.tasks.values())
@@ -159,6 +168,7 @@ class State:
             case facts.Blocked(task=str(name)):
                 if task := self.tasks.get(name):
                     task.escalation, task.asked = fact, task.lane is not None
+                    task.begun, self._frontier = True, None
             case facts.Blocked():
                 self.plan_escalation = fact
             case facts.Published():
@@ -219,7 +229,11 @@ class State:
             case facts.Retry() | facts.Answer(relayed_by=None):
                 self.parked = None
                 self._lift_bars()
+        before = task.begun, task.closed
         apply_to_task(task, fact, self.rules)
+        task.begun = True
+        if before != (True, task.closed):
+            self._frontier = None
 
     def _charge_account(self, account: Account, end: facts.End) -> None:
         if end.tokens is not None:
@@ -237,6 +251,8 @@ class State:
         self._lift_bars()
         for task in self.tasks.values():
             amend_task(task, amended)
+            task.begun = task.begun or task.phase != "pending"
+        self._frontier = None
 
     def _publish_again(self) -> None:
         self.published = self.parked = self.plan_escalation = None
@@ -274,5 +290,7 @@ class State:
             sender.decisions.append(text)
 
 
-def _first_phase(rule: TaskRule) -> Literal["pending", "landing", "done"]:
-    return "done" if rule.finished_before else "landing" if rule.gates_first else "pending"
+def _as_declared(rule: TaskRule) -> Task:
+    if rule.finished_before or rule.gates_first:
+        return Task(rule, "done" if rule.finished_before else "landing", begun=True)
+    return Task(rule, begun=rule.has_child)

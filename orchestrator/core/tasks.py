@@ -43,6 +43,8 @@ class Handoff:
 class Task:
     rule: TaskRule
     phase: Literal["pending", "running", "landing", "done", "skipped"] = "pending"
+    # Some fact is about it, or it does not start with a lane.
+    begun: bool = False
     # Its phase follows once its lane has stopped.
     skipped: bool = False
     attempts: int = 0
@@ -50,7 +52,6 @@ class Task:
     setbacks: int = 0
     outages: int = 0
     not_before: float = 0
-    queued_at: float = 0
     lane: Lane | None = None
     handoff: Handoff | None = None
     # The last packet that a successor accepted, and the tree of the last one written.

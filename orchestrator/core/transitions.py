@@ -65,6 +65,9 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Answer():
             _take_answer(task, fact)
         case facts.Retry():
+            if task.escalation and not (task.lane or task.intent or task.proposal):
+                # The developer may have mended its child, which then has a new version.
+                task.pin = None
             _start_afresh(task, fact.at)
 
 
@@ -140,7 +143,9 @@ def _take_review(task: Task, review: facts.Reviewed, rules: Rules) -> None:
     task.failed_reviews = 0
     if review.state == "critical":
         reason = f"its review is critical: {review.findings or 'no finding was given'}"
-        _reject(task, facts.Rejected(task=task.id, reason=reason, at=review.at), rules)
+        _reject(
+            task, facts.Rejected(task=task.id, reason=reason, log=review.log, at=review.at), rules
+        )
     elif review.by == facts.BY_COMMAND:
         task.cleared_by_command = review.work
     elif review.state == "clean":
@@ -156,7 +161,7 @@ def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
         task.escalation = None
     task.phase = "skipped" if task.skipped else "landing" if end.next == "land" else "pending"
     if end.next == "land":
-        task.queued_at, task.rejection, task.trouble = end.at, None, None
+        task.rejection = task.trouble = None
         task.setbacks, task.outages, task.claimed = 0, 0, True
     elif end.charged:
         task.trouble = end.detail

@@ -157,6 +157,14 @@ class Children:
             await in_thread(lambda: self._desk.fence.write(lambda: publish(path, text, mode=0o644)))
 
 
+def has_running_child(state: State) -> bool:
+    for folder in (t.child.folder for t in state.tasks.values() if t.child and t.awaits_child):
+        with suppress(*TROUBLE):
+            if is_led(_open(folder)):
+                return True
+    return False
+
+
 def _open(folder: str) -> Records:
     return Records(Layout(Path(folder)))
 

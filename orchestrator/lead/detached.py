@@ -1,19 +1,23 @@
 """A member that another process started: `python -m orchestrator.lead.detached PLAN WISH`."""
 
+import gc
 import json
 import sys
 from pathlib import Path
 
-from ledger import LedgerError
-from orchestrator.cli import narration
-from orchestrator.errors import CommandError
-from orchestrator.lead.member import Member
-from orchestrator.lead.members import Wish
-from orchestrator.lead.own_pane import entered
-from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
-
 if __name__ == "__main__":
+    gc.disable()
+    from ledger import LedgerError
+    from orchestrator.cli import narration
+    from orchestrator.errors import CommandError
+    from orchestrator.lead.member import Member
+    from orchestrator.lead.members import Wish
+    from orchestrator.lead.own_pane import entered
+    from orchestrator.plan.layout import Layout
+    from orchestrator.plan.records import Records
+    from orchestrator.system.start_up import end_start_up
+
+    end_start_up()
     try:
         records, wish = Records(Layout(Path(sys.argv[1]))), Wish(*json.loads(sys.argv[2]))
         with entered() as pane:

@@ -40,6 +40,7 @@ class Gating:
     ) -> Iterator[Gated]:
         env = bench.env | ({car.marker: "1"} if car else {})
         if self._desk.settings.setup:
+            # What `setup` changed is kept when the files are restored.
             tree("add", "--update")
         for index, (criterion, check) in enumerate(gates):
             if index:

@@ -1,5 +1,6 @@
 """What the live contract and its markdown say about each task, read once per revision."""
 
+import threading
 from typing import Any, NamedTuple
 
 from ledger import Ledger
@@ -18,18 +19,21 @@ class Outline:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._known: Revision | None = None
+        self._reading = threading.Lock()
 
     @property
     def live(self) -> Revision:
-        if self._known is None or self._known.contract["contract_id"] != self._ledger.contract_id:
-            contract = self._ledger.contract
-            self._known = Revision(
-                contract,
-                {task["id"]: task for task in contract["tasks"]},
-                {criterion["id"]: criterion for criterion in contract["acceptance"]["criteria"]},
-                self._ledger.task_texts(),
-            )
-        return self._known
+        with self._reading:
+            known = self._known
+            if known is None or known.contract["contract_id"] != self._ledger.contract_id:
+                contract = self._ledger.contract
+                known = self._known = Revision(
+                    contract,
+                    {task["id"]: task for task in contract["tasks"]},
+                    {each["id"]: each for each in contract["acceptance"]["criteria"]},
+                    self._ledger.task_texts(),
+                )
+            return known
 
     def title(self, task: str) -> str:
         return str(self.live.tasks[task]["title"])

@@ -40,7 +40,9 @@ def lane_fields(state: State, handoff: Handoff) -> Fields:
 def lead_fields(state: State) -> Fields:
     assert state.lead is not None
     tasks = state.tasks.values()
-    landing = sorted((t for t in tasks if t.phase == "landing"), key=lambda task: task.queued_at)
+    landing = sorted(
+        (t for t in tasks if t.phase == "landing"), key=lambda t: state.rules.rank[t.id]
+    )
     reports = [each.message for each in state.deliveries if each.mailbox == LEAD]
     decisions = [f"{m.sender_task or m.sender}: {m.text}" for m in reports if m.kind == "notice"]
     decisions += [

@@ -12,7 +12,7 @@ from orchestrator.lead.scratch import Scratch
 from orchestrator.lead.train import Car
 from orchestrator.lead.workbench import Rejection, SetupFailed, Workbench
 from orchestrator.lead.worktrees import Worktrees
-from orchestrator.plan.settings import FINAL_TASK
+from orchestrator.plan.settings import FINAL_TASK, Comparison
 from orchestrator.plan.surface import is_records_only, outside
 from orchestrator.system.git import Git
 from orchestrator.text import listed
@@ -106,12 +106,13 @@ class Proof:
         try:
             with self._bench.prepared(tree.folder):
                 made = self._made_by_setup(tree)
-                if first and not task.rule.gates_first:
-                    controlled = self._controlled()
-                    gates = [g for g in self._outline.gates(self._id) if g[0] not in controlled]
-                    runs = self._gating.in_turn(self._bench, tree, gates)
-                    passed = [each.check for each in runs if each.counts]
-                figures = [measure(self._bench, each, tree.folder) for each in self._comparisons]
+                gates = self._outline.gates(self._id) if first and not task.rule.gates_first else []
+                controlled = self._controlled()
+                runs = self._gating.in_turn(
+                    self._bench, tree, (g for g in gates if g[0] not in controlled)
+                )
+                passed = [each.check for each in runs if each.counts]
+                figures = [self._measure(each, tree) for each in self._comparisons]
         except SetupFailed as failure:
             # The task may be the one that makes `setup` work.
             figures = [Figure(None, "setup failed", failure.log)] * len(self._comparisons)
@@ -166,7 +167,7 @@ class Proof:
                 raise Undecidable(
                     f"{name} cannot be measured before the task: {before.problem} ({before.log})"
                 )
-            after = measure(self._bench, comparison, merge.tree.folder)
+            after = self._measure(comparison, merge.tree)
             if after.value is None:
                 raise Rejection(f"{name} cannot be measured: {after.problem}", after.log)
             self.findings.append(
@@ -175,6 +176,11 @@ class Proof:
             if not is_within(comparison, before.value, after.value):
                 change = f"{name} went from {before.value:.10g} to {after.value:.10g}"
                 raise Rejection(f"{change}, and {comparison.rule}", after.log)
+
+    def _measure(self, comparison: Comparison, tree: Git) -> Figure:
+        # What a gate rewrote does not land.
+        tree("checkout-index", "--all", "--force")
+        return measure(self._bench, comparison, tree.folder)
 
     def _control(self, criterion: str, commit: str) -> tuple[str, str, str]:
         run = self._ledger.run_control(

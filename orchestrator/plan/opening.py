@@ -36,7 +36,12 @@ def check_repository(repo: Path, settings: Settings) -> None:
     _check_children(repo, settings)
     if started_plan(repo, settings.name, settings.plan) is None:
         starting_point(git, settings)
-        _check_branches_are_free(git, plan_name(settings))
+        try:
+            _check_branches_are_free(git, plan_name(settings))
+        except BadInput:
+            # Another `run` may have made the plan, and then its branch, just now.
+            if started_plan(repo, settings.name, settings.plan) is None:
+                raise
 
 
 def _check_finish(git: Git, settings: Settings) -> None:

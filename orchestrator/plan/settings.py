@@ -146,7 +146,7 @@ class Comparison(Table):
     command: Text
     name: Text | None = None
     better: Literal["lower", "higher"] = "lower"
-    tolerance: Annotated[float | str, PlainValidator(_tolerance)] = 0
+    tolerance: Annotated[int | float | str, PlainValidator(_tolerance)] = 0
 
     @property
     def label(self) -> str:

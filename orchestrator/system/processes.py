@@ -108,8 +108,11 @@ def _marked(
     sessions: dict[psutil.Process, int] = {}
     for pid in set(psutil.pids()) - {me.pid, 0}:
         with suppress(psutil.Error, OSError):
+            # Kernel threads, which are often most processes, have no session.
+            if not (session := os.getsid(pid)):
+                continue
             process = psutil.Process(pid)
-            sessions[process] = os.getsid(pid)
+            sessions[process] = session
             if marker in process.environ():
                 ours.add(process)
     # One that cleared its environment is still in the session or the tree of one that did not.

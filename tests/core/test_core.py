@@ -15,6 +15,7 @@ from orchestrator.core.state import State
 from orchestrator.core.step import step
 from orchestrator.core.turn import Memory
 from orchestrator.lane.folder import Result
+from tests.simulation.history import is_replay
 
 ONE, TWO = Account("claude", "one"), Account("codex", "two")
 ENDINGS = [Ending.DONE] * 5 + [
@@ -111,4 +112,4 @@ def test_any_order_of_outcomes_keeps_the_limits_and_ends_the_plan(seed):
         if world.released:
             break
     assert world.released == "done"
-    assert vars(State(world.rules, world.journal)) == vars(world.state)
+    assert is_replay(world.state, world.journal)

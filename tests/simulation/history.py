@@ -13,6 +13,11 @@ LEASE = 4
 MOST_CALM_STEPS = 100_000
 
 
+def is_replay(state, journal):
+    replayed = State(state.rules, journal)
+    return replayed.frontier == state.frontier and vars(replayed) == vars(state)
+
+
 class History:
     def __init__(self, seed, without=None):
         self.world, self.without = World(seed), without
@@ -41,7 +46,7 @@ class History:
         found["one_writer"] += world.overlaps
         if self._released() != "done":
             found["progress"].append(f"it did not finish; it ends in {world.journal[-3:]}")
-        if world.calm and vars(State(world.rules, world.journal)) != vars(self._last_state()):
+        if world.calm and not is_replay(self._last_state(), world.journal):
             found["progress"].append("a replay of the journal is not the lead's state")
         return {rule: lines for rule, lines in found.items() if lines}
 

@@ -229,3 +229,25 @@ def test_a_bad_child_is_refused_before_anything_is_made(family):
     parent.write([unchecked], children=[{"task": "lib", "repo": "../lib"}])
     assert "protocol_change: its work is its child's" in parent.cli("run", code=2).stderr
     assert parent.folder is None and lib.folder is None
+
+
+def test_retry_takes_the_version_of_a_mended_child(family):
+    parent, lib = family("lib")
+    lib.write([task("a")])
+    gate = 'git -C "$SWARMLEAD_REPO_LIB" cat-file -e "$SWARMLEAD_PIN_LIB:b.txt"'
+    children = [{"task": "lib", "repo": "../lib"}]
+    parent.write([{"id": "lib", "gates": gate}], children=children, max_attempts=1)
+    parent.cli("run", "--no-wait", code=3)
+    lib.write([task("a"), task("b")])
+    lib.cli("apply"), lib.cli("run")
+    parent.cli("retry", "lib"), parent.cli("run", "--no-wait")
+    assert len({each["pin"]["version"] for each in parent.facts("childdone")}) == 2
+
+
+def test_stop_reaches_the_children_of_a_parent_without_a_lead(family):
+    parent, lib = family("lib")
+    lib.write([task("a")], "cue never")
+    parent.start()
+    lib.marked("started-a-1"), parent.wait_for("child")
+    parent.cli("lead", "release"), parent.cli("stop")
+    assert lib.status()["state"] == "stopped"

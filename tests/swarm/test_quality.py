@@ -141,6 +141,17 @@ def test_a_number_is_compared_with_the_tree_before(project, rule, too_far, near)
     ]
 
 
+def test_a_number_is_that_of_what_lands_and_not_of_what_a_gate_rewrote(project):
+    project.commit({"a.txt": "x\n"})
+    fields = {
+        "gates": ["grep -q big a.txt && echo x > a.txt"],
+        "compare": {"command": "wc -c < a.txt"},
+    }
+    project.write([task("a", **fields)], "echo big > a.txt", max_attempts=1)
+    assert "Warning" not in project.cli("run", "--no-wait", code=3).stderr
+    assert "went from 2 to 4" in project.task_status()["reason"]
+
+
 def test_a_number_that_the_base_lacks_goes_to_the_developer_at_once(project):
     project.write([task("a", compare={"command": "wc -c < a.txt"})])
     project.cli("run", "--no-wait", code=3)

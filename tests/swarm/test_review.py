@@ -166,3 +166,10 @@ def test_the_developers_critical_review_is_not_lifted_by_ours(project):
     project.cue("go")
     assert project.exit_code(run) == 3
     assert "the latest review is critical: stop" in project.task_status("b")["reason"]
+
+
+def test_a_finding_that_begins_with_clean_is_no_verdict(project):
+    says = 'swarmlead notify lead "REVIEW: clean-up deletes user data"'
+    with_reviewer(project, [task("a")], says, review="lane", max_attempts=1)
+    project.cli("run", "--no-wait", code=3)
+    assert "it gave no verdict" in project.task_status()["reason"]

@@ -255,7 +255,8 @@ def test_a_branch_that_moves_during_the_gates_is_gated_again(project):
     project.git("branch", "-f", "swarm/demo", "main")
     project.cue("go")
     assert project.exit_code(run) == 0
-    assert len(project.facts("intent", task="T-a")) == 2
+    (intent,) = project.facts("intent", task="T-a")
+    assert project.landed("mine.txt", intent["commit"]) == "mine\n"
     assert (project.landed("a.txt"), project.landed("mine.txt")) == ("a\n", "mine\n")
 
 

@@ -114,7 +114,7 @@ def test_in_a_dwp_plan_retry_brings_back_the_order_that_skip_took_away(project):
     assert "not there to build on\n\n- T-b" in project.brief("c")
     for name in "bac":
         project.cli("retry", name)
-    assert [project.task_status(n)["reason"] for n in "bc"] == ["needs T-a", "needs T-b, T-a"]
+    assert [project.task_status(n)["reason"] for n in "bc"] == ["needs T-a", "needs T-a, T-b"]
     project.cue("mended")
     project.cli("run", "--no-wait")
     assert [each["task"] for each in project.facts("landed")] == ["T-a", "T-b", "T-c"]
