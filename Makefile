@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: rehearse test test-agents test-install lint bench
+.PHONY: rehearse test test-agents test-install lint bench soak
 
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
@@ -18,8 +18,13 @@ test-install: $(VENV)/.installed
 	tests/install.sh
 
 bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.policies
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.ledger_append
+
+soak: $(VENV)/.installed-dev
+	$(BIN)/python -m tests.simulation 0 9999
+	$(BIN)/python -m tests.chaos 200
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-import structlog
 import tenacity
 
 from ledger import LedgerBusy
 from orchestrator.errors import Deposed
+from orchestrator.lead.log import log
 from orchestrator.plan.layout import Layout
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.files import locked
@@ -20,7 +20,6 @@ from orchestrator.system.processes import Process, end_marked, holders
 T = TypeVar("T")
 
 _FROZEN_PATIENCE, _PATIENCE = 0.5, 5
-_log = structlog.get_logger()
 
 
 class Fence:
@@ -101,4 +100,4 @@ def _may_pass(error: BaseException) -> bool:
 
 def _log_first_failure(attempt: tenacity.RetryCallState) -> None:
     if attempt.attempt_number == 1 and attempt.outcome:
-        _log.warning("a write failed, and is retried", error=str(attempt.outcome.exception()))
+        log("a write failed, and is retried", error=str(attempt.outcome.exception()))

@@ -1,30 +1,25 @@
-"""A member's own log, as JSON lines."""
+"""A member's own log of trouble, as JSON lines."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
-import structlog
-
-
-class _Appender:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def info(self, line: str) -> None:
-        # A full disk is just what may be logged, and must not end the lead.
-        with suppress(OSError), self._path.open("a", encoding="utf-8") as log:
-            log.write(f"{line}\n")
-
-    warning = error = info
+_file = Path(os.devnull)
 
 
 def log_to(path: Path) -> None:
-    structlog.configure(
-        processors=[
-            structlog.processors.add_log_level,
-            structlog.processors.TimeStamper(fmt="iso"),
-            structlog.processors.format_exc_info,
-            structlog.processors.JSONRenderer(),
-        ],
-        logger_factory=lambda: _Appender(path),
-    )
+    global _file
+    _file = path
+
+
+def log(event: str, **fields: object) -> None:
+    # Most leads log nothing, and loading it takes a fifth of a deputy's start.
+    import structlog
+
+    processors: list[structlog.typing.Processor] = [
+        structlog.processors.TimeStamper(fmt="iso"),
+        structlog.processors.JSONRenderer(),
+    ]
+    # A full disk is just what may be logged, and must not end the lead.
+    with suppress(OSError), _file.open("a", encoding="utf-8") as file:
+        structlog.wrap_logger(structlog.WriteLogger(file), processors).warning(event, **fields)

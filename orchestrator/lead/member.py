@@ -10,7 +10,6 @@ from typing import Literal
 
 import anyio
 import anyio.abc
-import structlog
 
 from capacity import Verdict
 from capacity.ak import Ak
@@ -21,7 +20,7 @@ from orchestrator.herdr.client import HerdrError
 from orchestrator.lead import members
 from orchestrator.lead.desk import TROUBLE
 from orchestrator.lead.fence import Fence
-from orchestrator.lead.log import log_to
+from orchestrator.lead.log import log, log_to
 from orchestrator.lead.own_pane import OwnPane
 from orchestrator.lead.peers import AgentLead
 from orchestrator.lead.takeover import take
@@ -165,7 +164,7 @@ class Member:
                 raise
             if str(error) != self._last_failure:
                 self._last_failure = str(error)
-                structlog.get_logger().warning("cannot take the lead yet", error=str(error))
+                log("cannot take the lead yet", error=str(error))
             self._enrol()
             await anyio.sleep(1)
             return None

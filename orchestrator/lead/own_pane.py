@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import anyio
-import structlog
 
 from handoff.secrets import redact
 from orchestrator.herdr import hint
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.panes import Pane, locate, own_pane
+from orchestrator.lead.log import log
 from orchestrator.mail.mailbox import LEAD
 from orchestrator.mail.spool import Spool
 from orchestrator.peers import wire
@@ -22,7 +22,6 @@ from orchestrator.peers.paste import Dropped, Pastes, listening, without_signals
 
 _TERMINAL = 0
 _SOURCE = "swarmlead"
-_log = structlog.get_logger()
 
 
 class OwnPane:
@@ -64,12 +63,12 @@ class OwnPane:
         while data := await _next_input():
             for text in pastes.feed(data):
                 if isinstance(text, Dropped):
-                    _log.warning("dropped a paste", reason=text.reason)
+                    log("dropped a paste", reason=text.reason)
                     continue
                 scope = wire.scope_of(os.environ)
                 message = wire.classify(text, me=self.address, scope=scope, env=os.environ, seen=())
                 if not message.body.strip() or message.sender is None:
-                    _log.warning("dropped a paste", rule=message.rule, reason=message.reason)
+                    log("dropped a paste", rule=message.rule, reason=message.reason)
                 elif not intercept(message) and not is_lead_notice(message):
                     await anyio.to_thread.run_sync(self._post, spool, message)
 
@@ -88,7 +87,7 @@ class OwnPane:
                 pasted_at=self.address,
             )
         except OSError as error:
-            _log.warning("dropped a paste", reason=str(error))
+            log("dropped a paste", reason=str(error))
 
 
 @contextmanager

@@ -3,11 +3,10 @@
 import time
 from contextlib import suppress
 
-import structlog
-
 from handoff import HandoffError, accept_packet
 from orchestrator.core import facts
 from orchestrator.lead.fence import Fence, epoch_blob, exclusive
+from orchestrator.lead.log import log
 from orchestrator.lead.members import Deputies, waiters, withdraw
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records, Seat
@@ -15,8 +14,6 @@ from orchestrator.store.sqlite import Store, StoreError, store_path
 from orchestrator.system.files import publish_json
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked
-
-_log = structlog.get_logger()
 
 
 def take(records: Records, seen: Seat, lead: facts.Lead, deputies: Deputies) -> Fence | None:
@@ -55,7 +52,7 @@ def _epoch_in(store: Store) -> int:
     try:
         return store.epoch()
     except StoreError as error:
-        _log.warning("taking the lead without the store", error=str(error))
+        log("taking the lead without the store", error=str(error))
         return 0
 
 

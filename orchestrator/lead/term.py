@@ -9,7 +9,6 @@ from functools import partial
 
 import anyio
 import anyio.abc
-import structlog
 from pydantic import ValidationError
 
 from orchestrator.core import commands, events, facts, pool
@@ -27,6 +26,7 @@ from orchestrator.lead.effects import Effects
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.hooks import Hooks, Json, standing_events
 from orchestrator.lead.leases import RENEW_EVERY
+from orchestrator.lead.log import log
 from orchestrator.lead.own_pane import OwnPane
 from orchestrator.lead.presence import Picture, Presence
 from orchestrator.lead.publishing import Publishing
@@ -43,7 +43,6 @@ from orchestrator.system.files import read_json
 from orchestrator.system.waiting import first_error, in_thread, wait_gone
 
 _SAFETY_POLL = 5
-_log = structlog.get_logger()
 
 
 class _Unrecorded(Exception):
@@ -89,7 +88,7 @@ class Term:
                 f"the lead cannot keep its records: {first_error(failures)}"
             ) from None
         except* Deposed:
-            _log.info("stepping down", epoch=self._fence.epoch)
+            log("stepping down", epoch=self._fence.epoch)
         return amended
 
     async def _begin(self) -> None:
@@ -333,7 +332,7 @@ class Term:
         try:
             packet = self._effects.packets.write_for_lead(packets.lead_fields(self._state))
         except TROUBLE as error:
-            _log.warning("handing over without a packet", error=str(error))
+            log("handing over without a packet", error=str(error))
         self._fence.close()
         if self._presence:
             self._presence.hand_over(command.to)

@@ -62,7 +62,7 @@ class Lead(Owner):
     def _begin(self):
         yield from self._handle(events.SuccessionChanged((events.Candidate("deputy"),)))
         yield from self._read_letters()
-        yield from self._handle(events.TermStarted(frozenset(self.world.quotas)))
+        yield from self._handle(events.TermStarted(self.world.askable))
         while True:
             yield from self._read_letters()
             if not self.world.spool:

@@ -71,7 +71,7 @@ class World:
             )
             for account in self.rules.seats
         }
-        self.calm = False
+        self.askable, self.calm = frozenset(self.quotas), False
         self.epoch, self.journal, self.spool, self.acknowledged = 0, [], [], []
         self.mail, self.lanes, self.packets, self.listeners = {}, {}, {}, []
         self.worktrees = {task.id: [] for task in self.rules.tasks}

@@ -1,5 +1,6 @@
 """A scratch repository with a plan, driven through the installed `swarmlead` command."""
 
+import functools
 import json
 import os
 import shlex
@@ -27,6 +28,10 @@ finish() {{ echo "$T" > "$T.txt"; }}
 cat > "$S/brief-$T-$A"
 mark "started-$T-$A"
 """
+
+
+# Waiting reads the same lines again and again.
+_parsed = functools.lru_cache(2000)(json.loads)
 
 
 def task(name, needs=(), **fields):
@@ -149,10 +154,9 @@ class Project:
         return next(each for each in self.status()["tasks"] if each["id"] == f"T-{name}")
 
     def events(self, kind=None):
-        if self.folder is None:
-            return []
-        lines = (self.folder / "journal.ndjson").read_bytes().split(b"\n")[:-1]
-        return [event for event in map(json.loads, lines) if kind in (None, event["type"])]
+        folder = self.folder
+        lines = (folder / "journal.ndjson").read_bytes().split(b"\n")[:-1] if folder else []
+        return [event for event in map(_parsed, lines) if kind in (None, event["type"])]
 
     def facts(self, kind, /, **wanted):
         found = []
@@ -166,7 +170,7 @@ class Project:
         deadline = time.monotonic() + PATIENCE
         while not (result := condition()):
             assert time.monotonic() < deadline, f"it never happened\n{self.output}\n{self._log()}"
-            time.sleep(0.02)
+            time.sleep(0.04)
         return result
 
     def wait_for(self, kind, /, **wanted):
