@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# The tests wait as much as they compute.
+WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN) + 1)))
 
 .PHONY: rehearse test test-agents test-install lint bench soak
 
@@ -8,7 +10,7 @@ rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto -m "not agents"
+	$(BIN)/pytest -q -n $(WORKERS) -m "not agents"
 
 test-agents: $(VENV)/.installed-dev
 	tests/agents/install.sh

@@ -12,6 +12,9 @@ from pathlib import Path
 import psutil
 
 from handoff import all_packets
+from orchestrator.cli.status import describe
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import Records
 from orchestrator.rehearsal.toml import dumps
 from orchestrator.system.processes import end_marked
 from tests.support.schemas import validate
@@ -148,7 +151,9 @@ class Project:
         return self.home / "worktrees" / f"T-{name}"
 
     def status(self):
-        return json.loads(self.cli("status", "--json").stdout)
+        """What `status --json` prints, without the start of a process."""
+        records = Records(Layout(self.folder))
+        return json.loads(json.dumps(describe(records, records.state())))
 
     def task_status(self, name="a"):
         return next(each for each in self.status()["tasks"] if each["id"] == f"T-{name}")
