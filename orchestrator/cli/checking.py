@@ -5,7 +5,6 @@ from ledger.needs import WORKING_GRANTS
 from orchestrator.cli.caveats import caveats
 from orchestrator.cli.shared import PlanOption, say, unapplied_edits, unapplied_note
 from orchestrator.cli.starting import checked_settings, herdr_problem
-from orchestrator.cli.status import needs_of_developer
 from orchestrator.plan.contract import parallel_safe
 from orchestrator.plan.locate import SETTINGS_NAME, started_plan
 from orchestrator.plan.opening import existing_plan
@@ -13,6 +12,7 @@ from orchestrator.plan.other_writers import OtherWriters
 from orchestrator.plan.records import Records, abilities
 from orchestrator.plan.settings import Settings
 from orchestrator.system.git import Git
+from orchestrator.watch.standing import needs_of_developer
 
 
 def check(plan: PlanOption = None) -> None:

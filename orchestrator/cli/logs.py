@@ -1,91 +1,85 @@
 """`logs`."""
 
-import codecs
 import os
-import time
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli import narration
-from orchestrator.cli.shared import PlanOption, open_records, say, task_named
+from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say, task_named
 from orchestrator.core import facts
+from orchestrator.core.rules import account_named
 from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.panes import open_pane, run_in
 from orchestrator.lane.folder import LaneFolder
+from orchestrator.lane.output import LOG_LIMIT
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.system.files import tail
 from orchestrator.system.processes import own_command
-from orchestrator.text import printable
+from orchestrator.watch import following, narration
+from orchestrator.watch.display import Display, JsonLines
+from orchestrator.watch.output import Output
 
-_LAST_BYTES = 256 * 1024
-_FOLLOW_PAUSE = 0.25
+_FOLLOW_PAUSE = 0.15
 
 
 def logs(
-    task: Annotated[str | None, typer.Argument(help="Show this task's agents' output.")] = None,
+    task: Annotated[str | None, typer.Argument(help="Show this task's agents at work.")] = None,
     plan: PlanOption = None,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on until the task is closed.")
+        bool, typer.Option("--follow", "-f", help="Go on until it is closed, or nobody leads.")
     ] = False,
+    raw: Annotated[bool, typer.Option("--raw", help="Leave the agents' events as JSON.")] = False,
     pane: Annotated[bool, typer.Option("--pane", help="Follow it in a new Herdr pane.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
-    """Show what has happened, or what one task's agents printed."""
+    """Show what has happened, or the work of one task's agents."""
     records = open_records(plan, only_to_read=True)
+    if task is None and (pane or raw):
+        raise BadInput("--pane and --raw show one task; name it, as in `swarmlead logs TASK`")
+    if task and as_json:
+        raise BadInput("--json shows the whole plan; leave the task out, or use --raw")
+    stream = following.follow(records, 0, _FOLLOW_PAUSE) if follow else [records.history()]
     if task is None:
-        if follow or pane:
-            raise BadInput("name the task to follow; `swarmlead run` follows the whole plan")
-        for text in filter(None, map(narration.line, records.history())):
-            say(text)
+        display = JsonLines() if as_json else Display()
+        for news in stream:
+            display.tell(news)
         if own := tail(records.layout.log_file).strip():
-            say(f"\nThe end of {records.layout.log_file}:\n{own}")
-        return
-    known = task_named(records.state(), task)
-    if pane:
-        _follow_in_pane(records.layout, known.id)
+            display.say(f"\nThe end of {records.layout.log_file}:\n{own}")
+    elif pane:
+        _follow_in_pane(records.layout, task_named(records.state(), task).id)
     else:
-        _show_output(records, known.id, follow and not known.closed)
+        _show_work(records, task_named(records.state(), task).id, stream, raw)
 
 
-def _show_output(records: Records, task: str, follow: bool) -> None:
-    seen, output = 0, None
-    while True:
-        news = records.history(seen)
-        seen += len(news)
+def _show_work(records: Records, task: str, stream: Iterable[list[facts.Fact]], raw: bool) -> None:
+    output, closed = None, False
+
+    def catch_up(*, ended: bool = False) -> None:
+        if output and (lines := output.news(ended=ended)):
+            print("\n".join(lines), flush=True)
+
+    for news in stream:
         for fact in news:
-            if isinstance(fact, facts.Launch) and fact.task == task:
-                if output:
-                    output.print_news()
+            if isinstance(fact, facts.Amended):
+                back = task in (*fact.restored, *fact.reopened)
+                closed = task in fact.skipped or (closed and not back)
+            if getattr(fact, "task", None) != task:
+                continue
+            closed = closed or isinstance(fact, facts.Landed)
+            if isinstance(fact, facts.End):
+                catch_up(ended=True)
+            if line := narration.line(fact):
+                say(f"== {line}")
+            if isinstance(fact, facts.Launch):
                 path = LaneFolder(records.layout.lane_folder(fact.number, task)).output
-                say(f"\n== attempt {fact.attempt} on {fact.account}: {path}")
-                output = _Output(path)
-        if any(isinstance(fact, facts.Landed | facts.Amended | facts.End) for fact in news):
-            known = records.state().tasks.get(task)
-            follow = follow and known is not None and not known.closed
-        if output:
-            output.print_news()
-        if not follow:
-            return
-        time.sleep(_FOLLOW_PAUSE)
-
-
-class _Output:
-    def __init__(self, path: Path) -> None:
-        self._path, self._position = path, 0
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-
-    def print_news(self) -> None:
-        if not self._path.exists():
-            return
-        with self._path.open("rb") as file:
-            size = file.seek(0, os.SEEK_END)
-            # A file that has shrunk has been rotated.
-            file.seek(max(self._position if self._position <= size else 0, size - _LAST_BYTES))
-            print(printable(self._decoder.decode(file.read(_LAST_BYTES))), end="", flush=True)
-            self._position = file.tell()
+                output = Output(path, "" if raw else account_named(fact.account).agent, LOG_LIMIT)
+        catch_up()
+        if closed:
+            break
+    catch_up(ended=True)
 
 
 def _follow_in_pane(layout: Layout, task: str) -> None:

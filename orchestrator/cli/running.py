@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import narration
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, open_records, say, wait_until
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
-from orchestrator.cli.status import needs_of_developer
 from orchestrator.errors import CommandError
 from orchestrator.lead.children import has_running_child
 from orchestrator.lead.member import Member
@@ -19,6 +17,8 @@ from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
 from orchestrator.plan.skipped import describe_skipped
 from orchestrator.system.git import Git
+from orchestrator.watch.display import Silence, display_for
+from orchestrator.watch.standing import needs_of_developer
 
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
 
@@ -34,44 +34,47 @@ def run(
     no_wait: Annotated[
         bool, typer.Option("--no-wait", help="Exit 3 once only you or a reset can move it on.")
     ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
 ) -> int:
     """Run the plan of swarm.toml to its end, or resume it."""
     refuse_in_lane("run")
     records, settings = ready_plan(plan)
     layout, seat = records.layout, records.seat()
-    state = records.state()
+    state, display = records.state(), display_for(records, as_json=as_json)
     may_reopen = state.requests or Spool(layout.mail).kinds(state.seen_ids) & {"apply", "restore"}
     if state.done and not may_reopen and (seat.released or not seat.lead):
         kept = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
         where = f"; its work is on {layout.branch}" if kept else ""
-        say(f"{layout.folder.name} is already done{where}")
+        display.say(f"{layout.folder.name} is already done{where}")
         return 0
     account = own_account(settings, standby=standby)
     wish = Wish(None if standby else "claim", account=account, no_wait=no_wait)
-    say(f"{layout.folder.name}: the work lands on {layout.branch}")
+    display.say(f"{layout.folder.name}: the work lands on {layout.branch}")
     if standby:
-        say("standing by")
+        display.say("standing by")
     elif seat.lead and seat.occupied:
-        say(f"{seat.lead.address} already leads it, by the settings that it started with")
+        display.say(f"{seat.lead.address} already leads it, by the settings that it started with")
     if detach:
         if standby:
             start_member(layout, wish)
         elif not seat.occupied:
             lead_detached(records, wish)
-        say("running in the background; see `swarmlead status`, and pause with `swarmlead stop`")
+        display.say(
+            "running in the background; see `swarmlead status`, and pause with `swarmlead stop`"
+        )
         return 0
-    with entered() as pane:
-        result = Member(records, wish, narration.show, own_pane=pane).run()
+    with entered() as pane, display:
+        result = Member(records, wish, display, own_pane=pane).run()
     if result == "paused" and not standby and not is_led(records):
         _stop_leaderless_work(records)
     with suppress(OSError):
         if result == "done":
-            say(f"Take the work with: git merge {layout.branch}")
+            display.say(f"Take the work with: git merge {layout.branch}")
         state = records.state()
         for task in (task for task in state.tasks.values() if task.skipped):
-            say(describe_skipped(layout, task))
-        for need in needs_of_developer(state):
-            say(need)
+            display.say(describe_skipped(layout, task))
+        for need in () if display.has_board else needs_of_developer(state):
+            display.say(need)
     return _EXIT_CODES[result]
 
 
@@ -95,5 +98,5 @@ def _stop_leaderless_work(records: Records) -> bool:
     seat, state = records.seat(), records.state()
     cut_short = bool(seat.lead and not seat.released)
     if found := cut_short or any(state.lanes()) or has_running_child(state):
-        Member(records, Wish("claim"), lambda _: None, stopping=True).run()
+        Member(records, Wish("claim"), Silence(), stopping=True).run()
     return found

@@ -4,7 +4,9 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from capacity import Account
 from orchestrator.cli.shared import (
@@ -16,50 +18,64 @@ from orchestrator.cli.shared import (
     unapplied_note,
 )
 from orchestrator.core import pool
-from orchestrator.core.facts import FINISH
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
-from orchestrator.core.tasks import Task
 from orchestrator.lead.members import is_led
 from orchestrator.plan.records import Records
 from orchestrator.text import one_line, utc
+from orchestrator.watch.display import Display, display_for
+from orchestrator.watch.following import follow
+from orchestrator.watch.standing import needs_of_developer, plan_state, task_state
 
 Json = dict[str, Any]
 
 
-def status(plan: PlanOption = None, as_json: JsonOption = False) -> None:
+def status(
+    plan: PlanOption = None,
+    as_json: JsonOption = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Show the live board until nobody leads.")
+    ] = False,
+) -> None:
     """Show the plan's tasks, lanes and accounts, and what needs you."""
     records = open_records(plan, only_to_read=True)
-    state = records.state()
-    report = describe(records, state)
-    if as_json:
-        print(json.dumps(report, indent=2))
-        return
-    for text in (*_lines(report), *needs_of_developer(state)):
-        say(text)
+    state, seen = records.state_and_length()
+    if watch and as_json:
+        _watch_as_json(records, seen)
+    elif as_json:
+        print(json.dumps(describe(records, state), indent=2))
+    else:
+        display = display_for(records) if watch else Display()
+        if not display.has_board:
+            for text in (*_lines(describe(records, state)), *needs_of_developer(state)):
+                say(text)
+        with display:
+            for news in follow(records, seen, display.patience) if watch else ():
+                display.tell(news)
+
+
+def _watch_as_json(records: Records, seen: int) -> None:
+    last = None
+    for _ in follow(records, seen, Display.patience):
+        if (report := describe(records, records.state())) != last:
+            print(json.dumps(last := report), flush=True)
 
 
 def describe(records: Records, state: State) -> Json:
-    layout, now, led = records.layout, time.time(), is_led(records)
-    if state.done:
-        overall = "done"
-    elif state.parked and (led or (state.released and state.released.why == "parked")):
-        overall = "parked"
-    else:
-        overall = "running" if led else "stopped"
+    layout, now = records.layout, time.time()
     accounts = [*state.rules.seats, *filter(None, [pool.lead_account(state)])]
     return {
         "plan": layout.folder.name,
         "dir": str(layout.folder),
         "branch": layout.branch,
-        "state": overall,
+        "state": plan_state(state, is_led(records)),
         "parked_until": utc(state.parked.until) if state.parked and state.parked.until else None,
         "lead": describe_lead(records),
         "tasks": [
             {
                 "id": task.id,
-                "state": _task_state(state, task),
+                "state": task_state(state, task),
                 "attempts": task.attempts,
                 "failures": task.failures,
                 "reason": why_waiting(state, task, now),
@@ -141,36 +157,6 @@ def account_line(account: Json) -> str:
     words += ["(capped)"] if account["capped"] else []
     words += [f"resets at {account['resets_at']}"] if account["resets_at"] else []
     return " ".join(words)
-
-
-def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:
-    for each in state.escalations():
-        task = state.tasks.get(each.task or "")
-        if task and task.lane and task.lane.dialog and not each.account:
-            yield f"{task.id} needs you ({each.escalation}): {one_line(each.needs, 1000)}"
-            continue
-        short = (each.task or "").removeprefix("T-")
-        then = f'swarmlead retry {short}, or swarmlead answer {short} "..."'
-        then = f"swarmlead retry {short}" if each.account else then if short else "swarmlead run"
-        then = f"swarmlead retry {FINISH}" if state.publishing and not short else then
-        subject = each.account or each.task or "The plan"
-        yield f"{subject} needs you ({each.escalation}): {one_line(each.needs, 1000)}"
-        yield f"  then: {then}"
-    for task in state.tasks.values():
-        if waits and task.waiting and task.waiting.for_developer:
-            yield f"{task.id} needs you: {task.waiting.reason}"
-
-
-def _task_state(state: State, task: Task) -> str:
-    if task.skipped:
-        return "skipped"
-    if task.phase == "landing" and state.open_needs(task):
-        return "pending"
-    if task.needs_developer and task.phase != "done":
-        return "blocked"
-    if task.awaits_child:
-        return "running" if task.child else "pending"
-    return "landing" if task.proposal else task.phase
 
 
 def _lines(report: Json) -> Iterator[str]:

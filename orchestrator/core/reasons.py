@@ -6,6 +6,8 @@ from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.text import one_line, utc
 
+FREE_LANE = "waits for a free lane"
+
 
 def why_waiting(state: State, task: Task, now: float) -> str | None:
     if task.escalation:
@@ -39,7 +41,7 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         return "waits for a free lane to review it"
     if not state.delegable(task) and any(not lane.launch.delegated for _, lane in state.lanes()):
         return "waits for the executor lane, as it may not run beside the task there"
-    return "waits for a free lane"
+    return FREE_LANE
 
 
 def _why_full(state: State, task: Task, account: Account, now: float) -> str:

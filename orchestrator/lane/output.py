@@ -27,6 +27,9 @@ class BoundedLog:
                 full.close()
             self._file.write(chunk)
 
+    def close(self) -> None:
+        self._file.close()
+
     def last_words(self) -> str:
         return self._last.decode(errors="replace").strip()
 

@@ -8,7 +8,6 @@ from pathlib import Path
 if __name__ == "__main__":
     gc.disable()
     from ledger import LedgerError
-    from orchestrator.cli import narration
     from orchestrator.errors import CommandError
     from orchestrator.lead.member import Member
     from orchestrator.lead.members import Wish
@@ -16,12 +15,13 @@ if __name__ == "__main__":
     from orchestrator.plan.layout import Layout
     from orchestrator.plan.records import Records
     from orchestrator.system.start_up import end_start_up
+    from orchestrator.watch.display import Display
 
     end_start_up()
     try:
         records, wish = Records(Layout(Path(sys.argv[1]))), Wish(*json.loads(sys.argv[2]))
         with entered() as pane:
-            narrate = narration.show if pane else None
-            Member(records, wish, narrate, deputy=wish.how is None, own_pane=pane).run()
+            display = Display() if pane else None
+            Member(records, wish, display, deputy=wish.how is None, own_pane=pane).run()
     except (CommandError, LedgerError) as error:
         sys.exit(str(error))

@@ -38,7 +38,9 @@ class Gating:
     def in_turn(
         self, bench: Workbench, tree: Git, gates: Iterable[Gate], car: Car | None = None
     ) -> Iterator[Gated]:
-        env = bench.env | ({car.marker: "1"} if car else {})
+        # A gate that holds something shared must be left to put it back in order.
+        may_end = car and not self._desk.settings.task(self._task).locks
+        env = bench.env | ({car.marker: "1"} if car and may_end else {})
         if self._desk.settings.setup:
             # What `setup` changed is kept when the files are restored.
             tree("add", "--update")

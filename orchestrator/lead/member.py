@@ -3,7 +3,6 @@
 import math
 import signal
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Literal
@@ -33,6 +32,8 @@ from orchestrator.plan.records import Records, Seat
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.processes import Process
 from orchestrator.system.waiting import first_error, in_thread, wait_gone
+from orchestrator.watch.display import Display
+from orchestrator.watch.following import GATHER_SECONDS
 
 # How long each place in the line waits for the one before it.
 _TURN = 1.5
@@ -40,20 +41,20 @@ _SPENT_PLACE = 10
 
 
 class Member:
-    """With `narrate` it runs in the foreground, and stays until the plan has a result."""
+    """With a `display` it runs in the foreground, and stays until the plan has a result."""
 
     def __init__(
         self,
         records: Records,
         wish: members.Wish,
-        narrate: Callable[[facts.Fact], None] | None = None,
+        display: Display | None = None,
         *,
         stopping: bool = False,
         deputy: bool = False,
         own_pane: OwnPane | None = None,
     ) -> None:
         self._records, self._layout = records, records.layout
-        self._wish, self._narrate, self._stopping = wish, narrate, stopping
+        self._wish, self._display, self._stopping = wish, display, stopping
         self._me = Process.current()
         self._is_deputy, self._own_pane = deputy, own_pane
         self._pane = own_pane.pane if own_pane else None
@@ -82,8 +83,8 @@ class Member:
         anyio.to_thread.current_default_thread_limiter().total_tokens = math.inf
         async with anyio.create_task_group() as group:
             await group.start(self._pause_on_signals, group.cancel_scope)
-            if self._narrate:
-                group.start_soon(self._keep_narrating)
+            if self._display:
+                group.start_soon(self._keep_narrating, self._display)
             if self._own_pane:
                 group.start_soon(self._own_pane.listen, Spool(self._layout.mail), self._intercept)
             await self._serve()
@@ -103,7 +104,7 @@ class Member:
             if self._own_pane:
                 with suppress(HerdrError):
                     await in_thread(partial(self._own_pane.show, "following"))
-            if self._narrate:
+            if self._display:
                 await self._wait(in_line=False)
 
     async def _lead(self, fence: Fence) -> bool:
@@ -172,18 +173,18 @@ class Member:
     async def _is_over(self, seat: Seat) -> bool:
         released = seat.released
         if released is None:
-            if self._narrate and self._wish.no_wait and self._wish.how and not self._has_led:
+            if self._display and self._wish.no_wait and self._wish.how and not self._has_led:
                 # The lead that this run joined may be one that waits.
                 state = await in_thread(self._records.state)
                 self._result = "parked" if state.parked else self._result
                 return state.parked is not None
             return False
         is_news = seat != self._first_seat and released.why != "asked"
-        stays = self._narrate and not self._is_deputy and not self._stopping
+        stays = self._display and not self._is_deputy and not self._stopping
         if stays and not (is_news or released.why == "done"):
             return False
         self._result = "paused" if released.why == "asked" else released.why
-        if self._narrate and seat.process and seat.process != self._me:
+        if self._display and seat.process and seat.process != self._me:
             with anyio.move_on_after(3):
                 await wait_gone(seat.process)
         return True
@@ -253,17 +254,18 @@ class Member:
     def _ask_to_pause(self) -> None:
         Spool(self._layout.mail).post("pause", epoch=self._layout.epoch())
 
-    async def _keep_narrating(self) -> None:
+    async def _keep_narrating(self, display: Display) -> None:
         with Bell(journal_bells(self._layout.mail)) as bell:
             while True:
                 await anyio.to_thread.run_sync(self._narrate_news)
-                await bell.rung(5)
+                await bell.rung(display.patience)
+                await anyio.sleep(GATHER_SECONDS * display.has_board)
 
     def _narrate_news(self) -> None:
-        if self._narrate:
-            for fact in self._records.history(self._narrated):
-                self._narrated += 1
-                self._narrate(fact)
+        if self._display:
+            news = self._records.history(self._narrated)
+            self._narrated += len(news)
+            self._display.show(news)
 
 
 async def _next_change(bell: Bell, seat: Seat) -> None:

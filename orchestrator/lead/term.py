@@ -39,6 +39,7 @@ from orchestrator.mail.spool import Spool
 from orchestrator.peers.wire import is_address
 from orchestrator.plan import amending
 from orchestrator.plan.records import Records
+from orchestrator.system.awake import Awake
 from orchestrator.system.files import read_json
 from orchestrator.system.waiting import first_error, in_thread, wait_gone
 
@@ -71,6 +72,7 @@ class Term:
         self._warnings: list[str] = []
         self._way_out: commands.WayOut | None = None
         self._announced: set[str] = set()
+        self._awake = Awake()
 
     async def run(self) -> bool:
         """Lead until the term ends. True if it ended to amend the plan, so another follows."""
@@ -89,6 +91,8 @@ class Term:
             ) from None
         except* Deposed:
             log("stepping down", epoch=self._fence.epoch)
+        finally:
+            self._awake.hold(False)
         return amended
 
     async def _begin(self) -> None:
@@ -163,6 +167,9 @@ class Term:
                     ):
                         self._group.start_soon(in_thread, partial(self._type, command.delivery))
             self._notice_events()
+            # While only the developer can move the plan on, the machine may as well sleep.
+            stuck = self._state.parked and self._state.parked.until is None
+            self._awake.hold(self._desk.settings.keep_awake and not stuck)
         if self._way_out:
             self._group.cancel_scope.cancel()
             await anyio.lowlevel.checkpoint()

@@ -2,14 +2,16 @@
 
 import os
 import subprocess
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from ledger import ControlRun, GateRun
 from ledger.gates import execute
 from ledger.process import TIMED_OUT
+from orchestrator.lane.output import BoundedLog
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.worktrees import copy_into
@@ -40,6 +42,7 @@ class Workbench:
         self._layout, self._settings = desk.layout, desk.settings
         self._setup_marker = f"{self._fence.marker}_SETUP{slot}"
         self._slot, self._owed = slot, desk.layout.owed_teardowns / f"{slot}.json"
+        self._drain: threading.Thread | None = None
         self.timeout = desk.settings.gate_timeout
         self.env = desk.for_task(desk.logins.neutral_env(), task, slot)
         self.env[self._fence.marker] = "1"
@@ -77,8 +80,9 @@ class Workbench:
             try:
                 _finish_teardown(self._desk, self._fence, self._owed)
             finally:
-                if self._settings.setup:
+                if self._drain:
                     end_marked(self._setup_marker)
+                    self._drain.join(2)
 
     def tear_down(self, tree: Path, env: Mapping[str, str] = {}) -> None:
         if self._settings.teardown and tree.is_dir():
@@ -89,16 +93,20 @@ class Workbench:
     def _set_up(self, command: str, tree: Path) -> None:
         log = self._new_log("setup")
         (self._layout.folder / log).parent.mkdir(parents=True, exist_ok=True)
-        with self._fence.held(), (self._layout.folder / log).open("wb") as output:
+        output = BoundedLog(self._layout.folder / log)
+        with self._fence.held():
             setup = subprocess.Popen(
                 ["/bin/sh", "-c", command],
                 cwd=tree,
                 env={**self.env, self._setup_marker: "1"},
                 stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 start_new_session=True,
             )
+        # In a thread, because what it starts may go on printing.
+        self._drain = threading.Thread(target=_drain, args=[setup.stdout, output], daemon=True)
+        self._drain.start()
         try:
             code = setup.wait(self.timeout)
         except subprocess.TimeoutExpired:
@@ -114,6 +122,12 @@ class Workbench:
 
 class SetupFailed(Rejection):
     pass
+
+
+def _drain(pipe: IO[bytes], log: BoundedLog) -> None:
+    with pipe, closing(log):
+        while chunk := os.read(pipe.fileno(), 1 << 16):
+            log.write(chunk)
 
 
 def finish_teardowns(desk: Desk, fence: Fence) -> None:

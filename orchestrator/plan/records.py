@@ -81,13 +81,17 @@ class Records:
             return self._seat
 
     def state(self, snapshot: Snapshot | None = None) -> State:
+        return self.state_and_length(snapshot)[0]
+
+    def state_and_length(self, snapshot: Snapshot | None = None) -> tuple[State, int]:
+        """With the number of facts that it comes from."""
         snapshot = snapshot or Snapshot.load(self.layout)
         tasks = self.ledger.contract["tasks"]
         # Before the facts: a task that is completed in between then has its landing among them.
         completed = {task["id"] for task in tasks if self.ledger.status(task["id"]) == "completed"}
         history = self.history()
         ours = {fact.task for fact in history if isinstance(fact, facts.Launch | facts.Intent)}
-        return State(self._rules(snapshot, completed - ours), history)
+        return State(self._rules(snapshot, completed - ours), history), len(history)
 
     def write(self, fact: facts.Fact) -> None:
         """The caller holds the fence."""

@@ -235,6 +235,7 @@ class Settings(Table):
     stall_timeout: Annotated[Seconds, Field(gt=0)] = 30 * 60
     gate_timeout: Annotated[Seconds, Field(gt=0)] = 10 * 60
     horizon: Seconds = 24 * 3600
+    keep_awake: bool = True
     lead: LeadSettings = LeadSettings()
     limits: LimitSettings = LimitSettings()
     review: Annotated[ReviewSettings, BeforeValidator(_review)] = ReviewSettings()

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from orchestrator.cli import narration
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr
@@ -23,6 +22,7 @@ from orchestrator.plan.records import Records
 from orchestrator.rehearsal.project import LEAD_PROFILE
 from orchestrator.rehearsal.stage import Background, InPane
 from orchestrator.system.processes import Process, end_marked, own_command
+from orchestrator.watch import narration
 
 F = TypeVar("F", bound=facts.Fact)
 T = TypeVar("T")

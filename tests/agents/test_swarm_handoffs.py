@@ -1,6 +1,7 @@
 """Lanes of the real CLIs that hand off in mid-task, through `swarmlead run`."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -42,6 +43,10 @@ def test_at_92_percent_the_other_vendor_finishes_the_task(swarm, new_account, ki
     assert "?? half.txt" in second.requests[1].text
     assert (swarm.landed("half.txt"), swarm.landed("a.txt")) == ("half\n", "a\n")
     assert {run["exit_code"] for run in swarm.events("gate_run")} == {0}
+    work = swarm.cli("logs", "a").stdout
+    order = r"\n> (Write|Edit|Shell) .*half.txt.*hands off.*\n> \w+ git status --short\n.*\?\? half"
+    assert re.search(order, work, re.S) and "\n{" not in work, work
+    assert "\n{" in swarm.cli("logs", "a", "--raw").stdout
 
 
 def test_after_the_grace_period_the_packet_is_written_without_notes(swarm, account, new_account):

@@ -48,3 +48,18 @@ def test_the_peers_record_follows_a_moved_lead_and_a_moved_deputy(swarm):
     swarm.finishes()
     record_has(lead=None)
     assert swarm.facts("warned") == []
+
+
+def test_only_a_pane_can_take_over_interactive_lanes_and_the_old_lead_then_follows(swarm):
+    swarm.plan([task("a")], "cue never")
+    swarm.run_in_pane()
+    swarm.pane_of("a")
+    assert "this is no Herdr pane" in swarm.cli("lead", "takeover", code=2).stderr
+    swarm.cli("lead", "takeover", env=swarm.server.env)
+
+    def label():
+        return swarm.server.client.call("pane.get", pane_id=swarm.lead_pane)["pane"][
+            "display_agent"
+        ]
+
+    swarm.wait(lambda: label() == "swarmlead following")

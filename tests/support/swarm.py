@@ -1,9 +1,11 @@
 """A scratch repository with a plan, driven through the installed `swarmlead` command."""
 
+import fcntl
 import functools
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -16,6 +18,7 @@ from orchestrator.cli.status import describe
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.rehearsal.toml import dumps
+from orchestrator.system.files import locked
 from orchestrator.system.processes import end_marked
 from tests.support.schemas import validate
 
@@ -92,6 +95,7 @@ class Project:
             "name": "demo",
             "goal": "Make some files",
             "retry_delay": "50ms",
+            "keep_awake": False,
             "agents": {"local": {"command": self.script(agent)}},
             "accounts": [account("w1", lanes=8)],
             "tasks": tasks,
@@ -127,6 +131,20 @@ class Project:
             )
         self._started.append(process)
         return process
+
+    def freeze(self, lead):
+        """At a moment when it does not hold the fence, for which its successor would kill it."""
+
+        def frozen_outside():
+            lead.send_signal(signal.SIGSTOP)
+            os.waitpid(lead.pid, os.WUNTRACED)
+            try:
+                with locked(self.folder / "swarm/fence.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    return True
+            except BlockingIOError:
+                return lead.send_signal(signal.SIGCONT)
+
+        self.wait(frozen_outside)
 
     def exit_code(self, process):
         self.wait(lambda: process.poll() is not None)
@@ -211,7 +229,7 @@ class Project:
 
     def _log(self):
         log = self.home / "lead.log" if self.folder else None
-        return log.read_text() if log and log.exists() else ""
+        return log.read_text() if log and log.is_file() else ""
 
 
 def alive(pid):

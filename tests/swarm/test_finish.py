@@ -146,7 +146,7 @@ def test_a_frozen_leads_push_is_ended_before_its_successor_pushes(project, remot
     project.write([task("a")], finish=RELEASE)
     run = project.start()
     project.marked("began")
-    run.send_signal(signal.SIGSTOP)
+    project.freeze(run)
     project.wait(lambda: len(project.marked("began").split()) == 2)
     run.send_signal(signal.SIGCONT)
     project.cue("go")

@@ -83,7 +83,7 @@ def test_two_schedulers(project):
     run = project.start()
     project.marked("gating")
     agent = project.marked("started-b-1")
-    run.send_signal(signal.SIGSTOP)
+    project.freeze(run)
     assert "silent" in lead_of(project, 2)["reason"]
     project.cue("pass")
     project.marked("started-c-1")
@@ -180,7 +180,7 @@ def test_an_unaccepted_handover_becomes_a_takeover(project):
     # As if the lead had named the deputy just before both froze.
     os.kill(deputy["pid"], signal.SIGSTOP)
     layout = Layout(project.folder)
-    run.send_signal(signal.SIGSTOP)
+    project.freeze(run)
     Records(layout).write(Handover(epoch=1, to=deputy["address"], reason="a test"))
     project.start("run", "--standby")
     lead = lead_of(project, 2)
@@ -326,3 +326,13 @@ def test_successors_that_cannot_read_the_plan_do_not_multiply(project):
     project.wait(lambda: not any_marked(project.marker))
     assert len(project.facts("lead")) == 2
     project.cli("run")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it stands in for a full disk")
+def test_a_log_on_a_full_disk_ends_no_lead(project):
+    run, _ = running(project)
+    (project.home / "lead.log").unlink()
+    (project.home / "lead.log").symlink_to("/dev/full")
+    project.cli("lead", "takeover")
+    finish_unharmed(project)
+    assert project.exit_code(run) == 0

@@ -1,7 +1,6 @@
 """Facts as one readable line each."""
 
 import time
-from contextlib import suppress
 
 from orchestrator.core import facts
 from orchestrator.text import listed, one_line, utc
@@ -15,18 +14,15 @@ _RELEASES = {
 }
 
 
-def show(fact: facts.Fact) -> None:
-    # A terminal or a pipe that has gone away is no reason to stop leading.
-    with suppress(OSError):
-        if text := line(fact):
-            print(text, flush=True)
+def words(fact: facts.Fact) -> str | None:
+    text = _of_task(fact) if isinstance(fact, facts.TaskFact) else _of_plan(fact)
+    subject = f"{fact.task}: " if isinstance(fact, facts.TaskFact) else ""
+    return text and f"{subject}{one_line(text, 1000)}"
 
 
 def line(fact: facts.Fact) -> str | None:
-    text = _of_task(fact) if isinstance(fact, facts.TaskFact) else _of_plan(fact)
-    subject = f"{fact.task}: " if isinstance(fact, facts.TaskFact) else ""
-    clock = time.strftime("%H:%M:%S", time.localtime(fact.at))
-    return text and f"{clock} {subject}{one_line(text, 1000)}"
+    text = words(fact)
+    return text and f"{time.strftime('%H:%M:%S', time.localtime(fact.at))} {text}"
 
 
 def _of_task(fact: facts.TaskFact) -> str | None:

@@ -1,0 +1,36 @@
+"""Keeping the machine from going to sleep, where it offers a way."""
+
+import subprocess
+import sys
+from contextlib import suppress
+
+_WHY = "--why=A swarm is at work"
+_HOLDER = (
+    ["caffeinate", "-i"]
+    if sys.platform == "darwin"
+    else ["systemd-inhibit", "--what=idle:sleep", "--who=swarmlead", _WHY]
+)
+
+
+class Awake:
+    def __init__(self) -> None:
+        self._holder: subprocess.Popen[bytes] | None = None
+        self._held = False
+
+    def hold(self, wanted: bool) -> None:
+        if wanted and not self._held:
+            with suppress(OSError):
+                # `cat` ends with its input, and so the hold ends with this process.
+                self._holder = subprocess.Popen(
+                    [*_HOLDER, "cat"],
+                    cwd="/",
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+        elif not wanted and self._holder and self._holder.stdin:
+            self._holder.stdin.close()
+        self._held = wanted
+        if self._holder and self._holder.poll() is not None:
+            self._holder = None

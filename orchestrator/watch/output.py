@@ -1,0 +1,35 @@
+"""Reading the output of one attempt while its keeper still writes it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.lane.output import Lines
+from orchestrator.watch.transcript import readable
+
+
+class Output:
+    """`kind` is the agent's. Of a longer stretch that is unread, only the last `limit` bytes."""
+
+    def __init__(self, path: Path, kind: str, limit: int) -> None:
+        self._path, self._kind, self._limit = path, kind, limit
+        self._position, self._lines = 0, Lines()
+        self.written_at: float | None = None
+
+    def news(self, *, ended: bool = False) -> list[str]:
+        chunk = b""
+        with suppress(FileNotFoundError), self._path.open("rb") as file:
+            stat = os.fstat(file.fileno())
+            # A file that has shrunk has been rotated.
+            self._position = self._position if self._position <= stat.st_size else 0
+            start = file.seek(max(self._position, stat.st_size - self._limit))
+            chunk = file.read(self._limit)
+            if start > self._position:
+                # Half an event cannot be read, but half a long line is better than nothing.
+                self._lines, chunk = Lines(), chunk.partition(b"\n")[2] or chunk
+            self._position, self.written_at = file.tell(), stat.st_mtime if stat.st_size else None
+        lines = [
+            *(self._lines.feed(chunk) if chunk else ()),
+            *(self._lines.feed(b"") if ended else ()),
+        ]
+        return [shown for line in lines for shown in readable(self._kind, line)]

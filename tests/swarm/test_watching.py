@@ -1,0 +1,146 @@
+"""The board in a real terminal, JSON lines, and following the logs."""
+
+import fcntl
+import json
+import os
+import re
+import struct
+import subprocess
+import termios
+from contextlib import suppress
+
+import pyte
+import pytest
+from rich.console import Console
+
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import Records
+from orchestrator.watch.board import Board
+from orchestrator.watch.transcript import readable
+from tests.support.schemas import shared
+from tests.support.swarm import BIN, account, task
+
+AGENT = """
+case $T in
+    asks) swarmlead notify lead "$(printf 'blocked C3 [red]teal\\033[2J or 期限?')" ;;
+    *) printf 'at \\033[31mwork\\033[0m\\033]0;title\\007\\n'; cue go; finish ;;
+esac
+"""
+
+
+class Terminal:
+    def __init__(self, project, words, columns, **env):
+        self._master, slave = os.openpty()
+        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+        os.set_blocking(self._master, False)
+        self.screen, self.raw = pyte.Screen(columns, 24), b""
+        self._stream = pyte.ByteStream(self.screen)
+        self.process = subprocess.Popen(
+            [BIN / "swarmlead", *words],
+            cwd=project.repo,
+            env={**project.env, "TERM": "xterm-256color", **env},
+            **dict.fromkeys(["stdin", "stdout", "stderr"], slave),
+        )
+        self.name = os.ttyname(slave)
+        os.close(slave)
+
+    def shows(self, *patterns):
+        with suppress(OSError):
+            while chunk := os.read(self._master, 1 << 16):
+                self.raw += chunk
+                self._stream.feed(chunk)
+        return all(re.search(pattern, "\n".join(self.screen.display)) for pattern in patterns)
+
+    def exit_code(self, project):
+        project.wait(lambda: self.shows() and self.process.poll() is not None)
+        self.shows()
+        os.close(self._master)
+        return self.process.returncode
+
+
+def test_the_board_of_a_hundred_tasks_on_a_small_screen(project):
+    rest = [task(f"t{n}", ["asks", "works"]) for n in range(98)]
+    accounts = [account("w1", lanes=2), account("w2")]
+    project.write([task("asks"), task("works"), *rest], AGENT, accounts=accounts)
+    run = Terminal(project, ["run"], 80)
+    project.wait(lambda: run.shows("Needs you"))
+    project.cli("cap", "@w2=20")
+    watch = Terminal(project, ["status", "--watch"], 160, NO_COLOR="1")
+    board = (
+        r"PLAN_001_demo  running  ░+  0 of 101 done",
+        r"lead local:\w+:lead\d+, epoch 1",
+        re.escape(r"T-asks needs you (C3): [red]teal\x1b[2J or 期"),
+        'swarmlead answer asks "..."',
+        r"works  local@w\d  \d+s  \d+s ago  at work\\x1b]0;title",
+        r"local@w2 .* low +capped",
+        r"t0, t1, .*\+\d+ +needs T-asks, T-works",
+    )
+    project.wait(lambda: run.shows(*board) & watch.shows(*board))
+    colour = rb"\x1b\[[0-9;]*3[0-8][0-9;]*m"
+    assert re.search(colour, run.raw) and not re.search(colour, watch.raw)
+    assert not run.screen.title and not run.screen.cursor.hidden
+
+    run.process.terminate()
+    assert (run.exit_code(project), watch.exit_code(project)) == (130, 0)
+    assert run.shows("PLAN_001_demo  stopped", "works +waits for `swarmlead run`")
+    board = Board(Records(Layout(project.folder)))
+    for width, height in ((20, 3), (40, 10), (300, 100)):
+        lines = board.lines(Console(width=width), height)
+        assert len(lines) <= height and max(line.cell_len for line in lines) <= width
+
+
+def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
+    project.write([task("a"), task("b", ["a"])], "cue go; finish")
+    run = Terminal(project, ["run"], 80)
+    project.wait(lambda: run.shows("Lanes"))
+    with open(os.open(run.name, os.O_RDONLY | os.O_NOCTTY)) as terminal:
+        termios.tcflow(terminal, termios.TCOOFF)
+        project.cue("go")
+        project.wait_for("released", why="done", epoch=1)
+        termios.tcflow(terminal, termios.TCOON)
+    assert run.exit_code(project) == 0
+    assert run.shows("done  █+  3 of 3 done", "git merge swarm/demo")
+
+
+def test_without_a_terminal_there_are_lines_and_json_on_request(project):
+    script = "[ $A = 1 ] && echo first half && mark half && cue never; echo second half; finish"
+    project.write([task("a")], script, accounts=[account("w1"), account("w2")])
+
+    def start(*words):
+        command = [BIN / "swarmlead", *words]
+        process = subprocess.Popen(
+            command, cwd=project.repo, env=project.env, stdout=subprocess.PIPE
+        )
+        return process, process.stdout.readline()
+
+    started = [start("run", "--json")]
+    project.marked("half")
+    started += [start("logs", "a", "-f"), start("status", "-w"), start("status", "-w", "--json")]
+    project.cli("cap", "@w1=5")
+    run, work, lines, reports = [(first + each.stdout.read()).decode() for each, first in started]
+    assert [each.wait() for each, _ in started] == [0] * 4
+
+    events = [json.loads(line) for line in run.splitlines()]
+    assert (events[0]["event"], events[-2]["why"]) == ("note", "done")
+    assert [each["attempt"] for each in events if each["event"] == "launch"] == [1, 2]
+    assert re.search("first half.*hands off.*accepted.*second half.*landed", work, re.S)
+    assert re.search("running, 0 of 2.*hands off.*the plan is done", lines, re.S)
+    states = [json.loads(line)["state"] for line in reports.splitlines()]
+    assert (states[0], states[-1]) == ("running", "done")
+    assert "\x1b" not in run + work + lines
+
+
+def test_a_captured_conversation_reads_as_one():
+    capture = shared("samples/agent-cli/claude-permission-denied.jsonl").read_bytes()
+    assert [shown for line in capture.splitlines() for shown in readable("claude", line)] == [
+        "> Bash git commit --allow-empty -m x",
+        "  This command requires approval",
+        "Done.",
+    ]
+
+
+@pytest.mark.parametrize("kind", ["claude", "codex"])
+def test_no_event_breaks_the_transcript(kind):
+    odd = [b"[]", b'{"type": {}, "method": []}', b'{"type": "user", "message": {"content": 3}}']
+    assert [readable(kind, line) for line in odd] == [[], [], []]
+    assert readable(kind, b"\xff warning \x07") == ["\ufffd warning \\x07"]
