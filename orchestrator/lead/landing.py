@@ -80,7 +80,7 @@ class Landing:
         self, task: Task, earlier: facts.Intent | None, scratch: Scratch, emit: Emit
     ) -> facts.Fact:
         """An intent whose commit is now on the branch, or what kept the work off it."""
-        if waiting := await in_thread(partial(self._before_moving, task.id)):
+        if waiting := await in_thread(partial(self._before_moving, task.id, task.intent)):
             return waiting
         # Checks that are no part of the contract, such as `review`, may have been amended too.
         earlier = earlier if earlier and earlier.epoch > task.amended_in else None
@@ -124,6 +124,11 @@ class Landing:
             outcome = rejection
         except Undecidable as error:
             outcome = facts.Blocked(task=task, escalation="C4", needs=self._desk.redact(str(error)))
+        except TROUBLE:
+            # It too may come of the work ahead, or of a gate that was ended.
+            car.offer(None)
+            car.arrive()
+            raise
         car.offer(outcome.commit if isinstance(outcome, facts.Intent) else None)
         car.arrive()
         proof.findings += self._moved_by_others(base)
@@ -152,7 +157,7 @@ class Landing:
     def _is_on_branch(self, intent: facts.Intent | None) -> bool:
         return bool(intent and self._git.contains(self._worktrees.head(), intent.commit))
 
-    def _before_moving(self, task: str, intent: facts.Intent | None = None) -> facts.Waiting | None:
+    def _before_moving(self, task: str, intent: facts.Intent | None) -> facts.Waiting | None:
         needs = (n for n in self._needs(task) if n.blocks == "start" or n.kind == "gate")
         waiting = _waiting_for(task, needs)
         if not waiting and (place := self._worktrees.checked_out_at(task)):
@@ -204,7 +209,8 @@ class Landing:
             for control in intent.controls:
                 self._fence.write(partial(self._ledger.record_control, ControlRun(task, *control)))
         except Refused:
-            return None
+            # No gate could run either, if what is missing is an approval.
+            return self._before_completing(task)
         if waiting := self._before_completing(task):
             return waiting
         if obstacles := self._ledger.obstacles(task):

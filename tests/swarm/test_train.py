@@ -7,7 +7,9 @@ from contextlib import suppress
 import pytest
 
 from orchestrator.lead.train import Derailed, Train
+from tests.ledger import plans
 from tests.support.swarm import alive, task
+from tests.swarm.test_existing_plans import adopt, give
 
 # Each task finishes once the gate of the one before it runs.
 IN_ORDER = "case $T$A in b1) cue a-on-a ;; c1) cue b-on-ab ;; esac; finish"
@@ -71,6 +73,38 @@ def test_a_failure_counts_only_if_what_it_was_built_on_lands(project, verdicts, 
     project.wait_for("parked")
     assert [each["task"] for each in project.facts("rejected")] == rejected
     assert len(project.facts("landed")) == 2
+    project.cli("audit")
+
+
+def test_trouble_on_top_of_what_never_lands_is_no_setback(project):
+    wait = f"touch {project.shared}/a-on-a; until [ -e {project.shared}/go ]; do sleep .03; done"
+    # Beside `a.txt` the first gate breaks its tree, so the lead cannot prepare the second.
+    breaks = f"test -f b.txt && if [ -e a.txt ]; then rm .git; touch {project.shared}/b-on-ab; fi"
+    tasks = [
+        task("a", gates=[f"test -f a.txt || exit 1; {wait}; exit 1"]),
+        task("b", gates=[breaks, "ls b.txt"]),
+        task(
+            "c", gates=[f"test -f c.txt && touch {project.shared}/c-on-$(cat ?.txt | tr -cd a-z)"]
+        ),
+    ]
+    project.write(tasks, IN_ORDER, max_attempts=1)
+    project.start()
+    project.marked("c-on-ac")
+    project.cue("go")
+    project.wait_for("landed", task="T-b")
+    assert project.facts("setback") == []
+
+
+def test_what_has_landed_is_gated_again_while_the_branch_is_checked_out(project):
+    ledger = adopt(project, [plans.task("a")], invariants=[plans.INVARIANT])
+    project.cli("run", "--no-wait", code=3)
+    draft = ledger.contract
+    draft["tasks"][0]["gate_intent"][0]["check"] = "test -s a.txt"
+    ledger.amend(draft, authority="developer", reason="A stricter gate")
+    give(project, "T-a")
+    project.git("switch", "-q", "swarm/demo")
+    project.cli("run", "--no-wait")
+    assert project.events("gate_run")[-1]["command"] == "test -s a.txt"
     project.cli("audit")
 
 
