@@ -169,6 +169,8 @@ def _progress(evidence: Evidence) -> Iterator[str]:
                 released = released and released.model_copy(update={"why": "paused"})
         if isinstance(fact, facts.Landed):
             still_open.discard(fact.task)
+    # One that was restored may have been removed since.
+    still_open &= set(evidence.tasks)
     if released and released.why == "done" and still_open:
         yield f"the plan ended with {', '.join(sorted(still_open))} open"
     if evidence.history and not released and not evidence.led:

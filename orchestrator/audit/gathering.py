@@ -26,13 +26,11 @@ def gather(records: Records) -> Evidence:
     led, state = is_led(records), records.state()
     history, now = records.history(), time.time()
     recipients = {name for fact in history if isinstance(fact, facts.Message) for name in fact.to}
-    # A branch that was merged and deleted lives on in the developer's own.
-    tip = git.commit_of(f"refs/heads/{layout.branch}") or "--branches"
     return Evidence(
         history=history,
         tasks=list(state.tasks),
         done_before=[task.id for task in state.tasks.values() if task.rule.finished_before],
-        on_branch={layout.base, *git("rev-list", tip, f"^{layout.base}").split()},
+        on_branch=_on_branch(records, state, git),
         passes=dict(_passes(records, history)),
         criteria=dict(_criteria(records)),
         writers={
@@ -47,6 +45,16 @@ def gather(records: Records) -> Evidence:
         led=led or is_led(records),
         now=now,
     )
+
+
+def _on_branch(records: Records, state: State, git: Git) -> set[str]:
+    layout = records.layout
+    tip = git.commit_of(f"refs/heads/{layout.branch}")
+    if tip is None and state.done:
+        # The developer has taken the work, and a squash or a rebase keeps none of its commits.
+        return {fact.commit for fact in records.history() if isinstance(fact, facts.Landed)}
+    # A branch that was merged and deleted lives on in the developer's own.
+    return {layout.base, *git("rev-list", tip or "--branches", f"^{layout.base}").split()}
 
 
 def _passes(records: Records, history: Sequence[facts.Fact]) -> Iterator[tuple[str, Pass]]:
@@ -76,7 +84,10 @@ def _criteria(records: Records) -> Iterator[tuple[tuple[str, str], list[str]]]:
 
 def _lost(records: Records, state: State, git: Git) -> Iterator[tuple[str, str]]:
     layout = records.layout
-    for task in (task for task in state.tasks.values() if task.attempts and task.phase != "done"):
+    # A task that was reopened has no work of its own until it gets another lane.
+    steps = (fact for fact in records.history() if isinstance(fact, facts.Launch | facts.Landed))
+    unlanded = {fact.task: isinstance(fact, facts.Launch) for fact in steps}
+    for task in (task for task in state.tasks.values() if unlanded.get(task.id)):
         branch = layout.task_branch(task.id)
         if layout.worktree(task.id).exists():
             continue

@@ -44,6 +44,37 @@ def test_a_running_and_a_finished_plan_pass_and_nothing_is_changed(project):
     assert project.events() == events
 
 
+def test_a_finished_plan_that_was_squashed_and_deleted_passes(project):
+    project.write([task("a")])
+    project.cli("run")
+    project.git("merge", "-q", "--squash", "swarm/demo"), project.git("commit", "-qm", "All of it")
+    project.git("branch", "-D", "swarm/demo")
+    assert broken(project) == {}
+
+
+def test_a_cleaned_task_that_is_reopened_has_lost_nothing(project):
+    project.write([task("a")])
+    project.cli("run")
+    project.cli("clean")
+    project.write([task("a", gates=[project.held_gate()])])
+    project.cli("apply")
+    assert "T-a" in project.facts("amended")[0]["reopened"]
+    assert broken(project) == {}
+
+
+def test_a_task_that_was_restored_and_then_removed_is_not_open(project):
+    project.write([task("a"), task("b", ["a"])], "cue go; finish")
+    run = project.start()
+    project.marked("started-a-1")
+    project.cli("skip", "b"), project.cli("retry", "b")
+    project.wait_for("amended", restored=["T-b"])
+    project.write([task("a")], "cue go; finish")
+    project.cli("apply")
+    project.cue("go")
+    assert project.exit_code(run) == 0
+    assert broken(project) == {}
+
+
 def test_a_lead_without_the_fence_is_caught(project):
     project.write([task("a")], "cue never")
     patch = """
