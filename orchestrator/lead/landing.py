@@ -98,7 +98,8 @@ class Landing:
                 await _report(proof, emit)
                 if not isinstance(outcome, facts.Intent):
                     return outcome
-                if outcome is not earlier:
+                is_new = outcome is not earlier
+                if is_new or await in_thread(partial(self._overtaken, outcome, car)):
                     await emit(Noted(outcome))
                     task.intended.append(outcome.commit)
                 if moved := await in_thread(partial(self._move, outcome, car)):
@@ -137,6 +138,11 @@ class Landing:
     def _fits(self, intent: facts.Intent, head: str) -> bool:
         amended = intent.contract != self._ledger.contract_id
         return not amended and self._git.contains(intent.commit, head)
+
+    def _overtaken(self, intent: facts.Intent, car: Car) -> bool:
+        """By a landing that changed nothing. What is delivered is the latest intent that landed."""
+        intents = (fact for fact in self._desk.records.history() if isinstance(fact, facts.Intent))
+        return any(each.commit == car.base and each.at > intent.at for each in intents)
 
     def _rejected(self, task: str, rejection: Rejection) -> facts.Rejected:
         if isinstance(run := rejection.run, ControlRun):

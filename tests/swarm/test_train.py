@@ -108,6 +108,23 @@ def test_what_has_landed_is_gated_again_while_the_branch_is_checked_out(project)
     project.cli("audit")
 
 
+def test_a_landing_that_was_overtaken_by_one_without_a_change_is_still_delivered(project):
+    tasks = [
+        plans.task("a", project.held_gate()),
+        plans.task("b", "test -f README.md", touched_surface=[".dwp/"]),
+    ]
+    agent = "if [ $T = a ]; then finish; else cue gating; fi"
+    adopt(project, tasks, agent, settings={"finish": {"tag": "v1"}})
+    run = project.start()
+    project.wait_for("baseline", task="T-b")
+    project.git("switch", "-q", "swarm/demo")
+    project.cue("go")
+    project.wait_for("landed", task="T-b")
+    project.git("switch", "-q", "main")
+    assert project.exit_code(run) == 0
+    assert project.landed("a.txt", "v1") == "a\n"
+
+
 def test_a_lead_that_dies_with_a_full_train_loses_nothing(project):
     run = queue(project)
     stale = project.marked("c-on-abc").split()[0]
