@@ -7,12 +7,14 @@ import re
 import struct
 import subprocess
 import termios
+import time
 from contextlib import suppress
 
 import pyte
 import pytest
 from rich.console import Console
 
+from orchestrator.core.facts import Capacity
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.watch.board import Board
@@ -83,7 +85,13 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project):
     run.process.terminate()
     assert (run.exit_code(project), watch.exit_code(project)) == (130, 0)
     assert run.shows("PLAN_001_demo  stopped", "works +waits for `swarmlead run`")
-    board = Board(Records(Layout(project.folder)))
+    records, reset = Records(Layout(project.folder)), time.time() + 7230
+    board = Board(records)
+    records.write(Capacity(account="local@w1", verdict="ok", headroom=64, resets_at=reset, epoch=1))
+    shown = "\n".join(line.plain for line in board.lines(Console(width=80), 24))
+    assert re.search(
+        r"local@w1  ██████░░░░   64%  ok +resets \w+ \d\d:\d\d, in (2h 00|1h 59)m", shown
+    )
     for width, height in ((20, 3), (40, 10), (300, 100)):
         lines = board.lines(Console(width=width), height)
         assert len(lines) <= height and max(line.cell_len for line in lines) <= width

@@ -58,6 +58,7 @@ def write_words() -> None:
 
 def work() -> None:
     swarmlead("notify", "lead", "plan ready")
+    print(f"Writing {MODULE}", flush=True)
     if TASK == "words":
         write_words()
         return
