@@ -1,14 +1,23 @@
 """`report`."""
 
+from typing import Annotated
+
+import typer
+
 from capacity.ak import Ak
 from orchestrator.cli.shared import PlanOption, open_records, say
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.snapshot import Snapshot
-from orchestrator.report import markdown
+from orchestrator.report import markdown, page
+
+HtmlOption = Annotated[
+    bool, typer.Option("--html", help="Print one self-contained page, with a timeline.")
+]
 
 
-def report(plan: PlanOption = None) -> None:
-    """Print the completion report, in Markdown."""
+def report(plan: PlanOption = None, as_html: HtmlOption = False) -> None:
+    """Print the completion report, in Markdown or as a page."""
     records = open_records(plan, only_to_read=True)
     secrets = Logins(Snapshot.load(records.layout).settings, Ak()).secrets()
-    say(markdown.report(records, secrets).rstrip())
+    write = page.report if as_html else markdown.report
+    say(write(records, secrets).rstrip())

@@ -1,1 +1,1 @@
-"""The account of a plan, for people."""
+"""The account of a plan, for people: one `Document`, as Markdown or as a page with a timeline."""

@@ -1,0 +1,64 @@
+"""What no gate that the lead ran vouches for."""
+
+from collections.abc import Iterator
+
+from orchestrator.core import facts
+from orchestrator.core.tasks import Task
+from orchestrator.plan.children import DONE_WITHOUT
+from orchestrator.plan.skipped import describe_skipped
+from orchestrator.report.document import Item, item
+from orchestrator.report.sources import Sources
+from orchestrator.system.git import Git
+
+
+def doubts(sources: Sources) -> Iterator[Item]:
+    tasks = sources.state.tasks.values()
+    if unfinished := [task.id for task in tasks if not task.closed]:
+        yield item(f"Not done: {', '.join(unfinished)}.")
+    yield from _later_commits(sources)
+    yield from (item(f"{describe_skipped(sources.layout, t)}.") for t in tasks if t.skipped)
+    if earlier := [task.id for task in tasks if task.rule.finished_before]:
+        yield item(f"Done outside swarmlead, which did not land them: {', '.join(earlier)}.")
+    if unseen := [task.id for task in tasks if task.review and task.review.state == "missing"]:
+        yield item(f"REVIEW: missing for {', '.join(unseen)}.")
+    for task in tasks:
+        yield from _of_task(sources, task)
+    yield from _sign_offs(sources)
+    for landed in {fact.task: fact for fact in sources.all(facts.Landed)}.values():
+        if landed.kept:
+            yield item(
+                f"{landed.task}: its worktree was kept, because ", sources.prose(landed.kept)
+            )
+    for text in dict.fromkeys(fact.text for fact in sources.all(facts.Warned)):
+        yield item("The lead warned: ", sources.prose(text))
+
+
+def _later_commits(sources: Sources) -> Iterator[Item]:
+    layout = sources.layout
+    head = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
+    # Read again, as a lead may have moved the branch since. Its intent is recorded before that.
+    gated = {fact.commit for fact in sources.records.history() if isinstance(fact, facts.Intent)}
+    if head and head != layout.base and head not in gated:
+        yield item(sources.code(layout.branch), f" is now at {head[:12]}, where no gate has run.")
+
+
+def _of_task(sources: Sources, task: Task) -> Iterator[Item]:
+    if task.phase == "done" and not sources.declared[task.id].get("gate_intent"):
+        yield item(f"{task.id} has no gate.")
+    gaps = (text for text in sorted(task.milestones) if text.startswith(DONE_WITHOUT))
+    yield from (item(f"{task.id}: {text}.") for text in gaps)
+    for gate in task.baseline.passed if task.baseline else ():
+        yield item(f"{task.id}: ", sources.code(gate), " passed before the task too.")
+    for denial in task.denied:
+        yield item(f"{task.id}: its agent was denied ", sources.code(denial), ".")
+    if task.own_question:
+        question = sources.prose(task.own_question)
+        yield item(f"{task.id}: its agent asked ", question, " and recorded no decision.")
+
+
+def _sign_offs(sources: Sources) -> Iterator[Item]:
+    last = {(e["task"], e["criterion"]): e for e in sources.events if e["type"] == "gate_run"}
+    for (task, criterion), run in last.items():
+        if run["trust"] != "observed" and run["exit_code"] == 0:
+            whose = sources.code(run["actor"]["identity"])
+            yield item(f"{task}: ", sources.code(criterion), " rests on the word of ", whose, ".")

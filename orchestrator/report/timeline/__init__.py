@@ -1,0 +1,1 @@
+"""When each thing happened, and the picture of that."""
