@@ -34,6 +34,8 @@ class Item:
     anchor: str | None = None
     # Too long, or too private, for the body of a pull request.
     page_only: bool = False
+    # The page shows its details on a click.
+    folded: bool = False
 
 
 @dataclass(frozen=True)

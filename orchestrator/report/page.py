@@ -82,7 +82,7 @@ def _item(item: Item, folded: bool) -> Html:
     if not item.details:
         return tag("li", *line, id=item.anchor)
     wrong = any(isinstance(part, Outcome) and part.tone == "bad" for part in item.line)
-    shown = None if item.page_only or (folded and not wrong) else ""
+    shown = None if item.folded or (folded and not wrong) else ""
     details = tag("details", tag("summary", *line), _list(item.details), open=shown)
     return tag("li", details, id=item.anchor)
 

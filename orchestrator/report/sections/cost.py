@@ -38,7 +38,7 @@ _METERS = (
     Meter(
         "Tokens",
         "tokens",
-        lambda total: f"{total:,} tokens",
+        lambda total: f"{total:,}",
         ("claude", "codex"),
         "only Claude Code and Codex report them",
     ),
@@ -86,11 +86,10 @@ def _lanes(sources: Sources) -> list[Spending]:
 def _total(meter: Meter, lanes: Sequence[Spending]) -> str:
     figures = [figure for lane in lanes if (figure := meter.read(lane)) is not None]
     gaps = Counter(filter(None, (_gap(meter, lane) for lane in lanes)))
-    why = "; ".join(f"{counted(count, 'lane')} {gap}" for gap, count in gaps.items())
-    if not figures:
-        return f"unknown. {why}."
+    why = "; ".join(f"{count} {gap}" for gap, count in gaps.items())
     if gaps:
-        return f"at least {meter.show(sum(figures))}. Of {counted(len(lanes), 'lane')}, {why}."
+        known = f"at least {meter.show(sum(figures))}" if figures else "unknown"
+        return f"{known}. Of {counted(len(lanes), 'lane')}, {why}."
     return f"{meter.show(sum(figures))} in {counted(len(lanes), 'lane')}."
 
 

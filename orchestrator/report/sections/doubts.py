@@ -10,17 +10,19 @@ from orchestrator.report.document import Item, item
 from orchestrator.report.sources import Sources
 from orchestrator.system.git import Git
 
+_MOST_IN_A_LINE = 12
+
 
 def doubts(sources: Sources) -> Iterator[Item]:
     tasks = sources.state.tasks.values()
     if unfinished := [task.id for task in tasks if not task.closed]:
-        yield item(f"Not done: {', '.join(unfinished)}.")
+        yield _naming("Not done:", unfinished)
     yield from _later_commits(sources)
     yield from (item(f"{describe_skipped(sources.layout, t)}.") for t in tasks if t.skipped)
     if earlier := [task.id for task in tasks if task.rule.finished_before]:
-        yield item(f"Done outside swarmlead, which did not land them: {', '.join(earlier)}.")
+        yield _naming("Done outside swarmlead, and not landed by it:", earlier)
     if unseen := [task.id for task in tasks if task.review and task.review.state == "missing"]:
-        yield item(f"REVIEW: missing for {', '.join(unseen)}.")
+        yield _naming("REVIEW: missing for", unseen)
     for task in tasks:
         yield from _of_task(sources, task)
     yield from _sign_offs(sources)
@@ -31,6 +33,13 @@ def doubts(sources: Sources) -> Iterator[Item]:
             )
     for text in dict.fromkeys(fact.text for fact in sources.all(facts.Warned)):
         yield item("The lead warned: ", sources.prose(text))
+
+
+def _naming(words: str, tasks: list[str]) -> Item:
+    names = ", ".join(tasks)
+    if len(tasks) <= _MOST_IN_A_LINE:
+        return item(f"{words} {names}.")
+    return Item((f"{words} {len(tasks)} tasks.",), (item(names),), folded=True)
 
 
 def _later_commits(sources: Sources) -> Iterator[Item]:

@@ -16,7 +16,7 @@ def open_needs(sources: Sources) -> Iterator[Item]:
         if task.waiting and task.waiting.for_developer and not task.closed:
             yield item(f"{task.id} waits: ", sources.prose(task.waiting.reason or ""))
     if escalations:
-        yield item(sources.code("swarmlead status"), " gives the command that goes on from each.")
+        yield item(sources.code("swarmlead status"), " has the command to give next.")
 
 
 def decisions(sources: Sources) -> Iterator[Item]:

@@ -33,9 +33,10 @@ def tasks(sources: Sources) -> Iterator[Item]:
             for intent in declared.get("gate_intent", ())
             for name in [intent["criterion"]]
         )
-        details = [*_without_repeats(gates), *stories[task.id]]
+        details = [*dict.fromkeys(gates), *stories[task.id]]
         if brief := briefs.get(task.id):
-            details.append(Item(("Its brief",), (item(sources.block(brief)),), page_only=True))
+            text = item(sources.block(brief))
+            details.append(Item(("Its brief",), (text,), page_only=True, folded=True))
         yield item(
             f"{task.id} ",
             sources.prose(declared["title"]),
@@ -95,10 +96,6 @@ def _gate(sources: Sources, check: str, runs: Sequence[Json], control: str | Non
     if control:
         result += (f"; its control is {control.removeprefix('control_').replace('_', '-')}",)
     return item(*head, *result)
-
-
-def _without_repeats(gates: Iterator[Item]) -> list[Item]:
-    return list(dict.fromkeys(gates))
 
 
 def _incident(sources: Sources, fact: facts.TaskFact) -> Line | None:

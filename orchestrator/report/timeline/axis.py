@@ -59,7 +59,7 @@ class Axis:
         least = gap / self._per_second
         step = next((each for each in _STEPS if each >= least), math.ceil(least / _DAY) * _DAY)
         last_place, last_day = -math.inf, ""
-        for moment in self._round_moments(step):
+        for moment in self._round_moments(step, room=least * 0.7):
             place, local = self.place(moment), time.localtime(moment)
             if last_place + gap * 0.8 <= place <= 100 - gap * 0.8:
                 day = time.strftime("%d %b", local)
@@ -67,13 +67,14 @@ class Axis:
                 yield Tick(place, label, day if day != last_day else "")
                 last_place, last_day = place, day
 
-    def _round_moments(self, step: int) -> Iterator[float]:
+    def _round_moments(self, step: int, room: float) -> Iterator[float]:
+        """The start of each stretch, and those that leave `room` for a label before its end."""
         for stretch in self.stretches:
             if not stretch.folded:
                 yield stretch.start
                 offset = time.localtime(stretch.start).tm_gmtoff
                 first = math.ceil((stretch.start + offset) / step) * step - offset
-                yield from range(first, math.ceil(stretch.end), step)
+                yield from range(first, math.ceil(stretch.end - room), step)
 
 
 def _folds(start: float, end: float, busy: Iterable[tuple[float, float]]) -> list[Stretch]:

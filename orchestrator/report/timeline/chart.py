@@ -1,5 +1,6 @@
 """The timeline as HTML. Across is in percent, so it stretches; down is in pixels."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -8,7 +9,7 @@ from orchestrator.report.markup import Html, tag
 from orchestrator.report.sections.handoffs import lane_handoffs
 from orchestrator.report.sources import Sources
 from orchestrator.report.timeline import headroom, spans
-from orchestrator.report.timeline.axis import Axis
+from orchestrator.report.timeline.course import Course
 from orchestrator.report.timeline.spans import Span
 from orchestrator.report.wording import clock, duration, zone
 from orchestrator.text import one_line
@@ -38,6 +39,7 @@ _LEGEND = {
         "level unknown": "unknown",
         "cap": "cap",
     },
+    "Time": {"fold": "a long wait, drawn shorter"},
     "You": {"mark asked": "escalation", "mark answered": "answer or change"},
 }
 
@@ -66,14 +68,9 @@ def _legend_group(title: str) -> Html:
 
 class _Chart:
     def __init__(self, sources: Sources, now: float) -> None:
-        self._sources, history, led = sources, sources.history, sources.led
-        self._start = min(fact.at for fact in history)
-        self._until = until = max(now if led else 0, *(fact.at for fact in history))
-        self._epochs = list(spans.epochs(history, until, led))
-        self._parked = list(spans.parked(history, until))
-        self._lanes = list(spans.lanes(history, until))
-        self._landings = list(spans.landings(history, sources.state, until, led))
-        self._axis = Axis(self._start, until, self._busy())
+        self._sources = sources
+        self._course = Course.of(sources.state, sources.history, now if sources.led else None)
+        self._axis = self._course.axis()
         self._names: list[Html] = []
         self._tracks: list[Html] = []
         self._height = _AXIS_HEIGHT
@@ -81,41 +78,29 @@ class _Chart:
         self._middles: dict[Span, float] = {}
 
     def draw(self) -> Html:
-        self._add_group("Lead", self._epochs)
-        if self._parked:
-            self._add_group("Parked", self._parked)
+        self._add_group("Lead", self._course.epochs)
+        if self._course.parked:
+            self._add_group("Parked", self._course.parked)
         for account in self._accounts():
-            lanes = [lane.span for lane in self._lanes if lane.account == account]
+            lanes = [lane.span for lane in self._course.lanes if lane.account == account]
             self._add_group(account, lanes, account=account)
-        if children := [lane.span for lane in self._lanes if lane.account == spans.CHILDREN]:
+        if children := [lane.span for lane in self._course.lanes if lane.account == spans.CHILDREN]:
             self._add_group(spans.CHILDREN, children)
-        self._add_group("Gates", self._landings)
+        self._add_group("Gates", self._course.landings)
         if exchanges := list(spans.exchanges(self._sources.history)):
             marks = (self._mark(each) for each in exchanges)
             self._add_track("You", marks, _ROW + 2 * _PADDING)
-        corner = tag("div", zone(self._start), class_="axis", style=f"height:{_AXIS_HEIGHT}px")
+        corner = tag(
+            "div", zone(self._course.start), class_="axis", style=f"height:{_AXIS_HEIGHT}px"
+        )
         ruler = tag("div", class_="axis", style=f"height:{_AXIS_HEIGHT}px")
-        plot = (ruler, *self._ticks(), *self._tracks, *self._folds(), self._arrows())
+        plot = (ruler, *self._ticks(), *self._folds(), *self._tracks, self._arrows())
         return tag(
             "div",
             tag("div", corner, *self._names, class_="names"),
             tag("div", tag("div", *plot, class_="plot"), class_="scroller", tabindex="0"),
             class_="chart",
         )
-
-    def _busy(self) -> Iterator[tuple[float, float]]:
-        """A lane that is open while the plan is parked, or has no lead, shows no work."""
-        work = [*(lane.span for lane in self._lanes), *self._landings]
-        for epoch in self._epochs:
-            yield epoch.start, epoch.start
-            for span in work:
-                start, end = max(span.start, epoch.start), min(span.end, epoch.end)
-                for wait in self._parked:
-                    if wait.start < end and start < wait.end:
-                        yield start, wait.start
-                        start = wait.end
-                if start <= end:
-                    yield start, end
 
     def _accounts(self) -> list[str]:
         history = self._sources.history
@@ -132,21 +117,22 @@ class _Chart:
             for span in members:
                 self._middles[span] = self._height + top + row / 2 - 1
                 content.append(self._bar(span, top, row - (2 if row > 8 else 1)))
-        height = _PADDING + len(rows) * row
+        height, read = _PADDING + len(rows) * row, False
         if account:
-            levels = list(headroom.levels(self._sources.history, account, self._until))
-            caps = list(headroom.caps(self._sources.history, account, self._until))
-            read = caps or any(level.percent is not None for level in levels)
+            levels = list(headroom.levels(self._sources.history, account, self._course.until))
+            caps = list(headroom.caps(self._sources.history, account, self._course.until))
+            read = bool(caps) or any(level.percent is not None for level in levels)
             strip = _READINGS_HEIGHT if read else _VERDICTS_HEIGHT
             drawn = (*map(self._level, levels), *map(self._cap, caps))
             style = f"top:{height + 1:.0f}px;height:{strip}px"
             content.append(tag("div", *drawn, class_="headroom", style=style))
             height += strip + 3
-        self._add_track(name, content, round(max(height, _PADDING + _ROW)) + _PADDING - 1)
+        height = round(max(height, _PADDING + _ROW)) + _PADDING - 1
+        self._add_track(name, content, height, "headroom" if read and rows else "")
 
-    def _add_track(self, name: str, content: Iterable[Html], height: int) -> None:
+    def _add_track(self, name: str, content: Iterable[Html], height: int, foot: str = "") -> None:
         name, style = self._sources.scrub(name), f"height:{height}px"
-        self._names.append(tag("div", name, title=name, style=style))
+        self._names.append(tag("div", name, tag("small", foot), title=name, style=style))
         self._tracks.append(tag("div", *content, class_="track", style=style))
         self._height += height
 
@@ -173,7 +159,7 @@ class _Chart:
         figure = f"{int(level.percent)}%"
         return tag(
             "div",
-            tag("span", figure),
+            tag("span", figure, class_="under" if level.percent > 50 else None),
             class_=f"{look} read",
             style=f"{style};--free:{level.percent:.0f}%",
             title=f"{level.verdict}, read as {figure} free\n{when}",
@@ -186,18 +172,21 @@ class _Chart:
 
     def _ticks(self) -> Iterator[Html]:
         for zoom in ZOOMS:
-            for tick in self._axis.ticks(zoom):
+            for index, tick in enumerate(self._axis.ticks(zoom)):
+                # A narrow window labels every second tick, or every fourth.
+                rank = 1 if tick.place > 100 - 20 / zoom else math.gcd(index, 4)
                 labels = tag("b", tick.day), tag("span", tick.label)
-                yield tag("div", *labels, class_=f"tick x{zoom}", style=f"left:{tick.place:.3f}%")
+                look = f"tick x{zoom} every-{rank}"
+                yield tag("div", *labels, class_=look, style=f"left:{tick.place:.3f}%")
 
     def _folds(self) -> Iterator[Html]:
         for fold in (each for each in self._axis.stretches if each.folded):
-            tip = f"No work on record; drawn shorter\n{_when(fold.start, fold.end)}"
+            tip = f"A wait, drawn shorter than it was\n{_when(fold.start, fold.end)}"
             label = tag("span", duration(fold.seconds), title=tip)
             yield tag("div", label, class_="fold", style=self._across(fold.start, fold.end))
 
     def _arrows(self) -> Html:
-        by_number = {lane.number: lane.span for lane in self._lanes}
+        by_number = {lane.number: lane.span for lane in self._course.lanes}
         lines = []
         for handoff in lane_handoffs(self._sources.history):
             if handoff.successor:

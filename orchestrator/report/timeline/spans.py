@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from orchestrator.core import facts
+from orchestrator.core.rules import Rules
 from orchestrator.core.state import State
 from orchestrator.report.wording import counted
 
@@ -68,20 +69,15 @@ def epochs(history: Sequence[facts.Fact], until: float, led: bool) -> Iterator[S
         yield span(lead, until) if led else span(lead, last_sign, vanished)
 
 
-def parked(history: Sequence[facts.Fact], until: float) -> Iterator[Span]:
-    since: facts.Parked | None = None
-    wakes = facts.Parked | facts.Launch | facts.Landed | facts.Rejected | facts.Retry
+def parked(history: Sequence[facts.Fact], rules: Rules, until: float) -> Iterator[Span]:
+    state = State(rules)
     for fact in history:
-        answered = isinstance(fact, facts.Answer) and not fact.relayed_by
-        goes_on = isinstance(fact, facts.Shown | facts.End | facts.Waiting | facts.ChildDone)
-        claimed = isinstance(fact, facts.Lead) and fact.how == "claim"
-        if since and (isinstance(fact, wakes) or answered or goes_on or claimed):
-            yield Span(since.at, fact.at, "parked", "parked", f"Parked. {since.reason}")
-            since = None
-        if isinstance(fact, facts.Parked):
-            since = fact
-    if since:
-        yield Span(since.at, until, "parked", "parked", f"Parked. {since.reason}")
+        before = state.parked
+        state.apply(fact)
+        if before and state.parked is not before:
+            yield Span(before.at, fact.at, "parked", "parked", f"Parked. {before.reason}")
+    if state.parked:
+        yield Span(state.parked.at, until, "parked", "parked", f"Parked. {state.parked.reason}")
 
 
 def lanes(history: Sequence[facts.Fact], until: float) -> Iterator[LaneSpan]:
