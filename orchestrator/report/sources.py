@@ -17,6 +17,9 @@ from orchestrator.text import printable
 Json = dict[str, Any]
 Kind = TypeVar("Kind", bound=facts.Fact)
 
+# A gate log's name spells its command, in a form in which no secret would be recognised.
+_GATE_LOG = re.compile(r"(gates/T-[a-z0-9-]+/\d+-)[\w.-]{1,40}(-[0-9a-f]{8}\.log)")
+
 
 class Sources:
     def __init__(self, records: Records, secrets: Mapping[str, str]) -> None:
@@ -46,7 +49,7 @@ class Sources:
 
     def scrub(self, text: str) -> str:
         """Without secrets, the developer's folders and control characters, and not yet cut."""
-        text = redact(text, self._secrets)
+        text = redact(_GATE_LOG.sub(r"\1*\2", text), self._secrets)
         for place, name in self._places:
             text = place.sub(name, text)
         return printable(text.replace("\r\n", "\n"))
@@ -59,7 +62,3 @@ class Sources:
 
     def block(self, text: str) -> Quote:
         return Quote(self.scrub(text).strip(), "block")
-
-    def log(self, path: str) -> Quote:
-        """A gate log's name spells its command, in a form in which no secret is recognised."""
-        return self.code(re.sub(r"^(gates/[^/]+/\d+-).*(-[0-9a-f]{8}\.log)$", r"\1*\2", path))

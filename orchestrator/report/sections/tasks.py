@@ -29,7 +29,7 @@ def tasks(sources: Sources) -> Iterator[Item]:
         declared = sources.declared[task.id]
         # `T-final` has a command once for each task that names it.
         gates = (
-            _gate(sources, intent["check"], runs[task.id, name], controls.get(name))
+            _gate(sources, task, intent["check"], runs[task.id, name], controls.get(name))
             for intent in declared.get("gate_intent", ())
             for name in [intent["criterion"]]
         )
@@ -75,7 +75,9 @@ def _outcome(sources: Sources, task: Task) -> Outcome:
     return Outcome(f"not done, {'pending' if waits else task.phase}", "neutral")
 
 
-def _gate(sources: Sources, check: str, runs: Sequence[Json], control: str | None) -> Item:
+def _gate(
+    sources: Sources, task: Task, check: str, runs: Sequence[Json], control: str | None
+) -> Item:
     # Runs of a command that an amendment replaced say nothing about this one.
     runs = [run for run in runs if run["command"] == check or run["trust"] != "observed"]
     head: Line = (sources.code(check), ": ")
@@ -85,10 +87,12 @@ def _gate(sources: Sources, check: str, runs: Sequence[Json], control: str | Non
     result: Line
     if last["exit_code"]:
         result = (Outcome(f"failed with {last['exit_code']}", "bad"),)
-    elif last["trust"] == "observed":
+    elif last["trust"] != "observed":
+        result = (Outcome("vouched for, and not run", "neutral"),)
+    elif task.phase == "done":
         result = (Outcome("passed", "good"),)
     else:
-        result = (Outcome("vouched for, and not run", "neutral"),)
+        result = (Outcome("passed earlier", "neutral"),)
     if (who := last["actor"]["identity"]) != IDENTITY:
         result += (", as recorded by ", sources.code(who))
     if failures := sum(run["exit_code"] != 0 for run in runs[:-1]):
@@ -117,4 +121,4 @@ def _incident(sources: Sources, fact: facts.TaskFact) -> Line | None:
 
 
 def _log(sources: Sources, path: str | None) -> Line:
-    return ("; log: ", sources.log(path)) if path else ()
+    return ("; log: ", sources.code(path)) if path else ()

@@ -41,6 +41,7 @@ class LaneSpan(NamedTuple):
 
 
 def epochs(history: Sequence[facts.Fact], until: float, led: bool) -> Iterator[Span]:
+    first = next((fact for fact in history if isinstance(fact, facts.Lead)), None)
     lead, last_sign = None, 0.0
 
     def span(lead: facts.Lead, end: float, ending: str = "") -> Span:
@@ -48,7 +49,8 @@ def epochs(history: Sequence[facts.Fact], until: float, led: bool) -> Iterator[S
         account = f" on {lead.account}" if lead.account else ""
         note = f"Epoch {lead.epoch}{account} began by {lead.how}{why}{ending}"
         label = f"{lead.epoch} {lead.how}"
-        return Span(lead.at, end, "epoch", label, note, f"epoch-{lead.epoch}")
+        anchor = None if lead is first else f"epoch-{lead.epoch}"
+        return Span(lead.at, end, "epoch", label, note, anchor)
 
     # No fact says when a lead died. A deputy follows at once, and a claim at any time.
     vanished = "\nIt vanished some time after this, its last record"
