@@ -4,17 +4,21 @@ BIN := $(VENV)/bin
 # The tests wait as much as they compute.
 WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN) + 1)))
 
-.PHONY: rehearse test test-agents test-install lint bench soak
+.PHONY: rehearse test test-agents test-browser test-install lint bench soak
 
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n $(WORKERS) -m "not agents"
+	$(BIN)/pytest -q -n $(WORKERS) -m "not agents and not browser"
 
 test-agents: $(VENV)/.installed-dev
 	tests/agents/install.sh
 	tests/agents/run.sh -q
+
+test-browser: $(VENV)/.installed-dev
+	tests/browser/install.sh
+	$(BIN)/pytest -q -m browser tests/browser
 
 test-install: $(VENV)/.installed
 	tests/install.sh
