@@ -19,6 +19,7 @@ from orchestrator.report.timeline.axis import Axis
 from orchestrator.report.timeline.course import Course
 from tests.simulation.history import History
 from tests.support.swarm import account, task
+from tests.swarm.test_existing_plans import adopt
 
 HOUR = 3600
 SECRETS = {"DEPLOY_TOKEN": "hunter2hunter2"}
@@ -180,6 +181,23 @@ def check_unfinished_changes_of_hand(project):
         "Epoch 9 began by takeover: `it is gone`\n  - It had no packet",
     ):
         assert words in section(report, "Handoffs and successions")
+
+
+def test_what_others_ran_or_signed_off_is_not_shown_as_the_leads_proof(project):
+    ledger = adopt(project, criteria={"AC-b": {"accepted_evidence": ["asserted"]}})
+    project.commit({"a.txt": "By hand.\n"})
+    ledger.start("T-a")
+    ledger.gate("T-a", "AC-a")
+    ledger.start("T-b")
+    ledger.signoff("AC-b", evidence_path="README.md", authority="Ann")
+    project.cli("run")
+    report, shown = reports(project)
+    assert section(report, "Not verified").splitlines() == [
+        "- Done outside swarmlead, and not landed by it: T-a, T-b.",
+        "- T-b: `AC-b` rests on the word of `Ann`.",
+    ]
+    assert "test -f a.txt: passed, as recorded by" in shown
+    assert "test -f b.txt: vouched for, and not run, as recorded by Ann" in shown
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -31,7 +31,7 @@ _LEGEND = {
         "bar review": "review",
         "bar open": "not ended",
     },
-    "Gates": {"bar passed": "landed", "bar failed": "rejected"},
+    "Gates": {"bar passed": "landed", "bar review": "on to review", "bar failed": "rejected"},
     "Headroom": {
         "level read ok": "ok",
         "level read low": "low",
