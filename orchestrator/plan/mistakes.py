@@ -16,7 +16,7 @@ from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput
 from orchestrator.plan import settings as tables
 from orchestrator.plan.locate import read_toml
-from orchestrator.plan.settings import FINAL_TASK, Settings
+from orchestrator.plan.settings import FINAL_TASK, PLACEHOLDER, Settings
 from orchestrator.plan.surface import is_records_only
 from orchestrator.text import one_line
 
@@ -24,6 +24,7 @@ Place = tuple[str | int, ...]
 Mistake = tuple[Place, str]
 
 _SHOWN = 10
+_LONG_STRING = re.compile(r'''(?<==) *(?:"""(?:\\.|[^\\])*?"""|\'\'\'.*?\'\'\')''', re.S)
 _TABLES: dict[str | int, type[tables.Table]] = {
     "agents": tables.AgentSettings,
     "accounts": tables.AccountSettings,
@@ -37,13 +38,15 @@ _TABLES: dict[str | int, type[tables.Table]] = {
 
 
 def read_settings(path: Path) -> Settings:
+    if not path.exists():
+        raise BadInput(f"{path} does not exist; `swarmlead init` writes one")
     text, document = read_toml(path)
     try:
         settings = Settings.model_validate(document)
     except ValidationError as error:
         mistakes = [_explain(detail) for detail in error.errors()]
     else:
-        checks = (_plan_mistakes, _pool_mistakes, _task_mistakes, _child_mistakes)
+        checks = (_placeholders, _plan_mistakes, _pool_mistakes, _task_mistakes, _child_mistakes)
         mistakes = [mistake for check in checks for mistake in check(settings)]
         if not mistakes:
             return settings
@@ -81,6 +84,24 @@ def _explain(detail: ErrorDetails) -> Mistake:
 
 def _keys(table: type[tables.Table]) -> list[str]:
     return [field.alias or name for name, field in table.model_fields.items()]
+
+
+def _placeholders(settings: Settings) -> Iterator[Mistake]:
+    """An agent would spend its quota on one, and a gate could never pass."""
+
+    def is_left(*values: str) -> bool:
+        return any(value.lstrip().startswith(PLACEHOLDER) for value in values)
+
+    replace = f"replace its {PLACEHOLDER} text with"
+    for name in dict.fromkeys(entry.agent for entry in settings.accounts):
+        if is_left(*settings.agent(name).command[:1]):
+            advice = 'a program, or give the account agent = "claude" or "codex"'
+            yield ("agents", name, "command"), f"{replace} {advice}"
+    for index, task in enumerate(settings.tasks):
+        if is_left(task.brief):
+            yield ("tasks", index, "brief"), f"{replace} what to build"
+        if is_left(*task.gates):
+            yield ("tasks", index, "gates"), f"{replace} a command that proves the work"
 
 
 def _plan_mistakes(settings: Settings) -> Iterator[Mistake]:
@@ -213,7 +234,9 @@ def _name(document: dict[str, Any], place: Place) -> str:
 
 def _line(text: str, place: Place) -> str:
     """`:N` for the line of a key or else of its table, in a file with the usual layout."""
-    lines = text.split("\n")
+    # A brief may quote TOML.
+    blanked = _LONG_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)
+    lines = blanked.split("\n")
     headers = [n for n, line in enumerate(lines) if re.match(r"\s*\[\[?[\w.\"' -]+\]", line)]
     header, key, which = None, place[0], 0
     if place[0] == "agents" and len(place) > 1:

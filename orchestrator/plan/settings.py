@@ -4,6 +4,7 @@ import math
 import posixpath
 import re
 import shlex
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -13,13 +14,19 @@ from capacity import Account, CapacityError, profile_name
 from orchestrator.plan.surface import RECORDS_ONLY
 
 FINAL_TASK = "T-final"
+# Starts each value that `init` leaves to the developer.
+PLACEHOLDER = "EDIT-ME"
+DURATION = r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d)"
+SHARE = r"[0-9]+(\.[0-9]+)? ?%"
+TASK_NAME = r"[a-z0-9]+(-[a-z0-9]+)*"
+LONGEST_GATE = 500
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def _seconds(value: object) -> object:
     if not isinstance(value, str):
         return value
-    found = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d)", value.strip())
+    found = re.fullmatch(DURATION, value.strip())
     if not found:
         raise ValueError('write a number and a unit, such as "90s", "30m" or "8h"')
     return float(found[1]) * _SECONDS_IN[found[2]]
@@ -34,8 +41,10 @@ def _text(text: str) -> str:
 
 
 def _gate(command: str) -> str:
-    if len(command) > 500:
-        raise ValueError("a gate may have 500 characters at most; move it into a script")
+    if len(command) > LONGEST_GATE:
+        raise ValueError(
+            f"a gate may have {LONGEST_GATE} characters at most; move it into a script"
+        )
     return command.strip()
 
 
@@ -54,7 +63,7 @@ def _profile(text: str) -> str:
 
 def _task_id(text: str) -> str:
     short = text.removeprefix("T-")
-    if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", short) or len(short) > 50:
+    if not re.fullmatch(TASK_NAME, short) or len(short) > 50:
         raise ValueError(
             f"{text[:60]!r} is no task id; use up to 50 lower-case letters, digits and single "
             'hyphens, such as "due-dates"'
@@ -63,7 +72,7 @@ def _task_id(text: str) -> str:
 
 
 def _tolerance(value: object) -> float | str:
-    if isinstance(value, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)? ?%", value):
+    if isinstance(value, str) and re.fullmatch(SHARE, value):
         return value
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf:
         return value
@@ -85,18 +94,39 @@ def _review(value: object) -> object:
     return {"command": value} if isinstance(value, str) else value
 
 
-def _matching(pattern: str, advice: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"{text[:60]!r} will not do; use {advice}")
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _listed_table(value: object) -> object:
+    return [value] if isinstance(value, dict) else value
+
+
+def _split(value: object) -> object:
+    try:
+        return shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("a quote in it is not closed; close it, or list the words") from None
+
+
+@dataclass(frozen=True)
+class Form:
+    pattern: str
+    advice: str
+
+    def check(self, text: str) -> str:
+        if not re.fullmatch(self.pattern, text):
+            raise ValueError(f"{text[:60]!r} will not do; use {self.advice}")
         return text
 
-    return AfterValidator(check)
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    return AfterValidator(Form(pattern, advice).check)
 
 
-_one_or_many = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-_one_table_or_many = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)
-_words = BeforeValidator(lambda value: shlex.split(value) if isinstance(value, str) else value)
+_one_or_many = BeforeValidator(_listed)
+_one_table_or_many = BeforeValidator(_listed_table)
+_words = BeforeValidator(_split)
 
 Text = Annotated[str, AfterValidator(_text)]
 Texts = Annotated[list[Text], _one_or_many]
