@@ -1,50 +1,105 @@
 """`check`: what a run would do, and what it would need from the developer."""
 
+from typing import Annotated
+
+import typer
+
 from ledger import Ledger
 from ledger.needs import WORKING_GRANTS
+from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.caveats import caveats
+from orchestrator.cli.graph import Row, graph_lines, lane_lines
 from orchestrator.cli.shared import PlanOption, say, unapplied_edits, unapplied_note
 from orchestrator.cli.starting import checked_settings, herdr_problem
 from orchestrator.cli.status import needs_of_developer
+from orchestrator.cli.trying import try_on_base
+from orchestrator.core.rules import TaskRule
 from orchestrator.plan.contract import parallel_safe
 from orchestrator.plan.locate import SETTINGS_NAME, started_plan
-from orchestrator.plan.opening import existing_plan
+from orchestrator.plan.opening import existing_plan, starting_point
 from orchestrator.plan.other_writers import OtherWriters
 from orchestrator.plan.records import Records, abilities
-from orchestrator.plan.settings import Settings
+from orchestrator.plan.settings import FINAL_TASK, Settings
+from orchestrator.plan.surface import is_records_only
 from orchestrator.system.git import Git
 
 
-def check(plan: PlanOption = None) -> None:
-    """Check swarm.toml, and list what will need you. Changes nothing."""
+def check(
+    plan: PlanOption = None,
+    trying: Annotated[
+        bool, typer.Option("--try", help="Also run setup and the gates, in a throw-away clone.")
+    ] = False,
+) -> int:
+    """Check swarm.toml, and show its tasks, its lanes and what will need you."""
+    if trying:
+        # A lane could write any command into its own swarm.toml.
+        refuse_in_lane("check --try")
     repo, snapshot = checked_settings(plan)
     settings = snapshot.settings
     started = started_plan(repo, settings.name, settings.plan)
     say(f"{SETTINGS_NAME} is valid; accounts: {', '.join(str(e.account) for e in settings.pool())}")
     for caveat in filter(None, [*caveats(repo, settings), herdr_problem(repo, settings)]):
         say(f"note: {caveat}")
+    ledger = None
     if started:
         records = Records(started)
-        if note := unapplied_note(unapplied_edits(records, records.state())):
+        ledger, state = records.ledger, records.state()
+        if note := unapplied_note(unapplied_edits(records, state)):
             say(f"note: {note}")
-        escalated = list(needs_of_developer(records.state(), waits=False))
-        _check_records(records.ledger, settings, escalated)
+        skipped = {name for name, task in state.tasks.items() if task.skipped}
+        _show_contract(ledger, settings, skipped)
+        _show_needs(ledger, settings, list(needs_of_developer(state, waits=False)))
     elif settings.plan:
-        _check_records(existing_plan(repo, settings.plan), settings, [])
+        ledger = existing_plan(repo, settings.plan)
+        _show_contract(ledger, settings, set())
+        _show_needs(ledger, settings, [])
     else:
-        apart = parallel_safe(settings.planned_tasks())
-        for task in settings.tasks:
-            _say_task(task.id, "pending", task.needs, task.id in apart)
+        _show_settings(settings)
         say("The plan itself will need nothing from you.")
+    if not trying:
+        return 0
+    base = started.base if started else starting_point(Git(repo), settings)[0]
+    return try_on_base(repo, settings, base, ledger if settings.plan else None)
 
 
-def _check_records(ledger: Ledger, settings: Settings, escalated: list[str]) -> None:
-    contract, able = ledger.contract, abilities(ledger, settings)
+def _show_settings(settings: Settings) -> None:
+    tasks = settings.planned_tasks()
+    apart = parallel_safe(tasks)
+    rows = [
+        Row(_rule(settings, t.id, t.needs, t.touches, t.id in apart), t.title, t.touches)
+        for t in tasks
+    ]
+    for line in (*graph_lines(rows), *lane_lines(rows, settings, may_delegate=True)):
+        say(line)
+
+
+def _show_contract(ledger: Ledger, settings: Settings, skipped: set[str]) -> None:
+    contract, rows = ledger.contract, []
+    granted = "agent_delegation" in contract["permissions"]["granted"]
+    may_delegate = granted and contract["schema"].endswith("/v7.json")
     for task in contract["tasks"]:
-        name = task["id"]
-        _say_task(
-            name, ledger.status(name), task["prerequisites"], task.get("parallel_safe", False)
-        )
+        name, touches = task["id"], task["touched_surface"]
+        status = "skipped" if name in skipped else ledger.status(name)
+        apart = may_delegate and task.get("parallel_safe", False)
+        rule = _rule(settings, name, task["prerequisites"], touches, apart)
+        rows.append(Row(rule, task["title"], touches, status, status in ("completed", "skipped")))
+    # Our last task gets a lane only if a gate fails.
+    working = [row for row in rows if settings.plan or row.rule.id != FINAL_TASK]
+    for line in (*graph_lines(rows), *lane_lines(working, settings, may_delegate=may_delegate)):
+        say(line)
+
+
+def _rule(
+    settings: Settings, name: str, needs: list[str], touches: list[str], apart: bool
+) -> TaskRule:
+    declared, has_child = settings.task(name), any(c.task == name for c in settings.children)
+    laneless = has_child and bool(settings.plan or is_records_only(touches))
+    locks = frozenset(declared.locks)
+    return TaskRule(name, tuple(needs), apart, declared.agent, locks, laneless=laneless)
+
+
+def _show_needs(ledger: Ledger, settings: Settings, escalated: list[str]) -> None:
+    contract, able = ledger.contract, abilities(ledger, settings)
     for limit in ledger.limits(able):
         if limit.meter:
             say(f"limit {limit.id}: {limit.limit:g} {limit.unit}, {limit.mode}")
@@ -68,9 +123,3 @@ def _check_records(ledger: Ledger, settings: Settings, escalated: list[str]) -> 
             verb = "starts" if need.blocks == "start" else "is done"
             when = f"before {need.task or 'any task'} {verb}"
         say(f"  {when}: {need.reason}\n    {need.command}")
-
-
-def _say_task(name: str, status: str, needs: list[str], side_by_side: bool) -> None:
-    notes = [status, *([f"needs {', '.join(needs)}"] if needs else [])]
-    notes += [] if side_by_side else ["in the executor lane, one such task at a time"]
-    say(f"  {name}: {'; '.join(notes)}")

@@ -1,0 +1,64 @@
+"""`check --try`: which commands to try, and how their results are shown."""
+
+import signal
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+from ledger import Ledger
+from orchestrator.cli.shared import say
+from orchestrator.lead.outline import Outline
+from orchestrator.onboarding.trial import Result, Trial
+from orchestrator.plan.settings import Settings
+from orchestrator.text import one_line
+
+_LINES_SHOWN = 8
+
+
+def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None) -> int:
+    """`ledger` is that of a plan that DWP wrote. Gives the exit code."""
+    gates: dict[str, list[str]] = defaultdict(list)
+    for task, command in _permitted_gates(ledger) if ledger else _own_gates(settings):
+        gates[command] += [] if task in gates[command] else [task]
+    if not gates:
+        say("There is no gate to try.")
+        return 0
+    results: list[Result] = []
+
+    def report(result: Result) -> None:
+        results.append(result)
+        text = f"{result.state:<8}{result.meaning} ({result.seconds:.1f} s)"
+        say(textwrap.fill(text, 80, initial_indent=" " * 4, subsequent_indent=" " * 12))
+        for line in list(filter(str.strip, result.output.split("\n")))[-_LINES_SHOWN:]:
+            say(f"{'':12}| {one_line(line)}")
+
+    # So that `teardown` runs and the clone is removed, as after Ctrl-C.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    say(f"Trying on {base[:12]}, in a throw-away clone:")
+    trial = Trial(repo, settings, lambda what, line: say(f"  {what}: {one_line(line)}"), report)
+    trial.run(base, gates)
+    if problems := sum(result.state == "problem" for result in results):
+        say(f"{problems} problem{'s' * (problems > 1)} to mend; then `swarmlead check --try` again")
+        return 1
+    say("No problem found. Next: swarmlead run")
+    return 0
+
+
+def _own_gates(settings: Settings) -> list[tuple[str, str]]:
+    return [(task.id, gate) for task in settings.tasks for gate in task.gates]
+
+
+def _permitted_gates(ledger: Ledger) -> list[tuple[str, str]]:
+    """Trying gives no authority: a check that a run would wait with is left out."""
+    outline, needs = Outline(ledger), ledger.needs()
+    held = {need.task for need in needs if need.blocks == "start"}
+    unrunnable = {(need.task, need.subject) for need in needs if need.kind in ("gate", "signoff")}
+    found = []
+    for task in (task for task in outline.live.tasks if ledger.status(task) != "completed"):
+        if held.isdisjoint((None, task)):
+            gates = outline.gates(task)
+            found += [(task, check) for name, check in gates if (task, name) not in unrunnable]
+        else:
+            say(f"note: the gates of {task} are not tried, as it needs you first")
+    return found

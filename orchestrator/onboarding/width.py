@@ -1,0 +1,155 @@
+"""How many lanes a plan can keep busy at once, and what holds that back.
+
+The answer is the largest set of tasks of which no two exclude each other. Sets are bit masks.
+"""
+
+import graphlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from orchestrator.core.rules import TaskRule
+
+# The search is exponential at worst. Past these bounds, it says "or more".
+_MOST_COUNTED = 200
+_MOST_STEPS = 300_000
+
+
+class Count(NamedTuple):
+    lanes: int
+    exact: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.lanes}{'' if self.exact else ' or more'}"
+
+
+@dataclass(frozen=True)
+class Width:
+    at_once: Count
+    # What each limit would allow if, beside `needs`, it were the only one.
+    allowed_by: dict[str, Count]
+
+    @property
+    def held_back_by(self) -> list[str]:
+        tight = [name for name, count in self.allowed_by.items() if count == self.at_once]
+        if "needs" in tight:
+            return ["needs"]
+        # If no limit is that low by itself, they are together.
+        most = self.allowed_by["needs"].lanes
+        return tight or [name for name, count in self.allowed_by.items() if count.lanes < most]
+
+
+class Graph:
+    """Needs that name none of `tasks` count as met."""
+
+    def __init__(self, tasks: Sequence[TaskRule]) -> None:
+        self.tasks = tasks
+        self._bit = {task.id: 1 << index for index, task in enumerate(tasks)}
+        self._needs = {t.id: [need for need in t.needs if need in self._bit] for t in tasks}
+        order = list(graphlib.TopologicalSorter(self._needs).static_order())
+        # From 1: how many tasks, itself included, must run one after another to finish it.
+        self.step: dict[str, int] = {}
+        before, after = dict.fromkeys(order, 0), dict.fromkeys(order, 0)
+        for name in order:
+            self.step[name] = 1 + max((self.step[need] for need in self._needs[name]), default=0)
+            for need in self._needs[name]:
+                before[name] |= before[need] | self._bit[need]
+        for name in reversed(order):
+            for need in self._needs[name]:
+                after[need] |= after[name] | self._bit[name]
+        self._in_order = {name: before[name] | after[name] for name in order}
+
+    def are_ordered(self, one: str, other: str) -> bool:
+        return bool(self._in_order[one] & self._bit[other])
+
+    def longest_chain(self) -> list[str]:
+        chain = [max(self.step, key=self.step.__getitem__)]
+        while needs := self._needs[chain[-1]]:
+            chain.append(max(needs, key=self.step.__getitem__))
+        return chain[::-1]
+
+    def width(self, seats: Mapping[str, int], max_lanes: int) -> Width:
+        """`seats` are the lanes that each agent's accounts take together."""
+        executor = [self._mask(task for task in self.tasks if not task.delegable)]
+        by_lock: dict[str, int] = defaultdict(int)
+        for task in self.tasks:
+            for lock in task.locks:
+                by_lock[lock] |= self._bit[task.id]
+        locks, in_all = list(by_lock.values()), sum(seats.values())
+        pinned = any(task.agent for task in self.tasks)
+        allowed = {
+            "needs": self._largest([]),
+            "touches": self._largest(executor) if any(executor) else None,
+            "locks": self._largest(locks) if locks else None,
+            "agent": self._largest([], seats) if pinned else None,
+            "seats": Count(in_all),
+            "max_lanes": Count(max_lanes),
+        }
+        at_once = self._largest([*executor, *locks], seats, min(in_all, max_lanes))
+        return Width(at_once, {name: count for name, count in allowed.items() if count})
+
+    def _mask(self, tasks: Iterable[TaskRule]) -> int:
+        return sum(self._bit[task.id] for task in tasks)
+
+    def _largest(
+        self, groups: list[int], seats: Mapping[str, int] | None = None, enough: int | None = None
+    ) -> Count:
+        """With one task at most from each of `groups`."""
+        excludes = [self._in_order[task.id] | self._bit[task.id] for task in self.tasks]
+        for group in groups:
+            for index in _members(group):
+                excludes[index] |= group
+        of_agent = {
+            name: self._mask(t for t in self.tasks if t.agent == name) for name in seats or ()
+        }
+        goal = min(enough or _MOST_COUNTED, _MOST_COUNTED)
+        best = steps = 0
+        seated: Counter[str] = Counter()
+
+        def room(candidates: int) -> int:
+            """How many of them could still get a seat."""
+            return candidates.bit_count() - sum(
+                max(0, (candidates & of_agent[name]).bit_count() - number + seated[name])
+                for name, number in (seats or {}).items()
+            )
+
+        def extend(size: int, candidates: int) -> None:
+            nonlocal best, steps
+            best, steps = max(best, size), steps + candidates.bit_count()
+            for index, bound in reversed(list(_bounds(candidates, excludes))):
+                if best >= goal or size + min(bound, room(candidates)) <= best:
+                    return
+                if steps > _MOST_STEPS and best > size:
+                    return
+                agent, rest = self.tasks[index].agent or "", candidates & ~excludes[index]
+                seated[agent] += 1
+                if seats and seated[agent] == seats.get(agent):
+                    rest &= ~of_agent[agent]
+                extend(size + 1, rest)
+                seated[agent] -= 1
+                candidates &= ~(1 << index)
+
+        extend(0, self._mask(task for task in self.tasks if not task.laneless))
+        return Count(best, best == enough or (best < goal and steps <= _MOST_STEPS))
+
+
+def _bounds(candidates: int, excludes: list[int]) -> Iterator[tuple[int, int]]:
+    """Each task, with the most lanes that it and those before it could fill.
+
+    They come in batches whose tasks all exclude each other, so a batch fills one lane.
+    """
+    batches = 0
+    while candidates:
+        batches, batch = batches + 1, candidates
+        while batch:
+            index = (batch & -batch).bit_length() - 1
+            yield index, batches
+            candidates ^= 1 << index
+            batch &= excludes[index] & candidates
+
+
+def _members(mask: int) -> Iterator[int]:
+    while mask:
+        yield (mask & -mask).bit_length() - 1
+        mask &= mask - 1
