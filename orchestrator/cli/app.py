@@ -1,5 +1,6 @@
 """The developer's commands."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from orchestrator.system.start_up import end_start_up
 
 _MODULES = {
     "rehearse": "rehearsing",
+    "init": "initialising",
     "check": "checking",
     "run": "running",
     "stop": "running",
@@ -29,17 +31,10 @@ _MODULES = {
     "capacity": "capacity",
     "lead": "leading",
     "handoff": "handing",
+    "schema": "schema",
+    "completion": "completion",
 }
 _GROUPS = ("lead", "handoff")
-
-app = typer.Typer(
-    help="Keep a swarm of coding agents moving until the plan is verified.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
 
 def _print_version(asked: bool) -> None:
@@ -54,7 +49,6 @@ def _exit_with(code: int | None, **_: object) -> None:
     raise typer.Exit(code or 0)
 
 
-@app.callback(result_callback=_exit_with)
 def _options(
     version: Annotated[
         bool,
@@ -64,9 +58,18 @@ def _options(
     pass
 
 
-def main(arguments: list[str]) -> int:
-    # Only the command that is asked for is loaded, as the lead's imports are slow.
-    for name in _MODULES.keys() & arguments[:1] or _MODULES:
+def with_commands(names: Iterable[str] = _MODULES) -> typer.Typer:
+    app = typer.Typer(
+        help="Keep a swarm of coding agents moving until the plan is verified.",
+        epilog="New here? `swarmlead rehearse` shows a run, and `swarmlead init` starts yours.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(result_callback=_exit_with)(_options)
+    for name in names:
         module = import_module(f"orchestrator.cli.{_MODULES[name]}")
         if name in _GROUPS:
             app.add_typer(module.app, name=name)
@@ -75,6 +78,13 @@ def main(arguments: list[str]) -> int:
     # Listed here for the help. `main` of the package sends them on before typer is loaded.
     for name, summary in {**mail.SUMMARIES, "ledger": "Read or write the plan's records."}.items():
         app.command(name, help=summary)(lambda: None)
+    return app
+
+
+def main(arguments: list[str]) -> int:
+    # Only the command that is asked for is loaded, as the lead's imports are slow.
+    asked = _MODULES.keys() & arguments[:1]
+    app = with_commands(asked if asked or arguments == ["--version"] else _MODULES)
     end_start_up()
     try:
         app(arguments, prog_name="swarmlead")

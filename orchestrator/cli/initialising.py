@@ -1,0 +1,123 @@
+"""`init`: a first `swarm.toml`, from what this machine and this repository have."""
+
+import itertools
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from capacity.ak import Ak
+from orchestrator.cli.caller import refuse_in_lane
+from orchestrator.cli.shared import say, warn
+from orchestrator.errors import BadInput, CommandError
+from orchestrator.onboarding.accounts import Pool, find_pool
+from orchestrator.onboarding.draft import blank_task_list, draft
+from orchestrator.onboarding.task_list import TaskList, read_task_list, words_of
+from orchestrator.onboarding.toolchain import Guess, find_setup, find_test_command
+from orchestrator.plan.locate import SETTINGS_NAME, repository_root, started_plan
+from orchestrator.plan.mistakes import read_settings
+from orchestrator.plan.settings import PLACEHOLDER
+from orchestrator.system.files import publish
+from orchestrator.system.git import Git
+from orchestrator.text import listed
+
+_TASKS_SHOWN = 20
+_LOG_IN = {"claude": "claude auth login", "codex": "codex login"}
+
+
+def init(
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="PLAN.md", help="Take the tasks from a markdown list."),
+    ] = None,
+    gate: Annotated[
+        str | None,
+        typer.Option("--gate", metavar="COMMAND", help="Use this, and not the test command."),
+    ] = None,
+    to_stdout: Annotated[
+        bool, typer.Option("--print", help="Print the file, and write nothing.")
+    ] = False,
+) -> None:
+    """Write a first swarm.toml from the logins and the tests that it finds."""
+    refuse_in_lane("init")
+    repo = repository_root()
+    path = repo / SETTINGS_NAME
+    exists = BadInput(f"{path} exists, and is kept; edit it, or see a new one with `init --print`")
+    if os.path.lexists(path) and not to_stdout:
+        raise exists
+    work = read_task_list(source) if source else blank_task_list()
+    pool, setup = find_pool(Ak(warn=warn)), find_setup(repo)
+    tests = Guess(gate, "--gate") if gate else find_test_command(repo)
+    # Arguments and paths may hold bytes that are no text.
+    text = draft(_free_name(repo), work, pool, tests, setup).encode(errors="replace").decode()
+    if to_stdout:
+        print(text, end="")
+        return
+    try:
+        if not publish(path, text, replace=False, mode=0o644):
+            raise exists
+    except OSError as error:
+        advice = "make the folder writable, or use `init --print`"
+        raise CommandError(f"cannot write {path}: {error.strerror}; {advice}") from None
+    say(f"Wrote {os.path.relpath(path)}.")
+    for line in (*_found(pool, tests, setup), *(_taken(source, work) if source else ())):
+        say(f"  {line}")
+    say("Next:")
+    for number, step in enumerate(_next_steps(repo, pool, source), 1):
+        say(f"  {number}. {step}".replace("\n", "\n     "))
+
+
+def _free_name(repo: Path) -> str:
+    """The folder's name. That of an earlier plan would resume it, and ignore the new tasks."""
+    stem = "_".join(words_of(repo.name)[:4])[:50].rstrip("_") or "plan"
+    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    return next(
+        name
+        for name in names
+        if not (started_plan(repo, name, None) or Git(repo).commit_of(f"refs/heads/swarm/{name}"))
+    )
+
+
+def _found(pool: Pool, tests: Guess | None, setup: Guess | None) -> Iterator[str]:
+    for each in pool.accounts:
+        yield f"{each.account}: {each.remark}{'' if each.declared else ' (commented out)'}"
+    yield from (f"{kind}: not installed" for kind in pool.missing)
+    yield f"gate: {tests.command} (from {tests.source})" if tests else "no test command found"
+    if setup:
+        yield f"setup: {setup.command} (from {setup.source})"
+
+
+def _taken(source: Path, work: TaskList) -> Iterator[str]:
+    done = f", without {work.done} done already" if work.done else ""
+    yield f"{len(work.tasks)} task{'s' * (len(work.tasks) > 1)} from {source}{done}:"
+    yield from (f"  {task.id}: {task.title}" for task in work.tasks[:_TASKS_SHOWN])
+    if len(work.tasks) > _TASKS_SHOWN:
+        yield f"  and {len(work.tasks) - _TASKS_SHOWN} more"
+    if work.notes:
+        yield f"read as notes, not as tasks: line {listed(map(str, work.notes))}"
+
+
+def _next_steps(repo: Path, pool: Pool, source: Path | None) -> Iterator[str]:
+    if not pool.accounts:
+        ways = "".join(f"\n  {how} && {_LOG_IN[kind]}" for kind, how in pool.missing.items())
+        yield f"Install an agent and log in, unless you have a program of your own:{ways}"
+    for each in pool.accounts:
+        if each.declared and each.fix:
+            yield f"For {each.account}: {each.fix}"
+    if sum(each.declared for each in pool.accounts) > 1:
+        yield "Remove any account that this plan should not spend."
+    try:
+        read_settings(repo / SETTINGS_NAME)
+    except BadInput as error:
+        yield f"Edit {SETTINGS_NAME}:\n{error}"
+        if source and f"gates: replace its {PLACEHOLDER}" in str(error):
+            again = f"swarmlead init --from {shlex.quote(str(source))} --gate COMMAND"
+            yield f"Or remove it, and give all tasks one gate: {again}"
+    if Git(repo).commit_of("HEAD") is None:
+        commit = f"git add {SETTINGS_NAME} && git commit -m Start"
+        yield f"Make a first commit, with any file that agents should see: {commit}"
+    yield "swarmlead check --try   (optional; it spends nothing)"
+    yield "swarmlead run"
