@@ -1,0 +1,75 @@
+"""The tutorial and the examples, run as they are written."""
+
+import re
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.swarm import PATIENCE
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def blocks(page):
+    return re.findall(r"(?ms)^```(\w+)\n(.*?)^```$", page.read_text())
+
+
+def shell(project, script, folder):
+    """Its output, and the folder in which it ends."""
+    done = subprocess.run(
+        ["sh", "-ec", f"{script}\npwd"],
+        cwd=folder,
+        env=project.env,
+        capture_output=True,
+        text=True,
+        timeout=2 * PATIENCE,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout, Path(done.stdout.splitlines()[-1])
+
+
+def test_the_tutorial(project):
+    folder, said, shown = project.root / "home", "", 0
+    for language, text in blocks(ROOT / "docs/tutorial.md"):
+        if language == "sh":
+            said, folder = shell(project, text, folder)
+        elif language == "toml":
+            drafted = (folder / "swarm.toml").read_text()
+            edited = re.sub(r"(?ms)(^goal = .*?$).*?(?=^\[\[tasks)", rf"\1\n\n{text}\n", drafted)
+            (folder / "swarm.toml").write_text(edited)
+        else:
+            assert text in said
+            shown += 1
+    assert shown == 2 and (folder / "fr.txt").read_text() == "bonjour\n"
+
+
+def test_the_custom_agent(project):
+    folder = shutil.copytree(ROOT / "examples/custom-agent", project.root / "copy")
+    assert " \n" in (folder / "notes/monday.txt").read_text()
+    [(_, commands)] = blocks(folder / "README.md")
+    shell(project, commands, folder)
+    assert (folder / "notes/monday.txt").read_text() == "Buy flour.\nCall the baker.\n"
+    assert (folder / "recipes/bread.txt").read_text() == "Flour, water, salt.\nWait a day.\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "library", "printed"),
+    [
+        ("record_a_task", "ledger", r"refused: .*\ngate passed: True\nstatus: completed\n"),
+        (
+            "choose_an_account",
+            "capacity",
+            r".*critical, so handoff\n.*\n.*\nuse next: codex@home\n",
+        ),
+        ("pass_work_on", "handoff", r"written: pending\nrefused: .*scratch.*\naccepted: Split.*\n"),
+    ],
+)
+def test_a_library_by_itself(project, capsys, script, library, printed):
+    path = ROOT / f"examples/libraries/{script}.py"
+    runpy.run_path(str(path))
+    assert re.fullmatch(printed, capsys.readouterr().out)
+    ours = r"(?m)^(?:from|import) (ledger|capacity|handoff|orchestrator)"
+    assert re.findall(ours, path.read_text()) == [library]
