@@ -1,11 +1,15 @@
 """Mistakes get exit 2, their place and their fix, and create nothing."""
 
 import json
+import os
 import shutil
 import sqlite3
+from unittest import mock
 
 import pytest
 
+from orchestrator.cli.running import run
+from orchestrator.errors import BadInput
 from tests.support.swarm import task
 
 HEAD = 'name = "demo"\n[agents.local]\ncommand = ["true"]\n'
@@ -47,17 +51,20 @@ def assert_nothing_created(project):
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_mistake_in_the_settings(project, mistake):
+def test_a_mistake_in_the_settings(project, monkeypatch, mistake):
     text, expected = MISTAKES[mistake]
     (project.repo / "swarm.toml").write_text(text)
-    said = project.cli("run", code=2).stderr
+    monkeypatch.chdir(project.repo)
+    with mock.patch.dict(os.environ, project.env, clear=True), pytest.raises(BadInput) as refusal:
+        run()
+    said = str(refusal.value)
     assert all(part in said for part in expected), said
     assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main\n"
     assert_nothing_created(project)
 
 
 def test_no_settings(project):
-    assert "swarm.toml does not exist" in project.cli("run", code=2).stderr
+    assert "does not exist; `swarmlead init`" in project.cli("run", code=2).stderr
     assert_nothing_created(project)
 
 
