@@ -3,6 +3,7 @@
 import itertools
 import os
 import shlex
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -52,12 +53,13 @@ def init(
     pool, setup = find_pool(Ak(warn=warn)), find_setup(repo)
     tests = Guess(gate, "--gate") if gate else find_test_command(repo)
     # Arguments and paths may hold bytes that are no text.
-    text = draft(_free_name(repo), work, pool, tests, setup).encode(errors="replace").decode()
+    text = draft(_free_name(repo), work, pool, tests, setup).encode(errors="replace")
     if to_stdout:
-        print(text, end="")
+        # TOML is UTF-8 in any locale.
+        sys.stdout.buffer.write(text)
         return
     try:
-        if not publish(path, text, replace=False, mode=0o644):
+        if not publish(path, text.decode(), replace=False, mode=0o644):
             raise exists
     except OSError as error:
         advice = "make the folder writable, or use `init --print`"

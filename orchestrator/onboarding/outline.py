@@ -9,7 +9,7 @@ from typing import Literal
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-_FRONT_MATTER = re.compile(r"\A---\n\w[\w-]*:.*?\n---\n", re.S)
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n\w[\w-]*:.*?\n---[ \t]*\n", re.S)
 _BULLET = re.compile(r"^\s*(?:[-+*]|\d+[.)])\s*")
 # The marks include the Cyrillic letter that looks like an x.
 _BOX = re.compile(

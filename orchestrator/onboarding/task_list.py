@@ -21,7 +21,7 @@ _NOT_WORK = re.compile(
     r"|(?:acceptance|success) criteria|definition of done|(?:table of )?contents)\W*",
     re.I,
 )
-_FIELD = re.compile(r"^[\s*+_-]*(gates?|verify|touches)[*_]*:(.*)$", re.I | re.M)
+_FIELD = re.compile(r"^[ \t*+_-]*(gates?|verify|touches)[*_]*:(.*)$", re.I | re.M)
 _FILLERS = frozenset(["a", "an", "and", "for", "in", "of", "on", "the", "to", "with"])
 
 
@@ -55,7 +55,13 @@ def read_task_list(path: Path) -> TaskList:
         raise BadInput(f"{path}: {error.strerror}; give --from a markdown file") from None
     if len(text) > _SIZE_LIMIT:
         raise BadInput(f"{path} is over the limit of 1 MiB; split the plan")
-    found = parse_task_list(text)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadInput(f"{path}:{line} holds a NUL character; remove it, or save the file as UTF-8")
+    try:
+        found = parse_task_list(text)
+    except RecursionError:
+        raise BadInput(f"{path} nests too deeply; simplify its markup") from None
     if found.notes and not (found.tasks or found.done):
         problem = f"the list in line {found.notes[0]} was read as notes, because of its heading"
         raise BadInput(f"{path}: {problem}; put the tasks under one such as `## Tasks`")

@@ -188,6 +188,7 @@ def test_a_plan_saved_on_windows_gives_the_same_file(project, install, capsys):
         (None, "give --from a markdown file"),
         ("- [ ] é".encode("utf-16"), "save it as UTF-8"),
         (b"# Title\n\nOnly prose.\n", "has no task list; add"),
+        ("- One".encode("utf-16-le"), "PLAN.md:1 holds a NUL"),
         (b"- [x] One\n", "only tasks that are done"),
         (b"# Plan\n## Goals\n- One\n", "line 3 was read as notes"),
         (b"- a\n" * 300_000, "split the plan"),

@@ -36,7 +36,7 @@ PLANS = {
     "numbered headings": ("# P\n## 1. One\n- how\n## 2. Two\n## 3. Notes\ntext", "one two:one"),
     "plain headings": ("P\n===\nOne\n---\ntext\n\n## Two\n## Background\ntext", "one two"),
     "no tasks inside": (
-        "---\ntags:\n  - no\n---\n```\n- [ ] no\n```\n<!--\n- [ ] no\n-->\n> - no\n\n- One",
+        "--- \ntags:\n  - no\n---\n```\n- [ ] no\n```\n<!--\n- [ ] no\n-->\n> - no\n\n- One",
         "one",
     ),
     "ids": (
