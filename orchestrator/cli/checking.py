@@ -11,7 +11,6 @@ from orchestrator.cli.caveats import caveats
 from orchestrator.cli.graph import Row, graph_lines, lane_lines
 from orchestrator.cli.shared import PlanOption, say, unapplied_edits, unapplied_note
 from orchestrator.cli.starting import checked_settings, herdr_problem
-from orchestrator.cli.status import needs_of_developer
 from orchestrator.cli.trying import try_on_base
 from orchestrator.core.rules import TaskRule
 from orchestrator.plan.contract import parallel_safe
@@ -22,6 +21,7 @@ from orchestrator.plan.records import Records, abilities
 from orchestrator.plan.settings import FINAL_TASK, Settings
 from orchestrator.plan.surface import is_records_only
 from orchestrator.system.git import Git
+from orchestrator.watch.standing import needs_of_developer
 
 
 def check(
