@@ -20,6 +20,7 @@ MEANINGS = {
         "stall_timeout": f"An agent that is silent for this long is ended. {_DURATION}",
         "gate_timeout": f"The limit for each gate, setup and teardown. {_DURATION}",
         "horizon": f"A longer wait for capacity is escalated. {_DURATION}",
+        "keep_awake": "Keeps the machine from sleeping while the plan runs, where it can.",
         "lead": "The lead's own account.",
         "limits": "Totals that stop the swarm once passed.",
         "review": 'Who reviews each task before it lands: a command, "lane" or a table.',
