@@ -38,8 +38,6 @@ _TABLES: dict[str | int, type[tables.Table]] = {
 
 
 def read_settings(path: Path) -> Settings:
-    if not path.exists():
-        raise BadInput(f"{path} does not exist; `swarmlead init` writes one")
     text, document = read_toml(path)
     try:
         settings = Settings.model_validate(document)

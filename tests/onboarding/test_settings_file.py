@@ -101,7 +101,12 @@ def test_the_leads_account_may_have_an_at_sign(read):
     [
         (CLEAN, "utf-16", "save it as UTF-8"),
         ('goal = "é"', "cp1252", "save it as UTF-8"),
-        (CLEAN.replace('"demo"', "“demo”"), "utf-8", "line 1, column 8"),
+        (
+            CLEAN.replace('"demo"', "“demo”"),
+            "utf-8",
+            "line 1, column 8.* left double quotation mark",
+        ),
+        (CLEAN.replace(" = ", " =\u00a0"), "utf-8", "no-break space"),
         (CLEAN.replace('"demo"', '"démo"'), "utf-8", "swarm.toml:1: name: .* ASCII"),
         (CLEAN.replace('["my agent", "-v"]', '"it\'s"'), "utf-8", "quote in it is not closed"),
         (SPELLINGS["CRLF"].replace("locks", "lock"), "utf-8-sig", "swarm.toml:30: .* `locks`"),
