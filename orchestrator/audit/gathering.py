@@ -8,7 +8,7 @@ from ledger import LedgerError
 from orchestrator.audit.checker import Evidence, Pass
 from orchestrator.core import facts
 from orchestrator.core.state import State
-from orchestrator.lead.members import is_led
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records

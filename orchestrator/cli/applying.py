@@ -11,7 +11,7 @@ from orchestrator.cli.shared import PlanOption, TaskArgument, open_records, say,
 from orchestrator.cli.starting import checked_settings
 from orchestrator.core import facts
 from orchestrator.errors import NotAllowed, WrongState
-from orchestrator.lead.members import is_led
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan import amending, edits
 from orchestrator.plan.records import Records
 from orchestrator.plan.settings import FINAL_TASK

@@ -11,7 +11,7 @@ from orchestrator.cli.orders import order
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.core.facts import Fact
 from orchestrator.errors import CommandError
-from orchestrator.lead.members import Wish, is_led
+from orchestrator.lead.succession.roster import Wish, is_led
 
 
 def start(go_ahead: Fact, *, no_wait: bool) -> bytes:

@@ -8,8 +8,8 @@ import typer
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, open_records, say
 from orchestrator.core.tasks import Task
-from orchestrator.lead.members import is_led
-from orchestrator.lead.removal import remove_if_landed
+from orchestrator.lead.checkouts.removal import remove_if_landed
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.git import Git, GitError

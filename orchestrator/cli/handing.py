@@ -16,7 +16,7 @@ from orchestrator.cli.caller import lane_address, lane_attempt
 from orchestrator.cli.shared import JsonOption, PlanOption, say
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.errors import BadInput, CommandError, NotAllowed
-from orchestrator.lead.packets import NOTES
+from orchestrator.lead.attempts.packets import NOTES
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import task_id

@@ -17,7 +17,7 @@ from orchestrator.cli.starting import herdr_problem, lead_detached, own_account,
 from orchestrator.cli.status import describe_lead
 from orchestrator.core import facts
 from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.members import Wish, able_waiters, is_led
+from orchestrator.lead.succession.roster import Wish, able_waiters, is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot

@@ -9,10 +9,10 @@ from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, open_records, say, wait_until
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.errors import CommandError
-from orchestrator.lead.children import has_running_child
-from orchestrator.lead.member import Member
-from orchestrator.lead.members import Wish, is_led, start_member
-from orchestrator.lead.own_pane import entered
+from orchestrator.lead.delivery.children import has_running_child
+from orchestrator.lead.in_herdr.own_pane import entered
+from orchestrator.lead.succession.member import Member
+from orchestrator.lead.succession.roster import Wish, is_led, start_member
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
 from orchestrator.plan.skipped import describe_skipped

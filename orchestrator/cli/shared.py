@@ -10,7 +10,7 @@ import typer
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput
-from orchestrator.lead.members import is_led
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.edits import differences

@@ -11,7 +11,7 @@ from orchestrator.cli.shared import unapplied_edits, unapplied_note, wait_until,
 from orchestrator.core.facts import Lead
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.lead.members import Wish, is_led, start_member
+from orchestrator.lead.succession.roster import Wish, is_led, start_member
 from orchestrator.peers import wire
 from orchestrator.plan import edits, opening
 from orchestrator.plan.layout import Layout

@@ -21,7 +21,7 @@ from orchestrator.core import pool
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
-from orchestrator.lead.members import is_led
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan.records import Records
 from orchestrator.text import one_line, utc
 from orchestrator.watch.display import Display, display_for

@@ -24,7 +24,7 @@ from orchestrator.core.facts import FINISH, Capped
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.members import Wish, is_led
+from orchestrator.lead.succession.roster import Wish, is_led
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
 

@@ -13,8 +13,8 @@ from orchestrator.core.facts import Pin
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.enter import PANE_VARIABLES
-from orchestrator.lead.fence import Fence
-from orchestrator.lead.own_pane import OwnPane
+from orchestrator.lead.in_herdr.own_pane import OwnPane
+from orchestrator.lead.succession.fence import Fence
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.records import Records, abilities
 from orchestrator.plan.snapshot import Snapshot

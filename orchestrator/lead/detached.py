@@ -9,9 +9,9 @@ if __name__ == "__main__":
     gc.disable()
     from ledger import LedgerError
     from orchestrator.errors import CommandError
-    from orchestrator.lead.member import Member
-    from orchestrator.lead.members import Wish
-    from orchestrator.lead.own_pane import entered
+    from orchestrator.lead.in_herdr.own_pane import entered
+    from orchestrator.lead.succession.member import Member
+    from orchestrator.lead.succession.roster import Wish
     from orchestrator.plan.layout import Layout
     from orchestrator.plan.records import Records
     from orchestrator.system.start_up import end_start_up

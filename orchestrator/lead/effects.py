@@ -6,15 +6,15 @@ from orchestrator.core import commands, events, facts
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.herdr.client import Unreachable
-from orchestrator.lead import packets
-from orchestrator.lead.children import Children
+from orchestrator.lead.attempts import packets
+from orchestrator.lead.attempts.lanes import Lanes
+from orchestrator.lead.attempts.leases import AccountTaken, Leases
+from orchestrator.lead.attempts.panes import LanePanes
+from orchestrator.lead.checkouts.worktrees import Worktrees
+from orchestrator.lead.delivery.children import Children
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
-from orchestrator.lead.landing import Landing
-from orchestrator.lead.lane_panes import LanePanes
-from orchestrator.lead.lanes import Lanes
-from orchestrator.lead.leases import AccountTaken, Leases
+from orchestrator.lead.landing.landing import Landing
 from orchestrator.lead.outline import Outline
-from orchestrator.lead.worktrees import Worktrees
 from orchestrator.system.git import GitBusy
 from orchestrator.system.waiting import in_thread
 

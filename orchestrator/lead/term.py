@@ -20,19 +20,20 @@ from orchestrator.core.turn import Memory
 from orchestrator.errors import CommandError, Deposed
 from orchestrator.herdr import others
 from orchestrator.herdr.client import Herdr
-from orchestrator.lead import members, packets
+from orchestrator.lead.attempts import packets
+from orchestrator.lead.attempts.leases import RENEW_EVERY
+from orchestrator.lead.checkouts.workbench import finish_teardowns
+from orchestrator.lead.checkouts.worktrees import remove_landing_trees
+from orchestrator.lead.delivery.hooks import Hooks, Json, standing_events
+from orchestrator.lead.delivery.publishing import Publishing
 from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.effects import Effects
-from orchestrator.lead.fence import Fence
-from orchestrator.lead.hooks import Hooks, Json, standing_events
-from orchestrator.lead.leases import RENEW_EVERY
+from orchestrator.lead.in_herdr.own_pane import OwnPane
+from orchestrator.lead.in_herdr.presence import Picture, Presence
 from orchestrator.lead.log import log
-from orchestrator.lead.own_pane import OwnPane
-from orchestrator.lead.presence import Picture, Presence
-from orchestrator.lead.publishing import Publishing
-from orchestrator.lead.vacancy import BEAT
-from orchestrator.lead.workbench import finish_teardowns
-from orchestrator.lead.worktrees import remove_landing_trees
+from orchestrator.lead.succession import roster
+from orchestrator.lead.succession.fence import Fence
+from orchestrator.lead.succession.vacancy import BEAT
 from orchestrator.mail.bell import Bell
 from orchestrator.mail.mailbox import Mail, Mailbox
 from orchestrator.mail.spool import Spool
@@ -55,7 +56,7 @@ class Term:
         self,
         records: Records,
         fence: Fence,
-        deputies: members.Deputies,
+        deputies: roster.Deputies,
         own_pane: OwnPane | None,
         *,
         no_wait: bool,
@@ -318,7 +319,7 @@ class Term:
             await anyio.sleep(seconds)
 
     async def _leave(self) -> None:
-        deputies = [each for each in members.waiters(self._layout) if each.deputy]
+        deputies = [each for each in roster.waiters(self._layout) if each.deputy]
         match self._way_out:
             case commands.HandOver() as handover:
                 await anyio.to_thread.run_sync(self._hand_over, handover)

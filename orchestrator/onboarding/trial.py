@@ -15,8 +15,8 @@ from capacity.ak import Ak
 from handoff.secrets import redact
 from ledger.gates import execute
 from ledger.process import TIMED_OUT
-from orchestrator.lead.vacuity import why_vacuous, without_colours
-from orchestrator.lead.worktrees import copy_into
+from orchestrator.lead.checkouts.worktrees import copy_into
+from orchestrator.lead.landing.vacuity import why_vacuous, without_colours
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.settings import Settings
 from orchestrator.system.files import tail

@@ -14,7 +14,7 @@ from orchestrator.core import facts
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.panes import Pane
-from orchestrator.lead.members import able_waiters
+from orchestrator.lead.succession.roster import able_waiters
 from orchestrator.peers import wire
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import started_plan

@@ -14,7 +14,7 @@ from orchestrator.core.reasons import FREE_LANE, why_waiting
 from orchestrator.core.reports import without_capacity_line
 from orchestrator.core.tasks import Lane
 from orchestrator.lane.folder import LaneFolder
-from orchestrator.lead.members import is_led
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.mailbox import LEAD
 from orchestrator.plan.records import Records
 from orchestrator.text import one_line, printable, span

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from orchestrator.core import facts
-from orchestrator.lead.members import is_led
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.plan.records import Records
 

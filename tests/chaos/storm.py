@@ -13,7 +13,7 @@ import psutil
 
 from orchestrator.audit.checker import violations
 from orchestrator.audit.gathering import gather
-from orchestrator.lead.members import is_led
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records

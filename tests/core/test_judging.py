@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.lead.vacuity import why_vacuous
+from orchestrator.lead.landing.vacuity import why_vacuous
 from orchestrator.plan.surface import outside
 
 CARGO = "running {0} tests\n\ntest result: ok. {0} passed; 0 failed; 0 ignored\n"

@@ -98,7 +98,7 @@ def test_a_lead_without_the_fence_is_caught(project):
 def test_a_successor_without_the_acceptance_check_is_caught(project):
     project.write([task("a")], HALF, accounts=TWO)
     patch = """
-    from orchestrator.lead.lanes import Lanes
+    from orchestrator.lead.attempts.lanes import Lanes
     async def accept(*_): pass
     Lanes._accept = accept
     """
@@ -112,7 +112,7 @@ def test_a_successor_without_the_acceptance_check_is_caught(project):
 def test_a_landing_without_the_gate_is_caught(project):
     project.write([task("a")])
     patch = """
-    from orchestrator.lead.proof import Proof
+    from orchestrator.lead.landing.proof import Proof
     Proof._pass_gates = lambda *_: []
     """
     start_patched(project, patch)

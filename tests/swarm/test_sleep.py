@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from orchestrator.lead.vacancy import LEASE
+from orchestrator.lead.succession.vacancy import LEASE
 from tests.support.ak_standin import AkStandIn
 from tests.support.swarm import account, alive, task
 

@@ -12,7 +12,7 @@ import pytest
 from handoff import accepted_by, read_packet
 from orchestrator.core.facts import Handover
 from orchestrator.errors import Deposed
-from orchestrator.lead.fence import Fence
+from orchestrator.lead.succession.fence import Fence
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.store.sqlite import Lease, Store

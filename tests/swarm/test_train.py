@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from orchestrator.lead.train import Derailed, Train
+from orchestrator.lead.landing.train import Derailed, Train
 from tests.ledger import plans
 from tests.support.swarm import alive, task
 from tests.swarm.test_existing_plans import adopt, give

@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.core.state import State
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.fence import Fence
+from orchestrator.lead.succession.fence import Fence
 from orchestrator.system.files import publish_json, read_json
 from orchestrator.system.processes import own_command, start_detached
 from orchestrator.text import utc
@@ -59,7 +59,7 @@ class Hooks:
             was = {path: read_json(path) for path in unsettled}
             arguments = (str(self._folder), str(layout.repo), command)
             announcer = start_detached(
-                own_command("orchestrator.lead.announcer", *arguments),
+                own_command("orchestrator.lead.in_herdr.announcer", *arguments),
                 layout.log_file,
                 self._desk.for_plan(self._desk.logins.neutral_env()),
             )

@@ -1,6 +1,6 @@
 """Runs `on_event` for each event that it has not run for, and outlives the lead that started it.
 
-Started as `python -m orchestrator.lead.announcer FOLDER REPOSITORY COMMAND`.
+Started as `python -m orchestrator.lead.in_herdr.announcer FOLDER REPOSITORY COMMAND`.
 """
 
 import os

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from orchestrator.lead.checkouts.removal import leftovers
+from orchestrator.lead.checkouts.workbench import finish_teardowns
+from orchestrator.lead.checkouts.worktrees import Worktrees, remove_landing_trees
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.removal import leftovers
-from orchestrator.lead.workbench import finish_teardowns
-from orchestrator.lead.worktrees import Worktrees, remove_landing_trees
 from orchestrator.system.git import Git, GitError
 
 

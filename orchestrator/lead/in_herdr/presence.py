@@ -12,10 +12,10 @@ from orchestrator.core.state import State
 from orchestrator.herdr import hint
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.panes import Pane, close_pane, locate, open_pane, run_in
-from orchestrator.lead import members
-from orchestrator.lead.fence import Fence
-from orchestrator.lead.own_pane import OwnPane
-from orchestrator.lead.peers import peers_plan, peers_record
+from orchestrator.lead.in_herdr.agent_lead import peers_plan, peers_record
+from orchestrator.lead.in_herdr.own_pane import OwnPane
+from orchestrator.lead.succession import roster
+from orchestrator.lead.succession.fence import Fence
 from orchestrator.peers import wire
 from orchestrator.peers.leadership import MAX_LISTED, LeadRecord, lead_notice
 from orchestrator.peers.record import PeersError
@@ -158,7 +158,7 @@ class Presence:
                 self._warn(f"`lead` may not resolve for herdr-peers: {error}")
 
     def _waiting_panes(self) -> list[Pane]:
-        return [each.pane for each in members.able_waiters(self._layout) if each.pane]
+        return [each.pane for each in roster.able_waiters(self._layout) if each.pane]
 
     def _keep_deputy(self) -> None:
         """Beside the one in the background, which outlives Herdr itself."""
@@ -177,5 +177,5 @@ class Presence:
         ticket = layout.tickets / os.urandom(6).hex()
         near, label = self._own.find(), f"{layout.name} deputy"
         pane = self._deputy_pane = open_pane(self._herdr, near, layout.repo, label, ticket)
-        command, env = members.member_command(layout, members.Wish(no_wait=self._no_wait))
+        command, env = roster.member_command(layout, roster.Wish(no_wait=self._no_wait))
         run_in(self._herdr, pane, command, {**env, hint.VARIABLE: hint.KIND}, ticket)

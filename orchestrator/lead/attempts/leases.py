@@ -10,7 +10,7 @@ from orchestrator.core.facts import Launch
 from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.fence import Fence
+from orchestrator.lead.succession.fence import Fence
 from orchestrator.plan.logins import NoLogin
 from orchestrator.store.sqlite import Lease, Store, store_path
 

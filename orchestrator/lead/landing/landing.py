@@ -11,13 +11,13 @@ from orchestrator.core import facts
 from orchestrator.core.events import Noted
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
+from orchestrator.lead.checkouts.scratch import Scratch, Scratches
+from orchestrator.lead.checkouts.workbench import Rejection
+from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
+from orchestrator.lead.landing.proof import Proof, Undecidable
+from orchestrator.lead.landing.train import Car, Derailed, Train
 from orchestrator.lead.outline import Outline
-from orchestrator.lead.proof import Proof, Undecidable
-from orchestrator.lead.scratch import Scratch, Scratches
-from orchestrator.lead.train import Car, Derailed, Train
-from orchestrator.lead.workbench import Rejection
-from orchestrator.lead.worktrees import Worktrees
 from orchestrator.system.git import GitError
 from orchestrator.system.waiting import in_thread
 

@@ -17,16 +17,16 @@ from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Handoff, Task
 from orchestrator.errors import CommandError
 from orchestrator.lane.folder import LaneFolder, Orders, Result, StopRequest
-from orchestrator.lead import brief
+from orchestrator.lead.attempts import brief
+from orchestrator.lead.attempts.leases import hold_login
+from orchestrator.lead.attempts.packets import Fields, Packets
+from orchestrator.lead.attempts.panes import LanePanes, pane_of
+from orchestrator.lead.checkouts.workbench import Workbench
+from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
-from orchestrator.lead.landing import Landing
-from orchestrator.lead.lane_panes import LanePanes, pane_of
-from orchestrator.lead.leases import hold_login
+from orchestrator.lead.landing.landing import Landing
+from orchestrator.lead.landing.review import alteration, write_diff
 from orchestrator.lead.outline import Outline
-from orchestrator.lead.packets import Fields, Packets
-from orchestrator.lead.review import alteration, write_diff
-from orchestrator.lead.workbench import Workbench
-from orchestrator.lead.worktrees import Worktrees
 from orchestrator.mail.bell import ring
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.plan.logins import NoLogin

@@ -10,8 +10,8 @@ from orchestrator.core import facts, pool
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Handoff
+from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.worktrees import Worktrees
 from orchestrator.mail.mailbox import LEAD, Mailbox
 from orchestrator.system.files import read_json
 from orchestrator.system.git import GitError

@@ -18,8 +18,8 @@ from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
-from orchestrator.lead.fence import Fence
-from orchestrator.lead.members import is_led
+from orchestrator.lead.succession.fence import Fence
+from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.children import DONE_WITHOUT, child_repository, child_settings, manifest

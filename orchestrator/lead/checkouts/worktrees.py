@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.errors import CommandError
+from orchestrator.lead.checkouts.removal import leftovers, remove_if_landed
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.removal import leftovers, remove_if_landed
 from orchestrator.system.git import Git
 
 

@@ -16,15 +16,15 @@ from orchestrator.core import facts, pool
 from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import HerdrError
-from orchestrator.lead import members
 from orchestrator.lead.desk import TROUBLE
-from orchestrator.lead.fence import Fence
+from orchestrator.lead.in_herdr.agent_lead import AgentLead
+from orchestrator.lead.in_herdr.own_pane import OwnPane
 from orchestrator.lead.log import log, log_to
-from orchestrator.lead.own_pane import OwnPane
-from orchestrator.lead.peers import AgentLead
-from orchestrator.lead.takeover import take
+from orchestrator.lead.succession import roster
+from orchestrator.lead.succession.fence import Fence
+from orchestrator.lead.succession.takeover import take
+from orchestrator.lead.succession.vacancy import TICK, Lookout, Vacancy
 from orchestrator.lead.term import Term
-from orchestrator.lead.vacancy import TICK, Lookout, Vacancy
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
 from orchestrator.peers.wire import Classified
@@ -46,7 +46,7 @@ class Member:
     def __init__(
         self,
         records: Records,
-        wish: members.Wish,
+        wish: roster.Wish,
         display: Display | None = None,
         *,
         stopping: bool = False,
@@ -58,11 +58,11 @@ class Member:
         self._me = Process.current()
         self._is_deputy, self._own_pane = deputy, own_pane
         self._pane = own_pane.pane if own_pane else None
-        self._address = members.address_of(self._layout, self._me, self._pane)
+        self._address = roster.address_of(self._layout, self._me, self._pane)
         self._agent_lead: AgentLead | None = None
         self._first_seat = records.seat()
         self._narrated = len(records.history())
-        self._deputies = members.Deputies(self._layout, wish.no_wait)
+        self._deputies = roster.Deputies(self._layout, wish.no_wait)
         self._has_led = False
         self._last_failure = ""
         self._result: facts.ReleaseReason = "paused"
@@ -74,7 +74,7 @@ class Member:
         except BaseExceptionGroup as group:
             raise first_error(group) from None
         finally:
-            members.withdraw(self._layout, self._me)
+            roster.withdraw(self._layout, self._me)
         self._narrate_news()
         return self._result
 
@@ -147,7 +147,7 @@ class Member:
         account = self._wish.account
         # On a full disk it still takes its turn, after those who are enrolled.
         with suppress(OSError):
-            members.enrol(self._layout, self._me, account, deputy=self._is_deputy, pane=self._pane)
+            roster.enrol(self._layout, self._me, account, deputy=self._is_deputy, pane=self._pane)
 
     def _intercept(self, message: Classified) -> bool:
         """While an agent leads, a reply can only be to our own asks for a sign of life."""
@@ -219,7 +219,7 @@ class Member:
                 return lead("claim", left.reason).model_copy(update={"packet": agent.packet()})
             return None
         named = seat.handover.to if seat.handover else seat.successor
-        line = [waiter.address for waiter in members.able_waiters(self._layout)]
+        line = [waiter.address for waiter in roster.able_waiters(self._layout)]
         line.sort(key=lambda address: address != named)
         place = line.index(self._address) if self._address in line else len(line)
         if self._wish.account:

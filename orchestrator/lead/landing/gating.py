@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from ledger import GateRun, Refused
 from orchestrator.errors import Deposed
+from orchestrator.lead.checkouts.scratch import Scratch
+from orchestrator.lead.checkouts.workbench import Rejection, Workbench
 from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.lead.landing.train import Car
+from orchestrator.lead.landing.vacuity import why_vacuous
 from orchestrator.lead.outline import Outline
-from orchestrator.lead.scratch import Scratch
-from orchestrator.lead.train import Car
-from orchestrator.lead.vacuity import why_vacuous
-from orchestrator.lead.workbench import Rejection, Workbench
 from orchestrator.system.git import Git
 
 # A criterion and its command.

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 from orchestrator.core import facts
+from orchestrator.lead.checkouts.removal import leftovers
+from orchestrator.lead.checkouts.workbench import Workbench
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.merging import Merge
-from orchestrator.lead.removal import leftovers
-from orchestrator.lead.vacuity import without_colours
-from orchestrator.lead.workbench import Workbench
+from orchestrator.lead.landing.merging import Merge
+from orchestrator.lead.landing.vacuity import without_colours
 from orchestrator.system.git import Git, GitError
 from orchestrator.text import listed
 

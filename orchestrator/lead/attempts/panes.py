@@ -15,7 +15,7 @@ from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.panes import Pane, close_pane, open_pane, run_in
 from orchestrator.lane.folder import LaneFolder
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.peers import peers_plan
+from orchestrator.lead.in_herdr.agent_lead import peers_plan
 from orchestrator.mail.mailbox import LEAD, Mail, Mailbox
 from orchestrator.peers import wire
 from orchestrator.system.clock import AwakeClock

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from handoff import HandoffError, pending_packets, read_packet
 from orchestrator.herdr import others
-from orchestrator.lead.own_pane import OwnPane
+from orchestrator.lead.in_herdr.own_pane import OwnPane
 from orchestrator.peers import wire
 from orchestrator.peers.following import Following, TakeLead
 from orchestrator.peers.record import PeersError, PeersRecord

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from orchestrator.lead.checkouts.removal import GITLINK
+from orchestrator.lead.checkouts.workbench import Rejection
+from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.outline import Outline
-from orchestrator.lead.removal import GITLINK
-from orchestrator.lead.workbench import Rejection
-from orchestrator.lead.worktrees import Worktrees
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.skipped import landing_subject
 from orchestrator.plan.surface import outside

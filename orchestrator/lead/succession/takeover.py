@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from handoff import HandoffError, accept_packet
 from orchestrator.core import facts
-from orchestrator.lead.fence import Fence, epoch_blob, exclusive
 from orchestrator.lead.log import log
-from orchestrator.lead.members import Deputies, waiters, withdraw
+from orchestrator.lead.succession.fence import Fence, epoch_blob, exclusive
+from orchestrator.lead.succession.roster import Deputies, waiters, withdraw
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records, Seat
 from orchestrator.store.sqlite import Store, StoreError, store_path

@@ -2,16 +2,16 @@
 
 from orchestrator.core import facts
 from orchestrator.core.tasks import Task
+from orchestrator.lead.checkouts.scratch import Scratch
+from orchestrator.lead.checkouts.workbench import Rejection, SetupFailed, Workbench
+from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.gating import Gating
-from orchestrator.lead.measures import Figure, is_within, measure
-from orchestrator.lead.merging import Merge, Merging
+from orchestrator.lead.landing.gating import Gating
+from orchestrator.lead.landing.measures import Figure, is_within, measure
+from orchestrator.lead.landing.merging import Merge, Merging
+from orchestrator.lead.landing.review import review_by_command
+from orchestrator.lead.landing.train import Car
 from orchestrator.lead.outline import Outline
-from orchestrator.lead.review import review_by_command
-from orchestrator.lead.scratch import Scratch
-from orchestrator.lead.train import Car
-from orchestrator.lead.workbench import Rejection, SetupFailed, Workbench
-from orchestrator.lead.worktrees import Worktrees
 from orchestrator.plan.settings import FINAL_TASK, Comparison
 from orchestrator.plan.surface import is_records_only, outside
 from orchestrator.system.git import Git

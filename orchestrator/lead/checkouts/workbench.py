@@ -12,9 +12,9 @@ from ledger import ControlRun, GateRun
 from ledger.gates import execute
 from ledger.process import TIMED_OUT
 from orchestrator.lane.output import BoundedLog
+from orchestrator.lead.checkouts.worktrees import copy_into
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.fence import Fence
-from orchestrator.lead.worktrees import copy_into
+from orchestrator.lead.succession.fence import Fence
 from orchestrator.system.files import publish_json, read_json, tail
 from orchestrator.system.processes import end_marked
 

@@ -1,0 +1,1 @@
+"""What the lead does for one attempt: its brief, lease, keeper, pane and packet."""

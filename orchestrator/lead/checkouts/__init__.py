@@ -1,0 +1,1 @@
+"""The worktrees of tasks and of landings, and the developer's commands in them."""

@@ -1,0 +1,1 @@
+"""The lead as Herdr and herdr-peers see it."""
