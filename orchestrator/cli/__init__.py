@@ -34,13 +34,13 @@ def main() -> None:
 
 def _dispatch(arguments: list[str]) -> int:
     if arguments and arguments[0] in MAIL_COMMANDS:
-        from orchestrator.cli import mail
+        from orchestrator.cli.commands import mail
 
         return mail.main(arguments)
     if arguments[:1] == ["ledger"]:
-        from orchestrator.cli import records
+        from orchestrator.cli.commands import ledger
 
-        return records.main(arguments[1:])
+        return ledger.main(arguments[1:])
     if arguments[:1] == ["run"]:
         from orchestrator.herdr.hint import restart_with_hint
 

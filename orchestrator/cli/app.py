@@ -7,32 +7,22 @@ from typing import Annotated
 import typer
 
 from ledger import LedgerError
-from orchestrator.cli import mail
+from orchestrator.cli.commands import mail
 from orchestrator.errors import CommandError
 from orchestrator.system.start_up import end_start_up
 
-_MODULES = {
-    "rehearse": "rehearsing",
-    "init": "initialising",
-    "check": "checking",
-    "run": "running",
-    "stop": "running",
-    "clean": "cleaning",
-    "doctor": "doctor",
-    "status": "status",
-    "logs": "logs",
-    "report": "reporting",
-    "audit": "auditing",
-    "answer": "steering",
-    "retry": "steering",
-    "skip": "applying",
-    "apply": "applying",
-    "cap": "steering",
-    "capacity": "capacity",
-    "lead": "leading",
-    "handoff": "handing",
-    "schema": "schema",
-    "completion": "completion",
+# In the order of the help.
+_COMMANDS = (
+    *("rehearse", "init", "check", "run", "stop", "clean", "doctor"),
+    *("status", "logs", "report", "audit"),
+    *("answer", "retry", "skip", "apply", "cap"),
+    *("capacity", "lead", "handoff", "schema", "completion"),
+)
+# Any other has a module of its own name.
+_MODULE_OF = {
+    "stop": "run",
+    "skip": "apply",
+    **dict.fromkeys(["answer", "retry", "cap"], "steering"),
 }
 _GROUPS = ("lead", "handoff")
 
@@ -58,7 +48,7 @@ def _options(
     pass
 
 
-def with_commands(names: Iterable[str] = _MODULES) -> typer.Typer:
+def with_commands(names: Iterable[str] = _COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="Keep a swarm of coding agents moving until the plan is verified.",
         epilog="New here? `swarmlead rehearse` shows a run, and `swarmlead init` starts yours.",
@@ -70,7 +60,7 @@ def with_commands(names: Iterable[str] = _MODULES) -> typer.Typer:
     )
     app.callback(result_callback=_exit_with)(_options)
     for name in names:
-        module = import_module(f"orchestrator.cli.{_MODULES[name]}")
+        module = import_module(f"orchestrator.cli.commands.{_MODULE_OF.get(name, name)}")
         if name in _GROUPS:
             app.add_typer(module.app, name=name)
         else:
@@ -83,8 +73,8 @@ def with_commands(names: Iterable[str] = _MODULES) -> typer.Typer:
 
 def main(arguments: list[str]) -> int:
     # Only the command that is asked for is loaded, as the lead's imports are slow.
-    asked = _MODULES.keys() & arguments[:1]
-    app = with_commands(asked if asked or arguments == ["--version"] else _MODULES)
+    asked = set(_COMMANDS).intersection(arguments[:1])
+    app = with_commands(asked if asked or arguments == ["--version"] else _COMMANDS)
     end_start_up()
     try:
         app(arguments, prog_name="swarmlead")

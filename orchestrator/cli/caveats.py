@@ -9,7 +9,7 @@ from capacity.ak import Ak
 from handoff.secrets import find_secret
 from orchestrator.plan.locate import SETTINGS_NAME
 from orchestrator.plan.logins import Logins
-from orchestrator.plan.settings import Settings
+from orchestrator.settings.model import Settings
 from orchestrator.system.git import Git
 from orchestrator.text import listed
 

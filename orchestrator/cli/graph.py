@@ -8,7 +8,7 @@ from typing import NamedTuple
 from orchestrator.core.rules import TaskRule
 from orchestrator.onboarding.width import Graph
 from orchestrator.plan.contract import parallel_safe
-from orchestrator.plan.settings import Settings, TaskSettings
+from orchestrator.settings.model import Settings, TaskSettings
 from orchestrator.text import one_line
 
 _NAMED = 4

@@ -16,9 +16,9 @@ from orchestrator.mail.spool import Spool
 from orchestrator.plan.edits import differences
 from orchestrator.plan.layout import task_id
 from orchestrator.plan.locate import SETTINGS_NAME, find_plan
-from orchestrator.plan.mistakes import nearest, read_settings
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.settings.mistakes import nearest, read_settings
 from orchestrator.system.clock import AwakeClock
 from orchestrator.text import printable
 

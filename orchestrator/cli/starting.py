@@ -17,10 +17,10 @@ from orchestrator.plan import edits, opening
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import SETTINGS_NAME, named_plan, repository_root, started_plan
 from orchestrator.plan.logins import Logins
-from orchestrator.plan.mistakes import read_settings
 from orchestrator.plan.records import Records
-from orchestrator.plan.settings import Settings
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.settings.mistakes import read_settings
+from orchestrator.settings.model import Settings
 from orchestrator.store.sqlite import Store, store_path
 from orchestrator.system.files import tail
 

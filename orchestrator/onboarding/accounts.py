@@ -15,7 +15,7 @@ from capacity.ak.answers import Doctor
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.agents.login import check_login
 from orchestrator.plan.logins import Logins, NoLogin
-from orchestrator.plan.settings import AccountSettings, Settings
+from orchestrator.settings.model import AccountSettings, Settings
 
 _HOME_VARIABLES = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}
 _LOGIN_FILES = {"claude": (".claude.json", ".credentials.json"), "codex": ("auth.json",)}

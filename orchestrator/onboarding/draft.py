@@ -3,8 +3,8 @@
 from orchestrator.onboarding.accounts import FoundAccount, Pool
 from orchestrator.onboarding.task_list import DraftTask, TaskList
 from orchestrator.onboarding.toolchain import Guess
-from orchestrator.plan.settings import PLACEHOLDER
-from orchestrator.plan.toml_values import toml_pairs, toml_prose, toml_value
+from orchestrator.settings.model import PLACEHOLDER
+from orchestrator.settings.toml_values import toml_pairs, toml_prose, toml_value
 from orchestrator.text import one_line
 
 _NO_GATE = f"{PLACEHOLDER}: a command that passes once the task is done"

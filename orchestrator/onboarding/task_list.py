@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.errors import BadInput
-from orchestrator.onboarding.outline import Entry, Outline
+from orchestrator.onboarding.markdown_tree import Entry, Outline
 from orchestrator.text import one_line
 
 _SIZE_LIMIT = 1024 * 1024

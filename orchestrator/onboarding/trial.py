@@ -18,7 +18,7 @@ from ledger.process import TIMED_OUT
 from orchestrator.lead.checkouts.worktrees import copy_into
 from orchestrator.lead.landing.vacuity import why_vacuous, without_colours
 from orchestrator.plan.logins import Logins
-from orchestrator.plan.settings import Settings
+from orchestrator.settings.model import Settings
 from orchestrator.system.files import tail
 from orchestrator.system.git import Git
 from orchestrator.system.processes import end_marked

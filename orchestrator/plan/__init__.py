@@ -1,1 +1,1 @@
-"""From `swarm.toml` to a plan folder, and finding that folder again."""
+"""From the settings to a plan folder, its records and its amendments."""

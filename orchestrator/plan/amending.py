@@ -16,9 +16,9 @@ from orchestrator.plan import edits
 from orchestrator.plan.contract import Past, markdown_files, revised_contract, task_text
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
-from orchestrator.plan.settings import FINAL_TASK, Settings
 from orchestrator.plan.skipped import is_on_branch
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.settings.model import FINAL_TASK, Settings
 from orchestrator.system.files import publish, publish_json, read_json
 from orchestrator.system.git import Git
 

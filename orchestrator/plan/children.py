@@ -9,8 +9,8 @@ from orchestrator.core.state import State
 from orchestrator.errors import BadInput
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import SETTINGS_NAME
-from orchestrator.plan.mistakes import read_settings
-from orchestrator.plan.settings import Settings
+from orchestrator.settings.mistakes import read_settings
+from orchestrator.settings.model import Settings
 from orchestrator.system.git import Git
 from orchestrator.text import one_line
 

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from ledger import command_class
-from orchestrator.plan.settings import FINAL_TASK, Settings, TaskSettings
+from orchestrator.settings.model import FINAL_TASK, Settings, TaskSettings
 from orchestrator.text import one_line, utc
 
 Json = dict[str, Any]

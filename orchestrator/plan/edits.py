@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator.core.state import State
-from orchestrator.plan.settings import Settings, TaskSettings
+from orchestrator.settings.model import Settings, TaskSettings
 from orchestrator.text import one_line
 
 # The rest take effect whenever `run` starts a lead.

@@ -10,7 +10,7 @@ from capacity.ak import Ak, knows
 from orchestrator.agents.credentials import chooses_login, without_credentials
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput, CommandError
-from orchestrator.plan.settings import Settings
+from orchestrator.settings.model import Settings
 from orchestrator.system.git import without_git_location
 
 Variables = Mapping[str, Mapping[str, str]]

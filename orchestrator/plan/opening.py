@@ -9,8 +9,8 @@ from orchestrator.plan.children import child_repository, child_settings
 from orchestrator.plan.contract import draft_contract, markdown_files
 from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.locate import started_plan
-from orchestrator.plan.settings import Settings
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.settings.model import Settings
 from orchestrator.system.files import locked, publish
 from orchestrator.system.git import Git
 

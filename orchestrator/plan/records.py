@@ -15,9 +15,9 @@ from orchestrator.mail.bell import journal_bells, ring
 from orchestrator.peers import wire
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.other_writers import IDENTITY, OtherWriters
-from orchestrator.plan.settings import FINAL_TASK, Settings
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.plan.surface import is_records_only
+from orchestrator.settings.model import FINAL_TASK, Settings
 from orchestrator.system.processes import Process
 from orchestrator.text import one_line
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from capacity import Account, Cap, CapacityError, Thresholds, parse_caps
 from orchestrator.errors import BadInput
 from orchestrator.plan.layout import Layout, creation_lock
-from orchestrator.plan.settings import Settings
+from orchestrator.settings.model import Settings
 from orchestrator.system.files import locked, publish_json, read_json
 
 _CAPACITY_VARIABLES = [f"AGENTKIT_CAPACITY_{name}" for name in ("LOW", "CRITICAL", "CAP")]

@@ -9,9 +9,9 @@ from capacity.ak import Ak
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput
 from orchestrator.plan.logins import Logins
-from orchestrator.plan.mistakes import read_settings
-from orchestrator.plan.settings import Settings
 from orchestrator.rehearsal.toml import dumps
+from orchestrator.settings.mistakes import read_settings
+from orchestrator.settings.model import Settings
 from orchestrator.system.files import publish
 from orchestrator.system.git import Git
 

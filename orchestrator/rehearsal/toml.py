@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orchestrator.plan.toml_values import toml_pairs
+from orchestrator.settings.toml_values import toml_pairs
 
 
 def dumps(document: Mapping[str, Any]) -> str:

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from orchestrator.cli import completion
+from orchestrator.cli.commands import completion
 from orchestrator.errors import BadInput
 from tests.support.swarm import task
 

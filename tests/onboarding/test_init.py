@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.cli.checking import check
-from orchestrator.cli.initialising import init
+from orchestrator.cli.commands.check import check
+from orchestrator.cli.commands.init import init
 from orchestrator.cli.starting import ready_plan
 from orchestrator.errors import BadInput, NotAllowed
 from orchestrator.onboarding.toolchain import find_setup, find_test_command
-from orchestrator.plan.mistakes import read_settings
+from orchestrator.settings.mistakes import read_settings
 from tests.support.ak_standin import AkStandIn
 
 CLAUDE = """\

@@ -9,12 +9,12 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import ValidationError
 
-from orchestrator.cli.schema import schema as print_schema
+from orchestrator.cli.commands.schema import schema as print_schema
 from orchestrator.errors import BadInput
-from orchestrator.plan.meanings import MEANINGS
-from orchestrator.plan.mistakes import read_settings
-from orchestrator.plan.schema import settings_schema
-from orchestrator.plan.settings import Settings
+from orchestrator.settings.meanings import MEANINGS
+from orchestrator.settings.mistakes import read_settings
+from orchestrator.settings.model import Settings
+from orchestrator.settings.schema import settings_schema
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLISHED = (ROOT / "docs/swarm.schema.json").read_text()

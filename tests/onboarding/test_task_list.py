@@ -6,8 +6,8 @@ import tomllib
 import pytest
 
 from orchestrator.onboarding.task_list import parse_task_list
-from orchestrator.plan.settings import TaskSettings
-from orchestrator.plan.toml_values import toml_prose, toml_value
+from orchestrator.settings.model import TaskSettings
+from orchestrator.settings.toml_values import toml_prose, toml_value
 
 # Each task is written as its id, with its needs after a colon.
 PLANS = {

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from handoff import all_packets
-from orchestrator.cli.status import describe
+from orchestrator.cli.commands.status import describe
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.rehearsal.toml import dumps

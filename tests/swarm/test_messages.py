@@ -8,7 +8,7 @@ from tests.support.swarm import account, task
 
 SENDER = """
 import os, sys, time
-from orchestrator.cli.mail import main
+from orchestrator.cli.commands.mail import main
 for number in range(50):
     while number == 30 and not os.path.exists(sys.argv[2]):
         time.sleep(0.01)
@@ -165,6 +165,8 @@ def test_bad_messages_are_refused_at_once(project):
 
 
 def test_the_lanes_commands_and_the_keeper_stay_light():
-    code = "import sys, orchestrator.cli.mail, orchestrator.lane.keeper; print(*sys.modules)"
+    code = (
+        "import sys, orchestrator.cli.commands.mail, orchestrator.lane.keeper; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pydantic", "anyio", "typer", "structlog", "ledger", "psutil"} & set(loaded)

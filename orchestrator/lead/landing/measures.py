@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.lead.checkouts.workbench import Workbench
 from orchestrator.lead.landing.vacuity import why_unmeasured, without_colours
-from orchestrator.plan.settings import Comparison
+from orchestrator.settings.model import Comparison
 
 _NUMBER = re.compile(r"([-+]?(?:[0-9]{1,30}(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)%?")
 

@@ -12,8 +12,8 @@ from orchestrator.lead.landing.merging import Merge, Merging
 from orchestrator.lead.landing.review import review_by_command
 from orchestrator.lead.landing.train import Car
 from orchestrator.lead.outline import Outline
-from orchestrator.plan.settings import FINAL_TASK, Comparison
 from orchestrator.plan.surface import is_records_only, outside
+from orchestrator.settings.model import FINAL_TASK, Comparison
 from orchestrator.system.git import Git
 from orchestrator.text import listed
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.caller import fit_to_send, refuse_in_lane
+from orchestrator.cli.commands.status import describe_lead
 from orchestrator.cli.shared import (
     JsonOption,
     PlanOption,
@@ -14,7 +15,6 @@ from orchestrator.cli.shared import (
     wait_until,
 )
 from orchestrator.cli.starting import herdr_problem, lead_detached, own_account, ready_plan
-from orchestrator.cli.status import describe_lead
 from orchestrator.core import facts
 from orchestrator.errors import BadInput, CommandError, WrongState
 from orchestrator.lead.succession.roster import Wish, able_waiters, is_led

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from orchestrator.plan.meanings import MEANINGS
-from orchestrator.plan.settings import DURATION, LONGEST_GATE, SHARE, TASK_NAME, Form, Settings
+from orchestrator.settings.meanings import MEANINGS
+from orchestrator.settings.model import DURATION, LONGEST_GATE, SHARE, TASK_NAME, Form, Settings
 
 Json = dict[str, Any]
 

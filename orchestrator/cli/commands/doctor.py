@@ -24,9 +24,9 @@ from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.plan.locate import SETTINGS_NAME, repository_root
 from orchestrator.plan.logins import Logins, NoLogin
-from orchestrator.plan.mistakes import read_settings
-from orchestrator.plan.settings import AccountSettings, Settings
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.settings.mistakes import read_settings
+from orchestrator.settings.model import AccountSettings, Settings
 from orchestrator.store.sqlite import Store, store_path
 from orchestrator.text import utc
 

@@ -13,8 +13,8 @@ import capacity as quota
 from capacity.ak import Ak
 from handoff import must_not_resume
 from orchestrator.cli.caller import lane_address
+from orchestrator.cli.commands.status import account_line, describe_account
 from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say, warn
-from orchestrator.cli.status import account_line, describe_account
 from orchestrator.core import pool
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import Rules, account_named
@@ -23,8 +23,8 @@ from orchestrator.errors import BadInput
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.locate import named_plan
 from orchestrator.plan.records import Records
-from orchestrator.plan.settings import Settings
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.settings.model import Settings
 from orchestrator.text import utc
 
 

@@ -52,8 +52,8 @@ def script(shell: str) -> str:
 
 def _task_ids() -> list[str]:
     from orchestrator.plan.locate import SETTINGS_NAME, repository_root
-    from orchestrator.plan.mistakes import read_settings
     from orchestrator.plan.opening import existing_plan
+    from orchestrator.settings.mistakes import read_settings
 
     with suppress(BadInput):
         settings = read_settings((repo := repository_root()) / SETTINGS_NAME)

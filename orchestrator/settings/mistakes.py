@@ -14,10 +14,10 @@ from capacity import CapacityError
 from capacity.ak import knows
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput
-from orchestrator.plan import settings as tables
 from orchestrator.plan.locate import read_toml
-from orchestrator.plan.settings import FINAL_TASK, PLACEHOLDER, Settings
 from orchestrator.plan.surface import is_records_only
+from orchestrator.settings import model as tables
+from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings
 from orchestrator.text import one_line
 
 Place = tuple[str | int, ...]

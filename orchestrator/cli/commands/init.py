@@ -19,8 +19,8 @@ from orchestrator.onboarding.draft import blank_task_list, draft
 from orchestrator.onboarding.task_list import TaskList, read_task_list, words_of
 from orchestrator.onboarding.toolchain import Guess, find_setup, find_test_command
 from orchestrator.plan.locate import SETTINGS_NAME, repository_root, started_plan
-from orchestrator.plan.mistakes import read_settings
-from orchestrator.plan.settings import PLACEHOLDER
+from orchestrator.settings.mistakes import read_settings
+from orchestrator.settings.model import PLACEHOLDER
 from orchestrator.system.files import publish
 from orchestrator.system.git import Git
 from orchestrator.text import listed

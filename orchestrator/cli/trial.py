@@ -9,7 +9,7 @@ from ledger import Ledger
 from orchestrator.cli.shared import say
 from orchestrator.lead.outline import Outline
 from orchestrator.onboarding.trial import Result, Trial
-from orchestrator.plan.settings import Settings
+from orchestrator.settings.model import Settings
 from orchestrator.text import one_line
 
 _LINES_SHOWN = 8

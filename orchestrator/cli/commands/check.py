@@ -11,15 +11,15 @@ from orchestrator.cli.caveats import caveats
 from orchestrator.cli.graph import Row, graph_lines, lane_lines
 from orchestrator.cli.shared import PlanOption, say, unapplied_edits, unapplied_note
 from orchestrator.cli.starting import checked_settings, herdr_problem
-from orchestrator.cli.trying import try_on_base
+from orchestrator.cli.trial import try_on_base
 from orchestrator.core.rules import TaskRule
 from orchestrator.plan.contract import parallel_safe
 from orchestrator.plan.locate import SETTINGS_NAME, started_plan
 from orchestrator.plan.opening import existing_plan, starting_point
 from orchestrator.plan.other_writers import OtherWriters
 from orchestrator.plan.records import Records, abilities
-from orchestrator.plan.settings import FINAL_TASK, Settings
 from orchestrator.plan.surface import is_records_only
+from orchestrator.settings.model import FINAL_TASK, Settings
 from orchestrator.system.git import Git
 from orchestrator.watch.standing import needs_of_developer
 

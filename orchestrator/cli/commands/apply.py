@@ -14,9 +14,9 @@ from orchestrator.errors import NotAllowed, WrongState
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan import amending, edits
 from orchestrator.plan.records import Records
-from orchestrator.plan.settings import FINAL_TASK
 from orchestrator.plan.skipped import is_on_branch
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.settings.model import FINAL_TASK
 from orchestrator.text import listed
 
 

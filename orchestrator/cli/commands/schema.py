@@ -2,7 +2,7 @@
 
 import json
 
-from orchestrator.plan.schema import settings_schema
+from orchestrator.settings.schema import settings_schema
 
 
 def schema() -> None:

@@ -1,0 +1,1 @@
+"""`swarm.toml`: what it may say, its schema, and where it is wrong."""
