@@ -52,7 +52,7 @@ class Swarm(Project):
             each.kind: {"command": list(each.command), "allow": [WAIT_FOR_GO]} for each in accounts
         }
         pool = [account(each.profile, each.kind, env=each.env) for each in accounts]
-        tasks = tasks or [task("a")]
+        tasks = tasks or [task("a", touches=["a.txt", "half.txt", "waiting"])]
         self.write(tasks, **{"agents": agents, "accounts": pool, **settings})
 
     def ends(self, *fields):

@@ -1,8 +1,12 @@
 """One real CLI reviews the other's work."""
 
+import pytest
+
 from tests.agents.script import Say, Shell, Write
 from tests.agents.swarm import FINISH, by_attempt
 from tests.support.swarm import task
+
+pytestmark = pytest.mark.agents
 
 
 def reviews(request):

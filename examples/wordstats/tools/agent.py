@@ -58,7 +58,6 @@ def write_words() -> None:
 
 def work() -> None:
     swarmlead("notify", "lead", "plan ready")
-    print(f"Writing {MODULE}", flush=True)
     if TASK == "words":
         write_words()
         return
@@ -77,6 +76,7 @@ def main() -> None:
     if not SOLUTION.exists():
         sys.exit(f"This agent is a script, and has no {SOLUTION}. Name a real one in swarm.toml.")
     if TERMINAL is None:
+        print(f"Writing {MODULE}", flush=True)
         work()
         return
     brief = hear(r"reply=yes depth=0 id=(\w+)")[1]
