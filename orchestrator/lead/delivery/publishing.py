@@ -13,7 +13,6 @@ from dataclasses import replace
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
 from orchestrator.lead.desk import TROUBLE, Desk
-from orchestrator.report.markdown import report
 from orchestrator.system.files import publish
 from orchestrator.system.git import GitError, finish, without_git_location
 from orchestrator.text import one_line
@@ -166,6 +165,9 @@ class Publishing:
                     return str(known["url"])
         except (ValueError, TypeError, KeyError):
             raise CommandError(f"`gh pr list` gave no list: {one_line(listing)}") from None
+        # Here, because every lead and deputy would otherwise load it as it starts.
+        from orchestrator.report.markdown import report
+
         text = report(self._desk.records, self._desk.logins.secrets())
         if len(text) > _LONGEST_BODY:
             text = (
