@@ -23,6 +23,8 @@ from orchestrator.watch.standing import Need, needs, plan_state, task_state
 
 _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "unknown": "dim", "critical": "red"}
 _ACTIVITY_BYTES = 64 * 1024
+# A narrower terminal gets the left part of this.
+_LEAST_WIDTH = 20
 Cell = str | tuple[str, str] | Text
 # The lines of one thing, which are shown or left out together.
 Entry = list[Text]
@@ -36,10 +38,10 @@ class Board:
 
     def lines(self, console: Console, height: int) -> list[Text]:
         self._read_on()
-        now, width, led = time.time(), console.width, is_led(self._records)
+        now, width, led = time.time(), max(console.width, _LEAST_WIDTH), is_led(self._records)
         heading = self._heading(width, led)
         sections = {
-            "Needs you": [_need(need, console) for need in self._needs()],
+            "Needs you": [_need(need, console, width) for need in self._needs()],
             "Lanes": _table(list(self._lanes(now, led)), width),
             "Accounts": _table(list(self._accounts(now)), width),
             "Waiting": _table(self._waiting(now, width, led), width),
@@ -55,7 +57,7 @@ class Board:
                 lines[-1] = Text.assemble(lines[-1], (more, "dim"))
             lines += [line for entry in entries[:count] for line in entry]
         for line in lines:
-            line.truncate(width, overflow="ellipsis")
+            line.truncate(console.width, overflow="ellipsis")
         return lines[:height]
 
     def _read_afresh(self) -> None:
@@ -173,11 +175,11 @@ def _names(names: list[str], width: int) -> str:
     return one_line(names[0], width - len(more)) + more
 
 
-def _need(need: Need, console: Console) -> Entry:
+def _need(need: Need, console: Console, width: int) -> Entry:
     """Wrapped and never cut, as it may end in a command."""
-    lines = list(Text(printable(need.text)).wrap(console, console.width - 2))
+    lines = list(Text(printable(need.text)).wrap(console, width - 2))
     if need.command:
-        lines += Text(printable(need.command), "bold").wrap(console, console.width - 2)
+        lines += Text(printable(need.command), "bold").wrap(console, width - 2)
     return [Text.assemble("  ", line) for line in lines]
 
 

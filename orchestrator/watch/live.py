@@ -9,8 +9,8 @@ from rich.live import Live
 from rich.text import Text
 
 from orchestrator.core import facts
-from orchestrator.lead.desk import TROUBLE
 from orchestrator.plan.records import Records
+from orchestrator.text import one_line
 from orchestrator.watch import narration
 from orchestrator.watch.board import Board
 from orchestrator.watch.display import Display
@@ -45,10 +45,13 @@ class LiveBoard(Display):
             self._live.stop()
 
     def tell(self, news: Sequence[facts.Fact]) -> None:
-        # The records may be half way through an amendment, or gone. The lead deals with that.
-        with suppress(*TROUBLE):
+        try:
             lines = self._board.lines(self._console, max(self._console.height - _NEWS_LINES - 1, 2))
-            self._live.update(Group(Text(), *lines))
+        except Exception as error:
+            # This may be the lead's process. It deals with bad records itself, and needs no board.
+            why = one_line(f"{type(error).__name__}: {error}")
+            lines = [Text(f"The board cannot be drawn ({why}); see `swarmlead status`", "yellow")]
+        self._live.update(Group(Text(), *lines))
         if told := "\n".join(filter(None, map(narration.line, news))):
             self._console.print(Text(told))
         else:

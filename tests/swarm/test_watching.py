@@ -14,10 +14,11 @@ import pyte
 import pytest
 from rich.console import Console
 
-from orchestrator.core.facts import Capacity
+from orchestrator.core.facts import Blocked, Capacity
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.watch.board import Board
+from orchestrator.watch.live import LiveBoard
 from orchestrator.watch.transcript import readable
 from tests.support.schemas import shared
 from tests.support.swarm import BIN, account, task
@@ -60,7 +61,7 @@ class Terminal:
         return self.process.returncode
 
 
-def test_the_board_of_a_hundred_tasks_on_a_small_screen(project):
+def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys):
     rest = [task(f"t{n}", ["asks", "works"]) for n in range(98)]
     accounts = [account("w1", lanes=2), account("w2")]
     project.write([task("asks"), task("works"), *rest], AGENT, accounts=accounts)
@@ -92,9 +93,16 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project):
     assert re.search(
         r"local@w1  ██████░░░░   64%  ok +resets \w+ \d\d:\d\d, in (2h 00|1h 59)m", shown
     )
-    for width, height in ((20, 3), (40, 10), (300, 100)):
+    records.write(Blocked(task="T-works", escalation="C3", needs="Which 期限?", epoch=1))
+    for width, height in ((1, 2), (3, 24), (20, 3), (40, 10), (300, 100)):
         lines = board.lines(Console(width=width), height)
         assert len(lines) <= height and max(line.cell_len for line in lines) <= width
+
+    # No clock can show this reset. In `run`, an error here would end the lead.
+    records.write(Capacity(account="local@w1", verdict="ok", headroom=9, resets_at=1e30, epoch=1))
+    with LiveBoard(records) as live:
+        live.show([Blocked(escalation="C5", needs="the news goes on")])
+    assert re.search("the news goes on.*board cannot be drawn", capsys.readouterr().out, re.S)
 
 
 def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
