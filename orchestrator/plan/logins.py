@@ -10,6 +10,8 @@ from capacity.ak import Ak, knows
 from orchestrator.agents.credentials import chooses_login, without_credentials
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput, CommandError
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.snapshot import Snapshot
 from orchestrator.settings.model import Settings
 from orchestrator.system.git import without_git_location
 
@@ -132,6 +134,11 @@ class Logins:
 
 def variables_read_by(settings: Settings) -> set[str]:
     return _references(entry.env for entry in settings.accounts) | set(settings.review.env)
+
+
+def secrets_of(layout: Layout) -> dict[str, str]:
+    """What a view of this plan must not show."""
+    return Logins(Snapshot.load(layout).settings, Ak()).secrets()
 
 
 def _references(tables: Iterable[Mapping[str, str]]) -> set[str]:

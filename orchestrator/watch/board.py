@@ -16,6 +16,7 @@ from orchestrator.core.tasks import Lane
 from orchestrator.lane.folder import LaneFolder
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.mailbox import LEAD
+from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import Records
 from orchestrator.text import one_line, printable, span
 from orchestrator.watch.output import Output
@@ -61,6 +62,7 @@ class Board:
         return lines[:height]
 
     def _read_afresh(self) -> None:
+        self._secrets = secrets_of(self._layout)
         self._state, self._seen = self._records.state_and_length()
 
     def _read_on(self) -> None:
@@ -125,7 +127,7 @@ class Board:
         if output.written_at is None:
             return Text("no output yet", "dim")
         ago = f"{span(now - output.written_at)} ago  "
-        return Text.assemble((ago, "dim"), one_line(redact(last[:1000], {}), 300))
+        return Text.assemble((ago, "dim"), one_line(redact(last[:1000], self._secrets), 300))
 
     def _accounts(self, now: float) -> Iterator[list[Cell]]:
         state = self._state

@@ -26,7 +26,7 @@ from tests.support.swarm import BIN, account, task
 AGENT = """
 case $T in
     asks) swarmlead notify lead "$(printf 'blocked C3 [red]teal\\033[2J or 期限?')" ;;
-    *) printf 'at \\033[31mwork\\033[0m\\033]0;title\\007\\n'; cue go; finish ;;
+    *) printf '%s at \\033[31mwork\\033[0m\\033]0;title\\007\\n' "$A_TOKEN"; cue go; finish ;;
 esac
 """
 
@@ -63,7 +63,8 @@ class Terminal:
 
 def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys):
     rest = [task(f"t{n}", ["asks", "works"]) for n in range(98)]
-    accounts = [account("w1", lanes=2), account("w2")]
+    env = {"A_TOKEN": "dummy-of-the-account"}
+    accounts = [account("w1", lanes=2, env=env), account("w2", env=env)]
     project.write([task("asks"), task("works"), *rest], AGENT, accounts=accounts)
     run = Terminal(project, ["run"], 80)
     project.wait(lambda: run.shows("Needs you"))
@@ -74,7 +75,7 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys):
         r"lead local:\w+:lead\d+, epoch 1",
         re.escape(r"T-asks needs you (C3): [red]teal\x1b[2J or 期"),
         'swarmlead answer asks "..."',
-        r"works  local@w\d  \d+s  \d+s ago  at work\\x1b]0;title",
+        r"works  local@w\d  \d+s  \d+s ago  <redacted> at work\\x1b]0;title",
         r"local@w2 .* low +capped",
         r"t0, t1, .*\+\d+ +needs T-asks, T-works",
     )
@@ -119,8 +120,9 @@ def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
 
 
 def test_without_a_terminal_there_are_lines_and_json_on_request(project):
-    script = "[ $A = 1 ] && echo first half && mark half && cue never; echo second half; finish"
-    project.write([task("a")], script, accounts=[account("w1"), account("w2")])
+    script = "[ $A = 1 ] && echo first half && mark half && cue never; echo second $A_TOKEN; finish"
+    accounts = [account("w1"), account("w2", env={"A_TOKEN": "dummy-of-the-account"})]
+    project.write([task("a")], script, accounts=accounts)
 
     def start(*words):
         command = [BIN / "swarmlead", *words]
@@ -139,7 +141,7 @@ def test_without_a_terminal_there_are_lines_and_json_on_request(project):
     events = [json.loads(line) for line in run.splitlines()]
     assert (events[0]["event"], events[-2]["why"]) == ("note", "done")
     assert [each["attempt"] for each in events if each["event"] == "launch"] == [1, 2]
-    assert re.search("first half.*hands off.*accepted.*second half.*landed", work, re.S)
+    assert re.search("first half.*hands off.*accepted.*second <redacted>.*landed", work, re.S)
     assert re.search("running, 0 of 2.*hands off.*the plan is done", lines, re.S)
     states = [json.loads(line)["state"] for line in reports.splitlines()]
     assert (states[0], states[-1]) == ("running", "done")

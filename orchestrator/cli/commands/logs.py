@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from handoff.secrets import redact
 from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say, task_named
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
@@ -15,6 +16,7 @@ from orchestrator.herdr.panes import open_pane, run_in
 from orchestrator.lane.folder import LaneFolder
 from orchestrator.lane.output import LOG_LIMIT
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import Records
 from orchestrator.system.files import tail
 from orchestrator.system.processes import own_command
@@ -55,11 +57,13 @@ def logs(
 
 
 def _show_work(records: Records, task: str, stream: Iterable[list[facts.Fact]], raw: bool) -> None:
-    output, closed = None, False
+    output, closed, secrets = None, False, secrets_of(records.layout)
 
     def catch_up(*, ended: bool = False) -> None:
         if output and (lines := output.news(ended=ended)):
-            print("\n".join(lines), flush=True)
+            text = "\n".join(lines)
+            # Cutting a secret out could break the JSON around it.
+            print(text if raw else redact(text, secrets), flush=True)
 
     for news in stream:
         for fact in news:

@@ -4,10 +4,8 @@ from typing import Annotated
 
 import typer
 
-from capacity.ak import Ak
 from orchestrator.cli.shared import PlanOption, open_records, say
-from orchestrator.plan.logins import Logins
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.plan.logins import secrets_of
 from orchestrator.report import markdown, page
 
 HtmlOption = Annotated[
@@ -18,6 +16,5 @@ HtmlOption = Annotated[
 def report(plan: PlanOption = None, as_html: HtmlOption = False) -> None:
     """Print the completion report, in Markdown or as a page."""
     records = open_records(plan, only_to_read=True)
-    secrets = Logins(Snapshot.load(records.layout).settings, Ak()).secrets()
     write = page.report if as_html else markdown.report
-    say(write(records, secrets).rstrip())
+    say(write(records, secrets_of(records.layout)).rstrip())
