@@ -28,6 +28,8 @@ class Output:
                 # Half an event cannot be read, but half a long line is better than nothing.
                 self._lines, chunk = Lines(), chunk.partition(b"\n")[2] or chunk
             self._position, self.written_at = file.tell(), stat.st_mtime if stat.st_size else None
+        # A progress meter ends its lines so, and would otherwise never show.
+        chunk = chunk.replace(b"\r", b"\n")
         lines = [
             *(self._lines.feed(chunk) if chunk else ()),
             *(self._lines.feed(b"") if ended else ()),

@@ -15,7 +15,7 @@ _SUBJECTS = ("command", "file_path", "pattern", "url", "query", "description", "
 
 def readable(kind: str, line: bytes) -> list[str]:
     """The lines to show for one line of output; none for an event that is only protocol."""
-    raw, reader = line.decode(errors="replace").rstrip("\r"), _READERS.get(kind)
+    raw, reader = line.decode(errors="replace"), _READERS.get(kind)
     try:
         told = reader(table(json.loads(raw))) if reader else [raw]
     except (ValueError, RecursionError):

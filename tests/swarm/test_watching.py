@@ -19,6 +19,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.watch.board import Board
 from orchestrator.watch.live import LiveBoard
+from orchestrator.watch.output import Output
 from orchestrator.watch.transcript import readable
 from tests.support.schemas import shared
 from tests.support.swarm import BIN, account, task
@@ -146,6 +147,11 @@ def test_without_a_terminal_there_are_lines_and_json_on_request(project):
     states = [json.loads(line)["state"] for line in reports.splitlines()]
     assert (states[0], states[-1]) == ("running", "done")
     assert "\x1b" not in run + work + lines
+
+
+def test_a_progress_meter_shows_before_it_ends(tmp_path):
+    (tmp_path / "log").write_bytes(b"fetching\r\n10%\r20%\r3")
+    assert Output(tmp_path / "log", "local", 1000).news() == ["fetching", "10%", "20%"]
 
 
 def test_a_captured_conversation_reads_as_one():
