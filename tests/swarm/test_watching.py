@@ -15,6 +15,7 @@ import pytest
 from rich.console import Console
 
 from orchestrator.core.facts import Blocked, Capacity
+from orchestrator.mail.bell import journal_bells
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.watch.board import Board
@@ -147,6 +148,19 @@ def test_without_a_terminal_there_are_lines_and_json_on_request(project):
     states = [json.loads(line)["state"] for line in reports.splitlines()]
     assert (states[0], states[-1]) == ("running", "done")
     assert "\x1b" not in run + work + lines
+
+
+def test_following_a_task_ends_when_it_leaves_the_plan(project):
+    script = "cue never"
+    project.write([task("a"), task("b", ["a"])], script)
+    project.start()
+    project.marked("started-a-1")
+    following = project.start("logs", "b", "-f")
+    # The lead, its deputy and the follower each listen on one.
+    project.wait(lambda: len(list(journal_bells(project.home / "mail").glob("[!.]*"))) >= 3)
+    project.write([task("a")], script)
+    project.cli("apply")
+    assert project.exit_code(following) == 0 and project.status()["state"] == "running"
 
 
 def test_a_progress_meter_shows_before_it_ends(tmp_path):

@@ -10,6 +10,7 @@ from handoff.secrets import redact
 from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say, task_named
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.panes import open_pane, run_in
@@ -53,11 +54,14 @@ def logs(
     elif pane:
         _follow_in_pane(records.layout, task_named(records.state(), task).id)
     else:
-        _show_work(records, task_named(records.state(), task).id, stream, raw)
+        _show_work(records, task_named(records.state(), task), stream, raw)
 
 
-def _show_work(records: Records, task: str, stream: Iterable[list[facts.Fact]], raw: bool) -> None:
-    output, closed, secrets = None, False, secrets_of(records.layout)
+def _show_work(
+    records: Records, known: Task, stream: Iterable[list[facts.Fact]], raw: bool
+) -> None:
+    task, closed = known.id, known.rule.finished_before
+    output, secrets = None, secrets_of(records.layout)
 
     def catch_up(*, ended: bool = False) -> None:
         if output and (lines := output.news(ended=ended)):
@@ -81,7 +85,8 @@ def _show_work(records: Records, task: str, stream: Iterable[list[facts.Fact]], 
                 path = LaneFolder(records.layout.lane_folder(fact.number, task)).output
                 output = Output(path, "" if raw else account_named(fact.account).agent, LOG_LIMIT)
         catch_up()
-        if closed:
+        amended = any(isinstance(fact, facts.Amended) for fact in news)
+        if closed or (amended and task not in records.state().tasks):
             break
     catch_up(ended=True)
 
