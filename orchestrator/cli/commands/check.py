@@ -30,7 +30,7 @@ def check(
         bool, typer.Option("--try", help="Also run setup and the gates, in a throw-away clone.")
     ] = False,
 ) -> int:
-    """Check swarm.toml, and show its tasks, its lanes and what will need you."""
+    """Check swarm.toml, and show its tasks, lanes and needs."""
     if trying:
         # A lane could write any command into its own swarm.toml.
         refuse_in_lane("check --try")

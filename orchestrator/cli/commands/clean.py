@@ -22,7 +22,7 @@ def clean(
         bool, typer.Option("--ignored", help="Files that git ignores keep no landed worktree.")
     ] = False,
 ) -> None:
-    """Remove the worktrees and branches of tasks that have landed, and say what is kept."""
+    """Remove landed worktrees and branches, and say what is kept."""
     refuse_in_lane("clean")
     records = open_records(plan)
     layout, state = records.layout, records.state()

@@ -54,7 +54,7 @@ class Finding(NamedTuple):
 
 
 def doctor(as_json: JsonOption = False) -> int:
-    """Say what is installed, what each account can do, and how to fix what is missing."""
+    """Check the agents and accounts, and say how to fix them."""
     warnings: list[str] = []
     ak = Ak(warn=warnings.append)
     python = Finding("python", "ok", f"{platform.python_version()} at {sys.executable}")

@@ -42,7 +42,7 @@ def init(
         bool, typer.Option("--print", help="Print the file, and write nothing.")
     ] = False,
 ) -> None:
-    """Write a first swarm.toml from the logins and the tests that it finds."""
+    """Write a first swarm.toml with your logins and your tests."""
     refuse_in_lane("init")
     repo = repository_root()
     path = repo / SETTINGS_NAME

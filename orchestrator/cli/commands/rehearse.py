@@ -36,7 +36,7 @@ def rehearse(
         bool, typer.Option("--herdr", help="Run the leads and the lanes in Herdr panes.")
     ] = False,
 ) -> int:
-    """Build a small program through a lane handoff, a lead handover and a takeover."""
+    """Show a whole run, with a handoff, a handover and a takeover."""
     own_pool = (pool, project.read_pool(pool)) if pool else None
     herdr = Herdr.from_env(os.environ) if in_panes else None
     if in_panes and herdr is None:

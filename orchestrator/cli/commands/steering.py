@@ -102,7 +102,7 @@ def cap(
     ] = None,
     plan: PlanOption = None,
 ) -> None:
-    """Lower an account's reading to at most N percent, or lift that with `=off`."""
+    """Lower an account's reading to at most N percent. `=off` lifts that."""
     records = open_records(plan)
     state = records.state()
     if not caps:
