@@ -51,8 +51,7 @@ class LiveBoard(Display):
             # This may be the lead's process. It deals with bad records itself, and needs no board.
             why = one_line(f"{type(error).__name__}: {error}")
             lines = [Text(f"The board cannot be drawn ({why}); see `swarmlead status`", "yellow")]
-        self._live.update(Group(Text(), *lines))
+        # Printing alone would repeat the board as it was last refreshed.
+        self._live.update(Group(Text(), *lines), refresh=True)
         if told := "\n".join(filter(None, map(narration.line, news))):
             self._console.print(Text(told))
-        else:
-            self._live.refresh()

@@ -63,7 +63,7 @@ class Terminal:
         return self.process.returncode
 
 
-def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys):
+def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys, monkeypatch):
     rest = [task(f"t{n}", ["asks", "works"]) for n in range(98)]
     env = {"A_TOKEN": "dummy-of-the-account"}
     accounts = [account("w1", lanes=2, env=env), account("w2", env=env)]
@@ -103,9 +103,11 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys):
 
     # No clock can show this reset. In `run`, an error here would end the lead.
     records.write(Capacity(account="local@w1", verdict="ok", headroom=9, resets_at=1e30, epoch=1))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
     with LiveBoard(records) as live:
         live.show([Blocked(escalation="C5", needs="the news goes on")])
-    assert re.search("the news goes on.*board cannot be drawn", capsys.readouterr().out, re.S)
+        assert re.search("the news goes on.*board cannot be drawn", capsys.readouterr().out, re.S)
 
 
 def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
