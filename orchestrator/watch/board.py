@@ -1,5 +1,6 @@
 """The board: the whole plan on one screen, whatever the sizes of the two."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,7 @@ _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "unknown": "dim",
 _ACTIVITY_BYTES = 64 * 1024
 # A narrower terminal gets the left part of this.
 _LEAST_WIDTH = 20
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 Cell = str | tuple[str, str] | Text
 # The lines of one thing, which are shown or left out together.
 Entry = list[Text]
@@ -179,10 +181,28 @@ def _names(names: list[str], width: int) -> str:
 
 def _need(need: Need, console: Console, width: int) -> Entry:
     """Wrapped and never cut, as it may end in a command."""
-    lines = list(Text(printable(need.text)).wrap(console, width - 2))
+    text, lead_in, long_command = printable(need.text), "", ""
+    # Any other may be an agent's words, which must not pass for a command of ours.
+    if need.is_wait:
+        text, lead_in, long_command = text.partition(" run: ")
+    lines = list(Text(text + lead_in.rstrip()).wrap(console, width - 2))
+    lines += [Text(line, "bold") for line in _continued(long_command, width - 2)]
     if need.command:
         lines += Text(printable(need.command), "bold").wrap(console, width - 2)
     return [Text.assemble("  ", line) for line in lines]
+
+
+def _continued(command: str, width: int) -> list[str]:
+    """In lines that a shell reads as one, so that it can be pasted."""
+    lines: list[str] = []
+    for word in _SHELL_WORD.findall(command):
+        if cell_len(word) + 2 > width:
+            return ["the command in `swarmlead status`"]
+        if lines and cell_len(f"{lines[-1]} {word} \\") <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
 
 
 def _table(rows: Sequence[Sequence[Cell]], width: int) -> list[Entry]:

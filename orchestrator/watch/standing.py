@@ -13,6 +13,7 @@ class Need(NamedTuple):
     text: str
     # Where the text does not say what to do.
     command: str | None = None
+    is_wait: bool = False
 
 
 def plan_state(state: State, led: bool) -> str:
@@ -50,7 +51,7 @@ def needs(state: State, *, waits: bool = True) -> Iterator[Need]:
             yield Need(text, f"swarmlead retry {FINISH}" if state.publishing else "swarmlead run")
     for task in state.tasks.values():
         if waits and task.waiting and task.waiting.for_developer:
-            yield Need(f"{task.id} needs you: {task.waiting.reason}")
+            yield Need(f"{task.id} needs you: {task.waiting.reason}", is_wait=True)
 
 
 def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:

@@ -14,7 +14,7 @@ import pyte
 import pytest
 from rich.console import Console
 
-from orchestrator.core.facts import Blocked, Capacity
+from orchestrator.core.facts import Blocked, Capacity, Waiting
 from orchestrator.mail.bell import journal_bells
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
@@ -96,6 +96,13 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys, monkeyp
     assert re.search(
         r"local@w1  ██████░░░░   64%  ok +resets \w+ \d\d:\d\d, in (2h 00|1h 59)m", shown
     )
+    command = f"echo {'/folder' * 8} 'a  note in quotes' {'--option ' * 9}"
+    reason = f"it lacks a grant; run: {command}"
+    records.write(Waiting(task="T-t0", reason=reason, for_developer=True, epoch=1))
+    shown = "\n".join(line.plain for line in board.lines(Console(width=80), 24))
+    pasted = shown.partition("run:\n")[2].partition("\nAccounts")[0]
+    said = [subprocess.check_output(each, shell=True) for each in (pasted, command)]
+    assert "\n" in pasted and said[0] == said[1]
     records.write(Blocked(task="T-works", escalation="C3", needs="Which 期限?", epoch=1))
     for width, height in ((1, 2), (3, 24), (20, 3), (40, 10), (300, 100)):
         lines = board.lines(Console(width=width), height)
