@@ -175,6 +175,7 @@ def test_the_report_has_each_childs_version_and_what_it_left_out(family):
     report = parent.cli("report").stdout
     assert "- T-lib: `v2`, commit " + lib.git("rev-parse", "v2^{}")[:12] in report
     assert "- T-lib: its child is done without T-b." in report
+    assert "- Not included: the child plans of T-lib" in report
 
 
 def test_a_pause_reaches_the_children_and_a_stopped_child_stays_stopped(family):

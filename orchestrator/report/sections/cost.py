@@ -56,8 +56,7 @@ def cost(sources: Sources) -> Iterator[Item]:
     lanes = _lanes(sources)
     if not lanes:
         yield item("None: no lane has started.")
-        return
-    for meter in _METERS:
+    for meter in _METERS if lanes else ():
         by_account = (
             item(sources.code(account), f": {_total(meter, own)}")
             for account in dict.fromkeys(lane.account for lane in lanes)
