@@ -30,6 +30,8 @@ class Layout:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
+        if self.folder.is_file():
+            raise BadInput(f"{folder} is a file; name the plan's folder in .dwp/plans")
         marker = read_json(marker_file(self.folder))
         if marker is None:
             raise BadInput(f"{folder} is no plan that swarmlead has run; start it with `run`")

@@ -15,6 +15,7 @@ import pytest
 from rich.console import Console
 
 from orchestrator.core.facts import Blocked, Capacity, Waiting
+from orchestrator.errors import BadInput
 from orchestrator.mail.bell import journal_bells
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
@@ -170,6 +171,11 @@ def test_following_a_task_ends_when_it_leaves_the_plan(project):
     project.write([task("a")], script)
     project.cli("apply")
     assert project.exit_code(following) == 0 and project.status()["state"] == "running"
+
+
+def test_a_file_is_no_plan(project):
+    with pytest.raises(BadInput, match="is a file; name the plan's folder"):
+        Layout(project.repo / "README.md")
 
 
 def test_a_progress_meter_shows_before_it_ends(tmp_path):
