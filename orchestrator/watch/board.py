@@ -1,5 +1,6 @@
 """The board: the whole plan on one screen, whatever the sizes of the two."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ from orchestrator.core.tasks import Lane
 from orchestrator.lane.folder import LaneFolder
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.mailbox import LEAD
+from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import Records
 from orchestrator.text import one_line, printable, span
 from orchestrator.watch.output import Output
@@ -23,6 +25,9 @@ from orchestrator.watch.standing import Need, needs, plan_state, task_state
 
 _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "unknown": "dim", "critical": "red"}
 _ACTIVITY_BYTES = 64 * 1024
+# A narrower terminal gets the left part of this.
+_LEAST_WIDTH = 20
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 Cell = str | tuple[str, str] | Text
 # The lines of one thing, which are shown or left out together.
 Entry = list[Text]
@@ -36,10 +41,10 @@ class Board:
 
     def lines(self, console: Console, height: int) -> list[Text]:
         self._read_on()
-        now, width, led = time.time(), console.width, is_led(self._records)
+        now, width, led = time.time(), max(console.width, _LEAST_WIDTH), is_led(self._records)
         heading = self._heading(width, led)
         sections = {
-            "Needs you": [_need(need, console) for need in self._needs()],
+            "Needs you": [_need(need, console, width) for need in self._needs()],
             "Lanes": _table(list(self._lanes(now, led)), width),
             "Accounts": _table(list(self._accounts(now)), width),
             "Waiting": _table(self._waiting(now, width, led), width),
@@ -55,10 +60,11 @@ class Board:
                 lines[-1] = Text.assemble(lines[-1], (more, "dim"))
             lines += [line for entry in entries[:count] for line in entry]
         for line in lines:
-            line.truncate(width, overflow="ellipsis")
+            line.truncate(console.width, overflow="ellipsis")
         return lines[:height]
 
     def _read_afresh(self) -> None:
+        self._secrets = secrets_of(self._layout)
         self._state, self._seen = self._records.state_and_length()
 
     def _read_on(self) -> None:
@@ -123,7 +129,7 @@ class Board:
         if output.written_at is None:
             return Text("no output yet", "dim")
         ago = f"{span(now - output.written_at)} ago  "
-        return Text.assemble((ago, "dim"), one_line(redact(last[:1000], {}), 300))
+        return Text.assemble((ago, "dim"), one_line(redact(last[:1000], self._secrets), 300))
 
     def _accounts(self, now: float) -> Iterator[list[Cell]]:
         state = self._state
@@ -173,12 +179,30 @@ def _names(names: list[str], width: int) -> str:
     return one_line(names[0], width - len(more)) + more
 
 
-def _need(need: Need, console: Console) -> Entry:
+def _need(need: Need, console: Console, width: int) -> Entry:
     """Wrapped and never cut, as it may end in a command."""
-    lines = list(Text(printable(need.text)).wrap(console, console.width - 2))
+    text, lead_in, long_command = printable(need.text), "", ""
+    # Any other may be an agent's words, which must not pass for a command of ours.
+    if need.is_wait:
+        text, lead_in, long_command = text.partition(" run: ")
+    lines = list(Text(text + lead_in.rstrip()).wrap(console, width - 2))
+    lines += [Text(line, "bold") for line in _continued(long_command, width - 2)]
     if need.command:
-        lines += Text(printable(need.command), "bold").wrap(console, console.width - 2)
+        lines += Text(printable(need.command), "bold").wrap(console, width - 2)
     return [Text.assemble("  ", line) for line in lines]
+
+
+def _continued(command: str, width: int) -> list[str]:
+    """In lines that a shell reads as one, so that it can be pasted."""
+    lines: list[str] = []
+    for word in _SHELL_WORD.findall(command):
+        if cell_len(word) + 2 > width:
+            return ["the command in `swarmlead status`"]
+        if lines and cell_len(f"{lines[-1]} {word} \\") <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
 
 
 def _table(rows: Sequence[Sequence[Cell]], width: int) -> list[Entry]:

@@ -14,10 +14,14 @@ import pyte
 import pytest
 from rich.console import Console
 
-from orchestrator.core.facts import Capacity
+from orchestrator.core.facts import Blocked, Capacity, Waiting
+from orchestrator.errors import BadInput
+from orchestrator.mail.bell import journal_bells
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.watch.board import Board
+from orchestrator.watch.live import LiveBoard
+from orchestrator.watch.output import Output
 from orchestrator.watch.transcript import readable
 from tests.support.schemas import shared
 from tests.support.swarm import BIN, account, task
@@ -25,7 +29,7 @@ from tests.support.swarm import BIN, account, task
 AGENT = """
 case $T in
     asks) swarmlead notify lead "$(printf 'blocked C3 [red]teal\\033[2J or 期限?')" ;;
-    *) printf 'at \\033[31mwork\\033[0m\\033]0;title\\007\\n'; cue go; finish ;;
+    *) printf '%s at \\033[31mwork\\033[0m\\033]0;title\\007\\n' "$A_TOKEN"; cue go; finish ;;
 esac
 """
 
@@ -60,9 +64,10 @@ class Terminal:
         return self.process.returncode
 
 
-def test_the_board_of_a_hundred_tasks_on_a_small_screen(project):
+def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys, monkeypatch):
     rest = [task(f"t{n}", ["asks", "works"]) for n in range(98)]
-    accounts = [account("w1", lanes=2), account("w2")]
+    env = {"A_TOKEN": "dummy-of-the-account"}
+    accounts = [account("w1", lanes=2, env=env), account("w2", env=env)]
     project.write([task("asks"), task("works"), *rest], AGENT, accounts=accounts)
     run = Terminal(project, ["run"], 80)
     project.wait(lambda: run.shows("Needs you"))
@@ -73,7 +78,7 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project):
         r"lead local:\w+:lead\d+, epoch 1",
         re.escape(r"T-asks needs you (C3): [red]teal\x1b[2J or 期"),
         'swarmlead answer asks "..."',
-        r"works  local@w\d  \d+s  \d+s ago  at work\\x1b]0;title",
+        r"works  local@w\d  \d+s  \d+s ago  <redacted> at work\\x1b]0;title",
         r"local@w2 .* low +capped",
         r"t0, t1, .*\+\d+ +needs T-asks, T-works",
     )
@@ -92,9 +97,25 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project):
     assert re.search(
         r"local@w1  ██████░░░░   64%  ok +resets \w+ \d\d:\d\d, in (2h 00|1h 59)m", shown
     )
-    for width, height in ((20, 3), (40, 10), (300, 100)):
+    command = f"echo {'/folder' * 8} 'a  note in quotes' {'--option ' * 9}"
+    reason = f"it lacks a grant; run: {command}"
+    records.write(Waiting(task="T-t0", reason=reason, for_developer=True, epoch=1))
+    shown = "\n".join(line.plain for line in board.lines(Console(width=80), 24))
+    pasted = shown.partition("run:\n")[2].partition("\nAccounts")[0]
+    said = [subprocess.check_output(each, shell=True) for each in (pasted, command)]
+    assert "\n" in pasted and said[0] == said[1]
+    records.write(Blocked(task="T-works", escalation="C3", needs="Which 期限?", epoch=1))
+    for width, height in ((1, 2), (3, 24), (20, 3), (40, 10), (300, 100)):
         lines = board.lines(Console(width=width), height)
         assert len(lines) <= height and max(line.cell_len for line in lines) <= width
+
+    # No clock can show this reset. In `run`, an error here would end the lead.
+    records.write(Capacity(account="local@w1", verdict="ok", headroom=9, resets_at=1e30, epoch=1))
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    with LiveBoard(records) as live:
+        live.show([Blocked(escalation="C5", needs="the news goes on")])
+        assert re.search("the news goes on.*board cannot be drawn", capsys.readouterr().out, re.S)
 
 
 def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
@@ -111,8 +132,9 @@ def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
 
 
 def test_without_a_terminal_there_are_lines_and_json_on_request(project):
-    script = "[ $A = 1 ] && echo first half && mark half && cue never; echo second half; finish"
-    project.write([task("a")], script, accounts=[account("w1"), account("w2")])
+    script = "[ $A = 1 ] && echo first half && mark half && cue never; echo second $A_TOKEN; finish"
+    accounts = [account("w1"), account("w2", env={"A_TOKEN": "dummy-of-the-account"})]
+    project.write([task("a")], script, accounts=accounts)
 
     def start(*words):
         command = [BIN / "swarmlead", *words]
@@ -131,11 +153,34 @@ def test_without_a_terminal_there_are_lines_and_json_on_request(project):
     events = [json.loads(line) for line in run.splitlines()]
     assert (events[0]["event"], events[-2]["why"]) == ("note", "done")
     assert [each["attempt"] for each in events if each["event"] == "launch"] == [1, 2]
-    assert re.search("first half.*hands off.*accepted.*second half.*landed", work, re.S)
+    assert re.search("first half.*hands off.*accepted.*second <redacted>.*landed", work, re.S)
     assert re.search("running, 0 of 2.*hands off.*the plan is done", lines, re.S)
     states = [json.loads(line)["state"] for line in reports.splitlines()]
     assert (states[0], states[-1]) == ("running", "done")
     assert "\x1b" not in run + work + lines
+
+
+def test_following_a_task_ends_when_it_leaves_the_plan(project):
+    script = "cue never"
+    project.write([task("a"), task("b", ["a"])], script)
+    project.start()
+    project.marked("started-a-1")
+    following = project.start("logs", "b", "-f")
+    # The lead, its deputy and the follower each listen on one.
+    project.wait(lambda: len(list(journal_bells(project.home / "mail").glob("[!.]*"))) >= 3)
+    project.write([task("a")], script)
+    project.cli("apply")
+    assert project.exit_code(following) == 0 and project.status()["state"] == "running"
+
+
+def test_a_file_is_no_plan(project):
+    with pytest.raises(BadInput, match="is a file; name the plan's folder"):
+        Layout(project.repo / "README.md")
+
+
+def test_a_progress_meter_shows_before_it_ends(tmp_path):
+    (tmp_path / "log").write_bytes(b"fetching\r\n10%\r20%\r3")
+    assert Output(tmp_path / "log", "local", 1000).news() == ["fetching", "10%", "20%"]
 
 
 def test_a_captured_conversation_reads_as_one():

@@ -6,15 +6,18 @@ from typing import Annotated
 
 import typer
 
+from handoff.secrets import redact
 from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say, task_named
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.panes import open_pane, run_in
 from orchestrator.lane.folder import LaneFolder
 from orchestrator.lane.output import LOG_LIMIT
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import Records
 from orchestrator.system.files import tail
 from orchestrator.system.processes import own_command
@@ -51,15 +54,20 @@ def logs(
     elif pane:
         _follow_in_pane(records.layout, task_named(records.state(), task).id)
     else:
-        _show_work(records, task_named(records.state(), task).id, stream, raw)
+        _show_work(records, task_named(records.state(), task), stream, raw)
 
 
-def _show_work(records: Records, task: str, stream: Iterable[list[facts.Fact]], raw: bool) -> None:
-    output, closed = None, False
+def _show_work(
+    records: Records, known: Task, stream: Iterable[list[facts.Fact]], raw: bool
+) -> None:
+    task, closed = known.id, known.rule.finished_before
+    output, secrets = None, secrets_of(records.layout)
 
     def catch_up(*, ended: bool = False) -> None:
         if output and (lines := output.news(ended=ended)):
-            print("\n".join(lines), flush=True)
+            text = "\n".join(lines)
+            # Cutting a secret out could break the JSON around it.
+            print(text if raw else redact(text, secrets), flush=True)
 
     for news in stream:
         for fact in news:
@@ -77,7 +85,8 @@ def _show_work(records: Records, task: str, stream: Iterable[list[facts.Fact]], 
                 path = LaneFolder(records.layout.lane_folder(fact.number, task)).output
                 output = Output(path, "" if raw else account_named(fact.account).agent, LOG_LIMIT)
         catch_up()
-        if closed:
+        amended = any(isinstance(fact, facts.Amended) for fact in news)
+        if closed or (amended and task not in records.state().tasks):
             break
     catch_up(ended=True)
 
