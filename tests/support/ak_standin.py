@@ -46,7 +46,10 @@ class AkStandIn:
         return {**env, "PATH": self.bin + os.pathsep + env.get("PATH", os.defpath), **variables}
 
     def set_account(self, kind, profile, headroom=None, *, resets_at=None, status=None, **extra):
-        """Add or change an account. `extra` overrides fields of its `capacity` answer."""
+        """Add or change an account. `extra` overrides fields of its `capacity` answer.
+
+        A `resets_at` such as "+5" counts from each call.
+        """
         status = status or ("unsupported" if headroom is None else "ok")
         row = {"headroom": headroom, "resets_at": resets_at, "status": status, "extra": extra}
         with State(self.folder) as state:
@@ -203,7 +206,9 @@ class Call:
             "verdict": verdict,
             "headroom_pct": headroom,
             "binding_window": None if headroom is None else "5h",
-            "resets_at": iso(row["resets_at"]),
+            "resets_at": iso(
+                time.time() + int(reset) if isinstance(reset := row["resets_at"], str) else reset
+            ),
             "leases": len(self.leases()),
         }
 

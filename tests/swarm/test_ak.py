@@ -94,10 +94,9 @@ def test_a_parked_swarm_makes_no_call_and_asks_again_at_the_reset(project, ak):
     project.cli("stop")
     project.exit_code(run)
 
-    reset = int(time.time()) + 5
-    ak.set_account("pi", "w1", 3, resets_at=reset)
+    ak.set_account("pi", "w1", 3, resets_at="+5")
     run = project.start()
-    project.wait_for("capacity", resets_at=reset)
+    project.wait_for("capacity", epoch=2, source="ak")
     ak.set_account("pi", "w1", 100)
 
     assert project.exit_code(run) == 0
