@@ -22,13 +22,12 @@ def project(tmp_path, monkeypatch):
     (tmp_path / "home/.gitconfig").write_text(IDENTITY)
     (tmp_path / "tmp").mkdir()
     project.env |= {"PATH": str(folder), "TMPDIR": str(tmp_path / "tmp")}
-    with monkeypatch.context() as patch:
-        for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
-            patch.delenv(name)
-        for name, value in project.env.items():
-            patch.setenv(name, value)
-        patch.chdir(project.repo)
-        yield project
+    for name in [name for name in os.environ if not name.startswith("PYTEST_")]:
+        monkeypatch.delenv(name)
+    for name, value in project.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(project.repo)
+    yield project
     project.close()
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -82,17 +83,15 @@ def test_a_lead_without_the_fence_is_caught(project):
     real = Layout.epoch
     Layout.epoch = lambda layout: min(real(layout), 1)
     """
-    start_patched(project, patch)
+    run = start_patched(project, patch)
     project.marked("started-a-1")
+    project.freeze(run)
     project.cli("lead", "takeover")
     project.cli("lead", "release")
-
-    def stale_write():
-        project.cli("notify", "lead", "hello")
-        return project.facts("message", text="hello", epoch=1)
-
-    project.wait(stale_write)
-    assert "epoch 1 recorded `message` during epoch 2" in broken(project)["one_lead"]
+    run.send_signal(signal.SIGCONT)
+    project.cli("notify", "lead", "hello")
+    project.wait_for("message", text="hello", epoch=1)
+    assert re.fullmatch(r"epoch 1 recorded `\w+` during epoch 2", broken(project)["one_lead"])
 
 
 def test_a_successor_without_the_acceptance_check_is_caught(project):
