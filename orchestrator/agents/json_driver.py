@@ -1,6 +1,7 @@
 """What the built-in drivers share: a conversation in JSON lines over stdin and stdout."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 from capacity import Window
@@ -23,7 +24,7 @@ def ending_for_status(status: float | None) -> Ending | None:
     return None
 
 
-class JsonDriver(Driver):
+class JsonDriver(Driver, ABC):
     hears_notices = True
 
     def __init__(self, setup: AgentSetup) -> None:
@@ -45,8 +46,9 @@ class JsonDriver(Driver):
     def ending(self, exit_code: int | None) -> Ending:
         return self._outcome or self._retry_cause or Ending.CRASH
 
+    @abstractmethod
     def _read_event(self, event: Json) -> None:
-        raise NotImplementedError
+        """Each CLI has events of its own."""
 
     def _send(self, message: Json) -> None:
         if not self.close_stdin:

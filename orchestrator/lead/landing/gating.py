@@ -39,8 +39,8 @@ class Gating:
         self, bench: Workbench, tree: Git, gates: Iterable[Gate], car: Car | None = None
     ) -> Iterator[Gated]:
         # A gate that holds something shared must be left to put it back in order.
-        may_end = car and not self._desk.settings.task(self._task).locks
-        env = bench.env | ({car.marker: "1"} if car and may_end else {})
+        locks = self._desk.settings.task(self._task).locks
+        env = bench.env | ({car.marker: "1"} if car and not locks else {})
         if self._desk.settings.setup:
             # What `setup` changed is kept when the files are restored.
             tree("add", "--update")
@@ -72,6 +72,7 @@ class Gating:
         if width < 2:
             return None
         logs: dict[str, str] = {}
+        failed = threading.Event()
 
         def share() -> Iterator[Gate]:
             here: set[Gate] = set()
@@ -96,7 +97,6 @@ class Gating:
             with scratch.pool.taken() as place:
                 work(place)
 
-        failed = threading.Event()
         helpers = [threading.Thread(target=help_out, daemon=True) for _ in range(width - 1)]
         for helper in helpers:
             helper.start()
