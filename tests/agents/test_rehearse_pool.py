@@ -51,7 +51,13 @@ def obedient_model():
             if (chosen := steps[0](request)) is None:
                 return Shell("swarmlead inbox --wait 2")
             steps[0] = chosen
-        return steps.pop(0) if steps else Say()
+        if steps:
+            return steps.pop(0)
+        # A CLI may come back from a command that still waits, as when a reply arrives.
+        holds = re.search(r"# T-(counts|table), attempt", request.text)
+        if holds and "cued-42" not in request.text:
+            return Shell(f"{HOLD} finish && echo cued-4''2")
+        return Say()
 
     return step
 
