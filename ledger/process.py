@@ -116,7 +116,7 @@ def _members(session: int, marker: str, known: set[psutil.Process]) -> set[psuti
     found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            # Kernel threads, which are often most processes, have no session.
+            # Kernel threads, often most processes, have no session; the run's own all have one.
             if not (pid and (own_session := os.getsid(pid))):
                 continue
             process = psutil.Process(pid)

@@ -108,8 +108,9 @@ def _marked(
     sessions: dict[psutil.Process, int] = {}
     for pid in set(psutil.pids()) - {me.pid, 0}:
         with suppress(psutil.Error, OSError):
-            # Kernel threads, which are often most processes, have no session.
-            if not (session := os.getsid(pid)):
+            # Kernel threads, often most processes, have neither a session nor a program. In a
+            # container, a session that began outside it is 0 too.
+            if not (session := os.getsid(pid)) and not os.path.exists(f"/proc/{pid}/exe"):
                 continue
             process = psutil.Process(pid)
             sessions[process] = session

@@ -225,7 +225,7 @@ class Project:
     def close(self):
         end_marked(self.marker, grace=0)
         for process in self._started:
-            process.wait()
+            process.wait(10)
 
     def _log(self):
         log = self.home / "lead.log" if self.folder else None

@@ -5,8 +5,10 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 
 import psutil
+import pytest
 
 from orchestrator.lane.output import LOG_LIMIT
 from orchestrator.system.processes import Process, end_marked
@@ -182,3 +184,20 @@ def test_awkward_names(new_project, tmp_path):
     assert not list(tmp_path.rglob("pwned"))
     assert project.status()["dir"] == str(project.folder)
     assert_valid_records(project)
+
+
+def test_marked_processes_are_ended_in_a_container_whose_session_began_outside():
+    container = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    if not shutil.which("unshare") or subprocess.run([*container, "true"]).returncode:
+        pytest.skip("needs a pid namespace")
+    program = """
+import os, subprocess
+from orchestrator.system.processes import end_marked
+child = subprocess.Popen(["sleep", "600"], env={**os.environ, "A_MARK": "1"})
+while b"A_MARK" not in open(f"/proc/{child.pid}/environ", "rb").read():
+    pass
+end_marked("A_MARK")
+print(os.getsid(0), child.poll())
+"""
+    output = subprocess.check_output([*container, sys.executable, "-c", program], text=True)
+    assert output.split() == ["0", str(-signal.SIGTERM)]
