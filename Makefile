@@ -4,13 +4,13 @@ BIN := $(VENV)/bin
 # The tests wait as much as they compute.
 WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN) + 1)))
 
-.PHONY: rehearse test test-agents test-browser test-install lint bench soak
+.PHONY: rehearse test test-agents test-browser test-install test-postgres lint bench soak
 
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n $(WORKERS) -m "not agents and not browser"
+	$(BIN)/pytest -q -n $(WORKERS) -m "not agents and not browser and not postgres"
 
 test-agents: $(VENV)/.installed-dev
 	tests/agents/install.sh
@@ -22,6 +22,10 @@ test-browser: $(VENV)/.installed-dev
 
 test-install: $(VENV)/.installed
 	tests/install.sh
+
+test-postgres: $(VENV)/.installed-dev
+	tests/hosts/install.sh
+	$(BIN)/pytest -q -n 2 -m postgres
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.policies

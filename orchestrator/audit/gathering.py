@@ -25,18 +25,24 @@ def gather(records: Records) -> Evidence:
     spooled = {path.stem[21:] for path in Spool(layout.mail).waiting()}
     led, state = is_led(records), records.state()
     history, now = records.history(), time.time()
+    branch = f"refs/heads/{layout.branch}"
+    if layout.host:
+        from orchestrator.hosts.visiting import complete_copy
+
+        branch = complete_copy(records, state)
     recipients = {name for fact in history if isinstance(fact, facts.Message) for name in fact.to}
     return Evidence(
         history=history,
         tasks=list(state.tasks),
         done_before=[task.id for task in state.tasks.values() if task.rule.finished_before],
-        on_branch=_on_branch(records, state, git),
+        on_branch=_on_branch(records, state, git, branch),
         passes=dict(_passes(records, history)),
         criteria=dict(_criteria(records)),
         writers={
             launch.address
             for launch in state.launches.values()
-            if any_marked(layout.mark(f"lane{launch.number}"))
+            # Its host ends it once it knows, and nothing of it can land.
+            if launch not in state.superseded and any_marked(layout.mark(f"lane{launch.number}"))
         },
         mail={name: {each.id for each in Mailbox(layout.mail, name).all()} for name in recipients},
         acknowledged=acknowledged,
@@ -47,9 +53,9 @@ def gather(records: Records) -> Evidence:
     )
 
 
-def _on_branch(records: Records, state: State, git: Git) -> set[str]:
+def _on_branch(records: Records, state: State, git: Git, branch: str) -> set[str]:
     layout = records.layout
-    tip = git.commit_of(f"refs/heads/{layout.branch}")
+    tip = git.commit_of(branch)
     if tip is None and state.done:
         # The developer has taken the work, and a squash or a rebase keeps none of its commits.
         return {fact.commit for fact in records.history() if isinstance(fact, facts.Landed)}
@@ -90,6 +96,11 @@ def _lost(records: Records, state: State, git: Git) -> Iterator[tuple[str, str]]
     for task in (task for task in state.tasks.values() if unlanded.get(task.id)):
         branch = layout.task_branch(task.id)
         if layout.worktree(task.id).exists():
+            continue
+        if layout.host:
+            # What no host has pushed is on a disk that this one cannot see.
+            if task.work and git.commit_of(task.work) is None:
+                yield task.id, f"{layout.remote} no longer has its work, {task.work[:10]}"
             continue
         if git.commit_of(f"refs/heads/{branch}") is None:
             yield task.id, f"its worktree and its branch {branch} are gone"

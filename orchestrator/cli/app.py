@@ -13,7 +13,7 @@ from orchestrator.system.start_up import end_start_up
 
 # In the order of the help.
 _COMMANDS = (
-    *("rehearse", "init", "check", "run", "stop", "clean", "doctor"),
+    *("rehearse", "init", "check", "run", "join", "stop", "clean", "doctor"),
     *("status", "logs", "report", "audit"),
     *("answer", "retry", "skip", "apply", "cap"),
     *("capacity", "lead", "handoff", "schema", "completion"),

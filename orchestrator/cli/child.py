@@ -15,7 +15,7 @@ from orchestrator.lead.succession.roster import Wish, is_led
 
 
 def start(go_ahead: Fact, *, no_wait: bool) -> bytes:
-    records, settings = ready_plan(None)
+    records, settings = ready_plan(None, may_share=False)
     state, fields = records.state(), go_ahead.model_dump(exclude=set(Fact.model_fields))
     if not state.done:
         if not state.go_ahead or state.go_ahead.model_dump(include=set(fields)) != fields:

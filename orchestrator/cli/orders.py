@@ -21,7 +21,7 @@ def order(records: Records, kind: str, **fields: object) -> bool:
     """True if it is on record. Otherwise it waits in the spool."""
     letter = {"id": os.urandom(8).hex(), **fields}
     spool = Spool(records.layout.mail)
-    if not is_led(records):
+    if not is_led(records) and not records.seat().elsewhere:
         with exclusive(records.layout, ()):
             # What was said earlier comes first, and only a lead can act on that.
             earlier = spool.kinds(records.state().seen_ids) - _OF_NO_ORDER
@@ -48,7 +48,7 @@ def amend(records: Records, kind: str, request: str, task: str = "") -> facts.Am
 
     if order(records, kind, id=request, task=task):
         wait_until(records, lambda: outcome() or not is_led(records), 60)
-        if outcome() is None and not is_led(records):
+        if outcome() is None and not is_led(records) and not records.seat().elsewhere:
             _amend_without_lead(records)
     if isinstance(result := outcome(), facts.Declined):
         raise WrongState(f"nothing was changed: {result.reason}")

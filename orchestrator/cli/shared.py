@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.cli.caller import lane_address
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
-from orchestrator.errors import BadInput
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.errors import BadInput, CommandError, WrongState
+from orchestrator.lead.succession.roster import has_member, is_led
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.edits import differences
@@ -38,7 +39,26 @@ def warn(text: str) -> None:
 
 
 def open_records(plan: Path | None, *, only_to_read: bool = False) -> Records:
-    return Records(find_plan(plan, only_to_read=only_to_read))
+    records = Records(find_plan(plan, only_to_read=only_to_read))
+    if records.layout.host and not lane_address() and not has_member(records):
+        from orchestrator.hosts.visiting import keep_in_touch
+
+        try:
+            keep_in_touch(records)
+        except CommandError as error:
+            if not only_to_read:
+                raise
+            warn(f"this host's records may be out of date: {error}")
+    return records
+
+
+def require_own_records(records: Records, command: str) -> None:
+    """Any other host has only a copy, which the next news would replace."""
+    if (seat := records.seat()).elsewhere and seat.lead:
+        raise WrongState(
+            f"run `{command}` on {seat.lead.host}, which led this plan last; or lead it here "
+            f"first, with `swarmlead {'run' if seat.released else 'lead takeover'}`"
+        )
 
 
 def task_named(state: State, spelling: str) -> Task:
@@ -51,7 +71,7 @@ def task_named(state: State, spelling: str) -> Task:
 def unapplied_edits(records: Records, state: State) -> list[str]:
     """How `swarm.toml` differs from the plan, if it is this plan's."""
     applied = Snapshot.load(records.layout).settings
-    if not (path := records.layout.repo / SETTINGS_NAME).exists():
+    if records.seat().elsewhere or not (path := records.layout.repo / SETTINGS_NAME).exists():
         return []
     try:
         edited = read_settings(path)

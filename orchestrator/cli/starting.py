@@ -11,7 +11,7 @@ from orchestrator.cli.shared import unapplied_edits, unapplied_note, wait_until,
 from orchestrator.core.facts import Lead
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.lead.succession.roster import Wish, is_led, start_member
+from orchestrator.lead.succession.roster import Wish, has_member, is_led, start_member
 from orchestrator.peers import wire
 from orchestrator.plan import edits, opening
 from orchestrator.plan.layout import Layout
@@ -21,7 +21,8 @@ from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.settings.mistakes import read_settings
 from orchestrator.settings.model import Settings
-from orchestrator.store.sqlite import Store, store_path
+from orchestrator.store.address import VARIABLE, postgres_url, sqlite_path
+from orchestrator.store.choice import open_store
 from orchestrator.system.files import tail
 
 
@@ -42,17 +43,24 @@ def checked_settings(plan: Path | None) -> tuple[Path, Snapshot]:
     return repo, snapshot
 
 
-def ready_plan(plan: Path | None) -> tuple[Records, Settings]:
+def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[Records, Settings]:
     repo, snapshot = checked_settings(plan)
     settings = snapshot.settings
     if problem := herdr_problem(repo, settings):
         raise BadInput(problem)
-    if os.environ.get("SWARMLEAD_STORE"):
+    if os.environ.get(VARIABLE) and not postgres_url():
         # Deputies work from another folder.
-        os.environ["SWARMLEAD_STORE"] = str(store_path())
-    Store(store_path(), "").epoch()
+        os.environ[VARIABLE] = str(sqlite_path())
+    open_store("").epoch()
     is_new = started_plan(repo, settings.name, settings.plan) is None
-    records = Records(opening.open_plan(repo, snapshot))
+    shared = is_new and may_share and _can_share(repo, settings)
+    records = Records(opening.open_plan(repo, snapshot, shared=shared))
+    if records.layout.host and not is_new:
+        from orchestrator.hosts.link import Link
+
+        Link(records, offers=False).round()
+        if not has_member(records):
+            snapshot.save_own(records.layout)
     if is_new:
         for caveat in caveats(repo, settings):
             warn(caveat)
@@ -67,6 +75,18 @@ def ready_plan(plan: Path | None) -> tuple[Records, Settings]:
     if note := unapplied_note(unapplied_edits(records, records.state())):
         warn(note)
     return records, settings
+
+
+def _can_share(repo: Path, settings: Settings) -> bool:
+    if postgres_url() is None:
+        return False
+    from orchestrator.hosts import joining
+
+    if obstacle := joining.why_not_shared(repo, settings):
+        warn(f"no other host can join this plan, as {obstacle}")
+        return False
+    joining.check_name_is_free(repo, settings)
+    return True
 
 
 def herdr_problem(repo: Path, settings: Settings) -> str | None:

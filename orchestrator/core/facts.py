@@ -16,11 +16,13 @@ FINISH = "finish"
 
 HandoffReason = Literal["capacity_critical", "capacity_low", "context_pressure", "usage_limit"]
 StopReason = HandoffReason | Literal["done", "blocked", "pause", "limit", "amended"]
+# Its host could not push the work, or was silent until its lease had ended.
+Withheld = Literal["stranded", "superseded"]
 ReleaseReason = Literal["done", "paused", "parked", "halted", "asked"]
 
 
 class Fact(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     epoch: int = 0
     at: float = 0
@@ -56,6 +58,17 @@ class Lead(Fact):
     packet: str | None = None
     # A takeover that the developer asked for is no sign of trouble.
     asked: bool = False
+    # In a shared plan: where it runs, and whether it had to wait for the store.
+    host: str | None = None
+    outage: bool | None = None
+
+
+class Host(Fact):
+    """A machine of a shared plan, with the lanes that it offers on each account."""
+
+    name: str
+    present: bool
+    accounts: dict[str, int] = {}
 
 
 class Successor(Fact):
@@ -119,6 +132,7 @@ class Launch(TaskFact):
     delegated: bool
     # It reviews the work of that attempt, and is none itself.
     review: bool = False
+    host: str | None = None
 
 
 class Adopted(TaskFact):
@@ -169,6 +183,9 @@ class End(TaskFact):
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None
+    # In a shared plan: the commit that the remote has of its work, or why it has none.
+    work: str | None = None
+    withheld: Withheld | None = None
 
 
 class Packet(TaskFact):

@@ -6,9 +6,10 @@ from typing import Literal
 
 from capacity import Decision, Reading, Verdict, decide
 from orchestrator.agents.driver import Ending
-from orchestrator.core import commands, facts, messages, pool
-from orchestrator.core.letters import Signal, Signals
+from orchestrator.core import commands, facts, messages, placement, pool
+from orchestrator.core.letters import FromHost, Signal, Signals
 from orchestrator.core.reports import HANDOFF_REASONS
+from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Lane, Task
 from orchestrator.core.turn import Turn
 from orchestrator.lane.folder import Result
@@ -103,10 +104,24 @@ def take_signal(turn: Turn, letter: Signal) -> None:
         _sample(turn, lane.launch)
 
 
+def take_news(turn: Turn, letter: FromHost) -> None:
+    state, opened = turn.state, letter.opened
+    if letter.warning and letter.warning not in state.warnings:
+        turn.record(facts.Warned(letter=letter.id, text=letter.warning))
+    elif opened and (lane := hear_from(turn, opened.lane)) and not lane.opened:
+        turn.record(opened.model_copy(update={"letter": letter.id}))
+    elif read := letter.reading:
+        reading = Reading(read.headroom, read.resets_at, read.rate_limited)
+        pool.take_reading(turn, account_named(read.account), reading, "ak")
+
+
 def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
-    review = _verdict(task, lane, result) if task.proposal else None
+    review = _verdict(task, lane, result) if task.proposal and not result.withheld else None
     follows, reason = _what_follows(lane, result)
-    if lane.launch.review:
+    if result.withheld:
+        # Whatever it claimed, the work is not where the lead or a successor could take it.
+        follows, reason = "retry", None if reason in ("done", *HANDOFF_REASONS) else reason
+    elif lane.launch.review:
         follows, reason = "retry", "done" if review and reason != "usage_limit" else reason
     elif follows == "land" and (task.skipped or (lane.reworded and result.missed_change)):
         follows, reason = "retry", "amended"
@@ -131,6 +146,8 @@ def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
         denied=result.denied,
         tokens=reported.tokens if result.tokens is None else result.tokens,
         cost_usd=reported.cost_usd if result.cost_usd is None else result.cost_usd,
+        work=result.work,
+        withheld=result.withheld,
     )
     closing: Literal["completed", "failed", "cancelled"]
     closing = "completed" if follows == "land" else "cancelled" if reason else "failed"
@@ -188,7 +205,7 @@ def _reason_to_stop(turn: Turn, task: Task, lane: Lane) -> facts.StopReason | No
         return "amended"
     if lane.report:
         return lane.report.stop
-    if lane.account not in state.rules.seats:
+    if not placement.is_offered(state, lane.launch):
         return "amended"
     if state.paused:
         return "pause"

@@ -2,12 +2,24 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from orchestrator.core.facts import Answer, Capped, GoAhead, Requested, Retry
+from orchestrator.agents.driver import Ending
+from orchestrator.core.facts import (
+    Answer,
+    Capacity,
+    Capped,
+    GoAhead,
+    Opened,
+    Requested,
+    Retry,
+    Withheld,
+)
 
 
 class _Letter(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     id: str = Field(pattern=r"^[0-9a-f]{16}$")
     # A lane's address, or None for the developer.
     sender: str | None = None
@@ -79,5 +91,36 @@ class Control(_Letter):
     to: str | None = None
 
 
-Letter = Say | Signal | SetCap | Steer | Go | Control
-LETTERS: TypeAdapter[Letter] = TypeAdapter(Annotated[Letter, Field(discriminator="kind")])
+class FromHost(_Letter):
+    """One thing that a host has seen while another leads."""
+
+    kind: Literal["host"]
+    warning: str | None = None
+    opened: Opened | None = None
+    reading: Capacity | None = None
+
+
+class HandIn(_Letter):
+    """The end of the sender, a lane on another host, with what the lead lacks of it."""
+
+    kind: Literal["hand_in"]
+    ending: Ending
+    detail: str = ""
+    interrupted: bool = False
+    resets_at: float | None = None
+    denied: tuple[str, ...] = ()
+    tokens: int | None = None
+    cost_usd: float | None = None
+    altered: str | None = None
+    missed_change: bool = False
+    work: str | None = Field(default=None, pattern=r"^[0-9a-f]{40,64}$")
+    withheld: Withheld | None = None
+    output: str = ""
+    notes: str | None = None
+    flags: tuple[Annotated[str, Field(pattern=r"^[\w-]+\.(read|asked|answered)$")], ...] = ()
+
+
+Letter = Say | Signal | SetCap | Steer | Go | Control | FromHost | HandIn
+LETTERS: TypeAdapter[Letter] = TypeAdapter(
+    Annotated[Letter, Field(discriminator="kind")], config=ConfigDict(defer_build=True)
+)

@@ -16,7 +16,7 @@ from capacity import (
     lowest_cap,
     rank,
 )
-from orchestrator.core import facts
+from orchestrator.core import facts, placement
 from orchestrator.core.commands import Probe
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
@@ -43,7 +43,9 @@ def lead_account(state: State) -> Account | None:
 def accounts_for(state: State, task: Task) -> list[Account]:
     """The declared accounts that this task could ever run on."""
     reserved = lead_account(state)
-    accounts = [account for account in state.rules.seats if account != reserved]
+    accounts = [
+        account for account in placement.accounts_at_hand(state, task) if account != reserved
+    ]
     if task.proposal:
         return _reviewers(state, task, accounts)
     return [account for account in accounts if task.rule.agent in (None, account.agent)]
@@ -81,7 +83,7 @@ def choose(turn: Turn, task: Task, in_use: Counter[Account]) -> Account | None:
     candidates = [
         Candidate(account, standing(state, account, now), in_use[account])
         for account in accounts_for(state, task)
-        if in_use[account] < state.rules.seats[account]
+        if in_use[account] < state.seats[account]
         and turn.is_due(turn.memory.taken_until.get(account, 0))
         and (moment := free_at(state, task, account, now)) is not None
         and turn.is_due(moment)
@@ -144,7 +146,7 @@ def take_reading(
 def record_verdicts(turn: Turn) -> None:
     """A cap, a limit or a reset changes a verdict without any new reading."""
     state = turn.state
-    for account in filter(None, [*state.rules.seats, lead_account(state)]):
+    for account in filter(None, [*state.seats, lead_account(state)]):
         verdict, known = standing(state, account, turn.now).verdict, state.capacity.get(account)
         if verdict is Verdict.CRITICAL and account not in turn.memory.probed_at:
             # Nothing else asks before its reset, and a new lead may find that it has room again.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from copy import copy, deepcopy
 
-from orchestrator.core import commands, facts, pool
+from orchestrator.core import commands, facts, placement, pool
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
@@ -53,7 +53,7 @@ def confirm_launch(turn: Turn, launch: facts.Launch) -> None:
     """A cap or a pause may have come while the worktree was being made."""
     state = turn.state
     room_at = pool.free_at(state, state.tasks[launch.task], account_named(launch.account), turn.now)
-    if room_at == turn.now and not state.paused:
+    if room_at == turn.now and not state.paused and placement.can_start(state, launch):
         turn.record(launch)
     else:
         turn.do(commands.Retire(launch))
@@ -144,6 +144,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
             account=str(account),
             slot=min(set(range(1, len(slots) + 2)) - slots),
             delegated=state.delegable(task),
+            host=placement.host_for(state, task, account, launches),
         )
         authors = (each.handoff.author for each in state.frontier.begun if each.handoff)
         spent = tuple(author for author in authors if author.account == launch.account)

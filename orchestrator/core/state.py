@@ -1,6 +1,6 @@
 """The plan as its facts describe it. Replaying the journal gives the state that wrote it."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from capacity import Account, Cap
@@ -17,7 +17,7 @@ from orchestrator.core.reports import (
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Lane, Task
 from orchestrator.core.transitions import amend_task, apply_to_task
-from orchestrator.mail.mailbox import LEAD
+from orchestrator.mail.mailbox import LEAD, Mail
 
 # A lead that lasted this long did not die of the plan's state.
 _HEALTHY_TERM = 600
@@ -28,6 +28,10 @@ class Delivery(NamedTuple):
     mailbox: str
     message: facts.Message
     attempt: int | None
+
+    @property
+    def mail(self) -> Mail:
+        return Mail(**self.message.model_dump(include=set(Mail._fields)), attempt=self.attempt)
 
 
 class State:
@@ -44,6 +48,10 @@ class State:
         self.parked: facts.Parked | None = None
         self.idle_takeovers = 0
         self.plan_escalation: facts.Blocked | None = None
+        self.hosts: dict[str, facts.Host] = {}
+        # How many lanes may share each account that is on offer now.
+        self.seats: Mapping[Account, int] = rules.seats
+        self.superseded: list[facts.Launch] = []
         self.pool: tuple[str, ...] = ()
         self.capacity: dict[Account, facts.Capacity] = {}
         self.caps: dict[tuple[str | None, str], Cap] = {}
@@ -103,6 +111,11 @@ class State:
         authors = (task.handoff.author for task in tasks if task.handoff)
         return [*(lane.launch for _, lane in self.lanes()), *authors]
 
+    def spent_panes(self, host: str | None) -> list[facts.Opened]:
+        in_use = {launch.address for launch in self.launches_in_use()}
+        spent = (opened for lane, opened in self.opened.items() if lane not in in_use)
+        return [opened for opened in spent if self.launches[opened.lane].host == host]
+
     def open_needs(self, task: Task) -> list[str]:
         return [need for need in task.rule.needs if not self.tasks[need].closed]
 
@@ -151,6 +164,8 @@ class State:
                 self.parked = fact
             case facts.Released():
                 self.released = fact
+            case facts.Host():
+                self._seat_host(fact)
             case facts.Pool():
                 self.pool = fact.accounts
             case facts.Capacity():
@@ -197,11 +212,21 @@ class State:
                 self.plan_escalation = None
             self.warnings.clear()
             self._lift_bars()
-        elif lead.how == "takeover" and not lead.asked:
+        elif lead.how == "takeover" and not lead.asked and not lead.outage:
             lasted = self.lead is not None and lead.at - self.lead.at > _HEALTHY_TERM
             self.idle_takeovers = 1 if lasted else self.idle_takeovers + 1
         self.lead = lead
         self.successor = self.handover = self.released = None
+
+    def _seat_host(self, host: facts.Host) -> None:
+        """An account that several hosts offer is one account."""
+        self.hosts[host.name] = host
+        offers = [each.accounts for each in self.hosts.values() if each.present]
+        self.seats = {
+            account_named(name): max(offer.get(name, 0) for offer in offers)
+            for offer in offers
+            for name in offer
+        }
 
     def _lift_bars(self) -> None:
         self.barred.clear()
@@ -220,6 +245,8 @@ class State:
                     self.parked = None
             case facts.End() if task.lane:
                 self._charge_account(task.lane.account, fact)
+                if fact.withheld == "superseded":
+                    self.superseded.append(task.lane.launch)
             case facts.Landed() if task.intent:
                 # One that waited for a sign-off is on record later than it landed.
                 if self.proven is None or task.intent.at >= self.proven.at:

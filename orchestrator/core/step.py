@@ -71,8 +71,7 @@ def _begin(turn: Turn, stamped: str | None) -> None:
     state = turn.state
     assert state.lead is not None
     turn.deliver()
-    if (declared := tuple(map(str, state.rules.seats))) != state.pool:
-        turn.record(facts.Pool(accounts=declared))
+    _record_pool(turn)
     running = list(state.lanes())
     notice = f"The lead is now {state.lead.address}, epoch {state.epoch}. Carry on with your task."
     messages.tell(turn, f"lead-{state.epoch}", (task.id for task, _ in running), notice, stamped)
@@ -87,6 +86,11 @@ def _begin(turn: Turn, stamped: str | None) -> None:
         turn.record(facts.Paused(halted=True))
 
 
+def _record_pool(turn: Turn) -> None:
+    if (declared := tuple(map(str, turn.state.seats))) != turn.state.pool:
+        turn.record(facts.Pool(accounts=declared))
+
+
 def _read(turn: Turn, letter: letters.Letter) -> None:
     state = turn.state
     match letter:
@@ -95,6 +99,8 @@ def _read(turn: Turn, letter: letters.Letter) -> None:
             messages.relay(turn, letter)
         case letters.Signal():
             lanes.take_signal(turn, letter)
+        case letters.FromHost():
+            lanes.take_news(turn, letter)
         case letters.Go() if not letter.sender:
             turn.record(letter.fact())
         case letters.SetCap():
@@ -121,6 +127,10 @@ def _note(turn: Turn, fact: facts.Fact) -> None:
     state = turn.state
     match fact:
         case facts.Warned() if fact.text in state.warnings:
+            return
+        case facts.Host():
+            turn.record(fact)
+            _record_pool(turn)
             return
         case facts.Published() | facts.Unpublished():
             turn.memory.publishing = False

@@ -54,6 +54,11 @@ class Task:
     not_before: float = 0
     lane: Lane | None = None
     handoff: Handoff | None = None
+    # In a shared plan: its last pushed commit, the host of its last lane, and whether that
+    # host has newer work.
+    work: str | None = None
+    host: str | None = None
+    stranded: bool = False
     # The last packet that a successor accepted, and the tree of the last one written.
     packet: str | None = None
     packet_tree: str | None = None

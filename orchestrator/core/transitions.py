@@ -159,6 +159,9 @@ def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
     task.lane, task.denied = None, task.denied if lane.launch.review else end.denied
     if lane.dialog:
         task.escalation = None
+    if end.work or end.withheld:
+        task.work, task.host = end.work or task.work, lane.launch.host
+        task.stranded = end.withheld == "stranded"
     task.phase = "skipped" if task.skipped else "landing" if end.next == "land" else "pending"
     if end.next == "land":
         task.rejection = task.trouble = None

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from orchestrator.agents.driver import Ending
 from orchestrator.system.files import publish_json, read_json
@@ -56,6 +56,9 @@ class Result(NamedTuple):
     # The lead adds what a reviewer did to its checkout, and that a notice of a change is unread.
     altered: str | None = None
     missed_change: bool = False
+    # And in a shared plan, what became of the work; see `facts.End`.
+    work: str | None = None
+    withheld: Literal["stranded", "superseded"] | None = None
 
 
 class LaneFolder:
@@ -67,15 +70,18 @@ class LaneFolder:
         self.keeper_log = path / "keeper.log"
         self.result_file = path / "result.json"
         self.torn_down = path / "torn-down"
-        self._orders = path / "orders.json"
+        self.orders_file = path / "orders.json"
+        # For a lane on another host than its lead: the lead's two, and that host's two.
+        self.ticket, self.outcome = path / "ticket.json", path / "outcome.json"
+        self.handed_in, self.kept = path / "handed-in", path / "kept"
         self._claim = path / "keeper.json"
         self._stop = path / "stop.json"
 
     def write_orders(self, orders: Orders) -> None:
-        publish_json(self._orders, orders._asdict())
+        publish_json(self.orders_file, orders._asdict())
 
     def orders(self) -> Orders:
-        return Orders(**read_json(self._orders))
+        return Orders(**read_json(self.orders_file))
 
     def claim(self, keeper: Process) -> bool:
         """Succeeds once per attempt, however many keepers were started for it."""
@@ -105,8 +111,8 @@ class LaneFolder:
     def write_result(self, result: Result) -> None:
         publish_json(self.result_file, result._asdict(), replace=False)
 
-    def result(self) -> Result | None:
-        stored = read_json(self.result_file)
+    def result(self, file: Path | None = None) -> Result | None:
+        stored = read_json(file or self.result_file)
         if stored is None:
             return None
         stored |= {"ending": Ending(stored["ending"]), "denied": tuple(stored["denied"])}

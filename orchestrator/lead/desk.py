@@ -18,6 +18,8 @@ from orchestrator.lead.succession.fence import Fence
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.records import Records, abilities
 from orchestrator.plan.snapshot import Snapshot
+from orchestrator.store.address import without_login
+from orchestrator.store.choice import open_store
 from orchestrator.system.files import publish, read_json
 from orchestrator.system.processes import own_command
 
@@ -35,7 +37,8 @@ class Desk:
         self.herdr, self.own_pane = Herdr.from_env(os.environ), own_pane
         self.snapshot = Snapshot.load(self.layout)
         self.settings = self.snapshot.settings
-        self.ak = Ak(warn=warn)
+        self.ak = Ak(without_login(os.environ), warn=warn)
+        self.store = open_store(self.layout.token)
         self.logins = Logins(self.settings, self.ak, read_json(self.layout.variables_file) or {})
         self.abilities = abilities(self.ledger, self.settings)
         self._secrets = self.logins.secrets()

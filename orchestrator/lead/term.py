@@ -21,7 +21,7 @@ from orchestrator.errors import CommandError, Deposed
 from orchestrator.herdr import others
 from orchestrator.herdr.client import Herdr
 from orchestrator.lead.attempts import packets
-from orchestrator.lead.attempts.leases import RENEW_EVERY
+from orchestrator.lead.attempts.leases import KEEP_EVERY, RENEW_EVERY
 from orchestrator.lead.checkouts.workbench import finish_teardowns
 from orchestrator.lead.checkouts.worktrees import remove_landing_trees
 from orchestrator.lead.delivery.hooks import Hooks, Json, standing_events
@@ -35,7 +35,7 @@ from orchestrator.lead.succession import roster
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.lead.succession.vacancy import BEAT
 from orchestrator.mail.bell import Bell
-from orchestrator.mail.mailbox import Mail, Mailbox
+from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Spool
 from orchestrator.peers.wire import is_address
 from orchestrator.plan import amending
@@ -110,6 +110,10 @@ class Term:
             self._way_out = commands.Release("halted")
             return
         await self._mind_succession()
+        if hosts := self._effects.hosts:
+            await self._group.start(hosts.keep_watch, self._handle)
+        if self._desk.store.spans_hosts:
+            self._group.start_soon(self._every, KEEP_EVERY, partial(in_thread, self._leases.keep))
         await self._read_letters()
         known = [*self._state.rules.seats, pool.lead_account(self._state)]
         askable = frozenset(filter(self._desk.logins.known_to_ak, filter(None, known)))
@@ -141,9 +145,7 @@ class Term:
         return presence.lead_notice(Picture.of(self._state))
 
     def _pane_sweep(self) -> Callable[[], None]:
-        in_use = {launch.address for launch in self._state.launches_in_use()}
-        spent = [opened for lane, opened in self._state.opened.items() if lane not in in_use]
-        return partial(self._panes.close, spent)
+        return partial(self._panes.close, self._state.spent_panes(self._layout.host))
 
     def _load(self) -> None:
         desk = self._desk = Desk(self._records, self._fence, self._own_pane, self._warnings.append)
@@ -194,10 +196,8 @@ class Term:
         match command:
             case commands.Record():
                 self._records.write(command.fact)
-            case commands.Deliver():
-                order, mailbox, message, attempt = command.delivery
-                fields = message.model_dump(include=set(Mail._fields))
-                Mailbox(self._layout.mail, mailbox).deliver(order, Mail(**fields, attempt=attempt))
+            case commands.Deliver(delivery):
+                Mailbox(self._layout.mail, delivery.mailbox).deliver(delivery.order, delivery.mail)
             case commands.StopLane():
                 self._lanes.stop(command)
             case commands.CloseDelegation():
@@ -232,7 +232,8 @@ class Term:
             case commands.Retire():
                 release = partial(self._leases.release, command.launch, self._fence)
                 self._group.start_soon(in_thread, release)
-                if opened := self._state.opened.get(command.launch.address):
+                opened = self._state.opened.get(command.launch.address)
+                if opened and command.launch.host == self._layout.host:
                     self._group.start_soon(in_thread, partial(self._panes.close, [opened]))
             case _:
                 self._group.start_soon(self._work_on_task, command)
@@ -244,8 +245,7 @@ class Term:
         await self._handle(events.Probed(command.account, reading))
 
     async def _run_lane(self, command: commands.RunLane) -> None:
-        fields_for = partial(packets.lane_fields, self._state)
-        result = await self._lanes.run(command, fields_for, self._handle)
+        result = await self._effects.run_lane(command, self._handle)
         # What the lane said before it ended must not be taken for stale.
         await self._read_letters()
         await self._handle(events.LaneEnded(command.task.id, result))
@@ -283,6 +283,8 @@ class Term:
                 # Removed only once it is on record; a successor then knows it by its id.
                 await self._handle(events.LetterArrived(letter))
                 await in_thread(partial(self._fence.write, partial(path.unlink, missing_ok=True)))
+            if hosts := self._effects.hosts:
+                await hosts.read_letters(self._handle)
 
     async def _keep_alarm(self) -> None:
         while True:
@@ -296,7 +298,7 @@ class Term:
 
     async def _beat(self) -> None:
         while True:
-            if self._layout.epoch() != self._fence.epoch:
+            if self._fence.is_passed():
                 raise Deposed
             with suppress(OSError):
                 self._layout.beat_file.touch()
@@ -348,7 +350,7 @@ class Term:
 
     def _amend(self, request: facts.Requested) -> None:
         self._fence.close()
-        last = Fence(self._layout, self._fence.epoch)
+        last = self._fence.reopened()
         outcome = last.write(lambda: amending.carry_out(self._records, request))
         skipped = outcome.skipped if isinstance(outcome, facts.Amended) else ()
         self._effects.children.pause(filter(None, map(self._state.tasks.get, skipped)), last)
@@ -357,7 +359,10 @@ class Term:
 
     def _release(self, why: facts.ReleaseReason) -> None:
         self._fence.close()
-        last = Fence(self._layout, self._fence.epoch)
+        last = self._fence.reopened()
+        if why == "done" and last.tenure:
+            with suppress(*TROUBLE):
+                last.tenure.remote.drop_landed_work(last.git)
         if why in ("paused", "halted"):
             self._effects.children.pause(self._state.tasks.values(), last)
         running = [lane.launch.address for _, lane in self._state.lanes()]
@@ -373,10 +378,13 @@ class Term:
         for text in self._warnings:
             self._record_last(facts.Warned(text=text))
         self._record_last(facts.Released(why=why))
-        with suppress(Deposed, *TROUBLE), last.held():
-            self._records.ledger.project()
+        with suppress(Deposed, *TROUBLE):
+            with last.held():
+                self._records.ledger.project()
+            if last.tenure:
+                last.tenure.replicate()
 
     def _record_last(self, fact: facts.Fact) -> None:
         epoch = self._fence.epoch
         stamped = fact.model_copy(update={"epoch": epoch, "at": round(time.time(), 3)})
-        Fence(self._layout, epoch).write(lambda: self._records.write(stamped))
+        self._fence.reopened().write(lambda: self._records.write(stamped))

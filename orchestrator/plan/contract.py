@@ -61,7 +61,9 @@ def revised_contract(live: Json, old: Settings, new: Settings, past: Past) -> Js
     return draft | {"resource_envelope": {"limits": list(filter(None, (limits | edited).values()))}}
 
 
-def draft_contract(settings: Settings, plan: str, past: Past = _NO_PAST) -> Json:
+def draft_contract(
+    settings: Settings, plan: str, past: Past = _NO_PAST, *, shared: bool = False
+) -> Json:
     now = utc(time.time())
     planned = settings.planned_tasks()
     apart = parallel_safe(planned, closed={*past.done, *past.skipped})
@@ -69,7 +71,8 @@ def draft_contract(settings: Settings, plan: str, past: Past = _NO_PAST) -> Json
     final = _task(_final(settings), _final_intents(tasks, past), parallel_safe=False)
     checks = {intent["check"] for task in (*tasks, final) for intent in task["gate_intent"]}
     text = hashlib.sha256(ascii(markdown_files(settings)).encode()).hexdigest()
-    network = settings.finish.pushes or any(agent.network for agent in settings.agents.values())
+    pushes = shared or settings.finish.pushes
+    network = pushes or any(agent.network for agent in settings.agents.values())
     return {
         "schema": "https://deepworkplan.com/schema/plan-contract/v7.json",
         "spec_version": "7.9.0",

@@ -1,7 +1,9 @@
 """Where a plan keeps its files, and what its branches and processes are called."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from orchestrator.errors import BadInput
 from orchestrator.system.files import publish_json, read_json
@@ -46,17 +48,24 @@ class Layout:
         self.base: str = marker["base"]
         # The branch that `base` was the head of, if any.
         self.base_name: str | None = marker["base_name"]
+        # For a plan that hosts share: what they call this one, and its git remote.
+        self.host: str | None = marker.get("host")
+        self.remote: str | None = marker.get("remote")
         self.home = Path(marker["home"])
         self.repo = self.folder.parents[2]
         self.first_repo = Path(marker["repo"])
         self.branch = f"swarm/{self.name}"
         self.epoch_ref = f"refs/swarmlead/{self.name}/epoch"
+        self.journal = self.folder / "journal.ndjson"
         self.epoch_file = self.folder / "swarm" / "epoch"
         self.fence_file = self.folder / "swarm" / "fence.lock"
         self.beat_file = self.folder / "swarm" / "beat"
         self.settings_file = self.folder / "swarm" / "settings.json"
         # Apart from the records, because an account's variables may be secrets.
         self.variables_file = self.home / "variables.json"
+        # The settings that differ from host to host, and what this one offers.
+        self.own_settings_file = self.home / "own-settings.json"
+        self.offer_file = self.home / "offer.json"
         self.members = self.home / "members"
         self.log_file = self.home / "lead.log"
         self.mail = self.home / "mail"
@@ -66,15 +75,21 @@ class Layout:
         self.lanes = self.folder / "analysis_results" / "delegations"
 
     @classmethod
-    def create(cls, folder: Path, name: str, base: str, base_name: str | None) -> "Layout":
-        token = os.urandom(5).hex()
-        home = state_home().absolute() / "plans" / f"{name}-{token}"
-        home.mkdir(mode=0o700, parents=True)
-        marker = {"format": FORMAT, "name": name, "token": token, "base": base}
-        marker |= {"base_name": base_name}
+    def create(cls, folder: Path, about: Mapping[str, Any]) -> "Layout":
+        """`about` has the name and the base, and for a plan that is joined, its token."""
+        marker = {"format": FORMAT, "token": os.urandom(5).hex(), **about}
+        parts = (marker["name"], marker["token"], marker.get("host"))
+        home = state_home().absolute() / "plans" / "-".join(filter(None, parts))
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
         marker |= {"home": str(home.resolve()), "repo": str(folder.resolve().parents[2])}
         publish_json(marker_file(folder), marker)
         return cls(folder)
+
+    def on_host(self, folder: str, home: str) -> "Layout":
+        """Only to name another host's plan folder and worktrees."""
+        there = object.__new__(Layout)
+        vars(there).update(vars(self), folder=Path(folder), home=Path(home))
+        return there
 
     def refuse_if_copy(self) -> None:
         original = self.first_repo / self.folder.relative_to(self.repo)
@@ -106,7 +121,7 @@ class Layout:
         return self.lanes / f"d{number}-{task.removeprefix('T-')}"
 
     def lead_address(self, pid: int) -> str:
-        return f"local:{self.token}:lead{pid}"
+        return f"{self.host or 'local'}:{self.token}:lead{pid}"
 
     def task_at(self, address: str) -> str | None:
         """The task of the lane that has, or had, this address."""
@@ -116,4 +131,5 @@ class Layout:
 
     def mark(self, owner: str) -> str:
         """The name of the variable that the processes of a lane or a term carry."""
-        return f"SWARMLEAD_MARK_{self.token}_{owner}".upper()
+        # Two hosts may be two clones on one machine.
+        return f"SWARMLEAD_MARK_{self.token}{(self.host or '').encode().hex()}_{owner}".upper()

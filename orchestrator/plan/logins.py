@@ -13,6 +13,7 @@ from orchestrator.errors import BadInput, CommandError
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.settings.model import Settings
+from orchestrator.store.address import as_secrets, without_login
 from orchestrator.system.git import without_git_location
 
 Variables = Mapping[str, Mapping[str, str]]
@@ -50,7 +51,7 @@ class Logins:
         # What one account reads with ${NAME} is that account's, under either name.
         read = _references(self._variables.values())
         declared |= {name for name in read if not name.startswith("XDG_")}
-        env = without_credentials(without_git_location(os.environ), declared)
+        env = without_credentials(without_git_location(without_login(os.environ)), declared)
         return {k: v for k, v in env.items() if not re.match(r"SWARMLEAD_(?!MARK_)", k)}
 
     def env(self, account: Account) -> dict[str, str]:
@@ -59,7 +60,7 @@ class Logins:
 
     def secrets(self) -> dict[str, str]:
         """Every value to keep out of briefs and records, under a name that ends as its own does."""
-        found = dict(os.environ)
+        found = {**os.environ, **as_secrets()}
         for account, variables in self._variables.items():
             for name, value in variables.items():
                 filled = _REFERENCE.sub(lambda read: os.environ.get(read[1], ""), value)

@@ -10,7 +10,7 @@ from orchestrator.plan.contract import draft_contract, markdown_files
 from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.snapshot import Snapshot
-from orchestrator.settings.model import Settings
+from orchestrator.settings.model import Settings, this_host
 from orchestrator.system.files import locked, publish
 from orchestrator.system.git import Git
 
@@ -23,11 +23,7 @@ def check_repository(repo: Path, settings: Settings) -> None:
         raise BadInput(f"{repo} has no commit yet; lanes start from one, so commit first")
     if (plans := repo / ".dwp" / "plans").resolve() != repo.resolve() / ".dwp" / "plans":
         raise BadInput(f"{plans} is behind a link, and a plan must lie in its repository; move it")
-    for path in settings.copied:
-        if not (repo / path).exists():
-            raise BadInput(f"swarm.toml: copy: {path!r} does not exist; create it, or remove it")
-        if git("--literal-pathspecs", "ls-files", "--", path):
-            raise BadInput(f"swarm.toml: copy: git tracks {path!r}, so lanes have it; remove it")
+    check_copies(repo, settings)
     if settings.plan:
         known = [task["id"] for task in existing_plan(repo, settings.plan).contract["tasks"]]
         for child in (child for child in settings.children if child.task not in known):
@@ -37,11 +33,19 @@ def check_repository(repo: Path, settings: Settings) -> None:
     if started_plan(repo, settings.name, settings.plan) is None:
         starting_point(git, settings)
         try:
-            _check_branches_are_free(git, plan_name(settings))
+            check_branches_are_free(git, plan_name(settings))
         except BadInput:
             # Another `run` may have made the plan, and then its branch, just now.
             if started_plan(repo, settings.name, settings.plan) is None:
                 raise
+
+
+def check_copies(repo: Path, settings: Settings) -> None:
+    for path in settings.copied:
+        if not (repo / path).exists():
+            raise BadInput(f"swarm.toml: copy: {path!r} does not exist; create it, or remove it")
+        if Git(repo)("--literal-pathspecs", "ls-files", "--", path):
+            raise BadInput(f"swarm.toml: copy: git tracks {path!r}, so lanes have it; remove it")
 
 
 def _check_finish(git: Git, settings: Settings) -> None:
@@ -88,22 +92,31 @@ def plan_name(settings: Settings) -> str:
     return settings.name or re.sub(r"^PLAN_([0-9]{3,}_)?", "", Path(settings.plan or "").name)
 
 
-def open_plan(repo: Path, snapshot: Snapshot) -> Layout:
+def open_plan(repo: Path, snapshot: Snapshot, *, shared: bool = False) -> Layout:
+    """`shared` concerns only a plan that is new."""
     settings, git = snapshot.settings, Git(repo)
-    plans = repo / ".dwp" / "plans"
-    if not (plans / ".gitignore").exists():
-        publish(plans / ".gitignore", _OUR_FILES, replace=False, mode=0o644)
+    make_plans_folder(repo)
     with locked(creation_lock(repo)):
         layout = started_plan(repo, settings.name, settings.plan)
         if layout is None:
-            folder = repo / settings.plan if settings.plan else _create_folder(repo, settings)
+            folder = (
+                repo / settings.plan if settings.plan else _create_folder(repo, settings, shared)
+            )
             _keep_out_of_git(git, folder)
+            base, base_name = starting_point(git, settings)
+            about = {"name": plan_name(settings), "base": base, "base_name": base_name}
+            about |= {"host": this_host(), "remote": settings.hosts.remote} if shared else {}
             # The marker comes last: a folder without one was never run, and is left alone.
-            layout = Layout.create(folder, plan_name(settings), *starting_point(git, settings))
+            layout = Layout.create(folder, about)
         settle(layout)
         if not layout.settings_file.exists():
             snapshot.save(layout)
     return layout
+
+
+def make_plans_folder(repo: Path) -> None:
+    if not (ignored := repo / ".dwp" / "plans" / ".gitignore").exists():
+        publish(ignored, _OUR_FILES, replace=False, mode=0o644)
 
 
 def settle(layout: Layout) -> None:
@@ -126,15 +139,16 @@ def _keep_out_of_git(git: Git, folder: Path) -> None:
     )
 
 
-def _create_folder(repo: Path, settings: Settings) -> Path:
+def _create_folder(repo: Path, settings: Settings, shared: bool) -> Path:
     folder = allocate_plan(repo, plan_name(settings).lower().replace("-", "_"))
     for name, text in markdown_files(settings).items():
         (folder / name).write_bytes(text.encode())
-    materialize(folder, draft_contract(settings, folder.name), note="written from swarm.toml")
+    contract = draft_contract(settings, folder.name, shared=shared)
+    materialize(folder, contract, note="written from swarm.toml")
     return folder
 
 
-def _check_branches_are_free(git: Git, name: str) -> None:
+def check_branches_are_free(git: Git, name: str) -> None:
     if git.ask("cat-file", "-e", f"refs/swarmlead/{name}/epoch") is not None and git.commit_of(
         f"refs/heads/swarm/{name}"
     ):

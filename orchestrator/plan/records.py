@@ -2,7 +2,10 @@
 
 import os
 import threading
+import time
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from capacity import context_limit
@@ -40,13 +43,18 @@ class Seat(NamedTuple):
     successor: str | None = None
     handover: facts.Handover | None = None
     released: facts.Released | None = None
+    # If the lead is on another host, the file whose time is the end of its lease.
+    elsewhere: Path | None = None
 
     @property
     def process(self) -> Process | None:
-        return Process(self.lead.pid, self.lead.started) if self.lead else None
+        here = self.lead and not self.elsewhere
+        return Process(self.lead.pid, self.lead.started) if self.lead and here else None
 
     @property
     def occupied(self) -> bool:
+        if (beat := self.elsewhere) and not self.released:
+            return beat.exists() and beat.stat().st_mtime > time.time()
         return bool(self.process and not self.released and self.process.alive())
 
 
@@ -61,12 +69,18 @@ class Records:
             own_transports={via: transport for transport, via in VIA.items()},
         )
         self._lock = threading.Lock()
+        self._inode: int | None = None
+        self._forget()
+
+    def _forget(self) -> None:
         self._facts: list[facts.Fact] = []
         self._seat = Seat()
-        self.others = OtherWriters(layout.folder)
+        self.others = OtherWriters(self.layout.folder)
         # The versions that children have released, and the token of this plan's parent.
         self.pins: dict[str, facts.Pin] = {}
         self.workspace: str | None = None
+        # By host, the lanes that it offers on each account.
+        self.offers: dict[str, dict[str, int]] = {}
         self._seq = 0
 
     def history(self, after: int = 0) -> list[facts.Fact]:
@@ -121,11 +135,20 @@ class Records:
             self.ledger.observe(f"REVIEW: {review.state}: {detail}")
 
     def _read_on(self) -> None:
+        # What a deposed lead wrote on this host, and the store never got, is taken back.
+        with suppress(FileNotFoundError):
+            if self.layout.host and (inode := self.layout.journal.stat().st_ino) != self._inode:
+                self._inode = inode
+                self._forget()
         for event in self.ledger.events(self._seq):
             if fact := _fact_in(event):
                 self._facts.append(fact)
                 self._seat = _seat_after(self._seat, fact)
-            if isinstance(fact, facts.GoAhead):
+            if isinstance(fact, facts.Lead) and fact.host != self.layout.host:
+                self._seat = self._seat._replace(elsewhere=self.layout.beat_file)
+            elif isinstance(fact, facts.Host):
+                self.offers = self.offers | {fact.name: fact.accounts}
+            elif isinstance(fact, facts.GoAhead):
                 self.pins, self.workspace = dict(fact.pins), fact.workspace
             elif isinstance(fact, facts.ChildDone):
                 self.pins = self.pins | {fact.task: fact.pin}

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 from capacity import Account, Cap, CapacityError, Thresholds, parse_caps
 from orchestrator.errors import BadInput
@@ -10,6 +11,7 @@ from orchestrator.settings.model import Settings
 from orchestrator.system.files import locked, publish_json, read_json
 
 _CAPACITY_VARIABLES = [f"AGENTKIT_CAPACITY_{name}" for name in ("LOW", "CRITICAL", "CAP")]
+_OF_A_HOST = ("accounts", "agents", "lead", "keep_awake")
 
 
 @dataclass(frozen=True)
@@ -35,22 +37,34 @@ class Snapshot:
                 stored = read_json(layout.settings_file)
         if stored is None:
             raise BadInput(f"{layout.settings_file} is missing; `swarmlead run` writes it again")
+        stored["settings"] |= read_json(layout.own_settings_file) or {}
         variables = read_json(layout.variables_file) or {}
         for entry in stored["settings"]["accounts"]:
             entry["env"] = variables.get(str(Account(entry["agent"], entry["profile"])), {})
         return cls(Settings.model_validate(stored["settings"]), stored["capacity_variables"])
 
     def save(self, layout: Layout) -> None:
-        """The accounts' variables go to a file of their own."""
-        accounts = self.settings.accounts
-        publish_json(layout.variables_file, {str(each.account): each.env for each in accounts})
-        settings = self.settings.model_dump(
-            by_alias=True,
-            exclude_none=True,
-            exclude={"accounts": {"__all__": {"env"}}},
-        )
-        stored = {"settings": settings, "capacity_variables": self.capacity_variables}
+        self.save_own(layout)
+        stored = {"settings": self._dumped(), "capacity_variables": self.capacity_variables}
         publish_json(layout.settings_file, stored)
+
+    def save_own(self, layout: Layout) -> None:
+        """What stays on this machine: the accounts' variables, and a host's own settings."""
+        accounts, pool = self.settings.accounts, self.settings.pool()
+        publish_json(layout.variables_file, {str(each.account): each.env for each in accounts})
+        if layout.host:
+            dumped = self._dumped()
+            publish_json(layout.own_settings_file, {key: dumped[key] for key in _OF_A_HOST})
+            offer = {
+                "accounts": {str(each.account): each.lanes for each in pool},
+                "in_panes": [str(each.account) for each in pool if each.transport == "interactive"],
+            }
+            places = {"folder": str(layout.folder), "home": str(layout.home)}
+            publish_json(layout.offer_file, offer | places)
+
+    def _dumped(self) -> dict[str, Any]:
+        secret = {"accounts": {"__all__": {"env"}}}
+        return self.settings.model_dump(by_alias=True, exclude_none=True, exclude=secret)
 
     def thresholds(self) -> Thresholds:
         return Thresholds.from_env(self.capacity_variables)

@@ -25,6 +25,7 @@ MEANINGS = {
         "limits": "Totals that stop the swarm once passed.",
         "review": 'Who reviews each task before it lands: a command, "lane" or a table.',
         "finish": "What to publish when the plan is done.",
+        "hosts": "How several machines share the plan, if its store is PostgreSQL.",
         "children": "Tasks whose work is a plan in another repository.",
         "agents": "Your own agents, and settings for claude and codex.",
         "accounts": "The logins that lanes may use. No other is used.",
@@ -42,6 +43,7 @@ MEANINGS = {
         "profile": "The account's name, and its profile in ak.",
         "lanes": "Lanes that may share it. A Codex login takes one.",
         "transport": "interactive runs its lanes in Herdr panes.",
+        "host": "The one machine that offers it. By default, each that has this file.",
         "env": "Variables for this account's lanes alone. ~ and ${NAME} are expanded.",
     },
     "TaskSettings": {
@@ -86,6 +88,10 @@ MEANINGS = {
         "pull_request": "Push, and open a pull request with gh.",
         "remote": "The remote to push to.",
         "into": "The branch that the pull request is for.",
+    },
+    "HostSettings": {
+        "remote": "The git remote through which work travels.",
+        "lease": f"A silent host's attempts are given to others after this long. {_DURATION}",
     },
     "ChildSettings": {
         "task": "The task that the child plan does.",

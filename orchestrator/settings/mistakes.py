@@ -17,7 +17,7 @@ from orchestrator.errors import BadInput
 from orchestrator.plan.locate import read_toml
 from orchestrator.plan.surface import is_records_only
 from orchestrator.settings import model as tables
-from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings
+from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings, this_host
 from orchestrator.text import one_line
 
 Place = tuple[str | int, ...]
@@ -33,11 +33,13 @@ _TABLES: dict[str | int, type[tables.Table]] = {
     "limits": tables.LimitSettings,
     "review": tables.ReviewSettings,
     "finish": tables.FinishSettings,
+    "hosts": tables.HostSettings,
     "children": tables.ChildSettings,
 }
 
 
-def read_settings(path: Path) -> Settings:
+def read_settings(path: Path, *, to_join: bool = False) -> Settings:
+    """Without other hosts' accounts. A file that is only `to_join` a plan needs no tasks."""
     text, document = read_toml(path)
     try:
         settings = Settings.model_validate(document)
@@ -46,8 +48,10 @@ def read_settings(path: Path) -> Settings:
     else:
         checks = (_placeholders, _plan_mistakes, _pool_mistakes, _task_mistakes, _child_mistakes)
         mistakes = [mistake for check in checks for mistake in check(settings)]
+        mistakes = [each for each in mistakes if not (to_join and each[0] == ("tasks",))]
         if not mistakes:
-            return settings
+            own = [each for each in settings.accounts if not each.host or each.host == this_host()]
+            return settings.model_copy(update={"accounts": own})
     lines = [
         f"{path.name}{_line(text, place)}: {_name(document, place)}: {one_line(problem, 600)}"
         for place, problem in mistakes[:_SHOWN]
@@ -123,19 +127,20 @@ def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
         for key in ("model", "allow", "network"):
             if getattr(agent, key) and name not in BUILT_IN:
                 yield ("agents", name, key), f"only {' and '.join(BUILT_IN)} take it; remove it"
-    seen = set()
+    hosts: dict[object, set[str | None]] = {}
     for index, entry in enumerate(settings.accounts):
         if entry.agent not in settings.agents and not knows(entry.agent):
             guess = nearest(entry.agent, [*settings.agents, *BUILT_IN])
             problem = f"unknown agent {entry.agent!r}; did you mean {guess!r}?"
             yield ("accounts", index, "agent"), f"{problem} Or declare [agents.{entry.agent}]"
-        if entry.account in seen:
+        earlier = hosts.setdefault(entry.account, set())
+        if earlier and (entry.host is None or earlier & {None, entry.host}):
             problem = f"{entry.account} is declared twice; to share it, set `lanes` on one entry"
             yield ("accounts", index, "profile"), problem
         if entry.account.exclusive and entry.lanes > 1:
             yield ("accounts", index, "lanes"), "a Codex login takes one writer at a time; use 1"
         yield from _pane_mistakes(settings, index, entry)
-        seen.add(entry.account)
+        earlier.add(entry.host)
     if settings.review.agent not in (None, *(entry.agent for entry in settings.accounts)):
         yield ("review", "agent"), f"no account has the agent {settings.review.agent!r}; add one"
     try:

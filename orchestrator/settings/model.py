@@ -1,6 +1,7 @@
 """What `swarm.toml` may say."""
 
 import math
+import os
 import posixpath
 import re
 import shlex
@@ -11,6 +12,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from capacity import Account, CapacityError, profile_name
+from orchestrator.errors import BadInput
 from orchestrator.plan.surface import RECORDS_ONLY
 
 FINAL_TASK = "T-final"
@@ -19,8 +21,20 @@ PLACEHOLDER = "EDIT-ME"
 DURATION = r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d)"
 SHARE = r"[0-9]+(\.[0-9]+)? ?%"
 TASK_NAME = r"[a-z0-9]+(-[a-z0-9]+)*"
+HOST_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,55}"
 LONGEST_GATE = 500
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def this_host() -> str:
+    in_herdr = os.environ.get("HERDR_PEERS_SELF", "").partition(":")[0]
+    name = os.environ.get("SWARMLEAD_HOST") or in_herdr or os.uname().nodename.partition(".")[0]
+    # Herdr calls each reader's own machine `local`.
+    if not re.fullmatch(HOST_NAME, name) or name == "local":
+        raise BadInput(
+            f"{name[:60]!r} is no name for a host; set SWARMLEAD_HOST to one like `desk`"
+        )
+    return name
 
 
 def _seconds(value: object) -> object:
@@ -149,7 +163,7 @@ PlanName = Annotated[
 
 
 class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
 
 class AgentSettings(Table):
@@ -165,6 +179,7 @@ class AccountSettings(Table):
     profile: Annotated[str, AfterValidator(_profile)] = "default"
     lanes: Count = 1
     transport: Transport = "headless"
+    host: Annotated[str, _matching(HOST_NAME, "letters, digits, . _ and -")] | None = None
     env: dict[Variable, Annotated[str, Field(pattern="^[^\0]*$")]] = {}
 
     @property
@@ -243,6 +258,11 @@ class ChildSettings(Table):
     repo: Text
 
 
+class HostSettings(Table):
+    remote: Revision = "origin"
+    lease: Annotated[Seconds, Field(ge=6)] = 60
+
+
 class LimitSettings(Table):
     spend_usd: Amount | None = None
     tokens: Count | None = None
@@ -270,6 +290,7 @@ class Settings(Table):
     limits: LimitSettings = LimitSettings()
     review: Annotated[ReviewSettings, BeforeValidator(_review)] = ReviewSettings()
     finish: FinishSettings = FinishSettings()
+    hosts: HostSettings = HostSettings()
     children: list[ChildSettings] = Field(default=[], max_length=100)
     agents: dict[AgentName, AgentSettings] = {}
     accounts: list[AccountSettings] = Field(default=[], max_length=1000)

@@ -1,1 +1,1 @@
-"""What the leads of one user share: each plan's epoch, and the logins that are in use."""
+"""What several plans or several hosts must share, in SQLite or in PostgreSQL."""

@@ -1,15 +1,13 @@
 """The store as one SQLite file. Deleting it loses no fact of any plan."""
 
-import os
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
-from orchestrator.errors import BadInput, CommandError, Deposed
-from orchestrator.plan.layout import state_home
-from orchestrator.system.processes import Process, any_marked
+from orchestrator.errors import Deposed
+from orchestrator.store.contract import Lease, StoreError, is_in_use_here
+from orchestrator.system.processes import Process
 
 FORMAT = 1
 _TABLES = (
@@ -19,31 +17,10 @@ _TABLES = (
 )
 
 
-class StoreError(CommandError):
-    pass
+class SqliteStore:
+    """Each call connects anew, so a deleted file is simply made again."""
 
-
-class Lease(NamedTuple):
-    seats: Sequence[str]
-    owner: str
-    # The lease lasts while its lead lives or any process carries this mark.
-    marker: str
-
-
-def _has_lapsed(marker: str, lead_pid: int, lead_started: str) -> bool:
-    return not (Process(lead_pid, lead_started).alive() or any_marked(marker))
-
-
-def store_path() -> Path:
-    named = os.environ.get("SWARMLEAD_STORE", "").removeprefix("sqlite://")
-    if "://" in named:
-        scheme = named.partition("://")[0]
-        raise BadInput(f"SWARMLEAD_STORE is a {scheme} URL; give the path of a SQLite file")
-    return Path(named or state_home() / "store.sqlite3").absolute()
-
-
-class Store:
-    """One plan's view. Each call connects anew, so a deleted file is simply made again."""
+    spans_hosts = False
 
     def __init__(self, path: Path, plan: str) -> None:
         self._path, self._plan = path, plan
@@ -57,13 +34,14 @@ class Store:
             pass
 
     def lease(self, epoch: int, lease: Lease) -> str | None:
-        """Take or keep one of its seats. If other lanes have them all, give the address of one."""
         with self._fenced(epoch) as database:
             query = "SELECT login, owner, marker, lead_pid, lead_started FROM leases"
             held = {row[0]: row[1:] for row in database.execute(query) if row[0] in lease.seats}
             own = (seat for seat, (owner, *_) in held.items() if owner == lease.owner)
             free = (
-                seat for seat in lease.seats if seat not in held or _has_lapsed(*held[seat][1:])
+                seat
+                for seat in lease.seats
+                if seat not in held or not is_in_use_here(*held[seat][1:])
             )
             if (seat := next(own, None) or next(free, None)) is None:
                 return str(held[lease.seats[0]][0])
@@ -72,7 +50,6 @@ class Store:
         return None
 
     def keep_leases(self, epoch: int, owners: Collection[str]) -> None:
-        """Release this plan's other leases."""
         with self._fenced(epoch) as database:
             held = database.execute("SELECT owner FROM leases WHERE plan = ?", [self._plan])
             spent = [row for row in held.fetchall() if row[0] not in owners]

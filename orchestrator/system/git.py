@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.errors import CommandError
+from orchestrator.store.address import without_login
 
 # These would point git at another repository or index than the folder we name.
 _LOCATION = re.compile(
@@ -118,13 +119,15 @@ class Git:
         chosen = (*no_hooks, *_SETTINGS, *self.settings)
         settings = [part for setting in chosen for part in ("-c", setting)]
         quiet = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+        # A hook is the repository's code, and gets no login to the store.
+        env = without_login(os.environ) if self.hooks else os.environ
         with self.guard():
             git = subprocess.Popen(
                 ["git", "-C", self.folder, *settings, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={**without_git_location(os.environ), **quiet, **self.env},
+                env={**without_git_location(env), **quiet, **self.env},
                 # Ctrl-C in the terminal pauses the swarm; it must not cut a merge short.
                 start_new_session=True,
             )

@@ -134,7 +134,7 @@ class Board:
     def _accounts(self, now: float) -> Iterator[list[Cell]]:
         state = self._state
         own = pool.lead_account(state)
-        for account in filter(None, [*state.rules.seats, own]):
+        for account in filter(None, [*state.seats, own]):
             standing = pool.standing(state, account, now)
             free, colour = standing.headroom, _COLOURS.get(standing.verdict, "yellow")
             bar = Text("·" * 10, "dim") if free is None else _bar(free / 100, 10, colour)

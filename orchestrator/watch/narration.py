@@ -28,7 +28,7 @@ def line(fact: facts.Fact) -> str | None:
 def _of_task(fact: facts.TaskFact) -> str | None:
     match fact:
         case facts.Launch(review=True):
-            return f"its review starts on {fact.account}"
+            return f"its review starts on {_place(fact)}"
         case facts.Reviewed(state="missing"):
             return "REVIEW: missing; swarm.toml names no `review`"
         case facts.Reviewed():
@@ -36,7 +36,7 @@ def _of_task(fact: facts.TaskFact) -> str | None:
         case facts.End(next="retry", reason="done"):
             return None
         case facts.Launch():
-            return f"attempt {fact.attempt} starts on {fact.account}"
+            return f"attempt {fact.attempt} starts on {_place(fact)}"
         case facts.Adopted():
             return f"attempt {fact.attempt} is adopted, and keeps running"
         case facts.Opened():
@@ -80,6 +80,10 @@ def _of_task(fact: facts.TaskFact) -> str | None:
     return None
 
 
+def _place(launch: facts.Launch) -> str:
+    return f"{launch.account} at {launch.host}" if launch.host else launch.account
+
+
 def _ending(end: facts.End) -> str:
     if end.next == "land":
         return "claims to be done"
@@ -111,6 +115,10 @@ def _of_plan(fact: facts.Fact) -> str | None:
         case facts.Lead():
             why = f": {fact.reason}" if fact.reason else ""
             return f"epoch {fact.epoch}: {fact.address} leads by {fact.how}{why}"
+        case facts.Host(present=True):
+            return f"the host {fact.name} offers {listed(fact.accounts) or 'no account'}"
+        case facts.Host():
+            return f"the host {fact.name} is out of reach"
         case facts.Successor():
             return f"the lead's account is low, and its successor is {fact.address}"
         case facts.Handover():

@@ -15,7 +15,8 @@ from orchestrator.errors import Deposed
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
-from orchestrator.store.sqlite import Lease, Store
+from orchestrator.store.contract import Lease
+from orchestrator.store.sqlite import SqliteStore
 from orchestrator.system.git import GitError
 from orchestrator.system.processes import any_marked
 from tests.support.swarm import account, alive, assert_valid_records, task
@@ -108,7 +109,7 @@ def test_every_kind_of_write_refuses_an_old_epoch(project):
     with pytest.raises(Deposed):
         stale.write(lambda: pytest.fail("a stale write ran"))
     with pytest.raises(Deposed):
-        Store(project.root / "state/swarmlead/store.sqlite3", layout.token).lease(
+        SqliteStore(project.root / "state/swarmlead/store.sqlite3", layout.token).lease(
             1, Lease(["a"], "b", "c")
         )
 

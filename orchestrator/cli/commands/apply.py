@@ -7,7 +7,14 @@ import typer
 
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.orders import QUEUED, amend
-from orchestrator.cli.shared import PlanOption, TaskArgument, open_records, say, task_named
+from orchestrator.cli.shared import (
+    PlanOption,
+    TaskArgument,
+    open_records,
+    require_own_records,
+    say,
+    task_named,
+)
 from orchestrator.cli.starting import checked_settings
 from orchestrator.core import facts
 from orchestrator.errors import NotAllowed, WrongState
@@ -27,6 +34,7 @@ def apply(
     """Show how swarm.toml differs from the plan, and amend the plan. Finished work stays."""
     refuse_in_lane("apply")
     records = open_records(plan)
+    require_own_records(records, "apply")
     edited = checked_settings(records.layout.folder)[1].settings
     applied = Snapshot.load(records.layout).settings
     if edited.base != applied.base:

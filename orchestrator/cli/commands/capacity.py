@@ -60,7 +60,7 @@ def capacity(
         # Once told to hand off, a lane is not called back by a better reading.
         advice = quota.Advice(quota.Decision.HANDOFF, stop)
     line = quota.capacity_line(standing, account.profile) if account else "capacity=unknown"
-    accounts = [] if launch else [describe_account(state, each, now) for each in state.rules.seats]
+    accounts = [] if launch else [describe_account(state, each, now) for each in state.seats]
     if not as_json:
         say("\n".join([*map(account_line, accounts), f"{advice.decision} ({advice.reason})", line]))
         return

@@ -27,7 +27,8 @@ from orchestrator.plan.logins import Logins, NoLogin
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.settings.mistakes import read_settings
 from orchestrator.settings.model import AccountSettings, Settings
-from orchestrator.store.sqlite import Store, store_path
+from orchestrator.store.address import postgres_url, sqlite_path
+from orchestrator.store.choice import database, open_store
 from orchestrator.text import utc
 
 # `git worktree repair` with paths.
@@ -102,11 +103,21 @@ def _git() -> Finding:
 
 
 def _store() -> Finding:
+    if postgres_url() is None:
+        return _file_store()
+    try:
+        open_store("").epoch()
+    except CommandError as error:
+        return Finding("store", "problem", str(error), "correct SWARMLEAD_STORE, or unset it")
+    return Finding("store", "ok", database().name)
+
+
+def _file_store() -> Finding:
     fix = "set XDG_STATE_HOME to a folder that you can write, or SWARMLEAD_STORE to another file"
     try:
-        path = store_path()
+        path = sqlite_path()
         if os.path.exists(path):
-            Store(path, "").epoch()
+            open_store("").epoch()
             return Finding("store", "ok", str(path))
     except CommandError as error:
         return Finding("store", "problem", str(error), fix)

@@ -31,13 +31,18 @@ def show(plan: PlanOption = None, as_json: JsonOption = False) -> None:
     records = open_records(plan)
     lead = describe_lead(records)
     line = sorted(able_waiters(records.layout), key=lambda w: w.address != records.seat().successor)
+    # A handover stays on the lead's host.
+    line = [] if records.seat().elsewhere else line
+    known = records.state().hosts.values() if records.layout.host else ()
+    hosts = [host.name for host in known if host.present and host.name != lead["host"]]
     if as_json:
         successors = [{"address": each.address, "pid": each.process.pid} for each in line]
-        print(json.dumps({**lead, "successors": successors}, indent=2))
+        others = {"other_hosts": hosts} if records.layout.host else {}
+        print(json.dumps({**lead, "successors": successors, **others}, indent=2))
         return
     _say_who_leads(records)
-    for waiter in line:
-        say(f"then {waiter.address}")
+    for successor in (*(each.address for each in line), *(f"the host {name}" for name in hosts)):
+        say(f"then {successor}")
 
 
 @app.command()
@@ -61,7 +66,8 @@ def handover(
     refuse_in_lane("lead handover")
     records = open_records(plan)
     epoch = _live_lead(records).epoch
-    if to and to not in (waiter.address for waiter in able_waiters(records.layout)):
+    waiting = [] if records.seat().elsewhere else able_waiters(records.layout)
+    if to and to not in (waiter.address for waiter in waiting):
         raise BadInput(f"{to!r} is not waiting to lead; `swarmlead lead show` lists who is")
     Spool(records.layout.mail).post("handover", epoch=epoch, to=to)
 

@@ -1,10 +1,13 @@
 """`swarmlead ledger`: the ledger's own command line, with the plan found as for other commands."""
 
+import argparse
 from contextlib import suppress
+from pathlib import Path
 
 from ledger import cli
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.errors import BadInput
+from orchestrator.plan.layout import Layout, marker_file
 from orchestrator.plan.locate import (
     SETTINGS_NAME,
     find_plan,
@@ -21,7 +24,19 @@ def main(arguments: list[str]) -> int:
         # Some verbs need no plan, and the others say so themselves.
         with suppress(BadInput):
             arguments = ["--plan", _default_plan(), *arguments]
+    if cli.writes(arguments):
+        _check_host(arguments)
     return cli.main(arguments)
+
+
+def _check_host(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--plan", type=Path)
+    folder = parser.parse_known_args(arguments)[0].plan
+    if folder and marker_file(folder).exists() and Layout(folder).host:
+        from orchestrator.cli.shared import open_records, require_own_records
+
+        require_own_records(open_records(folder), "ledger")
 
 
 def _default_plan() -> str:

@@ -64,7 +64,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _recipient(layout: Layout, name: str) -> str:
-    if name == LEAD or name.startswith(f"local:{layout.token}:lead"):
+    if name == LEAD or f":{layout.token}:lead" in name:
         return LEAD
     if task := layout.task_at(name):
         return task

@@ -50,6 +50,8 @@ def run(
     account = own_account(settings, standby=standby)
     wish = Wish(None if standby else "claim", account=account, no_wait=no_wait)
     display.say(f"{layout.folder.name}: the work lands on {layout.branch}")
+    if layout.host:
+        display.say(f"this is the host {layout.host}; work travels through {layout.remote}")
     if standby:
         display.say("standing by")
     elif seat.lead and seat.occupied:

@@ -18,6 +18,7 @@ from orchestrator.cli.shared import (
     unapplied_note,
 )
 from orchestrator.core import pool
+from orchestrator.core.facts import Launch
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
@@ -64,7 +65,7 @@ def _watch_as_json(records: Records, seen: int) -> None:
 
 def describe(records: Records, state: State) -> Json:
     layout, now = records.layout, time.time()
-    accounts = [*state.rules.seats, *filter(None, [pool.lead_account(state)])]
+    accounts = [*state.seats, *filter(None, [pool.lead_account(state)])]
     return {
         "plan": layout.folder.name,
         "dir": str(layout.folder),
@@ -96,7 +97,7 @@ def describe(records: Records, state: State) -> Json:
                 "profile": lane.account.profile,
                 "role": "review" if lane.launch.review else "work",
                 "pane": lane.pane and lane.pane.address,
-                "worktree": str(layout.worktree(task.id, review=lane.launch.review)),
+                **_describe_place(records, lane.launch),
             }
             for task, lane in state.lanes()
         ],
@@ -112,7 +113,22 @@ def describe(records: Records, state: State) -> Json:
         "finish": _describe_finish(state),
         "unapplied_edits": unapplied_edits(records, state),
         "usage": {"tokens": state.tokens, "cost_usd": state.cost_usd},
+        **({"hosts": _describe_hosts(state)} if layout.host else {}),
     }
+
+
+def _describe_place(records: Records, launch: Launch) -> Json:
+    layout = records.layout
+    here = launch.host == layout.host
+    worktree = str(layout.worktree(launch.task, review=launch.review)) if here else None
+    return {"worktree": worktree, **({"host": launch.host} if launch.host else {})}
+
+
+def _describe_hosts(state: State) -> list[Json]:
+    return [
+        {"name": host.name, "present": host.present, "accounts": list(host.accounts)}
+        for host in state.hosts.values()
+    ]
 
 
 def _describe_finish(state: State) -> Json | None:
@@ -136,6 +152,7 @@ def describe_lead(records: Records) -> Json:
         "epoch": seat.lead.epoch if seat.lead else 0,
         "pid": lead and lead.pid,
         "profile": account_named(lead.account).profile if lead and lead.account else None,
+        **({"host": lead and lead.host} if records.layout.host else {}),
     }
 
 
@@ -168,6 +185,7 @@ def _lines(report: Json) -> Iterator[str]:
     yield f"lead: {lead['address'] or 'none'}, epoch {lead['epoch']}"
     lanes = {
         lane["task"]: f"on {lane['agent']}@{lane['profile']}"
+        + (f" at {lane['host']}" if "host" in lane else "")
         for lane in report["lanes"]
         if lane["role"] == "work"
     }
@@ -192,6 +210,9 @@ def _lines(report: Json) -> Iterator[str]:
         details = (finish["state"], why, finish["remote"], finish["tag"], finish["pull_request"])
         yield f"finish: {', '.join(filter(None, details))}"
     yield from (f"account: {account_line(account)}" for account in report["accounts"])
+    for host in report.get("hosts", ()):
+        offer = ", ".join(host["accounts"]) or "no account"
+        yield f"host: {host['name']} {f'offers {offer}' if host['present'] else 'is out of reach'}"
     for ask in report["open_asks"]:
         yield f"open ask {ask['id']} from {ask['from']} to {ask['to']}: {one_line(ask['text'])}"
     yield from filter(None, [unapplied_note(report["unapplied_edits"])])

@@ -120,7 +120,7 @@ def cap(
 
 def _parse(records: Records, state: State, entry: str) -> Capped:
     named = Snapshot.load(records.layout).settings.lead_account()
-    accounts = [*state.rules.seats, *filter(None, {named, pool.lead_account(state)})]
+    accounts = [*state.seats, *filter(None, {named, pool.lead_account(state)})]
     lifted = entry.lower().endswith("=off")
     try:
         text = f"{entry[:-3]}100" if lifted else entry or "?"

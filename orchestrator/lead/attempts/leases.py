@@ -1,7 +1,7 @@
 """Keeping other plans and tools off the accounts that lanes are using."""
 
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 from capacity import Account
@@ -12,10 +12,12 @@ from orchestrator.errors import CommandError
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.plan.logins import NoLogin
-from orchestrator.store.sqlite import Lease, Store, store_path
+from orchestrator.settings.model import this_host
+from orchestrator.store.contract import Lease
 
 AK_TTL = 3600
 RENEW_EVERY = 25 * 60
+KEEP_EVERY = 15
 _MOST_SEATS = 1000
 
 
@@ -27,24 +29,37 @@ class AccountTaken(CommandError):
 
 def hold_login(desk: Desk, launch: Launch) -> None:
     """Take or keep, in the store, a seat on an account that other plans may want too."""
-    account = account_named(launch.account)
-    if account.exclusive:
-        seats = [desk.logins.identity(account)]
-    elif workspace := desk.workspace:
-        lanes = next((each.lanes for each in desk.settings.pool() if each.account == account), 1)
-        seats = [f"{workspace}:{account}:{seat}" for seat in range(min(lanes, _MOST_SEATS))]
-    else:
+    for seats in _seats(desk, launch):
+        lease = Lease(seats, launch.address, desk.layout.mark(f"lane{launch.number}"))
+        with desk.fence.held():
+            if holder := desk.store.lease(desk.fence.epoch, lease):
+                raise AccountTaken(f"{launch.account} is in use by {holder}", 2)
+
+
+def _seats(desk: Desk, launch: Launch) -> Iterator[list[str]]:
+    """The lane needs one of each list."""
+    account, scope = account_named(launch.account), desk.workspace
+    if desk.store.spans_hosts:
+        # In one database a name stands for one login, but each machine has its own default.
+        host = launch.host or this_host()
+        scope = host if account.profile == "default" else "*"
+        if account.exclusive and launch.host == desk.layout.host:
+            yield [f"{host}:{desk.logins.identity(account)}"]
+    elif account.exclusive:
+        yield [desk.logins.identity(account)]
         return
-    lease = Lease(seats, launch.address, desk.layout.mark(f"lane{launch.number}"))
-    with desk.fence.held():
-        if holder := Store(store_path(), desk.layout.token).lease(desk.fence.epoch, lease):
-            raise AccountTaken(f"{account} is in use by {holder}", 2)
+    if scope:
+        own = (each.lanes for each in desk.settings.pool() if each.account == account)
+        offered = (offer.get(launch.account, 1) for offer in desk.records.offers.values())
+        lanes = min(max([1, *own, *offered]), _MOST_SEATS)
+        yield [f"{scope}:{account}:{seat}" for seat in range(lanes)]
 
 
 class Leases:
-    def __init__(self, desk: Desk, held: Iterable[Launch]) -> None:
-        self._desk = desk
-        self._store = Store(store_path(), desk.layout.token)
+    """The lead holds those of the store, and each host those of its own `ak`."""
+
+    def __init__(self, desk: Desk, held: Iterable[Launch], *, leads: bool = True) -> None:
+        self._desk, self._leads = desk, leads
         self._held = {launch.address: launch for launch in held}
         self._ours = f"local:{desk.layout.token}:"
         # A renewal that overtook a release would bring the lease back.
@@ -63,24 +78,29 @@ class Leases:
                 self._take(launch)
             except CommandError:
                 del self._held[launch.address]
-                with suppress(CommandError):
-                    self._sweep_store(self._desk.fence)
+                self.keep()
                 raise
 
     def renew(self) -> None:
         """A lane that runs is never stopped over its lease, so a refusal here changes nothing."""
         with self._lock:
             self._release_strays(self._desk.fence)
-            with suppress(CommandError):
-                self._sweep_store(self._desk.fence)
+            self.keep()
             for launch in self._held.values():
                 with suppress(CommandError):
                     self._take(launch)
 
+    def keep(self) -> None:
+        with self._lock, suppress(CommandError):
+            self._sweep_store(self._desk.fence)
+
+    def held(self) -> list[Launch]:
+        return list(self._held.values())
+
     def release(self, launch: Launch, fence: Fence) -> None:
         account = account_named(launch.account)
         with self._lock:
-            if launch.address in self._held and self._desk.logins.known_to_ak(account):
+            if launch.address in self._held and self._in_ak(launch):
                 fence.check()
                 self._desk.ak.release(account, launch.address)
             if self._held.pop(launch.address, None) and self._in_store(account):
@@ -101,7 +121,7 @@ class Leases:
             # A lane without a login never starts, and says so itself.
             with suppress(NoLogin):
                 hold_login(desk, launch)
-        if not desk.logins.known_to_ak(account):
+        if not self._in_ak(launch):
             return
         desk.fence.check()
         purpose = f"swarmlead {desk.layout.name} {launch.task}"
@@ -115,7 +135,12 @@ class Leases:
             raise AccountTaken(f"ak has leased {account} to {holder}", retry_in)
 
     def _in_store(self, account: Account) -> bool:
-        return account.exclusive or self._desk.workspace is not None
+        desk = self._desk
+        return self._leads and bool(account.exclusive or desk.workspace or desk.store.spans_hosts)
+
+    def _in_ak(self, launch: Launch) -> bool:
+        here = launch.host == self._desk.layout.host
+        return here and self._desk.logins.known_to_ak(account_named(launch.account))
 
     def _is_stray(self, account: Account, owner: str) -> bool:
         """Whether this lease is the plan's own, and nobody is left to release it."""
@@ -134,5 +159,6 @@ class Leases:
         self._may_have_strays = False
 
     def _sweep_store(self, fence: Fence) -> None:
-        with fence.held():
-            self._store.keep_leases(fence.epoch, set(self._held))
+        if self._leads:
+            with fence.held():
+                self._desk.store.keep_leases(fence.epoch, set(self._held))

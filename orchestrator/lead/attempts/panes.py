@@ -34,7 +34,7 @@ class LanePanes:
     def check_server(self) -> None:
         self._herdr().call("ping")
 
-    def open(self, launch: facts.Launch) -> facts.Opened:
+    def open(self, launch: facts.Launch, ask: str | None = None) -> facts.Opened:
         own, worktree = self._desk.own_pane, self._layout.worktree(launch.task)
         near = own.find() if own else os.environ["HERDR_PANE_ID"]
         self._desk.fence.check()
@@ -46,7 +46,7 @@ class LanePanes:
             address=wire.address_of(pane.id),
             terminal=pane.terminal,
             briefer=wire.address_of(near),
-            ask=wire.new_id(),
+            ask=ask or wire.new_id(),
         )
 
     def start_keeper(

@@ -39,7 +39,7 @@ class Worktrees:
             if self.tip(task) is None:
                 self._fence.move_refs(f"create {self._ref(task)} {self.head()}")
             if path.exists():
-                self._set_aside(task, path)
+                self.set_aside(task, path)
             self.add(path, self._layout.task_branch(task))
             copy_into(self._layout.repo, self._copied, path)
             ready.write_bytes((path / ".git").read_bytes())
@@ -56,8 +56,11 @@ class Worktrees:
             replace(git, settings=("core.sparseCheckout=false",))("add", "--all")
             # What `setup` and Python leave behind, in a repository that does not ignore it.
             start = git.commit_of("HEAD") or self.head()
-            strays = [":(glob)**/__pycache__/*.pyc", *(f":(literal){path}" for path in left_out)]
-            git("reset", "--quiet", start, "--", *strays)
+            git("reset", "--quiet", start, "--", ":(glob)**/__pycache__/*.pyc")
+            if left_out:
+                # Not as in HEAD: a host commits them if it pushes before they are known.
+                strays = (f":(literal){path}" for path in left_out)
+                git("reset", "--quiet", self.head(), "--", *strays)
             if private := [f":(literal){path}" for path in self._copied]:
                 git("rm", "-rfq", "--cached", "--ignore-unmatch", "--", *private)
             return git("write-tree")
@@ -70,9 +73,9 @@ class Worktrees:
         if (merging := git.commit_of("MERGE_HEAD")) and not git.contains(parents[0], merging):
             parents.append(merging)
         literal = git.with_env(GIT_LITERAL_PATHSPECS="1")
-        copies = ("--full-history", *parents, f"^{head}", "--", *self._copied)
-        if self._copied and literal("rev-list", *copies):
-            # The agent committed a copied file, so its commits must stay off the plan's branch.
+        copies = ("--full-history", *parents, f"^{head}", "--", *self._copied, *left_out)
+        if (self._copied or left_out) and literal("rev-list", *copies):
+            # A copy or a stray was committed, so these commits must stay off the plan's branch.
             parents = [git("merge-base", head, *parents)]
         commit = parents[0]
         if len(parents) > 1 or tree != git("rev-parse", f"{commit}^{{tree}}"):
@@ -85,6 +88,11 @@ class Worktrees:
         git("symbolic-ref", "HEAD", self._ref(task))
         git("reset", "--quiet")
         return commit
+
+    def move_to(self, task: str, commit: str) -> None:
+        """The caller has kept what the worktree holds. Ignored files stay."""
+        self._fence.move_refs(f"update {self._ref(task)} {commit}")
+        self.ensure(task)("reset", "--hard", "--quiet")
 
     def for_review(self, task: str, commit: str) -> Git:
         self.remove_review(task)
@@ -134,10 +142,10 @@ class Worktrees:
         dot_git = self._layout.worktree(task) / ".git"
         if (dot_git.parent / os.fsdecode(link).removeprefix("gitdir: ").rstrip("\n")).is_dir():
             if dot_git.exists():
-                self._set_aside(task, dot_git)
+                self.set_aside(task, dot_git)
             dot_git.write_bytes(link)
 
-    def _set_aside(self, task: str, folder: Path) -> None:
+    def set_aside(self, task: str, folder: Path) -> None:
         """Moved, not removed: it may hold work."""
         with self._fence.held():
             parent = self._layout.worktree(task).parent

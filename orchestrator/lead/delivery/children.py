@@ -26,6 +26,7 @@ from orchestrator.plan.children import DONE_WITHOUT, child_repository, child_set
 from orchestrator.plan.layout import Layout, marker_file
 from orchestrator.plan.logins import variables_read_by
 from orchestrator.plan.records import Records
+from orchestrator.store.address import VARIABLE, login_variables
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.files import publish
 from orchestrator.system.processes import own_command
@@ -130,7 +131,7 @@ class Children:
 
     def _run_starter(self, task: str, go_ahead: facts.GoAhead) -> str:
         repo = child_repository(self._layout.repo, self._desk.settings, task)
-        own = {"SWARMLEAD_STORE", *variables_read_by(child_settings(repo))}
+        own = {VARIABLE, *login_variables(), *variables_read_by(child_settings(repo))}
         env = self._desk.logins.neutral_env() | {k: v for k, v in os.environ.items() if k in own}
         arguments = (go_ahead.statement(), *["no-wait"] * self._no_wait)
         with self._desk.fence.held():

@@ -13,6 +13,7 @@ from dataclasses import replace
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
 from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.store.address import without_login
 from orchestrator.system.files import publish
 from orchestrator.system.git import GitError, finish, without_git_location
 from orchestrator.text import one_line
@@ -182,7 +183,12 @@ class Publishing:
 
     def _gh(self, *arguments: str) -> str:
         fence = self._desk.fence
-        env = {**os.environ, fence.marker: "1", "GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
+        env = {
+            **without_login(os.environ),
+            fence.marker: "1",
+            "GH_PROMPT_DISABLED": "1",
+            "NO_COLOR": "1",
+        }
         if shutil.which("gh") is None:
             raise _Refusal("C1", "a pull request needs `gh`; install it, or remove `pull_request`")
         with fence.held():

@@ -190,17 +190,21 @@ class Landing:
         """None if the branch or the contract has moved on, so that the gates must run again."""
         if waiting := self._before_moving(intent.task, intent):
             return waiting
-        if intent.commit != car.base:
-            if intent.contract != self._ledger.contract_id:
-                return None
-            try:
+        moves = intent.commit != car.base
+        if moves and intent.contract != self._ledger.contract_id:
+            return None
+        try:
+            if tenure := self._fence.tenure:
+                # The remote first, as it is what a lead on another host finds.
+                tenure.remote.land(self._git, tenure.epoch, intent.commit)
+            if moves:
                 self._fence.move_refs(
                     f"update refs/heads/{self._layout.branch} {intent.commit} {car.base}"
                 )
-            except GitError:
-                if self._worktrees.head() != car.base:
-                    return None
-                raise
+        except GitError:
+            if self._worktrees.head() != car.base:
+                return None
+            raise
         car.landed()
         return intent
 

@@ -4,7 +4,7 @@ import fcntl
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import tenacity
 
@@ -17,14 +17,19 @@ from orchestrator.system.files import locked
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked, holders
 
+if TYPE_CHECKING:
+    from orchestrator.hosts.tenure import Tenure
+
 T = TypeVar("T")
 
 _FROZEN_PATIENCE, _PATIENCE = 0.5, 5
 
 
 class Fence:
-    def __init__(self, layout: Layout, epoch: int) -> None:
-        self.layout, self.epoch = layout, epoch
+    """The lead of a shared plan also has a `tenure`: a lease, and a replica to keep up."""
+
+    def __init__(self, layout: Layout, epoch: int, tenure: "Tenure | None" = None) -> None:
+        self.layout, self.epoch, self.tenure = layout, epoch, tenure
         self.marker = layout.mark(f"term{epoch}")
         self.git = Git(layout.repo, {self.marker: "1"}, self.held)
         self._closed = False
@@ -35,9 +40,16 @@ class Fence:
         if not self.layout.epoch_file.exists():
             raise Deposed
         with locked(self.layout.fence_file, fcntl.LOCK_SH):
-            if self._closed or self.layout.epoch() != self.epoch:
+            if self._closed or self.is_passed():
                 raise Deposed
             yield
+
+    def is_passed(self) -> bool:
+        return self.layout.epoch() != self.epoch or bool(self.tenure and self.tenure.is_over())
+
+    def reopened(self) -> "Fence":
+        """For the last steps of a term that is closed."""
+        return Fence(self.layout, self.epoch, self.tenure)
 
     def check(self) -> None:
         with self.held():
@@ -50,7 +62,10 @@ class Fence:
             wait=tenacity.wait_exponential(multiplier=0.1, max=5),
             before_sleep=_log_first_failure,
         )
-        return retrying(self.held()(work))
+        result = retrying(self.held()(work))
+        if self.tenure:
+            self.tenure.replicate()
+        return result
 
     def move_refs(self, *updates: str) -> None:
         """One git transaction, which fails if another epoch has begun."""

@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import anyio
 import anyio.abc
@@ -23,20 +23,21 @@ from orchestrator.lead.log import log, log_to
 from orchestrator.lead.succession import roster
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.lead.succession.takeover import take
-from orchestrator.lead.succession.vacancy import TICK, Lookout, Vacancy
+from orchestrator.lead.succession.vacancy import TICK, TURN, Lookout, Vacancy
 from orchestrator.lead.term import Term
 from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
 from orchestrator.peers.wire import Classified
 from orchestrator.plan.records import Records, Seat
 from orchestrator.plan.snapshot import Snapshot
-from orchestrator.system.processes import Process
+from orchestrator.system.processes import Process, end_marked
 from orchestrator.system.waiting import first_error, in_thread, wait_gone
 from orchestrator.watch.display import Display
 from orchestrator.watch.following import GATHER_SECONDS
 
-# How long each place in the line waits for the one before it.
-_TURN = 1.5
+if TYPE_CHECKING:
+    from orchestrator.hosts.site import Site
+
 _SPENT_PLACE = 10
 
 
@@ -56,7 +57,7 @@ class Member:
         self._records, self._layout = records, records.layout
         self._wish, self._display, self._stopping = wish, display, stopping
         self._me = Process.current()
-        self._is_deputy, self._own_pane = deputy, own_pane
+        self._is_deputy, self._own_pane = deputy and not wish.joined, own_pane
         self._pane = own_pane.pane if own_pane else None
         self._address = roster.address_of(self._layout, self._me, self._pane)
         self._agent_lead: AgentLead | None = None
@@ -66,6 +67,11 @@ class Member:
         self._has_led = False
         self._last_failure = ""
         self._result: facts.ReleaseReason = "paused"
+        self._site: Site | None = None
+        if self._layout.host:
+            from orchestrator.hosts import site
+
+            self._site = site.Site(records, own_pane)
 
     def run(self) -> facts.ReleaseReason:
         log_to(self._layout.log_file)
@@ -87,7 +93,7 @@ class Member:
                 group.start_soon(self._keep_narrating, self._display)
             if self._own_pane:
                 group.start_soon(self._own_pane.listen, Spool(self._layout.mail), self._intercept)
-            await self._serve()
+            await (self._serve_among_hosts(self._site) if self._site else self._serve())
             group.cancel_scope.cancel()
 
     async def _serve(self) -> None:
@@ -96,22 +102,43 @@ class Member:
             patience = Snapshot.load(self._layout).settings.lead.patience
             self._agent_lead = AgentLead(self._layout, self._own_pane, patience)
         if fence := await self._wait(in_line=True):
-            self._has_led = True
-            if self._stopping:
-                self._ask_to_pause()
-            while fence and await self._lead(fence):
-                fence = await self._lead_again(fence)
-            if self._own_pane:
-                with suppress(HerdrError):
-                    await in_thread(partial(self._own_pane.show, "following"))
+            await self._lead_from(fence)
             if self._display:
                 await self._wait(in_line=False)
 
+    async def _serve_among_hosts(self, site: "Site") -> None:
+        """A lead that was cut off may be all that its host has, so it gets back in line."""
+        async with site.attended():
+            self._enrol()
+            while fence := await self._wait(in_line=True):
+                await self._lead_from(fence)
+                self._has_led = self._wish.how is not None
+                if self._stopping and self._records.seat().released:
+                    break
+                self._enrol()
+
+    async def _lead_from(self, first: Fence) -> None:
+        self._has_led = True
+        if self._stopping:
+            self._ask_to_pause()
+        fence: Fence | None = first
+        while fence and await self._lead(fence):
+            fence = await self._lead_again(fence)
+        if self._own_pane:
+            with suppress(HerdrError):
+                await in_thread(partial(self._own_pane.show, "following"))
+
     async def _lead(self, fence: Fence) -> bool:
-        no_wait = self._wish.no_wait
-        return await Term(
-            self._records, fence, self._deputies, self._own_pane, no_wait=no_wait
-        ).run()
+        term = Term(
+            self._records, fence, self._deputies, self._own_pane, no_wait=self._wish.no_wait
+        )
+        try:
+            return await term.run()
+        finally:
+            if fence.tenure:
+                # No successor on another host could end its gates.
+                fence.tenure.end()
+                await in_thread(partial(end_marked, fence.marker))
 
     async def _lead_again(self, last: Fence) -> Fence | None:
         seat = await in_thread(self._records.seat)
@@ -119,18 +146,24 @@ class Member:
             return None
         change = {"how": "amendment", "reason": None, "packet": None}
         lead = seat.lead.model_copy(update=change)
-        return await anyio.to_thread.run_sync(take, self._records, seat, lead, self._deputies)
+        return await self._begin_term(seat, lead)
+
+    async def _begin_term(self, seat: Seat, lead: facts.Lead) -> Fence | None:
+        begin = self._site.take if self._site else partial(take, self._records)
+        return await anyio.to_thread.run_sync(begin, seat, lead, self._deputies)
 
     async def _wait(self, *, in_line: bool) -> Fence | None:
         """Until this process leads, or the run is over."""
         lookout = Lookout(self._layout)
-        how = self._wish.how if in_line else None
+        how = None if self._has_led else self._wish.how
         with Bell(journal_bells(self._layout.mail)) as bell:
             while True:
                 if not self._layout.settings_file.exists():
                     raise CommandError(f"the plan {self._layout.folder} has been removed")
                 seat = await in_thread(self._records.seat)
                 vacancy = lookout.vacancy(seat)
+                if self._site:
+                    vacancy = self._site.vacancy(seat, vacancy)
                 if how == "claim" and seat.occupied:
                     how = None
                 if how is None and await self._is_over(seat):
@@ -158,7 +191,7 @@ class Member:
 
     async def _take(self, seat: Seat, lead: facts.Lead) -> Fence | None:
         try:
-            return await anyio.to_thread.run_sync(take, self._records, seat, lead, self._deputies)
+            return await self._begin_term(seat, lead)
         except TROUBLE as error:
             # The developer is there to be told. A deputy is the plan's last hope, and tries on.
             if lead.how == "claim" or lead.asked:
@@ -178,6 +211,8 @@ class Member:
                 state = await in_thread(self._records.state)
                 self._result = "parked" if state.parked else self._result
                 return state.parked is not None
+            return False
+        if self._wish.joined and released.why != "done":
             return False
         is_news = seat != self._first_seat and released.why != "asked"
         stays = self._display and not self._is_deputy and not self._stopping
@@ -200,6 +235,7 @@ class Member:
                 reason=reason,
                 address=self._address,
                 account=self._wish.account,
+                host=self._layout.host,
                 packet=seat.handover.packet if seat.handover and how == "handover" else None,
                 asked=how == self._wish.how == "takeover",
                 **self._me._asdict(),
@@ -224,7 +260,7 @@ class Member:
         place = line.index(self._address) if self._address in line else len(line)
         if self._wish.account:
             place += _SPENT_PLACE * await in_thread(self._own_account_is_spent)
-        if vacancy.seconds < place * _TURN:
+        if vacancy.seconds < place * TURN:
             return None
         if seat.handover and named == self._address:
             return lead("handover", seat.handover.reason)
@@ -245,7 +281,12 @@ class Member:
             async for _ in signals:
                 # Ending a process that merely stands by is no reason to stop the swarm.
                 bystander = self._wish.how is None and not self._has_led
-                if bystander or time.monotonic() > first_at + 1:
+                if time.monotonic() > first_at + 1:
+                    scope.cancel()
+                elif bystander and self._site and self._wish.joined:
+                    first_at = min(first_at, time.monotonic())
+                    self._site.leave(scope.cancel)
+                elif bystander:
                     scope.cancel()
                 elif not self._stopping:
                     self._stopping, first_at = True, time.monotonic()

@@ -22,6 +22,8 @@ class Wish(NamedTuple):
     reason: str | None = None
     account: str | None = None
     no_wait: bool = False
+    # It came by `join`, and stays through pauses until the plan is done.
+    joined: bool = False
 
 
 class Waiter(NamedTuple):
@@ -76,6 +78,12 @@ def is_led(records: Records) -> bool:
     """Whether a lead runs, or a deputy is about to take its place."""
     seat = records.seat()
     return seat.occupied or bool(seat.lead and not seat.released and able_waiters(records.layout))
+
+
+def has_member(records: Records) -> bool:
+    """Whether a process of the succession runs on this machine."""
+    seat = records.seat()
+    return (seat.occupied and not seat.elsewhere) or bool(able_waiters(records.layout))
 
 
 def member_command(layout: Layout, wish: Wish) -> tuple[list[str], dict[str, str]]:

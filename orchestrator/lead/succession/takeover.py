@@ -1,7 +1,7 @@
 """Beginning a term. A claim, a handover and a takeover all come this way."""
 
 import time
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 
 from handoff import HandoffError, accept_packet
 from orchestrator.core import facts
@@ -10,7 +10,8 @@ from orchestrator.lead.succession.fence import Fence, epoch_blob, exclusive
 from orchestrator.lead.succession.roster import Deputies, waiters, withdraw
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records, Seat
-from orchestrator.store.sqlite import Store, StoreError, store_path
+from orchestrator.store.choice import open_store
+from orchestrator.store.contract import Store, StoreError
 from orchestrator.system.files import publish_json
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked
@@ -19,33 +20,48 @@ from orchestrator.system.processes import Process, end_marked
 def take(records: Records, seen: Seat, lead: facts.Lead, deputies: Deputies) -> Fence | None:
     """Become `lead`, unless the seat has changed since it was `seen`."""
     layout = records.layout
-    leads = [*filter(None, [seen.process]), *(waiter.process for waiter in waiters(layout))]
-    with exclusive(layout, leads, seen.process):
+    with writers_shut_out(layout, seen):
         if records.seat() != seen:
             return None
-        recorded = seen.lead.epoch if seen.lead else 0
         if seen.lead and not seen.released:
-            end_marked(layout.mark(f"term{recorded}"))
-        store = Store(store_path(), layout.token)
-        in_git = int(Git(layout.repo).ask("cat-file", "blob", layout.epoch_ref) or 0)
-        highest = max(recorded, in_git, layout.epoch(), _epoch_in(store))
-        fence = Fence(layout, highest + 1)
-        git = Git(layout.repo, {fence.marker: "1"})
-        git("update-ref", layout.epoch_ref, epoch_blob(git, fence.epoch))
-        publish_json(layout.epoch_file, fence.epoch)
-        layout.beat_file.touch()
-        # Before the record, so that there is no moment at which a lead has no successor.
-        withdraw(layout, Process(lead.pid, lead.started))
-        deputies.ensure()
-        if lead.how == "handover" and (problem := _accept(layout, records, lead)):
-            lead = lead.model_copy(update={"how": "takeover", "reason": problem, "packet": None})
-        elif lead.how == "claim" and lead.packet and (problem := _accept(layout, records, lead)):
-            lead = lead.model_copy(update={"reason": f"{lead.reason}; {problem}", "packet": None})
-        records.write(lead.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)}))
+            end_marked(layout.mark(f"term{seen.lead.epoch}"))
+        store = open_store(layout.token)
+        fence = Fence(layout, max(highest_epoch_here(layout, seen), _epoch_in(store)) + 1)
+        raise_epoch_here(layout, fence.epoch)
+        record_lead(records, lead, fence.epoch, deputies)
         # Every later write to the store raises its epoch too, and under the fence.
         with suppress(StoreError):
             store.raise_epoch(fence.epoch)
     return fence
+
+
+def writers_shut_out(layout: Layout, seen: Seat) -> AbstractContextManager[None]:
+    leads = [*filter(None, [seen.process]), *(waiter.process for waiter in waiters(layout))]
+    return exclusive(layout, leads, seen.process)
+
+
+def highest_epoch_here(layout: Layout, seen: Seat) -> int:
+    in_git = int(Git(layout.repo).ask("cat-file", "blob", layout.epoch_ref) or 0)
+    return max(seen.lead.epoch if seen.lead else 0, in_git, layout.epoch())
+
+
+def raise_epoch_here(layout: Layout, epoch: int) -> None:
+    git = Git(layout.repo, {layout.mark(f"term{epoch}"): "1"})
+    git("update-ref", layout.epoch_ref, epoch_blob(git, epoch))
+    publish_json(layout.epoch_file, epoch)
+
+
+def record_lead(records: Records, lead: facts.Lead, epoch: int, deputies: Deputies) -> None:
+    layout = records.layout
+    layout.beat_file.touch()
+    # Before the record, so that there is no moment at which a lead has no successor.
+    withdraw(layout, Process(lead.pid, lead.started))
+    deputies.ensure()
+    if lead.how == "handover" and (problem := _accept(layout, records, lead)):
+        lead = lead.model_copy(update={"how": "takeover", "reason": problem, "packet": None})
+    elif lead.how == "claim" and lead.packet and (problem := _accept(layout, records, lead)):
+        lead = lead.model_copy(update={"reason": f"{lead.reason}; {problem}", "packet": None})
+    records.write(lead.model_copy(update={"epoch": epoch, "at": round(time.time(), 3)}))
 
 
 def _epoch_in(store: Store) -> int:

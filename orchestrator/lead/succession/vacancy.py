@@ -9,6 +9,8 @@ from orchestrator.system.clock import AwakeClock
 TICK = 0.5
 BEAT = 1.0
 LEASE = 4.0
+# How long each place in the line waits for the one before it.
+TURN = 1.5
 
 
 class Vacancy(NamedTuple):

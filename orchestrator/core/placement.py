@@ -1,0 +1,43 @@
+"""Which host of a shared plan runs a lane. A plan on one machine has no hosts."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from capacity import Account
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
+
+
+def accounts_at_hand(state: State, task: Task) -> Iterable[Account]:
+    pinned = _pinned_to(state, task)
+    return map(account_named, pinned.accounts) if pinned else state.seats
+
+
+def host_for(
+    state: State, task: Task, account: Account, launches: Iterable[facts.Launch]
+) -> str | None:
+    """The one that has the task's worktree, else the least busy."""
+    able = [h.name for h in state.hosts.values() if h.present and str(account) in h.accounts]
+    if not able:
+        return None
+    busy = Counter(launch.host for launch in launches)
+    return min(able, key=lambda name: (name != task.host, busy[name]))
+
+
+def is_offered(state: State, launch: facts.Launch) -> bool:
+    """A host that is out of reach has not withdrawn its accounts."""
+    if host := state.hosts.get(launch.host or ""):
+        return launch.account in host.accounts
+    return account_named(launch.account) in state.rules.seats
+
+
+def can_start(state: State, launch: facts.Launch) -> bool:
+    return launch.host is None or (state.hosts[launch.host].present and is_offered(state, launch))
+
+
+def _pinned_to(state: State, task: Task) -> facts.Host | None:
+    """Work that could not be pushed goes on where it is, as long as that host is there."""
+    host = state.hosts.get(task.host or "") if task.stranded else None
+    return host if host and host.present and host.accounts else None

@@ -1,0 +1,141 @@
+"""The git remote of a shared plan: its branch, its lanes' work, and the stamp that fences it."""
+
+import json
+import os
+import threading
+from dataclasses import replace
+from typing import NamedTuple
+
+from orchestrator.errors import CommandError, Deposed
+from orchestrator.system.git import Git, GitBusy, GitError
+
+_TIMEOUT = 300
+_PUSH = ("push", "--atomic", "--porcelain", "--no-follow-tags", "--recurse-submodules=no")
+_FETCH = ("fetch", "--prune", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no")
+
+
+class RemoteAway(GitBusy):
+    """Like a lock, it is worth another try."""
+
+
+class Stamp(NamedTuple):
+    commit: str
+    plan: str
+    epoch: int
+
+
+class Remote:
+    """Each method takes the `git` to run, which may be a term's."""
+
+    def __init__(self, remote: str, name: str, plan: str = "") -> None:
+        self.name, self._plan = remote, plan
+        self._branch = f"refs/heads/swarm/{name}"
+        self._ours = f"refs/swarmlead/{name}"
+        self._stamp, self.their_branch = f"{self._ours}/shared/epoch", f"{self._ours}/remote/head"
+        self._lock = threading.RLock()
+
+    def fetch(self, git: Git) -> None:
+        # Both are patterns, as git fails on a plain name that the remote lacks.
+        wanted = [f"+{self._ours}/shared/*:{self._ours}/shared/*"]
+        wanted.append(f"+{self._branch}*:{self.their_branch}*")
+        try:
+            with self._lock:
+                replace(git, timeout=_TIMEOUT)(*_FETCH, "--refmap=", "--", self.name, *wanted)
+        except GitError as error:
+            raise self._away("fetch", error) from None
+
+    def stamp(self, git: Git) -> Stamp | None:
+        """As last fetched or pushed."""
+        line = git("for-each-ref", "--format=%(objectname) %(subject)", self._stamp)
+        if not line:
+            return None
+        commit, _, subject = line.partition(" ")
+        try:
+            fields = json.loads(subject)
+            stamp = Stamp(commit, str(fields["plan"]), int(fields["epoch"]))
+        except (ValueError, KeyError, TypeError):
+            raise CommandError(f"{self._stamp} on {self.name} is not swarmlead's") from None
+        if self._plan not in ("", stamp.plan):
+            raise CommandError(f"{self._stamp} on {self.name} is of another plan with this name")
+        return stamp
+
+    def head(self, git: Git) -> str | None:
+        return git.commit_of(self.their_branch)
+
+    def begin(self, git: Git, epoch: int) -> None:
+        """From here on no earlier lead moves the branch, and both sides have the same."""
+        self._push_fenced(git, epoch)
+        self.fetch(git)
+        self.follow(git)
+        if (ours := git.commit_of(self._branch)) and ours != self.head(git):
+            self.land(git, epoch, ours)
+
+    def land(self, git: Git, epoch: int, commit: str) -> None:
+        try:
+            self._push_fenced(replace(git, hooks=True), epoch, f"{commit}:{self._branch}")
+        except RemoteAway:
+            raise
+        except GitError:
+            # Someone else may have moved it, or an earlier push whose answer was lost.
+            self.follow(git)
+            raise
+        git("update-ref", self.their_branch, commit)
+
+    def follow(self, git: Git) -> None:
+        """Bring the local branch up to the remote's, as last fetched."""
+        ours, theirs = git.commit_of(self._branch), self.head(git)
+        if theirs is None or (ours and git.contains(ours, theirs)):
+            return
+        if place := git("for-each-ref", "--format=%(worktreepath)", self._branch):
+            branch = self._branch.removeprefix("refs/heads/")
+            raise GitBusy(("update-ref",), f"{branch} is checked out in {place}; switch away")
+        updates = [f"update {self._branch} {theirs} {ours or '0' * len(theirs)}"]
+        if ours and not git.contains(theirs, ours):
+            updates.append(f"update {self._ours}/kept/branch-{ours} {ours}")
+        git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
+
+    def send(self, git: Git, commit: str, name: str) -> str:
+        """Under a name that only one lane uses, which therefore needs no fence. Gives the ref."""
+        ref = f"{self._ours}/shared/{name}"
+        # The developer's pre-push hook may guard secrets, or upload large files.
+        self._push(replace(git, hooks=True), f"+{commit}:{ref}")
+        return ref
+
+    def drop_landed_work(self, git: Git) -> None:
+        self.fetch(git)
+        merged = ("--format=:%(refname)", f"--merged={self._branch}", f"{self._ours}/shared/work")
+        if deletions := git("for-each-ref", *merged).split():
+            self._push(git, *deletions[:1000])
+
+    def _push_fenced(self, git: Git, epoch: int, *refspecs: str) -> None:
+        """The remote compares only a ref that changes, so each push brings a new stamp."""
+        subject = json.dumps({"plan": self._plan, "epoch": epoch, "push": os.urandom(8).hex()})
+        new = git("commit-tree", git("mktree"), "-m", subject)
+        with self._lock:
+            while True:
+                known = self.stamp(git)
+                if known and known.epoch > epoch:
+                    raise Deposed
+                if known and known.commit == new:
+                    return
+                lease = f"--force-with-lease={self._stamp}:{known.commit if known else ''}"
+                try:
+                    self._push(git, f"{new}:{self._stamp}", *refspecs, lease=lease)
+                    git("update-ref", self._stamp, new)
+                    return
+                except GitError:
+                    self.fetch(git)
+                    if self.stamp(git) == known:
+                        raise
+
+    def _push(self, git: Git, *refspecs: str, lease: str = "--no-force-with-lease") -> None:
+        try:
+            replace(git, timeout=_TIMEOUT)(*_PUSH, lease, "--", self.name, *refspecs)
+        except GitError as error:
+            if "failed to push some refs" in str(error):
+                raise
+            raise self._away("push", error) from None
+
+    def _away(self, verb: str, error: GitError) -> RemoteAway:
+        cause = str(error).removeprefix(f"git {verb} failed: ").partition("\n")[0]
+        return RemoteAway((f"{verb} with {self.name}",), cause)

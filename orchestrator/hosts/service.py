@@ -1,0 +1,236 @@
+"""A host at work for a lead elsewhere, during one epoch. It only reads the records."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from copy import deepcopy
+from functools import partial
+
+import anyio
+
+from capacity import Account, Verdict
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import Delivery
+from orchestrator.core.tasks import Lane, Task
+from orchestrator.errors import Deposed
+from orchestrator.hosts import papers
+from orchestrator.hosts.carrier import Carrier
+from orchestrator.hosts.remote import Remote
+from orchestrator.lane.folder import Result
+from orchestrator.lead.attempts.keepers import Keepers, failed_start, why_not_start
+from orchestrator.lead.attempts.leases import RENEW_EVERY, Leases
+from orchestrator.lead.attempts.panes import LanePanes
+from orchestrator.lead.checkouts.workbench import finish_teardowns
+from orchestrator.lead.checkouts.worktrees import Worktrees, remove_landing_trees
+from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.lead.in_herdr.own_pane import OwnPane
+from orchestrator.lead.log import log
+from orchestrator.lead.outline import Outline
+from orchestrator.lead.succession.fence import Fence
+from orchestrator.mail.bell import Bell, journal_bells, ring
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.mail.spool import Spool
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import Records
+from orchestrator.system.awake import Awake
+from orchestrator.system.files import tail
+from orchestrator.system.processes import Process
+from orchestrator.system.waiting import in_thread
+
+_OUTPUT_SENT = 2**20
+
+
+class Service:
+    def __init__(self, records: Records, remote: Remote, own_pane: OwnPane | None) -> None:
+        layout = self._layout = records.layout
+        self._records, self._spool = records, Spool(layout.mail)
+        seat = records.seat()
+        if not (seat.lead and seat.elsewhere):
+            raise Deposed
+        self._fence = Fence(layout, seat.lead.epoch)
+        desk = self._desk = Desk(records, self._fence, own_pane, self._warn)
+        state, self._applied = records.state_and_length(desk.snapshot)
+        self._state, self._worktrees, self._panes = state, Worktrees(desk), LanePanes(desk)
+        self._keepers = Keepers(desk, self._worktrees, Outline(desk.ledger))
+        self._carrier = Carrier(desk, state, remote, self._worktrees, self._keepers)
+        self._leases = Leases(desk, (lane.launch for _, lane in self._lanes()), leads=False)
+        self._delivered = 0
+        # By task; and what has been seen to, by task or by lane.
+        self._busy: set[str] = set()
+        self._settled: set[str] = set()
+
+    async def run(self, *, last: bool) -> None:
+        """Until another epoch begins. The `last` time, only what is due now."""
+        awake = Awake()
+        try:
+            async with anyio.create_task_group() as self._group:
+                if last:
+                    await self._finish()
+                    return
+                self._group.start_soon(in_thread, self._clear_earlier_terms)
+                self._group.start_soon(self._mind_accounts)
+                with Bell(journal_bells(self._layout.mail)) as bell:
+                    while True:
+                        await self._look()
+                        self._start_jobs()
+                        awake.hold(self._desk.settings.keep_awake and not self._state.released)
+                        await bell.rung(1)
+        finally:
+            awake.hold(False)
+
+    async def _finish(self) -> None:
+        await self._look()
+        with suppress(*TROUBLE):
+            for launch in self._carrier.unkept():
+                await self._keep(launch)
+            await in_thread(self._carrier.catch_up)
+            await in_thread(partial(self._tidy, self._landed_here()))
+        await in_thread(partial(self._panes.close, self._state.spent_panes(self._layout.host)))
+
+    async def _look(self) -> None:
+        news = await in_thread(partial(self._records.history, self._applied))
+        # After the reading, so that these facts are of this epoch.
+        await in_thread(self._fence.check)
+        for fact in news:
+            self._state.apply(fact)
+        self._applied += len(news)
+        due, self._delivered = (
+            self._state.deliveries[self._delivered :],
+            len(self._state.deliveries),
+        )
+        await in_thread(partial(deliver, self._layout, due))
+
+    def _start_jobs(self) -> None:
+        for launch in self._carrier.unkept():
+            if launch.task not in self._busy:
+                self._start_job(launch.task, partial(self._keep, launch))
+            elif launch.address not in self._settled:
+                self._settled.add(launch.address)
+                self._group.start_soon(in_thread, partial(self._keepers.end, launch))
+        for task, lane in self._lanes():
+            folder = self._keepers.folder(lane.launch)
+            if lane.stop:
+                ring(Mailbox(self._layout.mail, task.id).bells)
+            is_due = folder.ticket.exists() and not folder.outcome.exists()
+            if task.id not in self._busy and is_due and not folder.handed_in.exists():
+                self._start_job(task.id, partial(self._run_lane, lane.launch, deepcopy(task)))
+        if landed := self._landed_here():
+            self._group.start_soon(in_thread, partial(self._tidy, landed))
+        spent = self._state.spent_panes(self._layout.host)
+        if spent := [each for each in spent if each.terminal not in self._settled]:
+            self._settled.update(each.terminal for each in spent)
+            self._group.start_soon(in_thread, partial(self._panes.close, spent))
+
+    def _start_job(self, task: str, job: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            await job()
+            self._busy.discard(task)
+            ring(journal_bells(self._layout.mail))
+
+        self._busy.add(task)
+        self._group.start_soon(run)
+
+    async def _keep(self, launch: facts.Launch) -> None:
+        await in_thread(partial(self._carrier.keep_superseded, self._state.tasks[launch.task]))
+
+    async def _run_lane(self, launch: facts.Launch, task: Task) -> None:
+        keeper, failure = self._keepers.folder(launch).keeper(), None
+        if keeper is None and not (failure := why_not_start(task)):
+            try:
+                keeper = await in_thread(partial(self._start, launch, task))
+            except TROUBLE as error:
+                failure = failed_start(error)
+        if keeper:
+            await self._keepers.watch(launch, keeper)
+        await in_thread(partial(self._hand_in, launch, task, failure))
+
+    def _start(self, launch: facts.Launch, task: Task) -> Process:
+        ticket, opened = papers.read_ticket(self._keepers.folder(launch)), None
+        assert ticket is not None
+        env = self._keepers.environment(launch, task, ticket.packet)
+        self._carrier.patiently(self._carrier.catch_up)
+        self._carrier.patiently(partial(self._carrier.bring, task))
+        self._leases.acquire(launch)
+        self._keepers.check_out(task)
+        papers.set_flags(Mailbox(self._layout.mail, task.id), ticket.flags)
+        if ticket.ask:
+            opened = self._panes.open(launch, ticket.ask)
+            self._spool.post("host", opened=opened.model_dump())
+        self._keepers.give_orders(launch, opened, ticket.catch_up)
+        return self._keepers.start(launch, opened, env)
+
+    def _hand_in(self, launch: facts.Launch, task: Task, failure: Result | None) -> None:
+        lane, mailbox = self._keepers.folder(launch), Mailbox(self._layout.mail, task.id)
+        result = self._keepers.conclude(launch, task, failure)
+        self._leases.release(launch, self._fence)
+        if launch in self._state.superseded:
+            return
+        result = self._carrier.send(launch, task, result)
+        self._report_capacity(account_named(launch.account))
+        with self._fence.held():
+            self._spool.post(
+                "hand_in",
+                sender=launch.address,
+                output=self._desk.redact(tail(lane.output, _OUTPUT_SENT)),
+                notes=tail(mailbox.notes_file(launch.attempt), _OUTPUT_SENT),
+                flags=papers.flags_of(mailbox),
+                **result._asdict(),
+            )
+            lane.handed_in.touch()
+
+    async def _mind_accounts(self) -> None:
+        for entry in self._desk.settings.pool():
+            await in_thread(partial(self._report_capacity, entry.account))
+        while True:
+            await in_thread(self._leases.renew)
+            await anyio.sleep(RENEW_EVERY)
+
+    def _report_capacity(self, account: Account) -> None:
+        """The lead's `ak` knows nothing of this host's logins."""
+        if self._desk.logins.known_to_ak(account):
+            read = self._desk.ak.reading(
+                account, model=self._desk.settings.agent(account.agent).model
+            )
+            figures = {
+                name: getattr(read, name) for name in ("headroom", "resets_at", "rate_limited")
+            }
+            reading = facts.Capacity(account=str(account), verdict=Verdict.UNKNOWN, **figures)
+            self._spool.post("host", reading=reading.model_dump(mode="json"))
+
+    def _landed_here(self) -> list[Task]:
+        """Each is given once."""
+        done = (task for task in self._state.tasks.values() if task.phase == "done")
+        unkept = {launch.task for launch in self._carrier.unkept()}
+        not_now = self._settled | self._busy | unkept
+        fresh = [task for task in done if task.id not in not_now]
+        self._settled.update(task.id for task in fresh)
+        place = self._layout.worktree
+        return [t for t in fresh if place(t.id).exists() or place(t.id, review=True).exists()]
+
+    def _tidy(self, landed: list[Task]) -> None:
+        with suppress(*TROUBLE):
+            if landed:
+                self._carrier.catch_up()
+            for task in landed:
+                self._worktrees.remove_review(task.id)
+                made = task.baseline.made if task.baseline else ()
+                self._worktrees.remove_if_landed(task.id, made, tuple)
+
+    def _clear_earlier_terms(self) -> None:
+        with suppress(*TROUBLE):
+            finish_teardowns(self._desk, self._fence)
+            with self._worktrees.listing:
+                remove_landing_trees(self._layout.landing_trees, self._worktrees.git)
+
+    def _lanes(self) -> list[tuple[Task, Lane]]:
+        return [each for each in self._state.lanes() if each[1].launch.host == self._layout.host]
+
+    def _warn(self, text: str) -> None:
+        log(text)
+        self._spool.post("host", warning=text)
+
+
+def deliver(layout: Layout, deliveries: list[Delivery]) -> None:
+    """Every host keeps all the mail, as any may get the task or the lead."""
+    for delivery in deliveries:
+        Mailbox(layout.mail, delivery.mailbox).deliver(delivery.order, delivery.mail)

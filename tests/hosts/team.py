@@ -1,0 +1,113 @@
+"""Hosts that have in common only a database and a bare git remote, and the test's cues."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import ExitStack, closing
+
+from orchestrator.system.processes import end_marked
+from tests.hosts.network import HUB, Network
+from tests.support.postgres import Server
+from tests.support.swarm import BIN, PATIENCE, Project, account
+
+
+class Host(Project):
+    def __init__(self, team, name):
+        super().__init__(team.root / name)
+        self.name, self.shared = name, team.shared
+        self.enter = team.network.enter(name)
+        self.env |= {"SWARMLEAD_STORE": team.store, "SWARMLEAD_HOST": name, "WHERE": name}
+        if team.hosts:
+            self.git("fetch", "-q", team.remote, "main")
+            self.git("reset", "-q", "--hard", "FETCH_HEAD")
+        else:
+            self.git("push", "-q", team.remote, "main")
+        self.git("remote", "add", "origin", f"git://{HUB}/remote.git")
+
+    def cli(self, *arguments, code=0, env=None):
+        done = subprocess.run(
+            [*self.enter, BIN / "swarmlead", *map(str, arguments)],
+            cwd=self.repo,
+            env={**self.env, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=2 * PATIENCE,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def start(self, *arguments):
+        return self.spawn(BIN / "swarmlead", *(arguments or ["run"]))
+
+    def spawn(self, *command):
+        with (self.shared / f"output-{self.name}").open("ab") as output:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+            process = subprocess.Popen(
+                [*self.enter, *command], cwd=self.repo, env=self.env, **streams
+            )
+        self._started.append(process)
+        return process
+
+    @property
+    def output(self):
+        """Of every host."""
+        paths = sorted(self.shared.glob("output-*"))
+        return "\n".join(f"--- {path.name}\n{path.read_text()}" for path in paths)
+
+    def lose(self):
+        """With its disk."""
+        self.close()
+        shutil.rmtree(self.root)
+
+    def audit(self):
+        report = json.loads(self.cli("audit", "--json", code=None).stdout)
+        assert report["ok"], report
+
+
+class Team(ExitStack):
+    def __init__(self, root):
+        super().__init__()
+        self.root, self.hosts = root, {}
+        self.shared, self.remote = root / "shared", root / "hub" / "remote.git"
+        self.shared.mkdir()
+        subprocess.run(["git", "init", "-q", "--bare", "-b", "main", self.remote], check=True)
+        self.network = self.enter_context(closing(Network()))
+        hub = self.network.enter("hub")
+        serve = ["daemon", "--export-all", "--enable=receive-pack", f"--listen={HUB}"]
+        marker = f"TEST_MARK_{os.urandom(6).hex().upper()}"
+        self._env = {"PATH": os.environ["PATH"], "HOME": str(root), marker: "1"}
+        serve.append(f"--base-path={self.remote.parent}")
+        self.callback(subprocess.Popen([*hub, "git", *serve], env=self._env).wait)
+        self.callback(end_marked, marker, grace=0)
+        self.server = self.enter_context(closing(Server(HUB, hub)))
+        self.store = self.server.new_database()
+
+    def host(self, name):
+        self.network.add(name)
+        self.hosts[name] = self.enter_context(closing(Host(self, name)))
+        return self.hosts[name]
+
+    def plan(self, names, tasks, agent="finish", lanes=1, **settings):
+        """The same `swarm.toml` on each host, with an account that only that host offers."""
+        hosts = [self.host(name) for name in names]
+        accounts = [account(f"of-{name}", host=name, lanes=lanes) for name in names]
+        for host in hosts:
+            host.write(tasks, agent, **{"accounts": accounts, "max_lanes": 6, **settings})
+        return hosts
+
+    def begin(self, first, *others):
+        """Their processes, once the lead knows them all. They join in this order."""
+        processes = [first.start()]
+        first.wait_for("host", name=first.name)
+        for host in others:
+            processes.append(host.start("join"))
+            first.wait_for("host", name=host.name)
+        return processes
+
+    def in_remote(self, *arguments):
+        return subprocess.check_output(
+            ["git", *arguments], cwd=self.remote, env=self._env, text=True
+        )
