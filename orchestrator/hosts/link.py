@@ -40,7 +40,7 @@ class Link:
         self.exchange = Exchange(database(), self._layout.token, self._layout.host)
         self._replica, self._spool = Replica(self._layout, self.exchange), Spool(self._layout.mail)
         self._offers, self._offered_at = offers, -math.inf
-        self.withdrawn = False
+        self._withdrawn = False
         self._view: View | None = None
         self._reconciled: object = None
         self._lock = threading.Lock()
@@ -76,8 +76,14 @@ class Link:
 
     def offer(self) -> None:
         offer, began = read_json(self._layout.offer_file) or {}, uptime()
-        self.exchange.offer({**offer, "accounts": {}} if self.withdrawn else offer)
+        self.exchange.offer({**offer, "accounts": {}} if self._withdrawn else offer)
         self._offered_at = began
+
+    def withdraw(self) -> None:
+        """Offer no account from now on."""
+        with self._lock:
+            self._withdrawn = True
+            self.offer()
 
     def reconcile(self) -> Standing | None:
         """Make this host's records and the store's the same. The caller shuts out every writer."""

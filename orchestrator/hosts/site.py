@@ -27,7 +27,7 @@ from orchestrator.plan.records import Records, Seat
 from orchestrator.store.exchange import LEASE, Standing
 from orchestrator.system.files import locked
 from orchestrator.system.git import Git
-from orchestrator.system.processes import end_marked
+from orchestrator.system.processes import Process, end_marked
 from orchestrator.system.waiting import first_error, in_thread
 
 # Long enough for another host to try, after this one won the lease and could not use it.
@@ -57,6 +57,8 @@ class Site:
         with anyio.move_on_after(_LAST_DUTIES):
             while self._serves() and not await self._serve(last=True):
                 await anyio.sleep(0.1)
+        with suppress(*TROUBLE):
+            await in_thread(self._withdraw_if_last)
 
     def leave(self, then: Callable[[], None]) -> None:
         """Withdraw this host's accounts, and call `then` once its lanes have handed in."""
@@ -159,10 +161,20 @@ class Site:
         for waiter in roster.waiters(self._layout):
             if waiter.deputy:
                 waiter.process.kill()
-        self._link.withdrawn = True
+        with suppress(*TROUBLE):
+            await in_thread(self._link.withdraw)
         while await in_thread(self._is_needed):
             await anyio.sleep(TICK / 2)
         self._on_left()
+
+    def _withdraw_if_last(self) -> None:
+        """Or a lead that begins now would give work to this host, and wait out its lease."""
+        layout, me = self._layout, Process.current()
+        others = [each for each in roster.able_waiters(layout) if each.process != me]
+        at_work = any(lane.launch.host == layout.host for _, lane in self._records.state().lanes())
+        seat = self._records.seat()
+        if not (others or at_work or (seat.occupied and not seat.elsewhere)):
+            self._link.withdraw()
 
     def _is_needed(self) -> bool:
         state, host = self._records.state(), self._layout.host or ""

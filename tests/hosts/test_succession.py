@@ -30,7 +30,7 @@ def finish(hosts, processes):
 
 
 def test_the_leads_own_host_goes_first(team):
-    (a, b), (run, join), _ = at_work(team)
+    (_, b), (run, join), _ = at_work(team)
     run.kill()
     assert b.wait_for("lead", epoch=2)["host"] == "a"
     finish([b], [join])

@@ -110,9 +110,8 @@ def test_work_that_a_hook_keeps_from_the_remote_stays_on_its_host_and_cannot_lan
     agent = "cue begin; [ $A = 1 ] && touch half.txt || rm half.txt; finish"
     a, b, c = team.plan("abc", [task("a")], agent, **only_on("bc"))
     hook = b.repo / ".git/hooks/pre-push"
-    hook.write_text(
-        '#!/bin/sh\nread _ commit _\n! git cat-file -e "$commit:half.txt" || { echo No.; exit 1; }\n'
-    )
+    refuses = '! git cat-file -e "$commit:half.txt" || { echo No.; exit 1; }'
+    hook.write_text(f"#!/bin/sh\nread _ commit _\n{refuses}\n")
     hook.chmod(0o755)
     processes = team.begin(a, b, c)
     a.cue("begin")

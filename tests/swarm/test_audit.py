@@ -99,7 +99,7 @@ def test_a_successor_without_the_acceptance_check_is_caught(project):
     patch = """
     from orchestrator.lead.attempts.lanes import Lanes
     async def accept(*_): pass
-    Lanes._accept = accept
+    Lanes.accept = accept
     """
     run = start_patched(project, patch)
     project.marked("half")

@@ -52,8 +52,8 @@ def _ready_to_join() -> Records:
     repo = repository_root()
     own = Snapshot.take(read_settings(repo / SETTINGS_NAME, to_join=True))
     Logins(own.settings, Ak()).check()
-    database()
     open_store("").epoch()
+    database()
     from orchestrator.hosts.joining import joined_plan
     from orchestrator.hosts.link import Link
 
