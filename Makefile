@@ -28,6 +28,7 @@ test-postgres: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n 2 -m postgres
 
 bench: $(VENV)/.installed-dev
+	tests/hosts/install.sh
 	$(BIN)/python -m benchmarks.policies
 	$(BIN)/python -m benchmarks
 	$(BIN)/python -m benchmarks.ledger_append

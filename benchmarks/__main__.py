@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import latency, scale, throughput
+from benchmarks import hosts, latency, scale, throughput
 
 ALL = {
     each.__name__: each
@@ -11,6 +11,7 @@ ALL = {
         throughput.slow_gates,
         throughput.uneven,
         latency.takeover,
+        hosts.host_takeover,
         latency.handoff,
         latency.notify,
         scale.idle,

@@ -146,6 +146,7 @@ def test_the_schema_and_the_model_agree_on_every_key():
         "LeadSettings": lambda keys: {"lead": keys},
         "LimitSettings": lambda keys: {"limits": keys},
         "ReviewSettings": lambda keys: {"review": keys},
+        "HostSettings": lambda keys: {"hosts": keys},
         "FinishSettings": lambda keys: {"finish": keys},
     }
     for table, keys in MEANINGS.items():
@@ -165,6 +166,7 @@ def test_the_manual_names_every_key():
         "ReviewSettings": "quality.md",
         "FinishSettings": "delivery.md",
         "ChildSettings": "delivery.md",
+        "HostSettings": "hosts.md",
     }
     for name, table in {"Settings": schema, **schema["$defs"]}.items():
         assert table["properties"].keys() == MEANINGS[name].keys()
