@@ -26,7 +26,7 @@ def test_the_rehearsal(swarm):
 
 
 def test_a_lead_in_a_pane_with_an_interactive_lane(swarm):
-    body = 'env > "$S/env"; cue go; finish; answer "All set."; answer again; mark twice $?'
+    body = 'mark env "$(env)"; cue go; finish; answer "All set."; answer again; mark twice $?'
     swarm.plan([task("a")], body)
     bystander = swarm.server.new_pane()
     swarm.run_in_pane(env={"ANTHROPIC_API_KEY": "of-the-lead"})
@@ -58,7 +58,7 @@ def test_a_lead_in_a_pane_with_an_interactive_lane(swarm):
 
 
 def test_a_headless_lane_knows_no_pane_and_can_be_watched_in_one(swarm):
-    swarm.write([task("a")], 'env > "$S/env"; printf "at work\\033[2J\\n"; cue go; finish')
+    swarm.write([task("a")], 'mark env "$(env)"; printf "at work\\033[2J\\n"; cue go; finish')
     swarm.run_in_pane()
     assert "HERDR_PANE_ID" not in swarm.marked("env")
     watcher = swarm.cli("logs", "a", "--pane", env=swarm.server.env).stdout.split()[-1]

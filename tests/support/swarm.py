@@ -28,7 +28,7 @@ PATIENCE = 60
 # Every scripted agent starts with this. `mark` and `cue` are how it and its test meet.
 PRELUDE = """\
 T=${{SWARMLEAD_TASK#T-}} A=$SWARMLEAD_ATTEMPT S={shared}
-mark() {{ echo "${{2:-$$}}" > "$S/.$1.$$" && mv "$S/.$1.$$" "$S/$1"; }}
+mark() {{ printf '%s\\n' "${{2:-$$}}" > "$S/.$1.$$" && mv "$S/.$1.$$" "$S/$1"; }}
 cue() {{ until [ -e "$S/$1" ]; do sleep 0.03; done; }}
 finish() {{ echo "$T" > "$T.txt"; }}
 cat > "$S/brief-$T-$A"
