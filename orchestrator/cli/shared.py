@@ -20,6 +20,7 @@ from orchestrator.plan.locate import SETTINGS_NAME, find_plan
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.settings.mistakes import nearest, read_settings
+from orchestrator.store.choice import database
 from orchestrator.system.clock import AwakeClock
 from orchestrator.text import printable
 
@@ -41,9 +42,10 @@ def warn(text: str) -> None:
 def open_records(plan: Path | None, *, only_to_read: bool = False) -> Records:
     records = Records(find_plan(plan, only_to_read=only_to_read))
     if records.layout.host and not lane_address() and not has_member(records):
-        from orchestrator.hosts.visiting import keep_in_touch
-
         try:
+            database()
+            from orchestrator.hosts.visiting import keep_in_touch
+
             keep_in_touch(records)
         except CommandError as error:
             if not only_to_read:
@@ -74,11 +76,11 @@ def unapplied_edits(records: Records, state: State) -> list[str]:
     if records.seat().elsewhere or not (path := records.layout.repo / SETTINGS_NAME).exists():
         return []
     try:
-        edited = read_settings(path)
+        edited = read_settings(path, to_join=records.layout.host is not None)
     except BadInput as error:
         return [f"! {error}"]
     same_plan = (edited.name, edited.plan) == (applied.name, applied.plan)
-    lines = differences(applied, edited, state) if same_plan else []
+    lines = differences(applied, edited, state) if same_plan and not edited.only_joins else []
     # `clean` removes the accounts' variables.
     known = records.layout.variables_file.exists()
     return [line for line in lines if known or not line.endswith("'s env")]

@@ -22,15 +22,15 @@ from orchestrator.plan.snapshot import Snapshot
 from orchestrator.settings.mistakes import read_settings
 from orchestrator.settings.model import Settings
 from orchestrator.store.address import VARIABLE, postgres_url, sqlite_path
-from orchestrator.store.choice import open_store
+from orchestrator.store.choice import database, open_store
 from orchestrator.system.files import tail
 
 
-def checked_settings(plan: Path | None) -> tuple[Path, Snapshot]:
-    """The repository and its settings, with nothing written."""
+def checked_settings(plan: Path | None, *, to_join: bool = False) -> tuple[Path, Snapshot]:
+    """The repository and its settings, with nothing written. See `read_settings` for `to_join`."""
     named = Layout(folder) if (folder := named_plan(plan)) else None
     repo = named.repo if named else repository_root()
-    settings = read_settings(repo / SETTINGS_NAME)
+    settings = read_settings(repo / SETTINGS_NAME, to_join=to_join)
     meant = started_plan(repo, settings.name, settings.plan)
     if named and (meant is None or meant.folder != named.folder):
         raise BadInput(
@@ -44,37 +44,58 @@ def checked_settings(plan: Path | None) -> tuple[Path, Snapshot]:
 
 
 def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[Records, Settings]:
-    repo, snapshot = checked_settings(plan)
+    repo, snapshot = checked_settings(plan, to_join=postgres_url() is not None)
     settings = snapshot.settings
+    started = started_plan(repo, settings.name, settings.plan)
+    if settings.only_joins and not (started and started.host):
+        raise BadInput(
+            f"{SETTINGS_NAME} has no task; add [[tasks]], or take part in another host's plan "
+            "with `swarmlead join`"
+        )
     if problem := herdr_problem(repo, settings):
         raise BadInput(problem)
     if os.environ.get(VARIABLE) and not postgres_url():
         # Deputies work from another folder.
         os.environ[VARIABLE] = str(sqlite_path())
     open_store("").epoch()
-    is_new = started_plan(repo, settings.name, settings.plan) is None
-    shared = is_new and may_share and _can_share(repo, settings)
+    shared = started is None and may_share and _can_share(repo, settings)
     records = Records(opening.open_plan(repo, snapshot, shared=shared))
-    if records.layout.host and not is_new:
-        from orchestrator.hosts.link import Link
-
-        Link(records, offers=False).round()
-        if not has_member(records):
-            snapshot.save_own(records.layout)
-    if is_new:
+    if started is None:
         for caveat in caveats(repo, settings):
             warn(caveat)
         return records, settings
-    if not is_led(records):
-        try:
-            applied = Snapshot.load(records.layout).settings
-        except ValueError:
-            applied = settings
-            warn(f"{records.layout.settings_file} was damaged, and is written again")
+    if started.host:
+        _resume_shared(records, snapshot)
+    elif not is_led(records):
+        applied = _applied(records.layout, settings)
         replace(snapshot, settings=edits.resumed(applied, settings)).save(records.layout)
     if note := unapplied_note(unapplied_edits(records, records.state())):
         warn(note)
     return records, settings
+
+
+def _resume_shared(records: Records, snapshot: Snapshot) -> None:
+    """The hosts' files may differ, so only `apply` changes the settings that they share."""
+    database()
+    from orchestrator.hosts.link import Link
+
+    Link(records).round()
+    if not (has_member(records) and is_led(records)):
+        snapshot.save_own(records.layout)
+    if not (is_led(records) or records.seat().elsewhere):
+        replace(snapshot, settings=_applied(records.layout, snapshot.settings)).save(records.layout)
+
+
+def _applied(layout: Layout, edited: Settings) -> Settings:
+    try:
+        return Snapshot.load(layout).settings
+    except ValueError:
+        if edited.only_joins:
+            raise BadInput(
+                f"{layout.settings_file} is damaged; run with the plan's whole {SETTINGS_NAME}"
+            ) from None
+        warn(f"{layout.settings_file} was damaged, and is written again")
+        return edited
 
 
 def _can_share(repo: Path, settings: Settings) -> bool:
@@ -85,7 +106,7 @@ def _can_share(repo: Path, settings: Settings) -> bool:
     if obstacle := joining.why_not_shared(repo, settings):
         warn(f"no other host can join this plan, as {obstacle}")
         return False
-    joining.check_name_is_free(repo, settings)
+    joining.check_remote(repo, settings)
     return True
 
 

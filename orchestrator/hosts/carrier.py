@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import tenacity
@@ -24,7 +25,7 @@ from orchestrator.text import one_line
 
 T = TypeVar("T")
 
-_PATIENCE = 600
+_PATIENCE, _QUIET_TRIES = 600, 3
 
 
 class Carrier:
@@ -59,8 +60,9 @@ class Carrier:
         name = f"work/{task.id}-{launch.number}"
         try:
             with self._locks[task.id]:
-                commit = self.patiently(lambda: self._collect(task))
-                self.patiently(lambda: self._remote.send(self._git, commit, name))
+                commit = self.patiently(launch, partial(self._collect, task), starts=False)
+                push = partial(self._remote.send, self._git, commit, name)
+                self.patiently(launch, push, starts=False)
                 self._agree(task, commit)
         except TROUBLE as error:
             cause = self._desk.redact(one_line(str(error), 1000))
@@ -90,14 +92,28 @@ class Carrier:
                     self._keep(launch, task)
                 self._fence.write(lane.kept.touch)
 
-    def patiently(self, work: Callable[[], T]) -> T:
-        """Wait out a remote that does not answer, unless the developer wants to stop."""
+    def patiently(self, launch: facts.Launch, work: Callable[[], T], *, starts: bool) -> T:
+        """Wait out a busy git or a silent remote, unless the developer wants to stop."""
 
         def gives_up(attempt: tenacity.RetryCallState) -> bool:
+            lane = self._state.tasks[launch.task].lane
+            if starts and (lane is None or lane.launch != launch or lane.stop):
+                return True
             return bool(self._state.paused) or (attempt.seconds_since_start or 0) > _PATIENCE
 
-        retry, wait = tenacity.retry_if_exception_type(GitBusy), tenacity.wait_fixed(1)
-        return tenacity.Retrying(retry=retry, wait=wait, stop=gives_up, reraise=True)(work)
+        def tell(attempt: tenacity.RetryCallState) -> None:
+            if attempt.attempt_number == _QUIET_TRIES and attempt.outcome:
+                cause = self._desk.redact(one_line(str(attempt.outcome.exception()), 500))
+                step = "start" if starts else "push its work"
+                self._desk.warn(f"{launch.task} cannot {step} on {launch.host} yet: {cause}")
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(GitBusy),
+            wait=tenacity.wait_fixed(1),
+            stop=gives_up,
+            before_sleep=tell,
+            reraise=True,
+        )(work)
 
     def _take(self, task: Task, work: str, agreed: str | None) -> None:
         self._fetch(work)

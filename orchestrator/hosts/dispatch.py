@@ -11,6 +11,7 @@ from orchestrator.core import commands, events, facts
 from orchestrator.core.letters import LETTERS, HandIn, Letter
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
+from orchestrator.errors import CommandError
 from orchestrator.hosts import addresses, papers
 from orchestrator.hosts.carrier import Carrier
 from orchestrator.hosts.tenure import Tenure, uptime
@@ -72,7 +73,9 @@ class Dispatch:
     async def run(self, command: commands.RunLane, fields_for: FieldsFor, emit: Emit) -> Result:
         launch, task = command.launch, command.task
         lane = self._lanes.keepers.folder(launch)
-        bring = partial(self.carrier.patiently, partial(self.carrier.bring, task))
+        bring = partial(
+            self.carrier.patiently, launch, partial(self.carrier.bring, task), starts=True
+        )
         if launch.host == self._layout.host and not lane.outcome.exists():
             result = await self._lanes.run(command, fields_for, emit, bring)
             return await in_thread(partial(self.carrier.send, launch, task, result))
@@ -93,7 +96,9 @@ class Dispatch:
         return outcome
 
     def _issue_ticket(self, launch: facts.Launch, task: Task, packet: str | None) -> None:
-        offer, asked = self._rows[launch.host or ""].offer, self._desk.settings.task(task.id)
+        if (row := self._rows.get(launch.host or "")) is None:
+            raise CommandError(f"the store has had no word from {launch.host}")
+        offer, asked = row.offer, self._desk.settings.task(task.id)
         there = self._layout.on_host(offer["folder"], offer["home"])
         usual = "interactive" if launch.account in offer["in_panes"] else "headless"
         in_pane = (asked.transport or usual) == "interactive" and not launch.review

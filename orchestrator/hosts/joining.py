@@ -11,10 +11,11 @@ from orchestrator.plan import opening
 from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.locate import started_plan
 from orchestrator.settings.model import Settings, this_host
+from orchestrator.store.address import VARIABLE
 from orchestrator.store.choice import database
 from orchestrator.store.exchange import Exchange
 from orchestrator.system.files import locked
-from orchestrator.system.git import Git
+from orchestrator.system.git import Git, GitError
 
 
 def why_not_shared(repo: Path, settings: Settings) -> str | None:
@@ -33,7 +34,8 @@ def why_not_shared(repo: Path, settings: Settings) -> str | None:
     return None
 
 
-def check_name_is_free(repo: Path, settings: Settings) -> None:
+def check_remote(repo: Path, settings: Settings) -> None:
+    """Before a plan is made that could never run."""
     git, name = Git(repo), opening.plan_name(settings)
     this_host()
     remote = Remote(settings.hosts.remote, name)
@@ -45,6 +47,13 @@ def check_name_is_free(repo: Path, settings: Settings) -> None:
         )
     if remote.head(git):
         raise BadInput(f"{remote.name} already has swarm/{name}; change `name` in swarm.toml")
+    try:
+        remote.try_a_push(git.with_author())
+    except GitError as error:
+        raise BadInput(
+            f"hosts share work through refs/swarmlead/ of {remote.name}, and {error}; allow those "
+            f"refs, name another remote in hosts.remote, or unset {VARIABLE}"
+        ) from None
 
 
 def joined_plan(repo: Path, settings: Settings) -> Layout:

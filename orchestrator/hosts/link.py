@@ -1,13 +1,12 @@
 """One process's tie to the store: records come down from another host's lead, and letters go up."""
 
-import math
 import os
 import threading
 import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from orchestrator.errors import Deposed
+from orchestrator.errors import BadInput, Deposed
 from orchestrator.hosts.replica import Replica
 from orchestrator.hosts.tenure import uptime
 from orchestrator.lead.desk import TROUBLE
@@ -16,7 +15,9 @@ from orchestrator.lead.succession.fence import exclusive
 from orchestrator.lead.succession.takeover import raise_epoch_here
 from orchestrator.mail.bell import Bell, journal_bells, ring
 from orchestrator.mail.spool import Spool
+from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
+from orchestrator.store.address import VARIABLE
 from orchestrator.store.choice import database
 from orchestrator.store.exchange import LETTERS, Exchange, Standing
 from orchestrator.system.files import read_json
@@ -33,33 +34,42 @@ class View(NamedTuple):
     at: float
 
 
+def wrong_store(layout: Layout) -> BadInput:
+    return BadInput(
+        f"the store {database().name} does not know {layout.name}, which another host led last; "
+        f"set {VARIABLE} to the one that it uses, or run `swarmlead run` on that host"
+    )
+
+
 class Link:
-    def __init__(self, records: Records, *, offers: bool) -> None:
+    def __init__(self, records: Records) -> None:
         self._records, self._layout = records, records.layout
         assert self._layout.host is not None
         self.exchange = Exchange(database(), self._layout.token, self._layout.host)
         self._replica, self._spool = Replica(self._layout, self.exchange), Spool(self._layout.mail)
-        self._offers, self._offered_at = offers, -math.inf
         self._withdrawn = False
         self._view: View | None = None
         self._reconciled: object = None
-        self._lock = threading.Lock()
+        self._lock, self._offering = threading.Lock(), threading.Lock()
 
     @property
     def view(self) -> View | None:
         """None while the store is out of reach."""
         return view if (view := self._view) and uptime() - view.at < _FRESH else None
 
-    def start(self) -> None:
+    def start(self, *, offers: bool) -> None:
         threading.Thread(target=self._keep_up, daemon=True).start()
+        if offers:
+            # By itself, so that a long download does not pass for silence.
+            threading.Thread(target=self._keep_offering, daemon=True).start()
 
     def round(self) -> None:
         with self._lock:
-            if self._offers and uptime() - self._offered_at >= _ROUND:
-                self.offer()
             # Before the records, so that a letter is on record here by the time it is removed.
             sent = self.exchange.sent()
             began, standing = uptime(), self.exchange.standing()
+            if standing is None and self._records.seat().elsewhere:
+                raise wrong_store(self._layout)
             elsewhere = standing and standing.host != self._layout.host
             if standing and (elsewhere or not self._records.seat().occupied):
                 state = (standing.epoch, standing.version, self._layout.journal.stat().st_size)
@@ -75,15 +85,14 @@ class Link:
                 ring(journal_bells(self._layout.mail))
 
     def offer(self) -> None:
-        offer, began = read_json(self._layout.offer_file) or {}, uptime()
-        self.exchange.offer({**offer, "accounts": {}} if self._withdrawn else offer)
-        self._offered_at = began
+        with self._offering:
+            offer = read_json(self._layout.offer_file) or {}
+            self.exchange.offer({**offer, "accounts": {}} if self._withdrawn else offer)
 
     def withdraw(self) -> None:
         """Offer no account from now on."""
-        with self._lock:
-            self._withdrawn = True
-            self.offer()
+        self._withdrawn = True
+        self.offer()
 
     def reconcile(self) -> Standing | None:
         """Make this host's records and the store's the same. The caller shuts out every writer."""
@@ -101,6 +110,12 @@ class Link:
             with suppress(Deposed):
                 self._replica.push(standing.epoch)
         return standing
+
+    def _keep_offering(self) -> None:
+        while self._layout.settings_file.exists():
+            time.sleep(_ROUND)
+            with suppress(*TROUBLE):
+                self.offer()
 
     def _keep_up(self) -> None:
         last_trouble = ""

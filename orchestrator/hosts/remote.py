@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -100,6 +101,12 @@ class Remote:
         # The developer's pre-push hook may guard secrets, or upload large files.
         self._push(replace(git, hooks=True), f"+{commit}:{ref}")
         return ref
+
+    def try_a_push(self, git: Git) -> None:
+        ref = f"{self._ours}/shared/trial-{os.urandom(4).hex()}"
+        self._push(git, f"{git('commit-tree', git('mktree'), '-m', 'A trial')}:{ref}")
+        with suppress(GitError):
+            self._push(git, f":{ref}")
 
     def drop_landed_work(self, git: Git) -> None:
         self.fetch(git)

@@ -1,26 +1,33 @@
 """The plan's folder and its copy in the store. A file that only grew sends only its end."""
 
 import hashlib
+import json
 import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 
+from handoff.secrets import redact
 from ledger.files import write_atomically
+from orchestrator.lane.folder import LaneFolder
 from orchestrator.lead.log import log
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.logins import secrets_of
 from orchestrator.store.exchange import Change, Entry, Exchange, Files
+from orchestrator.system.files import tail
 
-FILE_LIMIT = 256 * 2**20
+FILE_LIMIT, OUTPUT_SENT = 256 * 2**20, 2**20
 _JOURNAL = "journal.ndjson"
 _LANE = "analysis_results/delegations/[^/]+/"
 # Locks, drafts, and what describes one machine or its processes.
 _STAYS = re.compile(
     r"(^|/)(\.(?!gitignore$)|/|$)|^swarm/(plan\.json|epoch|beat|[^/]*\.lock)$"
-    rf"|^{_LANE}(orders\.json|keeper\.json|keeper\.log|torn-down|handed-in|kept)$"
+    rf"|^{_LANE}(orders\.json|keeper\.(json|log)|output\.log\.1|torn-down|handed-in|kept)$"
 )
+_AGENTS_WORDS = re.compile(rf"{_LANE}(output\.log|result\.json)")
 
 
 class Replica:
@@ -73,6 +80,9 @@ class Replica:
 
     def _change(self, path: str, stored: dict[str, Entry]) -> Iterator[Change]:
         known = stored.get(path)
+        if _AGENTS_WORDS.fullmatch(path) and (known or self._ran_here(path)):
+            yield from () if known else self._redacted(path)
+            return
         with suppress(FileNotFoundError):
             stat = os.stat(os.path.join(self._folder, path))
             if _is_same(stat, known) or (stat.st_size > FILE_LIMIT and path != _JOURNAL):
@@ -84,6 +94,25 @@ class Replica:
             entry = Entry(len(content), _digest(content), stat.st_mtime_ns)
             if entry != known:
                 yield Change(path, start, content[start:], entry)
+
+    def _redacted(self, path: str) -> Iterator[Change]:
+        """Sent once, when the attempt has ended. Only this host knows its accounts' secrets."""
+        file = self._folder / path
+        lane = LaneFolder(file.parent)
+        if (result := lane.result()) is None:
+            return
+        hide = partial(redact, env=self._secrets)
+        if file == lane.output:
+            text = hide(tail(file, OUTPUT_SENT))
+        else:
+            hidden = {"detail": hide(result.detail), "denied": list(map(hide, result.denied))}
+            text = json.dumps(result._asdict() | hidden)
+        content = text.encode()
+        yield Change(path, 0, content, Entry(len(content), _digest(content), time.time_ns()))
+
+    @cached_property
+    def _secrets(self) -> dict[str, str]:
+        return secrets_of(self._layout)
 
     def _take(self, files: Files, path: str, entry: Entry | None) -> None:
         file = self._folder / path
@@ -104,8 +133,10 @@ class Replica:
         os.utime(file, ns=(entry.mtime, entry.mtime))
 
     def _is_output_of_own_lane(self, path: str) -> bool:
-        is_output = re.fullmatch(rf"{_LANE}output\.log(\.1)?", path)
-        return bool(is_output) and (self._folder / path).with_name("keeper.json").exists()
+        return path.endswith("/output.log") and self._ran_here(path)
+
+    def _ran_here(self, path: str) -> bool:
+        return LaneFolder((self._folder / path).parent).keeper() is not None
 
     def _set_aside(self, paths: Iterator[str], *, keep: bool = False) -> None:
         """What was written here and never reached the store."""

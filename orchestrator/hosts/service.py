@@ -10,12 +10,13 @@ import anyio
 from capacity import Account, Verdict
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
-from orchestrator.core.state import Delivery
 from orchestrator.core.tasks import Lane, Task
 from orchestrator.errors import Deposed
 from orchestrator.hosts import papers
 from orchestrator.hosts.carrier import Carrier
+from orchestrator.hosts.copying import deliver
 from orchestrator.hosts.remote import Remote
+from orchestrator.hosts.replica import OUTPUT_SENT
 from orchestrator.lane.folder import Result
 from orchestrator.lead.attempts.keepers import Keepers, failed_start, why_not_start
 from orchestrator.lead.attempts.leases import RENEW_EVERY, Leases
@@ -30,14 +31,11 @@ from orchestrator.lead.succession.fence import Fence
 from orchestrator.mail.bell import Bell, journal_bells, ring
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Spool
-from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.system.awake import Awake
 from orchestrator.system.files import tail
 from orchestrator.system.processes import Process
 from orchestrator.system.waiting import in_thread
-
-_OUTPUT_SENT = 2**20
 
 
 class Service:
@@ -77,6 +75,9 @@ class Service:
                         await bell.rung(1)
         finally:
             awake.hold(False)
+            # A push to a silent remote would keep this process from exiting.
+            with anyio.CancelScope(shield=True):
+                await in_thread(self._fence.close)
 
     async def _finish(self) -> None:
         await self._look()
@@ -148,8 +149,8 @@ class Service:
         ticket, opened = papers.read_ticket(self._keepers.folder(launch)), None
         assert ticket is not None
         env = self._keepers.environment(launch, task, ticket.packet)
-        self._carrier.patiently(self._carrier.catch_up)
-        self._carrier.patiently(partial(self._carrier.bring, task))
+        for step in (self._carrier.catch_up, partial(self._carrier.bring, task)):
+            self._carrier.patiently(launch, step, starts=True)
         self._leases.acquire(launch)
         self._keepers.check_out(task)
         papers.set_flags(Mailbox(self._layout.mail, task.id), ticket.flags)
@@ -171,8 +172,8 @@ class Service:
             self._spool.post(
                 "hand_in",
                 sender=launch.address,
-                output=self._desk.redact(tail(lane.output, _OUTPUT_SENT)),
-                notes=tail(mailbox.notes_file(launch.attempt), _OUTPUT_SENT),
+                output=self._desk.redact(tail(lane.output, OUTPUT_SENT)),
+                notes=self._desk.redact(tail(mailbox.notes_file(launch.attempt), OUTPUT_SENT)),
                 flags=papers.flags_of(mailbox),
                 **result._asdict(),
             )
@@ -228,9 +229,3 @@ class Service:
     def _warn(self, text: str) -> None:
         log(text)
         self._spool.post("host", warning=text)
-
-
-def deliver(layout: Layout, deliveries: list[Delivery]) -> None:
-    """Every host keeps all the mail, as any may get the task or the lead."""
-    for delivery in deliveries:
-        Mailbox(layout.mail, delivery.mailbox).deliver(delivery.order, delivery.mail)

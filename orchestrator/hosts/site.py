@@ -11,7 +11,8 @@ import anyio
 
 from orchestrator.core import facts
 from orchestrator.errors import Deposed
-from orchestrator.hosts.link import Link
+from orchestrator.hosts.leaving import stop_own_lanes
+from orchestrator.hosts.link import Link, wrong_store
 from orchestrator.hosts.remote import Remote
 from orchestrator.hosts.replica import Replica
 from orchestrator.hosts.service import Service
@@ -39,7 +40,7 @@ class Site:
     def __init__(self, records: Records, own_pane: OwnPane | None) -> None:
         layout = self._layout = records.layout
         self._records, self._own_pane = records, own_pane
-        self._link = Link(records, offers=True)
+        self._link = Link(records)
         self._remote = Remote(layout.remote or "", layout.name, layout.token)
         self._not_before = self._out_of_touch_at = -math.inf
         self._on_left: Callable[[], None] | None = None
@@ -47,8 +48,9 @@ class Site:
     @asynccontextmanager
     async def attended(self) -> AsyncIterator[None]:
         with suppress(*TROUBLE):
+            await in_thread(self._link.offer)
             await in_thread(self._link.round)
-        self._link.start()
+        self._link.start(offers=True)
         async with anyio.create_task_group() as group:
             group.start_soon(self._keep_serving)
             group.start_soon(self._leave_when_asked)
@@ -90,6 +92,9 @@ class Site:
             standing = self._link.reconcile()
             if records.seat() != seen:
                 return None
+            stamp = self._remote.stamp(git)
+            if standing is None and (seen.elsewhere or (stamp and stamp.epoch > layout.epoch())):
+                raise wrong_store(layout)
             self._remote.follow(git)
             if (tenure := self._seize(git, seen, standing, lead)) is None:
                 time.sleep(TICK)
@@ -165,6 +170,8 @@ class Site:
             await in_thread(self._link.withdraw)
         while await in_thread(self._is_needed):
             await anyio.sleep(TICK / 2)
+        with suppress(*TROUBLE):
+            await in_thread(partial(stop_own_lanes, self._layout))
         self._on_left()
 
     def _withdraw_if_last(self) -> None:

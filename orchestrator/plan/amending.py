@@ -141,7 +141,7 @@ def _revise(
     records: Records, old: Settings, new: Settings, past: Past, request: facts.Requested
 ) -> None:
     ledger, live = records.ledger, records.ledger.contract
-    draft = revised_contract(live, old, new, past)
+    draft = revised_contract(live, old, new, past, shared=records.layout.host is not None)
     # First, because the approval of a contract carries a digest of the markdown.
     _rewrite_markdown(records.layout.folder, old, new)
     if draft != live:

@@ -45,12 +45,12 @@ class Past(NamedTuple):
 _NO_PAST = Past()
 
 
-def revised_contract(live: Json, old: Settings, new: Settings, past: Past) -> Json:
+def revised_contract(live: Json, old: Settings, new: Settings, past: Past, *, shared: bool) -> Json:
     """Grants and limits that were amended by hand stay, unless `swarm.toml` changes them too."""
     if new.plan:
         declared = [{**task, "prerequisites": past.needs[task["id"]]} for task in live["tasks"]]
         return {**live, "tasks": _around(declared, past.skipped)}
-    before, after = (draft_contract(each, live["plan"], past) for each in (old, new))
+    before, after = (draft_contract(each, live["plan"], past, shared=shared) for each in (old, new))
     draft = live | {key: after[key] for key in ("tasks", "acceptance", "scope", "dependencies")}
     draft |= {key: after[key] for key in ("outcome", "permissions") if before[key] != after[key]}
     limits, was, now = (

@@ -48,7 +48,8 @@ def read_settings(path: Path, *, to_join: bool = False) -> Settings:
     else:
         checks = (_placeholders, _plan_mistakes, _pool_mistakes, _task_mistakes, _child_mistakes)
         mistakes = [mistake for check in checks for mistake in check(settings)]
-        mistakes = [each for each in mistakes if not (to_join and each[0] == ("tasks",))]
+        if to_join and settings.only_joins:
+            mistakes = [each for each in mistakes if each[0] != ("tasks",)]
         if not mistakes:
             own = [each for each in settings.accounts if not each.host or each.host == this_host()]
             return settings.model_copy(update={"accounts": own})

@@ -341,6 +341,10 @@ class Settings(Table):
         of_tasks = [task.transport for task in self.tasks]
         return "interactive" in [*of_tasks, *(entry.transport for entry in self.pool())]
 
+    @property
+    def only_joins(self) -> bool:
+        return not (self.tasks or self.plan)
+
     def pool(self) -> list[AccountSettings]:
         reserved = self.lead_account()
         return [each for each in self.accounts if each.account != reserved]

@@ -20,6 +20,7 @@ from orchestrator.plan.other_writers import OtherWriters
 from orchestrator.plan.records import Records, abilities
 from orchestrator.plan.surface import is_records_only
 from orchestrator.settings.model import FINAL_TASK, Settings
+from orchestrator.store.address import postgres_url
 from orchestrator.system.git import Git
 from orchestrator.watch.standing import needs_of_developer
 
@@ -34,12 +35,15 @@ def check(
     if trying:
         # A lane could write any command into its own swarm.toml.
         refuse_in_lane("check --try")
-    repo, snapshot = checked_settings(plan)
+    repo, snapshot = checked_settings(plan, to_join=postgres_url() is not None)
     settings = snapshot.settings
     started = started_plan(repo, settings.name, settings.plan)
     say(f"{SETTINGS_NAME} is valid; accounts: {', '.join(str(e.account) for e in settings.pool())}")
     for caveat in filter(None, [*caveats(repo, settings), herdr_problem(repo, settings)]):
         say(f"note: {caveat}")
+    if settings.only_joins:
+        say("It has no task, so it is for `swarmlead join`, which takes them from the plan.")
+        return 0
     ledger = None
     if started:
         records = Records(started)

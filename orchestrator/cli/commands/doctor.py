@@ -137,7 +137,7 @@ def _project() -> tuple[Path, Settings | None, Finding]:
     if not path.exists():
         return repo, None, Finding(SETTINGS_NAME, "note", f"{repo} has none, {instead}")
     try:
-        settings = Snapshot.take(read_settings(path)).settings
+        settings = Snapshot.take(read_settings(path, to_join=postgres_url() is not None)).settings
     except (CommandError, OSError) as error:
         return repo, None, Finding(SETTINGS_NAME, "problem", str(error))
     return repo, settings, Finding(SETTINGS_NAME, "ok", str(path))

@@ -60,7 +60,7 @@ def _ready_to_join() -> Records:
     records = Records(joined_plan(repo, own.settings))
     if has_member(records):
         raise WrongState(f"{records.layout.host} already takes part; see `swarmlead status`")
-    Link(records, offers=False).round()
+    Link(records).round()
     opening.settle(records.layout)
     own.save_own(records.layout)
     settings = Snapshot.load(records.layout).settings

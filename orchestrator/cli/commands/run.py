@@ -9,6 +9,8 @@ from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, open_records, say, wait_until
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.errors import CommandError
+from orchestrator.hosts.leaving import stop_own_lanes
+from orchestrator.hosts.remote import Remote
 from orchestrator.lead.delivery.children import has_running_child
 from orchestrator.lead.in_herdr.own_pane import entered
 from orchestrator.lead.succession.member import Member
@@ -43,7 +45,12 @@ def run(
     state, display = records.state(), display_for(records, as_json=as_json)
     may_reopen = state.requests or Spool(layout.mail).kinds(state.seen_ids) & {"apply", "restore"}
     if state.done and not may_reopen and (seat.released or not seat.lead):
-        kept = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
+        git = Git(layout.repo)
+        if layout.remote and seat.elsewhere:
+            remote = Remote(layout.remote, layout.name, layout.token)
+            remote.fetch(git)
+            remote.follow(git)
+        kept = git.commit_of(f"refs/heads/{layout.branch}")
         where = f"; its work is on {layout.branch}" if kept else ""
         display.say(f"{layout.folder.name} is already done{where}")
         return 0
@@ -101,4 +108,5 @@ def _stop_leaderless_work(records: Records) -> bool:
     cut_short = bool(seat.lead and not seat.released)
     if found := cut_short or any(state.lanes()) or has_running_child(state):
         Member(records, Wish("claim"), Silence(), stopping=True).run()
-    return found
+    # A host that was away may still run attempts that have gone to others.
+    return bool(records.layout.host and stop_own_lanes(records.layout)) or found

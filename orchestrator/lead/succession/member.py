@@ -199,6 +199,9 @@ class Member:
             if str(error) != self._last_failure:
                 self._last_failure = str(error)
                 log("cannot take the lead yet", error=str(error))
+                if self._display:
+                    with suppress(OSError):
+                        self._display.say(f"cannot take the lead yet: {error}")
             self._enrol()
             await anyio.sleep(1)
             return None
