@@ -1,6 +1,5 @@
 """An agent's output, within bounds of memory and disk."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -40,15 +39,15 @@ class Lines:
     def __init__(self) -> None:
         self._partial = bytearray()
 
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
+    def feed(self, chunk: bytes) -> list[bytes]:
         """An empty chunk means the end of the stream."""
         *ended, rest = (chunk or b"\n").split(b"\n")
-        for piece in ended:
-            self._keep(piece)
-            if self._partial:
-                yield bytes(self._partial)
-                self._partial.clear()
+        if ended:
+            self._keep(ended[0])
+            ended[0] = bytes(self._partial)
+            self._partial.clear()
         self._keep(rest)
+        return [line[:LINE_LIMIT] for line in ended if line]
 
     def _keep(self, piece: bytes) -> None:
         self._partial += piece[: LINE_LIMIT - len(self._partial)]

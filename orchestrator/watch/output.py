@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.lane.output import Lines
-from orchestrator.watch.transcript import readable
+from orchestrator.watch.transcript import prints_events, readable
 
 
 class Output:
@@ -34,4 +34,6 @@ class Output:
             *(self._lines.feed(chunk) if chunk else ()),
             *(self._lines.feed(b"") if ended else ()),
         ]
-        return [shown for line in lines for shown in readable(self._kind, line)]
+        # Plain text is shown in one piece, as a flood may have millions of lines.
+        pieces = lines if prints_events(self._kind) else [b"\n".join(lines)]
+        return [shown for piece in pieces for shown in readable(self._kind, piece)]

@@ -13,6 +13,10 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SUBJECTS = ("command", "file_path", "pattern", "url", "query", "description", "path")
 
 
+def prints_events(kind: str) -> bool:
+    return kind in _READERS
+
+
 def readable(kind: str, line: bytes) -> list[str]:
     """The lines to show for one line of output; none for an event that is only protocol."""
     raw, reader = line.decode(errors="replace"), _READERS.get(kind)
@@ -21,9 +25,8 @@ def readable(kind: str, line: bytes) -> list[str]:
     except (ValueError, RecursionError):
         # Such as a CLI's warnings, or the output of `setup`.
         told = [raw]
-    return [
-        printable(_COLOUR.sub("", each)) for piece in told if piece for each in piece.split("\n")
-    ]
+    plain = (printable(_COLOUR.sub("", piece)) for piece in told if piece)
+    return [each for piece in plain for each in piece.split("\n")]
 
 
 def _claude(event: Json) -> Iterator[str]:
