@@ -8,7 +8,6 @@ from ledger import LedgerError
 from orchestrator.audit.checker import Evidence, Pass
 from orchestrator.core import facts
 from orchestrator.core.state import State
-from orchestrator.hosts.copying import complete_copy
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Spool
@@ -28,6 +27,8 @@ def gather(records: Records) -> Evidence:
     history, now = records.history(), time.time()
     branch = f"refs/heads/{layout.branch}"
     if layout.host:
+        from orchestrator.hosts.copying import complete_copy
+
         branch = complete_copy(records, state)
     recipients = {name for fact in history if isinstance(fact, facts.Message) for name in fact.to}
     return Evidence(

@@ -25,6 +25,8 @@ from orchestrator.store.address import VARIABLE, postgres_url, sqlite_path
 from orchestrator.store.choice import database, open_store
 from orchestrator.system.files import tail
 
+_NEEDS_TASKS = f"run with a {SETTINGS_NAME} that has the plan's tasks"
+
 
 def checked_settings(plan: Path | None, *, to_join: bool = False) -> tuple[Path, Snapshot]:
     """The repository and its settings, with nothing written. See `read_settings` for `to_join`."""
@@ -52,6 +54,8 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[Records, S
             f"{SETTINGS_NAME} has no task; add [[tasks]], or take part in another host's plan "
             "with `swarmlead join`"
         )
+    if settings.only_joins and started and not started.settings_file.exists():
+        raise BadInput(f"{started.settings_file} is missing; {_NEEDS_TASKS}")
     if problem := herdr_problem(repo, settings):
         raise BadInput(problem)
     if os.environ.get(VARIABLE) and not postgres_url():
@@ -91,9 +95,7 @@ def _applied(layout: Layout, edited: Settings) -> Settings:
         return Snapshot.load(layout).settings
     except ValueError:
         if edited.only_joins:
-            raise BadInput(
-                f"{layout.settings_file} is damaged; run with the plan's whole {SETTINGS_NAME}"
-            ) from None
+            raise BadInput(f"{layout.settings_file} is damaged; {_NEEDS_TASKS}") from None
         warn(f"{layout.settings_file} was damaged, and is written again")
         return edited
 

@@ -134,13 +134,15 @@ def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
     pool.outdate(turn, [lane.account, *successors])
     # A keeper that was lost took its totals with it, except what it had reported.
     reported = turn.memory.signals.pop(lane.launch.address, None) or lane.seen or Signals()
+    # A host that leaves stops its agents without the lead's word.
+    is_own_failure = result.ending in _CHARGED and not result.interrupted
     fact = facts.End(
         task=task.id,
         attempt=task.attempts,
         ending=result.ending,
         next=follows,
         reason=reason,
-        charged=follows == "retry" and reason is None and result.ending in _CHARGED,
+        charged=follows == "retry" and reason is None and is_own_failure,
         detail="" if follows == "land" else result.detail,
         resets_at=resets_at,
         denied=result.denied,
@@ -173,7 +175,8 @@ def _verdict(task: Task, lane: Lane, result: Result) -> facts.Reviewed | None:
         return review(state="error", findings=result.altered)
     if lane.report and lane.report.verdict:
         return review(state=lane.report.verdict, findings=lane.report.needs)
-    if not lane.stop and result.ending in (Ending.DONE, Ending.CONTEXT_FULL, *_CHARGED):
+    was_stopped = lane.stop or result.interrupted
+    if not was_stopped and result.ending in (Ending.DONE, Ending.CONTEXT_FULL, *_CHARGED):
         return review(state="incomplete", findings=f"it gave no verdict: {result.detail[-500:]}")
     return None
 

@@ -58,17 +58,21 @@ class Link:
         return view if (view := self._view) and uptime() - view.at < _FRESH else None
 
     def start(self, *, offers: bool) -> None:
-        threading.Thread(target=self._keep_up, daemon=True).start()
+        rounds = threading.Thread(target=self._keep_up, daemon=True)
+        rounds.start()
         if offers:
             # By itself, so that a long download does not pass for silence.
-            threading.Thread(target=self._keep_offering, daemon=True).start()
+            threading.Thread(target=self._keep_offering, args=[rounds], daemon=True).start()
 
     def round(self) -> None:
         with self._lock:
             # Before the records, so that a letter is on record here by the time it is removed.
             sent = self.exchange.sent()
             began, standing = uptime(), self.exchange.standing()
-            if standing is None and self._records.seat().elsewhere:
+            seat = self._records.seat()
+            # A plan that is done may have been deleted from the store.
+            is_done = seat.released and seat.released.why == "done"
+            if standing is None and seat.elsewhere and not is_done:
                 raise wrong_store(self._layout)
             elsewhere = standing and standing.host != self._layout.host
             if standing and (elsewhere or not self._records.seat().occupied):
@@ -108,11 +112,11 @@ class Link:
         elif is_ours and not seat.occupied:
             # What the developer's commands recorded while nobody led.
             with suppress(Deposed):
-                self._replica.push(standing.epoch)
+                self._replica.push(standing.epoch, knows_secrets=False)
         return standing
 
-    def _keep_offering(self) -> None:
-        while self._layout.settings_file.exists():
+    def _keep_offering(self, rounds: threading.Thread) -> None:
+        while rounds.is_alive():
             time.sleep(_ROUND)
             with suppress(*TROUBLE):
                 self.offer()

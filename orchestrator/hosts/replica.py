@@ -36,8 +36,11 @@ class Replica:
         self._stored: dict[str, Entry] | None = None
         self._pulled = (0, 0)
 
-    def push(self, epoch: int) -> None:
-        """All that has changed, in one transaction that fails if another epoch has begun."""
+    def push(self, epoch: int, *, knows_secrets: bool = True) -> None:
+        """All that has changed, in one transaction that fails if another epoch has begun.
+
+        Only a lead is sure to have the variables whose values an agent's words must lose.
+        """
         stored, self._stored = self._stored, None
         if stored is None:
             with self._exchange.files() as files:
@@ -45,7 +48,8 @@ class Replica:
         # The journal first, so that whatever it points to is found after it.
         changes = list(self._change(_JOURNAL, stored))
         found = set(_paths(self._folder))
-        changes += [c for path in found - {_JOURNAL} for c in self._change(path, stored)]
+        due = (path for path in found if knows_secrets or not _AGENTS_WORDS.fullmatch(path))
+        changes += [c for path in due if path != _JOURNAL for c in self._change(path, stored)]
         changes += map(Change, stored.keys() - found - {_JOURNAL})
         if changes:
             self._exchange.write(epoch, changes)

@@ -76,7 +76,7 @@ class Service:
         finally:
             awake.hold(False)
             # A push to a silent remote would keep this process from exiting.
-            with anyio.CancelScope(shield=True):
+            with anyio.move_on_after(5, shield=True):
                 await in_thread(self._fence.close)
 
     async def _finish(self) -> None:

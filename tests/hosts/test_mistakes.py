@@ -30,6 +30,8 @@ def test_another_database_is_refused_on_a_host_that_has_joined(team):
     assert len(a.facts("lead")) == 1
     assert "already done; its work is on swarm/demo" in b.cli("run").stdout
     assert b.landed("a.txt") == "a 1\n"
+    team.server.sql("DELETE FROM swarmlead.plans")
+    b.cli("clean")
 
 
 def test_another_database_is_refused_on_a_host_that_missed_a_takeover(team):
@@ -136,6 +138,7 @@ def test_a_host_that_leaves_while_cut_off_stops_its_agents(team):
     team.network.heal("b")
     finish([a, b], [run, b.start("join")])
     assert a.landed("b.txt").startswith("b 1\n")
+    assert not a.facts("end", charged=True)
 
 
 def test_stop_ends_a_superseded_agent_on_a_host_whose_member_died(team):

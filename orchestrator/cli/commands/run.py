@@ -6,19 +6,18 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.shared import PlanOption, open_records, say, wait_until
+from orchestrator.cli.shared import PlanOption, open_records, say, wait_until, warn
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.errors import CommandError
-from orchestrator.hosts.leaving import stop_own_lanes
-from orchestrator.hosts.remote import Remote
 from orchestrator.lead.delivery.children import has_running_child
 from orchestrator.lead.in_herdr.own_pane import entered
 from orchestrator.lead.succession.member import Member
 from orchestrator.lead.succession.roster import Wish, is_led, start_member
 from orchestrator.mail.spool import Spool
+from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.plan.skipped import describe_skipped
-from orchestrator.system.git import Git
+from orchestrator.system.git import Git, GitError
 from orchestrator.watch.display import Silence, display_for
 from orchestrator.watch.standing import needs_of_developer
 
@@ -45,12 +44,9 @@ def run(
     state, display = records.state(), display_for(records, as_json=as_json)
     may_reopen = state.requests or Spool(layout.mail).kinds(state.seen_ids) & {"apply", "restore"}
     if state.done and not may_reopen and (seat.released or not seat.lead):
-        git = Git(layout.repo)
-        if layout.remote and seat.elsewhere:
-            remote = Remote(layout.remote, layout.name, layout.token)
-            remote.fetch(git)
-            remote.follow(git)
-        kept = git.commit_of(f"refs/heads/{layout.branch}")
+        if seat.elsewhere:
+            _catch_up(layout)
+        kept = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
         where = f"; its work is on {layout.branch}" if kept else ""
         display.say(f"{layout.folder.name} is already done{where}")
         return 0
@@ -108,5 +104,20 @@ def _stop_leaderless_work(records: Records) -> bool:
     cut_short = bool(seat.lead and not seat.released)
     if found := cut_short or any(state.lanes()) or has_running_child(state):
         Member(records, Wish("claim"), Silence(), stopping=True).run()
-    # A host that was away may still run attempts that have gone to others.
-    return bool(records.layout.host and stop_own_lanes(records.layout)) or found
+    if records.layout.host:
+        from orchestrator.hosts.leaving import stop_own_lanes
+
+        # A host that was away may still run attempts that have gone to others.
+        found |= stop_own_lanes(records.layout)
+    return found
+
+
+def _catch_up(layout: Layout) -> None:
+    from orchestrator.hosts.remote import Remote
+
+    git, remote = Git(layout.repo), Remote(layout.remote or "", layout.name, layout.token)
+    try:
+        remote.fetch(git)
+        remote.follow(git)
+    except GitError as error:
+        warn(f"{layout.branch} may be behind that of {remote.name}: {error}")
