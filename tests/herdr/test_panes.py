@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import psutil
@@ -88,9 +89,15 @@ def test_the_program_gets_the_given_variables_and_the_terminals_and_no_others(
     assert not [path for path in stored if not path.is_symlink() and b"s3cret" in path.read_bytes()]
 
 
+def command_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.cmdline()
+    return []
+
+
 def running(server, argv):
     family = psutil.Process(server.pid).children(recursive=True)
-    return next((each for each in family if each.as_dict(["cmdline"])["cmdline"] == argv), None)
+    return next((each for each in family if command_of(each) == argv), None)
 
 
 def test_awkward_paths_and_arguments_arrive_intact(herdr_server, tmp_path):
@@ -171,7 +178,7 @@ def test_a_pane_whose_opening_went_unanswered_never_runs_the_program(herdr_serve
 def test_a_waiting_ticket_is_private_and_needs_no_server(herdr_server, opened):
     def holder():
         family = psutil.Process(herdr_server.pid).children()
-        return next((each for each in family if str(opened.ticket) in each.cmdline()), None)
+        return next((each for each in family if str(opened.ticket) in command_of(each)), None)
 
     waiting = until(holder)
     waiting.suspend()

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -129,7 +130,7 @@ def test_recovery_erases_work(project):
     before = project.marked("before")
     ours = project.processes()
     for action, process in itertools.product(("suspend", "kill"), ours):
-        if process.is_running():
+        with suppress(psutil.NoSuchProcess):
             getattr(process, action)()
     end_marked(project.marker, grace=0)
 
