@@ -2,6 +2,7 @@
 
 import os
 import select
+import signal
 import subprocess
 import time
 from contextlib import suppress
@@ -9,6 +10,7 @@ from contextlib import suppress
 import psutil
 
 from orchestrator.agents.kinds import driver_for
+from tests.support.swarm import signal_all
 
 PATIENCE_SECONDS = 60
 
@@ -56,9 +58,7 @@ class Pump:
         """End the agent and its descendants, and give its ending."""
         if self._process.poll() is None:
             root = psutil.Process(self._process.pid)
-            for process in [root, *root.children(recursive=True)]:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+            signal_all([root, *root.children(recursive=True)], signal.SIGKILL)
             self._process.wait()
         return self.driver.ending(None)
 

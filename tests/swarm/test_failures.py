@@ -1,19 +1,17 @@
 """Ways in which swarms fail in the field."""
 
-import itertools
 import os
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import psutil
 import pytest
 
 from orchestrator.lane.output import LOG_LIMIT
 from orchestrator.system.processes import Process, end_marked
-from tests.support.swarm import alive, assert_valid_records, task
+from tests.support.swarm import alive, assert_valid_records, signal_all, task
 
 
 def test_respawn_loops(project):
@@ -129,9 +127,8 @@ def test_recovery_erases_work(project):
     project.start()
     before = project.marked("before")
     ours = project.processes()
-    for action, process in itertools.product(("suspend", "kill"), ours):
-        with suppress(psutil.NoSuchProcess):
-            getattr(process, action)()
+    signal_all(ours, signal.SIGSTOP)
+    signal_all(ours, signal.SIGKILL)
     end_marked(project.marker, grace=0)
 
     assert project.status()["state"] == "stopped"

@@ -1,15 +1,14 @@
 """The machine sleeps for eight hours in the middle of a plan."""
 
 import random
+import signal
 import time
-from contextlib import suppress
 
-import psutil
 import pytest
 
 from orchestrator.lead.succession.vacancy import LEASE
 from tests.support.ak_standin import AkStandIn
-from tests.support.swarm import account, alive, task
+from tests.support.swarm import account, alive, signal_all, task
 
 NIGHT = 8 * 3600
 # Every Python process of the plan takes its wall time from here.
@@ -36,16 +35,14 @@ def test_laptop_sleep(project, tmp_path, order):
     agent = project.marked("started-a-1")
 
     ours = project.processes()
-    for process in ours:
-        send(process.suspend)
+    signal_all(ours, signal.SIGSTOP)
     asleep_since = time.monotonic()
     project.cue("morning")
     ak.set_account("pi", "w2", 100)
     # Unlike in real sleep, the monotonic clock runs on, and past the lead's lease.
     project.wait(lambda: time.monotonic() > asleep_since + LEASE + 1)
     random.Random(order).shuffle(ours)
-    for process in ours:
-        send(process.resume)
+    signal_all(ours, signal.SIGCONT)
 
     assert project.wait_for("launch", task="T-b")["account"] == "pi@w2"
     assert project.facts("capacity", account="pi@w2", headroom=100)
@@ -55,8 +52,3 @@ def test_laptop_sleep(project, tmp_path, order):
     assert len(project.facts("lead")) == 1
     assert [(end["attempt"], end["charged"]) for end in project.facts("end")] == [(1, False)] * 2
     project.cli("audit")
-
-
-def send(signal):
-    with suppress(psutil.NoSuchProcess):
-        signal()
