@@ -93,7 +93,13 @@ class Remote:
         updates = [f"update {self._branch} {theirs} {ours or '0' * len(theirs)}"]
         if ours and not git.contains(theirs, ours):
             updates.append(f"update {self._ours}/kept/branch-{ours} {ours}")
-        git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
+        try:
+            git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
+        except GitError:
+            if git.commit_of(self._branch) == ours:
+                raise
+            # Another thread or process of this host was following too.
+            self.follow(git)
 
     def send(self, git: Git, commit: str, name: str) -> str:
         """Under a name that only one lane uses, which therefore needs no fence. Gives the ref."""
