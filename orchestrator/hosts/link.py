@@ -1,5 +1,6 @@
 """One process's tie to the store: records come down from another host's lead, and letters go up."""
 
+import math
 import os
 import threading
 import time
@@ -48,6 +49,7 @@ class Link:
         self.exchange = Exchange(database(), self._layout.token, self._layout.host)
         self._replica, self._spool = Replica(self._layout, self.exchange), Spool(self._layout.mail)
         self._withdrawn = False
+        self.out_of_touch_at = -math.inf
         self._view: View | None = None
         self._reconciled: object = None
         self._lock, self._offering = threading.Lock(), threading.Lock()
@@ -135,7 +137,7 @@ class Link:
                         time.sleep(_GATHER)
                         news = listener.wait(bell, self._pause())
             except TROUBLE as error:
-                self._view = None
+                self._view, self.out_of_touch_at = None, uptime()
                 if str(error) != last_trouble:
                     log("out of touch with the other hosts", error=(last_trouble := str(error)))
                 time.sleep(_ROUND / 2)

@@ -33,6 +33,8 @@ from orchestrator.system.waiting import first_error, in_thread
 
 # Long enough for another host to try, after this one won the lease and could not use it.
 _STAND_BACK = 2 * LEASE.total_seconds()
+# Once the store is back, a lease and each turn in the line may pass before anyone leads.
+_AFTER_OUTAGE = 5 * LEASE.total_seconds()
 _LAST_DUTIES = 60
 
 
@@ -42,7 +44,7 @@ class Site:
         self._records, self._own_pane = records, own_pane
         self._link = Link(records)
         self._remote = Remote(layout.remote or "", layout.name, layout.token)
-        self._not_before = self._out_of_touch_at = -math.inf
+        self._not_before = -math.inf
         self._on_left: Callable[[], None] | None = None
 
     @asynccontextmanager
@@ -69,7 +71,7 @@ class Site:
     def vacancy(self, seat: Seat, seen_here: Vacancy | None) -> Vacancy | None:
         view = self._link.view
         if view is None:
-            self._out_of_touch_at = uptime()
+            self._link.out_of_touch_at = uptime()
         if view is None or seat.lead is None or seat.released:
             return None
         if self._on_left or uptime() < self._not_before:
@@ -109,7 +111,7 @@ class Site:
             takeover.raise_epoch_here(layout, tenure.epoch)
             self._link.offer()
             self._remote.begin(git, tenure.epoch)
-            if uptime() - self._out_of_touch_at < LEASE.total_seconds():
+            if uptime() - self._link.out_of_touch_at < _AFTER_OUTAGE:
                 lead = lead.model_copy(update={"outage": True})
             takeover.record_lead(records, lead, tenure.epoch, deputies)
             tenure.replicate()
