@@ -17,7 +17,9 @@ CODEX = """\
 import json, os, pathlib, sys, time
 
 shared, task = pathlib.Path(sys.argv[1]), os.environ["SWARMLEAD_TASK"][2:]
-(shared / f"started-{task}-{os.environ['SWARMLEAD_ATTEMPT']}").write_text(str(os.getpid()))
+# Renamed into place, or a test could read the mark while it is still empty.
+(draft := shared / f".{os.getpid()}").write_text(str(os.getpid()))
+draft.rename(shared / f"started-{task}-{os.environ['SWARMLEAD_ATTEMPT']}")
 for request in map(json.loads, sys.stdin):
     if "id" in request:
         print(json.dumps({"id": request["id"], "result": {"thread": {"id": "t"}}}), flush=True)
