@@ -86,7 +86,7 @@ def test_a_lead_without_the_fence_is_caught(project):
     run = start_patched(project, patch)
     project.marked("started-a-1")
     project.freeze(run)
-    project.cli("lead", "takeover")
+    project.wait_for("lead", epoch=2)
     project.cli("lead", "release")
     run.send_signal(signal.SIGCONT)
     project.cli("notify", "lead", "hello")
