@@ -131,7 +131,8 @@ def test_recovery_erases_work(project):
     signal_all(ours, signal.SIGKILL)
     end_marked(project.marker, grace=0)
 
-    assert project.status()["state"] == "stopped"
+    # A dying process loses its marker before it is gone.
+    project.wait(lambda: project.status()["state"] == "stopped")
     assert "its work has not landed" in project.cli("clean").stdout
     project.cli("run")
     assert project.marked("after") == before
