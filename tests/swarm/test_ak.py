@@ -242,6 +242,7 @@ def test_capacity_is_checked_before_the_lead_is_accepted(project, ak):
         standby = project.start("run", "--standby", env=env)
         project.wait(lambda pid=standby.pid: pid in [each["pid"] for each in successors()])
     ak.set_account("claude", "spent", 1, resets_at=IN_AN_HOUR)
+    first.send_signal(signal.SIGSTOP)
     os.kill(deputy["pid"], signal.SIGKILL)
     first.kill()
 
