@@ -14,7 +14,7 @@ from orchestrator.herdr.client import Herdr, HerdrError, Subscription
 from orchestrator.herdr.panes import Pane, locate
 from orchestrator.herdr.screens import Sight, State
 from orchestrator.herdr.typist import Typist
-from orchestrator.lane.folder import LaneFolder, Orders, Result
+from orchestrator.lane.folder import LaneFolder, Orders, Result, StopRequest
 from orchestrator.lane.output import BoundedLog
 from orchestrator.lane.post import Post
 from orchestrator.lane.watch import SHORT_GRACE, TICK
@@ -107,10 +107,12 @@ class PaneWatch:
             self._reconciled_at = now
             self._lane.beat()
             self._reconcile()
+        # The lead posts its notice and then the request, so this order never misses the notice.
+        request = self._lane.stop_request()
         self._take_mail()
         self._see(self._typist.advance(self._pane_id, now), now)
         self._report(now)
-        return self._judge(now)
+        return self._judge(request, now)
 
     def _reconcile(self) -> None:
         """Events only say when to look. The list says where the pane is."""
@@ -188,13 +190,13 @@ class PaneWatch:
                 self._post.signal({"pane": view})
                 self._reported = view
 
-    def _judge(self, now: float) -> Result | None:
+    def _judge(self, request: StopRequest | None, now: float) -> Result | None:
         state, steady_for = self._sight.state, now - self._steady_since
         idle_for = steady_for if state is State.IDLE else 0
         if state is State.USAGE_LIMIT and steady_for >= _STEADY:
             detail = self._screen[-500:].strip()
             return Result(Ending.USAGE_LIMIT, detail, resets_at=self._sight.resets_at)
-        if request := self._lane.stop_request():
+        if request:
             self._stop_at = min(self._stop_at, now + request.linger)
             if now >= self._stop_at or idle_for >= (SHORT_GRACE if request.notice else _STEADY):
                 return Result(Ending.STOPPED, interrupted=True)

@@ -16,6 +16,21 @@ while :; do
 done
 """
 
+# Once the agent has been idle for long, its keeper's look at the screen lasts until a stop comes.
+SLOW_LOOK = """\
+import pathlib, sys, time
+if "orchestrator.lane.keeper" in sys.orig_argv:
+    from orchestrator.lane.pane_watch import SHORT_GRACE, PaneWatch, State
+    see = PaneWatch._see
+    def slowly(self, sight, now):
+        see(self, sight, now)
+        if sight.state is State.IDLE and now - self._steady_since >= SHORT_GRACE:
+            pathlib.Path({shared!r}, "looking").touch()
+            while not self._lane.stop_request():
+                time.sleep(0.02)
+    PaneWatch._see = slowly
+"""
+
 
 @pytest.mark.parametrize("script", ["exec sleep 600", SPINS], ids=["blank", "spinner"])
 def test_a_screen_without_news_is_a_stall(swarm, script):
@@ -88,3 +103,13 @@ def test_an_ask_is_not_taken_back_by_the_notice_that_carries_it(swarm):
     (message,) = swarm.wait(lambda: swarm.agent("a").messages[1:])
     assert f"swarmlead reply {ask} " in message
     assert "only rules out an answer by way of herdr-peers" in message
+
+
+def test_an_idle_agent_hears_of_a_stop_that_comes_while_its_screen_is_read(swarm):
+    (swarm.shared / "sitecustomize.py").write_text(SLOW_LOOK.format(shared=str(swarm.shared)))
+    swarm.plan([task("a")], "echo half > half.txt", accounts=PANES[:1])
+    swarm.run_in_pane(env={"PYTHONPATH": str(swarm.shared)})
+    swarm.marked("looking")
+    swarm.cli("cap", "@w1=5")
+    swarm.wait_for("packet")
+    assert "Reach a safe point" in swarm.agent("a").messages[-1]
