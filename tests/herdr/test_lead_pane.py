@@ -4,6 +4,26 @@ from orchestrator.peers import wire
 from tests.herdr.swarm import PLAN
 from tests.support.swarm import task
 
+# The claim that drops the last lane is on its way when the lead leaves. It lets a release pass.
+SLOW_CLAIM = """\
+import pathlib, sys, threading
+if "run" in sys.orig_argv:
+    from orchestrator.lead.in_herdr.presence import Presence
+    from orchestrator.peers.record import PeersRecord
+    claim, release, leave = PeersRecord.claim, PeersRecord.release, Presence.release
+    leaving, released, shared = threading.Event(), threading.Event(), pathlib.Path({shared!r})
+    def slowly(self, me, lanes, succession):
+        if lanes or not (shared / "go").exists():
+            return claim(self, me, lanes, succession)
+        (shared / "claiming").touch()
+        leaving.wait(), released.wait(2)
+        claim(self, me, lanes, succession)
+        (shared / "claimed").touch()
+    PeersRecord.claim = slowly
+    PeersRecord.release = lambda *given: (release(*given), released.set())
+    Presence.release = lambda *given: (leaving.set(), leave(*given))
+"""
+
 
 def test_pasted_control_keys_are_dropped_and_a_pressed_ctrl_c_pauses(swarm):
     swarm.write([task("a")], "cue never")
@@ -63,3 +83,13 @@ def test_only_a_pane_can_take_over_interactive_lanes_and_the_old_lead_then_follo
         ]
 
     swarm.wait(lambda: label() == "swarmlead following")
+
+
+def test_an_update_of_the_peers_record_does_not_outlast_the_release(swarm):
+    (swarm.shared / "sitecustomize.py").write_text(SLOW_CLAIM.format(shared=str(swarm.shared)))
+    swarm.plan([task("a", gates=[swarm.held_gate("claiming")])], "cue go; finish; answer")
+    swarm.run_in_pane(env={"PYTHONPATH": str(swarm.shared)})
+    swarm.wait(lambda: (swarm.peers.record(PLAN) or {}).get("lanes"))
+    swarm.finishes()
+    swarm.marked("claimed"), swarm.marked("exit")
+    assert swarm.peers.record(PLAN)["lead"] is None

@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,6 +32,7 @@ _START_SECONDS = 20
 # Herdr shows one notification at a time, for up to 8 s, and drops those that come meanwhile.
 _TOO_SOON = ("busy", "rate_limited")
 _LAST_WORDS_SECONDS = 12
+_LAST_UPDATE_SECONDS = 10
 
 
 class Picture(NamedTuple):
@@ -75,8 +77,14 @@ class Presence:
         self._notified: set[facts.Blocked] = set()
         self._deputy_pane: Pane | None = None
         self._deputy_delay = 0.0
+        self._updating, self._released = threading.Lock(), False
 
     def update(self, picture: Picture, reason: str | None = None) -> None:
+        with self._updating:
+            if not self._released:
+                self._update(picture, reason)
+
+    def _update(self, picture: Picture, reason: str | None) -> None:
         with suppress(HerdrError, OSError):
             self._keep_deputy()
         with suppress(HerdrError):
@@ -102,6 +110,10 @@ class Presence:
                 self._peers.handover(self._own.address, to)
 
     def release(self, why: facts.ReleaseReason, picture: Picture, deputies: list[Pane]) -> None:
+        # An update on its way would claim the record again, or open a pane that nobody closes.
+        self._released = True
+        if self._updating.acquire(timeout=_LAST_UPDATE_SECONDS):
+            self._updating.release()
         with suppress(HerdrError, PeersError):
             if self._own and self._record:
                 self._peers.release(self._own.address)
