@@ -280,6 +280,9 @@ class Term:
                     )
                     await self._handle(events.Tick())
                     continue
+                if letter.kind == "handover":
+                    # It may name a process that has got in line since the last look.
+                    await self._mind_succession()
                 # Removed only once it is on record; a successor then knows it by its id.
                 await self._handle(events.LetterArrived(letter))
                 await in_thread(partial(self._fence.write, partial(path.unlink, missing_ok=True)))
