@@ -1,4 +1,7 @@
-"""A member that another process started: `python -m orchestrator.lead.detached PLAN WISH`."""
+"""A member that another process started: `python -m orchestrator.lead.detached PLAN WISH`.
+
+A lead's deputy also gets the descriptor of the pipe that rouses it.
+"""
 
 import gc
 import json
@@ -7,21 +10,29 @@ from pathlib import Path
 
 if __name__ == "__main__":
     gc.disable()
+    from orchestrator.lead.succession.vacancy import Lookout
+    from orchestrator.plan.layout import Layout
+
+    layout, lookout = Layout(Path(sys.argv[1])), None
+    if sys.argv[3:]:
+        lookout = Lookout(layout)
+        lookout.doze(int(sys.argv[3]))
+
     from ledger import LedgerError
     from orchestrator.errors import CommandError
     from orchestrator.lead.in_herdr.own_pane import entered
     from orchestrator.lead.succession.member import Member
     from orchestrator.lead.succession.roster import Wish
-    from orchestrator.plan.layout import Layout
     from orchestrator.plan.records import Records
     from orchestrator.system.start_up import end_start_up
     from orchestrator.watch.display import Display
 
     end_start_up()
     try:
-        records, wish = Records(Layout(Path(sys.argv[1]))), Wish(*json.loads(sys.argv[2]))
+        records, wish = Records(layout), Wish(*json.loads(sys.argv[2]))
         with entered() as pane:
             display = Display() if pane else None
-            Member(records, wish, display, deputy=wish.how is None, own_pane=pane).run()
+            deputy = wish.how is None
+            Member(records, wish, display, deputy=deputy, own_pane=pane, lookout=lookout).run()
     except (CommandError, LedgerError) as error:
         sys.exit(str(error))

@@ -164,8 +164,10 @@ def holders(path: Path, known: Collection[Process], mark_prefix: str) -> list[Pr
     return found
 
 
-def start_detached(command: list[str], log: Path, env: Mapping[str, str]) -> Process:
-    """Start a process that outlives this one and its terminal."""
+def start_detached(
+    command: list[str], log: Path, env: Mapping[str, str], keep: Collection[int] = ()
+) -> Process:
+    """Start a process that outlives this one and its terminal, with the descriptors `keep`."""
     import subprocess
     import threading
 
@@ -179,6 +181,7 @@ def start_detached(command: list[str], log: Path, env: Mapping[str, str]) -> Pro
             stdout=output,
             stderr=output,
             start_new_session=True,
+            pass_fds=keep,
         )
     process = Process.of(child.pid)
     threading.Thread(target=child.wait, daemon=True).start()

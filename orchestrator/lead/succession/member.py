@@ -53,6 +53,7 @@ class Member:
         stopping: bool = False,
         deputy: bool = False,
         own_pane: OwnPane | None = None,
+        lookout: Lookout | None = None,
     ) -> None:
         self._records, self._layout = records, records.layout
         self._wish, self._display, self._stopping = wish, display, stopping
@@ -60,6 +61,7 @@ class Member:
         self._is_deputy, self._own_pane = deputy and not wish.joined, own_pane
         self._pane = own_pane.pane if own_pane else None
         self._address = roster.address_of(self._layout, self._me, self._pane)
+        self._first_lookout = lookout
         self._agent_lead: AgentLead | None = None
         self._first_seat = records.seat()
         self._narrated = len(records.history())
@@ -124,6 +126,7 @@ class Member:
         fence: Fence | None = first
         while fence and await self._lead(fence):
             fence = await self._lead_again(fence)
+        self._deputies.rouse()
         if self._own_pane:
             with suppress(HerdrError):
                 await in_thread(partial(self._own_pane.show, "following"))
@@ -154,7 +157,7 @@ class Member:
 
     async def _wait(self, *, in_line: bool) -> Fence | None:
         """Until this process leads, or the run is over."""
-        lookout = Lookout(self._layout)
+        lookout, self._first_lookout = self._first_lookout or Lookout(self._layout), None
         how = None if self._has_led else self._wish.how
         with Bell(journal_bells(self._layout.mail)) as bell:
             while True:

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 from orchestrator.herdr.panes import Pane
 from orchestrator.peers import wire
@@ -103,6 +103,9 @@ class Deputies:
         self._layout, self._no_wait = layout, no_wait
         self._started_at = -math.inf
         self._delay = 0.0
+        # Among hosts, the beat is a lease, which a dozing deputy could not read.
+        self._may_doze = not layout.host
+        self._alarm: BinaryIO | None = None
 
     def ensure(self) -> list[Waiter]:
         lasted = time.monotonic() - self._started_at
@@ -111,11 +114,29 @@ class Deputies:
         if all(waiter.pane for waiter in able) and lasted >= self._delay:
             self._delay = 0.25 if lasted > self._delay + 10 else min(self._delay * 2, 60)
             self._started_at = time.monotonic()
-            deputy = start_member(self._layout, Wish(no_wait=self._no_wait))
+            deputy = self._start()
             # On its behalf, so that it is in line while it still starts up.
             enrol(self._layout, deputy, None, deputy=True)
             return able_waiters(self._layout)
         return able
+
+    def rouse(self) -> None:
+        """This process leads no more, so a deputy is needed at once. Its death says the same."""
+        self._may_doze = False
+        if self._alarm:
+            self._alarm.close()
+
+    def _start(self) -> Process:
+        wish = Wish(no_wait=self._no_wait)
+        if not self._may_doze:
+            return start_member(self._layout, wish)
+        if self._alarm:
+            self._alarm.close()
+        command, env = member_command(self._layout, wish)
+        heard, sounded = os.pipe()
+        self._alarm = os.fdopen(sounded, "wb")
+        with os.fdopen(heard, "rb"):
+            return start_detached([*command, str(heard)], self._layout.log_file, env, keep=[heard])
 
 
 def _file(layout: Layout, process: Process) -> Path:

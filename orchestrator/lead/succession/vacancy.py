@@ -1,16 +1,21 @@
 """Noticing that nobody leads."""
 
-from typing import NamedTuple
+import os
+import select
+from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Seat
 from orchestrator.system.clock import AwakeClock
+
+if TYPE_CHECKING:
+    from orchestrator.plan.records import Seat
 
 TICK = 0.5
 BEAT = 1.0
 LEASE = 4.0
 # How long each place in the line waits for the one before it.
 TURN = 1.5
+DOZE = 10.0
 
 
 class Vacancy(NamedTuple):
@@ -25,16 +30,28 @@ class Lookout:
         self._beat_file = layout.beat_file
         self._clock = AwakeClock(TICK)
         self._sign: object = None
+        self._beat: int | None = None
         self._since = 0.0
 
-    def vacancy(self, seat: Seat) -> Vacancy | None:
+    def doze(self, alarm: int) -> None:
+        """Watch only the beat, until the lead misses one or closes the pipe `alarm`, or for `DOZE`.
+
+        A deputy loads its code afterwards: a term's start is busy, and a short term never needs it.
+        """
+        while self._clock.now() < DOZE and self._silence() < 2 * BEAT:
+            if select.select([alarm], [], [], TICK)[0]:
+                break
+        os.close(alarm)
+
+    def vacancy(self, seat: "Seat") -> Vacancy | None:
         if seat.lead is None or seat.released:
             return None
-        occupied, now = seat.occupied, self._clock.now()
-        beat = self._beat_file.stat().st_mtime_ns if self._beat_file.exists() else None
-        if (sign := (seat, occupied, beat)) != self._sign:
-            self._sign, self._since = sign, now
-        unchanged = now - self._since
+        occupied = seat.occupied
+        # A living lead's silence during the doze counts.
+        goes_on = self._sign is None and occupied and not seat.handover
+        if (seat, occupied) != self._sign and not goes_on:
+            self._since = self._clock.now()
+        self._sign, unchanged = (seat, occupied), self._silence()
         if seat.handover:
             return Vacancy(f"{seat.handover.to} did not accept the handover", unchanged)
         if not occupied:
@@ -42,3 +59,10 @@ class Lookout:
         if unchanged >= LEASE:
             return Vacancy(f"{seat.lead.address} was silent for {LEASE:g} s", unchanged - LEASE)
         return None
+
+    def _silence(self) -> float:
+        now = self._clock.now()
+        beat = self._beat_file.stat().st_mtime_ns if self._beat_file.exists() else 0
+        if beat != self._beat:
+            self._beat, self._since = beat, now
+        return now - self._since
