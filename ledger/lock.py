@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ledger.encoding import canonical, timestamp
 from ledger.errors import LedgerBusy
@@ -24,6 +24,8 @@ _RETRY_SECONDS = 0.005
 
 
 class Owner(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
     identity: str = "a writer"
     pid: int | str | None = None
     epoch_ts: float

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from capacity import Window
+if TYPE_CHECKING:
+    from capacity import Window
 
 
 class Ending(StrEnum):
@@ -59,7 +61,7 @@ class Launch:
 class Signals:
     """What the agent has revealed so far. The keeper reports changes to the lead."""
 
-    windows: tuple[Window, ...] = ()
+    windows: "tuple[Window, ...]" = ()
     # The model in use, which decides whether a window such as `7d-opus` applies.
     model: str | None = None
     limit_warning: bool = False

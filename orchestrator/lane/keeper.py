@@ -20,6 +20,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.system.files import locked
 from orchestrator.system.git import Git, GitError
 from orchestrator.system.processes import Process, adopt_orphans, end_marked
+from orchestrator.system.start_up import end_start_up
 
 
 def keep(layout: Layout, lane: LaneFolder, epoch: int) -> None:
@@ -118,4 +119,5 @@ def _catch_up(git: Git, branch: str, log: BoundedLog) -> None:
 
 
 if __name__ == "__main__":
+    end_start_up()
     keep(Layout(Path(sys.argv[1])), LaneFolder(Path(sys.argv[2])), int(sys.argv[3]))

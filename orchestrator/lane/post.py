@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from capacity import Reading
 from handoff.secrets import redact
 from orchestrator.agents.driver import Driver, Signals
 from orchestrator.lane.folder import Orders
@@ -59,6 +58,8 @@ class Post:
             summary["context_pct"] = int(signals.context_pct)
         if signals.windows:
             model = signals.model or self._orders.model
+            from capacity import Reading
+
             reading = Reading.from_windows(signals.windows, time.time(), model)
             summary |= {"headroom": reading.headroom, "resets_at": reading.resets_at}
         return summary
