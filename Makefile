@@ -25,7 +25,7 @@ test-install: $(VENV)/.installed
 
 test-postgres: $(VENV)/.installed-dev
 	tests/hosts/install.sh
-	$(BIN)/pytest -q -n 2 -m postgres
+	$(BIN)/pytest -q -n 2 --installed -m postgres
 
 bench: $(VENV)/.installed-dev
 	tests/hosts/install.sh

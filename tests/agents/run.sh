@@ -15,4 +15,4 @@ else
     exit 2
 fi
 exec $isolate sh -c 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@"' sh \
-    $as_caller .venv/bin/pytest -m agents "$@"
+    $as_caller .venv/bin/pytest --installed -m agents "$@"

@@ -21,6 +21,7 @@ from orchestrator.plan.records import Records
 from orchestrator.rehearsal.toml import dumps
 from orchestrator.system.files import locked
 from orchestrator.system.processes import end_marked
+from tests.support import preloaded
 from tests.support.schemas import validate
 
 BIN = Path(sys.executable).parent
@@ -107,38 +108,37 @@ class Project:
 
     def cli(self, *arguments, code=0, env=None, cwd=None, stdin=""):
         """Run a command to its end. With `code=None`, any exit code will do."""
-        done = subprocess.run(
-            [BIN / "swarmlead", *map(str, arguments)],
-            cwd=cwd or self.repo,
-            env={**self.env, **(env or {})},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=2 * PATIENCE,
-        )
+        command = [BIN / "swarmlead", *map(str, arguments)]
+        env = {**self.env, **(env or {})}
+        done = preloaded.run(command, cwd or self.repo, env, stdin, timeout=2 * PATIENCE)
         assert "Traceback" not in done.stderr, done.stderr
         assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
 
     def start(self, *arguments, env=None):
-        with (self.shared / "output").open("ab") as output:
-            process = subprocess.Popen(
-                [BIN / "swarmlead", *(arguments or ["run"])],
-                cwd=self.repo,
-                env={**self.env, **(env or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
+        command = [BIN / "swarmlead", *(arguments or ["run"])]
+        env = {**self.env, **(env or {})}
+        process = preloaded.start(command, self.repo, env, self.shared / "output")
         self._started.append(process)
         return process
+
+    def stop(self, process):
+        """Send SIGSTOP, and wait until it has reached every thread."""
+        process.send_signal(signal.SIGSTOP)
+
+        def stopped():
+            ids = [path.name for path in Path(f"/proc/{process.pid}/task").glob("*")]
+            with suppress(psutil.NoSuchProcess):
+                threads = [psutil.Process(int(each)) for each in ids or [process.pid]]
+                return all(each.status() == psutil.STATUS_STOPPED for each in threads)
+
+        self.wait(stopped)
 
     def freeze(self, lead):
         """At a moment when it does not hold the fence, for which its successor would kill it."""
 
         def frozen_outside():
-            lead.send_signal(signal.SIGSTOP)
-            os.waitpid(lead.pid, os.WUNTRACED)
+            self.stop(lead)
             try:
                 with locked(self.folder / "swarm/fence.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
                     return True
@@ -221,12 +221,20 @@ class Project:
 
     def processes(self):
         everyone = psutil.process_iter(["environ", "cmdline"])
-        return [each for each in everyone if self.marker in (each.info["environ"] or ())]
+        # A fork shows the variables that its server started with.
+        forks = {each.pid for each in self._forks() if each.poll() is None}
+        return [p for p in everyone if p.pid in forks or self.marker in (p.info["environ"] or ())]
 
     def close(self):
+        for fork in self._forks():
+            fork.kill()
+            fork.wait(10)
         end_marked(self.marker, grace=0)
         for process in self._started:
             process.wait(10)
+
+    def _forks(self):
+        return [each for each in self._started if isinstance(each, preloaded.Fork)]
 
     def _log(self):
         log = self.home / "lead.log" if self.folder else None

@@ -13,6 +13,8 @@ from handoff import accepted_by, read_packet
 from orchestrator.core.facts import Handover
 from orchestrator.errors import Deposed
 from orchestrator.lead.succession.fence import Fence
+from orchestrator.lead.succession.roster import waiters
+from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.store.contract import Lease
@@ -136,8 +138,7 @@ def test_a_lead_frozen_inside_a_write_is_ended(project):
     project.cli("notify", "lead", "hello")
 
     def frozen_with_the_fence():
-        run.send_signal(signal.SIGSTOP)
-        os.waitpid(run.pid, os.WUNTRACED)
+        project.stop(run)
         probe = ["flock", "--nonblock", project.folder / "swarm/fence.lock", "true"]
         return subprocess.call(probe) or run.send_signal(signal.SIGCONT)
 
@@ -222,6 +223,18 @@ def test_a_standby_can_be_named_and_ends_with_the_plan(project):
     assert lead_of(project, 2)["pid"] == standby.pid
     finish_unharmed(project)
     assert (project.exit_code(run), project.exit_code(standby)) == (0, 0)
+
+
+def test_a_handover_reaches_a_standby_that_the_lead_has_not_yet_seen(project):
+    run, _ = running(project)
+    layout = Layout(project.folder)
+    project.freeze(run)
+    os.kill(waiters(layout)[0].process.pid, signal.SIGSTOP)
+    standby = project.start("run", "--standby")
+    project.wait(lambda: standby.pid in [each.process.pid for each in waiters(layout)])
+    Spool(layout.mail).post("handover", epoch=1, to=layout.lead_address(standby.pid))
+    run.send_signal(signal.SIGCONT)
+    assert lead_of(project, 2).items() >= {"pid": standby.pid, "how": "handover"}.items()
 
 
 def test_release_claim_and_takeover(project):
