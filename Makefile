@@ -9,8 +9,10 @@ WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN) + 1)))
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
 
+# Without cached bytecode, each worker would compile everything for itself.
+test: export PYTHONDONTWRITEBYTECODE =
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n $(WORKERS) -m "not agents and not browser and not postgres"
+	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m "not agents and not browser and not postgres"
 
 test-agents: $(VENV)/.installed-dev
 	tests/agents/install.sh

@@ -1,7 +1,9 @@
+import gc
 import signal
 
 import pytest
 
+from orchestrator.system.start_up import end_start_up
 from tests.support import preloaded
 
 # Children inherit that `nohup` or `&` ignores these, but not a handler that does nothing.
@@ -12,6 +14,15 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 
 def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start every command as its script")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        end_start_up()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -13,6 +13,7 @@ import pytest
 
 from orchestrator.herdr.client import Herdr, Unreachable
 from orchestrator.system.processes import end_marked
+from tests.support import preloaded
 from tests.support.herdr_proxy import Proxy
 
 BACKENDS = ["standin", pytest.param("real", marks=pytest.mark.herdr)]
@@ -122,21 +123,13 @@ class HerdrServer:
         assert self._protocol != SCHEMA_PROTOCOL or not (bad := self._proxy.violations()), bad
 
     def _launch(self):
-        command = [self.bin / "herdr", "server"]
+        command, cwd, entry = [self.bin / "herdr", "server"], self.root, None
         if not self.real:
-            command = [sys.executable, "-E", "-m", "tests.support.herdr_standin", *command[:1]]
+            module = "tests.support.herdr_standin"
+            command = [sys.executable, "-E", "-m", module, *command[:1]]
+            cwd, entry = _HERE.parents[1], f"{module}:main"
         log = self.root / "server.log"
-        with log.open("ab") as output:
-            self._process = subprocess.Popen(
-                command,
-                cwd=self.root if self.real else _HERE.parents[1],
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-
+        self._process = preloaded.start(command, cwd, self._env, log, entry=entry, session=True)
         self.pid = self._process.pid
 
         def answers():

@@ -429,5 +429,9 @@ def send(writer, message):
     writer.write(json.dumps(message).encode() + b"\n")
 
 
+def main():
+    asyncio.run(Server(sys.argv[-1]).serve())
+
+
 if __name__ == "__main__":
-    asyncio.run(Server(sys.argv[1]).serve())
+    main()

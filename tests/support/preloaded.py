@@ -1,4 +1,4 @@
-"""Starting `swarmlead` as a fork of a process that has its modules loaded.
+"""Starting `swarmlead`, or the Herdr stand-in, as a fork of a process that has its modules loaded.
 
 Loading is most of a command's time. The fork has its own folder, variables and streams, and calls
 what the installed script calls. Until `enable`, and so outside pytest, the script itself runs.
@@ -7,6 +7,7 @@ what the installed script calls. Until `enable`, and so outside pytest, the scri
 import atexit
 import multiprocessing
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from contextlib import suppress
 from multiprocessing import forkserver
 from pathlib import Path
 
+SWARMLEAD = "orchestrator.cli:main"
 # Only a program that is starting reads these.
 READ_AT_START = ("PYTHON", "LC_", "LD_")
 _context = multiprocessing.get_context("forkserver")
@@ -46,22 +48,23 @@ def run(command, cwd, env, stdin, timeout):
         return subprocess.CompletedProcess(command, code, *(s.read_text() for s in streams[1:]))
 
 
-def start(command, cwd, env, output):
+def start(command, cwd, env, output, *, entry=SWARMLEAD, session=False):
+    """`entry` is the function that `command` ends up in, or None if it is no Python program."""
     with output.open("ab") as file:
-        if _can_fork(env):
-            return Fork(command, cwd, env, [Path(os.devnull), output, output])
-        return subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=file, stderr=file
-        )
+        if entry and _can_fork(env):
+            return Fork(command, cwd, env, [Path(os.devnull), output, output], entry, session)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
+        return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=session, **streams)
 
 
 class Fork:
     """What tests use of `subprocess.Popen`."""
 
-    def __init__(self, command, cwd, env, streams):
+    def __init__(self, command, cwd, env, streams, entry=SWARMLEAD, session=False):
         self.args = list(map(str, command))
         env = {name: os.fspath(value) for name, value in env.items()}
-        self._process = _context.Process(target=_become, args=(self.args, cwd, env, streams))
+        arguments = (self.args, cwd, env, streams, entry, session)
+        self._process = _context.Process(target=_become, args=arguments)
         self._process.start()
         self.pid = self._process.pid
 
@@ -93,9 +96,10 @@ def _can_fork(env):
     return _enabled and usual
 
 
-def _become(words, cwd, env, streams):
-    from orchestrator.cli import main
-
+def _become(words, cwd, env, streams, entry, session):
+    main = pkgutil.resolve_name(entry)
+    if session:
+        os.setsid()
     for number, path in enumerate(streams):
         with path.open("ab" if number else "rb") as file:
             os.dup2(file.fileno(), number)

@@ -5,6 +5,7 @@ import gc
 import anyio
 from pydantic import BaseModel
 
+import tests.support.herdr_standin  # noqa: F401
 from orchestrator.cli import app
 
 app.with_commands()
