@@ -4,6 +4,7 @@ import os
 import secrets
 import selectors
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -119,6 +120,8 @@ def _members(session: int, marker: str, known: set[psutil.Process]) -> set[psuti
             # Kernel threads, often most processes, have no session; the run's own all have one.
             if not (pid and (own_session := os.getsid(pid))):
                 continue
+            if not (known or own_session == session or _may_bear(pid, marker)):
+                continue
             process = psutil.Process(pid)
             if process in known or own_session == session or marker in process.environ():
                 found.add(process)
@@ -127,6 +130,14 @@ def _members(session: int, marker: str, known: set[psutil.Process]) -> set[psuti
             if process.parent() not in found:
                 found.update(process.children(recursive=True))
     return set(filter(_running, found))
+
+
+def _may_bear(pid: int, marker: str) -> bool:
+    """Linux rules most processes out at a fraction of psutil's cost."""
+    if sys.platform != "linux":
+        return True
+    with open(f"/proc/{pid}/environ", "rb", buffering=0) as variables:
+        return marker.encode() in variables.read()
 
 
 def _running(process: psutil.Process) -> bool:

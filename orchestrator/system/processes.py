@@ -79,6 +79,8 @@ def end_marked(marker: str, *, grace: float = 1.0, descendants: bool = False) ->
     The variable's name is the mark, so marks of nested runs add up. With `descendants`, this
     process's own offspring count too, even if they cleared their environment.
     """
+    if _surely_none(marker, descendants):
+        return
     import psutil
 
     deadline = time.monotonic() + grace
@@ -96,6 +98,21 @@ def end_marked(marker: str, *, grace: float = 1.0, descendants: bool = False) ->
         asked.update(found)
         time.sleep(pause)
         pause = min(pause * 2, 0.1)
+
+
+def _surely_none(marker: str, descendants: bool) -> bool:
+    """The usual answer, which Linux gives at a fraction of psutil's cost."""
+    if sys.platform != "linux":
+        return False
+    with suppress(ChildProcessError):
+        if descendants:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            return False
+    for pid in set(filter(str.isdecimal, os.listdir("/proc"))) - {str(os.getpid())}:
+        with suppress(OSError), open(f"/proc/{pid}/environ", "rb", buffering=0) as variables:
+            if marker.encode() in variables.read():
+                return False
+    return True
 
 
 def _marked(
