@@ -1,9 +1,8 @@
 """The small interface between a keeper and one kind of agent."""
 
-from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from capacity import Window
@@ -27,8 +26,7 @@ class Ending(StrEnum):
     REFUSED = "refused"
 
 
-@dataclass(frozen=True)
-class AgentSetup:
+class AgentSetup(NamedTuple):
     """Everything that decides how one attempt's agent starts."""
 
     kind: str
@@ -51,13 +49,12 @@ class AgentSetup:
     readable: tuple[Path, ...] = ()
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     argv: list[str]
     env: dict[str, str]
 
 
-@dataclass
+# No dataclass: that import would be a sixth of a keeper's start.
 class Signals:
     """What the agent has revealed so far. The keeper reports changes to the lead."""
 
@@ -72,7 +69,6 @@ class Signals:
     # Totals of this attempt alone; None when the agent does not report them.
     tokens: int | None = None
     cost_usd: float | None = None
-    denied: list[str] = field(default_factory=list)
     # The CLI is repeating a failed request, so what it prints now is no progress.
     retrying: bool = False
     # The agent gave its final result; the keeper ends it if it lingers. Turns false again if
@@ -80,8 +76,11 @@ class Signals:
     finished: bool = False
     # The agent's last words, or the error behind a bad ending.
     detail: str = ""
-    # Ids of the notices that have reached the model.
-    delivered: list[str] = field(default_factory=list)
+
+    def __init__(self) -> None:
+        self.denied: list[str] = []
+        # Ids of the notices that have reached the model.
+        self.delivered: list[str] = []
 
 
 class Driver:

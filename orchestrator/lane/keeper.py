@@ -6,7 +6,6 @@ Started as `python -m orchestrator.lane.keeper PLAN LANE_FOLDER EPOCH`.
 import fcntl
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.agents.driver import AgentSetup, Driver, Ending
@@ -18,7 +17,6 @@ from orchestrator.lane.post import Post
 from orchestrator.lane.watch import Watch
 from orchestrator.plan.layout import Layout
 from orchestrator.system.files import locked
-from orchestrator.system.git import Git, GitError
 from orchestrator.system.processes import Process, adopt_orphans, end_marked
 from orchestrator.system.start_up import end_start_up
 
@@ -58,9 +56,9 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
     )
     setup.scratch.mkdir(parents=True, exist_ok=True)
     if orders.catch_up:
-        _catch_up(Git(setup.worktree, {orders.marker: "1"}), layout.branch, log)
+        _catch_up(setup.worktree, orders.marker, layout.branch, log)
     if orders.setup:
-        shell = Driver(replace(setup, command=("/bin/sh", "-c", orders.setup)))
+        shell = Driver(setup._replace(command=("/bin/sh", "-c", orders.setup)))
         watch = Watch(lane, orders, post, log, shell)
         outcome = watch.run(shell.launch(""), setup.worktree, leave_children=True)
         if outcome.exit_code != 0 and not outcome.interrupted:
@@ -110,8 +108,11 @@ def _headless(
     )
 
 
-def _catch_up(git: Git, branch: str, log: BoundedLog) -> None:
+def _catch_up(worktree: Path, marker: str, branch: str, log: BoundedLog) -> None:
     """Conflicts stay in the worktree for the agent, whose brief says so."""
+    from orchestrator.system.git import Git, GitError
+
+    git = Git(worktree, {marker: "1"})
     try:
         git.with_author()("merge", "--no-edit", "--ff", "--no-autostash", f"refs/heads/{branch}")
     except GitError as error:

@@ -38,7 +38,7 @@ def test_garbage_says_nothing(new_driver, kind):
     driver = begin(new_driver(kind))
     for line in LINES:
         driver.read_line(line)
-    assert driver.signals == Signals()
+    assert all(value == getattr(Signals(), name) for name, value in vars(driver.signals).items())
     assert driver.ending(0) is Ending.CRASH
 
 

@@ -79,7 +79,7 @@ def test_a_long_brief_is_named_and_still_says_how_to_answer(swarm):
     swarm.run_in_pane()
     swarm.finishes()
     (message,), (opened,) = swarm.agent("a").messages, swarm.facts("opened")
-    (brief,) = swarm.folder.glob("**/brief.md")
+    (brief,) = swarm.folder.glob("analysis_results/**/brief.md")
     assert message.startswith(f"Read {brief} ")
     assert f"`swarmlead reply {opened['ask']} " in message
     assert brief.read_text().count("Many words.") >= 2000

@@ -37,11 +37,11 @@ enabled = false
 
 def until(condition, what="the condition"):
     """Wait for a true value, and give it."""
-    deadline = time.monotonic() + PATIENCE
+    deadline, pause = time.monotonic() + PATIENCE, 0.02
     while not (value := condition()):
         if time.monotonic() > deadline:
             pytest.fail(f"gave up waiting for {what() if callable(what) else what}")
-        time.sleep(0.03)
+        time.sleep(pause := min(pause * 1.3, 0.1))
     return value
 
 

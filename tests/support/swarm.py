@@ -31,7 +31,7 @@ PATIENCE = 60
 PRELUDE = """\
 T=${{SWARMLEAD_TASK#T-}} A=$SWARMLEAD_ATTEMPT S={shared}
 mark() {{ printf '%s\\n' "${{2:-$$}}" > "$S/.$1.$$" && mv "$S/.$1.$$" "$S/$1"; }}
-cue() {{ until [ -e "$S/$1" ]; do sleep 0.03; done; }}
+cue() {{ until [ -e "$S/$1" ]; do sleep 0.1; done; }}
 finish() {{ echo "$T" > "$T.txt"; }}
 cat > "$S/brief-$T-$A"
 mark "started-$T-$A"
@@ -191,10 +191,10 @@ class Project:
         return [fact for fact in found if wanted.items() <= fact.items()]
 
     def wait(self, condition):
-        deadline = time.monotonic() + PATIENCE
+        deadline, pause = time.monotonic() + PATIENCE, 0.02
         while not (result := condition()):
             assert time.monotonic() < deadline, f"it never happened\n{self.output}\n{self._log()}"
-            time.sleep(0.04)
+            time.sleep(pause := min(pause * 1.3, 0.15))
         return result
 
     def wait_for(self, kind, /, **wanted):

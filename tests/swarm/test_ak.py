@@ -45,7 +45,7 @@ def plan(project, tasks, agent="finish", profiles=("w1",), kind="pi", **settings
 def as_claude(project, body):
     """An agent that speaks for Claude Code. Its stdin stays open, so it reads no brief."""
     path = project.shared / "claude.sh"
-    cue = f'cue() {{ until [ -e "{project.shared}/$1" ]; do sleep 0.03; done; }}'
+    cue = f'cue() {{ until [ -e "{project.shared}/$1" ]; do sleep 0.1; done; }}'
     path.write_text(f"{cue}\n{body}\n")
     return {"command": ["sh", str(path)]}
 
