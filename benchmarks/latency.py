@@ -5,31 +5,53 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 from benchmarks.rig import Figure, p95, scratch_project, seconds
+from orchestrator.lead.succession.vacancy import DOZE
 from tests.support.swarm import BIN, account, task
 
 ROUNDS = 20
 
 
-def _until_adopted(blow, after):
-    with scratch_project() as project:
-        project.write([task(name) for name in "abc"], "exec sleep 600")
-        run = project.start()
-        project.marked("started-a-1")
-        time.sleep(after)
-        struck_at = time.time()
-        run.send_signal(blow)
-        return project.wait_for("adopted", epoch=2)["at"] - struck_at
+def _running(project):
+    project.write([task(name) for name in "abc"], "exec sleep 600")
+    run = project.start()
+    project.marked("started-a-1")
+    return project, run
+
+
+def _until_adopted(project, run, blow, number):
+    # The rounds strike at every point between two beats.
+    time.sleep(2 * number / ROUNDS)
+    struck_at = time.time()
+    run.send_signal(blow)
+    return project.wait_for("adopted", epoch=2)["at"] - struck_at
+
+
+def _of_young_leads(blow):
+    for number in range(ROUNDS):
+        with scratch_project() as project:
+            yield _until_adopted(*_running(project), blow, number)
+
+
+def _of_settled_leads(blow):
+    with ExitStack() as stack:
+        swarms = [_running(stack.enter_context(scratch_project())) for _ in range(ROUNDS)]
+        time.sleep(DOZE + 2)
+        for number, (project, run) in enumerate(swarms):
+            yield _until_adopted(project, run, blow, number)
+            project.close()
 
 
 def takeover():
-    for name, blow, peers, most in (
-        ("Lead killed", signal.SIGKILL, 5, 0.5),
-        ("Lead frozen", signal.SIGSTOP, 15, 6),
+    for name, rounds, blow, peers, most in (
+        ("Lead killed", _of_settled_leads, signal.SIGKILL, 5, 0.5),
+        ("Lead killed while its deputy dozes", _of_young_leads, signal.SIGKILL, 5, 0.5),
+        ("Lead frozen", _of_settled_leads, signal.SIGSTOP, 15, 6),
+        ("Lead frozen while its deputy dozes", _of_young_leads, signal.SIGSTOP, 15, 6),
     ):
-        # The rounds strike from the first agent's start on, at every point between two beats.
-        times = [_until_adopted(blow, 2 * n / ROUNDS) for n in range(ROUNDS)]
+        times = list(rounds(blow))
         detail = f"Worst {max(times):.2f} s; {p95(times) / peers:.2f} of the peers' {peers} s"
         yield Figure(f"{name}, p95", p95(times), most, "s", detail)
 
