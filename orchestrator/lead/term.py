@@ -327,6 +327,7 @@ class Term:
         deputies = [each for each in roster.waiters(self._layout) if each.deputy]
         match self._way_out:
             case commands.HandOver() as handover:
+                self._deputies.rouse()
                 await anyio.to_thread.run_sync(self._hand_over, handover)
             case commands.Amend(request):
                 await anyio.to_thread.run_sync(self._amend, request)

@@ -16,6 +16,7 @@ import psutil
 
 from handoff import all_packets
 from orchestrator.cli.commands.status import describe
+from orchestrator.lead.succession.roster import waiters
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.rehearsal.toml import dumps
@@ -121,6 +122,11 @@ class Project:
         process = preloaded.start(command, self.repo, env, self.shared / "output")
         self._started.append(process)
         return process
+
+    def deputy_has_loaded(self):
+        """One that dozes has no thread but its first."""
+        deputy = next(each for each in waiters(Layout(self.folder)) if each.deputy)
+        return psutil.Process(deputy.process.pid).num_threads() > 1
 
     def stop(self, process):
         """Send SIGSTOP, and wait until it has reached every thread."""

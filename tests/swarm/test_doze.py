@@ -1,7 +1,8 @@
 """A new deputy watches only the lead's beat at first, and loses no time by it."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
@@ -13,6 +14,11 @@ from orchestrator.system.processes import Process
 from tests.support.swarm import PATIENCE, task
 
 NEVER = 1e9
+ENDLESS_DOZE = f"""
+from orchestrator.lead.succession import vacancy
+vacancy.DOZE = {NEVER}
+"""
+LIVING = Seat(Lead(how="claim", address="local:a:b", **Process.current()._asdict()))
 
 
 @pytest.fixture
@@ -30,7 +36,7 @@ def test_each_cause_ends_the_doze_by_itself(lookout, monkeypatch, cause):
     with ThreadPoolExecutor() as pool, os.fdopen(sounded, "wb") as alarm:
         dozing = pool.submit(lookout.doze, heard)
         if cause == "alarm":
-            assert not dozing.done()
+            assert not wait([dozing], 1.5 * vacancy.TICK).done
             alarm.close()
         assert dozing.exception(PATIENCE) is None
 
@@ -41,5 +47,21 @@ def test_silence_during_the_doze_counts_towards_the_lease(lookout, monkeypatch):
     heard, sounded = os.pipe()
     with os.fdopen(sounded, "wb"):
         lookout.doze(heard)
-    seat = Seat(Lead(how="claim", address="local:a:b", **Process.current()._asdict()))
-    assert "was silent" in lookout.vacancy(seat).reason
+    assert "was silent" in lookout.vacancy(LIVING).reason
+
+
+def test_a_night_of_sleep_is_no_silence(lookout, monkeypatch):
+    assert lookout.vacancy(LIVING) is None
+    real = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: real() + 8 * 3600)
+    assert lookout.vacancy(LIVING) is None
+
+
+def test_a_living_lead_rouses_its_deputy_for_a_standby(project):
+    (project.shared / "sitecustomize.py").write_text(ENDLESS_DOZE)
+    project.write([task("a")], "cue go")
+    project.start(env={"PYTHONPATH": str(project.shared)})
+    project.marked("started-a-1")
+    project.start("run", "--standby")
+    project.wait(project.deputy_has_loaded)
+    assert len(project.facts("lead")) == 1

@@ -34,6 +34,9 @@ def test_laptop_sleep(project, tmp_path, order):
     run = project.start()
     agent = project.marked("started-a-1")
 
+    if order:
+        # Otherwise it is a dozing deputy that sleeps.
+        project.wait(project.deputy_has_loaded)
     ours = project.processes()
     signal_all(ours, signal.SIGSTOP)
     asleep_since = time.monotonic()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 from orchestrator.herdr.panes import Pane
+from orchestrator.lead.succession.vacancy import DOZE
 from orchestrator.peers import wire
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
@@ -110,9 +111,12 @@ class Deputies:
     def ensure(self) -> list[Waiter]:
         lasted = time.monotonic() - self._started_at
         able = able_waiters(self._layout)
+        if not all(waiter.deputy for waiter in able):
+            # Or a standby could pass it in the line while it loads.
+            self.rouse()
         # One in a pane would die with Herdr, and so may the lead.
         if all(waiter.pane for waiter in able) and lasted >= self._delay:
-            self._delay = 0.25 if lasted > self._delay + 10 else min(self._delay * 2, 60)
+            self._delay = 0.25 if lasted > self._delay + DOZE + 10 else min(self._delay * 2, 60)
             self._started_at = time.monotonic()
             deputy = self._start()
             # On its behalf, so that it is in line while it still starts up.
@@ -121,7 +125,7 @@ class Deputies:
         return able
 
     def rouse(self) -> None:
-        """This process leads no more, so a deputy is needed at once. Its death says the same."""
+        """End the deputy's doze, as this process's death would. Later ones do not doze."""
         self._may_doze = False
         if self._alarm:
             self._alarm.close()

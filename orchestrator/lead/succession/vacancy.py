@@ -1,7 +1,7 @@
 """Noticing that nobody leads."""
 
 import os
-import select
+import selectors
 from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.plan.layout import Layout
@@ -38,9 +38,11 @@ class Lookout:
 
         A deputy loads its code afterwards: a term's start is busy, and a short term never needs it.
         """
-        while self._clock.now() < DOZE and self._silence() < 2 * BEAT:
-            if select.select([alarm], [], [], TICK)[0]:
-                break
+        with selectors.DefaultSelector() as selector:
+            selector.register(alarm, selectors.EVENT_READ)
+            while self._clock.now() < DOZE and self._silence() < 2 * BEAT:
+                if selector.select(TICK):
+                    break
         os.close(alarm)
 
     def vacancy(self, seat: "Seat") -> Vacancy | None:
