@@ -20,7 +20,7 @@ test-agents: $(VENV)/.installed-dev
 
 test-browser: $(VENV)/.installed-dev
 	tests/browser/install.sh
-	$(BIN)/pytest -q -m browser tests/browser
+	$(BIN)/pytest -q --installed -m browser tests/browser
 
 test-install: $(VENV)/.installed
 	tests/install.sh
