@@ -43,8 +43,13 @@ class AgentSetup(NamedTuple):
     network: bool = False
     bypass: bool = False
     read_only: bool = False
-    # Folders outside the worktree that the lane's own `swarmlead` commands write to.
+    # False if the developer has turned every sandbox off, as in a container.
+    sandbox: bool = True
+    # What its commands may write outside the worktree: its mail, the tools' caches, and grants.
     writable: tuple[Path, ...] = ()
+    # The files and folders that its commands may not read, and the variables they may not see.
+    hidden: tuple[Path, ...] = ()
+    withheld: tuple[str, ...] = ()
     # Files and folders outside the worktree that the brief tells the agent to read.
     readable: tuple[Path, ...] = ()
 

@@ -32,6 +32,7 @@ _TABLES: dict[str | int, type[tables.Table]] = {
     "lead": tables.LeadSettings,
     "limits": tables.LimitSettings,
     "review": tables.ReviewSettings,
+    "sandbox": tables.SandboxSettings,
     "finish": tables.FinishSettings,
     "hosts": tables.HostSettings,
     "children": tables.ChildSettings,

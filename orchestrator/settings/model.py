@@ -108,6 +108,10 @@ def _review(value: object) -> object:
     return {"command": value} if isinstance(value, str) else value
 
 
+def _sandbox(value: object) -> object:
+    return {"enabled": value} if isinstance(value, bool) else value
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -241,6 +245,13 @@ class ReviewSettings(Table):
         return self.lane or self.agent is not None
 
 
+class SandboxSettings(Table):
+    enabled: bool = True
+    allow: Texts = []
+    env: Annotated[list[Variable], _one_or_many] = []
+    network: bool = True
+
+
 class FinishSettings(Table):
     push: bool = False
     tag: Revision | None = None
@@ -276,6 +287,7 @@ class Settings(Table):
     max_gates: Count | None = None
     max_attempts: Count = 3
     base: Revision | None = None
+    workdir: Annotated[Text, AfterValidator(_inside_repository)] = "."
     setup: Text | None = None
     teardown: Text | None = None
     on_event: Text | None = None
@@ -284,11 +296,13 @@ class Settings(Table):
     handoff_grace: Seconds = 120
     stall_timeout: Annotated[Seconds, Field(gt=0)] = 30 * 60
     gate_timeout: Annotated[Seconds, Field(gt=0)] = 10 * 60
+    checkpoint_interval: Annotated[Seconds, Field(gt=0)] = 60
     horizon: Seconds = 24 * 3600
     keep_awake: bool = True
     lead: LeadSettings = LeadSettings()
     limits: LimitSettings = LimitSettings()
     review: Annotated[ReviewSettings, BeforeValidator(_review)] = ReviewSettings()
+    sandbox: Annotated[SandboxSettings, BeforeValidator(_sandbox)] = SandboxSettings()
     finish: FinishSettings = FinishSettings()
     hosts: HostSettings = HostSettings()
     children: list[ChildSettings] = Field(default=[], max_length=100)

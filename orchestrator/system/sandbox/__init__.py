@@ -1,0 +1,5 @@
+"""Confining a command to the files, variables and network that a policy gives it.
+
+`policy` says what is allowed, and `kinds` has the ways to enforce that. On Linux, `launcher`
+starts each command, so it and the modules that it imports load little.
+"""

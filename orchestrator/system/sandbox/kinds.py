@@ -1,0 +1,191 @@
+"""The sandboxes that a machine may have, and choosing the best one that starts."""
+
+import errno
+import functools
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from orchestrator.errors import BadInput
+from orchestrator.system.sandbox.policy import Access, Policy
+
+# What becomes of the processes that a command leaves: they `end` with it, they `stay` until the
+# caller ends them, or, with `exec`, the caller is their parent and sees to them itself.
+Lifetime = Literal["end", "stay", "exec"]
+
+WAY_OUT = "inside a container or a VM of its own, set `sandbox = false` in swarm.toml"
+_TMP = os.path.realpath("/tmp")
+_LAUNCHER = (
+    "import sys; sys.path.append(sys.argv.pop(1)); "
+    "from orchestrator.system.sandbox.launcher import main; main()"
+)
+
+
+class Command(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+
+
+class Sandbox:
+    """No sandbox: commands run with the developer's rights. The others derive from this."""
+
+    name = "none"
+    confines = has_mounts = has_private_network = False
+    # Whether a program that makes a sandbox of its own can start inside this one.
+    nests = True
+
+    def wrap(
+        self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
+    ) -> Command:
+        return Command(list(argv), policy.environment(env))
+
+
+class Namespaces(Sandbox):
+    name = "namespaces"
+    confines = has_mounts = has_private_network = True
+
+    def wrap(
+        self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
+    ) -> Command:
+        env, paths = policy.environment(env), _existing(policy.paths)
+        sources = {path: path for path in paths}
+        if policy.tmp and _TMP not in paths:
+            # A private /tmp, because Java and many scripts ignore TMPDIR. Of the real one it
+            # shows what this command has been told about.
+            mentions = "\n".join([*paths, *argv, *env.values(), sys.prefix])
+            named = (f"{_TMP}/{name}" for name in re.findall(r"/tmp/([^/\s:;'\"]+)", mentions))
+            shown = {os.path.realpath(path) for path in named if os.path.exists(path)}
+            shown = {path for path in shown if os.path.dirname(path) == _TMP}
+            paths = {**dict.fromkeys(shown, "read"), **paths, _TMP: "write"}
+            sources |= {path: path for path in shown} | {_TMP: policy.tmp}
+            # Not /tmp itself, where a tool's usual folder may be one of those shown.
+            os.makedirs(f"{policy.tmp}/swarmlead-tmp", exist_ok=True)
+            env["TMPDIR"] = f"{_TMP}/swarmlead-tmp"
+        elif policy.tmp:
+            env["TMPDIR"] = _TMP
+        rules: list[tuple[str, str, str]] = [
+            (access, path, os.devnull if access == "hide" else sources[path])
+            for path, access in paths.items()
+        ]
+        rules += [("read", path, source) for path, source in policy.mounts.items()]
+        rules += [("link", path, target) for path, target in policy.links.items()]
+        network = "" if policy.network else f"{policy.tmp}.network"
+        return Command(_launcher(self.name, lifetime, network, rules, argv, env), env)
+
+
+class Landlock(Sandbox):
+    name = "landlock"
+    confines, nests = True, False
+
+    def wrap(
+        self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
+    ) -> Command:
+        paths, env = _with_shared_tmp(policy, env)
+        rules = [(access, path, path) for path, access in paths.items()]
+        return Command(_launcher(self.name, lifetime, "", rules, argv, env), env)
+
+
+class Seatbelt(Sandbox):
+    name = "seatbelt"
+    confines = has_private_network = True
+    nests = False
+
+    def wrap(
+        self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
+    ) -> Command:
+        paths, env = _with_shared_tmp(policy, env)
+        lines, parameters = ["(version 1)", "(allow default)"], []
+        if not policy.network:
+            lines.append('(deny network-outbound (remote ip "*:*"))')
+            lines.append('(allow network-outbound (remote ip "localhost:*"))')
+        # The last rule that matches wins. Paths are parameters, so that they stay text.
+        for number, path in enumerate(sorted(paths)):
+            parameters.append(f"-DP{number}={path}")
+            where = f'(subpath (param "P{number}"))'
+            reading = "deny" if paths[path] == "hide" else "allow"
+            writing = "allow" if paths[path] == "write" else "deny"
+            lines += [f"({reading} file-read-data {where})", f"({writing} file-write* {where})"]
+            lines.append(f"({reading} network-outbound (remote unix-socket {where}))")
+        _require_program(argv[0], env)
+        return Command(["/usr/bin/sandbox-exec", "-p", "\n".join(lines), *parameters, *argv], env)
+
+
+KINDS = {kind.name: kind() for kind in (Sandbox, Namespaces, Landlock, Seatbelt)}
+
+
+def choose(*, enabled: bool, network: bool = True) -> Sandbox:
+    """Raise `BadInput`, with the remedy, if this machine cannot enforce these settings."""
+    if not enabled:
+        return KINDS["none"]
+    problems = []
+    for name in ("seatbelt",) if sys.platform == "darwin" else ("namespaces", "landlock"):
+        if not (network or KINDS[name].has_private_network):
+            problems.append(f"{name} cannot enforce `sandbox.network = false`")
+        elif problem := why_unusable(name):
+            problems.append(f"{name}: {problem}")
+        else:
+            return KINDS[name]
+    remedy = "Allow unprivileged user namespaces, or use Linux 6.2 or later with Landlock on; or, "
+    remedy = "Run it outside any other sandbox; or, " if sys.platform == "darwin" else remedy
+    raise BadInput(f"no sandbox can start here ({'; '.join(problems)}). {remedy}{WAY_OUT}")
+
+
+@functools.cache
+def why_unusable(name: str) -> str | None:
+    import subprocess
+
+    policy = Policy({"/": "read", "/etc": "hide"})
+    argv, env = KINDS[name].wrap(policy, ["/bin/sh", "-c", ":"], os.environ, "exec")
+    try:
+        done = subprocess.run(argv, env=env, cwd="/", capture_output=True, errors="replace")
+    except OSError as error:
+        return str(error)
+    said = done.stderr.strip().rpartition("cannot start: ")[2]
+    return (said or f"it exited with {done.returncode}") if done.returncode else None
+
+
+def _existing(paths: Mapping[str, Access]) -> dict[str, Access]:
+    devices: dict[str, Access] = {"/": "read", "/dev": "write", "/proc": "write"}
+    return {path: access for path, access in {**devices, **paths}.items() if os.path.exists(path)}
+
+
+def _with_shared_tmp(
+    policy: Policy, env: Mapping[str, str]
+) -> tuple[dict[str, Access], dict[str, str]]:
+    """Without mounts, /tmp is the machine's. It is granted unless something in it is guarded."""
+    paths, env = _existing(policy.paths), policy.environment(env)
+    if policy.tmp:
+        guarded = [path for path, access in paths.items() if access != "write"]
+        shared = {_TMP, os.path.realpath(env.get("TMPDIR") or _TMP)}
+        if any(Path(path).is_relative_to(folder) for path in guarded for folder in shared):
+            shared, env["TMPDIR"] = {policy.tmp}, policy.tmp
+        paths |= dict.fromkeys(shared, "write")
+    return paths, env
+
+
+def _launcher(
+    kind: str,
+    lifetime: Lifetime,
+    network: str,
+    rules: Sequence[tuple[str, str, str]],
+    argv: Sequence[str],
+    env: Mapping[str, str],
+) -> list[str]:
+    _require_program(argv[0], env)
+    words = [word for rule in sorted(rules, key=lambda rule: rule[1]) for word in rule]
+    # Isolated, or PYTHONPATH could run a workspace's code before the sandbox is up.
+    python = [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(Path(__file__).parents[3])]
+    return [*python, kind, lifetime, network, *words, "--", *argv]
+
+
+def _require_program(program: str, env: Mapping[str, str]) -> None:
+    """Fail as starting it without a sandbox would. A relative path is left to the launcher."""
+    import shutil
+
+    is_relative = os.sep in program and not os.path.isabs(program)
+    if not is_relative and shutil.which(program, path=env.get("PATH")) is None:
+        number = errno.EACCES if os.path.exists(program) else errno.ENOENT
+        raise OSError(number, os.strerror(number), program)
