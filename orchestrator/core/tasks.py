@@ -74,7 +74,8 @@ class Task:
     intent: facts.Intent | None = None
     # The commit of each intent so far.
     intended: list[str] = field(default_factory=list)
-    # The vendor of each attempt.
+    # The account and the vendor of each attempt that worked on it; a review is none.
+    accounts: list[str] = field(default_factory=list)
     vendors: list[str] = field(default_factory=list)
     proposal: facts.Proposed | None = None
     review: facts.Reviewed | None = None

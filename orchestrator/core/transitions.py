@@ -14,6 +14,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Launch():
             task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
             task.waiting, task.intent, task.claimed = None, None, fact.review
+            task.accounts += [] if fact.review else [fact.account]
             task.vendors += [] if fact.review else [account_named(fact.account).vendor]
         case facts.Opened() if task.lane:
             task.lane.opened = fact
