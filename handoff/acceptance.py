@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from handoff.checkout import CheckoutFacts, checkout_facts
+from handoff.checkout import CheckoutFacts, facts_of
 from handoff.contract import live_contract_id
 from handoff.errors import HandoffError, Mismatch, NothingPending, PacketRefused
 from handoff.files import create_json
@@ -26,7 +26,7 @@ _PATHS_SHOWN = 5
 
 def accept_packet(
     plan: Path,
-    checkout: Path,
+    checkout: Path | CheckoutFacts,
     *,
     pane: str,
     packet: Path | None = None,
@@ -50,7 +50,7 @@ def accept_packet(
 
     differences = [
         *_plan_differences(offered, path, plan, task, contract_id or live_contract_id(plan)),
-        *_checkout_differences(offered, checkout_facts(checkout)),
+        *_checkout_differences(offered, facts_of(checkout)),
     ]
     if differences:
         raise Mismatch(map(redact, differences))

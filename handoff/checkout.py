@@ -57,6 +57,11 @@ def checkout_facts(path: Path) -> CheckoutFacts:
     )
 
 
+def facts_of(checkout: Path | CheckoutFacts) -> CheckoutFacts:
+    """A caller that does not trust a checkout's git configuration gathers the facts itself."""
+    return checkout if isinstance(checkout, CheckoutFacts) else checkout_facts(checkout)
+
+
 def _dirty_paths(root: Path) -> Iterator[str]:
     status = _output(root, "status", "--porcelain", "-z", "--untracked-files=all")
     # DWP's tools decode names this way, and acceptance compares our list with theirs.

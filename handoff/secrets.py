@@ -26,6 +26,11 @@ _SHAPES = {
     "an OpenAI key": rf"({_SK}(?:(?:proj|svcacct|admin)-[A-Za-z0-9_-]{{20,}}|[A-Za-z0-9]{{32,}}))",
     "a Slack token": r"(xox[aboprs]-[A-Za-z0-9-]{10,})",
     "an AWS access key": r"(AKIA[A-Z0-9]{16}[A-Za-z0-9]*)",
+    "a Google API key": r"(AIza[A-Za-z0-9_-]{35})",
+    "a GitLab token": r"(glpat-[A-Za-z0-9_-]{20,})",
+    "an npm or PyPI token": r"(npm_[A-Za-z0-9]{36}|pypi-AgE[A-Za-z0-9_-]{50,})",
+    "a Stripe key": r"(k_live_(?<=[sr]k_live_)[A-Za-z0-9]{20,})",
+    "a signed web token": r"(eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{16,})",
     "a value assigned to a secret's name": (
         rf"""(?:{"|".join(_NAME_ENDINGS)})["']?\s*+[=:]\s*+["']?({_VALUE})"""
     ),

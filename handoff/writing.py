@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from handoff.checkout import checkout_facts
+from handoff.checkout import CheckoutFacts, facts_of
 from handoff.contract import live_contract_id
 from handoff.errors import HandoffError, PacketRefused
 from handoff.files import create_json, make_private_folder
@@ -25,7 +25,7 @@ _MAX_DEPTH = 32
 
 def write_packet(
     plan: Path,
-    checkout: Path,
+    checkout: Path | CheckoutFacts,
     fields: Mapping[str, object],
     *,
     contract_id: str | None = None,
@@ -38,7 +38,7 @@ def write_packet(
     """
     folder = packet_folder(plan)
     authored = _author_fields(fields)
-    facts = checkout_facts(checkout)
+    facts = facts_of(checkout)
     document = {
         **authored,
         **asdict(facts),

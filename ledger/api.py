@@ -141,9 +141,12 @@ class Ledger:
         cwd: Path,
         env: Mapping[str, str] | None = None,
         timeout: float = gates.DEFAULT_TIMEOUT,
+        shell: gates.Shell = gates.plain_shell,
     ) -> GateRun:
-        """Run the declared check, holding no lock and writing no event."""
-        return gates.run_gate(self._records, task, criterion, cwd=cwd, env=env, timeout=timeout)
+        """Run the declared check through `shell`, holding no lock and writing no event."""
+        return gates.run_gate(
+            self._records, task, criterion, cwd=cwd, env=env, timeout=timeout, shell=shell
+        )
 
     def load_gate_run(self, log: str) -> GateRun:
         return gates.load_gate_run(self._records, log)
@@ -185,12 +188,15 @@ class Ledger:
         env: Mapping[str, str] | None = None,
         timeout: float = gates.DEFAULT_TIMEOUT,
         around: Callable[[Path], AbstractContextManager[object]] | None = None,
+        old_tree: Callable[[str], AbstractContextManager[Path]] | None = None,
+        shell: gates.Shell = gates.plain_shell,
     ) -> ControlRun:
         """Run the check on the task's starting revision and in `cwd`; write no event.
 
         `artifacts` are the check's own files, copied to the old tree; by default, the test files
         changed since the start and the scripts that it names. Each leg runs inside
-        `around(its tree)`, which can set the tree up and tear it down.
+        `around(its tree)`, which can set the tree up and tear it down. `old_tree(revision)`
+        gives the old tree, in place of a temporary clone.
         """
         return controls.run_control(
             self._records,
@@ -201,6 +207,8 @@ class Ledger:
             env=env,
             timeout=timeout,
             around=around,
+            old_tree=old_tree,
+            shell=shell,
         )
 
     def record_control(self, run: ControlRun) -> Json:

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -69,6 +70,8 @@ def run_control(
     env: Mapping[str, str] | None,
     timeout: float,
     around: Callable[[Path], AbstractContextManager[object]] | None,
+    old_tree: Callable[[str], AbstractContextManager[Path]] | None = None,
+    shell: gates.Shell = gates.plain_shell,
 ) -> ControlRun:
     with records.reading():
         check = gates.permitted(records, task, criterion)
@@ -81,13 +84,14 @@ def run_control(
     def leg(tree: Path, log: str) -> int:
         with (around or nullcontext)(tree):
             return gates.execute(
-                check.command, records.folder / log, cwd=tree, env=env, timeout=timeout
+                check.command, records.folder / log, cwd=tree, env=env, timeout=timeout, shell=shell
             )
 
     old_leg: Json = {"available": False}
     note = _why_unavailable(cwd, start)
     if note is None:
-        with reporting("prepare the old leg"), scratch_checkout(cwd, start["revision"]) as tree:
+        check_out = old_tree or partial(scratch_checkout, cwd)
+        with reporting("prepare the old leg"), check_out(start["revision"]) as tree:
             for name in files:
                 _carry(cwd / name, tree, name)
             code = leg(tree, f"{stem}-old.log")

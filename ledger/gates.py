@@ -4,10 +4,10 @@ import math
 import os
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from ledger import process, progress
 from ledger.encoding import Json, file_digest, pretty, read_object
@@ -17,6 +17,31 @@ from ledger.model import Closed, CriterionId, Digest, Position, TaskId, Text
 from ledger.records import Records, present, transaction
 
 DEFAULT_TIMEOUT = 600
+
+
+class Shell(Protocol):
+    """Runs a command line to its end, and gives its exit code, or None on a timeout."""
+
+    def __call__(
+        self,
+        command: str,
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None,
+        timeout: float,
+        output: Callable[[bytes], None],
+    ) -> int | None: ...
+
+
+def plain_shell(
+    command: str,
+    *,
+    cwd: Path,
+    env: Mapping[str, str] | None,
+    timeout: float,
+    output: Callable[[bytes], None],
+) -> int | None:
+    return process.run(["/bin/sh", "-c", command], cwd=cwd, env=env, timeout=timeout, output=output)
 
 
 @dataclass(frozen=True)
@@ -80,7 +105,13 @@ def new_log(records: Records, task: str, label: str) -> str:
 
 
 def execute(
-    command: str, log: Path, *, cwd: Path, env: Mapping[str, str] | None, timeout: float
+    command: str,
+    log: Path,
+    *,
+    cwd: Path,
+    env: Mapping[str, str] | None,
+    timeout: float,
+    shell: Shell = plain_shell,
 ) -> int:
     if not 0 < timeout < math.inf:
         raise LedgerError(f"a gate's timeout must be a positive number of seconds, not {timeout}")
@@ -88,11 +119,10 @@ def execute(
         raise LedgerError(f"cannot run a gate in {cwd}: it is not a directory")
     with reporting(f"run the gate logged in {log}"):
         log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("xb") as file:
+        with open(log, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(f"$ {command}\n".encode())
             output = process.BoundedLog(file)
-            argv = ["/bin/sh", "-c", command]
-            code = process.run(argv, cwd=cwd, env=env, timeout=timeout, output=output.write)
+            code = shell(command, cwd=cwd, env=env, timeout=timeout, output=output.write)
             output.finish()
             ending = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"
             file.write(f"\n[{ending}]\n".encode())
@@ -110,12 +140,13 @@ def run_gate(
     env: Mapping[str, str] | None,
     timeout: float,
     fingerprint: str | None = None,
+    shell: Shell = plain_shell,
 ) -> GateRun:
     with records.reading():
         check = permitted(records, task, criterion)
         log = new_log(records, task, check.command)
     path = records.folder / log
-    exit_code = execute(check.command, path, cwd=cwd, env=env, timeout=timeout)
+    exit_code = execute(check.command, path, cwd=cwd, env=env, timeout=timeout, shell=shell)
     receipt = present(
         version=1,
         **vars(check),

@@ -21,6 +21,12 @@ def listed(names: Iterable[str]) -> str:
     return one_line(", ".join(filter(None, names)), 600)
 
 
+def fenced(text: str) -> str:
+    """As a block of Markdown code that nothing in it can end."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text.strip()}\n{fence}"
+
+
 def utc(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 

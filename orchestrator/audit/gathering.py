@@ -94,7 +94,6 @@ def _lost(records: Records, state: State, git: Git) -> Iterator[tuple[str, str]]
     steps = (fact for fact in records.history() if isinstance(fact, facts.Launch | facts.Landed))
     unlanded = {fact.task: isinstance(fact, facts.Launch) for fact in steps}
     for task in (task for task in state.tasks.values() if unlanded.get(task.id)):
-        branch = layout.task_branch(task.id)
         if layout.worktree(task.id).exists():
             continue
         if layout.host:
@@ -102,7 +101,9 @@ def _lost(records: Records, state: State, git: Git) -> Iterator[tuple[str, str]]
             if task.work and git.commit_of(task.work) is None:
                 yield task.id, f"{layout.remote} no longer has its work, {task.work[:10]}"
             continue
-        if git.commit_of(f"refs/heads/{branch}") is None:
-            yield task.id, f"its worktree and its branch {branch} are gone"
-        elif task.handoff and git.ask("rev-parse", f"{branch}^{{tree}}") != task.packet_tree:
-            yield task.id, "its worktree is gone, with changes that its packet describes"
+        # Version 0.1 kept a task's work on a branch, which is migrated when the plan is resumed.
+        saved = git.commit_of(layout.work_ref(task.id)) or git.commit_of(
+            layout.task_branch(task.id)
+        )
+        if saved is None:
+            yield task.id, f"its worktree and its checkpoint, {layout.work_ref(task.id)}, are gone"

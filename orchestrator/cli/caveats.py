@@ -34,11 +34,6 @@ def caveats(repo: Path, settings: Settings) -> Iterator[str]:
         yield "finish.pull_request needs `gh`, which is not on PATH"
     if (tag := settings.finish.tag) and Git(repo).commit_of(f"refs/tags/{tag}"):
         yield f"the tag {tag} exists already, and will not be moved; name another in [finish]"
-    if source := _imports_from(repo):
-        yield (
-            f"{source} points into your checkout, so Python gates may test that and not the "
-            "agents' work; unset it, or have `setup` install each tree into its own environment"
-        )
     secrets = Logins(settings, Ak()).secrets()
     for task in settings.tasks:
         if kind := find_secret("\n".join([task.brief, *task.gates]), secrets):
@@ -55,15 +50,3 @@ def _missing_parts(repo: Path, settings: Settings, agent: str) -> Iterator[str]:
         at_start = f"{settings.base or 'HEAD'}:./{word}"
         if relative and not copied and Git(repo).ask("cat-file", "-e", at_start) is None:
             yield f"{word}, which the agent {agent} runs, is not committed, so no lane will have it"
-
-
-def _imports_from(repo: Path) -> str | None:
-    for entry in map(Path, os.environ.get("PYTHONPATH", "").split(os.pathsep)):
-        if entry.is_absolute() and entry.is_relative_to(repo):
-            return "PYTHONPATH"
-    if environment := os.environ.get("VIRTUAL_ENV"):
-        for record in Path(environment).glob("lib/*/site-packages/*.dist-info/direct_url.json"):
-            text = record.read_text(errors="replace")
-            if '"editable"' in text and any(f"{repo.as_uri()}{end}" in text for end in '/"'):
-                return "an editable install in VIRTUAL_ENV"
-    return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from capacity.ak import Ak
 from ledger import load_config
 from orchestrator.cli.caveats import caveats
+from orchestrator.cli.readiness import require_ready, try_setup
 from orchestrator.cli.shared import unapplied_edits, unapplied_note, wait_until, warn
 from orchestrator.core.facts import Lead
 from orchestrator.errors import BadInput, CommandError
@@ -24,6 +25,7 @@ from orchestrator.settings.model import Settings
 from orchestrator.store.address import VARIABLE, postgres_url, sqlite_path
 from orchestrator.store.choice import database, open_store
 from orchestrator.system.files import tail
+from orchestrator.system.git import Git
 
 _NEEDS_TASKS = f"run with a {SETTINGS_NAME} that has the plan's tasks"
 
@@ -62,6 +64,17 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[Records, S
         # Deputies work from another folder.
         os.environ[VARIABLE] = str(sqlite_path())
     open_store("").epoch()
+    if not (started and _is_led_here(started)):
+        base = started.base if started else opening.starting_point(Git(repo), settings)[0]
+        require_ready(repo, settings, base)
+        # Between a parent and its children, `setup` may need versions that do not exist yet.
+        if (
+            started is None
+            and may_share
+            and not settings.children
+            and _needs_a_trial(repo, settings, base)
+        ):
+            try_setup(repo, settings, base)
     shared = started is None and may_share and _can_share(repo, settings)
     records = Records(opening.open_plan(repo, snapshot, shared=shared))
     if started is None:
@@ -76,6 +89,15 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[Records, S
     if note := unapplied_note(unapplied_edits(records, records.state())):
         warn(note)
     return records, settings
+
+
+def _is_led_here(layout: Layout) -> bool:
+    records = Records(layout)
+    return has_member(records) and is_led(records)
+
+
+def _needs_a_trial(repo: Path, settings: Settings, base: str) -> bool:
+    return bool(settings.setup or Git(repo).ask("ls-tree", base, ".gitmodules"))
 
 
 def _resume_shared(records: Records, snapshot: Snapshot) -> None:

@@ -115,6 +115,8 @@ class HandIn(_Letter):
     missed_change: bool = False
     work: str | None = Field(default=None, pattern=r"^[0-9a-f]{40,64}$")
     withheld: Withheld | None = None
+    # The commit `work`, in Base64.
+    bundle: str | None = Field(default=None, pattern=r"^([A-Za-z0-9+/]{4})*[A-Za-z0-9+/=]{4}$")
     output: str = ""
     notes: str | None = None
     flags: tuple[Annotated[str, Field(pattern=r"^[\w-]+\.(read|asked|answered)$")], ...] = ()

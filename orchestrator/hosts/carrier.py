@@ -1,25 +1,28 @@
-"""A task's work on its way between hosts. It travels as a commit, through the remote."""
+"""A task's work on its way between hosts. It travels as a bundle, through the store.
+
+The remote gets only what has landed, so a rejected attempt is in no history there.
+"""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import tenacity
 
+from ledger.files import write_atomically
 from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
+from orchestrator.hosts import bundles
 from orchestrator.hosts.remote import Remote
 from orchestrator.lane.folder import Result
 from orchestrator.lead.attempts.keepers import Keepers
-from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import TROUBLE, Desk
-from orchestrator.lead.outline import Outline
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.text import one_line
 
@@ -29,12 +32,10 @@ _PATIENCE, _QUIET_TRIES = 600, 3
 
 
 class Carrier:
-    def __init__(
-        self, desk: Desk, state: State, remote: Remote, worktrees: Worktrees, keepers: Keepers
-    ) -> None:
+    def __init__(self, desk: Desk, state: State, remote: Remote, keepers: Keepers) -> None:
         self._desk, self._state, self._remote = desk, state, remote
-        self._worktrees, self._keepers, self._outline = worktrees, keepers, Outline(desk.ledger)
-        self._layout, self._fence, self._git = desk.layout, desk.fence, worktrees.git
+        self._workspaces, self._keepers = desk.workspaces, keepers
+        self._layout, self._fence, self._git = desk.layout, desk.fence, desk.workspaces.git
         self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
 
     def catch_up(self) -> None:
@@ -42,38 +43,49 @@ class Carrier:
         self._remote.follow(self._git)
 
     def bring(self, task: Task) -> None:
-        """Have this host's worktree hold the task's last pushed work, if it has any."""
+        """Have this host's worktree hold the task's last work that was handed in, if it has any."""
         with self._locks[task.id]:
             self.keep_superseded(task)
             if task.proposal:
                 self._fetch(task.proposal.intent.commit)
-            agreed = self._git.commit_of(self._agreed(task))
+            agreed = self._git.commit_of(self._agreed(task.id))
             if task.work and task.work != agreed:
                 self._take(task, task.work, agreed)
-            if task.handoff:
-                self._note_upstream(task)
 
-    def send(self, launch: facts.Launch, task: Task, result: Result) -> Result:
-        """Commit and push what a lane of this host has left."""
+    def collect(self, launch: facts.Launch, result: Result) -> tuple[Result, bytes | None]:
+        """What a lane of this host has left, as its result and its bundle."""
         if launch.review or not self._keepers.folder(launch).output.exists():
-            return result
-        name = f"work/{task.id}-{launch.number}"
+            return result, None
         try:
-            with self._locks[task.id]:
-                commit = self.patiently(launch, partial(self._collect, task), starts=False)
-                push = partial(self._remote.send, self._git, commit, name)
-                self.patiently(launch, push, starts=False)
-                self._agree(task, commit)
+            with self._locks[launch.task]:
+                save = partial(self._workspaces.checkpoint, launch.task)
+                work = self.patiently(launch, save, starts=False)
+                assert work is not None
+                content = bundles.bundle(self._workspaces.source, work.commit)
+                self._agree(launch.task, work.commit)
         except TROUBLE as error:
             cause = self._desk.redact(one_line(str(error), 1000))
-            detail = f"its work stays on {launch.host}, which could not push it: {cause}"
-            return result._replace(ending=Ending.LOST, detail=detail, withheld="stranded")
-        return result._replace(work=commit)
+            detail = f"its work stays on {launch.host}, which could not hand it in: {cause}"
+            return result._replace(ending=Ending.LOST, detail=detail, withheld="stranded"), None
+        return result._replace(work=work.commit), content
+
+    def send(self, launch: facts.Launch, result: Result) -> Result:
+        """For a lane of the lead's own host."""
+        result, content = self.collect(launch, result)
+        if result.work and content:
+            self._fence.write(partial(self.store, result.work, content))
+        return result
 
     def send_proposal(self, proposal: facts.Proposed) -> None:
         """Its reviewer may be on any host."""
         commit = proposal.intent.commit
-        self._remote.send(self._git, commit, f"work/{proposal.task}-{commit}")
+        self._fence.write(
+            partial(self.store, commit, bundles.bundle(self._workspaces.source, commit))
+        )
+
+    def store(self, commit: str, content: bytes) -> None:
+        """In the plan's folder, which every host gets. The caller holds the lead's fence."""
+        write_atomically(self._bundle_file(commit), content)
 
     def unkept(self) -> list[facts.Launch]:
         """This host's attempts that were given to others while it was out of reach."""
@@ -86,7 +98,7 @@ class Carrier:
                 lane = self._keepers.folder(launch)
                 self._keepers.end(launch)
                 if launch.review:
-                    self._worktrees.remove_review(task.id)
+                    self._workspaces.discard(self._workspaces.for_review(task.id))
                 elif lane.orders_file.exists():
                     self._keepers.clear_up(launch)
                     self._keep(launch, task)
@@ -104,7 +116,7 @@ class Carrier:
         def tell(attempt: tenacity.RetryCallState) -> None:
             if attempt.attempt_number == _QUIET_TRIES and attempt.outcome:
                 cause = self._desk.redact(one_line(str(attempt.outcome.exception()), 500))
-                step = "start" if starts else "push its work"
+                step = "start" if starts else "hand in its work"
                 self._desk.warn(f"{launch.task} cannot {step} on {launch.host} yet: {cause}")
 
         return tenacity.Retrying(
@@ -118,61 +130,55 @@ class Carrier:
     def _take(self, task: Task, work: str, agreed: str | None) -> None:
         self._fetch(work)
         own = self._whatever_is_here(task)
-        if own and own != agreed and not self._git.contains(work, own):
+        if own and own not in (agreed, work):
             self._fence.move_refs(f"update {self._ref(f'kept/{task.id}-{own}')} {own}")
-        self._worktrees.move_to(task.id, work)
-        self._agree(task, work)
+        self._workspaces.move_to(task.id, work)
+        self._agree(task.id, work)
 
     def _keep(self, launch: facts.Launch, task: Task) -> None:
-        own, head = self._whatever_is_here(task), self._worktrees.head()
-        if own and not self._git.contains(head, own):
-            name = f"kept/{task.id}-{launch.number}"
-            place = f"{self._ref(name)} on {launch.host}"
-            self._fence.move_refs(f"update {self._ref(name)} {own}")
-            with suppress(*TROUBLE):
-                place = f"{self._remote.send(self._git, own, name)} on {self._remote.name}"
+        if own := self._whatever_is_here(task):
+            ref = self._ref(f"kept/{task.id}-{launch.number}")
+            self._fence.move_refs(f"update {ref} {own}")
             self._desk.warn(
-                f"attempt {launch.attempt} of {task.id} was superseded; its work is kept as {place}"
+                f"attempt {launch.attempt} of {task.id} was superseded; its work is kept as {ref} "
+                f"on {launch.host}"
             )
-        self._fence.move_refs(f"delete {self._agreed(task)}")
-        if self._worktrees.tip(task.id):
-            self._worktrees.move_to(task.id, head)
+            self._workspaces.move_to(task.id, None)
+        self._fence.move_refs(f"delete {self._agreed(task.id)}")
 
     def _whatever_is_here(self, task: Task) -> str | None:
-        if (worktree := self._layout.worktree(task.id)).exists():
-            try:
-                return self._collect(task)
-            except GitBusy:
-                raise
-            except GitError:
-                self._worktrees.set_aside(task.id, worktree)
-        return self._worktrees.tip(task.id)
-
-    def _collect(self, task: Task) -> str:
-        known = self._outline.live.tasks.get(task.id, {})
-        message = f"{known.get('title', task.id)}\n\nTask: {task.id}\n"
-        return self._worktrees.collect(
-            task.id, message, task.baseline.made if task.baseline else ()
-        )
+        """The checkpoint of this host's work on the task, if it has any."""
+        workspaces = self._workspaces
+        try:
+            workspaces.checkpoint(task.id)
+        except GitBusy:
+            raise
+        except GitError:
+            workspaces.set_aside(
+                task.id, self._layout.worktree(task.id), "git cannot read its files"
+            )
+        work = workspaces.last_checkpoint(task.id)
+        return work.commit if work and workspaces.has_work(task.id) else None
 
     def _fetch(self, commit: str) -> None:
-        if self._git.commit_of(commit) is None:
-            self._remote.fetch(self._git)
-            if self._git.commit_of(commit) is None:
-                raise CommandError(f"{self._remote.name} no longer has the work {commit[:10]}")
+        if self._git.commit_of(f"{commit}^"):
+            return
+        # Its parent is on the plan's branch.
+        self._remote.fetch(self._git)
+        if (file := self._bundle_file(commit)).exists():
+            bundles.unbundle(self._workspaces.source, file)
+        if self._git.commit_of(f"{commit}^") is None:
+            raise CommandError(f"the work {commit[:10]} is not in the store")
 
-    def _agree(self, task: Task, commit: str) -> None:
+    def _bundle_file(self, commit: str) -> Path:
+        return self._layout.bundles / f"{commit}.tar"
+
+    def _agree(self, task: str, commit: str) -> None:
         self._fence.move_refs(f"update {self._agreed(task)} {commit}")
 
-    def _note_upstream(self, task: Task) -> None:
-        """A packet says `pushed` if its branch's upstream has its head."""
-        section = f"branch.{self._layout.task_branch(task.id)}"
-        self._git("config", f"{section}.remote", ".")
-        self._git("config", f"{section}.merge", self._agreed(task))
-
-    def _agreed(self, task: Task) -> str:
+    def _agreed(self, task: str) -> str:
         """The ref of the last commit that this host sent or took for the task."""
-        return self._ref(f"agreed/{task.id}")
+        return self._ref(f"agreed/{task}")
 
     def _ref(self, name: str) -> str:
         return f"refs/swarmlead/{self._layout.name}/{name}"

@@ -1,5 +1,6 @@
 """The lead's side of other hosts: who is there, their letters, and the lanes that they run."""
 
+import base64
 from contextlib import suppress
 from functools import partial
 
@@ -18,7 +19,6 @@ from orchestrator.hosts.tenure import Tenure, uptime
 from orchestrator.lane.folder import LaneFolder, Result
 from orchestrator.lead.attempts.keepers import failed_start, must_catch_up
 from orchestrator.lead.attempts.lanes import FieldsFor, Lanes
-from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.peers import wire
@@ -30,12 +30,10 @@ _SURVEY_EVERY = 1
 
 
 class Dispatch:
-    def __init__(
-        self, desk: Desk, tenure: Tenure, state: State, worktrees: Worktrees, lanes: Lanes
-    ) -> None:
+    def __init__(self, desk: Desk, tenure: Tenure, state: State, lanes: Lanes) -> None:
         self._desk, self._tenure, self._state, self._lanes = desk, tenure, state, lanes
         self._layout, self._fence = desk.layout, desk.fence
-        self.carrier = Carrier(desk, state, tenure.remote, worktrees, lanes.keepers)
+        self.carrier = Carrier(desk, state, tenure.remote, lanes.keepers)
         self._rows: dict[str, HostRow] = {}
         self._began, self._news = uptime(), anyio.Event()
 
@@ -78,7 +76,7 @@ class Dispatch:
         )
         if launch.host == self._layout.host and not lane.outcome.exists():
             result = await self._lanes.run(command, fields_for, emit, bring)
-            return await in_thread(partial(self.carrier.send, launch, task, result))
+            return await in_thread(partial(self.carrier.send, launch, result))
         if not lane.ticket.exists() and not lane.outcome.exists():
             try:
                 await in_thread(bring)
@@ -120,6 +118,8 @@ class Dispatch:
         lane, mailbox = self._lanes.keepers.folder(launch), Mailbox(self._layout.mail, launch.task)
         if lane.outcome.exists():
             return
+        if letter.work and letter.bundle:
+            self.carrier.store(letter.work, base64.b64decode(letter.bundle))
         if letter.output:
             publish(lane.output, letter.output)
         if letter.notes:

@@ -16,7 +16,7 @@ def stop_own_lanes(layout: Layout) -> bool:
     for lane in map(LaneFolder, layout.lanes.glob("d*/")):
         if (keeper := lane.keeper()) and keeper.alive():
             lane.request_stop(StopRequest(linger=0, grace=_GRACE))
-            ring(Mailbox(layout.mail, lane.orders().task).bells)
+            ring(Mailbox(layout.mail, f"T-{lane.path.name.partition('-')[2]}").bells)
             keepers.append(keeper)
     tenacity.Retrying(
         retry=tenacity.retry_if_result(bool),

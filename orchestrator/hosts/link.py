@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from orchestrator.errors import BadInput, Deposed
+from orchestrator.hosts import bundles
 from orchestrator.hosts.replica import Replica
 from orchestrator.hosts.tenure import uptime
 from orchestrator.lead.desk import TROUBLE
@@ -25,7 +26,8 @@ from orchestrator.system.files import read_json
 from orchestrator.system.processes import end_marked
 
 _ROUND, _GATHER, _FRESH = 1.0, 0.05, 3.0
-_LETTER_LIMIT = 16 * 2**20
+# A lane's last letter carries its work.
+_LETTER_LIMIT = 2 * bundles.LIMIT
 
 
 class View(NamedTuple):

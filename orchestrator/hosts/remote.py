@@ -1,4 +1,4 @@
-"""The git remote of a shared plan: its branch, its lanes' work, and the stamp that fences it."""
+"""The git remote of a shared plan: its branch, and the stamp that fences it."""
 
 import json
 import os
@@ -101,24 +101,11 @@ class Remote:
             # Another thread or process of this host was following too.
             self.follow(git)
 
-    def send(self, git: Git, commit: str, name: str) -> str:
-        """Under a name that only one lane uses, which therefore needs no fence. Gives the ref."""
-        ref = f"{self._ours}/shared/{name}"
-        # The developer's pre-push hook may guard secrets, or upload large files.
-        self._push(replace(git, hooks=True), f"+{commit}:{ref}")
-        return ref
-
     def try_a_push(self, git: Git) -> None:
         ref = f"{self._ours}/shared/trial-{os.urandom(4).hex()}"
         self._push(git, f"{git('commit-tree', git('mktree'), '-m', 'A trial')}:{ref}")
         with suppress(GitError):
             self._push(git, f":{ref}")
-
-    def drop_landed_work(self, git: Git) -> None:
-        self.fetch(git)
-        merged = ("--format=:%(refname)", f"--merged={self._branch}", f"{self._ours}/shared/work")
-        if deletions := git("for-each-ref", *merged).split():
-            self._push(git, *deletions[:1000])
 
     def _push_fenced(self, git: Git, epoch: int, *refspecs: str) -> None:
         """The remote compares only a ref that changes, so each push brings a new stamp."""

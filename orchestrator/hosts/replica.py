@@ -25,7 +25,7 @@ _LANE = "analysis_results/delegations/[^/]+/"
 # Locks, drafts, and what describes one machine or its processes.
 _STAYS = re.compile(
     r"(^|/)(\.(?!gitignore$)|/|$)|^swarm/(plan\.json|epoch|beat|[^/]*\.lock)$"
-    rf"|^{_LANE}(orders\.json|keeper\.(json|log)|output\.log\.1|torn-down|handed-in|kept)$"
+    rf"|^{_LANE}(orders\.json|keeper\.(json|log)|addendum\.md|output\.log\.1|torn-down|handed-in|kept)$"
 )
 _AGENTS_WORDS = re.compile(rf"{_LANE}(output\.log|result\.json)")
 
@@ -134,6 +134,8 @@ class Replica:
             if path == _JOURNAL and own:
                 self._set_aside(iter([path]), keep=True)
             write_atomically(file, files.content(path) if own else rest)
+        if file.suffix in (".log", ".tar"):
+            file.chmod(0o600)
         os.utime(file, ns=(entry.mtime, entry.mtime))
 
     def _is_output_of_own_lane(self, path: str) -> bool:

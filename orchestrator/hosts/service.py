@@ -1,5 +1,6 @@
 """A host at work for a lead elsewhere, during one epoch. It only reads the records."""
 
+import base64
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from copy import deepcopy
@@ -22,7 +23,6 @@ from orchestrator.lead.attempts.keepers import Keepers, failed_start, why_not_st
 from orchestrator.lead.attempts.leases import RENEW_EVERY, Leases
 from orchestrator.lead.attempts.panes import LanePanes
 from orchestrator.lead.checkouts.workbench import finish_teardowns
-from orchestrator.lead.checkouts.worktrees import Worktrees, remove_landing_trees
 from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.in_herdr.own_pane import OwnPane
 from orchestrator.lead.log import log
@@ -48,9 +48,9 @@ class Service:
         self._fence = Fence(layout, seat.lead.epoch)
         desk = self._desk = Desk(records, self._fence, own_pane, self._warn)
         state, self._applied = records.state_and_length(desk.snapshot)
-        self._state, self._worktrees, self._panes = state, Worktrees(desk), LanePanes(desk)
-        self._keepers = Keepers(desk, self._worktrees, Outline(desk.ledger))
-        self._carrier = Carrier(desk, state, remote, self._worktrees, self._keepers)
+        self._state, self._workspaces, self._panes = state, desk.workspaces, LanePanes(desk)
+        self._keepers = Keepers(desk, Outline(desk.ledger))
+        self._carrier = Carrier(desk, state, remote, self._keepers)
         self._leases = Leases(desk, (lane.launch for _, lane in self._lanes()), leads=False)
         self._delivered = 0
         # By task; and what has been seen to, by task or by lane.
@@ -152,12 +152,12 @@ class Service:
         for step in (self._carrier.catch_up, partial(self._carrier.bring, task)):
             self._carrier.patiently(launch, step, starts=True)
         self._leases.acquire(launch)
-        self._keepers.check_out(task)
+        self._keepers.check_out(launch, task, ticket.catch_up)
         papers.set_flags(Mailbox(self._layout.mail, task.id), ticket.flags)
         if ticket.ask:
             opened = self._panes.open(launch, ticket.ask)
             self._spool.post("host", opened=opened.model_dump())
-        self._keepers.give_orders(launch, opened, ticket.catch_up)
+        self._keepers.give_orders(launch, opened, env)
         return self._keepers.start(launch, opened, env)
 
     def _hand_in(self, launch: facts.Launch, task: Task, failure: Result | None) -> None:
@@ -166,12 +166,13 @@ class Service:
         self._leases.release(launch, self._fence)
         if launch in self._state.superseded:
             return
-        result = self._carrier.send(launch, task, result)
+        result, bundle = self._carrier.collect(launch, result)
         self._report_capacity(account_named(launch.account))
         with self._fence.held():
             self._spool.post(
                 "hand_in",
                 sender=launch.address,
+                bundle=base64.b64encode(bundle).decode() if bundle else None,
                 output=self._desk.redact(tail(lane.output, OUTPUT_SENT)),
                 notes=self._desk.redact(tail(mailbox.notes_file(launch.attempt), OUTPUT_SENT)),
                 flags=papers.flags_of(mailbox),
@@ -213,15 +214,20 @@ class Service:
             if landed:
                 self._carrier.catch_up()
             for task in landed:
-                self._worktrees.remove_review(task.id)
+                self._workspaces.discard(self._workspaces.for_review(task.id))
+                if task.work and task.intent:
+                    self._carrier.bring(task)
+                    self._workspaces.note_merge(task.id, task.work, task.intent.commit, landed=True)
                 made = task.baseline.made if task.baseline else ()
-                self._worktrees.remove_if_landed(task.id, made, tuple)
+                if why := self._workspaces.remove_if_landed(task.id, made):
+                    self._warn(
+                        f"{task.id}: its worktree on {self._layout.host} stays, because {why}"
+                    )
 
     def _clear_earlier_terms(self) -> None:
         with suppress(*TROUBLE):
             finish_teardowns(self._desk, self._fence)
-            with self._worktrees.listing:
-                remove_landing_trees(self._layout.landing_trees, self._worktrees.git)
+            self._workspaces.discard_checks()
 
     def _lanes(self) -> list[tuple[Task, Lane]]:
         return [each for each in self._state.lanes() if each[1].launch.host == self._layout.host]

@@ -2,11 +2,23 @@
 
 import os
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from orchestrator.agents.driver import Ending
-from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.files import publish, publish_json, read_json
 from orchestrator.system.processes import Process
+
+
+class Confinement(NamedTuple):
+    # The name of our sandbox, and its policies for `setup` and for the agent's own process.
+    sandbox: str
+    setup: dict[str, Any]
+    agent: dict[str, Any]
+    agent_inside: bool
+    # For the sandbox in which a built-in agent runs its commands; see `AgentSetup`.
+    writable: list[str]
+    hidden: list[str]
+    withheld: list[str]
 
 
 class Orders(NamedTuple):
@@ -25,9 +37,12 @@ class Orders(NamedTuple):
     network: bool
     bypass: bool
     setup: str | None
-    # Merge the plan's branch in first, so the agent sees what its landing failed on.
-    catch_up: bool
+    workdir: str
+    copied: list[str]
+    confinement: Confinement
     stall_seconds: float
+    # Earlier attempts have left changes, which may be why `setup` fails.
+    has_work: bool = False
     # For an interactive lane: its pane's id and terminal, its brief's ask, and who asks.
     pane: tuple[str, str] | None = None
     ask: str | None = None
@@ -65,6 +80,8 @@ class LaneFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.brief = path / "brief.md"
+        # What only the lane's host knows, and only once the brief is on record.
+        self._addendum = path / "addendum.md"
         self.diff = path / "review.diff"
         self.output = path / "output.log"
         self.keeper_log = path / "keeper.log"
@@ -81,7 +98,15 @@ class LaneFolder:
         publish_json(self.orders_file, orders._asdict())
 
     def orders(self) -> Orders:
-        return Orders(**read_json(self.orders_file))
+        stored = read_json(self.orders_file)
+        return Orders(**stored | {"confinement": Confinement(*stored["confinement"])})
+
+    def add_to_brief(self, text: str) -> None:
+        if text not in (so_far := self.addendum()):
+            publish(self._addendum, f"{so_far}\n{text}")
+
+    def addendum(self) -> str:
+        return self._addendum.read_text(encoding="utf-8") if self._addendum.exists() else ""
 
     def claim(self, keeper: Process) -> bool:
         """Succeeds once per attempt, however many keepers were started for it."""

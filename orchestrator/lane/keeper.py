@@ -8,16 +8,18 @@ import os
 import sys
 from pathlib import Path
 
-from orchestrator.agents.driver import AgentSetup, Driver, Ending
+from orchestrator.agents.driver import AgentSetup, Ending, Launch
 from orchestrator.agents.kinds import BUILT_IN, driver_for
 from orchestrator.agents.through_ak import AkDriver
 from orchestrator.lane.folder import LaneFolder, Orders, Result
-from orchestrator.lane.output import BoundedLog
 from orchestrator.lane.post import Post
 from orchestrator.lane.watch import Watch
 from orchestrator.plan.layout import Layout
 from orchestrator.system.files import locked
+from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import Process, adopt_orphans, end_marked
+from orchestrator.system.sandbox.kinds import KINDS
+from orchestrator.system.sandbox.policy import Policy
 from orchestrator.system.start_up import end_start_up
 
 
@@ -37,13 +39,13 @@ def keep(layout: Layout, lane: LaneFolder, epoch: int) -> None:
 
 
 def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
-    log = BoundedLog(lane.output)
+    log, limits = BoundedLog(lane.output, os.environ), orders.confinement
     post = Post(layout.mail, orders)
     setup = AgentSetup(
         kind=orders.kind,
         worktree=layout.worktree(orders.task, review=orders.review),
         scratch=layout.home / "scratch" / lane.path.name,
-        env=dict(os.environ),
+        env=Policy.from_json(limits.agent).environment(os.environ),
         command=tuple(orders.command),
         model=orders.model,
         gates=tuple(orders.gates),
@@ -51,19 +53,17 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
         network=orders.network,
         bypass=orders.bypass,
         read_only=orders.review,
-        writable=(layout.mail,),
+        sandbox=KINDS[limits.sandbox].confines,
+        writable=tuple(map(Path, limits.writable)),
+        hidden=tuple(map(Path, limits.hidden)),
+        withheld=tuple(limits.withheld),
         readable=(layout.folder,),
     )
-    setup.scratch.mkdir(parents=True, exist_ok=True)
-    if orders.catch_up:
-        _catch_up(setup.worktree, orders.marker, layout.branch, log)
     if orders.setup:
-        shell = Driver(setup._replace(command=("/bin/sh", "-c", orders.setup)))
-        watch = Watch(lane, orders, post, log, shell)
-        outcome = watch.run(shell.launch(""), setup.worktree, leave_children=True)
-        if outcome.exit_code != 0 and not outcome.interrupted:
-            detail = f"setup exited with {outcome.exit_code}: {log.last_words()}"
-            return Result(Ending.SETUP_FAILED, detail)
+        from orchestrator.lane.setup import run_setup
+
+        if failure := run_setup(layout, lane, orders, post, log, setup):
+            return failure
     if lane.stop_request():
         return Result(Ending.STOPPED, interrupted=True)
 
@@ -82,14 +82,16 @@ def _interactive(
     from orchestrator.agents.interactive import interactive_launch
     from orchestrator.lane.pane_watch import PaneWatch
 
-    return PaneWatch(lane, orders, post, log).run(interactive_launch(setup))
+    return PaneWatch(lane, orders, post, log).run(_confined(interactive_launch(setup), orders))
 
 
 def _headless(
     lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
 ) -> Result:
     driver = AkDriver(setup) if orders.through_ak else driver_for(setup)
-    launch = driver.launch(lane.brief.read_text(encoding="utf-8"))
+    launch = _confined(
+        driver.launch(lane.brief.read_text(encoding="utf-8") + lane.addendum()), orders
+    )
     outcome = Watch(lane, orders, post, log, driver).run(launch, setup.worktree)
     signals = driver.signals
     ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
@@ -108,15 +110,12 @@ def _headless(
     )
 
 
-def _catch_up(worktree: Path, marker: str, branch: str, log: BoundedLog) -> None:
-    """Conflicts stay in the worktree for the agent, whose brief says so."""
-    from orchestrator.system.git import Git, GitError
-
-    git = Git(worktree, {marker: "1"})
-    try:
-        git.with_author()("merge", "--no-edit", "--ff", "--no-autostash", f"refs/heads/{branch}")
-    except GitError as error:
-        log.write(f"{error}\n".encode())
+def _confined(launch: Launch, orders: Orders) -> Launch:
+    limits = orders.confinement
+    if not limits.agent_inside:
+        return launch
+    policy = Policy.from_json(limits.agent)
+    return Launch(*KINDS[limits.sandbox].wrap(policy, launch.argv, launch.env, "exec"))
 
 
 if __name__ == "__main__":

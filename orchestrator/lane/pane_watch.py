@@ -15,12 +15,12 @@ from orchestrator.herdr.panes import Pane, locate
 from orchestrator.herdr.screens import Sight, State
 from orchestrator.herdr.typist import Typist
 from orchestrator.lane.folder import LaneFolder, Orders, Result, StopRequest
-from orchestrator.lane.output import BoundedLog
 from orchestrator.lane.post import Post
 from orchestrator.lane.watch import SHORT_GRACE, TICK
 from orchestrator.mail.bell import Bell
 from orchestrator.peers import wire
 from orchestrator.system.clock import AwakeClock
+from orchestrator.system.output import BoundedLog
 
 _TYPING_TICK = 0.15
 # A screen counts once it has stayed this long.
@@ -84,7 +84,9 @@ class PaneWatch:
 
     def _brief(self) -> str:
         note = sandbox_note(self._orders.kind, self._orders.bypass)
-        ending = f"{note}\n\n{_HOW_TO_ANSWER.format(ask=self._ask)}".lstrip()
+        ending = (
+            f"{self._lane.addendum()}\n{note}\n\n{_HOW_TO_ANSWER.format(ask=self._ask)}".lstrip()
+        )
         text = f"{self._lane.brief.read_text(encoding='utf-8')}\n{ending}"
         # A message has a size limit, and no part of a brief may get lost to it.
         if wire.sendable(text) == text:

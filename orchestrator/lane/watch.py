@@ -11,10 +11,10 @@ from typing import IO, NamedTuple
 
 from orchestrator.agents.driver import Driver, Launch
 from orchestrator.lane.folder import LaneFolder, Orders
-from orchestrator.lane.output import BoundedLog, Lines
 from orchestrator.lane.post import Post
 from orchestrator.mail.bell import Bell
 from orchestrator.system.clock import AwakeClock
+from orchestrator.system.output import BoundedLog, Lines
 from orchestrator.system.processes import end_marked
 
 TICK = 2.0
@@ -78,6 +78,7 @@ class Watch:
             for _ in range(64):
                 if not self._read(pipe):
                     break
+        self._log.flush()
         self._take_lines(b"")
         self._driver.poll()
         self._post.report(self._driver.signals)
@@ -149,7 +150,7 @@ class Watch:
             with suppress(KeyError):
                 self._selector.unregister(pipe)
             return False
-        self._log.write(chunk)
+        self._log.write(chunk, pipe)
         if pipe is self._child.stdout:
             self._take_lines(chunk)
         if not self._driver.signals.retrying:

@@ -3,13 +3,15 @@
 import os
 import shlex
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 
 from capacity.ak import Ak
 from handoff import HandoffError
 from handoff.secrets import redact
 from ledger import LedgerError
 from orchestrator.core.events import Event
-from orchestrator.core.facts import Pin
+from orchestrator.core.facts import Launch, Pin
+from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.enter import PANE_VARIABLES
@@ -21,7 +23,12 @@ from orchestrator.plan.snapshot import Snapshot
 from orchestrator.store.address import without_login
 from orchestrator.store.choice import open_store
 from orchestrator.system.files import publish, read_json
+from orchestrator.system.git import Git
+from orchestrator.system.masking import known_secrets
 from orchestrator.system.processes import own_command
+from orchestrator.workspace.access import Access
+from orchestrator.workspace.source import Source
+from orchestrator.workspace.workspaces import Workspaces
 
 Emit = Callable[[Event], Awaitable[None]]
 # What the world may do to an effect. Anything else is a fault of ours, and ends the lead.
@@ -41,14 +48,32 @@ class Desk:
         self.store = open_store(self.layout.token)
         self.logins = Logins(self.settings, self.ak, read_json(self.layout.variables_file) or {})
         self.abilities = abilities(self.ledger, self.settings)
-        self._secrets = self.logins.secrets()
+        self.secrets = self.logins.secrets()
+        self._known_secrets = known_secrets(self.secrets)
+        self.workspaces = self.workspaces_under(fence)
         self._bin = self.layout.home / "bin"
-        # Lanes get this very installation, whatever their PATH has.
-        shim = f'#!/bin/sh\nexec {shlex.join(own_command("orchestrator"))} "$@"\n'
+        # Lanes get this very installation, whatever their PATH and PYTHONPATH have.
+        search_path = f"PYTHONPATH={shlex.quote(os.environ.get('PYTHONPATH', ''))}"
+        shim = f'#!/bin/sh\n{search_path} exec {shlex.join(own_command("orchestrator"))} "$@"\n'
         fence.write(lambda: publish(self._bin / "swarmlead", shim, mode=0o700))
 
     def redact(self, text: str) -> str:
-        return redact(text, self._secrets)
+        return redact(text, self._known_secrets)
+
+    def workspaces_under(self, fence: Fence) -> Workspaces:
+        return Workspaces(self.layout, fence.git, self.settings.copied, fence.move_refs, self.warn)
+
+    @cached_property
+    def access(self) -> Access:
+        # It only reads, and is still needed for the last teardowns of a term that is closed.
+        source = Source(Git(self.layout.repo), self.layout.submodules, self.layout.base)
+        env, logins = self.logins.neutral_env(), self.logins.places()
+        return Access(source, self.settings, env, logins, self.layout.home)
+
+    def bypasses(self, launch: Launch) -> bool:
+        """Whether the developer has turned this lane's own permission checks off."""
+        agent = self.settings.agent(account_named(launch.account).agent)
+        return agent.permissions == "bypass" and not launch.review
 
     def for_task(self, env: dict[str, str], task: str, slot: int) -> dict[str, str]:
         env = self.for_plan(env) | {"SWARMLEAD_TASK": task, "SWARMLEAD_SLOT": str(slot)}

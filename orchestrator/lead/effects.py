@@ -12,7 +12,6 @@ from orchestrator.lead.attempts import packets
 from orchestrator.lead.attempts.lanes import Lanes
 from orchestrator.lead.attempts.leases import AccountTaken, Leases
 from orchestrator.lead.attempts.panes import LanePanes
-from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.delivery.children import Children
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
 from orchestrator.lead.landing.landing import Landing
@@ -28,17 +27,17 @@ if TYPE_CHECKING:
 class Effects:
     def __init__(self, desk: Desk, state: State, *, no_wait: bool) -> None:
         self._desk, self._state = desk, state
-        self._worktrees, outline = Worktrees(desk), Outline(desk.ledger)
-        self._landing = Landing(desk, self._worktrees, outline)
+        outline = Outline(desk.ledger)
+        self._landing = Landing(desk, outline)
         self.leases, self.panes = Leases(desk, state.launches_in_use()), LanePanes(desk)
         self.children = Children(desk, state, no_wait=no_wait)
-        self.packets = packets.Packets(desk, self._worktrees)
-        self.lanes = Lanes(desk, self._worktrees, outline, self._landing, self.packets)
+        self.packets = packets.Packets(desk)
+        self.lanes = Lanes(desk, outline, self._landing, self.packets)
         self.hosts: Dispatch | None = None
         if tenure := desk.fence.tenure:
             from orchestrator.hosts import dispatch
 
-            self.hosts = dispatch.Dispatch(desk, tenure, state, self._worktrees, self.lanes)
+            self.hosts = dispatch.Dispatch(desk, tenure, state, self.lanes)
 
     async def run_lane(self, command: commands.RunLane, emit: Emit) -> Result:
         fields_for = partial(packets.lane_fields, self._state)
@@ -96,7 +95,7 @@ class Effects:
         if not launch.review and launch.host == self._desk.layout.host:
             if self.panes.wanted_for(launch):
                 self.panes.check_server()
-            self._worktrees.ensure(launch.task)
+            self._desk.workspaces.ensure(launch.task)
         for earlier in (*command.spent, *ended):
             self.leases.release(earlier, fence)
         self.leases.acquire(launch)

@@ -23,7 +23,6 @@ from orchestrator.herdr.client import Herdr
 from orchestrator.lead.attempts import packets
 from orchestrator.lead.attempts.leases import KEEP_EVERY, RENEW_EVERY
 from orchestrator.lead.checkouts.workbench import finish_teardowns
-from orchestrator.lead.checkouts.worktrees import remove_landing_trees
 from orchestrator.lead.delivery.hooks import Hooks, Json, standing_events
 from orchestrator.lead.delivery.publishing import Publishing
 from orchestrator.lead.desk import TROUBLE, Desk
@@ -364,9 +363,6 @@ class Term:
     def _release(self, why: facts.ReleaseReason) -> None:
         self._fence.close()
         last = self._fence.reopened()
-        if why == "done" and last.tenure:
-            with suppress(*TROUBLE):
-                last.tenure.remote.drop_landed_work(last.git)
         if why in ("paused", "halted"):
             self._effects.children.pause(self._state.tasks.values(), last)
         running = [lane.launch.address for _, lane in self._state.lanes()]
@@ -376,7 +372,7 @@ class Term:
         shutil.rmtree(self._layout.tickets, ignore_errors=True)
         with suppress(*TROUBLE):
             finish_teardowns(self._desk, last)
-            remove_landing_trees(self._layout.landing_trees, last.git)
+            self._desk.workspaces_under(last).discard_checks()
         with suppress(OSError):
             self._warnings += self._hooks.fire(standing_events(self._state), last)
         for text in self._warnings:

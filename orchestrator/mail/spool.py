@@ -15,7 +15,7 @@ OPEN_ASK_LIMIT = 4
 
 class Spool:
     def __init__(self, mail: Path) -> None:
-        self._folder = mail / "spool"
+        self.folder = mail / "spool"
         self.bells = mail / "spool-bells"
 
     def post(self, kind: str, **fields: object) -> str:
@@ -24,7 +24,7 @@ class Spool:
         # A clock that steps back must not put this letter before one that still waits.
         order = max([time.time_ns(), *(int(name[:20]) + 1 for name in self._names())])
         letter = {"id": letter_id, "kind": kind, **fields}
-        publish_json(self._folder / f"{order:020d}-{letter_id}.json", letter)
+        publish_json(self.folder / f"{order:020d}-{letter_id}.json", letter)
         ring(self.bells)
         return letter_id
 
@@ -33,7 +33,7 @@ class Spool:
         # A listing may miss a file that appears during it and show a later one; a second
         # listing has everything up to the first one's last.
         last = max(self._names(), default="")
-        return [self._folder / name for name in sorted(self._names()) if name <= last]
+        return [self.folder / name for name in sorted(self._names()) if name <= last]
 
     def holds(self, letter_id: str) -> bool:
         return any(letter_id in name for name in self._names())
@@ -52,6 +52,6 @@ class Spool:
 
     def _names(self) -> list[str]:
         try:
-            return [name for name in os.listdir(self._folder) if name[:20].isdecimal()]
+            return [name for name in os.listdir(self.folder) if name[:20].isdecimal()]
         except FileNotFoundError:
             return []

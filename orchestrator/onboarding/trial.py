@@ -1,27 +1,29 @@
-"""Running `setup`, the gates and `teardown` on the base, in a clone that is thrown away."""
+"""Running `setup`, the gates and `teardown` on the base, in a workspace that is thrown away."""
 
 import os
 import re
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from capacity.ak import Ak
-from handoff.secrets import redact
 from ledger.gates import execute
 from ledger.process import TIMED_OUT
-from orchestrator.lead.checkouts.worktrees import copy_into
 from orchestrator.lead.landing.vacuity import why_vacuous, without_colours
+from orchestrator.plan.layout import state_home
 from orchestrator.plan.logins import Logins
 from orchestrator.settings.model import Settings
+from orchestrator.system import trees
 from orchestrator.system.files import tail
 from orchestrator.system.git import Git
-from orchestrator.system.processes import end_marked
+from orchestrator.system.runner import Runner
+from orchestrator.workspace.access import Access
+from orchestrator.workspace.checks import CheckWorkspace
+from orchestrator.workspace.copies import real_names
+from orchestrator.workspace.source import Source
 
 State = Literal["ok", "note", "problem"]
 
@@ -39,6 +41,14 @@ class Run(NamedTuple):
     code: int
     output: str
     seconds: float
+    refusal: str | None
+
+
+class Place(NamedTuple):
+    workspace: CheckWorkspace
+    runner: Runner
+    folder: Path
+    logs: Path
 
 
 class Result(NamedTuple):
@@ -61,110 +71,106 @@ class Trial:
     ) -> None:
         self._repo, self._settings = repo, settings
         self._announce, self._report = announce, report
-        logins = Logins(settings, Ak())
-        self._secrets = logins.secrets()
+        self._logins = Logins(settings, Ak())
         self._marker = f"SWARMLEAD_MARK_TRIAL_{os.urandom(8).hex().upper()}"
         # Above those of the lanes and gates, as the plan may be running.
         slot = settings.max_lanes + settings.gates_at_once
-        self._env = logins.neutral_env() | {"SWARMLEAD_SLOT": str(slot), self._marker: "1"}
+        self._env = self._logins.neutral_env() | {"SWARMLEAD_SLOT": str(slot)}
 
     def run(self, base: str, gates: Mapping[str, list[str]]) -> None:
         """`gates` has each command once, with the tasks that it closes."""
-        settings = self._settings
         self._env["SWARMLEAD_TASK"] = next((tasks[0] for tasks in gates.values()), "")
-        with self._checkout(base) as tree:
+        with self._checkout(base) as place, ExitStack() as servers:
             try:
-                if not settings.setup or self._set_up(settings.setup, tree.folder):
-                    self._run_gates(tree, gates)
+                if self._set_up(place, servers):
+                    self._run_gates(place, gates)
             finally:
-                if settings.teardown:
-                    self._tear_down(settings.teardown, tree.folder)
+                if command := self._settings.teardown:
+                    self._announce("teardown", command)
+                    run = self._execute(command, place, self._env["SWARMLEAD_TASK"])
+                    self._report(
+                        self._judge_step(run, "so a run would leave things behind: correct it")
+                    )
+
+    def set_up_only(self, base: str) -> None:
+        """As in a run, a `teardown` that fails stops nothing."""
+        task = self._env["SWARMLEAD_TASK"] = next((task.id for task in self._settings.tasks), "")
+        with self._checkout(base) as place, ExitStack() as servers:
+            try:
+                self._set_up(place, servers)
+            finally:
+                if command := self._settings.teardown:
+                    self._execute(command, place, task)
 
     @contextmanager
-    def _checkout(self, base: str) -> Iterator[Git]:
-        """A clone, as in a worktree a command could change the developer's branches."""
-        with tempfile.TemporaryDirectory(prefix="swarmlead-", ignore_cleanup_errors=True) as name:
-            ours, folder = Git(self._repo), Path(name).resolve() / "checkout"
-            cloning = replace(ours, settings=("clone.defaultRemoteName=origin",))
-            cloning("clone", "--quiet", "--mirror", "--shared", ".", str(folder / ".git"))
-            tree = Git(folder).below(folder.parent)
-            tree("config", "core.bare", "false")
-            tree("config", "--remove-section", "remote.origin")
-            # The addresses of submodules may be relative to it.
-            if origin := ours.ask("config", "remote.origin.url"):
-                tree("config", "remote.origin.url", origin)
-            tree("checkout", "--quiet", "--force", "--detach", base)
-            copy_into(self._repo, self._settings.copied, folder)
-            try:
-                yield tree
-            finally:
-                end_marked(self._marker)
-
-    def _set_up(self, command: str, tree: Path) -> bool:
-        """Unlike a gate, it may leave a server running for the gates."""
-        self._announce("setup", command)
-        began, log = time.monotonic(), tree.with_name("setup.log")
-        with log.open("wb") as output:
-            setup = subprocess.Popen(
-                ["/bin/sh", "-c", command],
-                cwd=tree,
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+    def _checkout(self, base: str) -> Iterator[Place]:
+        settings, logins = self._settings, self._logins
+        state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+        home = Path(tempfile.mkdtemp(prefix="trial-", dir=state_home())).resolve()
         try:
-            code = setup.wait(self._settings.gate_timeout)
-        except subprocess.TimeoutExpired:
-            code = TIMED_OUT
+            source = Source(Git(self._repo), home / "submodules", base)
+            workspace = CheckWorkspace(source, home / "checkout")
+            workspace.hold(base)
+            workspace.copy_in(real_names(self._repo, settings.copied))
+            access = Access(source, settings, logins.neutral_env(), logins.places(), home)
+            runner = access.runner(workspace.path, logins.secrets())
+            yield Place(workspace, runner, workspace.path / settings.workdir, home)
         finally:
-            if setup.poll() is None:
-                end_marked(self._marker)
-                setup.wait()
-        run = Run(code, self._readable(log), time.monotonic() - began)
+            trees.remove(home)
+
+    def _set_up(self, place: Place, servers: ExitStack) -> bool:
+        """Unlike a gate, it may leave a server running for the gates."""
+        if not (command := self._settings.setup):
+            return True
+        self._announce("setup", command)
+        began, log, timeout = (
+            time.monotonic(),
+            place.logs / "setup.log",
+            self._settings.gate_timeout,
+        )
+        setup = place.runner.serving(
+            command, cwd=place.folder, env=self._env, timeout=timeout, log=log, marker=self._marker
+        )
+        code, output = servers.enter_context(setup), _readable(log)
+        run = Run(code, output, time.monotonic() - began, place.runner.refusal(command, output))
         consequence = (
-            "so no task could start, and no gate is tried. It sees only committed files and "
-            "those in `copy`: correct it, or add what it lacks"
+            "so no task could start. It sees only committed files and those in `copy`: correct "
+            "it, or add what it lacks"
         )
         self._report(self._judge_step(run, consequence))
         return code == 0
 
-    def _run_gates(self, tree: Git, gates: Mapping[str, list[str]]) -> None:
+    def _run_gates(self, place: Place, gates: Mapping[str, list[str]]) -> None:
         # As in a landing: what `setup` changed stays, and what a gate changed is undone.
-        tree("add", "--update")
+        undo = place.workspace.remember()
         for command, tasks in gates.items():
             self._announce(f"gate of {_some(tasks)}", command)
-            run = self._execute(command, tree.folder, tasks[0])
+            run = self._execute(command, place, tasks[0])
             state, meaning = self._judge_gate(command, tasks, run)
             self._report(Result(state, meaning, run.seconds, run.output if run.code else ""))
-            tree("checkout-index", "--all", "--force")
+            undo()
 
-    def _tear_down(self, command: str, tree: Path) -> None:
-        self._announce("teardown", command)
-        run = self._execute(command, tree, self._env["SWARMLEAD_TASK"])
-        self._report(self._judge_step(run, "so a run would leave things behind: correct it"))
-
-    def _execute(self, command: str, tree: Path, task: str) -> Run:
-        began, log = time.monotonic(), tree.with_name(f"{os.urandom(8).hex()}.log")
+    def _execute(self, command: str, place: Place, task: str) -> Run:
+        began, log = time.monotonic(), place.logs / f"{os.urandom(8).hex()}.log"
         env, timeout = self._env | {"SWARMLEAD_TASK": task}, self._settings.gate_timeout
-        code = execute(command, log, cwd=tree, env=env, timeout=timeout)
+        code = execute(
+            command, log, cwd=place.folder, env=env, timeout=timeout, shell=place.runner.run
+        )
         # The log starts with the command, and ends with its exit code.
-        lines = self._readable(log).rstrip("\n").split("\n")[command.count("\n") + 1 : -1]
-        return Run(code, "\n".join(lines), time.monotonic() - began)
-
-    def _readable(self, log: Path) -> str:
-        return redact(without_colours(tail(log, _OUTPUT_READ)), self._secrets)
+        output = "\n".join(_readable(log).rstrip("\n").split("\n")[command.count("\n") + 1 : -1])
+        return Run(code, output, time.monotonic() - began, place.runner.refusal(command, output))
 
     def _judge_step(self, run: Run, consequence: str) -> Result:
         if run.code == 0:
             return Result("ok", "it works", run.seconds)
-        meaning = self._overran(run) or f"it exits with {run.code}, {consequence}"
+        meaning = self._overran(run) or run.refusal or f"it exits with {run.code}, {consequence}"
         return Result("problem", meaning, run.seconds, run.output)
 
     def _judge_gate(self, command: str, tasks: list[str], run: Run) -> tuple[State, str]:
         if overran := self._overran(run):
             return "problem", overran
+        if run.code and run.refusal:
+            return "problem", run.refusal
         empty, missing = why_vacuous(command, run.output), _NOT_ON_PATH.search(run.output)
         if missing and (run.code or empty):
             program = missing[1] or missing[2]
@@ -203,6 +209,10 @@ class Trial:
         if run.code == TIMED_OUT and run.seconds >= limit:
             return f"it did not end in {limit:g} s: raise `gate_timeout`, or see what it waits for"
         return None
+
+
+def _readable(log: Path) -> str:
+    return without_colours(tail(log, _OUTPUT_READ))
 
 
 def _some(tasks: list[str]) -> str:

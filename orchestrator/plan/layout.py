@@ -71,7 +71,10 @@ class Layout:
         self.mail = self.home / "mail"
         self.tickets = self.home / "tickets"
         self.landing_trees = self.home / "landing"
+        self.submodules = self.home / "submodules"
         self.owed_teardowns = self.home / "owed-teardowns"
+        # In a shared plan, the work that travels between hosts.
+        self.bundles = self.folder / "swarm" / "bundles"
         self.lanes = self.folder / "analysis_results" / "delegations"
 
     @classmethod
@@ -107,11 +110,20 @@ class Layout:
     def epoch(self) -> int:
         return int(read_json(self.epoch_file) or 0)
 
+    def work_ref(self, task: str) -> str:
+        """The task's last checkpoint."""
+        return f"refs/swarmlead/{self.name}/work/{task}"
+
     def task_branch(self, task: str) -> str:
+        """In the task's own repository."""
         return f"swarm-task/{self.name}/{task.removeprefix('T-')}"
 
     def worktree(self, task: str, *, review: bool = False) -> Path:
         return self.home / ("reviews" if review else "worktrees") / task
+
+    def scratch(self, number: int, task: str) -> Path:
+        """For the files of one attempt's driver."""
+        return self.home / "scratch" / self.lane_folder(number, task).name
 
     def task_lock(self, task: str) -> Path:
         return self.folder / "swarm" / f"{task}.lock"

@@ -3,11 +3,17 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from capacity import Account
 from capacity.ak import Ak, knows
-from orchestrator.agents.credentials import chooses_login, without_credentials
+from orchestrator.agents.credentials import (
+    chooses_login,
+    login_places,
+    own_login_places,
+    without_credentials,
+)
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.plan.layout import Layout
@@ -66,6 +72,31 @@ class Logins:
                 filled = _REFERENCE.sub(lambda read: os.environ.get(read[1], ""), value)
                 found[f"{account}'s {name}"] = filled
         return found
+
+    def declared(self, account: Account) -> list[str]:
+        """The names in the account's `env`."""
+        return list(self._variables.get(str(account), ()))
+
+    def places(self) -> list[Path]:
+        """Wherever this user's agents keep logins, whether or not the plan declares them."""
+        found = [*login_places(os.environ), *login_places(self.neutral_env())]
+        return [
+            *found,
+            *(p for each in self._settings.accounts for p in self._places(each.account)),
+        ]
+
+    def places_apart(self, account: Account) -> tuple[list[Path], list[Path]]:
+        """Where this account's login is, and where those of the plan's other accounts are."""
+        own = self._places(account)
+        every = (path for each in self._settings.accounts for path in self._places(each.account))
+        return own, [path for path in every if path not in own]
+
+    def _places(self, account: Account) -> list[Path]:
+        with suppress(NoLogin):
+            env, usual = self.env(account), login_places(self.neutral_env())
+            moved = [path for path in login_places(env) if path not in usual]
+            return [*own_login_places(account.agent, env), *moved]
+        return []
 
     def identity(self, account: Account) -> str:
         """The same for every plan that uses this Codex login, whatever it calls the account."""

@@ -5,20 +5,20 @@ from orchestrator.plan.layout import Layout
 from orchestrator.system.git import Git
 
 
-def landing_subject(task: str) -> str:
-    """How the message of the merge that lands this task begins."""
-    return f"Land {task}: "
+def task_trailer(task: str) -> str:
+    """The line by which the commit that lands this task is known."""
+    return f"Task: {task}"
 
 
 def is_on_branch(layout: Layout, task: Task) -> bool:
     """As after a change of its gates, or while it waits for a sign-off."""
     git = Git(layout.repo)
-    # The intent of a task that changed nothing names someone else's commit.
-    return any(
-        f"\n\n{landing_subject(task.id)}" in git("cat-file", "commit", commit)
-        for commit in task.intended
-        if git.contains(f"refs/heads/{layout.branch}", commit)
-    )
+    # The intent of a task that changed nothing names someone else's commit. Version 0.1 landed a
+    # task as a merge, whose subject names it.
+    signs = (f"\n{task_trailer(task.id)}\n", f"\nLand {task.id}: ")
+    landed = (each for each in task.intended if git.contains(f"refs/heads/{layout.branch}", each))
+    messages = (git("cat-file", "commit", commit) + "\n" for commit in landed)
+    return any(sign in message for message in messages for sign in signs)
 
 
 def describe_skipped(layout: Layout, task: Task) -> str:

@@ -38,7 +38,9 @@ class Snapshot:
         if stored is None:
             raise BadInput(f"{layout.settings_file} is missing; `swarmlead run` writes it again")
         stored["settings"] |= read_json(layout.own_settings_file) or {}
-        variables = read_json(layout.variables_file) or {}
+        # They are out of a lane's sight.
+        in_lane = os.environ.get("SWARMLEAD_LANE")
+        variables = {} if in_lane else read_json(layout.variables_file) or {}
         for entry in stored["settings"]["accounts"]:
             entry["env"] = variables.get(str(Account(entry["agent"], entry["profile"])), {})
         return cls(Settings.model_validate(stored["settings"]), stored["capacity_variables"])

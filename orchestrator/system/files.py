@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 
 def publish(path: Path, content: str, *, replace: bool = True, mode: int = 0o600) -> bool:
@@ -33,6 +33,11 @@ def publish(path: Path, content: str, *, replace: bool = True, mode: int = 0o600
 
 def publish_json(path: Path, value: object, *, replace: bool = True) -> bool:
     return publish(path, json.dumps(value) + "\n", replace=replace)
+
+
+def open_log(path: Path) -> BinaryIO:
+    """Unbuffered, for appending, and for its owner alone."""
+    return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
 def read_json(path: Path) -> Any:

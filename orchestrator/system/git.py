@@ -1,5 +1,6 @@
 """Running git without the developer's hooks, locks or surroundings getting in the way."""
 
+import functools
 import os
 import re
 import signal
@@ -16,10 +17,7 @@ from orchestrator.store.address import without_login
 _LOCATION = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|NAMESPACE|OBJECT_DIRECTORY)"
 )
-# The last is what git says of a worktree that another git is half way through adding.
-_LOCK_BUSY = re.compile(
-    r"\.lock'?: File exists|could not lock|Another git process|failed to read .*/commondir"
-)
+_LOCK_BUSY = re.compile(r"\.lock'?: File exists|could not lock|Another git process")
 _SETTINGS = (
     "core.fsmonitor=false",
     "gc.auto=0",
@@ -30,12 +28,19 @@ _SETTINGS = (
     "submodule.recurse=false",
     "core.safecrlf=false",
 )
+# Those of our commands that start hooks.
+_FIRE_HOOKS = frozenset(
+    ["add", "commit", "fetch", "push", "read-tree", "update-index", "update-ref", "write-tree"]
+)
 
 
 class GitError(CommandError):
-    def __init__(self, arguments: tuple[str, ...], said: str) -> None:
+    def __init__(
+        self, arguments: tuple[str, ...], said: str, status: int = 0, output: str = ""
+    ) -> None:
         super().__init__(f"git {arguments[0]} failed: {said.strip()}")
-        self.verb = arguments[0]
+        # For commands whose exit status is part of their answer.
+        self.verb, self.status, self.output = arguments[0], status, output
 
 
 class GitBusy(GitError):
@@ -73,10 +78,6 @@ class Git:
 
     def with_env(self, **env: str) -> "Git":
         return replace(self, env={**self.env, **env})
-
-    def below(self, ceiling: Path) -> "Git":
-        """Never take a checkout that has lost its `.git` for part of a repository above it."""
-        return self.with_env(GIT_CEILING_DIRECTORIES=str(ceiling))
 
     def with_author(self) -> "Git":
         """Commit as the developer, or as swarmlead where git knows no identity."""
@@ -117,9 +118,24 @@ class Git:
     def contains(self, descendant: str, ancestor: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
 
+    def check(self) -> None:
+        """Raise if the caller may no longer act."""
+        with self.guard():
+            pass
+
+    def names(self, *arguments: str, stdin: str = "") -> list[str]:
+        """The fields of a command's `-z` output."""
+        return list(filter(None, self(*arguments, stdin=stdin).split("\0")))
+
+    def _no_hooks(self, verb: str) -> list[str]:
+        if self.hooks:
+            return []
+        repository = self.env.get("GIT_DIR") or str(self.folder)
+        named = _configured_hooks(repository) if verb in _FIRE_HOOKS else []
+        return [f"core.hooksPath={os.devnull}", *(f"hook.{name}.enabled=false" for name in named)]
+
     def _once(self, arguments: tuple[str, ...], stdin: str) -> str:
-        no_hooks = () if self.hooks else (f"core.hooksPath={os.devnull}",)
-        chosen = (*no_hooks, *_SETTINGS, *self.settings)
+        chosen = (*self._no_hooks(arguments[0]), *_SETTINGS, *self.settings)
         settings = [part for setting in chosen for part in ("-c", setting)]
         quiet = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
         # A hook is the repository's code, and gets no login to the store.
@@ -140,4 +156,13 @@ class Git:
         said = (output + errors).decode(errors="replace")
         # A git that was ended by a takeover has given no answer, not the answer no.
         with self.guard():
-            raise (GitBusy if _LOCK_BUSY.search(said) else GitError)(arguments, said)
+            kind = GitBusy if _LOCK_BUSY.search(said) else GitError
+            raise kind(arguments, said, git.returncode, os.fsdecode(output))
+
+
+@functools.cache
+def _configured_hooks(repository: str) -> list[str]:
+    """The names of those set by `hook.NAME.command`, which `core.hooksPath` does not turn off."""
+    query = ("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.command$")
+    keys = (Git(Path(repository)).ask(*query) or "").split("\0")
+    return [key.removeprefix("hook.").removesuffix(".command") for key in keys if key]

@@ -9,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from orchestrator.system.files import open_log
+
 if TYPE_CHECKING:
     import psutil
 
@@ -189,7 +191,7 @@ def start_detached(
     import threading
 
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("ab") as output:
+    with open_log(log) as output:
         child = subprocess.Popen(
             command,
             cwd="/",

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.lane.output import Lines
+from orchestrator.system.output import Lines
 from orchestrator.watch.transcript import prints_events, readable
 
 

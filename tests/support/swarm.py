@@ -99,6 +99,7 @@ class Project:
             "goal": "Make some files",
             "retry_delay": "50ms",
             "keep_awake": False,
+            "sandbox": {"allow": [f"{self.shared}/"]},
             "agents": {"local": {"command": self.script(agent)}},
             "accounts": [account("w1", lanes=8)],
             "tasks": tasks,

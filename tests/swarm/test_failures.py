@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from orchestrator.lane.output import LOG_LIMIT
+from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import Process, end_marked
 from tests.support.swarm import alive, assert_valid_records, signal_all, task
 

@@ -2,8 +2,8 @@
 
 import sys
 
-from orchestrator.lane.output import LOG_LIMIT
 from orchestrator.lead import log
+from orchestrator.system.output import LOG_LIMIT
 from tests.support.swarm import alive, task
 
 

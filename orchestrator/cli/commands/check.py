@@ -9,6 +9,7 @@ from ledger.needs import WORKING_GRANTS
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.caveats import caveats
 from orchestrator.cli.graph import Row, graph_lines, lane_lines
+from orchestrator.cli.readiness import require_ready
 from orchestrator.cli.shared import PlanOption, say, unapplied_edits, unapplied_note
 from orchestrator.cli.starting import checked_settings, herdr_problem
 from orchestrator.cli.trial import try_on_base
@@ -38,6 +39,8 @@ def check(
     repo, snapshot = checked_settings(plan, to_join=postgres_url() is not None)
     settings = snapshot.settings
     started = started_plan(repo, settings.name, settings.plan)
+    base = started.base if started else starting_point(Git(repo), settings)[0]
+    require_ready(repo, settings, base)
     say(f"{SETTINGS_NAME} is valid; accounts: {', '.join(str(e.account) for e in settings.pool())}")
     for caveat in filter(None, [*caveats(repo, settings), herdr_problem(repo, settings)]):
         say(f"note: {caveat}")
@@ -62,7 +65,6 @@ def check(
         say("The plan itself will need nothing from you.")
     if not trying:
         return 0
-    base = started.base if started else starting_point(Git(repo), settings)[0]
     return try_on_base(repo, settings, base, ledger if settings.plan else None)
 
 

@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.shared import PlanOption, open_records, say
+from orchestrator.cli.shared import PlanOption, open_records, say, warn
 from orchestrator.core.tasks import Task
-from orchestrator.lead.checkouts.removal import remove_if_landed
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.git import Git, GitError
 from orchestrator.text import one_line
+from orchestrator.workspace.workspaces import Workspaces
 
 
 def clean(
@@ -22,12 +22,17 @@ def clean(
         bool, typer.Option("--ignored", help="Files that git ignores keep no landed worktree.")
     ] = False,
 ) -> None:
-    """Remove landed worktrees and branches, and say what is kept."""
+    """Remove the worktrees of landed tasks, and say what is kept."""
     refuse_in_lane("clean")
     records = open_records(plan)
     layout, state = records.layout, records.state()
-    copied = Snapshot.load(layout).settings.copied
-    outcomes = {task.id: _clean(layout, task, copied, ignored) for task in state.tasks.values()}
+    git = Git(layout.repo)
+
+    def move_refs(*updates: str) -> None:
+        git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
+
+    workspaces = Workspaces(layout, git, Snapshot.load(layout).settings.copied, move_refs, warn)
+    outcomes = {task.id: _clean(layout, workspaces, task, ignored) for task in state.tasks.values()}
     lines = [f"{task}: {outcome}" for task, outcome in outcomes.items() if outcome]
     damaged = layout.home.glob("worktrees/*.damaged-*")
     lines += [f"kept {path}: it may hold work" for path in damaged]
@@ -37,26 +42,22 @@ def clean(
     say("\n".join(lines) or "nothing to clean")
 
 
-def _clean(layout: Layout, task: Task, copied: list[str], ignored: bool) -> str | None:
-    git = Git(layout.repo).below(layout.home)
-    path, branch = layout.worktree(task.id), layout.task_branch(task.id)
-    if task.closed and (review := layout.worktree(task.id, review=True)).exists():
+def _clean(layout: Layout, workspaces: Workspaces, task: Task, ignored: bool) -> str | None:
+    if task.closed and (review := workspaces.for_review(task.id)).path.exists():
         # A review that was cut short. It holds only a merge, which can be made again.
-        git.ask("worktree", "remove", "--force", str(review))
-    tip = git.commit_of(f"refs/heads/{branch}")
-    if tip is None and not path.exists():
-        return None
-    kept = f"kept {path if path.exists() else branch}"
+        workspaces.discard(review)
+    path, made = layout.worktree(task.id), task.baseline.made if task.baseline else ()
     if task.phase != "done":
-        return f"{kept}: the task is not done, so its work has not landed"
-    if tip and not git.contains(f"refs/heads/{layout.branch}", tip):
-        return f"{kept}: {branch} has commits that have not landed"
+        place = str(path) if path.exists() else layout.work_ref(task.id)
+        has_work = path.exists() or workspaces.git.commit_of(place)
+        return (
+            f"kept {place}: the task is not done, so its work has not landed" if has_work else None
+        )
+    if not task.attempts:
+        return None
     try:
-        copies = [*copied, *(task.baseline.made if task.baseline else ())]
-        if why := remove_if_landed(layout, git, task.id, copies, None if ignored else tuple):
-            return f"{kept}: {why}"
-        if tip:
-            git("branch", "--delete", "--force", branch)
+        was_there = path.exists()
+        why = workspaces.remove_if_landed(task.id, made, force=ignored)
     except GitError as error:
-        return f"{kept}: {one_line(str(error))}"
-    return f"removed {branch}"
+        why = one_line(str(error))
+    return f"kept {path}: {why}" if why else f"removed {path}" if was_there else None

@@ -65,6 +65,7 @@ def _ready_to_join() -> Records:
     own.save_own(records.layout)
     settings = Snapshot.load(records.layout).settings
     opening.check_copies(repo, settings)
+    require_ready(repo, settings)
     if problem := herdr_problem(repo, settings):
         raise BadInput(problem)
     return records

@@ -15,11 +15,11 @@ from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.panes import open_pane, run_in
 from orchestrator.lane.folder import LaneFolder
-from orchestrator.lane.output import LOG_LIMIT
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import Records
 from orchestrator.system.files import tail
+from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import own_command
 from orchestrator.watch import following, narration
 from orchestrator.watch.display import Display, JsonLines

@@ -1,6 +1,8 @@
 """The part of a lane that needs its machine: starting its keeper, and clearing up after it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 import anyio
 
@@ -12,17 +14,19 @@ from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lane.folder import LaneFolder, Orders, Result
+from orchestrator.lead.attempts import brief
+from orchestrator.lead.attempts.confinement import confinement, setup_policy
 from orchestrator.lead.attempts.panes import LanePanes, pane_of
 from orchestrator.lead.checkouts.workbench import Workbench
-from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.landing.review import alteration
 from orchestrator.lead.outline import Outline
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.plan.logins import NoLogin
 from orchestrator.system.files import tail
+from orchestrator.system.git import GitError
 from orchestrator.system.processes import Process, end_marked, own_command, start_detached
-from orchestrator.system.waiting import wait_gone
+from orchestrator.system.waiting import in_thread, wait_gone
 
 # A keeper is given up after this many looks in a row without a beat.
 _LOOK_EVERY, _SILENT_LOOKS = 10, 6
@@ -33,8 +37,8 @@ class NotDelegable(CommandError):
 
 
 class Keepers:
-    def __init__(self, desk: Desk, worktrees: Worktrees, outline: Outline) -> None:
-        self._desk, self._worktrees, self._outline = desk, worktrees, outline
+    def __init__(self, desk: Desk, outline: Outline) -> None:
+        self._desk, self._workspaces, self._outline = desk, desk.workspaces, outline
         self._layout, self._fence = desk.layout, desk.fence
 
     def folder(self, launch: facts.Launch) -> LaneFolder:
@@ -51,16 +55,28 @@ class Keepers:
             env |= {"SWARMLEAD_BASE": task.proposal.base, "SWARMLEAD_DIFF": str(diff)}
         return env
 
-    def check_out(self, task: Task) -> None:
+    def check_out(self, launch: facts.Launch, task: Task, catch_up: bool) -> None:
+        """With `catch_up`, the agent finds its work on the tree that its landing failed on."""
         if task.proposal:
-            self._worktrees.for_review(task.id, task.proposal.intent.commit)
-        else:
-            self._worktrees.ensure(task.id)
+            self._workspaces.discard(workspace := self._workspaces.for_review(task.id))
+            workspace.hold(task.proposal.intent.commit)
+            return
+        conflicts: list[str] = []
+        # What git cannot add is the agent's to mend, where it is.
+        with suppress(GitError):
+            conflicts = self._workspaces.catch_up(task.id) if catch_up else []
+        self._workspaces.ensure(task.id)
+        lane, for_another_host = self.folder(launch), self.folder(launch).ticket.exists()
+        if text := brief.from_its_host(self._desk, launch, conflicts, grants=for_another_host):
+            self._fence.write(lambda: lane.add_to_brief(text))
 
     def give_orders(
-        self, launch: facts.Launch, opened: facts.Opened | None, catch_up: bool
+        self, launch: facts.Launch, opened: facts.Opened | None, env: Mapping[str, str]
     ) -> None:
-        orders = self._orders(launch, catch_up)
+        orders = self._orders(launch, env)
+        if orders.setup:
+            self._workspaces.lane(launch.task).disown_changes()
+            orders = orders._replace(has_work=self._workspaces.has_work(launch.task))
         if opened:
             orders = orders._replace(pane=pane_of(opened), ask=opened.ask, briefer=opened.briefer)
         with self._fence.held():
@@ -79,6 +95,23 @@ class Keepers:
 
     async def watch(self, launch: facts.Launch, keeper: Process) -> None:
         """Until the keeper is gone, or has stopped working."""
+        async with anyio.create_task_group() as group:
+            if not launch.review:
+                group.start_soon(self._keep_saving, launch.task)
+            await self._watch(launch, keeper)
+            group.cancel_scope.cancel()
+
+    async def _keep_saving(self, task: str) -> None:
+        while True:
+            await anyio.sleep(self._desk.settings.checkpoint_interval)
+            await in_thread(partial(self._save_work, task))
+
+    def _save_work(self, task: str) -> None:
+        # Files change under it, or cannot be read. The landing says so if that lasts.
+        with suppress(*TROUBLE):
+            self._workspaces.checkpoint(task)
+
+    async def _watch(self, launch: facts.Launch, keeper: Process) -> None:
         beat, silent_looks = None, 0
         while silent_looks < _SILENT_LOOKS:
             with anyio.move_on_after(_LOOK_EVERY):
@@ -103,7 +136,7 @@ class Keepers:
             self._fence.write(lambda: lane.write_result(lost))
             result = lane.result() or lost
         if task.proposal and lane.output.exists():
-            tree = self._worktrees.git.at(self._layout.worktree(task.id, review=True))
+            tree = self._workspaces.for_review(task.id)
             result = result._replace(altered=alteration(tree, task.proposal.intent.commit))
         elif not launch.review:
             self.clear_up(launch)
@@ -117,7 +150,9 @@ class Keepers:
 
     def clear_up(self, launch: facts.Launch) -> None:
         with suppress(*TROUBLE):
-            self._worktrees.drop_abandoned_lock(launch.task, launch.at)
+            # Its keeper may have been lost during `setup`.
+            self._workspaces.lane(launch.task).own_changes()
+        self._save_work(launch.task)
         try:
             self._tear_down(launch, self.folder(launch))
         except TROUBLE as error:
@@ -144,13 +179,16 @@ class Keepers:
             except NoLogin:
                 # The account may have been removed since.
                 login = logins.neutral_env()
-            Workbench(self._desk, launch.task).tear_down(worktree, self._env(launch, login))
+            env = self._env(launch, login)
+            policy = setup_policy(self._desk, launch, env)
+            with self._workspaces.not_work(launch.task):
+                Workbench(self._desk, launch.task, worktree, env=env, policy=policy).tear_down()
             self._fence.write(lane.torn_down.touch)
 
-    def _orders(self, launch: facts.Launch, catch_up: bool) -> Orders:
+    def _orders(self, launch: facts.Launch, env: Mapping[str, str]) -> Orders:
         settings, account = self._desk.settings, account_named(launch.account)
         agent, through_ak = settings.agent(account.agent), self._desk.logins.through_ak(account)
-        command, bypass = agent.command, agent.permissions == "bypass" and not launch.review
+        command, bypass = agent.command, self._desk.bypasses(launch)
         if through_ak:
             if not self._desk.ak.present:
                 raise CommandError(f"{account} needs `ak`, which is not on this lead's PATH")
@@ -170,11 +208,13 @@ class Keepers:
             network=agent.network,
             bypass=bypass,
             setup=settings.setup,
-            catch_up=catch_up,
+            workdir=settings.workdir,
+            copied=self._workspaces.copied,
+            confinement=confinement(self._desk, launch, env),
             stall_seconds=settings.stall_timeout,
         )
         if launch.review:
-            return orders._replace(review=True, gates=[], allow=[], setup=None, catch_up=False)
+            return orders._replace(review=True, gates=[], allow=[], setup=None)
         return orders
 
     def _explain_crash(self, launch: facts.Launch, result: Result) -> Result:

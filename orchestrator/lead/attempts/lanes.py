@@ -23,7 +23,6 @@ from orchestrator.lead.attempts.keepers import (
 from orchestrator.lead.attempts.leases import hold_login
 from orchestrator.lead.attempts.packets import Fields, Packets
 from orchestrator.lead.attempts.panes import LanePanes
-from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
 from orchestrator.lead.landing.landing import Landing
 from orchestrator.lead.landing.review import write_diff
@@ -40,13 +39,11 @@ FieldsFor = Callable[[Handoff], Fields]
 
 
 class Lanes:
-    def __init__(
-        self, desk: Desk, worktrees: Worktrees, outline: Outline, landing: Landing, packets: Packets
-    ) -> None:
-        self._desk, self._worktrees, self._outline = desk, worktrees, outline
+    def __init__(self, desk: Desk, outline: Outline, landing: Landing, packets: Packets) -> None:
+        self._desk, self._outline = desk, outline
         self._landing, self._packets, self._panes = landing, packets, LanePanes(desk)
         self._layout, self._ledger, self._fence = desk.layout, desk.ledger, desk.fence
-        self.keepers = Keepers(desk, worktrees, outline)
+        self.keepers = Keepers(desk, outline)
 
     async def run(
         self,
@@ -153,7 +150,7 @@ class Lanes:
         desk, lane = self._desk, self.keepers.folder(launch)
         if proposal := task.proposal:
             self._fence.write(lambda: lane.path.mkdir(parents=True, exist_ok=True))
-            write_diff(self._worktrees.git, proposal.base, proposal.intent.commit, lane.diff)
+            write_diff(desk.workspaces.git, proposal.base, proposal.intent.commit, lane.diff)
             text = brief.for_reviewer(desk, self._outline, task, lane.diff, there)
         else:
             self._landing.start(task.id)
@@ -189,9 +186,9 @@ class Lanes:
         # Its lease has lapsed if the lead that launched it died before a keeper started.
         hold_login(self._desk, launch)
         env = self.keepers.environment(launch, task, packet)
-        self.keepers.check_out(task)
+        self.keepers.check_out(launch, task, must_catch_up(task))
         self.write_brief(launch, task, packet, opened.ask if opened else None, self._layout)
-        self.keepers.give_orders(launch, opened, must_catch_up(task))
+        self.keepers.give_orders(launch, opened, env)
         target = opened.address if opened else launch.address
         self.delegate(launch, target, self._layout, in_pane=opened is not None)
         return self.keepers.start(launch, opened, env)

@@ -1,20 +1,21 @@
 """The packets that a lead writes: for a lane whose tree is gone, and for its own successor."""
 
+import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from capacity import Account, capacity_line
-from handoff import HandoffError, Mismatch, accept_packet, accepted_by, write_packet
+from handoff import CheckoutFacts, HandoffError, Mismatch, accept_packet, accepted_by, write_packet
 from orchestrator.core import facts, pool
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Handoff
-from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import Desk
 from orchestrator.mail.mailbox import LEAD, Mailbox
 from orchestrator.system.files import read_json
 from orchestrator.system.git import GitError
+from orchestrator.workspace import objects
 
 Fields = dict[str, object]
 
@@ -64,17 +65,11 @@ def lead_fields(state: State) -> Fields:
 
 
 class Packets:
-    def __init__(self, desk: Desk, worktrees: Worktrees) -> None:
-        self._desk, self._worktrees, self._layout = desk, worktrees, desk.layout
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._workspaces, self._layout = desk, desk.workspaces, desk.layout
 
     def write_for_lane(self, author: facts.Launch, fields: Fields) -> facts.Packet:
-        self._worktrees.ensure(author.task)
-        try:
-            tree = self._worktrees.content(author.task)
-        except GitError:
-            # What git cannot add is the successor's to mend.
-            tree = "unknown"
-        checkout = self._layout.worktree(author.task)
+        checkout, tree = self._facts_of(author.task)
         try:
             notes = read_json(Mailbox(self._layout.mail, author.task).notes_file(author.attempt))
             known = {name: notes[name] for name in NOTES if notes.get(name)}
@@ -91,10 +86,11 @@ class Packets:
         path = self._layout.folder / packet
         try:
             if accepted_by(path) != launch.address:
+                checkout, _ = self._facts_of(launch.task)
                 with self._desk.fence.held():
                     accept_packet(
                         self._layout.folder,
-                        self._layout.worktree(launch.task),
+                        checkout,
                         pane=launch.address,
                         packet=path,
                         contract_id=self._desk.ledger.contract_id,
@@ -105,7 +101,33 @@ class Packets:
             return facts.Mismatch(path=packet, differences=(str(error),))
         return facts.Accepted(task=launch.task, path=packet, by=launch.address)
 
-    def _write(self, checkout: Path, fields: Mapping[str, object]) -> str:
+    def _facts_of(self, task: str) -> tuple[CheckoutFacts, str]:
+        """With the tree of the work. `git status` there would run the lane's configuration."""
+        layout, workspaces = self._layout, self._workspaces
+        workspaces.ensure(task)
+        try:
+            work = workspaces.checkpoint(task)
+        except GitError:
+            # What git cannot add is the successor's to mend.
+            work = workspaces.last_checkpoint(task)
+        assert work is not None
+        # Between hosts the work travels as its checkpoint, so nothing is left uncommitted.
+        head, changes = work.commit, []
+        if not layout.host:
+            own_git = workspaces.lane(task).checkout.own_git
+            head = own_git.head() or work.start
+            changes = objects.changes(own_git.reader(), head, work.tree)
+        checkout = CheckoutFacts(
+            repo=layout.repo.name,
+            checkout=str(layout.worktree(task)),
+            branch=layout.task_branch(task),
+            head=head,
+            pushed=bool(layout.host),
+            dirty=tuple(sorted(os.fsencode(c.path).decode(errors="replace") for c in changes)),
+        )
+        return checkout, work.tree
+
+    def _write(self, checkout: Path | CheckoutFacts, fields: Mapping[str, object]) -> str:
         folder, contract_id = self._layout.folder, self._desk.ledger.contract_id
         cleaned = {name: self._redacted(value) for name, value in fields.items()}
         with self._desk.fence.held():

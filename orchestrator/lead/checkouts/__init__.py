@@ -1,1 +1,1 @@
-"""The worktrees of tasks and of landings, and the developer's commands in them."""
+"""A term's workspaces for checks, and the developer's commands in any workspace."""

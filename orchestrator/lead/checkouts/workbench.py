@@ -1,22 +1,20 @@
 """Running the developer's commands in a task's name: `setup`, `teardown` and what judges work."""
 
 import os
-import subprocess
-import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from ledger import ControlRun, GateRun
 from ledger.gates import execute
 from ledger.process import TIMED_OUT
-from orchestrator.lane.output import BoundedLog
-from orchestrator.lead.checkouts.worktrees import copy_into
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.system.files import publish_json, read_json, tail
-from orchestrator.system.processes import end_marked
+from orchestrator.system.runner import Runner
+from orchestrator.system.sandbox.policy import Policy
+from orchestrator.workspace.checks import CheckWorkspace
 
 _WHOLE_LOG = 3 * 2**20
 
@@ -37,21 +35,32 @@ class Run(NamedTuple):
 
 
 class Workbench:
-    def __init__(self, desk: Desk, task: str, fence: Fence | None = None, *, slot: int = 0) -> None:
-        self._desk, self._task, self._fence = desk, task, fence or desk.fence
-        self._layout, self._settings = desk.layout, desk.settings
-        self._setup_marker = f"{self._fence.marker}_SETUP{slot}"
-        self._slot, self._owed = slot, desk.layout.owed_teardowns / f"{slot}.json"
-        self._drain: threading.Thread | None = None
-        self.timeout = desk.settings.gate_timeout
-        self.env = desk.for_task(desk.logins.neutral_env(), task, slot)
-        self.env[self._fence.marker] = "1"
+    """It belongs to one workspace, `root`. Commands run in its `workdir`."""
 
-    def run(self, label: str, command: str, tree: Path, env: Mapping[str, str] = {}) -> Run:
+    def __init__(
+        self,
+        desk: Desk,
+        task: str,
+        root: Path,
+        *,
+        slot: int = 0,
+        fence: Fence | None = None,
+        env: Mapping[str, str] | None = None,
+        policy: Policy | None = None,
+    ) -> None:
+        self._desk, self._task, self._fence = desk, task, fence or desk.fence
+        self._layout, self._settings, self._root = desk.layout, desk.settings, root
+        self._slot, self._owed = slot, desk.layout.owed_teardowns / f"{slot}.json"
+        self.timeout, self.folder = desk.settings.gate_timeout, root / desk.settings.workdir
+        env = desk.for_task(desk.logins.neutral_env(), task, slot) if env is None else env
+        self.env = {**env, self._fence.marker: "1"}
+        self.runner: Runner = desk.access.runner(root, desk.secrets, policy)
+
+    def run(self, label: str, command: str, cwd: Path | None = None) -> Run:
         log = self._new_log(label)
         self._fence.check()
-        path = self._layout.folder / log
-        code = execute(command, path, cwd=tree, env={**self.env, **env}, timeout=self.timeout)
+        path, cwd, shell = self._layout.folder / log, cwd or self.folder, self.runner.run
+        code = execute(command, path, cwd=cwd, env=self.env, timeout=self.timeout, shell=shell)
         # One that a takeover has ended has given no answer.
         self._fence.check()
         return Run(code, log, self.output_of(log, command))
@@ -60,61 +69,52 @@ class Workbench:
         text = tail(self._layout.folder / log, _WHOLE_LOG)
         return text.removeprefix(f"$ {command}\n").rstrip("\n").rpartition("\n")[0]
 
-    def outcome(self, code: int) -> str:
+    def outcome(self, command: str, code: int, log: str) -> str:
+        """How a command failed."""
         limit = f" (gate_timeout, {self.timeout:g} s, gives this)" if code == TIMED_OUT else ""
-        return f"exited with {code}{limit}"
+        refusal = self.runner.refusal(command, tail(self._layout.folder / log, _WHOLE_LOG))
+        return f"exited with {code}{limit}" + (f" ({refusal})" if refusal else "")
 
     @contextmanager
-    def prepared(self, tree: Path) -> Iterator[None]:
+    def prepared(self) -> Iterator[CheckWorkspace]:
         """As in a lane, what `setup` starts keeps running until the work is over."""
-        copy_into(self._layout.repo, self._settings.copied, tree)
+        workspaces = self._desk.workspaces
+        workspace = workspaces.for_checks(self._root)
+        workspace.copy_in(workspaces.copied)
+        if not self.folder.is_dir():
+            raise SetupFailed(f"the `workdir`, {self._settings.workdir}, is not in the tree")
         if self._settings.teardown:
             _finish_teardown(self._desk, self._fence, self._owed)
-            owed = {"task": self._task, "tree": str(tree), "slot": self._slot}
+            owed = {"task": self._task, "tree": str(self._root), "slot": self._slot}
             self._fence.write(lambda: publish_json(self._owed, owed))
-        try:
-            if self._settings.setup:
-                self._set_up(self._settings.setup, tree)
-            yield
-        finally:
+        with ExitStack() as servers:
             try:
-                _finish_teardown(self._desk, self._fence, self._owed)
+                if self._settings.setup:
+                    self._set_up(self._settings.setup, servers)
+                yield workspace
             finally:
-                if self._drain:
-                    end_marked(self._setup_marker)
-                    self._drain.join(2)
+                _finish_teardown(self._desk, self._fence, self._owed)
 
-    def tear_down(self, tree: Path, env: Mapping[str, str] = {}) -> None:
-        if self._settings.teardown and tree.is_dir():
-            run = self.run("teardown", self._settings.teardown, tree, env)
+    def tear_down(self) -> None:
+        if (command := self._settings.teardown) and self.folder.is_dir():
+            run = self.run("teardown", command)
             if run.code:
-                self._desk.warn(f"teardown {self.outcome(run.code)}; see {run.log}")
+                outcome = self.outcome(command, run.code, run.log)
+                self._desk.warn(f"teardown {outcome}; see {run.log}")
 
-    def _set_up(self, command: str, tree: Path) -> None:
+    def _set_up(self, command: str, servers: ExitStack) -> None:
         log = self._new_log("setup")
-        (self._layout.folder / log).parent.mkdir(parents=True, exist_ok=True)
-        output = BoundedLog(self._layout.folder / log)
-        with self._fence.held():
-            setup = subprocess.Popen(
-                ["/bin/sh", "-c", command],
-                cwd=tree,
-                env={**self.env, self._setup_marker: "1"},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        # In a thread, because what it starts may go on printing.
-        self._drain = threading.Thread(target=_drain, args=[setup.stdout, output], daemon=True)
-        self._drain.start()
-        try:
-            code = setup.wait(self.timeout)
-        except subprocess.TimeoutExpired:
-            end_marked(self._setup_marker)
-            setup.wait()
-            code = TIMED_OUT
-        if code:
-            raise SetupFailed(f"setup {self.outcome(code)} on the merged tree", log)
+        setup = self.runner.serving(
+            command,
+            cwd=self.folder,
+            env=self.env,
+            timeout=self.timeout,
+            log=self._layout.folder / log,
+            marker=f"{self._fence.marker}_SETUP{self._slot}",
+            guard=self._fence.held,
+        )
+        if code := servers.enter_context(setup):
+            raise SetupFailed(f"setup {self.outcome(command, code, log)} on the merged tree", log)
 
     def _new_log(self, label: str) -> str:
         return f"gates/{self._task}/{label}-{os.urandom(4).hex()}.log"
@@ -122,12 +122,6 @@ class Workbench:
 
 class SetupFailed(Rejection):
     pass
-
-
-def _drain(pipe: IO[bytes], log: BoundedLog) -> None:
-    with pipe, closing(log):
-        while chunk := os.read(pipe.fileno(), 1 << 16):
-            log.write(chunk)
 
 
 def finish_teardowns(desk: Desk, fence: Fence) -> None:
@@ -138,5 +132,7 @@ def finish_teardowns(desk: Desk, fence: Fence) -> None:
 
 def _finish_teardown(desk: Desk, fence: Fence, path: Path) -> None:
     if owed := read_json(path):
-        Workbench(desk, owed["task"], fence, slot=owed["slot"]).tear_down(Path(owed["tree"]))
+        Workbench(
+            desk, owed["task"], Path(owed["tree"]), slot=owed["slot"], fence=fence
+        ).tear_down()
         fence.write(lambda: path.unlink(missing_ok=True))

@@ -6,9 +6,12 @@ Started as `python -m orchestrator.lead.in_herdr.announcer FOLDER REPOSITORY COM
 import os
 import subprocess
 import sys
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 from orchestrator.system.files import locked, publish_json
+from orchestrator.system.output import LOG_LIMIT, BoundedLog
 from orchestrator.system.processes import end_marked
 
 TIMEOUT = 60
@@ -25,20 +28,24 @@ def announce(folder: Path, repo: str, command: str) -> None:
 
 def _problem_of(event: Path, repo: str, command: str) -> str | None:
     marker = f"SWARMLEAD_MARK_EVENT_{os.urandom(5).hex().upper()}"
-    with event.open("rb") as stdin, event.with_suffix(".log").open("wb") as log:
+    with event.open("rb") as stdin, tempfile.TemporaryFile() as output:
         hook = subprocess.Popen(
             ["/bin/sh", "-c", command],
             cwd=repo,
             env={**os.environ, marker: "1"},
             stdin=stdin,
-            stdout=log,
-            stderr=log,
+            stdout=output,
+            stderr=output,
         )
-    try:
-        return f"exited with {code}" if (code := hook.wait(TIMEOUT)) else None
-    except subprocess.TimeoutExpired:
-        end_marked(marker)
-        return f"was ended after {TIMEOUT} s"
+        try:
+            return f"exited with {code}" if (code := hook.wait(TIMEOUT)) else None
+        except subprocess.TimeoutExpired:
+            end_marked(marker)
+            return f"was ended after {TIMEOUT} s"
+        finally:
+            output.seek(0)
+            with closing(BoundedLog(event.with_suffix(".log"), os.environ)) as log:
+                log.write(output.read(LOG_LIMIT))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.landing.train import Car
 from orchestrator.lead.landing.vacuity import why_vacuous
 from orchestrator.lead.outline import Outline
-from orchestrator.system.git import Git
 
 # A criterion and its command.
 Gate = tuple[str, str]
@@ -36,24 +35,31 @@ class Gating:
         self._desk, self._outline, self._task = desk, outline, task
 
     def in_turn(
-        self, bench: Workbench, tree: Git, gates: Iterable[Gate], car: Car | None = None
+        self,
+        bench: Workbench,
+        undo: Callable[[], None],
+        gates: Iterable[Gate],
+        car: Car | None = None,
     ) -> Iterator[Gated]:
+        """`undo` brings the workspace back to how it was before the first."""
         # A gate that holds something shared must be left to put it back in order.
         locks = self._desk.settings.task(self._task).locks
         env = bench.env | ({car.marker: "1"} if car and not locks else {})
-        if self._desk.settings.setup:
-            # What `setup` changed is kept when the files are restored.
-            tree("add", "--update")
         for index, (criterion, check) in enumerate(gates):
             if index:
                 # A gate that fixes files must not make the next one pass on what will not land.
-                tree("checkout-index", "--all", "--force")
+                undo()
             self._desk.fence.check()
             if car:
                 car.check()
             try:
                 run = self._desk.ledger.run_gate(
-                    self._task, criterion, cwd=tree.folder, env=env, timeout=bench.timeout
+                    self._task,
+                    criterion,
+                    cwd=bench.folder,
+                    env=env,
+                    timeout=bench.timeout,
+                    shell=bench.runner.run,
                 )
             except Refused:
                 if not self._outline.accepts_signoff(criterion):
@@ -84,9 +90,9 @@ class Gating:
 
         def work(place: Scratch) -> None:
             with suppress(Deposed, Rejection, *TROUBLE):
-                bench, tree = Workbench(self._desk, self._task, slot=place.slot), place.at(commit)
-                with bench.prepared(tree.folder):
-                    for gated in self.in_turn(bench, tree, share()):
+                bench = Workbench(self._desk, self._task, place.at(commit).path, slot=place.slot)
+                with bench.prepared() as workspace:
+                    for gated in self.in_turn(bench, workspace.remember(), share()):
                         if not gated.counts:
                             failed.set()
                             queue.clear()

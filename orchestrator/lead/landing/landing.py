@@ -13,23 +13,23 @@ from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.checkouts.scratch import Scratch, Scratches
 from orchestrator.lead.checkouts.workbench import Rejection
-from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import TROUBLE, Desk, Emit
 from orchestrator.lead.landing.proof import Proof, Undecidable
 from orchestrator.lead.landing.train import Car, Derailed, Train
 from orchestrator.lead.outline import Outline
+from orchestrator.system.branches import in_use_at
 from orchestrator.system.git import GitError
 from orchestrator.system.waiting import in_thread
 
 
 class Landing:
-    def __init__(self, desk: Desk, worktrees: Worktrees, outline: Outline) -> None:
-        self._desk, self._worktrees, self._outline = desk, worktrees, outline
+    def __init__(self, desk: Desk, outline: Outline) -> None:
+        self._desk, self._workspaces, self._outline = desk, desk.workspaces, outline
         self._layout, self._ledger, self._fence = desk.layout, desk.ledger, desk.fence
-        self._git = worktrees.git
+        self._git = desk.workspaces.git
         self._dispatching = threading.Lock()
-        self._scratches = Scratches(desk, worktrees)
-        self._train = Train(worktrees.head, desk.fence.marker)
+        self._scratches = Scratches(desk)
+        self._train = Train(desk.workspaces.head, desk.fence.marker)
 
     async def land(self, subject: Task, emit: Emit) -> facts.Fact:
         intent = subject.intent
@@ -71,8 +71,8 @@ class Landing:
     def start(self, task: str) -> None:
         """Controls later compare with the revision that the task's work began from."""
         if not self._ledger.started(task):
-            head = self._worktrees.head()
-            base = self._git("merge-base", head, self._worktrees.tip(task) or head)
+            work = self._workspaces.last_checkpoint(task)
+            base = work.start if work else self._workspaces.head()
             fingerprint = {"revision": base, "dirty": ""}
             self._fence.write(lambda: self._ledger.start(task, fingerprint=fingerprint))
 
@@ -84,7 +84,7 @@ class Landing:
             return waiting
         # Checks that are no part of the contract, such as `review`, may have been amended too.
         earlier = earlier if earlier and earlier.epoch > task.amended_in else None
-        proof = Proof(self._desk, self._worktrees, self._outline, task, scratch)
+        proof = Proof(self._desk, self._outline, task, scratch)
         rejected = await in_thread(partial(self._prepare, task.id, proof))
         await _report(proof, emit)
         if rejected:
@@ -161,12 +161,12 @@ class Landing:
         return [*needs, *self._desk.records.others.needs(task, needs, self._git)]
 
     def _is_on_branch(self, intent: facts.Intent | None) -> bool:
-        return bool(intent and self._git.contains(self._worktrees.head(), intent.commit))
+        return bool(intent and self._git.contains(self._workspaces.head(), intent.commit))
 
     def _before_moving(self, task: str, intent: facts.Intent | None) -> facts.Waiting | None:
         needs = (n for n in self._needs(task) if n.blocks == "start" or n.kind == "gate")
         waiting = _waiting_for(task, needs)
-        if not waiting and (place := self._worktrees.checked_out_at(task)):
+        if not waiting and (place := in_use_at(self._git, self._layout.branch)):
             detach = shlex.join(["git", "-C", place, "switch", "--detach"])
             reason = (
                 f"{self._layout.branch} is checked out; switch to another branch, or run: {detach}"
@@ -199,10 +199,11 @@ class Landing:
                 tenure.remote.land(self._git, tenure.epoch, intent.commit)
             if moves:
                 self._fence.move_refs(
-                    f"update refs/heads/{self._layout.branch} {intent.commit} {car.base}"
+                    f"update refs/heads/{self._layout.branch} {intent.commit} {car.base}",
+                    *self._workspaces.updates_for_landing(intent.task, intent.commit),
                 )
         except GitError:
-            if self._worktrees.head() != car.base:
+            if self._workspaces.head() != car.base:
                 return None
             raise
         car.landed()
@@ -230,10 +231,10 @@ class Landing:
         self._fence.write(lambda: self._ledger.complete(task))
         kept = None
         with suppress(*TROUBLE):
-            if self._layout.worktree(task, review=True).exists():
-                self._worktrees.remove_review(task)
+            if (review := self._workspaces.for_review(task)).path.exists():
+                self._workspaces.discard(review)
             made = subject.baseline.made if subject.baseline else ()
-            kept = self._worktrees.remove_if_landed(task, made, scratch.made)
+            kept = self._workspaces.remove_if_landed(task, made, scratch.path)
         return facts.Landed(task=task, commit=intent.commit, kept=kept)
 
 

@@ -1,7 +1,6 @@
 """Comparing a number that a command prints, before a task and after it."""
 
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.lead.checkouts.workbench import Workbench
@@ -18,10 +17,11 @@ class Figure(NamedTuple):
     log: str | None = None
 
 
-def measure(bench: Workbench, comparison: Comparison, tree: Path) -> Figure:
-    run = bench.run("compare", comparison.command, tree)
+def measure(bench: Workbench, comparison: Comparison) -> Figure:
+    run = bench.run("compare", comparison.command)
     if run.code:
-        return Figure(None, f"`{comparison.command}` {bench.outcome(run.code)}", run.log)
+        outcome = bench.outcome(comparison.command, run.code, run.log)
+        return Figure(None, f"`{comparison.command}` {outcome}", run.log)
     if problem := why_unmeasured(comparison.command, run.output):
         return Figure(None, f"`{comparison.command}` measured nothing: {problem}", run.log)
     words = without_colours(run.output).strip().rpartition("\n")[2].split()

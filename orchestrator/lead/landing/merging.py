@@ -1,22 +1,24 @@
-"""One task's work, merged onto the plan's branch in a scratch tree."""
+"""One task's work as one commit on top of the plan's branch."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from orchestrator.lead.checkouts.removal import GITLINK
+from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Task
 from orchestrator.lead.checkouts.workbench import Rejection
-from orchestrator.lead.checkouts.worktrees import Worktrees
+from orchestrator.lead.desk import Desk
+from orchestrator.lead.landing.message import commit_message
 from orchestrator.lead.outline import Outline
-from orchestrator.plan.layout import Layout
-from orchestrator.plan.skipped import landing_subject
 from orchestrator.plan.surface import outside
-from orchestrator.system.git import Git, GitBusy, GitError
+from orchestrator.system.git import GitBusy, GitError
 from orchestrator.text import listed, one_line
+from orchestrator.workspace import objects
+from orchestrator.workspace.workspaces import Checkpoint
 
 
 class Merge(NamedTuple):
-    tree: Git
-    # The branch's head, the task's own last commit if it has one, and the two merged.
+    # The branch's head, the task's checkpoint if it has one, and the commit that would land.
     base: str
     work: str | None
     commit: str
@@ -24,67 +26,63 @@ class Merge(NamedTuple):
 
 
 class Merging:
-    def __init__(self, layout: Layout, worktrees: Worktrees, outline: Outline, task: str) -> None:
-        self._layout, self._worktrees, self._task = layout, worktrees, task
-        self._title, self._surface = outline.title(task), outline.surface(task)
+    def __init__(self, desk: Desk, outline: Outline, task: Task) -> None:
+        self._desk, self._outline, self._task = desk, outline, task
+        self._workspaces, self._git = desk.workspaces, desk.workspaces.git
 
-    def onto(self, git: Git, head: str, work: str | None) -> Merge:
-        """`git` is a scratch tree that holds `head`."""
-        if work is None:
-            return Merge(git, head, None, head, [])
-        self._merge(git, head, work)
-        changed = _names(git("diff-tree", "-r", "-z", "--name-only", head, "HEAD"))
-        if strays := outside(changed, self._surface):
-            raise Rejection(
-                f"it changed {listed(strays)}, outside its `touches`; undo that there, and change "
-                f"only {listed(self._surface)}"
-            )
-        return Merge(git, head, work, git("rev-parse", "HEAD"), changed)
-
-    def collect(self, left_out: Collection[str]) -> str | None:
-        task = self._task
-        if not self._worktrees.tip(task) and not self._layout.worktree(task).exists():
-            return None
-        self._worktrees.ensure(task)
+    def collect(self) -> Checkpoint | None:
         try:
-            return self._worktrees.collect(task, f"{self._title}\n\nTask: {task}\n", left_out)
+            return self._workspaces.checkpoint(self._task.id)
         except GitError as error:
-            if isinstance(error, GitBusy) or error.verb != "add":
+            if isinstance(error, GitBusy) or error.verb != "update-index":
                 raise
             raise Rejection(
                 f"its worktree cannot be committed: {one_line(str(error), 1000)}"
             ) from None
 
-    def _merge(self, git: Git, head: str, work: str) -> None:
-        branch = self._layout.branch
-        try:
-            merge = ("merge", "--no-ff", "--no-edit", "--no-log", "--no-autostash")
-            git(*merge, "-m", landing_subject(self._task) + self._title, work)
-        except GitBusy:
-            raise
-        except GitError:
-            if conflicts := _names(git("diff", "--name-only", "-z", "--diff-filter=U")):
-                raise Rejection(f"it conflicts with {branch} in {listed(conflicts)}") from None
-            raise
-        marker = f"-S{'>' * 7} refs/heads/{branch}"
-        if unresolved := git("diff", "--name-only", "-z", "--no-textconv", marker, head, "HEAD"):
-            raise Rejection(f"conflict markers are left in {listed(_names(unresolved))}")
-        if nested := _nested_repositories(git, head):
+    def onto(self, head: str, work: Checkpoint | None) -> Merge:
+        if work is None:
+            return Merge(head, None, head, [])
+        task = self._task
+        tree, conflicts = self._workspaces.merge(task.id, work, head)
+        if conflicts:
+            raise Rejection(f"it conflicts with {self._desk.layout.branch} in {listed(conflicts)}")
+        changes = objects.changes(self._git, head, tree)
+        # Also what a server that `setup` started has written there since.
+        made = task.baseline.made if task.baseline else ()
+        if by_setup := [each for each in changes if not outside([each.path], made)]:
+            tree = self._workspaces.edited(tree, by_setup)
+            changes = objects.changes(self._git, head, tree)
+        if not changes:
+            return Merge(head, work.commit, head, [])
+        self._check_shape(head, tree, changes)
+        commit = self._git("commit-tree", "-p", head, tree, stdin=self._message())
+        self._workspaces.note_merge(task.id, work.commit, commit)
+        return Merge(head, work.commit, commit, [each.path for each in changes])
+
+    def _check_shape(self, head: str, tree: str, changes: Collection[objects.Change]) -> None:
+        branch = re.escape(self._desk.layout.branch).replace("\\-", "-")
+        marker = f"-S>>>>>>> (refs/heads/)?{branch}"
+        query = ("diff-tree", "-r", "-z", "--name-only", "--pickaxe-regex", marker, head, tree)
+        if unresolved := self._git.names(*query):
+            raise Rejection(f"conflict markers are left in {listed(unresolved)}")
+        if nested := self._workspaces.nested_repositories(tree, changes):
             raise Rejection(
-                f"{listed(nested)} is a git repository of its own, so its files would not land; "
-                "remove the `.git` in it, and `git rm --cached` the folder"
+                f"{listed(each.path for each in nested)} is a git repository of its own, so its "
+                "files would not land; remove the `.git` in it"
+            )
+        surface = self._outline.surface(self._task.id)
+        if strays := outside((each.path for each in changes), surface):
+            raise Rejection(
+                f"it changed {listed(strays)}, outside its `touches`; undo that there, and change "
+                f"only {listed(surface)}"
             )
 
-
-def _nested_repositories(git: Git, head: str) -> list[str]:
-    """New links to repositories that `.gitmodules` does not declare."""
-    fields = git("diff-tree", "-r", "-z", "--diff-filter=AT", head, "HEAD").split("\0")
-    changes = zip(fields[::2], fields[1::2], strict=False)
-    links = [path for modes, path in changes if modes.split()[1] == GITLINK]
-    query = ("config", "--file", ".gitmodules", "-z", "--get-regexp", r"\.path$")
-    declared = (git.ask(*query) or "").split("\0") if links else []
-    return [path for path in links if not any(e.endswith(f"\n{path}") for e in declared)]
-
-
-def _names(output: str) -> list[str]:
-    return list(filter(None, output.split("\0")))
+    def _message(self) -> str:
+        task, settings = self._task, self._desk.settings
+        text = self._outline.live.texts.get(task.id, "") if settings.plan else None
+        brief = settings.task(task.id).brief if text is None else text
+        agents = [account_named(account).agent for account in task.accounts]
+        return self._desk.redact(
+            commit_message(task.id, self._outline.title(task.id), brief, agents)
+        )

@@ -1,10 +1,14 @@
 """Whether one task's work may land: its gates and numbers, before the task and after it."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
 from orchestrator.core import facts
 from orchestrator.core.tasks import Task
 from orchestrator.lead.checkouts.scratch import Scratch
 from orchestrator.lead.checkouts.workbench import Rejection, SetupFailed, Workbench
-from orchestrator.lead.checkouts.worktrees import Worktrees
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.landing.gating import Gating
 from orchestrator.lead.landing.measures import Figure, is_within, measure
@@ -14,8 +18,9 @@ from orchestrator.lead.landing.train import Car
 from orchestrator.lead.outline import Outline
 from orchestrator.plan.surface import is_records_only, outside
 from orchestrator.settings.model import FINAL_TASK, Comparison
-from orchestrator.system.git import Git
 from orchestrator.text import listed
+from orchestrator.workspace.checks import CheckWorkspace
+from orchestrator.workspace.workspaces import Checkpoint
 
 
 class Undecidable(Exception):
@@ -23,40 +28,39 @@ class Undecidable(Exception):
 
 
 class Proof:
-    def __init__(
-        self, desk: Desk, worktrees: Worktrees, outline: Outline, task: Task, scratch: Scratch
-    ) -> None:
-        self._desk, self._worktrees, self._outline = desk, worktrees, outline
+    def __init__(self, desk: Desk, outline: Outline, task: Task, scratch: Scratch) -> None:
+        self._desk, self._workspaces, self._outline = desk, desk.workspaces, outline
         self._task, self._id, self._settings = task, task.id, desk.settings.task(task.id)
         self._ledger, self._scratch = desk.ledger, scratch
-        self._bench = Workbench(desk, task.id, slot=scratch.slot)
+        self._bench = Workbench(desk, task.id, scratch.path, slot=scratch.slot)
         self._gating = Gating(desk, outline, task.id)
-        self._merging = Merging(desk.layout, worktrees, outline, task.id)
+        self._merging = Merging(desk, outline, task)
         self._comparisons = self._settings.compare if task.attempts else []
         self._figures: dict[str, list[Figure]] = {}
-        self._work: str | None = None
+        self._work: Checkpoint | None = None
         # What it has established on its way, whatever the outcome.
         self.findings: list[facts.Fact] = []
 
     def prepare(self) -> None:
         """All that needs no place in the train."""
-        self._look_before(self._worktrees.head())
-        self._work = self._merging.collect(self._task.baseline.made if self._task.baseline else ())
+        self._look_before(self._workspaces.head())
+        self._work = self._merging.collect()
 
     def run(self, car: Car, base: str) -> facts.Intent | facts.Proposed | facts.Reviewed:
         contract, figures = self._ledger.contract_id, self._look_before(base)
-        merge = self._merging.onto(self._scratch.at(base), base, self._work)
+        merge = self._merging.onto(base, self._work)
         car.offer(None if self._awaits_reviewer(merge) else merge.commit)
         is_final = self._id == FINAL_TASK and not self._desk.settings.plan
         passes = self._gating.side_by_side(self._scratch, merge.commit) if is_final else None
         if passes is None:
-            tree = self._scratch.at(merge.commit) if is_final else merge.tree
-            with self._bench.prepared(tree.folder):
-                passes = self._pass_gates(merge, car)
+            self._scratch.at(merge.commit)
+            with self._bench.prepared() as workspace:
+                undo = self._undoing(workspace)
+                passes = self._pass_gates(merge, undo, car)
                 if self._owes_change(merge):
                     reason = f"it changed nothing, so its gates prove nothing{self._unseen()}"
                     raise Rejection(reason)
-                self._compare(merge, figures)
+                self._compare(undo, figures)
         controls = [self._control(criterion, merge.commit) for criterion in self._controlled()]
         intent = facts.Intent(
             task=self._id,
@@ -82,8 +86,7 @@ class Proof:
         assert merge.work is not None
         task, review = self._task, self._desk.settings.review
         if review.command and task.cleared_by_command != merge.work:
-            self._scratch.at(merge.commit)
-            verdict = review_by_command(self._desk, self._bench, task.id, review.command, merge)
+            verdict = review_by_command(self._desk, self._scratch, task.id, review.command, merge)
             if verdict.state != "clean":
                 return verdict
             task.cleared_by_command = merge.work
@@ -102,17 +105,18 @@ class Proof:
         first = task.baseline is None and task.attempts > 0
         if not (first or self._comparisons) or head in self._figures:
             return self._figures.get(head, [])
-        tree, made, passed = self._scratch.at(head), list[str](), list[str]()
+        made, passed = list[str](), list[str]()
+        self._scratch.at(head)
         try:
-            with self._bench.prepared(tree.folder):
-                made = self._made_by_setup(tree)
+            with self._bench.prepared() as workspace:
+                made, undo = self._made_by_setup(workspace), self._undoing(workspace)
                 gates = self._outline.gates(self._id) if first and not task.rule.gates_first else []
                 controlled = self._controlled()
                 runs = self._gating.in_turn(
-                    self._bench, tree, (g for g in gates if g[0] not in controlled)
+                    self._bench, undo, (g for g in gates if g[0] not in controlled)
                 )
                 passed = [each.check for each in runs if each.counts]
-                figures = [self._measure(each, tree) for each in self._comparisons]
+                figures = [self._measure(each, undo) for each in self._comparisons]
         except SetupFailed as failure:
             # The task may be the one that makes `setup` work.
             figures = [Figure(None, "setup failed", failure.log)] * len(self._comparisons)
@@ -123,19 +127,23 @@ class Proof:
             self.findings.append(task.baseline)
         return self._figures.setdefault(head, figures)
 
-    def _made_by_setup(self, tree: Git) -> list[str]:
+    def _undoing(self, workspace: CheckWorkspace) -> Callable[[], None]:
+        """Nothing needs undoing where only one command runs."""
+        several = len(self._outline.gates(self._id)) > 1 or self._comparisons
+        return workspace.remember() if several else lambda: None
+
+    def _made_by_setup(self, workspace: CheckWorkspace) -> list[str]:
         if not self._desk.settings.setup:
             return []
-        new = tree("ls-files", "-z", "--others", "--exclude-standard", "--directory").split("\0")
         surface = self._outline.surface(self._id)
-        strays = outside(filter(None, new), surface)
+        strays = outside(workspace.untracked(), surface)
         return [path for path in strays if len(outside(surface, [path])) == len(surface)][:100]
 
-    def _pass_gates(self, merge: Merge, car: Car) -> list[str]:
+    def _pass_gates(self, merge: Merge, undo: Callable[[], None], car: Car) -> list[str]:
         passes, gates = [], self._outline.gates(self._id)
-        for check, run, vacuous in self._gating.in_turn(self._bench, merge.tree, gates, car):
+        for check, run, vacuous in self._gating.in_turn(self._bench, undo, gates, car):
             if not run.passed:
-                problem = f"{self._bench.outcome(run.exit_code)}{self._unseen()}"
+                problem = f"{self._bench.outcome(check, run.exit_code, run.log)}{self._unseen()}"
             elif vacuous:
                 problem = f"passed without checking anything: {vacuous}"
             else:
@@ -148,8 +156,8 @@ class Proof:
         return passes
 
     def _unseen(self) -> str:
-        ignored = self._worktrees.ignored(self._id)
-        unseen = ignored and sorted({*ignored} - self._scratch.made())
+        lane, work = self._workspaces.lane(self._id), self._work
+        unseen = work and lane.exists and lane.files_outside(work.tree, self._scratch.path)
         return f"; gates do not see what git ignores: {listed(unseen)}" if unseen else ""
 
     def _owes_change(self, merge: Merge) -> bool:
@@ -158,16 +166,17 @@ class Proof:
         if not self._outline.gates(self._id) or is_records_only(self._outline.surface(self._id)):
             return False
         # Its change is on the branch already if only the record of its gates is owed.
-        return not any(merge.tree.contains(merge.base, each) for each in self._task.intended)
+        git = self._workspaces.git
+        return not any(git.contains(merge.base, each) for each in self._task.intended)
 
-    def _compare(self, merge: Merge, figures: list[Figure]) -> None:
+    def _compare(self, undo: Callable[[], None], figures: list[Figure]) -> None:
         for comparison, before in zip(self._comparisons, figures, strict=True):
             name = comparison.label
             if before.value is None:
                 raise Undecidable(
                     f"{name} cannot be measured before the task: {before.problem} ({before.log})"
                 )
-            after = self._measure(comparison, merge.tree)
+            after = self._measure(comparison, undo)
             if after.value is None:
                 raise Rejection(f"{name} cannot be measured: {after.problem}", after.log)
             self.findings.append(
@@ -177,19 +186,33 @@ class Proof:
                 change = f"{name} went from {before.value:.10g} to {after.value:.10g}"
                 raise Rejection(f"{change}, and {comparison.rule}", after.log)
 
-    def _measure(self, comparison: Comparison, tree: Git) -> Figure:
+    def _measure(self, comparison: Comparison, undo: Callable[[], None]) -> Figure:
         # What a gate rewrote does not land.
-        tree("checkout-index", "--all", "--force")
-        return measure(self._bench, comparison, tree.folder)
+        undo()
+        return measure(self._bench, comparison)
 
     def _control(self, criterion: str, commit: str) -> tuple[str, str, str]:
+        self._scratch.at(commit)
+        benches = {self._bench.folder: self._bench}
+
+        @contextmanager
+        def old_tree(revision: str) -> Iterator[Path]:
+            with self._scratch.pool.taken() as other:
+                bench = Workbench(self._desk, self._id, other.at(revision).path, slot=other.slot)
+                benches[bench.folder] = bench
+                yield bench.folder
+
+        def shell(command: str, *, cwd: Path, env: object, **rest: Any) -> int | None:
+            return benches[cwd].runner.run(command, cwd=cwd, env=benches[cwd].env, **rest)
+
         run = self._ledger.run_control(
             self._id,
             criterion,
-            cwd=self._scratch.at(commit).folder,
-            env=self._bench.env,
+            cwd=self._bench.folder,
             timeout=self._bench.timeout,
-            around=self._bench.prepared,
+            around=lambda folder: benches[folder].prepared(),
+            old_tree=old_tree,
+            shell=shell,
         )
         if not run.passed:
             check = dict(self._outline.gates(self._id)).get(criterion, criterion)

@@ -6,10 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from orchestrator.errors import BadInput
+from orchestrator.system.sandbox import CANNOT_START
 from orchestrator.system.sandbox.policy import Access, Policy
 
 # What becomes of the processes that a command leaves: they `end` with it, they `stay` until the
@@ -52,7 +54,7 @@ class Namespaces(Sandbox):
     ) -> Command:
         env, paths = policy.environment(env), _existing(policy.paths)
         sources = {path: path for path in paths}
-        if policy.tmp and _TMP not in paths:
+        if policy.tmp and paths.get(_TMP) != "write":
             # A private /tmp, because Java and many scripts ignore TMPDIR. Of the real one it
             # shows what this command has been told about.
             mentions = "\n".join([*paths, *argv, *env.values(), sys.prefix])
@@ -62,9 +64,11 @@ class Namespaces(Sandbox):
             paths = {**dict.fromkeys(shown, "read"), **paths, _TMP: "write"}
             sources |= {path: path for path in shown} | {_TMP: policy.tmp}
             # Not /tmp itself, where a tool's usual folder may be one of those shown.
-            os.makedirs(f"{policy.tmp}/swarmlead-tmp", exist_ok=True)
+            with suppress(FileExistsError):
+                os.makedirs(f"{policy.tmp}/swarmlead-tmp")
             env["TMPDIR"] = f"{_TMP}/swarmlead-tmp"
         elif policy.tmp:
+            os.makedirs(policy.tmp, exist_ok=True)
             env["TMPDIR"] = _TMP
         rules: list[tuple[str, str, str]] = [
             (access, path, os.devnull if access == "hide" else sources[path])
@@ -143,7 +147,7 @@ def why_unusable(name: str) -> str | None:
         done = subprocess.run(argv, env=env, cwd="/", capture_output=True, errors="replace")
     except OSError as error:
         return str(error)
-    said = done.stderr.strip().rpartition("cannot start: ")[2]
+    said = done.stderr.strip().rpartition(CANNOT_START)[2]
     return (said or f"it exited with {done.returncode}") if done.returncode else None
 
 
@@ -161,6 +165,7 @@ def _with_shared_tmp(
         guarded = [path for path, access in paths.items() if access != "write"]
         shared = {_TMP, os.path.realpath(env.get("TMPDIR") or _TMP)}
         if any(Path(path).is_relative_to(folder) for path in guarded for folder in shared):
+            os.makedirs(policy.tmp, exist_ok=True)
             shared, env["TMPDIR"] = {policy.tmp}, policy.tmp
         paths |= dict.fromkeys(shared, "write")
     return paths, env

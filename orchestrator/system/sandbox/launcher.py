@@ -10,10 +10,10 @@ import os
 import signal
 import sys
 
-from orchestrator.system.sandbox import landlock, namespaces
+from orchestrator.system.sandbox import CANNOT_START, landlock, namespaces
 from orchestrator.system.sandbox.syscalls import call, i32
 
-CANNOT_START, CANNOT_START_WORDS = 125, "swarmlead: the sandbox cannot start: "
+_FAILED = 125
 _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 36, 38
 _GRACE_SECONDS = 1
 _CAPABILITIES_V3 = 0x20080522
@@ -34,8 +34,8 @@ def main() -> None:
             namespaces.enter(rules, not network, _neighbour(network) if network else None)
         _drop_capabilities()
     except OSError as error:
-        print(f"{CANNOT_START_WORDS}{error.strerror or error}", file=sys.stderr)
-        sys.exit(CANNOT_START)
+        print(f"{CANNOT_START}{error.strerror or error}", file=sys.stderr)
+        sys.exit(_FAILED)
     if lifetime == "exec":
         _become(command)
     _supervise(command, report)
@@ -46,7 +46,7 @@ def _detach() -> int:
     reading, writing = os.pipe()
     if os.fork():
         os.close(writing)
-        os._exit((os.read(reading, 1) or [CANNOT_START])[0])
+        os._exit((os.read(reading, 1) or [_FAILED])[0])
     os.close(reading)
     return writing
 

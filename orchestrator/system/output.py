@@ -1,7 +1,11 @@
-"""An agent's output, within bounds of memory and disk."""
+"""A long-lived process's output, without secrets and within bounds of memory and disk."""
 
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from pathlib import Path
+
+from orchestrator.system.files import open_log
+from orchestrator.system.masking import Mask
 
 LOG_LIMIT = 8 * 1024 * 1024
 LINE_LIMIT = 4 * 1024 * 1024
@@ -11,26 +15,40 @@ _LAST_WORDS = 2000
 class BoundedLog:
     """Keeps the latest output in `path` and the stretch before it in `path.1`."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._file = path.open("ab", buffering=0)
+    def __init__(self, path: Path, secrets: Mapping[str, str]) -> None:
+        self._path, self._secrets = path, secrets
+        self._file = open_log(path)
+        self._masks: dict[Hashable, Mask] = {}
         self._last = b""
 
-    def write(self, chunk: bytes) -> None:
+    def write(self, chunk: bytes, stream: Hashable = None) -> None:
+        """Each stream is masked by itself, so that another cannot split one of its secrets."""
+        if stream not in self._masks:
+            self._masks[stream] = Mask(self._secrets)
+        self._store(self._masks[stream].feed(chunk))
+
+    def flush(self) -> None:
+        """Store the lines that have not ended. Call it once the streams have."""
+        while self._masks:
+            self._store(self._masks.popitem()[1].finish())
+
+    def close(self) -> None:
+        self.flush()
+        self._file.close()
+
+    def last_words(self) -> str:
+        self.flush()
+        return self._last.decode(errors="replace").strip()
+
+    def _store(self, chunk: bytes) -> None:
         self._last = (self._last + chunk)[-_LAST_WORDS:]
         # A full disk costs log lines, not the agent's work.
         with suppress(OSError):
             if self._file.tell() + len(chunk) > LOG_LIMIT:
                 self._path.replace(f"{self._path}.1")
-                full, self._file = self._file, self._path.open("ab", buffering=0)
+                full, self._file = self._file, open_log(self._path)
                 full.close()
             self._file.write(chunk)
-
-    def close(self) -> None:
-        self._file.close()
-
-    def last_words(self) -> str:
-        return self._last.decode(errors="replace").strip()
 
 
 class Lines:

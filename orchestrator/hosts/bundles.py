@@ -1,0 +1,49 @@
+"""One commit as bytes, so that it can travel between hosts without entering the git remote."""
+
+import hashlib
+import io
+import os
+import re
+import tarfile
+import tempfile
+from pathlib import Path
+
+from ledger.files import write_atomically
+from orchestrator.errors import CommandError
+from orchestrator.workspace.source import Source
+
+LIMIT = 128 * 2**20
+_PACK = "objects.pack"
+
+
+def bundle(source: Source, commit: str) -> bytes:
+    """What the commit adds to its parent, with the files that LFS keeps for that."""
+    git, archive = source.git, io.BytesIO()
+    pointers = git(
+        "diff-tree", "-p", "-U0", "--no-textconv", "-G^oid sha256:", f"{commit}^", commit
+    )
+    large = {
+        _in_lfs(source, name) for name in re.findall(r"^\+oid sha256:(\w{64})$", pointers, re.M)
+    }
+    with tempfile.TemporaryDirectory(dir=source.common_dir / "objects") as folder:
+        name = git("pack-objects", "-q", "--revs", f"{folder}/p", stdin=f"{commit}\n^{commit}^\n")
+        files = {_PACK: Path(folder, f"p-{name}.pack")} | {p.name: p for p in large if p.exists()}
+        if sum(path.stat().st_size for path in files.values()) > LIMIT:
+            raise CommandError(f"it is over {LIMIT >> 20} MiB")
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            for member, path in files.items():
+                tar.add(path, member)
+    return archive.getvalue()
+
+
+def unbundle(source: Source, path: Path) -> None:
+    with tarfile.open(path) as tar:
+        members = {each.name: file.read() for each in tar if (file := tar.extractfile(each))}
+    pack = members.pop(_PACK)
+    for content in members.values():
+        write_atomically(_in_lfs(source, hashlib.sha256(content).hexdigest()), content)
+    source.git("unpack-objects", "-q", stdin=os.fsdecode(pack))
+
+
+def _in_lfs(source: Source, name: str) -> Path:
+    return source.common_dir / "lfs" / "objects" / name[:2] / name[2:4] / name

@@ -1,0 +1,63 @@
+"""What a lane's `setup`, its agent and that agent's commands may reach."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from orchestrator.agents.credentials import without_credentials
+from orchestrator.agents.kinds import BUILT_IN
+from orchestrator.core.facts import Launch
+from orchestrator.core.rules import account_named
+from orchestrator.lane.folder import Confinement
+from orchestrator.lead.desk import Desk
+from orchestrator.mail.bell import journal_bells
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.mail.spool import Spool
+from orchestrator.plan.layout import state_home
+from orchestrator.system.sandbox.policy import Policy
+
+
+def confinement(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Confinement:
+    """`env` is the lane's whole environment."""
+    layout, access, account = desk.layout, desk.access, account_named(launch.account)
+    workspace, sandbox = layout.worktree(launch.task, review=launch.review), access.sandbox
+    spool, scratch = Spool(layout.mail), layout.scratch(launch.number, launch.task)
+    mail = [spool.folder, spool.bells, journal_bells(layout.mail)]
+    mail.append(Mailbox(layout.mail, launch.task).folder)
+    for folder in (*mail, scratch):
+        folder.mkdir(parents=True, exist_ok=True)
+    own, others = desk.logins.places_apart(account)
+    shown = [layout.mail, layout.members, layout.own_settings_file]
+    agent = access.for_agent(workspace, [*mail, scratch, *own], shown, others)
+    # A built-in agent's own sandbox cannot start inside every kind of ours.
+    has_own = account.agent in BUILT_IN and not desk.bypasses(launch)
+    private = [path for name in ("variables.json", "tickets") for path in _of_every_plan(name)]
+    hidden = [*access.credentials(), *private] if sandbox.confines else []
+    for_setup = setup_policy(desk, launch, env)
+    return Confinement(
+        sandbox=sandbox.name,
+        setup=for_setup._asdict(),
+        agent=agent._asdict(),
+        agent_inside=sandbox.nests or not has_own,
+        writable=list(map(str, [*mail, *([] if launch.review else access.writable())])),
+        # What our sandbox hides from the agent itself is not there for its own to hide.
+        hidden=[str(p) for p in hidden if not (sandbox.nests and agent.access(p) == "hide")],
+        withheld=list(for_setup.withheld),
+    )
+
+
+def setup_policy(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Policy:
+    """`setup` and `teardown` run the agent's code, so they get nothing that pays for it."""
+    logins = env.keys() - without_credentials(env, ()).keys()
+    declared = desk.logins.declared(account_named(launch.account))
+    workspace = desk.layout.worktree(launch.task, review=launch.review)
+    policy = desk.access.for_commands(workspace, env, passed=declared)
+    if not desk.access.sandbox.confines:
+        return policy
+    # An account may have moved HOME to its login.
+    home = {"HOME": desk.logins.neutral_env().get("HOME") or str(Path.home())}
+    withheld = {*policy.withheld, *logins} - {*desk.settings.sandbox.env}
+    return policy._replace(withheld=tuple(sorted(withheld)), variables={**policy.variables, **home})
+
+
+def _of_every_plan(name: str) -> list[Path]:
+    return list(state_home().glob(f"plans/*/{name}"))

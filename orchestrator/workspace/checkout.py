@@ -1,0 +1,267 @@
+"""A folder of files: making it hold a tree, and reading a tree back from it."""
+
+import filecmp
+import functools
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from orchestrator.agents.placeholders import is_placeholder
+from orchestrator.system import trees
+from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.git import Git, GitBusy, GitError
+from orchestrator.workspace import objects
+from orchestrator.workspace.build_output import is_build_output, is_never_source
+from orchestrator.workspace.objects import GITLINK, Entry
+from orchestrator.workspace.private_git import PrivateGit
+from orchestrator.workspace.source import MissingCommit, Source
+
+_PLAIN_FILES = ("100644", "100755")
+
+
+class Checkout:
+    def __init__(self, source: Source, path: Path, state: Path) -> None:
+        """`state` is a folder for the lead's index, where nothing in the checkout can write."""
+        self.source, self.path, self.state = source, path, state
+        self.own_git = PrivateGit(source, path)
+        # It describes the files as they were checked out.
+        self.index = state / "index"
+        self._submodules_file = state / "submodules.json"
+
+    @property
+    def git(self) -> Git:
+        return self._git_with(self.index)
+
+    def switch(self, tree: str) -> None:
+        """Rewrite the tracked files that differ from `tree`. All other files stay."""
+        if not trees.is_folder(self.path):
+            trees.remove(self.path)
+            self.path.mkdir(parents=True)
+            trees.remove(self.state)
+        with self._updating_index() as git:
+            try:
+                git("read-tree", "--reset", "-u", tree)
+            except GitBusy:
+                raise
+            except GitError:
+                trees.make_writable(self.path)
+                git("read-tree", "--reset", "-u", tree)
+
+    def assume(self, tree: str) -> None:
+        """Take the files of `tree` as the tracked ones, and change none."""
+        with self._updating_index() as git:
+            git("read-tree", "--reset", tree)
+
+    def accept_changes(self) -> None:
+        """Have `restore` bring back the tracked files as they are now."""
+        with self._updating_index() as git:
+            self._update(git, git.names("ls-files", "-z", "-m"))
+
+    def restore(self) -> None:
+        """Undo each change to a tracked file."""
+        if self.git("ls-files", "-z", "-m"):
+            self.switch(self.git("write-tree"))
+
+    def give_git(self, commit: str, branch: str | None = None) -> None:
+        """A new `.git`, for the commit whose tree has just been checked out."""
+        refs = self.source.refs()
+        with self.git.guard():
+            self.own_git.create(commit, self.index, refs, branch)
+
+    def fill_submodules(self, tree: str, fill: Callable[["Checkout", str], None]) -> None:
+        """`fill` is given each submodule whose commit can be had, and that commit."""
+        filled, missing = {}, None
+        for path, commit in self._declared_submodules(tree).items():
+            try:
+                inner = self._submodule(path, commit)
+            except MissingCommit as error:
+                inner, missing = None, error
+            if inner:
+                fill(inner, commit)
+                filled[path] = commit
+        if filled or self._submodules_file.exists():
+            publish_json(self._submodules_file, filled)
+        if missing:
+            raise missing
+
+    def unfilled_submodules(self, tree: str) -> list[Path]:
+        """The folders of those that we left empty, and that someone else has put files in."""
+        paths = self._declared_submodules(tree).keys() - (read_json(self._submodules_file) or {})
+        folders = (self.path / path for path in paths if not trees.behind_link(self.path, path))
+        return [each for each in folders if trees.is_folder(each) and any(each.iterdir())]
+
+    def submodules(self) -> Iterator[tuple["Checkout", str]]:
+        """Those that were filled, with the commit that each was given."""
+        for path, commit in (read_json(self._submodules_file) or {}).items():
+            if (inner := self._submodule(path, commit)) and trees.is_folder(inner.path):
+                yield inner, commit
+
+    def snapshot(self, left_out: Collection[str] = ()) -> str:
+        """The tree of the files, without what git ignores and what is plainly no work."""
+        with self._copy_of_index() as (git, _):
+            before = git("write-tree")
+            tagged = git.names("ls-files", "-z", "-t", "-m", "-o", "--exclude-standard")
+            changed = [name[2:] for name in tagged if name[0] != "?"]
+            forced, untracked = self._ignored_by_the_lanes_index(git)
+            new = self._worth_adding([name[2:] for name in tagged if name[0] == "?"], before)
+            new = [name for name in (*new, *forced) if not _is_within(name, left_out)]
+            if not (changed or new or untracked):
+                return before
+            nested = [name.removesuffix("/") for name in new if name.endswith("/")]
+            self._update(git, [*changed, *(name for name in new if not name.endswith("/"))])
+            if untracked:
+                git("update-index", "-z", "--force-remove", "--stdin", stdin="\0".join(untracked))
+            objects.set_entries(git, ((name, self._link_to(name, before)) for name in nested))
+            after = git("write-tree")
+            if unchanged := list(self._only_normalised(git, before, after)):
+                objects.set_entries(git, unchanged)
+                return git("write-tree")
+            return after
+
+    def files_outside(self, tree: str) -> dict[str, list[int]]:
+        """The files that `tree` lacks, ignored ones too, but no build output.
+
+        Each comes with its size and time, which tell whether it has changed.
+        """
+        with self._copy_of_index() as (git, _):
+            git("read-tree", "--reset", tree)
+            line = [self.path / name for name in git.names("ls-files", "-z", "-o", "--directory")]
+        found = {}
+        for path in line:
+            name = str(path.relative_to(self.path))
+            with suppress(FileNotFoundError):
+                if is_build_output(path) or is_placeholder(self.path, name):
+                    continue
+                if trees.is_folder(path) and os.access(path, os.R_OK | os.X_OK):
+                    line += path.iterdir()
+                elif not (path.is_socket() or path.is_fifo()):
+                    found[name] = [path.lstat().st_size, path.lstat().st_ctime_ns]
+        return found
+
+    def _declared_submodules(self, tree: str) -> dict[str, str]:
+        """The commit of each, by path."""
+        declared = (self.path / ".gitmodules").exists() and self.source.declared_submodules(tree)
+        listing = self.git.names("ls-tree", "-z", tree, "--", *declared) if declared else []
+        entries = (line.partition("\t") for line in listing if line.startswith(GITLINK))
+        return {path: header.split()[2] for header, _, path in entries}
+
+    def _git_with(self, index: Path) -> Git:
+        places = {"GIT_DIR": str(self.source.git_dir), "GIT_WORK_TREE": str(self.path)}
+        git = self.source.git.at(self.path).with_env(**places, GIT_LITERAL_PATHSPECS="1")
+        return objects.with_index(git, index)
+
+    @contextmanager
+    def _copy_of_index(self) -> Iterator[tuple[Git, Path]]:
+        with objects.draft_index(self.state) as draft:
+            with suppress(FileNotFoundError):
+                shutil.copy2(self.index, draft)
+            yield self._git_with(draft), draft
+
+    @contextmanager
+    def _updating_index(self) -> Iterator[Git]:
+        with self._copy_of_index() as (git, draft):
+            yield git
+            with git.guard():
+                draft.replace(self.index)
+
+    def _update(self, git: Git, names: Collection[str]) -> None:
+        """Not `git add`, which would run `git status` with each submodule's own configuration."""
+        try:
+            self._update_readable(git, names)
+        except GitBusy:
+            raise
+        except GitError:
+            # Their owner may have taken its own right to read them away.
+            trees.make_writable(self.path)
+            for path in (self.path / n for n in names if not trees.behind_link(self.path, n)):
+                if path.is_file() and not path.is_symlink():
+                    path.chmod(path.stat().st_mode | stat.S_IRUSR)
+            self._update_readable(git, names)
+
+    def _update_readable(self, git: Git, names: Collection[str]) -> None:
+        beyond = {name for name in names if trees.behind_link(self.path, name)}
+        gone = beyond | {name for name in names if self._is_plain_folder(name)}
+        for flags, some in (
+            (["--force-remove"], gone),
+            (["--add", "--remove", "--replace"], [name for name in names if name not in gone]),
+        ):
+            if some:
+                git("update-index", "-z", *flags, "--stdin", stdin="\0".join(some))
+
+    def _is_plain_folder(self, name: str) -> bool:
+        return trees.is_folder(self.path / name) and not os.path.lexists(self.path / name / ".git")
+
+    def _worth_adding(self, names: list[str], tree: str) -> list[str]:
+        @functools.cache
+        def is_a_tools(folder: PurePosixPath) -> bool:
+            if not folder.name:
+                return False
+            if is_a_tools(folder.parent):
+                return True
+            # Some repositories do commit their dependencies.
+            never = is_never_source(self.path / folder)
+            return never and not self.git("ls-tree", tree, "--", str(folder))
+
+        return [
+            name
+            for name in names
+            if not (is_a_tools(PurePosixPath(name).parent) or is_placeholder(self.path, name))
+        ]
+
+    def _ignored_by_the_lanes_index(self, git: Git) -> tuple[set[str], set[str]]:
+        """The ignored files that were added with `git add --force`, and those taken out of git."""
+        query = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+        content = self.own_git.read("index") if self.own_git.is_ours else None
+        if content is None or content == self.index.read_bytes():
+            return set(), set()
+        with objects.draft_index(self.state) as copy:
+            copy.write_bytes(content)
+            listing = self._git_with(copy).ask(*query)
+        if listing is None:
+            return set(), set()
+        theirs, ours = set(filter(None, listing.split("\0"))), set(git.names(*query))
+        return theirs - ours, ours - theirs
+
+    def _link_to(self, name: str, stand_in: str) -> Entry:
+        """A repository inside this one. One without a commit is noted too, so that it is seen."""
+        return Entry(GITLINK, PrivateGit(self.source, self.path / name).head() or stand_in)
+
+    def _only_normalised(self, git: Git, before: str, after: str) -> Iterator[tuple[str, Entry]]:
+        """A file whose bytes are as checked out keeps its blob, whatever filters make of it now."""
+        edits = [
+            change
+            for change in objects.changes(git, before, after)
+            if change.old.mode in _PLAIN_FILES and change.new.mode in _PLAIN_FILES
+        ]
+        if not edits:
+            return
+        paths = "".join(f"{_c_quoted(change.path)}\n" for change in edits)
+        raw = git("hash-object", "--no-filters", "--stdin-paths", stdin=paths).split()
+        filtered = [each for each, name in zip(edits, raw, strict=True) if name != each.new.name]
+        if not filtered:
+            return
+        with tempfile.TemporaryDirectory(dir=self.state) as again:
+            names = "\0".join(change.path for change in filtered)
+            self.git("checkout-index", "-z", f"--prefix={again}/", "--stdin", stdin=names)
+            for path, old, new in filtered:
+                if filecmp.cmp(self.path / path, Path(again, path), shallow=False):
+                    yield path, Entry(new.mode, old.name)
+
+    def _submodule(self, path: str, commit: str) -> "Checkout | None":
+        if trees.behind_link(self.path, f"{path}/.git"):
+            return None
+        source = self.source.submodule(path, commit)
+        state = self.state / "submodules" / os.fsencode(path).hex()[-200:]
+        return Checkout(source, self.path / path, state) if source else None
+
+
+def _is_within(name: str, folders: Collection[str]) -> bool:
+    return any(PurePosixPath(name).is_relative_to(folder) for folder in folders)
+
+
+def _c_quoted(path: str) -> str:
+    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'

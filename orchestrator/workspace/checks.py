@@ -1,0 +1,114 @@
+"""A workspace for checks or a review. It holds nothing that cannot be made again."""
+
+import os
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from orchestrator.system import trees
+from orchestrator.system.git import GitBusy, GitError
+from orchestrator.text import listed
+from orchestrator.workspace import objects
+from orchestrator.workspace.build_output import is_never_source
+from orchestrator.workspace.checkout import Checkout
+from orchestrator.workspace.copies import copy_into
+from orchestrator.workspace.source import Source
+
+# What decides which commit and which content git reports.
+_GIT_STATE = ("HEAD", "index", "config")
+
+
+def beside(workspace: Path, kind: str) -> Path:
+    """Where the lead keeps a workspace's `index` or its `tmp`."""
+    return workspace.parent / f".{kind}" / workspace.name
+
+
+class CheckWorkspace:
+    def __init__(self, source: Source, path: Path) -> None:
+        self.path = path
+        self._checkout = Checkout(source, path, beside(path, "index"))
+
+    def hold(self, commit: str) -> None:
+        """Make it hold `commit` and nothing else."""
+        try:
+            _hold(self._checkout, commit)
+        except GitBusy:
+            raise
+        except (GitError, OSError):
+            # A command left something that git cannot clear, such as a read-only folder.
+            self.discard()
+            _hold(self._checkout, commit)
+        trees.remove(beside(self.path, "tmp"))
+
+    def copy_in(self, names: Collection[str]) -> None:
+        copy_into(self._checkout.source.git.folder, names, self.path)
+
+    def untracked(self) -> list[str]:
+        return sorted(_untracked(self._checkout))
+
+    def remember(self) -> Callable[[], None]:
+        """Give a function that undoes what commands do from now on, but for ignored files."""
+        return _remember(self._checkout)
+
+    def alteration(self, commit: str) -> str | None:
+        """How it differs from `commit`, if it does."""
+        checkout = self._checkout
+        if not (trees.is_folder(self.path) and checkout.own_git.is_ours):
+            return "it is no checkout any more"
+        if checkout.own_git.head() != commit:
+            return "it left the commit that it was given"
+        try:
+            changes = objects.changes(checkout.git, commit, checkout.snapshot())
+        except GitError as error:
+            return str(error)
+        return listed(change.path for change in changes) or None
+
+    def discard(self) -> None:
+        self._checkout.source.git.check()
+        for path in (self.path, beside(self.path, "index"), beside(self.path, "tmp")):
+            trees.remove(path)
+
+
+def _hold(checkout: Checkout, commit: str) -> None:
+    checkout.switch(commit)
+    checkout.git("clean", "-ffdxq")
+    checkout.give_git(commit)
+    checkout.fill_submodules(commit, _hold)
+    for folder in checkout.unfilled_submodules(commit):
+        trees.remove(folder)
+        folder.mkdir()
+
+
+def _remember(checkout: Checkout) -> Callable[[], None]:
+    checkout.accept_changes()
+    git_state = {name: checkout.own_git.read(name) for name in _GIT_STATE}
+    known = _untracked(checkout)
+    inner = [_remember(each) for each, _ in checkout.submodules()]
+
+    def undo() -> None:
+        checkout.restore()
+        for name in _untracked(checkout) - known:
+            if not trees.behind_link(checkout.path, name):
+                _remove_untracked(checkout, name)
+        if not checkout.own_git.is_ours:
+            checkout.give_git(os.fsdecode(git_state["HEAD"] or b"").strip())
+        trees.remove(checkout.own_git.folder / "index.lock")
+        for name, content in git_state.items():
+            if content is not None and checkout.own_git.read(name) != content:
+                trees.write_file(checkout.own_git.folder / name, content)
+        for each in inner:
+            each()
+
+    return undo
+
+
+def _untracked(checkout: Checkout) -> set[str]:
+    """Those that git does not ignore. A new folder stands for all that is in it."""
+    query = ("ls-files", "-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory")
+    return {name.removesuffix("/") for name in checkout.git.names(*query)}
+
+
+def _remove_untracked(checkout: Checkout, name: str) -> None:
+    if not is_never_source(checkout.path / name):
+        if trees.is_folder(checkout.path / name):
+            trees.make_writable(checkout.path / name)
+        checkout.git("clean", "-ffdq", "--", name)

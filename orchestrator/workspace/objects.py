@@ -1,0 +1,102 @@
+"""Comparing, editing and merging trees in the developer's object store, with no checkout."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.system.git import Git, GitError
+
+GITLINK, ABSENT = "160000", "000000"
+# A workspace is always whole, and its index is one file that depends on no other.
+_PLAIN_INDEX = (
+    "core.sparseCheckout=false",
+    "index.sparse=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.ignoreStat=false",
+    "core.checkStat=default",
+    "core.trustctime=true",
+)
+
+
+class Entry(NamedTuple):
+    mode: str
+    name: str
+
+
+class Change(NamedTuple):
+    path: str
+    old: Entry
+    new: Entry
+
+
+class Merged(NamedTuple):
+    # With conflict markers in the files that conflict.
+    tree: str
+    conflicts: list[str]
+
+
+def with_index(git: Git, index: Path) -> Git:
+    return replace(git.with_env(GIT_INDEX_FILE=str(index)), settings=_PLAIN_INDEX)
+
+
+@contextmanager
+def draft_index(folder: Path) -> Iterator[Path]:
+    """A name of its own, so that a git that is killed leaves no lock in anyone's way."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"draft-{os.urandom(6).hex()}"
+    try:
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def changes(git: Git, old: str, new: str) -> list[Change]:
+    if old == new:
+        return []
+    fields = git.names(
+        "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new
+    )
+    found = []
+    for header, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_name, new_name, _ = header.removeprefix(":").split()
+        found.append(Change(path, Entry(old_mode, old_name), Entry(new_mode, new_name)))
+    return found
+
+
+def set_entries(git: Git, entries: Iterable[tuple[str, Entry]]) -> None:
+    """In the index of `git`. An absent entry removes its path."""
+    if lines := "".join(f"{entry.mode} {entry.name}\t{path}\0" for path, entry in entries):
+        git("update-index", "-z", "--add", "--replace", "--index-info", stdin=lines)
+
+
+def edited(git: Git, tree: str, entries: Iterable[tuple[str, Entry]], scratch: Path) -> str:
+    if not (entries := list(entries)):
+        return tree
+    with draft_index(scratch) as index:
+        git = with_index(git, index)
+        git("read-tree", tree)
+        set_entries(git, entries)
+        return git("write-tree")
+
+
+def merge(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) -> Merged:
+    """All three are trees. `labels` name the two sides in conflict markers."""
+    if base in (ours, theirs) or ours == theirs:
+        return Merged(theirs if base == ours else ours, [])
+    # Before 2.40 git finds the base itself, so it is given a history that has no other.
+    root = git("commit-tree", "-m", "base", base)
+    commits = (git("commit-tree", "-m", "side", "-p", root, tree) for tree in (ours, theirs))
+    # Spelled as by `git describe`, a name is both a commit and a label.
+    sides = (f"{label}-0-g{commit}" for label, commit in zip(labels, commits, strict=True))
+    try:
+        output = git("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", *sides)
+    except GitError as error:
+        if error.status != 1 or not error.output:
+            raise
+        output = error.output
+    tree, *conflicts = filter(None, output.split("\0"))
+    return Merged(tree, conflicts)

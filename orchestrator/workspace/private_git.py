@@ -1,0 +1,115 @@
+"""A workspace's own `.git`. It is written as plain files, and read back only as data."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from orchestrator.system import trees
+from orchestrator.system.git import Git
+from orchestrator.workspace.source import Source
+
+_ALTERNATES = "objects/info/alternates"
+_OBJECT_NAME = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?")
+# The refs as they were given, to tell them from those that were made in the workspace.
+_GIVEN_REFS = "given-refs"
+
+
+class PrivateGit:
+    def __init__(self, source: Source, workspace: Path) -> None:
+        self._source, self._workspace, self.folder = source, workspace, workspace / ".git"
+
+    def create(self, commit: str, index: Path, packed_refs: str, branch: str | None) -> None:
+        """In place of whatever is there. Without `branch`, HEAD is detached."""
+        trees.remove(self.folder)
+        for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
+            (self.folder / name).mkdir(parents=True)
+        own = f"refs/heads/{branch}"
+        refs = [line for line in packed_refs.splitlines() if not line.endswith(f" {own}")]
+        given = {commit, *(line.split()[0] for line in refs)}
+        refs += [f"{commit} {own}"] if branch else []
+        files = {
+            "config": self._config(),
+            _ALTERNATES: self._borrowed(),
+            "packed-refs": "".join(f"{line}\n" for line in refs),
+            _GIVEN_REFS: "\n".join(given),
+            "HEAD": f"ref: {own}\n" if branch else f"{commit}\n",
+        }
+        for name in ("shallow", "info/exclude", "info/attributes"):
+            if (theirs := self._source.common_dir / name).is_file():
+                shutil.copyfile(theirs, self.folder / name)
+        if (keys := self._source.git_dir / "git-crypt").exists():
+            (self.folder / "git-crypt").symlink_to(keys)
+        # With its time, by which git knows the entries that it cannot trust.
+        shutil.copy2(index, self.folder / "index")
+        for name, text in files.items():
+            (self.folder / name).write_bytes(os.fsencode(text))
+
+    @property
+    def is_ours(self) -> bool:
+        """False if it was removed or replaced, or the developer's repository has moved."""
+        borrows = self.read(_ALTERNATES) == os.fsencode(self._borrowed())
+        return borrows and self.read("HEAD") is not None
+
+    def read(self, name: str) -> bytes | None:
+        return trees.read_file(self._workspace, f".git/{name}")
+
+    def head(self) -> str | None:
+        text = os.fsdecode(self.read("HEAD") or b"").strip()
+        return text if _OBJECT_NAME.fullmatch(text) else self._refs().get(text[len("ref: ") :])
+
+    def reader(self) -> Git:
+        """The developer's git, which also sees the commits that were made here."""
+        objects = _quoted(str(self.folder / "objects"))
+        return self._source.git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=objects)
+
+    def side_work(self) -> list[str]:
+        """The stash, and the branches made here that HEAD does not contain."""
+        given, head = os.fsdecode(self.read(_GIVEN_REFS) or b"").split(), self.head()
+        git = self.reader()
+        return [
+            "a stash" if ref == "refs/stash" else f"the branch {ref.removeprefix('refs/heads/')}"
+            for ref, commit in sorted(self._refs().items())
+            if ref.startswith(("refs/heads/", "refs/stash")) and commit not in (head, *given)
+            if not (head and git.contains(head, commit))
+        ]
+
+    def _refs(self) -> dict[str, str]:
+        if not trees.is_folder(self.folder):
+            return {}
+        packed = os.fsdecode(self.read("packed-refs") or b"").splitlines()
+        refs = {ref: commit for commit, _, ref in (line.partition(" ") for line in packed)}
+        for folder, _, names in os.walk(self.folder / "refs"):
+            for ref in (str(Path(folder, name).relative_to(self.folder)) for name in names):
+                refs[ref] = os.fsdecode(self.read(ref) or b"").strip()
+        return {ref: commit for ref, commit in refs.items() if _OBJECT_NAME.fullmatch(commit)}
+
+    def _borrowed(self) -> str:
+        return f"{self._source.common_dir / 'objects'}\n"
+
+    def _config(self) -> str:
+        is_sha1 = self._source.object_format == "sha1"
+        config = {
+            "core.repositoryformatversion": "0" if is_sha1 else "1",
+            **({} if is_sha1 else {"extensions.objectformat": self._source.object_format}),
+            "user.name": "swarmlead",
+            "user.email": "swarmlead@localhost",
+            **self._source.inherited_config,
+            # The signing key is out of sight, and upkeep in the background would outlive a command.
+            "commit.gpgsign": "false",
+            "tag.gpgsign": "false",
+            "core.fsmonitor": "false",
+            "gc.auto": "0",
+            "maintenance.auto": "false",
+        }
+        lines = []
+        for key, value in config.items():
+            section, _, rest = key.partition(".")
+            subsection, _, name = rest.rpartition(".")
+            heading = f"{section} {_quoted(subsection)}" if subsection else section
+            lines.append(f"[{heading}]\n\t{name} = {_quoted(value)}\n")
+        return "".join(lines)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

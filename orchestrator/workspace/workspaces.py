@@ -1,0 +1,304 @@
+"""The workspaces of a plan's tasks, and the checkpoints that outlive them.
+
+A checkpoint is one commit: the task's work, on the commit of the plan's branch that it builds on.
+"""
+
+import tempfile
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.errors import CommandError
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.surface import outside
+from orchestrator.system import trees
+from orchestrator.system.git import Git
+from orchestrator.text import listed
+from orchestrator.workspace import linked_worktrees, objects
+from orchestrator.workspace.checkout import Checkout
+from orchestrator.workspace.checks import CheckWorkspace, beside
+from orchestrator.workspace.copies import copy_into, real_names
+from orchestrator.workspace.lane import LaneWorkspace, has_changes
+from orchestrator.workspace.objects import GITLINK, Change, Merged
+from orchestrator.workspace.source import MissingCommit, Source
+
+
+class Checkpoint(NamedTuple):
+    commit: str
+    tree: str
+    start: str
+
+
+class Workspaces:
+    def __init__(
+        self,
+        layout: Layout,
+        git: Git,
+        copied: Collection[str],
+        move_refs: Callable[..., None],
+        warn: Callable[[str], None],
+    ) -> None:
+        """`move_refs` takes lines for one `update-ref` transaction."""
+        self._layout, self._move_refs, self._warn = layout, move_refs, warn
+        self.git = git.with_author()
+        self.source = Source(self.git, layout.submodules, layout.base)
+        self.copied = real_names(layout.repo, copied)
+        self._trees: dict[str, str] = {}
+        self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+
+    def head(self) -> str:
+        if commit := self.git.commit_of(f"refs/heads/{self._layout.branch}"):
+            return commit
+        raise CommandError(f"the branch {self._layout.branch} is gone; restore it")
+
+    def lane(self, task: str) -> LaneWorkspace:
+        return LaneWorkspace(self.source, self._layout.worktree(task), self.copied)
+
+    def for_checks(self, path: Path) -> CheckWorkspace:
+        return CheckWorkspace(self.source, path)
+
+    def for_review(self, task: str) -> CheckWorkspace:
+        return self.for_checks(self._layout.worktree(task, review=True))
+
+    def discard(self, workspace: CheckWorkspace) -> None:
+        linked_worktrees.unlink(self.source, workspace.path)
+        workspace.discard()
+
+    def discard_checks(self) -> None:
+        for path in self._layout.landing_trees.glob("epoch*"):
+            self.discard(self.for_checks(path))
+
+    def last_checkpoint(self, task: str) -> Checkpoint | None:
+        with self._locks[task]:
+            return self._read(self._layout.work_ref(task)) or self._migrate(task)
+
+    def checkpoint(self, task: str) -> Checkpoint | None:
+        """Save the task's work as it is now, also while its agent runs. None if it has none."""
+        with self._locks[task]:
+            last, lane = self.last_checkpoint(task), self.lane(task)
+            if last is None or not lane.exists or self._behind(task).exists():
+                return last
+            tree = lane.work()
+            return last if tree == last.tree else self._save(task, tree, last.start)
+
+    def has_work(self, task: str) -> bool:
+        work = self.checkpoint(task)
+        return bool(work and work.tree != self._tree_of(work.start))
+
+    def ensure(self, task: str) -> None:
+        """Have the task's workspace ready for an agent. None may be running there."""
+        with self._locks[task]:
+            lane, behind = self.lane(task), self._behind(task)
+            work = self.last_checkpoint(task)
+            if work is None:
+                head = self.head()
+                work = self._save(task, self._tree_of(head), head)
+            if not lane.exists and not behind.exists() and lane.path.exists():
+                self.set_aside(task, lane.path, "its workspace was damaged")
+            if behind.exists() or not lane.exists:
+                self._check_out(task, work)
+            elif not lane.checkout.own_git.is_ours:
+                self._check_out(task, self._fall_behind(task))
+            else:
+                # Only a git that was killed with its agent can have left this.
+                trees.remove(lane.checkout.own_git.folder / "index.lock")
+
+    def catch_up(self, task: str) -> list[str]:
+        """Move the work onto the head of the plan's branch. Gives the files that conflict."""
+        with self._locks[task]:
+            work, head = self.checkpoint(task), self.head()
+            if work is None or work.start == head:
+                return []
+            merged = self.merge(task, work, head)
+            self._fall_behind(task)
+            self._save(task, merged.tree, head)
+            return merged.conflicts
+
+    def move_to(self, task: str, commit: str | None) -> None:
+        """Replace the work with a checkpoint from elsewhere, or with none. Ignored files stay."""
+        with self._locks[task]:
+            self._fall_behind(task)
+            commit = commit or self.head()
+            if self.git("cat-file", "commit", commit).endswith(f"\n\n{_subject(task)}"):
+                self._move_refs(f"update {self._layout.work_ref(task)} {commit}")
+            else:
+                # The branch's head, or work that version 0.1 pushed with its history.
+                start = self.git("merge-base", self.head(), commit)
+                self._save(task, self._tree_of(commit), start)
+            if self.lane(task).exists:
+                self.ensure(task)
+
+    @contextmanager
+    def not_work(self, task: str) -> Iterator[None]:
+        """What changes in the task's workspace during this block never lands."""
+        if not (lane := self.lane(task)).exists:
+            yield
+            return
+        lane.disown_changes()
+        try:
+            yield
+        finally:
+            lane.own_changes()
+
+    def merge(self, task: str, work: Checkpoint, head: str) -> Merged:
+        labels = (self._layout.task_branch(task), self._layout.branch)
+        base = self._landed_part(task, work, head)
+        return objects.merge(self.git, base, work.tree, self._tree_of(head), labels)
+
+    def edited(self, tree: str, undone: Collection[Change]) -> str:
+        entries = ((change.path, change.old) for change in undone)
+        return objects.edited(self.git, tree, entries, self._layout.home / "scratch")
+
+    def nested_repositories(self, tree: str, changes: Collection[Change]) -> list[Change]:
+        """The new links to repositories that `.gitmodules` does not declare."""
+        links = [each for each in changes if each.new.mode == GITLINK != each.old.mode]
+        declared = self.source.declared_submodules(tree) if links else {}
+        return [each for each in links if each.path not in declared]
+
+    def note_merge(self, task: str, work: str, commit: str, *, landed: bool = False) -> None:
+        """Remember that `commit` is this work on the plan's branch, or may become that."""
+        note = self.git("commit-tree", "-m", f"{task} as merged", "-p", commit, f"{work}^{{tree}}")
+        self._move_refs(f"update {self._ref('landed' if landed else 'merged', task)} {note}")
+
+    def updates_for_landing(self, task: str, commit: str) -> list[str]:
+        """For the transaction that moves the plan's branch to `commit`."""
+        note = self._read(self._ref("merged", task))
+        is_it = note and note.start == commit
+        return [f"update {self._ref('landed', task)} {note.commit}"] if note and is_it else []
+
+    def remove_if_landed(
+        self, task: str, made: Collection[str], checked: Path | None = None, *, force: bool = False
+    ) -> str | None:
+        """Remove the task's workspace, or say what it has that the plan's branch lacks.
+
+        `made` are paths that `setup` makes. With `force`, files outside git do not count.
+        """
+        with self._locks[task]:
+            lane, work = self.lane(task), self.checkpoint(task)
+            if not lane.path.exists():
+                return None
+            if work is None or not lane.exists:
+                return "it is damaged, and may hold work"
+            if self._behind(task).exists():
+                self._check_out(task, work)
+            landed = self._landed_part(task, work, self.head())
+            changed = (change.path for change in objects.changes(self.git, landed, work.tree))
+            if unlanded := outside(changed, made):
+                return f"it has changes that have not landed: {listed(unlanded)}"
+            if side_work := lane.side_work(work.tree):
+                return side_work
+            if not force and (loose := outside(lane.files_outside(work.tree, checked), made)):
+                return f"it has files outside git: {listed(loose)}; `clean --ignored` removes it"
+            self.for_checks(lane.path).discard()
+            return None
+
+    def set_aside(self, task: str, folder: Path, why: str) -> None:
+        """Moved, not removed: it may hold work."""
+        with self.git.guard():
+            parent = self._layout.worktree(task).parent
+            place = Path(tempfile.mkdtemp(prefix=f"{task}.damaged-", dir=parent), folder.name)
+            folder.rename(place)
+        self._warn(f"{task}: {why}, and is kept as {place}")
+
+    def _fall_behind(self, task: str) -> Checkpoint:
+        """Save the work, and note that from now on the checkpoint is newer than the files."""
+        work, lane, behind = self.checkpoint(task), self.lane(task), self._behind(task)
+        if work is None:
+            return self._save(task, self._tree_of(head := self.head()), head)
+        if lane.exists and not behind.exists():
+            lane.disown_changes(work.tree)
+            lane.checkout.assume(self._without_nested(work))
+            behind.touch()
+        return work
+
+    def _check_out(self, task: str, work: Checkpoint) -> None:
+        lane, behind = self.lane(task), self._behind(task)
+        checkout, tree = lane.checkout, self._without_nested(work)
+        behind.parent.mkdir(parents=True, exist_ok=True)
+        behind.touch()
+        had_files = lane.exists
+        checkout.switch(tree)
+        if side_work := checkout.own_git.side_work():
+            self.set_aside(task, checkout.own_git.folder, f"its `.git` had {listed(side_work)}")
+        is_empty = tree == self._tree_of(work.start)
+        checkout.give_git(work.start if is_empty else work.commit, self._layout.task_branch(task))
+
+        def fill(inner: Checkout, commit: str) -> None:
+            if inner.own_git.is_ours and inner.own_git.head() == commit:
+                return
+            if inner.path.is_dir() and any(inner.path.iterdir()) and has_changes(inner):
+                self.set_aside(task, inner.path, "a submodule had changes")
+            inner.switch(commit)
+            inner.give_git(commit)
+            inner.fill_submodules(commit, fill)
+
+        # The landing tells the agent of a commit that only it has.
+        with suppress(MissingCommit):
+            checkout.fill_submodules(tree, fill)
+        if had_files or self.copied:
+            lane.disown_changes(work.tree)
+            missing = [name for name in self.copied if not (lane.path / name).exists()]
+            copy_into(self._layout.repo, missing, lane.path)
+            lane.own_changes()
+        behind.unlink()
+
+    def _without_nested(self, work: Checkpoint) -> str:
+        """In the lead's index, a link would hide the files that take its place."""
+        changes = objects.changes(self.git, self._tree_of(work.start), work.tree)
+        return self.edited(work.tree, self.nested_repositories(work.tree, changes))
+
+    def _landed_part(self, task: str, work: Checkpoint, head: str) -> str:
+        """The tree from which the work differs by just what `head` lacks of it."""
+        landed, contains = self._read(self._ref("landed", task)), self.git.contains
+        if landed and contains(head, landed.start) and not contains(work.start, landed.start):
+            return landed.tree
+        return self._tree_of(work.start)
+
+    def _migrate(self, task: str) -> Checkpoint | None:
+        lane = self.lane(task)
+        old = linked_worktrees.find_work(self.source, self._layout, task, lane)
+        if old is None:
+            return None
+        updates = []
+        if old.tip:
+            updates.append(f"update {self._ref('kept', f'{task}-{old.tip}')} {old.tip}")
+            updates.append(f"delete refs/heads/{self._layout.task_branch(task)} {old.tip}")
+        if lane.exists:
+            lane.disown_changes(old.tree)
+            # A new index, without the marks of a sparse checkout.
+            lane.checkout.index.unlink()
+            lane.checkout.assume(old.tree)
+            self._behind(task).touch()
+        work = self._save(task, old.tree, old.start, *updates)
+        if lane.exists:
+            self.ensure(task)
+        linked_worktrees.unlink(self.source, lane.path)
+        return work
+
+    def _save(self, task: str, tree: str, start: str, *updates: str) -> Checkpoint:
+        commit = self.git("commit-tree", "-m", _subject(task), "-p", start, tree)
+        self._move_refs(f"update {self._layout.work_ref(task)} {commit}", *updates)
+        return Checkpoint(commit, tree, start)
+
+    def _read(self, ref: str) -> Checkpoint | None:
+        line = self.git("for-each-ref", "--format=%(objectname) %(tree) %(parent)", ref)
+        return Checkpoint(*line.split()) if line else None
+
+    def _tree_of(self, commit: str) -> str:
+        if commit not in self._trees:
+            self._trees[commit] = self.git("rev-parse", f"{commit}^{{tree}}")
+        return self._trees[commit]
+
+    def _behind(self, task: str) -> Path:
+        """This file exists while the workspace has yet to be switched to the checkpoint."""
+        return beside(self._layout.worktree(task), "index").with_name(f"{task}.behind")
+
+    def _ref(self, kind: str, name: str) -> str:
+        return f"refs/swarmlead/{self._layout.name}/{kind}/{name}"
+
+
+def _subject(task: str) -> str:
+    return f"The work on {task} so far"
