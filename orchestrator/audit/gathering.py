@@ -10,6 +10,7 @@ from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.mailbox import Mailbox
+from orchestrator.mail.outbox import Outbox
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import Records
 from orchestrator.system.files import read_json
@@ -22,7 +23,11 @@ def gather(records: Records) -> Evidence:
     # In the order in which a letter travels, so that none is missed on its way.
     mailboxes = [Mailbox(layout.mail, path.name) for path in layout.mail.glob("*/")]
     acknowledged = {name for mailbox in mailboxes for name in mailbox.flagged("asked")}
-    spooled = {path.stem[21:] for path in Spool(layout.mail).waiting()}
+    spools = [
+        *(Outbox(layout.mail, each.name) for each in layout.mail.glob("outboxes/*/")),
+        Spool(layout.mail),
+    ]
+    spooled = {path.stem[21:] for spool in spools for path in spool.waiting()}
     led, state = is_led(records), records.state()
     history, now = records.history(), time.time()
     branch = f"refs/heads/{layout.branch}"

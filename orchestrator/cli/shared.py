@@ -13,7 +13,7 @@ from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
 from orchestrator.lead.succession.roster import has_member, is_led
 from orchestrator.mail.bell import Bell, journal_bells
-from orchestrator.mail.spool import Spool
+from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.plan.edits import differences
 from orchestrator.plan.layout import task_id
 from orchestrator.plan.locate import SETTINGS_NAME, find_plan
@@ -106,7 +106,7 @@ def wait_until(records: Records, condition: Callable[[], object], seconds: float
 
 def tell_lead(records: Records, kind: str, **fields: object) -> bool:
     """Post a letter. True if a lead has acted on it; otherwise the next one will."""
-    spool = Spool(records.layout.mail)
+    spool = spool_of_caller(records.layout.mail)
     letter = spool.post(kind, **fields)
     wait_until(records, lambda: not spool.holds(letter) or not is_led(records), 15)
     return any(fact.letter == letter for fact in records.history())

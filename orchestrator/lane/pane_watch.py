@@ -75,6 +75,7 @@ class PaneWatch:
                 busy = self._typist.pending or self._stop_at < math.inf
                 for key, _ in self._selector.select(_TYPING_TICK if busy else TICK):
                     key.data()
+                self._post.pass_on_letters()
         self._log.write(f"{self._screen}\n".encode(errors="replace"))
         agent.terminate()
         request = self._lane.stop_request()

@@ -10,13 +10,14 @@ from handoff.secrets import redact
 from orchestrator.agents.driver import Driver, Signals
 from orchestrator.lane.folder import Orders
 from orchestrator.mail.mailbox import Mailbox
+from orchestrator.mail.outbox import VARIABLE, Outbox
 from orchestrator.mail.spool import Spool
 
 
 class Post:
     def __init__(self, mail: Path, orders: Orders) -> None:
         self.mailbox = Mailbox(mail, orders.task)
-        self._spool = Spool(mail)
+        self._spool, self._outbox = Spool(mail), Outbox(mail, os.environ[VARIABLE])
         self._orders = orders
         self._forwarded: set[str] = set()
         self._confirmed = 0
@@ -29,6 +30,11 @@ class Post:
             if mail.id not in self._forwarded:
                 self._forwarded.add(mail.id)
                 driver.deliver(mail.id, mail.as_data())
+
+    def pass_on_letters(self) -> None:
+        # What a full disk keeps us from posting now stays in the outbox.
+        with suppress(OSError):
+            self._outbox.pass_on(self._orders.address)
 
     def was_read(self, mail_id: str | None) -> bool:
         return mail_id in self.mailbox.flagged("read")

@@ -79,6 +79,7 @@ class Watch:
                 if not self._read(pipe):
                     break
         self._log.flush()
+        self._post.pass_on_letters()
         self._take_lines(b"")
         self._driver.poll()
         self._post.report(self._driver.signals)
@@ -131,6 +132,7 @@ class Watch:
             self._stop_at = min(self._stop_at, self._clock.now() + request.linger)
             self._grace = request.grace
             self._stop_notice = request.notice or self._stop_notice
+        self._post.pass_on_letters()
         self._post.forward(self._driver)
 
     def _reap(self, wake_up: int) -> None:

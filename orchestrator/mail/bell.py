@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -11,6 +12,8 @@ class Bell:
     """A FIFO of one listener, readable after anyone rings its folder."""
 
     def __init__(self, folder: Path) -> None:
+        if folder.is_symlink():
+            folder.unlink()
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / os.urandom(6).hex()
         # Opened before it gets its name: a ringer removes bells that nobody has open.
@@ -50,15 +53,17 @@ class Bell:
 
 
 def ring(folder: Path) -> None:
-    for path in folder.glob("[!.]*"):
+    # A lane can put anything in its mailbox, so nothing but a FIFO that is really there is rung.
+    for path in () if folder.is_symlink() else folder.glob("[!.]*"):
         try:
-            descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK)
+            descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
         except OSError as error:
             if error.errno == errno.ENXIO:
                 path.unlink(missing_ok=True)
             continue
         with suppress(OSError):
-            os.write(descriptor, b"!")
+            if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+                os.write(descriptor, b"!")
         os.close(descriptor)
 
 

@@ -1,6 +1,6 @@
 """What the lead has passed on to one task, or kept for the developer."""
 
-import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +58,9 @@ class Mailbox:
     def flag(self, mail_id: str, flag: str) -> None:
         """Note that a message was `read`, `asked` or `answered` here."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        os.close(os.open(self.folder / f"{mail_id}.{flag}", os.O_WRONLY | os.O_CREAT, 0o600))
+        # Exclusively, which follows no link that a lane has put there.
+        with suppress(FileExistsError):
+            (self.folder / f"{mail_id}.{flag}").touch(0o600, exist_ok=False)
 
     def flagged(self, flag: str) -> set[str]:
         return {path.stem for path in self.folder.glob(f"*.{flag}")}

@@ -20,7 +20,7 @@ class Spool:
 
     def post(self, kind: str, **fields: object) -> str:
         """Store a letter durably and return its id."""
-        letter_id = os.urandom(8).hex()
+        letter_id = str(fields.get("id") or os.urandom(8).hex())
         # A clock that steps back must not put this letter before one that still waits.
         order = max([time.time_ns(), *(int(name[:20]) + 1 for name in self._names())])
         letter = {"id": letter_id, "kind": kind, **fields}

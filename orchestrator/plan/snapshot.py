@@ -37,7 +37,10 @@ class Snapshot:
                 stored = read_json(layout.settings_file)
         if stored is None:
             raise BadInput(f"{layout.settings_file} is missing; `swarmlead run` writes it again")
-        stored["settings"] |= read_json(layout.own_settings_file) or {}
+        if own := read_json(layout.own_settings_file):
+            # One host's container must not take the sandbox from another's laptop.
+            sandbox = stored["settings"].get("sandbox", {}) | own.get("sandbox", {"enabled": True})
+            stored["settings"] |= own | {"sandbox": sandbox}
         # They are out of a lane's sight.
         in_lane = os.environ.get("SWARMLEAD_LANE")
         variables = {} if in_lane else read_json(layout.variables_file) or {}
@@ -56,7 +59,9 @@ class Snapshot:
         publish_json(layout.variables_file, {str(each.account): each.env for each in accounts})
         if layout.host:
             dumped = self._dumped()
-            publish_json(layout.own_settings_file, {key: dumped[key] for key in _OF_A_HOST})
+            own = {key: dumped[key] for key in _OF_A_HOST}
+            own["sandbox"] = {"enabled": self.settings.sandbox.enabled}
+            publish_json(layout.own_settings_file, own)
             offer = {
                 "accounts": {str(each.account): each.lanes for each in pool},
                 "in_panes": [str(each.account) for each in pool if each.transport == "interactive"],

@@ -17,7 +17,10 @@ from orchestrator.store.address import without_login
 _LOCATION = re.compile(
     r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|NAMESPACE|OBJECT_DIRECTORY)"
 )
-_LOCK_BUSY = re.compile(r"\.lock'?: File exists|could not lock|Another git process")
+# The last is what git says of a worktree that another git is half way through adding.
+_LOCK_BUSY = re.compile(
+    r"\.lock'?: File exists|could not lock|Another git process|failed to read .*/commondir"
+)
 _SETTINGS = (
     "core.fsmonitor=false",
     "gc.auto=0",

@@ -75,7 +75,7 @@ class Access:
             return Policy({}, variables=variables)
         tmp = beside(workspace, "tmp")
         paths = _as("read", [Path.home(), *self._developers]) | _as("hide", self.credentials())
-        paths |= _as("hide", self._state) | _as("read", [self._home / "bin"])
+        paths |= _as("hide", self._state) | _as("read", self._shown)
         paths |= _as("write", [workspace, *self.writable()])
         # Across mounts uv cannot link its cache's files, and would warn each time.
         variables |= {"UV_LINK_MODE": self._env.get("UV_LINK_MODE", "copy"), **self._npm()}
@@ -91,7 +91,7 @@ class Access:
             return Policy({}, variables=variables)
         paths = _as("write", [Path("/")]) | _as("read", self._developers)
         paths |= _as("hide", [*hidden, *self._state, *self._settings_with_secrets])
-        paths |= _as("read", [self._home / "bin", *shown])
+        paths |= _as("read", [*self._shown, *shown])
         # Only where it is needed, as a file that is mounted cannot be replaced by renaming.
         wanted = map(Path.resolve, [workspace, *own, *self._allowed])
         paths |= _as("write", [path for path in wanted if Policy(paths).access(path) != "write"])
@@ -136,6 +136,11 @@ class Access:
         settings = Path(self._env.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git")
         own = [Path.home() / ".gitconfig", settings, self._repo, self._source.common_dir]
         return [*own, *(path for path in checkouts if not path.is_relative_to(self._home))]
+
+    @property
+    def _shown(self) -> list[Path]:
+        """Of our state: the `swarmlead` command, and the objects that submodules borrow."""
+        return [self._home / "bin", self._source.clones]
 
     @property
     def _state(self) -> list[Path]:

@@ -31,7 +31,7 @@ class Source:
 
         Their addresses come from the commit `base`, never from an agent's `.gitmodules`.
         """
-        self.git, self._clones, self._base = git, clones, base
+        self.git, self.clones, self._base = git, clones, base
         self._submodules: dict[str, Source | None] = {}
 
     @cached_property
@@ -98,15 +98,15 @@ class Source:
             return None
         stored = self.git_dir / "modules" / declared["name"]
         if (self.git.folder / path / ".git").exists():
-            return Source(self._git_at(self.git.folder / path), self._clones, commit)
+            return Source(self._git_at(self.git.folder / path), self.clones, commit)
         if ".." not in stored.parts and (stored / "HEAD").exists():
-            return Source(self._git_in(stored), self._clones, commit)
+            return Source(self._git_in(stored), self.clones, commit)
         update = self._config.get(f"submodule.{declared['name']}.update", declared.get("update"))
         return None if update == "none" else self._clone(path, commit, commit)
 
     def _clone(self, path: str, base: str, commit: str) -> "Source":
         url = self._address(self.declared_submodules(self._base)[path])
-        folder = self._clones / hashlib.sha256(os.fsencode(url)).hexdigest()[:16]
+        folder = self.clones / hashlib.sha256(os.fsencode(url)).hexdigest()[:16]
         git = replace(self._git_in(folder), timeout=_FETCH_SECONDS)
         try:
             if not (folder / "HEAD").exists():
@@ -123,7 +123,7 @@ class Source:
             ) from None
         if git.commit_of(commit) is None and git.ask("fetch", "origin", commit) is None:
             raise MissingCommit(f"the repository of the submodule {path} has no {commit[:10]}")
-        return Source(self._git_in(folder), self._clones, base)
+        return Source(self._git_in(folder), self.clones, base)
 
     def _address(self, declared: dict[str, str]) -> str:
         url = self._config.get(f"submodule.{declared['name']}.url") or declared.get("url", "")

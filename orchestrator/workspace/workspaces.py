@@ -190,7 +190,7 @@ class Workspaces:
                 return f"it has changes that have not landed: {listed(unlanded)}"
             if side_work := lane.side_work(work.tree):
                 return side_work
-            if not force and (loose := outside(lane.files_outside(work.tree, checked), made)):
+            if not force and (loose := lane.files_outside(work.tree, checked)):
                 return f"it has files outside git: {listed(loose)}; `clean --ignored` removes it"
             self.for_checks(lane.path).discard()
             return None

@@ -86,7 +86,7 @@ def test_a_partition_that_heals(team):
     assert_finished(team, [a, b, c], processes)
     assert a.landed(f"{late}.txt").endswith("attempt 2\n")
     ref = kept["text"].split()[-3]
-    assert team.in_remote("show", f"{ref}:{late}.txt") == f"{late} by a, attempt 1\n"
+    assert a.git("show", f"{ref}:{late}.txt") == f"{late} by a, attempt 1\n"
     (message,) = b.facts("message", sender_task=f"T-{late}")
     assert message["stale"]
 

@@ -75,7 +75,7 @@ def test_a_lead_that_is_cut_off_ends_its_gate_before_another_begins(team):
     assert "stepping down" in (a.home / "lead.log").read_text() and not alive(pid)
     team.network.heal("a")
     finish([a, b], processes)
-    assert len(a.facts("launch")) == 1, "its work had been pushed"
+    assert len(a.facts("launch")) == 1, "its work had been handed in"
 
 
 def test_a_host_that_returns_within_its_lease_keeps_its_attempt(team):
@@ -100,7 +100,7 @@ def test_a_superseded_agent_that_still_runs_is_ended_and_its_work_kept(team):
     assert not alive(agents["b"])
     finish([a, b], processes)
     assert a.landed("b.txt") == "b 2\n"
-    assert team.in_remote("show", "refs/swarmlead/demo/shared/kept/T-b-2:b.txt") == "b 1\n"
+    assert b.git("show", "refs/swarmlead/demo/kept/T-b-2:b.txt") == "b 1\n"
 
 
 def test_a_host_that_leaves_hands_in_its_work(team):

@@ -1,6 +1,7 @@
 """Work, mail and secrets on their way between hosts."""
 
 import json
+import shutil
 from urllib.parse import quote
 
 import pytest
@@ -16,7 +17,7 @@ def only_on(name):
     return {"accounts": [account("of-" + each, host=each) for each in name]}
 
 
-def test_a_handoff_goes_on_from_committed_and_pushed_work(team):
+def test_a_handoff_goes_on_from_the_work_that_was_handed_in(team):
     agent = """
     if [ $A = 1 ]; then
         echo "begun by $WHERE" > half.txt; swarmlead inbox --wait > "$S/first-mail"
@@ -106,20 +107,41 @@ def test_a_retry_and_a_review_elsewhere_with_setup_and_copies(team):
     assert ".env" not in team.in_remote("log", "--all", "--format=", "--name-only")
 
 
-def test_work_that_a_hook_keeps_from_the_remote_stays_on_its_host_and_cannot_land(team):
-    agent = "cue begin; [ $A = 1 ] && touch half.txt || rm half.txt; finish"
+@pytest.mark.parametrize("lanes_on", ["a", "b"])
+def test_a_rejected_attempt_never_reaches_the_remote(team, lanes_on):
+    agent = "[ $A = 1 ] && echo hunter2 | tee creds.local > a.txt || { rm creds.local; finish; }"
+    a, b = team.plan("ab", [task("a")], agent, **only_on(lanes_on))
+    assert [a.exit_code(each) for each in team.begin(a, b)] == [0, 0]
+    assert "creds.local" in a.facts("rejected")[0]["reason"]
+    rejected = a.git("rev-parse", f"{a.facts('end')[0]['work']}:creds.local").strip()
+    assert rejected not in team.in_remote("cat-file", "--batch-all-objects", "--batch-check")
+
+
+def test_work_too_large_to_travel_stays_on_its_host_and_cannot_land(team):
+    agent = (
+        "cue begin; [ $A = 1 ] && head -c 135000000 /dev/urandom > half.txt || rm half.txt; finish"
+    )
     a, b, c = team.plan("abc", [task("a")], agent, **only_on("bc"))
-    hook = b.repo / ".git/hooks/pre-push"
-    refuses = '! git cat-file -e "$commit:half.txt" || { echo No.; exit 1; }'
-    hook.write_text(f"#!/bin/sh\nread _ commit _\n{refuses}\n")
-    hook.chmod(0o755)
+    b.git("config", "core.compression", "0")
     processes = team.begin(a, b, c)
     a.cue("begin")
     assert [a.exit_code(each) for each in processes] == [0, 0, 0]
     first, second = a.facts("end")
     assert (first["withheld"], first["next"], first["charged"]) == ("stranded", "retry", False)
-    assert "its work stays on b" in first["detail"] and "No." in first["detail"]
+    assert "its work stays on b" in first["detail"] and "128 MiB" in first["detail"]
     assert second["work"] and [fact["host"] for fact in a.facts("launch")] == ["b", "b"]
+
+
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="git-lfs is not installed")
+def test_large_files_travel_with_the_work(team):
+    agent = "echo '*.bin filter=lfs -text' > .gitattributes; echo large > a.bin"
+    a, b = team.plan(
+        "ab", [task("a", touches=".", gates="grep large a.bin")], agent, **only_on("b")
+    )
+    for host in (a, b):
+        host.git("lfs", "install", "--local", "--skip-repo")
+    assert [a.exit_code(each) for each in team.begin(a, b)] == [0, 0]
+    assert a.landed("a.bin").startswith("version https://git-lfs") and not a.facts("rejected")
 
 
 @pytest.mark.parametrize("in_url", [True, False])

@@ -136,7 +136,7 @@ def test_it_tries_the_base_and_changes_nothing_of_the_developers(project, tried)
     assert "test -f a.txt ok it fails with 1, as it should" in absent
     assert "note it passes already" in passing
     assert files_of(project.repo) == before
-    assert not (project.root / "state").exists()
+    assert not list(project.root.glob("state/swarmlead/*"))
     assert not alive(project.marked("server"))
     assert not project.root.joinpath(project.marked("tree")).parent.exists()
 

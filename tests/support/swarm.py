@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+import pytest
 
 from handoff import all_packets
 from orchestrator.cli.commands.status import describe
@@ -27,6 +28,14 @@ from tests.support.schemas import validate
 
 BIN = Path(sys.executable).parent
 PATIENCE = 60
+COMMIT = "git -c user.name=a -c user.email=a@localhost commit -q"
+# Prefixes for `cli_under`. Root owns the same files as this user, and has none of root's rights.
+AS_A_USER = ["env"] if os.geteuid() else ["unshare", "--map-user=1000", "--map-group=1000"]
+WITHOUT_NAMESPACES = [
+    *("unshare", "--map-root-user", "sh", "-c"),
+    'echo 0 > /proc/sys/user/max_mnt_namespaces && exec "$@"',
+    "sh",
+]
 
 # Every scripted agent starts with this. `mark` and `cue` are how it and its test meet.
 PRELUDE = """\
@@ -115,6 +124,17 @@ class Project:
         done = preloaded.run(command, cwd or self.repo, env, stdin, timeout=2 * PATIENCE)
         assert "Traceback" not in done.stderr, done.stderr
         assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def cli_under(self, prefix, *arguments, code=0):
+        """As `cli`, with the installed script started by the command `prefix`."""
+        if subprocess.run([*prefix, "true"], env=self.env, check=False).returncode:
+            pytest.skip(f"`{shlex.join(prefix)}` does not work here")
+        command = [*prefix, BIN / "swarmlead", *arguments]
+        done = subprocess.run(
+            command, cwd=self.repo, env=self.env, capture_output=True, text=True, timeout=120
+        )
+        assert done.returncode == code, f"{done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
 
     def start(self, *arguments, env=None):
@@ -226,11 +246,24 @@ class Project:
     def landed(self, path, branch="swarm/demo"):
         return self.git("show", f"{branch}:{path}")
 
+    def work(self, name, path):
+        """A file of the task's last checkpoint."""
+        return self.landed(path, f"refs/swarmlead/demo/work/T-{name}")
+
     def processes(self):
         everyone = psutil.process_iter(["environ", "cmdline"])
         # A fork shows the variables that its server started with.
         forks = {each.pid for each in self._forks() if each.poll() is None}
         return [p for p in everyone if p.pid in forks or self.marker in (p.info["environ"] or ())]
+
+    def kill_everything(self):
+        """As a power cut would."""
+        ours = self.processes()
+        signal_all(ours, signal.SIGSTOP)
+        signal_all(ours, signal.SIGKILL)
+        end_marked(self.marker, grace=0)
+        # A dying process loses its marker before it is gone.
+        self.wait(lambda: self.status()["state"] == "stopped")
 
     def close(self):
         for fork in self._forks():

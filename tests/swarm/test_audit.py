@@ -125,8 +125,8 @@ def test_what_was_done_to_a_plan_afterwards_is_found(project):
     project.cli("run", "--no-wait", code=3)
     (project.folder / project.facts("intent")[0]["gates"][0]).write_text("Edited.\n")
     shutil.rmtree(project.home / "mail/lead")
-    project.git("worktree", "remove", "--force", project.worktree("b"))
-    project.git("branch", "-D", "swarm-task/demo/b")
+    shutil.rmtree(project.worktree("b"))
+    project.git("update-ref", "-d", "refs/swarmlead/demo/work/T-b")
     assert broken(project).keys() == {"gates", "messages", "work"}
     project.git("branch", "-f", "swarm/demo", "main")
     assert "the branch lacks" in broken(project)["gates"]

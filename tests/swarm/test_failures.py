@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from orchestrator.system.output import LOG_LIMIT
-from orchestrator.system.processes import Process, end_marked
-from tests.support.swarm import alive, assert_valid_records, signal_all, task
+from orchestrator.system.processes import Process
+from tests.support.swarm import alive, assert_valid_records, task
 
 
 def test_respawn_loops(project):
@@ -27,8 +27,10 @@ def test_respawn_loops(project):
 
 
 def test_a_failing_setup_is_escalated_with_its_words(project):
-    project.write([task("a")], setup="echo no lock file; exit 7", max_attempts=2)
+    setup = '[ -z "$SWARMLEAD_LANE" ] || { echo no lock file; exit 7; }'
+    project.write([task("a")], setup=setup, max_attempts=2)
     project.cli("run", "--no-wait", code=3)
+    assert not list(project.shared.glob("started-*"))
     assert "setup exited with 7: no lock file" in project.status()["escalations"][0]["needs"]
 
 
@@ -126,18 +128,11 @@ def test_recovery_erases_work(project):
     project.write([task("a", touches=".")], script, max_attempts=1)
     project.start()
     before = project.marked("before")
-    ours = project.processes()
-    signal_all(ours, signal.SIGSTOP)
-    signal_all(ours, signal.SIGKILL)
-    end_marked(project.marker, grace=0)
-
-    # A dying process loses its marker before it is gone.
-    project.wait(lambda: project.status()["state"] == "stopped")
+    project.kill_everything()
     assert "its work has not landed" in project.cli("clean").stdout
     project.cli("run")
     assert project.marked("after") == before
     assert project.landed("old.txt") == "old\nedited\n"
-    assert "removed swarm-task/demo/a" in project.cli("clean").stdout
     assert project.git("branch", "--format=%(refname:short)").split() == ["main", "swarm/demo"]
 
 

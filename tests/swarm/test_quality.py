@@ -35,7 +35,7 @@ def test_an_agent_that_edits_the_tests_to_pass_closes_nothing(project):
     project.commit(CODE)
     project.write([task("a", touches=["calc.py"], gates=[TEST])], WEAKEN, max_attempts=1)
     assert "it changed test_calc.py, outside its `touches`" in stays_open(project)
-    assert ", 2)" in project.landed("test_calc.py", "swarm-task/demo/a")
+    assert ", 2)" in project.work("a", "test_calc.py")
 
 
 @pytest.mark.parametrize(
@@ -219,8 +219,8 @@ def test_teardown_undoes_each_setup(project):
     log, commands = paired(project)
     project.write([task("a", must_fail_first=True)], **commands)
     project.cli("run")
-    # The lane, the tree before it, its gates, two legs of its control, and the final task.
-    assert assert_each_setup_was_undone(log) == 6
+    # The trial, the lane, the tree before it, its gates, two legs of its control, the final task.
+    assert assert_each_setup_was_undone(log) == 7
 
 
 def test_teardown_follows_a_killed_keeper_and_a_killed_lead(project):

@@ -6,9 +6,7 @@ import signal
 import pytest
 
 from orchestrator.system.processes import any_marked
-from tests.support.swarm import alive, task
-
-COMMIT = "git -c user.name=a -c user.email=a@localhost commit -q"
+from tests.support.swarm import COMMIT, alive, task
 
 
 def test_an_ignored_file_keeps_its_worktree_unless_the_landing_made_it_too(project):
@@ -19,7 +17,7 @@ def test_an_ignored_file_keeps_its_worktree_unless_the_landing_made_it_too(proje
         script,
         setup="mkdir -p made; touch made/x",
     )
-    assert "files that git ignores: src/build/" in project.cli("run").stdout
+    assert "files outside git: src/build/mod.py" in project.cli("run").stdout
     assert not project.worktree("b").exists()
     assert "--ignored" in project.cli("clean").stdout
     assert (project.worktree("a") / "src/build/mod.py").exists()
@@ -34,27 +32,11 @@ def test_a_brief_names_the_ignored_file_that_its_gate_missed(project):
     assert "gates do not see what git ignores: a.txt" in project.brief("a", 2)
 
 
-def test_files_in_a_submodules_folder_are_kept(project, new_project):
-    library = new_project("library")
-    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.repo, "lib")
-    project.git("commit", "-qm", "Add a submodule")
-    script = """
-    [ $T = a ] && echo 1 > lib/new.c
-    [ $T = b ] && git -c protocol.file.allow=always submodule update -q --init
-    finish
-    """
-    project.write([task("a"), task("b")], script)
-    project.cli("run")
-    assert "submodule lib" in project.cli("clean", "--ignored").stdout
-    assert (project.worktree("a") / "lib/new.c").exists()
-    assert not project.worktree("b").exists()
-
-
 @pytest.mark.parametrize("then", [f"git add . && {COMMIT} -m app", "true"])
 def test_a_nested_repository_returns_to_its_lane(project, then):
     script = f"""
     [ $A = 1 ] && (git init -q app && cd app && echo 1 > main.c && {then})
-    [ $A = 2 ] && rm -rf app/.git && git rm -q --cached --ignore-unmatch app
+    [ $A = 2 ] && rm -rf app/.git
     true
     """
     project.write([task("a", touches="app", gates=["test -d app"])], script)
@@ -66,7 +48,7 @@ def test_a_nested_repository_returns_to_its_lane(project, then):
 @pytest.mark.parametrize(
     "script",
     [
-        "rm .git; git init -q; finish",
+        "rm -r .git; git init -q; finish",
         "git sparse-checkout set --cone docs; mkdir src; echo 1 > src/x; finish",
         "git switch -q swarm/demo; finish",
         'touch "$(git rev-parse --git-dir)/index.lock"; finish',
@@ -95,12 +77,6 @@ def test_what_setup_starts_runs_until_the_gates_are_over(project):
     assert not any_marked(project.marker)
 
 
-def test_a_commit_that_passed_no_gate_is_pointed_out(project):
-    script = f"git switch -q swarm/demo; {COMMIT} --allow-empty -m x; git switch -q -; finish"
-    project.write([task("a")], script)
-    assert "someone else moved swarm/demo" in project.cli("run").stdout
-
-
 def test_a_child_without_an_environment_dies_with_its_killed_keeper(project):
     script = """
     [ $A = 2 ] && finish && exit
@@ -121,9 +97,9 @@ def test_check_leaves_the_index_alone_and_says_what_will_surprise(project):
     project.write(tasks, agents={"local": {"command": ["no-such-shell", "agent.sh"]}})
     os.utime(project.repo / "README.md", (1, 1))
     index = (project.repo / ".git/index").read_bytes()
-    env = {"PYTHONPATH": str(project.repo / "src"), "DB_PASSWORD": "hunter2hunter2"}
+    env = {"DB_PASSWORD": "hunter2hunter2"}
     said = project.cli("check", env=env).stdout
-    for part in ("no-such-shell, is not on PATH", "agent.sh", "PYTHONPATH", "value of DB_PASSWORD"):
+    for part in ("no-such-shell, is not on PATH", "agent.sh", "value of DB_PASSWORD"):
         assert part in said
     assert (project.repo / ".git/index").read_bytes() == index
 

@@ -92,7 +92,7 @@ def test_a_reviewer_lane_of_another_vendor_decides(project):
     status = project.task_status()
     assert (status["attempts"], status["review"]) == (2, "clean")
     assert project.facts("reviewed")[-1]["seq"] < project.facts("intent")[0]["seq"]
-    assert len(project.git("worktree", "list").splitlines()) == 1
+    assert not list(project.home.glob("reviews/T-*"))
     assert_valid_records(project)
 
 

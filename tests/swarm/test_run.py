@@ -50,7 +50,7 @@ def test_a_diamond_of_eight_tasks_runs_to_its_end(project):
     assert project.facts("lead")[0]["seq"] < project.facts("launch")[0]["seq"]
     states = [event["state"] for event in project.events("delegation")]
     assert sorted(states) == ["completed"] * 9 + ["launched"] * 9
-    assert len(project.git("worktree", "list").splitlines()) == 1
+    assert not [*project.home.glob("worktrees/T-*"), *project.home.glob("landing/epoch*")]
     assert not any_marked(project.marker)
     assert_valid_records(project)
 
@@ -103,7 +103,7 @@ def test_what_fails_its_gate_never_reaches_the_branch(project):
     project.write([task("a", gates=["grep right a.txt"])], script, max_attempts=1)
     project.cli("run", "--no-wait", code=3)
     assert project.git("rev-parse", "swarm/demo") == project.git("rev-parse", "main")
-    assert project.landed("a.txt", "swarm-task/demo/a") == "wrong\n"
+    assert project.work("a", "a.txt") == "wrong\n"
 
 
 def test_gates_do_not_see_what_was_never_committed(project):
@@ -218,7 +218,7 @@ def test_an_agent_may_commit_and_leave_its_branch(project):
     """
     project.write([task("a")], script)
     project.cli("run")
-    assert "Own commit" in project.git("log", "--format=%s", "swarm/demo")
+    assert project.landed("a.txt") == "a\n" and not project.worktree("a").exists()
     assert project.landed("half.txt") == "more\n"
 
 

@@ -83,7 +83,7 @@ def test_a_task_that_is_skipped_under_review_comes_back_to_its_review(project):
     assert project.exit_code(run) == 0
     assert not alive(reviewer) and not project.facts("landed")
     project.cli("clean")
-    assert len(project.git("worktree", "list").splitlines()) == 2
+    assert project.worktree("a").exists() and not (project.home / "reviews/T-a").exists()
     project.cue("go")
     project.cli("retry", "a")
     project.cli("run", "--no-wait")

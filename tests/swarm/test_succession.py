@@ -297,7 +297,7 @@ def test_a_landing_cut_short_after_the_ref_moved_is_completed_not_repeated(proje
     """This git kills the lead as soon as it has moved the plan's branch."""
     (project.shared / "git").write_text(
         """#!/bin/sh
-        case "$*" in *--stdin) ;; *) exec /usr/bin/git "$@" ;; esac
+        case "$*" in *update-ref*--stdin) ;; *) exec /usr/bin/git "$@" ;; esac
         lines=$(cat); printf '%s\\n' "$lines" | /usr/bin/git "$@" || exit
         case $lines in *"update refs/heads/swarm/demo"*) kill -9 $PPID ;; esac
         """

@@ -79,7 +79,9 @@ def test_a_failure_counts_only_if_what_it_was_built_on_lands(project, verdicts, 
 def test_trouble_on_top_of_what_never_lands_is_no_setback(project):
     wait = f"touch {project.shared}/a-on-a; until [ -e {project.shared}/go ]; do sleep .03; done"
     # Beside `a.txt` the first gate breaks its tree, so the lead cannot prepare the second.
-    breaks = f"test -f b.txt && if [ -e a.txt ]; then rm .git; touch {project.shared}/b-on-ab; fi"
+    breaks = (
+        f"test -f b.txt && if [ -e a.txt ]; then rm -r $PWD; touch {project.shared}/b-on-ab; fi"
+    )
     tasks = [
         task("a", gates=[f"test -f a.txt || exit 1; {wait}; exit 1"]),
         task("b", gates=[breaks, "ls b.txt"]),
@@ -87,7 +89,7 @@ def test_trouble_on_top_of_what_never_lands_is_no_setback(project):
             "c", gates=[f"test -f c.txt && touch {project.shared}/c-on-$(cat ?.txt | tr -cd a-z)"]
         ),
     ]
-    project.write(tasks, IN_ORDER, max_attempts=1)
+    project.write(tasks, IN_ORDER, max_attempts=1, sandbox=False)
     project.start()
     project.marked("c-on-ac")
     project.cue("go")
@@ -135,7 +137,7 @@ def test_a_lead_that_dies_with_a_full_train_loses_nothing(project):
     project.wait_for("released", why="done")
     assert (len(project.facts("launch")), project.facts("rejected")) == (3, [])
     project.cli("audit")
-    assert len(project.git("worktree", "list").splitlines()) == 1
+    assert not list(project.home.glob("landing/epoch*"))
 
 
 def test_max_gates_of_one_keeps_all_gates_apart(project):
@@ -153,6 +155,7 @@ def test_the_final_gates_run_side_by_side_and_each_tasks_own_in_order(project):
         final = f"S={project.shared}; [ $SWARMLEAD_TASK != T-final ] || {{ {meet}; }}"
         return [f"cp {me}.txt built-{me}; {final}", f"test -f built-{me}"]
 
+    project.commit({".gitignore": "built-*\n"})
     project.write([task("a", gates=gates("a", "b")), task("b", gates=gates("b", "a"))])
     project.cli("run")
     assert len(list(project.folder.glob("gates/T-final/*.log"))) == 4

@@ -20,7 +20,7 @@ from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import Rules, account_named
 from orchestrator.core.state import State
 from orchestrator.errors import BadInput
-from orchestrator.mail.spool import Spool
+from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.plan.locate import named_plan
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
@@ -47,7 +47,7 @@ def capacity(
         lane = state.tasks[launch.task].lane
         stop = lane.stop.reason if lane and lane.stop and lane.launch == launch else None
         signal = {} if context_pct is None else {"context_pct": context_pct}
-        Spool(records.layout.mail).post("signal", sender=launch.address, signal=signal)
+        spool_of_caller(records.layout.mail).post("signal", sender=launch.address, signal=signal)
     else:
         account, standing = _own_standing(state, now)
     advice = quota.decide(

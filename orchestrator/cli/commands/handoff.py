@@ -18,7 +18,7 @@ from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.errors import BadInput, CommandError, NotAllowed
 from orchestrator.lead.attempts.packets import NOTES
 from orchestrator.mail.mailbox import Mailbox
-from orchestrator.mail.spool import Spool
+from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.plan.layout import task_id
 from orchestrator.plan.locate import find_plan, named_plan
 from orchestrator.system.files import publish_json
@@ -135,7 +135,7 @@ def _leave_notes(plan: Path | None, fields: dict[str, Any]) -> None:
     path = Mailbox(layout.mail, task).notes_file(lane_attempt() or 0)
     publish_json(path, notes)
     report = f"handoff {path} ({reason})" if reason else f"handoff {path}"
-    Spool(layout.mail).post("notice", sender=address, to="lead", text=report)
+    spool_of_caller(layout.mail).post("notice", sender=address, to="lead", text=report)
     say(str(path))
 
 

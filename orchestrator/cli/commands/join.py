@@ -6,6 +6,7 @@ import typer
 
 from capacity.ak import Ak
 from orchestrator.cli.caller import refuse_in_lane
+from orchestrator.cli.readiness import require_ready
 from orchestrator.cli.starting import herdr_problem, own_account
 from orchestrator.errors import BadInput, WrongState
 from orchestrator.lead.in_herdr.own_pane import entered
@@ -18,6 +19,7 @@ from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.settings.mistakes import read_settings
 from orchestrator.store.choice import database, open_store
+from orchestrator.system.git import Git
 from orchestrator.watch.display import display_for
 
 
@@ -65,7 +67,7 @@ def _ready_to_join() -> Records:
     own.save_own(records.layout)
     settings = Snapshot.load(records.layout).settings
     opening.check_copies(repo, settings)
-    require_ready(repo, settings)
+    require_ready(repo, settings, Git(repo).commit_of(records.layout.base) or "HEAD")
     if problem := herdr_problem(repo, settings):
         raise BadInput(problem)
     return records

@@ -11,7 +11,8 @@ from orchestrator.cli.caller import fit_to_send, lane_address, lane_attempt
 from orchestrator.errors import BadInput, NotAllowed, WrongState
 from orchestrator.mail.bell import Bell
 from orchestrator.mail.mailbox import LEAD, Mailbox
-from orchestrator.mail.spool import OPEN_ASK_LIMIT, TEXT_LIMIT, Spool
+from orchestrator.mail.outbox import spool_of_caller
+from orchestrator.mail.spool import OPEN_ASK_LIMIT, TEXT_LIMIT
 from orchestrator.plan.layout import Layout, task_id
 from orchestrator.plan.locate import find_plan
 from orchestrator.text import printable
@@ -48,7 +49,7 @@ def main(arguments: list[str]) -> int:
     if text == "-":
         text = sys.stdin.buffer.read(TEXT_LIMIT + 1).decode(errors="replace")
     letter = {"sender": lane_address(), "text": fit_to_send(text)}
-    spool = Spool(layout.mail)
+    spool = spool_of_caller(layout.mail)
     if command == "notify":
         spool.post("notice", to=_recipient(layout, options.to), **letter)
     elif command == "ask":

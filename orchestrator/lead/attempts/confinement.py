@@ -11,7 +11,7 @@ from orchestrator.lane.folder import Confinement
 from orchestrator.lead.desk import Desk
 from orchestrator.mail.bell import journal_bells
 from orchestrator.mail.mailbox import Mailbox
-from orchestrator.mail.spool import Spool
+from orchestrator.mail.outbox import Outbox, outbox_name
 from orchestrator.plan.layout import state_home
 from orchestrator.system.sandbox.policy import Policy
 
@@ -20,9 +20,9 @@ def confinement(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Confineme
     """`env` is the lane's whole environment."""
     layout, access, account = desk.layout, desk.access, account_named(launch.account)
     workspace, sandbox = layout.worktree(launch.task, review=launch.review), access.sandbox
-    spool, scratch = Spool(layout.mail), layout.scratch(launch.number, launch.task)
-    mail = [spool.folder, spool.bells, journal_bells(layout.mail)]
-    mail.append(Mailbox(layout.mail, launch.task).folder)
+    outbox = Outbox(layout.mail, outbox_name(launch.task, launch.number))
+    mail = [outbox.folder, Mailbox(layout.mail, launch.task).folder, journal_bells(layout.mail)]
+    scratch = layout.scratch(launch.number, launch.task)
     for folder in (*mail, scratch):
         folder.mkdir(parents=True, exist_ok=True)
     own, others = desk.logins.places_apart(account)

@@ -22,7 +22,10 @@ from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.landing.review import alteration
 from orchestrator.lead.outline import Outline
 from orchestrator.mail.mailbox import Mailbox
+from orchestrator.mail.outbox import VARIABLE as OUTBOX
+from orchestrator.mail.outbox import Outbox, outbox_name
 from orchestrator.plan.logins import NoLogin
+from orchestrator.system import trees
 from orchestrator.system.files import tail
 from orchestrator.system.git import GitError
 from orchestrator.system.processes import Process, end_marked, own_command, start_detached
@@ -48,6 +51,7 @@ class Keepers:
         worktree = self._layout.worktree(task.id, review=launch.review)
         env = self._env(launch, self._desk.logins.env(account_named(launch.account)))
         env |= {"PWD": str(worktree), self._marker(launch): "1"}
+        env[OUTBOX] = outbox_name(launch.task, launch.number)
         if packet:
             env["SWARMLEAD_PACKET"] = str(self._layout.folder / packet)
         if task.proposal:
@@ -125,6 +129,14 @@ class Keepers:
     def end(self, launch: facts.Launch) -> None:
         self._fence.write(self.folder(launch).forbid_claim)
         end_marked(self._marker(launch))
+        self._empty_outbox(launch)
+
+    def _empty_outbox(self, launch: facts.Launch) -> None:
+        """Its keeper may not have lived to do it."""
+        outbox = Outbox(self._layout.mail, outbox_name(launch.task, launch.number))
+        if outbox.folder.exists():
+            self._fence.write(partial(outbox.pass_on, launch.address))
+            trees.remove(outbox.folder)
 
     def conclude(self, launch: facts.Launch, task: Task, failure: Result | None) -> Result:
         lane = self.folder(launch)
@@ -135,6 +147,7 @@ class Keepers:
             lost = failure or Result(Ending.LOST, f"its keeper was lost. {last_words}".strip())
             self._fence.write(lambda: lane.write_result(lost))
             result = lane.result() or lost
+        self._empty_outbox(launch)
         if task.proposal and lane.output.exists():
             tree = self._workspaces.for_review(task.id)
             result = result._replace(altered=alteration(tree, task.proposal.intent.commit))
