@@ -1,4 +1,4 @@
-"""A lane's letters. It cannot write to the spool, or it could speak as the developer or a reviewer."""
+"""A lane's letters. In the spool itself it could speak as the developer or as a reviewer."""
 
 import json
 import os

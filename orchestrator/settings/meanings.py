@@ -99,7 +99,7 @@ MEANINGS = {
         "into": "The branch that the pull request is for.",
     },
     "HostSettings": {
-        "remote": "The git remote through which work travels.",
+        "remote": "The git remote that has the plan's branch.",
         "lease": f"A silent host's attempts are given to others after this long. {_DURATION}",
     },
     "ChildSettings": {
