@@ -8,6 +8,7 @@ from capacity import Decision, Reading, Verdict, decide
 from orchestrator.agents.driver import Ending
 from orchestrator.core import commands, facts, messages, placement, pool
 from orchestrator.core.letters import FromHost, Signal, Signals
+from orchestrator.core.reasons import with_denials
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Lane, Task
@@ -36,7 +37,8 @@ def supervise(turn: Turn, task: Task, lane: Lane) -> None:
         text = f"The developer has changed your task. It now differs in:\n{change}"
         messages.tell(turn, f"{change_notices(launch)}{number}", [task.id], text)
     if report and report.escalation and not task.escalation and not task.skipped:
-        turn.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=report.needs))
+        needs = report.needs if launch.review else with_denials(task, report.needs)
+        turn.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=needs))
     if lane.pane and lane.dialog and not task.escalation and not task.skipped:
         needs = (
             f"the pane {lane.pane.address} shows a dialog that only you may answer ({lane.dialog})"

@@ -2,6 +2,7 @@
 
 from capacity import Account, Verdict
 from orchestrator.core import pool
+from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.text import one_line, utc
@@ -42,6 +43,19 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
     if not state.delegable(task) and any(not lane.launch.delegated for _, lane in state.lanes()):
         return "waits for the executor lane, as it may not run beside the task there"
     return FREE_LANE
+
+
+def with_denials(task: Task, needs: str) -> str:
+    """What its last agent was refused may be the whole cause, and no retry would change it."""
+    if not (task.denied and task.accounts):
+        return needs
+    denied = one_line(", ".join(task.denied), 400)
+    table = f"[agents.{account_named(task.accounts[-1]).agent}]"
+    # First, as a long text is cut at its end.
+    return (
+        f"its agent was denied {denied} (`allow` or `network` under {table} in swarm.toml grants "
+        f"more, with `swarmlead apply`); {needs}"
+    )
 
 
 def _why_full(state: State, task: Task, account: Account, now: float) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from copy import copy, deepcopy
 
 from orchestrator.core import commands, facts, placement, pool
-from orchestrator.core.reasons import why_waiting
+from orchestrator.core.reasons import why_waiting, with_denials
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
@@ -67,9 +67,11 @@ def _start(turn: Turn, task: Task, effect: commands.TaskEffect) -> None:
 def _escalate(turn: Turn, task: Task) -> bool:
     if task.escalation is None and task.failures >= turn.state.rules.max_attempts:
         needs = f"it failed {task.failures} times; the last time: {task.trouble}"
+        needs = with_denials(task, needs)
         turn.record(facts.Blocked(task=task.id, escalation="C4", needs=needs))
     elif task.escalation is None and task.setbacks >= SETBACK_LIMIT:
         needs = f"swarmlead cannot move it on after {task.setbacks} tries: {task.trouble}"
+        needs = with_denials(task, needs)
         turn.record(facts.Blocked(task=task.id, escalation="C5", needs=needs))
     elif task.escalation is None and task.failed_reviews >= turn.state.rules.max_attempts:
         needs = f"its review failed {task.failed_reviews} times; the last time: {task.trouble}"
