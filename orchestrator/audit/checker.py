@@ -108,21 +108,26 @@ def _messages(evidence: Evidence) -> Iterator[str]:
 
 def _gates(evidence: Evidence) -> Iterator[str]:
     latest: dict[str, facts.Intent] = {}
-    for fact in evidence.history:
+    gated: set[str] = set()
+    # What had landed before someone else changed the branch was looked for on it then.
+    moves = (n for n, fact in enumerate(evidence.history) if isinstance(fact, facts.Moved))
+    last_move = max(moves, default=-1)
+    for number, fact in enumerate(evidence.history):
         match fact:
             case facts.Intent():
                 latest[fact.task] = fact
+                gated.add(fact.commit)
                 if fact.commit in evidence.on_branch and (lack := _unproved(evidence, fact, False)):
                     yield f"{fact.task} put {fact.commit[:10]} on the branch without {lack}"
             case facts.Landed():
                 intent = latest.get(fact.task)
                 if intent is None or intent.commit != fact.commit:
                     yield f"{fact.task} closed on {fact.commit[:10]}, where its gates did not run"
-                elif fact.commit not in evidence.on_branch:
+                elif fact.commit not in evidence.on_branch and number > last_move:
                     yield f"{fact.task} is closed, and the branch lacks its {fact.commit[:10]}"
                 elif lack := _unproved(evidence, intent, True):
                     yield f"{fact.task} is closed with no observed pass of {lack}"
-            case facts.Published() if fact.commit not in (each.commit for each in latest.values()):
+            case facts.Published() if fact.commit not in gated:
                 yield f"{fact.commit[:10]} was published, and no gate ran on it"
 
 
@@ -153,6 +158,8 @@ def _progress(evidence: Evidence) -> Iterator[str]:
     still_open = set(evidence.tasks) - set(evidence.done_before)
     released: facts.Released | None = None
     parked: facts.Parked | None = None
+    # Those that were done when their work left the branch.
+    lost: set[str] = set()
     for fact in evidence.history:
         match fact:
             case facts.Lead():
@@ -167,6 +174,12 @@ def _progress(evidence: Evidence) -> Iterator[str]:
                 still_open |= {*fact.reopened, *fact.restored}
                 still_open -= set(fact.skipped)
                 released = released and released.model_copy(update={"why": "paused"})
+            case facts.Moved() if fact.lost or fact.found or fact.recheck:
+                still_open -= lost.intersection(fact.found)
+                lost = (lost - set(fact.found)) | (set(fact.lost) - still_open)
+                still_open |= {*fact.lost, *fact.recheck}
+                released = released and released.model_copy(update={"why": "paused"})
+                parked = None
         if isinstance(fact, facts.Landed):
             still_open.discard(fact.task)
     # One that was restored may have been removed since.

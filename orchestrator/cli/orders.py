@@ -10,7 +10,7 @@ from orchestrator.errors import WrongState
 from orchestrator.lead.succession.fence import exclusive
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.spool import Spool
-from orchestrator.plan import amending
+from orchestrator.plan import amending, checkpoint
 from orchestrator.plan.records import Records
 
 QUEUED = "queued for the next lead; `swarmlead run` starts one"
@@ -65,3 +65,4 @@ def _amend_without_lead(records: Records) -> None:
 def _record(records: Records, fact: facts.Fact) -> None:
     stamp = {"epoch": records.layout.epoch(), "at": round(time.time(), 3)}
     records.write(fact.model_copy(update=stamp))
+    checkpoint.save_for_command(records.layout)

@@ -16,7 +16,13 @@ from orchestrator.lead.succession.roster import Wish, has_member, is_led, start_
 from orchestrator.peers import wire
 from orchestrator.plan import edits, opening
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.locate import SETTINGS_NAME, named_plan, repository_root, started_plan
+from orchestrator.plan.locate import (
+    SETTINGS_NAME,
+    named_plan,
+    repository_root,
+    restore_if_gone,
+    started_plan,
+)
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.records import Records
 from orchestrator.plan.snapshot import Snapshot
@@ -32,6 +38,7 @@ _NEEDS_TASKS = f"run with a {SETTINGS_NAME} that has the plan's tasks"
 
 def checked_settings(plan: Path | None, *, to_join: bool = False) -> tuple[Path, Snapshot]:
     """The repository and its settings, with nothing written. See `read_settings` for `to_join`."""
+    restore_if_gone(plan)
     named = Layout(folder) if (folder := named_plan(plan)) else None
     repo = named.repo if named else repository_root()
     settings = read_settings(repo / SETTINGS_NAME, to_join=to_join)

@@ -32,10 +32,10 @@ def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None
         for line in list(filter(str.strip, result.output.split("\n")))[-_LINES_SHOWN:]:
             say(f"{'':12}| {one_line(line)}")
 
-    # So that `teardown` runs and the clone is removed, as after Ctrl-C.
+    # So that `teardown` runs and the checkout is removed, as after Ctrl-C.
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    say(f"Trying on {base[:12]}, in a throw-away clone:")
+    say(f"Trying on {base[:12]}, in a throw-away checkout:")
     trial = Trial(repo, settings, lambda what, line: say(f"  {what}: {one_line(line)}"), report)
     trial.run(base, gates)
     if problems := sum(result.state == "problem" for result in results):

@@ -1,7 +1,7 @@
 """What the core tells the shell. Each command can be repeated, or recognised as done."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from capacity import Account
 from orchestrator.core.facts import Fact, Intent, Launch, ReleaseReason, Requested, StopReason
@@ -118,6 +118,25 @@ class Follow:
     task: str
 
 
+class Work(NamedTuple):
+    """What a task has landed; see `Task` for the fields."""
+
+    task: str
+    landed: tuple[str, ...]
+    intended: tuple[str, ...] = ()
+    found_in: str | None = None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """See which of these works the branch has, and what others have put there since `checked`."""
+
+    works: tuple[Work, ...]
+    checked: str | None
+    # The plan ends or is published if nothing is found.
+    is_last: bool
+
+
 @dataclass(frozen=True)
 class Publish:
     commit: str
@@ -145,6 +164,6 @@ class Release:
 Write = Record | Deliver | StopLane | CloseDelegation | Sample
 # Run side by side; each answers with an event.
 TaskEffect = Prepare | WritePacket | Land | Recheck | Follow
-Effect = TaskEffect | Probe | RunLane | Retire | Publish
+Effect = TaskEffect | Probe | RunLane | Retire | Survey | Publish
 WayOut = HandOver | Amend | Release
 Command = Write | Effect | WakeAt | WayOut

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from capacity import Account, Reading
+from orchestrator.core.commands import Work
 from orchestrator.core.facts import Fact
 from orchestrator.core.letters import Letter
 from orchestrator.lane.folder import Result
@@ -87,6 +88,28 @@ class LaneEnded:
     result: Result
 
 
+@dataclass(frozen=True)
+class BranchTouched:
+    """The plan's branch may have moved."""
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    # None if the branch is gone.
+    head: str | None
+    # In the commits that are on record; in others, as after a rebase or a squash; not at all.
+    present: tuple[Work, ...] = ()
+    rewritten: tuple[Work, ...] = ()
+    missing: tuple[Work, ...] = ()
+    # Commits that no landing made, newest first.
+    unchecked: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unsurveyed:
+    reason: str
+
+
 Event = (
     TermStarted
     | SuccessionChanged
@@ -99,4 +122,7 @@ Event = (
     | Prepared
     | Contended
     | LaneEnded
+    | BranchTouched
+    | Surveyed
+    | Unsurveyed
 )

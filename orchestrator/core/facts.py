@@ -256,6 +256,26 @@ class Landed(TaskFact):
     kept: str | None = None
 
 
+class Moved(Fact):
+    """Someone else has changed the plan's branch, which is now at `head`."""
+
+    head: str
+    # Tasks whose landed work is gone, and those whose work is back, or there in other commits.
+    lost: tuple[str, ...] = ()
+    found: tuple[str, ...] = ()
+    # The newest commits on which the plan's gates have not all run, and how many more there are.
+    unchecked: tuple[str, ...] = ()
+    more: int = 0
+    # Tasks that were done, and whose gates must pass on the branch as it is.
+    recheck: tuple[str, ...] = ()
+
+
+class Restored(Fact):
+    """The records are those of a checkpoint. `landed` has the commits that came after it."""
+
+    landed: dict[str, str] = {}
+
+
 class Published(Fact):
     commit: str
     remote: str | None = None

@@ -10,6 +10,10 @@ _TRIES = 6
 def advance(turn: Turn) -> None:
     state, memory = turn.state, turn.memory
     assert state.proven is not None
+    if memory.head is None and not any(each.escalation for each in state.unpublished):
+        restore = f"git branch {state.rules.branch} {state.proven.commit[:10]}"
+        reason = f"{state.rules.branch} is gone; restore it with `{restore}`"
+        turn.record(facts.Unpublished(reason=reason, escalation="C5"))
     last, tries = next(reversed(state.unpublished), None), len(state.unpublished)
     if last is None or not (last.escalation or tries >= _TRIES):
         due = last.at + delay(state.rules.retry_delay, tries) if last else 0

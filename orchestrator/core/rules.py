@@ -27,6 +27,8 @@ class TaskRule:
     laneless: bool = False
     # The ledger had it complete before any lane of ours touched it.
     finished_before: bool = False
+    # It is the last, and runs the gates of all the others.
+    checks_all: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ class Rules:
     # The agent whose accounts review, if not any.
     reviewer: str | None = None
     publishes: bool = False
+    branch: str = "the plan's branch"
+
+    @cached_property
+    def final(self) -> str | None:
+        return next((task.id for task in self.tasks if task.checks_all), None)
 
     @cached_property
     def rank(self) -> dict[str, int]:

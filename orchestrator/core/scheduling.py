@@ -65,6 +65,8 @@ def _start(turn: Turn, task: Task, effect: commands.TaskEffect) -> None:
 
 
 def _escalate(turn: Turn, task: Task) -> bool:
+    if task.lost:
+        return True
     if task.escalation is None and task.failures >= turn.state.rules.max_attempts:
         needs = f"it failed {task.failures} times; the last time: {task.trouble}"
         needs = with_denials(task, needs)

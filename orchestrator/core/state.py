@@ -16,7 +16,7 @@ from orchestrator.core.reports import (
 )
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Lane, Task
-from orchestrator.core.transitions import amend_task, apply_to_task
+from orchestrator.core.transitions import amend_task, apply_to_task, move_tasks, recognise_landing
 from orchestrator.mail.mailbox import LEAD, Mail
 
 # A lead that lasted this long did not die of the plan's state.
@@ -70,6 +70,11 @@ class State:
         self.requests: dict[str, facts.Requested] = {}
         # The intent of the last commit that landed.
         self.proven: facts.Intent | None = None
+        # What others last did to the branch, until all gates have passed on it.
+        self.moved: facts.Moved | None = None
+        # The last commit on which they all did, and the one on which they are due to.
+        self.checked: str | None = None
+        self._checking: str | None = None
         self.published: facts.Published | None = None
         self.unpublished: list[facts.Unpublished] = []
         self.go_ahead: facts.GoAhead | None = None
@@ -186,6 +191,13 @@ class State:
                     task.begun, self._frontier = True, None
             case facts.Blocked():
                 self.plan_escalation = fact
+            case facts.Moved():
+                self._follow_branch(fact)
+            case facts.Restored():
+                for name, commit in fact.landed.items():
+                    if name in self.tasks and not self.tasks[name].closed:
+                        recognise_landing(self.tasks[name], commit)
+                self._frontier = None
             case facts.Published():
                 self.published = fact
             case facts.Unpublished():
@@ -261,6 +273,24 @@ class State:
         task.begun = True
         if before != (True, task.closed):
             self._frontier = None
+        if isinstance(fact, facts.Landed) and task.rule.checks_all:
+            self.checked, self._checking, self.moved = fact.commit, None, None
+        elif isinstance(fact, facts.Landed) and self._checking and self.frontier.all_closed:
+            self.checked, self._checking, self.moved = self._checking, None, None
+
+    def _follow_branch(self, moved: facts.Moved) -> None:
+        move_tasks(self.tasks, moved)
+        self.moved, self._frontier = moved, None
+        if moved.lost:
+            # That commit has work that the developer may not want any more.
+            self.proven = None
+        if moved.recheck:
+            self._checking = moved.head
+            if self.unpublished:
+                self.plan_escalation = None
+                self.unpublished.clear()
+        if moved.found or moved.recheck:
+            self.parked = None
 
     def _charge_account(self, account: Account, end: facts.End) -> None:
         if end.tokens is not None:

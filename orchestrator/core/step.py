@@ -2,6 +2,7 @@
 
 from capacity import Verdict
 from orchestrator.core import (
+    branch,
     commands,
     events,
     facts,
@@ -65,6 +66,13 @@ def _react(turn: Turn, event: events.Event) -> None:
             task = state.tasks[event.task]
             assert task.lane is not None
             lanes.end(turn, task, task.lane, event.result)
+        case events.BranchTouched():
+            memory.survey_due = True
+        case events.Surveyed():
+            branch.take_survey(turn, event)
+        case events.Unsurveyed():
+            branch.try_again(turn)
+            _note(turn, facts.Warned(text=event.reason))
 
 
 def _begin(turn: Turn, stamped: str | None) -> None:
@@ -133,7 +141,10 @@ def _note(turn: Turn, fact: facts.Fact) -> None:
             _record_pool(turn)
             return
         case facts.Published() | facts.Unpublished():
-            turn.memory.publishing = False
+            turn.memory.publishing, turn.memory.survey_due = False, True
+        case facts.Landed() | facts.Rejected():
+            # No agent is started, and nothing is called done, on a branch that has lost work.
+            turn.memory.survey_due = True
         case facts.Waiting():
             if fact.task in turn.memory.following:
                 # A child that is stuck must not keep its parent from parking.
@@ -175,16 +186,26 @@ def _reconcile(turn: Turn) -> None:
         return
     for task, lane in list(state.lanes()):
         lanes.supervise(turn, task, lane)
-    if not state.paused:
-        (finishing if state.publishing else scheduling).advance(turn)
+    if not state.paused or state.done:
+        branch.look(turn)
+    if state.paused or branch.is_awaited(turn):
+        return
+    if not state.frontier.all_closed:
+        scheduling.advance(turn)
+    elif state.publishing and branch.is_known(turn):
+        finishing.advance(turn)
 
 
 def _way_out(turn: Turn) -> commands.WayOut | None:
     state, request = turn.state, turn.memory.request
     if state.requests:
         return commands.Amend(next(iter(state.requests.values())))
-    if state.done:
+    if state.done and branch.is_known(turn):
         return commands.Release("done")
+    if state.done and branch.is_awaited(turn):
+        return None
+    if state.done and turn.memory.no_wait:
+        return commands.Release("parked")
     if state.paused:
         why: facts.ReleaseReason = "halted" if state.paused.halted else "paused"
         return None if any(state.lanes()) else commands.Release(why)

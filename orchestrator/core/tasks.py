@@ -8,6 +8,8 @@ from orchestrator.core import facts
 from orchestrator.core.reports import Report
 from orchestrator.core.rules import TaskRule, account_named
 
+Phase = Literal["pending", "running", "landing", "done", "skipped"]
+
 
 @dataclass
 class Lane:
@@ -42,7 +44,7 @@ class Handoff:
 @dataclass
 class Task:
     rule: TaskRule
-    phase: Literal["pending", "running", "landing", "done", "skipped"] = "pending"
+    phase: Phase = "pending"
     # Some fact is about it, or it does not start with a lane.
     begun: bool = False
     # Its phase follows once its lane has stopped.
@@ -74,6 +76,13 @@ class Task:
     intent: facts.Intent | None = None
     # The commit of each intent so far.
     intended: list[str] = field(default_factory=list)
+    # The commit of each landing that counts, and a head that had their work in other commits.
+    landed: tuple[str, ...] = ()
+    found_in: str | None = None
+    # Its phase when that work left the branch, until the developer has decided about it.
+    lost_while: Phase | None = None
+    # Its work is on the branch, so landing it runs its gates there and merges nothing.
+    only_gates: bool = False
     # The account and the vendor of each attempt that worked on it; a review is none.
     accounts: list[str] = field(default_factory=list)
     vendors: list[str] = field(default_factory=list)
@@ -111,6 +120,10 @@ class Task:
         return self.phase in ("done", "skipped")
 
     @property
+    def lost(self) -> bool:
+        return self.lost_while is not None
+
+    @property
     def id(self) -> str:
         return self.rule.id
 
@@ -120,4 +133,4 @@ class Task:
 
     @property
     def needs_developer(self) -> bool:
-        return bool(self.escalation or (self.waiting and self.waiting.for_developer))
+        return bool(self.escalation or self.lost or (self.waiting and self.waiting.for_developer))

@@ -1,5 +1,7 @@
 """What each fact does to the task that it is about."""
 
+from collections.abc import Mapping
+
 from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
 from orchestrator.core.reports import HANDOFF_REASONS
@@ -14,6 +16,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Launch():
             task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
             task.waiting, task.intent, task.claimed = None, None, fact.review
+            task.only_gates = False
             task.accounts += [] if fact.review else [fact.account]
             task.vendors += [] if fact.review else [account_named(fact.account).vendor]
         case facts.Opened() if task.lane:
@@ -52,7 +55,9 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             task.intended.append(fact.commit)
         case facts.Landed():
             task.phase, task.waiting, task.escalation = "done", None, None
-            task.claimed = False
+            if not task.only_gates:
+                task.landed, task.found_in = (*task.landed, fact.commit), None
+            task.claimed = task.only_gates = False
         case facts.Child():
             task.child = fact
         case facts.Milestone():
@@ -69,7 +74,37 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             if task.escalation and not (task.lane or task.intent or task.proposal):
                 # The developer may have mended its child, which then has a new version.
                 task.pin = None
+            _let_go(task)
             _start_afresh(task, fact.at)
+
+
+def move_tasks(tasks: Mapping[str, Task], moved: facts.Moved) -> None:
+    for task in filter(None, map(tasks.get, moved.lost)):
+        task.lost_while, task.found_in = "landing" if task.only_gates else task.phase, None
+        task.phase = "landing" if task.phase == "done" or task.only_gates else task.phase
+        task.intent = task.waiting = None
+    for task in filter(None, map(tasks.get, moved.found)):
+        task.found_in = moved.head
+        if task.lost_while:
+            task.phase, task.lost_while, task.escalation = task.lost_while, None, None
+    for task in filter(None, map(tasks.get, moved.recheck)):
+        task.phase, task.only_gates, task.intent, task.proposal = "landing", True, None, None
+        _start_afresh(task, moved.at)
+
+
+def recognise_landing(task: Task, commit: str) -> None:
+    """It landed, and the records of that were lost. Its gates must pass again."""
+    task.landed, task.only_gates, task.begun = (*task.landed, commit), True, True
+    task.intended.append(commit)
+    task.intent = task.proposal = task.handoff = task.escalation = task.waiting = None
+    task.phase = "running" if task.lane else "landing"
+
+
+def _let_go(task: Task) -> None:
+    """The developer has decided about work that left the branch, so it is looked for no more."""
+    if task.lost:
+        task.claimed = task.claimed or task.phase == "landing"
+        task.landed, task.lost_while, task.only_gates = (), None, False
 
 
 def amend_task(task: Task, amended: facts.Amended) -> None:
@@ -77,6 +112,8 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
     if task.id in amended.changed and task.phase != "done":
         _take_edit(task, amended)
     if task.id in amended.skipped:
+        _let_go(task)
+        task.landed, task.only_gates = (), False
         task.skipped, task.escalation, task.waiting, task.proposal = True, None, None, None
         task.phase, task.intent = "running" if task.lane else "skipped", None
     elif task.id in amended.restored or task.id in amended.reopened:
@@ -93,7 +130,7 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
 def _take_edit(task: Task, amended: facts.Amended) -> None:
     change, reworded = amended.changed[task.id], task.id in amended.reworded
     # What blocked it may be just what was edited. A question stays open, though.
-    if reworded or not task.asked:
+    if (reworded or not task.asked) and not task.lost:
         _start_afresh(task, amended.at)
     task.baseline = task.cleared_by_command = task.cleared_by_lane = None
     task.changes.append(change)
@@ -118,6 +155,7 @@ def _take_answer(task: Task, answer: facts.Answer) -> None:
     task.answers.append(answer)
     if answer.relayed_by or task.closed:
         return
+    _let_go(task)
     stuck = task.escalation and not (task.lane or task.intent or task.rule.laneless)
     if stuck and (task.phase == "landing" or task.proposal):
         # An answer is for an agent to read.
@@ -163,8 +201,9 @@ def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
     if end.work or end.withheld:
         task.work, task.host = end.work or task.work, lane.launch.host
         task.stranded = end.withheld == "stranded"
-    task.phase = "skipped" if task.skipped else "landing" if end.next == "land" else "pending"
-    if end.next == "land":
+    lands = end.next == "land" or task.only_gates
+    task.phase = "skipped" if task.skipped else "landing" if lands else "pending"
+    if lands:
         task.rejection = task.trouble = None
         task.setbacks, task.outages, task.claimed = 0, 0, True
     elif end.charged:

@@ -19,6 +19,11 @@ class Memory:
     over: bool = False
     no_wait: bool = False
     publishing: bool = False
+    # The branch's head at the last survey, and when one that failed is tried again.
+    head: str | None = None
+    survey_due: bool = True
+    surveying: bool = False
+    survey_at: float = 0
     request: Control | None = None
     succession: tuple[Candidate, ...] = ()
     askable: frozenset[Account] = frozenset()

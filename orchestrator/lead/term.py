@@ -22,6 +22,7 @@ from orchestrator.herdr import others
 from orchestrator.herdr.client import Herdr
 from orchestrator.lead.attempts import packets
 from orchestrator.lead.attempts.leases import KEEP_EVERY, RENEW_EVERY
+from orchestrator.lead.branch_watch import BranchWatch
 from orchestrator.lead.checkouts.workbench import finish_teardowns
 from orchestrator.lead.delivery.hooks import Hooks, Json, standing_events
 from orchestrator.lead.delivery.publishing import Publishing
@@ -29,6 +30,7 @@ from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.effects import Effects
 from orchestrator.lead.in_herdr.own_pane import OwnPane
 from orchestrator.lead.in_herdr.presence import Picture, Presence
+from orchestrator.lead.keeping import Keeping
 from orchestrator.lead.log import log
 from orchestrator.lead.succession import roster
 from orchestrator.lead.succession.fence import Fence
@@ -73,6 +75,7 @@ class Term:
         self._way_out: commands.WayOut | None = None
         self._announced: set[str] = set()
         self._awake = Awake()
+        self._keeping = Keeping(self._layout, self._warnings.append)
 
     async def run(self) -> bool:
         """Lead until the term ends. True if it ended to amend the plan, so another follows."""
@@ -108,6 +111,7 @@ class Term:
             # Even stopping the lanes has cost a lead its life.
             self._way_out = commands.Release("halted")
             return
+        await in_thread(partial(self._keeping.begin, self._fence, is_first=not self._state.pool))
         await self._mind_succession()
         if hosts := self._effects.hosts:
             await self._group.start(hosts.keep_watch, self._handle)
@@ -124,6 +128,8 @@ class Term:
         self._group.start_soon(self._every, BEAT, self._mind_succession)
         self._group.start_soon(self._listen)
         self._group.start_soon(self._keep_alarm)
+        self._group.start_soon(self._branch.keep_watch, self._handle)
+        self._group.start_soon(self._keeping.keep_up, self._fence)
 
     async def _appear(self, herdr: Herdr) -> str | None:
         """Claim in herdr-peers before any lane starts, but wait for nothing that hangs."""
@@ -151,7 +157,7 @@ class Term:
         state = self._state = self._records.state(desk.snapshot)
         effects = self._effects = Effects(desk, state, no_wait=self._no_wait)
         self._leases, self._panes, self._lanes = effects.leases, effects.panes, effects.lanes
-        self._hooks = Hooks(desk)
+        self._hooks, self._branch = Hooks(desk), BranchWatch(desk)
 
     async def _handle(self, event: events.Event) -> None:
         async with self._lock:
@@ -178,10 +184,14 @@ class Term:
 
     def _notice_events(self) -> None:
         if self._desk.settings.on_event and self._memory.started and not self._way_out:
-            news = [e for e in standing_events(self._state) if e["id"] not in self._announced]
+            news = [e for e in self._events(done=False) if e["id"] not in self._announced]
             if news:
                 self._announced.update(event["id"] for event in news)
                 self._group.start_soon(self._announce, news)
+
+    def _events(self, *, done: bool) -> list[Json]:
+        """With its last task closed, a plan is not done until the branch has been surveyed."""
+        return [each for each in standing_events(self._state) if done or each["event"] != "done"]
 
     async def _persist(self, command: commands.Write) -> bool:
         try:
@@ -226,6 +236,8 @@ class Term:
                 self._group.start_soon(self._probe, command)
             case commands.RunLane():
                 self._group.start_soon(self._run_lane, command)
+            case commands.Survey():
+                self._group.start_soon(self._survey, command)
             case commands.Publish(commit):
                 self._group.start_soon(self._publish, commit)
             case commands.Retire():
@@ -251,6 +263,9 @@ class Term:
 
     async def _work_on_task(self, command: commands.TaskEffect) -> None:
         await self._handle(await self._effects.run(command, self._handle))
+
+    async def _survey(self, command: commands.Survey) -> None:
+        await self._handle(await in_thread(partial(self._branch.survey, command)))
 
     async def _publish(self, commit: str) -> None:
         outcome = await in_thread(lambda: Publishing(self._desk, commit).run())
@@ -359,6 +374,7 @@ class Term:
         self._effects.children.pause(filter(None, map(self._state.tasks.get, skipped)), last)
         self._record_last(outcome)
         amending.forget(self._layout, request)
+        self._keeping.save(last, prune=True)
 
     def _release(self, why: facts.ReleaseReason) -> None:
         self._fence.close()
@@ -374,8 +390,10 @@ class Term:
             finish_teardowns(self._desk, last)
             self._desk.workspaces_under(last).discard_checks()
         with suppress(OSError):
-            self._warnings += self._hooks.fire(standing_events(self._state), last)
-        for text in self._warnings:
+            self._warnings += self._hooks.fire(self._events(done=why == "done"), last)
+        # Before the release too, as `stop` returns with that, and a `git clean` may follow.
+        self._keeping.save(last, prune=True)
+        for text in dict.fromkeys(self._warnings):
             self._record_last(facts.Warned(text=text))
         self._record_last(facts.Released(why=why))
         with suppress(Deposed, *TROUBLE):
@@ -383,6 +401,8 @@ class Term:
                 self._records.ledger.project()
             if last.tenure:
                 last.tenure.replicate()
+        with suppress(Deposed):
+            self._keeping.save(last)
 
     def _record_last(self, fact: facts.Fact) -> None:
         epoch = self._fence.epoch

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput
-from orchestrator.plan.layout import Layout, marker_file
+from orchestrator.plan.layout import Layout, marker_file, state_home
 from orchestrator.system.files import read_json
 
 SETTINGS_NAME = "swarm.toml"
@@ -31,20 +31,44 @@ def find_plan(option: Path | None = None, *, only_to_read: bool = False) -> Layo
 
 def _find(option: Path | None) -> Layout:
     if folder := named_plan(option):
+        restore_if_gone(folder)
         return Layout(folder)
     repo = repository_root()
     for checkout in _checkouts(repo):
-        if (checkout / SETTINGS_NAME).exists():
-            document = read_toml(checkout / SETTINGS_NAME)[1]
-            if layout := started_plan(checkout, document.get("name"), document.get("plan")):
-                return layout
+        if layout := _plan_of(checkout) or (_restore(checkout) and _plan_of(checkout)):
+            return layout
     read_toml(repo / SETTINGS_NAME)
     raise NotStarted(f"the plan of {repo / SETTINGS_NAME} has not started; run `swarmlead run`")
 
 
+def restore_if_gone(option: Path | None = None) -> None:
+    """Bring back the plan that a command means, and its `swarm.toml`, as after `git clean -x`."""
+    if (folder := named_plan(option)) is None:
+        if _plan_of(repo := repository_root()) is None:
+            _restore(repo)
+    elif not marker_file(folder).exists() and folder.resolve().match(".dwp/plans/*"):
+        _restore(folder.resolve().parents[2], folder)
+
+
+def _restore(repo: Path, folder: Path | None = None) -> bool:
+    from orchestrator.plan.restoring import restore
+
+    return restore(repo, folder)
+
+
+def _plan_of(checkout: Path) -> Layout | None:
+    if not (checkout / SETTINGS_NAME).exists():
+        return None
+    document = read_toml(checkout / SETTINGS_NAME)[1]
+    return started_plan(checkout, document.get("name"), document.get("plan"))
+
+
 def _checkouts(repo: Path) -> Iterator[Path]:
-    """This one, and for a linked worktree, such as a lane's, the main one."""
+    """This one, and for a linked worktree or a lane's workspace, the main one."""
     yield repo
+    borrowed = repo / ".git/objects/info/alternates"
+    if repo.is_relative_to(state_home().resolve()) and borrowed.is_file():
+        yield Path(os.fsdecode(borrowed.read_bytes()).removesuffix("\n")).parents[1]
     if (repo / ".git").is_file():
         from orchestrator.system.git import Git
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ledger import Ledger, LedgerError, allocate_plan, materialize
 from orchestrator.errors import BadInput
+from orchestrator.plan.checkpoint import records_ref
 from orchestrator.plan.children import child_repository, child_settings
 from orchestrator.plan.contract import draft_contract, markdown_files
 from orchestrator.plan.layout import Layout, creation_lock
@@ -99,6 +100,7 @@ def open_plan(repo: Path, snapshot: Snapshot, *, shared: bool = False) -> Layout
     with locked(creation_lock(repo)):
         layout = started_plan(repo, settings.name, settings.plan)
         if layout is None:
+            _retire_refs(git, plan_name(settings))
             folder = (
                 repo / settings.plan if settings.plan else _create_folder(repo, settings, shared)
             )
@@ -112,6 +114,22 @@ def open_plan(repo: Path, snapshot: Snapshot, *, shared: bool = False) -> Layout
         if not layout.settings_file.exists():
             snapshot.save(layout)
     return layout
+
+
+def _retire_refs(git: Git, name: str) -> None:
+    """Those of an earlier plan with this name must never pass for this one's. Its work is kept."""
+    ours, updates = f"refs/swarmlead/{name}", []
+    wanted = (
+        records_ref(name),
+        *(f"{ours}/{kind}" for kind in ("work", "merged", "landed", "agreed")),
+    )
+    for line in git("for-each-ref", "--format=%(objectname) %(refname)", *wanted).splitlines():
+        commit, ref = line.split()
+        updates.append(f"delete {ref}\n")
+        if (task := ref.removeprefix(f"{ours}/work/")) != ref:
+            updates.append(f"update {ours}/kept/{task}-{commit} {commit}\n")
+    if updates:
+        git("update-ref", "--stdin", stdin="".join(updates))
 
 
 def make_plans_folder(repo: Path) -> None:
@@ -154,9 +172,9 @@ def check_branches_are_free(git: Git, name: str) -> None:
     ):
         raise BadInput(
             f"swarm/{name} belongs to a plan whose folder is not in this checkout. If another "
-            "worktree has it, run there. If it was deleted, its work is still on the branches "
-            f"swarm/{name} and swarm-task/{name}/*, and in what `git worktree list` shows; "
-            "change `name` in swarm.toml to start anew"
+            "worktree has it, run there; see `git worktree list`. If it was deleted, its work is "
+            f"still on swarm/{name} and under refs/swarmlead/{name}/; change `name` in "
+            "swarm.toml to start anew"
         )
     found = git("for-each-ref", "--format=%(refname)", "refs/heads/swarm", "refs/heads/swarm-task")
     for branch in (ref.removeprefix("refs/heads/") for ref in found.split()):

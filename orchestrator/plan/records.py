@@ -186,6 +186,7 @@ class Records:
                 has_child=name in children,
                 laneless=laneless,
                 finished_before=name in finished,
+                checks_all=is_final,
             )
 
         limits = self.ledger.limits(abilities(self.ledger, settings))
@@ -203,6 +204,7 @@ class Records:
             caps=snapshot.caps(),
             reviewer=settings.review.agent,
             publishes=settings.finish.pushes or settings.finish.tag is not None,
+            branch=self.layout.branch,
             metered=any(limit.meter and limit.enforced for limit in limits),
         )
 
@@ -244,6 +246,8 @@ def _seat_after(seat: Seat, fact: facts.Fact) -> Seat:
             return seat._replace(handover=fact)
         case facts.Released():
             return seat._replace(released=fact)
-        case facts.Amended() if seat.released and seat.released.why == "done":
+        case facts.Moved(lost=(), recheck=()):
+            pass
+        case facts.Amended() | facts.Moved() if seat.released and seat.released.why == "done":
             return seat._replace(released=seat.released.model_copy(update={"why": "paused"}))
     return seat

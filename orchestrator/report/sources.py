@@ -11,6 +11,7 @@ from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan.records import Records
+from orchestrator.plan.survey import in_truth
 from orchestrator.report.document import Quote
 from orchestrator.text import printable
 
@@ -28,7 +29,7 @@ class Sources:
         rules = records.state().rules
         # A lead may be writing, so the state is replayed from just these facts.
         self.history = records.history()
-        self.state = State(rules, self.history)
+        self.state = in_truth(records, State(rules, self.history))
         self.events: list[Json] = records.ledger.events()
         self.contract: Json = records.ledger.contract
         self.declared: dict[str, Json] = {task["id"]: task for task in self.contract["tasks"]}

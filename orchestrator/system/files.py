@@ -48,6 +48,15 @@ def read_json(path: Path) -> Any:
         return None
 
 
+def sign_of(path: Path) -> tuple[int, int, int] | None:
+    """It changes whenever the file does. None if the file cannot be reached."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns
+
+
 def tail(path: Path, limit: int = 4000) -> str:
     try:
         with path.open("rb") as file:

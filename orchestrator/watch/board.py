@@ -19,9 +19,10 @@ from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.mailbox import LEAD
 from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import Records
+from orchestrator.plan.survey import in_truth
 from orchestrator.text import one_line, printable, span
 from orchestrator.watch.output import Output
-from orchestrator.watch.standing import Need, needs, plan_state, task_state
+from orchestrator.watch.standing import Need, needs, plan_state, task_state, unchecked_note
 
 _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "unknown": "dim", "critical": "red"}
 _ACTIVITY_BYTES = 64 * 1024
@@ -44,7 +45,7 @@ class Board:
         now, width, led = time.time(), max(console.width, _LEAST_WIDTH), is_led(self._records)
         heading = self._heading(width, led)
         sections = {
-            "Needs you": [_need(need, console, width) for need in self._needs()],
+            "Needs you": [_need(need, console, width) for need in self._needs(led)],
             "Lanes": _table(list(self._lanes(now, led)), width),
             "Accounts": _table(list(self._accounts(now)), width),
             "Waiting": _table(self._waiting(now, width, led), width),
@@ -66,11 +67,14 @@ class Board:
     def _read_afresh(self) -> None:
         self._secrets = secrets_of(self._layout)
         self._state, self._seen = self._records.state_and_length()
+        # A lead records a change of the branch by itself.
+        if not is_led(self._records):
+            in_truth(self._records, self._state)
 
     def _read_on(self) -> None:
         news = self._records.history(self._seen)
         # Only these come with new rules.
-        if any(isinstance(fact, facts.Lead | facts.Amended) for fact in news):
+        if any(isinstance(fact, facts.Lead | facts.Amended | facts.Moved) for fact in news):
             self._read_afresh()
             return
         self._seen += len(news)
@@ -96,8 +100,10 @@ class Board:
             Text(printable(", ".join(notes)), "dim"),
         ]
 
-    def _needs(self) -> Iterator[Need]:
+    def _needs(self, led: bool) -> Iterator[Need]:
         yield from needs(self._state)
+        if not led and (note := unchecked_note(self._state)):
+            yield Need(note, "swarmlead run")
         for ask in (ask for ask in self._state.open_asks.values() if LEAD in ask.to):
             question = one_line(without_capacity_line(ask.text), 300)
             asked = f"{ask.sender_task or ask.sender} asks: {question}"

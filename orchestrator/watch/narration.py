@@ -5,6 +5,7 @@ import time
 from orchestrator.core import facts
 from orchestrator.text import listed, one_line, utc
 
+_MOST_COMMITS = 5
 _RELEASES = {
     "done": "the plan is done",
     "paused": "paused, with all work kept; `swarmlead run` resumes",
@@ -23,6 +24,23 @@ def words(fact: facts.Fact) -> str | None:
 def line(fact: facts.Fact) -> str | None:
     text = words(fact)
     return text and f"{time.strftime('%H:%M:%S', time.localtime(fact.at))} {text}"
+
+
+def name_commits(moved: facts.Moved) -> str:
+    named = ", ".join(commit[:10] for commit in moved.unchecked[:_MOST_COMMITS])
+    more = len(moved.unchecked[_MOST_COMMITS:]) + moved.more
+    return f"{named} and {more} more" if more else named
+
+
+def _of_move(moved: facts.Moved) -> str:
+    news = {
+        "it lacks the work of {}": listed(moved.lost),
+        "it has the work of {}": listed(moved.found),
+        "not checked yet: {}": name_commits(moved),
+        "the gates of {} will run again": listed(moved.recheck),
+    }
+    parts = [form.format(names) for form, names in news.items() if names]
+    return "; ".join([f"the branch was changed, and is at {moved.head[:10]}", *parts])
 
 
 def _of_task(fact: facts.TaskFact) -> str | None:
@@ -102,6 +120,11 @@ def _of_plan(fact: facts.Fact) -> str | None:
             groups = {"changed": fact.changed, "skipped": fact.skipped, "restored": fact.restored}
             news = [f"; {how} {listed(tasks)}" for how, tasks in groups.items() if tasks]
             return f"the developer amended the plan{''.join(news)}"
+        case facts.Moved():
+            return _of_move(fact)
+        case facts.Restored():
+            landed = f"; {listed(fact.landed)} had landed since" if fact.landed else ""
+            return f"the plan's records were restored from their last checkpoint{landed}"
         case facts.Published():
             steps = {"pushed to": fact.remote, "tagged": fact.tag, "proposed in": fact.pull_request}
             return f"{fact.commit[:10]} is {', '.join(f'{k} {v}' for k, v in steps.items() if v)}"

@@ -7,6 +7,7 @@ from orchestrator.core.facts import FINISH
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.text import one_line
+from orchestrator.watch.narration import name_commits
 
 
 class Need(NamedTuple):
@@ -36,6 +37,19 @@ def task_state(state: State, task: Task) -> str:
     return "landing" if task.proposal else task.phase
 
 
+def unchecked_note(state: State) -> str | None:
+    if not (state.moved and state.moved.unchecked):
+        return None
+    commits = name_commits(state.moved)
+    return f"{state.rules.branch} has commits on which the plan's gates have not all run: {commits}"
+
+
+def gone_note(state: State) -> str:
+    branch, last = state.rules.branch, state.proven
+    restore = f"; restore it with `git branch {branch} {last.commit[:10]}`" if last else ""
+    return f"{branch} is gone{restore}"
+
+
 def needs(state: State, *, waits: bool = True) -> Iterator[Need]:
     for each in state.escalations():
         task, short = state.tasks.get(each.task or ""), (each.task or "").removeprefix("T-")
@@ -45,6 +59,9 @@ def needs(state: State, *, waits: bool = True) -> Iterator[Need]:
             yield Need(text, f"swarmlead retry {short}")
         elif task and task.lane and task.lane.dialog:
             yield Need(text)
+        elif task and task.lost:
+            again, give_up = f"swarmlead retry {short}", f"swarmlead skip {short}"
+            yield Need(text, f"{again} to land it again, or {give_up} to give it up")
         elif short:
             yield Need(text, f'swarmlead retry {short}, or swarmlead answer {short} "..."')
         else:

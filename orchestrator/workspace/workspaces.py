@@ -163,6 +163,13 @@ class Workspaces:
         note = self.git("commit-tree", "-m", f"{task} as merged", "-p", commit, f"{work}^{{tree}}")
         self._move_refs(f"update {self._ref('landed' if landed else 'merged', task)} {note}")
 
+    def move_landed_part(self, task: str, commit: str | None) -> None:
+        """Note that what had landed of the task is now in `commit`, or is on the branch no more."""
+        if (landed := self._read(ref := self._ref("landed", task))) and commit:
+            self.note_merge(task, landed.commit, commit, landed=True)
+        elif landed:
+            self._move_refs(f"delete {ref}")
+
     def updates_for_landing(self, task: str, commit: str) -> list[str]:
         """For the transaction that moves the plan's branch to `commit`."""
         note = self._read(self._ref("merged", task))

@@ -81,6 +81,8 @@ class World:
             case commands.Probe(account):
                 reading = Reading(self.random.choice([None, 5, 20, 80, 90]), self.now + 500)
                 self.send(events.Probed(account, reading))
+            case commands.Survey(works):
+                self.send(events.Surveyed("c", present=works))
             case commands.Prepare(launch):
                 self.send(events.Prepared(launch.task))
             case commands.RunLane(launch, task):
@@ -91,6 +93,8 @@ class World:
                 packet = facts.Packet(task=command.task, path="p", tree=str(self.now))
                 self.send(events.Finished(command.task, packet))
             case commands.Land(task=task):
+                intent = facts.Intent(task=task, commit="c", contract="", gates=())
+                self.send(events.Noted(intent))
                 passed, failed = (
                     facts.Landed(task=task, commit="c"),
                     facts.Rejected(task=task, reason="r"),

@@ -103,7 +103,7 @@ def tried(project, capsys):
 
     def run():
         code = check(trying=True)
-        trial = capsys.readouterr().out.partition("throw-away clone:")[2]
+        trial = capsys.readouterr().out.partition("throw-away checkout:")[2]
         return code, [" ".join(step.split()) for step in re.split(r"\n  (?=\S)", trial)[1:]]
 
     yield run

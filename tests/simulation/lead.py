@@ -123,6 +123,8 @@ class Lead(Owner):
                 self.way_out = command
             case commands.Probe(account):
                 self._spawn(self._probe(account))
+            case commands.Survey(works):
+                self._spawn(self._survey(works))
             case commands.RunLane(launch, task):
                 self._spawn(self._run_lane(launch, task))
             case commands.Prepare() | commands.WritePacket() | commands.Land():
@@ -135,6 +137,15 @@ class Lead(Owner):
                 yield from self._handle(events.Tick())
                 return
             yield moment - self.world.now + INSTANT
+
+    def _survey(self, works):
+        branch = self.world.branch
+        present = tuple(work for work in works if work.landed[-1] in branch)
+        missing = tuple(work for work in works if work not in present)
+        seen = events.Surveyed(branch[-1], present=present, missing=missing)
+        yield INSTANT
+        failed = self.world.chance(0.02)
+        yield from self._handle(events.Unsurveyed("git failed") if failed else seen)
 
     def _probe(self, account):
         reading = self.world.reading(account)

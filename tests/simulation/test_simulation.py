@@ -13,7 +13,7 @@ def test_every_history_keeps_the_rules(first):
 
 
 def test_a_seed_replays_its_history():
-    one, other = History(7), History(7)
+    one, other = History(8), History(8)
     one.run(), other.run()
     assert one.world.journal == other.world.journal
     assert one.faults.total() > 0

@@ -20,6 +20,7 @@ from orchestrator.cli.commands.status import describe
 from orchestrator.lead.succession.roster import waiters
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
+from orchestrator.plan.survey import in_truth
 from orchestrator.rehearsal.toml import dumps
 from orchestrator.system.files import locked
 from orchestrator.system.processes import end_marked
@@ -199,7 +200,7 @@ class Project:
     def status(self):
         """What `status --json` prints, without the start of a process."""
         records = Records(Layout(self.folder))
-        return json.loads(json.dumps(describe(records, records.state())))
+        return json.loads(json.dumps(describe(records, in_truth(records, records.state()))))
 
     def task_status(self, name="a"):
         return next(each for each in self.status()["tasks"] if each["id"] == f"T-{name}")

@@ -174,12 +174,12 @@ def test_only_what_passed_the_gates_is_pushed(project, remote):
     project.write([task("a")], finish={"push": True}, retry_delay="10ms")
     assert "is not delivered" in project.cli("run", "--no-wait", code=3).stdout
     assert len(project.facts("unpublished")) == 6
-    proven = project.git("rev-parse", "swarm/demo")
-    later = project.git("commit-tree", "-m", "Later", "-p", "swarm/demo", "main^{tree}").strip()
-    project.git("branch", "-f", "swarm/demo", later)
+    later = project.git("commit-tree", "-m", "Later", "-p", "swarm/demo", "swarm/demo^{tree}")
+    project.git("branch", "-f", "swarm/demo", later.strip())
     away.rename(remote)
     project.cli("run")
-    assert project.git("rev-parse", "swarm/demo", cwd=remote) == proven
+    assert project.facts("landed", task="T-final")[-1]["commit"] == later.strip()
+    assert project.git("rev-parse", "swarm/demo", cwd=remote) == later
 
 
 def test_a_gh_without_a_login_is_escalated_at_once(project, remote):

@@ -138,7 +138,7 @@ def check_later_damage(project):
     project.git("branch", "-f", "swarm/demo", commit.strip())
     for report in reports(project):
         assert "gone or damaged, so its notes are unknown" in report
-        assert f"is now at {commit[:12]}, where no gate has run" in report
+        assert f"gates have not all run: {commit[:10]}" in report
 
 
 def launch(number, name):

@@ -128,7 +128,7 @@ def test_a_linked_plan_folder_is_refused(project):
     assert not list((project.root / "elsewhere").iterdir())
 
 
-def test_the_plan_is_found_from_a_lane_and_missed_after_git_clean(project):
+def test_the_plan_is_found_from_a_lane_and_after_git_clean(project):
     project.write([task("a")], "cue never")
     run = project.start()
     project.marked("started-a-1")
@@ -137,7 +137,7 @@ def test_the_plan_is_found_from_a_lane_and_missed_after_git_clean(project):
     assert project.exit_code(run) == 130
     project.cli("lead", "takeover", code=4)
     project.git("clean", "-fdxq", ".dwp")
-    assert "git worktree list" in project.cli("run", code=2).stderr
+    assert "restored .dwp/plans/" in project.cli("status").stderr
 
 
 def test_ctrl_c_after_a_release_stops_the_lanes(project):

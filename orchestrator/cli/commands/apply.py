@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.caller import refuse_in_lane
+from orchestrator.cli.noticing import noticed_state
 from orchestrator.cli.orders import QUEUED, amend
 from orchestrator.cli.shared import (
     PlanOption,
@@ -49,7 +50,7 @@ def skip(task: TaskArgument, plan: PlanOption = None) -> None:
     """Give up a task, and let those that need it go on. Its work is kept, and `retry` undoes it."""
     refuse_in_lane("skip")
     records = open_records(plan)
-    state = records.state()
+    state = noticed_state(records)
     known = task_named(state, task)
     if known.phase == "done" or known.skipped:
         raise WrongState(f"{known.id} is {'skipped already' if known.skipped else 'done'}")

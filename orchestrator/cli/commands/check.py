@@ -29,7 +29,7 @@ from orchestrator.watch.standing import needs_of_developer
 def check(
     plan: PlanOption = None,
     trying: Annotated[
-        bool, typer.Option("--try", help="Also run setup and the gates, in a throw-away clone.")
+        bool, typer.Option("--try", help="Also run setup and the gates, in a throw-away checkout.")
     ] = False,
 ) -> int:
     """Check swarm.toml, and show its tasks, lanes and needs."""

@@ -9,6 +9,7 @@ from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, open_records, say, warn
 from orchestrator.core.tasks import Task
 from orchestrator.lead.succession.roster import is_led
+from orchestrator.plan.checkpoint import settings_copy
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.snapshot import Snapshot
 from orchestrator.system.git import Git, GitError
@@ -38,6 +39,7 @@ def clean(
     lines += [f"kept {path}: it may hold work" for path in damaged]
     if state.done and not is_led(records):
         layout.variables_file.unlink(missing_ok=True)
+        settings_copy(layout.home).unlink(missing_ok=True)
         shutil.rmtree(layout.home / "scratch", ignore_errors=True)
     say("\n".join(lines) or "nothing to clean")
 

@@ -7,6 +7,7 @@ import typer
 
 from orchestrator.cli.caller import fit_to_send, refuse_in_lane
 from orchestrator.cli.commands.status import describe_lead
+from orchestrator.cli.noticing import noticed_state
 from orchestrator.cli.shared import (
     JsonOption,
     PlanOption,
@@ -118,7 +119,7 @@ def _live_lead(records: Records) -> facts.Lead:
 
 
 def _require_unfinished(records: Records) -> None:
-    if records.state().done:
+    if noticed_state(records).done:
         raise WrongState(f"{records.layout.folder.name} is done, and needs no lead")
 
 

@@ -14,6 +14,7 @@ from orchestrator.plan.locate import (
     named_plan,
     read_toml,
     repository_root,
+    restore_if_gone,
 )
 
 
@@ -24,22 +25,28 @@ def main(arguments: list[str]) -> int:
         # Some verbs need no plan, and the others say so themselves.
         with suppress(BadInput):
             arguments = ["--plan", _default_plan(), *arguments]
-    if cli.writes(arguments):
-        _check_host(arguments)
-    return cli.main(arguments)
+    layout = _swarm_plan(arguments) if cli.writes(arguments) else None
+    if layout and layout.host:
+        from orchestrator.cli.shared import open_records, require_own_records
+
+        require_own_records(open_records(layout.folder), "ledger")
+    code = cli.main(arguments)
+    if layout:
+        from orchestrator.cli.noticing import save_records
+
+        save_records(layout)
+    return code
 
 
-def _check_host(arguments: list[str]) -> None:
+def _swarm_plan(arguments: list[str]) -> Layout | None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--plan", type=Path)
     folder = parser.parse_known_args(arguments)[0].plan
-    if folder and marker_file(folder).exists() and Layout(folder).host:
-        from orchestrator.cli.shared import open_records, require_own_records
-
-        require_own_records(open_records(folder), "ledger")
+    return Layout(folder) if folder and marker_file(folder).exists() else None
 
 
 def _default_plan() -> str:
+    restore_if_gone()
     if folder := named_plan(None):
         return str(folder)
     repo = repository_root()

@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.caller import refuse_in_lane
+from orchestrator.cli.noticing import noticed_state
 from orchestrator.cli.shared import PlanOption, open_records, say, wait_until, warn
 from orchestrator.cli.starting import lead_detached, own_account, ready_plan
+from orchestrator.core import facts
+from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.lead.delivery.children import has_running_child
 from orchestrator.lead.in_herdr.own_pane import entered
@@ -17,9 +20,10 @@ from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import Records
 from orchestrator.plan.skipped import describe_skipped
+from orchestrator.plan.survey import branch_news
 from orchestrator.system.git import Git, GitError
 from orchestrator.watch.display import Silence, display_for
-from orchestrator.watch.standing import needs_of_developer
+from orchestrator.watch.standing import needs_of_developer, unchecked_note
 
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
 
@@ -40,21 +44,27 @@ def run(
     """Run the plan of swarm.toml to its end, or resume it."""
     refuse_in_lane("run")
     records, settings = ready_plan(plan)
-    layout, seat = records.layout, records.seat()
-    state, display = records.state(), display_for(records, as_json=as_json)
+    layout, display = records.layout, display_for(records, as_json=as_json)
+    seen = len(records.history())
+    state, seat = _state_to_start_from(records), records.seat()
     may_reopen = state.requests or Spool(layout.mail).kinds(state.seen_ids) & {"apply", "restore"}
     if state.done and not may_reopen and (seat.released or not seat.lead):
-        if seat.elsewhere:
-            _catch_up(layout)
         kept = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
         where = f"; its work is on {layout.branch}" if kept else ""
+        if state.proven and not kept:
+            where = f"; {layout.branch} is deleted, and ended at {state.proven.commit[:10]}"
         display.say(f"{layout.folder.name} is already done{where}")
         return 0
     account = own_account(settings, standby=standby)
     wish = Wish(None if standby else "claim", account=account, no_wait=no_wait)
     display.say(f"{layout.folder.name}: the work lands on {layout.branch}")
+    news = [f for f in records.history(seen) if isinstance(f, facts.Moved | facts.Blocked)]
+    if news and not seat.occupied:
+        display.show(news)
+    elif note := unchecked_note(state):
+        display.say(note)
     if layout.host:
-        display.say(f"this is the host {layout.host}; work travels through {layout.remote}")
+        display.say(f"this is the host {layout.host}; the branch travels through {layout.remote}")
     if standby:
         display.say("standing by")
     elif seat.lead and seat.occupied:
@@ -98,6 +108,18 @@ def stop(plan: PlanOption = None) -> None:
     say("stopped, with all work kept; `swarmlead run` resumes")
 
 
+def _state_to_start_from(records: Records) -> State:
+    if is_led(records):
+        return records.state()
+    finished = records.layout.host and (state := records.state()).done
+    if finished and _catch_up(records.layout) and records.seat().elsewhere:
+        # Only a lead can record on this host what was pushed since.
+        for fact in branch_news(records, state):
+            state.apply(fact)
+        return state
+    return noticed_state(records)
+
+
 def _stop_leaderless_work(records: Records) -> bool:
     """Lanes, children and the gates of a dead lead outlive it. Only a lead can end them."""
     seat, state = records.seat(), records.state()
@@ -112,7 +134,7 @@ def _stop_leaderless_work(records: Records) -> bool:
     return found
 
 
-def _catch_up(layout: Layout) -> None:
+def _catch_up(layout: Layout) -> bool:
     from orchestrator.hosts.remote import Remote
 
     git, remote = Git(layout.repo), Remote(layout.remote or "", layout.name, layout.token)
@@ -121,3 +143,5 @@ def _catch_up(layout: Layout) -> None:
         remote.follow(git)
     except GitError as error:
         warn(f"{layout.branch} may be behind that of {remote.name}: {error}")
+        return False
+    return True

@@ -24,10 +24,18 @@ from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan.records import Records
+from orchestrator.plan.survey import in_truth
+from orchestrator.system.git import Git
 from orchestrator.text import one_line, utc
 from orchestrator.watch.display import Display, display_for
 from orchestrator.watch.following import follow
-from orchestrator.watch.standing import needs_of_developer, plan_state, task_state
+from orchestrator.watch.standing import (
+    gone_note,
+    needs_of_developer,
+    plan_state,
+    task_state,
+    unchecked_note,
+)
 
 Json = dict[str, Any]
 
@@ -42,6 +50,7 @@ def status(
     """Show the plan's tasks, lanes and accounts, and what needs you."""
     records = open_records(plan, only_to_read=True)
     state, seen = records.state_and_length()
+    state = in_truth(records, state)
     if watch and as_json:
         _watch_as_json(records, seen)
     elif as_json:
@@ -49,7 +58,7 @@ def status(
     else:
         display = display_for(records) if watch else Display()
         if not display.has_board:
-            for text in (*_lines(describe(records, state)), *needs_of_developer(state)):
+            for text in (*_lines(describe(records, state), state), *needs_of_developer(state)):
                 say(text)
         with display:
             for news in follow(records, seen, display.patience) if watch else ():
@@ -59,7 +68,7 @@ def status(
 def _watch_as_json(records: Records, seen: int) -> None:
     last = None
     for _ in follow(records, seen, Display.patience):
-        if (report := describe(records, records.state())) != last:
+        if (report := describe(records, in_truth(records, records.state()))) != last:
             print(json.dumps(last := report), flush=True)
 
 
@@ -70,6 +79,13 @@ def describe(records: Records, state: State) -> Json:
         "plan": layout.folder.name,
         "dir": str(layout.folder),
         "branch": layout.branch,
+        "head": Git(layout.repo).commit_of(f"refs/heads/{layout.branch}"),
+        "lost_tasks": [
+            {"task": task.id, "commits": list(task.landed)}
+            for task in state.tasks.values()
+            if task.lost
+        ],
+        "unchecked_commits": list(state.moved.unchecked) if state.moved else [],
         "state": plan_state(state, is_led(records)),
         "parked_until": utc(state.parked.until) if state.parked and state.parked.until else None,
         "lead": describe_lead(records),
@@ -176,13 +192,16 @@ def account_line(account: Json) -> str:
     return " ".join(words)
 
 
-def _lines(report: Json) -> Iterator[str]:
+def _lines(report: Json, state: State) -> Iterator[str]:
     tasks, lead = report["tasks"], report["lead"]
     counts = Counter(task["state"] for task in tasks)
     progress = f"{counts['done']} of {len(tasks)} done"
     progress += f", {counts['skipped']} skipped" if counts["skipped"] else ""
     yield f"{report['plan']}: {report['state']}, {progress}, on {report['branch']}"
     yield f"lead: {lead['address'] or 'none'}, epoch {lead['epoch']}"
+    if report["head"] is None and not state.done and "hosts" not in report:
+        yield gone_note(state)
+    yield from filter(None, [unchecked_note(state)])
     lanes = {
         lane["task"]: f"on {lane['agent']}@{lane['profile']}"
         + (f" at {lane['host']}" if "host" in lane else "")

@@ -8,6 +8,7 @@ import typer
 
 from capacity import CapacityError, parse_caps
 from orchestrator.cli.caller import fit_to_send, lane_address, refuse_in_lane
+from orchestrator.cli.noticing import noticed_state
 from orchestrator.cli.orders import QUEUED, amend, order
 from orchestrator.cli.shared import (
     PlanOption,
@@ -33,7 +34,7 @@ def retry(task: TaskArgument, plan: PlanOption = None) -> None:
     """Give a blocked or skipped task a fresh set of attempts."""
     refuse_in_lane("retry")
     records = open_records(plan)
-    state = records.state()
+    state = noticed_state(records)
     if task == FINISH and state.publishing:
         _say_retried(records, "[finish]", order(records, "retry", task=FINISH))
         return
@@ -59,7 +60,8 @@ def answer(
 ) -> None:
     """Answer a blocked task, and let it go on. With no lead running, this starts one."""
     records = open_records(plan)
-    known, words = _open_task(records.state(), task), fit_to_send(text)
+    state = records.state() if lane_address() else noticed_state(records)
+    known, words = _open_task(state, task), fit_to_send(text)
     if sender := lane_address():
         tell_lead(records, "answer", task=known.id, text=words, sender=sender)
         say(f"{known.id}: recorded as relayed, which closes nothing; only the developer can answer")

@@ -30,7 +30,11 @@ def confinement(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Confineme
     agent = access.for_agent(workspace, [*mail, scratch, *own], shown, others)
     # A built-in agent's own sandbox cannot start inside every kind of ours.
     has_own = account.agent in BUILT_IN and not desk.bypasses(launch)
-    private = [path for name in ("variables.json", "tickets") for path in _of_every_plan(name)]
+    private = [
+        path
+        for name in ("variables.json", "swarm.toml", "tickets")
+        for path in _of_every_plan(name)
+    ]
     hidden = [*access.credentials(), *private] if sandbox.confines else []
     for_setup = setup_policy(desk, launch, env)
     return Confinement(

@@ -80,7 +80,9 @@ class Landing:
         self, task: Task, earlier: facts.Intent | None, scratch: Scratch, emit: Emit
     ) -> facts.Fact:
         """An intent whose commit is now on the branch, or what kept the work off it."""
-        if waiting := await in_thread(partial(self._before_moving, task.id, task.intent)):
+        if waiting := await in_thread(
+            partial(self._before_moving, task.id, task.intent, not task.only_gates)
+        ):
             return waiting
         # Checks that are no part of the contract, such as `review`, may have been amended too.
         earlier = earlier if earlier and earlier.epoch > task.amended_in else None
@@ -163,14 +165,14 @@ class Landing:
     def _is_on_branch(self, intent: facts.Intent | None) -> bool:
         return bool(intent and self._git.contains(self._workspaces.head(), intent.commit))
 
-    def _before_moving(self, task: str, intent: facts.Intent | None) -> facts.Waiting | None:
+    def _before_moving(
+        self, task: str, intent: facts.Intent | None, moves: bool = True
+    ) -> facts.Waiting | None:
         needs = (n for n in self._needs(task) if n.blocks == "start" or n.kind == "gate")
         waiting = _waiting_for(task, needs)
-        if not waiting and (place := in_use_at(self._git, self._layout.branch)):
+        if moves and not waiting and (place := in_use_at(self._git, self._layout.branch)):
             detach = shlex.join(["git", "-C", place, "switch", "--detach"])
-            reason = (
-                f"{self._layout.branch} is checked out; switch to another branch, or run: {detach}"
-            )
+            reason = f"{self._layout.branch} is checked out or being rebased; finish that and switch to another branch, or run: {detach}"
             waiting = facts.Waiting(task=task, reason=reason, for_developer=True)
         return None if waiting is None or self._is_on_branch(intent) else waiting
 
@@ -188,9 +190,9 @@ class Landing:
 
     def _move(self, intent: facts.Intent, car: Car) -> facts.Intent | facts.Waiting | None:
         """None if the branch or the contract has moved on, so that the gates must run again."""
-        if waiting := self._before_moving(intent.task, intent):
-            return waiting
         moves = intent.commit != car.base
+        if waiting := self._before_moving(intent.task, intent, moves):
+            return waiting
         if moves and intent.contract != self._ledger.contract_id:
             return None
         try:

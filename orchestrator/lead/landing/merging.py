@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
+from orchestrator.core.facts import Landed
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
 from orchestrator.lead.checkouts.workbench import Rejection
@@ -31,6 +32,14 @@ class Merging:
         self._workspaces, self._git = desk.workspaces, desk.workspaces.git
 
     def collect(self) -> Checkpoint | None:
+        """None if the task has no work to merge."""
+        task = self._task
+        if task.only_gates:
+            self._workspaces.move_landed_part(task.id, self._workspaces.head())
+            return None
+        if task.intended and not task.landed and self._has_landed_before():
+            # Its work left the branch, perhaps by a revert, and the developer wants it back.
+            self._workspaces.move_landed_part(task.id, None)
         try:
             return self._workspaces.checkpoint(self._task.id)
         except GitError as error:
@@ -59,6 +68,10 @@ class Merging:
         commit = self._git("commit-tree", "-p", head, tree, stdin=self._message())
         self._workspaces.note_merge(task.id, work.commit, commit)
         return Merge(head, work.commit, commit, [each.path for each in changes])
+
+    def _has_landed_before(self) -> bool:
+        landings = (fact for fact in self._desk.records.history() if isinstance(fact, Landed))
+        return any(fact.task == self._task.id for fact in landings)
 
     def _check_shape(self, head: str, tree: str, changes: Collection[objects.Change]) -> None:
         branch = re.escape(self._desk.layout.branch).replace("\\-", "-")

@@ -163,6 +163,8 @@ class Proof:
     def _owes_change(self, merge: Merge) -> bool:
         if merge.changed or self._task.rule.gates_first or self._settings.may_change_nothing:
             return False
+        if self._task.only_gates:
+            return False
         if not self._outline.gates(self._id) or is_records_only(self._outline.surface(self._id)):
             return False
         # Its change is on the branch already if only the record of its gates is owed.

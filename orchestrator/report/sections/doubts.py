@@ -9,6 +9,7 @@ from orchestrator.plan.skipped import describe_skipped
 from orchestrator.report.document import Item, item
 from orchestrator.report.sources import Sources
 from orchestrator.system.git import Git
+from orchestrator.watch.narration import name_commits
 
 _MOST_IN_A_LINE = 12
 
@@ -17,7 +18,7 @@ def doubts(sources: Sources) -> Iterator[Item]:
     tasks = sources.state.tasks.values()
     if unfinished := [task.id for task in tasks if not task.closed]:
         yield _naming("Not done:", unfinished)
-    yield from _later_commits(sources)
+    yield from _of_branch(sources)
     yield from (item(f"{describe_skipped(sources.layout, t)}.") for t in tasks if t.skipped)
     if earlier := [task.id for task in tasks if task.rule.finished_before]:
         yield _naming("Done outside swarmlead, and not landed by it:", earlier)
@@ -42,13 +43,18 @@ def _naming(words: str, tasks: list[str]) -> Item:
     return Item((f"{words} {len(tasks)} tasks.",), (item(names),), folded=True)
 
 
-def _later_commits(sources: Sources) -> Iterator[Item]:
-    layout = sources.layout
-    head = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
-    # Read again, as a lead may have moved the branch since. Its intent is recorded before that.
-    gated = {fact.commit for fact in sources.records.history() if isinstance(fact, facts.Intent)}
-    if head and head != layout.base and head not in gated:
-        yield item(sources.code(layout.branch), f" is now at {head[:12]}, where no gate has run.")
+def _of_branch(sources: Sources) -> Iterator[Item]:
+    layout, state = sources.layout, sources.state
+    branch = sources.code(layout.branch)
+    for task in (task for task in state.tasks.values() if task.lost):
+        yield item(f"{task.id} landed as {task.landed[0][:12]}, but ", branch, " lacks its work.")
+    if state.moved and state.moved.unchecked:
+        commits = name_commits(state.moved)
+        yield item(branch, f" has commits on which the plan's gates have not all run: {commits}.")
+    if not (state.done or layout.host or Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")):
+        yield item(branch, " is gone.")
+    if any(sources.all(facts.Restored)):
+        yield item("The records were restored from a checkpoint, and may lack what came after it.")
 
 
 def _of_task(sources: Sources, task: Task) -> Iterator[Item]:

@@ -7,6 +7,7 @@ from orchestrator.core import facts
 from orchestrator.report.document import Item, Line, Outcome, item
 from orchestrator.report.sources import Sources
 from orchestrator.report.wording import clock
+from orchestrator.watch.narration import words
 
 
 def open_needs(sources: Sources) -> Iterator[Item]:
@@ -50,6 +51,8 @@ def changes(sources: Sources) -> Iterator[Item]:
             account = sources.code(f"{fact.prefix or ''}@{fact.profile}")
             cap = "no longer capped" if fact.percent is None else f"capped at {fact.percent}%"
             yield item(when, account, f" was {cap}")
+        elif isinstance(fact, facts.Moved):
+            yield item(when, words(fact) or "")
         elif isinstance(fact, facts.Amended):
             groups = {"skipped": fact.skipped, "restored": fact.restored, "reopened": fact.reopened}
             news = "".join(f"; {how} {', '.join(ids)}" for how, ids in groups.items() if ids)

@@ -1,0 +1,155 @@
+"""A copy of the plan's folder in git, as a tree that `git clean` does not reach."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from orchestrator.errors import CommandError
+from orchestrator.plan.layout import Layout, marker_file
+from orchestrator.plan.locate import SETTINGS_NAME, read_toml, started_plan
+from orchestrator.system.files import publish, publish_json, read_json
+from orchestrator.system.git import Git, GitError
+
+# The journal is kept as a folder of pieces, so that each checkpoint adds only its end to git.
+JOURNAL, _PIECE = "journal.ndjson", 256 * 1024
+_FILE_LIMIT = 64 * 2**20
+# Locks, drafts, and what is only about running processes.
+_LEFT_OUT = re.compile(r"(^|/)\.(?!gitignore$)|^swarm/(epoch|beat|[^/]*\.lock)$")
+_OUTPUT = re.compile(r"analysis_results/delegations/[^/]+/output\.log(\.1)?")
+
+
+class _Entry(NamedTuple):
+    # It differs whenever the content does.
+    sign: str
+    mode: str
+    blob: str
+
+
+def records_ref(name: str) -> str:
+    return f"refs/swarmlead/{name}/records"
+
+
+def settings_copy(home: Path) -> Path:
+    """`swarm.toml` may hold secrets, so its copy is in the state folder and not in git."""
+    return home / SETTINGS_NAME
+
+
+def save(layout: Layout, git: Git, move_ref: Callable[[str], object], *, prune: bool) -> None:
+    """Only `prune` drops a file that is gone, as `git clean` may be half way through the folder."""
+    _copy_settings(layout)
+    try:
+        _save(layout, git, move_ref, prune)
+    except GitError:
+        # A file went away while it was read, or a command and a leaving lead met.
+        _save(layout, git, move_ref, prune)
+
+
+def save_for_command(layout: Layout) -> None:
+    """The caller has shut out every lead. What it has recorded stands even if this fails."""
+    git = Git(layout.repo)
+    with suppress(CommandError, OSError):
+        save(layout, git, lambda line: git("update-ref", "--stdin", stdin=f"{line}\n"), prune=True)
+
+
+def _save(layout: Layout, git: Git, move_ref: Callable[[str], object], prune: bool) -> None:
+    ref, memo = records_ref(layout.name), layout.home / "checkpoint.json"
+    old = git("for-each-ref", "--format=%(objectname)", ref)
+    known = _remembered(memo, old)
+    with tempfile.TemporaryDirectory(dir=layout.home) as scratch:
+        entries, sources = {} if prune else dict(known), {}
+        for path, sign, mode, source in _parts(layout, Path(scratch)):
+            if path in known and known[path].sign == sign:
+                entries[path] = known[path]
+            else:
+                entries[path], sources[path] = _Entry(sign, mode, ""), source()
+        if entries == known:
+            return
+        # The developer's filters and line endings are for their files, and would alter ours.
+        listing = "".join(f"{source}\n" for source in sources.values())
+        blobs = git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing).split()
+        for path, blob in zip(sources, blobs, strict=True):
+            entries[path] = entries[path]._replace(blob=blob)
+        tree = _write_tree(git, Path(scratch), layout.folder.name, entries)
+    if marker_file(layout.folder).exists() and layout.journal.exists():
+        move_ref(f"update {ref} {tree} {old or '0' * len(tree)}")
+        publish_json(memo, {"tree": tree, "entries": entries})
+
+
+def _remembered(memo: Path, tree: str) -> dict[str, _Entry]:
+    """The blobs of any other tree than the ref's may have been pruned."""
+    with suppress(ValueError):
+        if (stored := read_json(memo)) and stored["tree"] == tree:
+            return {path: _Entry(*entry) for path, entry in stored["entries"].items()}
+    return {}
+
+
+def _parts(layout: Layout, scratch: Path) -> Iterator[tuple[str, str, str, Callable[[], str]]]:
+    """Each with its sign, its mode, and a way to get a file of its content."""
+    # The journal first, so that whatever it points to is found after it.
+    journal = layout.journal.read_bytes()
+    journal = journal[: journal.rfind(b"\n") + 1]
+    for number, start in enumerate(range(0, len(journal), _PIECE)):
+        piece = journal[start : start + _PIECE]
+        source = partial(_written, scratch / str(number), piece)
+        yield f"{JOURNAL}/{number:06d}", hashlib.sha256(piece).hexdigest(), "100644", source
+    for path, entry in _files(str(layout.folder)):
+        # An attempt's output is kept once, when it has ended.
+        if path == JOURNAL or (_OUTPUT.fullmatch(path) and not _has_ended(entry)):
+            continue
+        with suppress(FileNotFoundError):
+            if (stat := entry.stat()).st_size <= _FILE_LIMIT:
+                mode = "100755" if stat.st_mode & 0o100 else "100644"
+                sign = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns}"
+                yield path, sign, mode, partial(_quoted, entry.path)
+
+
+def _files(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for entry in entries:
+            if _LEFT_OUT.search(path := prefix + entry.name):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                yield from _files(entry.path, f"{path}/")
+            elif entry.is_file(follow_symlinks=False):
+                yield path, entry
+
+
+def _has_ended(output: os.DirEntry[str]) -> bool:
+    return Path(output.path).with_name("result.json").exists()
+
+
+def _written(path: Path, content: bytes) -> str:
+    path.write_bytes(content)
+    return _quoted(str(path))
+
+
+def _quoted(path: str) -> str:
+    """As git reads a path on a line of its own."""
+    return '"' + re.sub(r'[\\"\n\r]', lambda found: f"\\{ord(found[0]):03o}", path) + '"'
+
+
+def _write_tree(git: Git, scratch: Path, top: str, entries: dict[str, _Entry]) -> str:
+    git = git.with_env(GIT_INDEX_FILE=str(scratch / "index"))
+    lines = (f"{each.mode} {each.blob}\t{top}/{path}\0" for path, each in sorted(entries.items()))
+    git("update-index", "--no-split-index", "-z", "--index-info", stdin="".join(lines))
+    return git("write-tree")
+
+
+def _copy_settings(layout: Layout) -> None:
+    """Only while the file is this plan's, and can be read."""
+    copy = settings_copy(layout.home)
+    with suppress(CommandError, FileNotFoundError):
+        if copy.exists() and copy.read_bytes() == (layout.repo / SETTINGS_NAME).read_bytes():
+            # Of several plans that were cleaned away, the one last used comes back.
+            copy.touch()
+            return
+        text, document = read_toml(layout.repo / SETTINGS_NAME)
+        meant = started_plan(layout.repo, document.get("name"), document.get("plan"))
+        if meant and meant.folder == layout.folder:
+            publish(copy, text)

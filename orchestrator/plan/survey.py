@@ -1,0 +1,198 @@
+"""Looking at the plan's branch: whose work is on it, and which commits no landing made."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from orchestrator.core import branch, facts
+from orchestrator.core.commands import Survey, Work
+from orchestrator.core.events import Surveyed
+from orchestrator.core.state import State
+from orchestrator.plan.changes import Change, Content, changes_in
+from orchestrator.plan.records import Records
+from orchestrator.system.git import Git
+
+_LOG = ("rev-list", "--format=%P%n%at%n%B%x00")
+# The trailer of a landing, or the subject of the merge that landed a task in an older plan.
+_TASK = re.compile(r"\ALand (T-[\w-]+): |\n\nTask: (T-[\w-]+)$", re.MULTILINE)
+_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{40,64})")
+
+
+class Commit(NamedTuple):
+    name: str
+    parent: str | None
+    task: str | None
+    # A rebase or an amendment keeps this.
+    written_at: str
+    reverts: tuple[str, ...]
+
+
+class Surveyor:
+    """It remembers what it has read, so a survey after one more landing reads only that one."""
+
+    def __init__(self, records: Records, git: Git) -> None:
+        self._records, self._layout, self._git = records, records.layout, git
+        self._head = self._layout.base
+        self._history: dict[str, Commit] = {}
+        self._intents: set[tuple[str | None, str]] = set()
+        self._facts_read = 0
+        # The works that are in the history, and that nobody else has had a chance to undo since.
+        self._intact: set[Work] = set()
+
+    def survey(self, asked: Survey) -> Surveyed:
+        if (head := self._read_branch()) is None:
+            return Surveyed(None)
+        line = list(self._line(head, asked.checked))
+        unchecked = tuple(each.name for each in line if not self._is_landing(each))
+        traced = {work for work in asked.works if self._is_traced(work)}
+        if all(map(self._is_landing, self._line(head))):
+            self._intact |= traced
+        doubtful = [work for work in asked.works if work not in self._intact]
+        missing = set(self._missing(asked.works, doubtful, traced)) if doubtful else set()
+        self._intact |= traced - missing
+        there = [work for work in asked.works if work not in missing]
+        return Surveyed(
+            head,
+            present=tuple(work for work in there if work in traced),
+            rewritten=tuple(work for work in there if work not in traced),
+            missing=tuple(work for work in asked.works if work in missing),
+            unchecked=unchecked,
+        )
+
+    def unrecorded_landings(self) -> dict[str, str]:
+        """By task, the commits at the branch's end that say they land it, and have no intent."""
+        found: dict[str, str] = {}
+        began = min((int(fact.at) for fact in self._records.history()), default=0)
+        for commit in self._line(self._read_branch()):
+            # An older one is another plan's, which a rebase has brought here.
+            if self._is_landing(commit) or int(commit.written_at or 0) < began:
+                break
+            found |= {commit.task: commit.name} if commit.task else {}
+        return found
+
+    def _read_branch(self) -> str | None:
+        head = self._find_head()
+        # After the head: an intent is on record before the branch moves.
+        news = self._records.history(self._facts_read)
+        self._facts_read += len(news)
+        self._intents |= {(f.task, f.commit) for f in news if isinstance(f, facts.Intent)}
+        for restored in (fact for fact in news if isinstance(fact, facts.Restored)):
+            self._intents |= set(restored.landed.items())
+        if head is None or head == self._head:
+            return head
+        base = f"^{self._layout.base}"
+        added = self._read("--ignore-missing", head, base, f"^{self._head}")
+        if not any(commit.parent == self._head for commit in added.values()):
+            self._history, added = {}, self._read(head, base)
+            self._intact.clear()
+        elif not all(map(self._is_landing, added.values())):
+            self._intact.clear()
+        self._history |= added
+        self._head = head
+        return head
+
+    def _find_head(self) -> str | None:
+        # Unlike `rev-parse`, this tells a branch that is gone from a git that fails.
+        ours = self._resolve(f"refs/heads/{self._layout.branch}")
+        if ours and self._layout.host:
+            from orchestrator.hosts.remote import Remote
+
+            # A lead brings the branch up to the remote's, so that one counts unless it is behind.
+            theirs = self._resolve(Remote("", self._layout.name).their_branch)
+            return theirs if theirs and not self._git.contains(ours, theirs) else ours
+        return ours
+
+    def _resolve(self, ref: str) -> str | None:
+        return self._git("for-each-ref", "--count=1", "--format=%(objectname)", ref) or None
+
+    def _read(self, *revisions: str, stdin: str = "") -> dict[str, Commit]:
+        found = {}
+        for entry in self._git(*_LOG, *revisions, "--", stdin=stdin).split("\0")[:-1]:
+            heading, parents, written_at, message = entry.lstrip("\n").split("\n", 3)
+            name, task = heading.removeprefix("commit "), _TASK.search(message)
+            found[name] = Commit(
+                name,
+                parents.partition(" ")[0] or None,
+                (task[1] or task[2]) if task else None,
+                written_at,
+                tuple(_REVERTS.findall(message)),
+            )
+        return found
+
+    def _line(self, commit: str | None, until: str | None = None) -> Iterator[Commit]:
+        """Along first parents, newest first."""
+        while commit in self._history and commit != until:
+            yield (found := self._history[commit])
+            commit = found.parent
+
+    def _is_landing(self, commit: Commit) -> bool:
+        return (commit.task, commit.name) in self._intents
+
+    def _is_traced(self, work: Work) -> bool:
+        def has(commit: str | None) -> bool:
+            return commit in self._history or commit == self._layout.base
+
+        return all(map(has, work.landed)) or work.found_in in self._history
+
+    def _missing(
+        self, works: Iterable[Work], doubtful: list[Work], traced: set[Work]
+    ) -> Iterator[Work]:
+        names = "".join(f"{name}\n" for work in works for name in (*work.landed, *work.intended))
+        known = self._read("--no-walk", "--ignore-missing", "--stdin", stdin=names)
+        own = {work: self._own_commits(work, known) for work in works}
+        landings = {each.name: each for commits in own.values() for each in commits}
+        order = (f.commit for f in self._records.history() if isinstance(f, facts.Intent))
+        in_order = [name for name in dict.fromkeys([*order, *landings]) if name in landings]
+        changes = changes_in(self._git, {name: landings[name].parent or "" for name in in_order})
+        by_path = defaultdict[str, list[Change]](list)
+        for change in (change for name in in_order for change in changes[name]):
+            by_path[change.path].append(change)
+        content = Content(self._git, self._head, by_path)
+        twins = {(each.task, each.written_at) for each in self._history.values()}
+        reverted = {name for each in self._history.values() for name in each.reverts}
+
+        def is_gone(commit: Commit, work: Work) -> bool:
+            pairs = [
+                (each, by_path[each.path][by_path[each.path].index(each) + 1 :])
+                for each in changes[commit.name]
+            ]
+            # The developer may edit what has landed. It is gone only if all of it is undone.
+            is_there = work in traced or (commit.task, commit.written_at) in twins
+            if is_there and commit.name not in reverted:
+                return bool(pairs) and all(content.undoes(*pair) for pair in pairs)
+            return any(content.lacks(*pair) for pair in pairs)
+
+        for work in doubtful:
+            # Git has pruned what it landed, so only a trailer can speak for it.
+            pruned = work not in traced and not all(name in known for name in work.landed)
+            unnamed = pruned and not any(task == work.task for task, _ in twins)
+            if unnamed or any(is_gone(commit, work) for commit in own[work]):
+                yield work
+
+    def _own_commits(self, work: Work, known: dict[str, Commit]) -> list[Commit]:
+        """A landing that changed nothing names someone else's commit, or builds on its own."""
+
+        def own(names: Iterable[str]) -> list[Commit]:
+            commits = (known[n] for n in dict.fromkeys(names) if n in known)
+            return [c for c in commits if c.task == work.task and c.name != self._layout.base]
+
+        return own(work.landed) or [
+            each for each in own(work.intended) if self._git.contains(work.landed[-1], each.name)
+        ]
+
+
+def branch_news(records: Records, state: State) -> list[facts.Fact]:
+    """What a lead would record of the branch now."""
+    if state.lead is None:
+        return []
+    seen = Surveyor(records, Git(records.layout.repo)).survey(branch.question(state))
+    return branch.news(state, seen)
+
+
+def in_truth(records: Records, state: State) -> State:
+    """`state`, with what has become of the branch applied to it. Nothing is recorded."""
+    # On any other host than the lead's, the branch may merely be behind.
+    for fact in [] if records.seat().elsewhere else branch_news(records, state):
+        state.apply(fact)
+    return state

@@ -1,0 +1,211 @@
+"""What the core makes of a survey of the branch, and of denials."""
+
+from capacity import Account
+from orchestrator.agents.driver import Ending
+from orchestrator.core import commands, events, facts
+from orchestrator.core.rules import Rules, TaskRule
+from orchestrator.core.state import State
+from orchestrator.core.step import step
+from orchestrator.core.turn import Memory
+from tests.simulation.history import is_replay
+
+A, B = TaskRule("T-a"), TaskRule("T-b")
+FINAL = TaskRule("T-final", ("T-a", "T-b"), gates_first=True, checks_all=True)
+
+
+def landing(task, commit):
+    return [
+        facts.Intent(task=task, commit=commit, contract="", gates=()),
+        facts.Landed(task=task, commit=commit),
+    ]
+
+
+BOTH = [*landing("T-a", "a"), *landing("T-b", "b")]
+FINISHED = [*BOTH, *landing("T-final", "b")]
+
+
+class Term:
+    def __init__(self, history, tasks=(A, B, FINAL), **rules):
+        lead = facts.Lead(how="claim", address="lead", pid=1, started="", epoch=1)
+        self.journal, self.memory, self.todo, self.now = [*history, lead], Memory(), [], 1000
+        rules = Rules("t", tasks, {Account("claude", "one"): 2}, max_gates=2, **rules)
+        self.state = State(rules, self.journal)
+        self.send(events.TermStarted())
+
+    def send(self, event):
+        for command in step(self.state, self.memory, event, self.now):
+            if isinstance(command, commands.Record):
+                self.journal.append(command.fact)
+            elif not isinstance(command, commands.WakeAt):
+                self.todo.append(command)
+        assert is_replay(self.state, self.journal)
+
+    def take(self, kind):
+        taken = [each for each in self.todo if isinstance(each, kind)]
+        self.todo = [each for each in self.todo if each not in taken]
+        return taken
+
+    def see(self, head, missing=(), rewritten=(), unchecked=()):
+        (survey,) = self.take(commands.Survey)
+        gone = tuple(work for work in survey.works if work.task in missing)
+        other = tuple(work for work in survey.works if work.task in rewritten)
+        rest = tuple(work for work in survey.works if work not in (*gone, *other))
+        self.send(events.Surveyed(head, rest, other, gone, tuple(unchecked)))
+
+    def land(self, commit):
+        """Pass what is being landed, and give each task's `only_gates`."""
+        landed = {each.task: each.subject.only_gates for each in self.take(commands.Land)}
+        for task in landed:
+            intent, fact = landing(task, commit)
+            self.send(events.Noted(intent))
+            self.send(events.Finished(task, fact))
+        return landed
+
+    def settle(self, head):
+        while any(isinstance(each, commands.Survey) for each in self.todo):
+            self.see(head)
+
+    def blocked(self):
+        return [fact.task for fact in self.journal if isinstance(fact, facts.Blocked)]
+
+
+DONE = [commands.Release("done")]
+
+
+def test_a_plan_is_done_only_after_a_survey_and_records_nothing_of_an_untouched_branch():
+    term = Term(FINISHED)
+    assert not term.take(commands.Release)
+    term.see("b")
+    assert term.todo == DONE
+    assert not any(isinstance(fact, facts.Moved) for fact in term.journal)
+
+
+def test_a_rewritten_branch_needs_only_the_final_gates():
+    term = Term(FINISHED)
+    term.see("x", rewritten=["T-a", "T-b"], unchecked=["x"])
+    assert term.land("x") == {"T-final": True}
+    term.see("x")
+    assert (term.todo, term.blocked(), term.state.moved) == (DONE, [], None)
+    assert term.state.tasks["T-a"].found_in == "x"
+
+
+def test_lost_work_is_escalated_once_and_landed_again_only_when_asked():
+    term = Term(FINISHED)
+    term.see("a", missing=["T-b"])
+    term.send(events.BranchTouched())
+    term.see("a", missing=["T-b"])
+    assert (term.todo, term.blocked()) == ([], ["T-b"])
+    assert term.state.parked and not term.state.done
+    term.send(events.Noted(facts.Retry(task="T-b")))
+    assert term.land("b2") == {"T-b": False}
+    term.see("b2")
+    assert term.land("b2") == {"T-final": True}
+    term.see("b2")
+    assert term.todo == DONE
+
+
+def test_an_edit_of_a_lost_task_does_not_put_it_back():
+    lost = [facts.Moved(head="a", lost=("T-b",), recheck=("T-final",))]
+    lost += [facts.Amended(request="r", contract="", changed={"T-b": "its gates"})]
+    term = Term([*FINISHED, *lost])
+    term.see("a", missing=["T-b"])
+    assert (term.todo, term.blocked()) == ([], ["T-b"])
+
+
+def test_work_that_the_developer_puts_back_is_done_again():
+    term = Term(FINISHED)
+    term.see("a", missing=["T-b"])
+    term.send(events.BranchTouched())
+    term.see("b")
+    assert term.state.tasks["T-b"].phase == "done" and not term.state.escalations()
+    assert term.land("b") == {"T-final": True}
+
+
+def test_a_failed_final_run_starts_no_agent_for_work_that_was_taken_away():
+    term = Term(BOTH, retry_delay=0)
+    term.see("b")
+    term.take(commands.Land)
+    term.send(events.Finished("T-final", facts.Rejected(task="T-final", reason="a gate failed")))
+    term.see("a", missing=["T-b"])
+    assert (term.todo, term.blocked()) == ([], ["T-b"])
+    term.send(events.BranchTouched())
+    term.see("b")
+    assert term.land("b") == {"T-final": True}
+
+
+def test_a_change_during_the_last_survey_is_surveyed_too():
+    term = Term(FINISHED)
+    term.send(events.BranchTouched())
+    term.see("b")
+    assert not term.take(commands.Release)
+    term.see("x", unchecked=["x"])
+    assert term.land("x") == {"T-final": True}
+
+
+def test_a_plan_without_a_final_task_runs_all_its_gates_again_at_its_end():
+    term = Term(landing("T-a", "a"), (A, TaskRule("T-b", gates_first=True)))
+    term.see("x", unchecked=["x"])
+    assert term.land("b") == {"T-b": False}
+    term.see("b", unchecked=["x"])
+    assert term.land("b") == {"T-a": True, "T-b": True}
+    term.settle("b")
+    assert (term.todo, term.state.checked) == (DONE, "b")
+
+
+def test_only_a_checked_head_is_published():
+    term = Term(FINISHED, publishes=True)
+    term.see("x", unchecked=["x"])
+    assert not term.take(commands.Publish)
+    term.land("x")
+    term.see("x")
+    assert term.todo == [commands.Publish("x")]
+
+
+def test_what_the_developer_adds_to_a_delivered_plan_is_checked_and_not_pushed():
+    term = Term([*FINISHED, facts.Published(commit="b")], publishes=True)
+    term.see("x", unchecked=["x"])
+    term.land("x")
+    term.see("x")
+    assert term.todo == DONE
+
+
+def test_work_that_was_given_up_is_not_published():
+    given_up = [facts.Moved(head="base", lost=("T-a",))]
+    given_up += [facts.Amended(request="r", contract="", skipped=("T-a",))]
+    term = Term([*landing("T-a", "a"), *given_up], (A,), publishes=True)
+    term.see("base")
+    assert term.todo == DONE
+
+
+def test_a_deleted_branch_leaves_a_finished_plan_done_and_is_not_published():
+    finished, owed = Term(FINISHED), Term(FINISHED, publishes=True, branch="swarm/x")
+    finished.see(None), owed.see(None)
+    assert (finished.todo, owed.todo) == (DONE, [])
+    assert "git branch swarm/x b" in owed.state.plan_escalation.needs
+
+
+def test_a_survey_that_fails_holds_up_only_the_end():
+    working, finished = Term([]), Term(FINISHED)
+    for term in (working, finished):
+        term.take(commands.Survey)
+        term.send(events.Unsurveyed("git failed"))
+    assert working.take(commands.Prepare) and not finished.todo
+    finished.now += 5
+    finished.send(events.Tick())
+    finished.see("b")
+    assert finished.todo == DONE
+
+
+def test_an_escalation_names_what_was_denied_and_the_setting_that_grants_it():
+    place = {"address": "lane", "account": "claude@one", "slot": 1, "delegated": True}
+    ending = {"ending": Ending.CRASH, "next": "retry", "charged": True, "detail": "it gave up"}
+    history = [
+        facts.Launch(task="T-a", attempt=1, number=1, **place),
+        facts.End(task="T-a", attempt=1, denied=("Bash(npm ci)",), **ending),
+    ]
+    term = Term(history, (A,), max_attempts=1)
+    term.see("base")
+    task = term.state.tasks["T-a"]
+    for words in ("Bash(npm ci)", "`allow`", "[agents.claude]", "it gave up"):
+        assert words in task.escalation.needs
+    assert task.accounts == ["claude@one"]
