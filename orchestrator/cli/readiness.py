@@ -16,7 +16,7 @@ from orchestrator.workspace.access import Access
 from orchestrator.workspace.source import Source
 
 # The first with `merge-tree --write-tree`.
-_OLDEST_GIT = (2, 38)
+OLDEST_GIT = (2, 38)
 _LINES_SHOWN = 15
 
 
@@ -39,8 +39,8 @@ def try_setup(repo: Path, settings: Settings, base: str) -> None:
 def _obstacles(repo: Path, settings: Settings, base: str) -> Iterator[str]:
     git, logins = Git(repo), Logins(settings, Ak())
     version = git("version")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_GIT:
-        oldest = ".".join(map(str, _OLDEST_GIT))
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        oldest = ".".join(map(str, OLDEST_GIT))
         yield f"this is {version}, and swarmlead needs {oldest} or later; upgrade it"
     if settings.workdir != "." and not git.ask("ls-tree", "-d", base, f"{Path(settings.workdir)}"):
         yield f"swarm.toml: workdir: {settings.workdir!r} is no folder in {base[:12]}; correct it"
@@ -49,9 +49,12 @@ def _obstacles(repo: Path, settings: Settings, base: str) -> Iterator[str]:
     )
     for pointer in access.obstacles():
         yield f"gates would test your checkout, and not the agents' work, because of {pointer}"
-    if not settings.sandbox.enabled:
-        return
+    yield from why_agents_cannot_confine(settings, logins)
+
+
+def why_agents_cannot_confine(settings: Settings, logins: Logins) -> Iterator[str]:
+    """For each kind of agent in the pool whose own sandbox cannot start."""
     for kind in dict.fromkeys(entry.agent for entry in settings.pool()):
         agent = settings.agent(kind)
-        if agent.permissions != "bypass":
+        if settings.sandbox.enabled and agent.permissions != "bypass":
             yield from filter(None, [why_no_sandbox(kind, agent.command, logins.neutral_env())])

@@ -8,6 +8,7 @@ import stat
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from orchestrator.agents.placeholders import is_placeholder
@@ -152,7 +153,7 @@ class Checkout:
     def _git_with(self, index: Path) -> Git:
         places = {"GIT_DIR": str(self.source.git_dir), "GIT_WORK_TREE": str(self.path)}
         git = self.source.git.at(self.path).with_env(**places, GIT_LITERAL_PATHSPECS="1")
-        return objects.with_index(git, index)
+        return objects.with_index(replace(git, settings=self.source.own_filters()), index)
 
     @contextmanager
     def _copy_of_index(self) -> Iterator[tuple[Git, Path]]:

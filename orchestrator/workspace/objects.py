@@ -40,7 +40,7 @@ class Merged(NamedTuple):
 
 
 def with_index(git: Git, index: Path) -> Git:
-    return replace(git.with_env(GIT_INDEX_FILE=str(index)), settings=_PLAIN_INDEX)
+    return replace(git.with_env(GIT_INDEX_FILE=str(index)), settings=(*git.settings, *_PLAIN_INDEX))
 
 
 @contextmanager

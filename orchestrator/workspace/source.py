@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shlex
 import threading
 from dataclasses import replace
 from functools import cached_property
@@ -18,6 +19,7 @@ _INHERITED = re.compile(
     r"filter\..*|diff\..*\.textconv|user\.(name|email)|lfs\.(url|repositoryformatversion)"
     r"|core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|(attributes|excludes)file)"
 )
+_FILTER = re.compile(r"filter\..*\.(clean|smudge|process)")
 _fetching = threading.Lock()
 
 
@@ -65,6 +67,16 @@ class Source:
             config["remote.origin.url"] = re.sub(r"(https?://)[^/@\s]*@", r"\1", origin)
             config["remote.origin.pushurl"] = os.devnull
         return config
+
+    def own_filters(self) -> tuple[str, ...]:
+        """Settings under which a filter that runs a script runs the developer's, not a lane's."""
+        enter = f"cd {shlex.quote(str(self.git.folder))} && "
+        return tuple(
+            f"{key}={enter if key.endswith('process') else enter.replace('%', '%%')}{command}"
+            for key, command in self._config.items()
+            # LFS looks at the files where it is started, and runs nothing from there.
+            if _FILTER.fullmatch(key) and command and not re.search(r"git[- ]lfs", command)
+        )
 
     def refs(self) -> str:
         """Branches and tags, as lines of `packed-refs`. Versions are often read from the tags."""

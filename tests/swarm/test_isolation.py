@@ -87,6 +87,15 @@ def test_the_lead_never_runs_a_lanes_configuration(project):
     assert not (project.shared / "ran").exists()
 
 
+def test_a_filter_that_is_a_script_of_the_repository_is_the_developers(project):
+    project.commit({"upper.sh": "tr a-z A-Z\n", ".gitattributes": "a.txt filter=upper\n"})
+    project.git("config", "filter.upper.clean", "sh upper.sh")
+    script = 'echo "touch $S/ran; cat" > upper.sh; finish'
+    project.write([task("a", touches=".")], script)
+    project.cli("run")
+    assert project.landed("a.txt") == "A\n" and not (project.shared / "ran").exists()
+
+
 def test_a_task_lands_as_one_commit_without_what_was_rejected(project):
     script = f"""
     finish; [ $A = 1 ] && echo hunter2 > creds.local || rm creds.local

@@ -18,6 +18,7 @@ from capacity.ak import Ak
 from handoff.secrets import redact
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.agents.login import TESTED_VERSIONS, check_login
+from orchestrator.cli.readiness import OLDEST_GIT, why_agents_cannot_confine
 from orchestrator.cli.shared import JsonOption, say
 from orchestrator.cli.starting import herdr_problem
 from orchestrator.errors import CommandError
@@ -29,10 +30,9 @@ from orchestrator.settings.mistakes import read_settings
 from orchestrator.settings.model import AccountSettings, Settings
 from orchestrator.store.address import postgres_url, sqlite_path
 from orchestrator.store.choice import database, open_store
+from orchestrator.system.sandbox import kinds
 from orchestrator.text import utc
 
-# `git worktree repair` with paths.
-_OLDEST_GIT = (2, 30)
 _TESTED_HERDR = "0.8.2"
 _SHELL_LOGINS = {
     "claude": ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_API_KEY"),
@@ -64,6 +64,7 @@ def doctor(as_json: JsonOption = False) -> int:
     declared = settings is not None
     defaults = Settings(accounts=[AccountSettings(agent=kind) for kind in BUILT_IN])
     accounts = _Accounts(repo, settings or defaults, ak)
+    findings.append(_sandbox(settings or Settings(), accounts.logins))
     findings += [*_ak(ak, accounts, warnings), _herdr(), _herdr_peers(), finding]
     if problem := herdr_problem(repo, settings or defaults):
         findings.append(Finding("panes", "problem", problem))
@@ -89,7 +90,7 @@ def doctor(as_json: JsonOption = False) -> int:
 
 
 def _git() -> Finding:
-    fix = f"install git {'.'.join(map(str, _OLDEST_GIT))} or later"
+    fix = f"install git {'.'.join(map(str, OLDEST_GIT))} or later"
     try:
         said = subprocess.run(["git", "--version"], capture_output=True, timeout=20).stdout
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -97,9 +98,21 @@ def _git() -> Finding:
     found = re.search(r"(\d+)\.(\d+)[\d.]*", said.decode(errors="replace"))
     if found is None:
         return Finding("git", "problem", "it reports no version", fix)
-    if (int(found[1]), int(found[2])) < _OLDEST_GIT:
+    if (int(found[1]), int(found[2])) < OLDEST_GIT:
         return Finding("git", "problem", f"{found[0]} is too old", fix)
     return Finding("git", "ok", found[0])
+
+
+def _sandbox(settings: Settings, logins: Logins) -> Finding:
+    try:
+        sandbox = kinds.choose(enabled=settings.sandbox.enabled, network=settings.sandbox.network)
+    except CommandError as error:
+        return Finding("sandbox", "problem", str(error))
+    if problems := list(why_agents_cannot_confine(settings, logins)):
+        return Finding("sandbox", "problem", "\n".join(problems))
+    if not sandbox.confines:
+        return Finding("sandbox", "note", "it is off, so agents and gates have all your rights")
+    return Finding("sandbox", "ok", sandbox.name)
 
 
 def _store() -> Finding:

@@ -172,7 +172,10 @@ class Landing:
         waiting = _waiting_for(task, needs)
         if moves and not waiting and (place := in_use_at(self._git, self._layout.branch)):
             detach = shlex.join(["git", "-C", place, "switch", "--detach"])
-            reason = f"{self._layout.branch} is checked out or being rebased; finish that and switch to another branch, or run: {detach}"
+            reason = (
+                f"{self._layout.branch} is checked out, or is being rebased or bisected; finish "
+                f"that and switch to another branch, or run: {detach}"
+            )
             waiting = facts.Waiting(task=task, reason=reason, for_developer=True)
         return None if waiting is None or self._is_on_branch(intent) else waiting
 
