@@ -48,6 +48,12 @@ class Pool:
     # How to install each built-in agent that is missing.
     missing: dict[str, str]
 
+    @property
+    def built_in(self) -> list[str]:
+        """The built-in agents that have a declared account."""
+        declared = {each.account.agent for each in self.accounts if each.declared}
+        return [kind for kind in BUILT_IN if kind in declared]
+
 
 def find_pool(ak: Ak) -> Pool:
     report = ak.doctor() if ak.present else None

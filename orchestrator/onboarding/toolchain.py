@@ -1,17 +1,38 @@
-"""How a repository is tested and prepared, as far as its files tell. Nothing is run."""
+"""How a package is tested and prepared, as far as its files tell. Nothing is run."""
 
 import json
 import os
 import re
+import shlex
+import tomllib
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Guess(NamedTuple):
     command: str
     # The file that suggests it.
     source: str
+
+
+class Package(NamedTuple):
+    repo: Path
+    # The repository's root, or a folder in it.
+    folder: Path
+
+    @property
+    def workdir(self) -> str:
+        return self.folder.relative_to(self.repo).as_posix()
+
+    def above(self) -> list[Path]:
+        """The folders up to the root, nearest first."""
+        return [each for each in self.folder.parents if each.is_relative_to(self.repo)]
+
+    def path_to(self, path: Path) -> str:
+        return os.path.relpath(path, self.folder)
 
 
 _RECIPES = {
@@ -27,8 +48,8 @@ _NODE_MANAGERS = {
     "bun.lock": ("bun run test", "bun install --frozen-lockfile"),
     "bun.lockb": ("bun run test", "bun install --frozen-lockfile"),
     "package-lock.json": ("npm test", "npm ci"),
+    "pnpm-workspace.yaml": ("pnpm test", "pnpm install --no-lockfile"),
 }
-_PYTHON_RUNNERS = {"uv.lock": "uv run python", "poetry.lock": "poetry run python"}
 _PYTEST_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "requirements*.txt")
 _BY_MANIFEST = {
     "Cargo.toml": "cargo test",
@@ -43,81 +64,270 @@ _BY_MANIFEST = {
     "Package.swift": "swift test",
     "*.sln": "dotnet test",
 }
+_WRAPPERS = {"gradle": "gradlew", "mvn": "mvnw"}
 _INSTALLERS = {
     "poetry.lock": "poetry install",
     "mix.lock": "mix deps.get",
     "composer.lock": "composer install",
 }
+# Each file that makes its folder a package, and what in it declares a dependency.
+_MANIFESTS = {
+    "Cargo.toml": r"^\[.*dependencies(\.|\]\s*(#.*\n\s*)*[\w\"'])",
+    "go.mod": r"^require\b",
+    "setup.py": r"_requires?\b",
+    "Pipfile": r"packages\]\s*[\w\"']",
+    "Gemfile": r"^\s*gem(spec)?\b",
+    "pom.xml": r"<dependency>",
+    "build.gradle*": r"\bdependencies\s*\{",
+    "mix.exs": r"\{:\w+,",
+    "composer.json": r'"require(-dev)?"',
+    "Package.swift": r"\.package\(",
+    "*.sln": r"^Project\(",
+}
+# These do not make a package: `docs/` and `tests/` often have their own.
+_REQUIREMENTS = {"requirements*.txt": r"^\s*[\w-]", "setup.cfg": r"_requires?\b"}
+_NODE_DEPENDENCIES = {"dependencies", "devDependencies"}
 
 
-def find_test_command(repo: Path) -> Guess | None:
+def is_package(folder: Path) -> bool:
+    """A manifest that only configures a tool, such as {"type": "module"}, makes none."""
+    python = _pyproject(folder)
+    return bool(
+        _package(folder).keys() & {"name", "scripts", "workspaces", *_NODE_DEPENDENCIES}
+        or python.keys() & {"project", "build-system"}
+        or _table(python, "tool").keys() & {"poetry", "uv"}
+        or _has(folder, "pnpm-workspace.yaml")
+        or any(any(folder.glob(pattern)) for pattern in _MANIFESTS)
+    )
+
+
+def find_test_command(package: Package) -> Guess | None:
     """A recipe that the developer wrote comes before a language's habit."""
     finders = (_recipes, _node_tests, _manifest_tests, _python_tests)
-    return next((guess for finder in finders for guess in finder(repo)), None)
+    return next((guess for finder in finders for guess in finder(package)), None)
 
 
-def find_setup(repo: Path) -> Guess | None:
+def find_setup(package: Package) -> Guess | None:
     """What installs the dependencies that a fresh checkout lacks."""
-    found = [Guess(command, name) for name, command in _INSTALLERS.items() if _has(repo, name)]
-    if lock := _node_lock(repo):
-        found.insert(0, Guess(_NODE_MANAGERS[lock][1], lock))
-    elif _package(repo).keys() & {"dependencies", "devDependencies"}:
-        found.insert(0, Guess("npm install --no-package-lock", "package.json"))
+    found = [*_node_setup(package)]
+    if (uv := _uv(package)) and uv.locked:
+        # Not --locked, which refuses a lock file that names another index than this machine's.
+        found.append(Guess(f"uv sync --frozen{uv.options}", package.path_to(uv.root / "uv.lock")))
+    found += [Guess(how, name) for name, how in _INSTALLERS.items() if _has(package.folder, name)]
     if not found:
         return None
     commands, sources = zip(*found, strict=True)
     return Guess(" && ".join(commands), ", ".join(sources))
 
 
-def _recipes(repo: Path) -> Iterator[Guess]:
+def has_dependencies(package: Package) -> bool:
+    """Also where no `setup` is needed, because the test command fetches them."""
+    folder = package.folder
+    cargo = _strings(_table(_toml(folder / "Cargo.toml"), "workspace").get("members"))
+    # A folder that only holds packages has their dependencies.
+    inner = cargo if is_package(folder) else ["[!.]*", "[!.]*/*"]
+    below = (each for pattern in inner for each in _folders(folder, pattern) if is_package(each))
+    return bool(find_setup(package)) or any(map(_declares_dependencies, chain([folder], below)))
+
+
+def _declares_dependencies(folder: Path) -> bool:
+    python = _pyproject(folder)
+    return (
+        any(_package(folder).get(key) for key in _NODE_DEPENDENCIES)
+        or any(_python_requirements(python).values())
+        or bool(_table(python, "tool", "poetry", "dependencies").keys() - {"python"})
+        or any(
+            re.search(sign, _text(path), re.M)
+            for pattern, sign in (_MANIFESTS | _REQUIREMENTS).items()
+            for path in folder.glob(pattern)
+        )
+    )
+
+
+def _recipes(package: Package) -> Iterator[Guess]:
     for target in ("test", "check"):
         for name, program in _RECIPES.items():
-            if re.search(rf"^@?{target}( [^:=\n]*)?:(?!:?=)", _text(repo / name), re.M):
+            if re.search(rf"^@?{target}( [^:=\n]*)?:(?!:?=)", _text(package.folder / name), re.M):
                 yield Guess(f"{program} {target}", name)
 
 
-def _node_tests(repo: Path) -> Iterator[Guess]:
-    scripts = _package(repo).get("scripts")
-    script = scripts.get("test") if isinstance(scripts, dict) else None
+def _node_tests(package: Package) -> Iterator[Guess]:
+    script = _table(_package(package.folder), "scripts").get("test")
     # `npm init` writes a script that only fails.
     if isinstance(script, str) and "no test specified" not in script:
-        yield Guess(_NODE_MANAGERS[_node_lock(repo) or "package-lock.json"][0], "package.json")
+        sign = _node_sign(_node_root(package)) or "package-lock.json"
+        yield Guess(_NODE_MANAGERS[sign][0], "package.json")
 
 
-def _manifest_tests(repo: Path) -> Iterator[Guess]:
+def _node_setup(package: Package) -> Iterator[Guess]:
+    root = _node_root(package)
+    manifest = _package(root)
+    if sign := _node_sign(root):
+        command = _NODE_MANAGERS[sign][1]
+    elif manifest.keys() & {"workspaces", *_NODE_DEPENDENCIES}:
+        sign, command = "package.json", "npm install --no-package-lock"
+    else:
+        return
+    # In a member, npm would leave out the tools that the root declares.
+    if root != package.folder:
+        command = f"(cd {package.path_to(root)} && {command})"
+    yield Guess(command, package.path_to(root / sign))
+
+
+def _node_root(package: Package) -> Path:
+    """The workspace that the package is a member of, or else its own folder."""
+    if _node_sign(package.folder) or not _has(package.folder, "package.json"):
+        return package.folder
+    for above in package.above():
+        declared = _package(above).get("workspaces")
+        patterns = _strings(declared.get("packages") if isinstance(declared, dict) else declared)
+        if _is_member(package.folder, above, patterns + _pnpm_members(above)):
+            return above
+    return package.folder
+
+
+def _node_sign(folder: Path) -> str | None:
+    return next((name for name in _NODE_MANAGERS if _has(folder, name)), None)
+
+
+def _pnpm_members(folder: Path) -> list[str]:
+    """The list under `packages`, in either of YAML's forms."""
+    text = re.sub(r"(?m)(^|\s)#.*", "", _text(folder / "pnpm-workspace.yaml"))
+    found = re.search(r"(?ms)^packages:(.*?)(?=^\w|\Z)", text)
+    return [
+        word for word in re.findall(r"""[^\s,'"\[\]]+""", found[1] if found else "") if word != "-"
+    ]
+
+
+def _manifest_tests(package: Package) -> Iterator[Guess]:
     for pattern, command in _BY_MANIFEST.items():
-        yield from (Guess(command, path.name) for path in sorted(repo.glob(pattern)))
+        for path in sorted(package.folder.glob(pattern)):
+            program, _, arguments = command.partition(" ")
+            # The modules of a build share its wrapper.
+            name = _WRAPPERS.get(program)
+            wrappers = (each / name for each in package.above() if name and _has(each, name))
+            wrapper = next(map(package.path_to, wrappers), program)
+            yield Guess(f"{wrapper} {arguments}", path.name)
 
 
-def _python_tests(repo: Path) -> Iterator[Guess]:
-    python = next((run for lock, run in _PYTHON_RUNNERS.items() if _has(repo, lock)), "python3")
-    settings = (path for pattern in _PYTEST_SETTINGS for path in sorted(repo.glob(pattern)))
+def _python_tests(package: Package) -> Iterator[Guess]:
+    folder = package.folder
+    if uv := _uv(package):
+        python = f"uv run{uv.options} python"
+    else:
+        python = "poetry run python" if _has(folder, "poetry.lock") else "python3"
+    settings = (path for pattern in _PYTEST_SETTINGS for path in sorted(folder.glob(pattern)))
     signs = [
-        name for name in ("pytest.ini", "conftest.py", "tests/conftest.py") if _has(repo, name)
+        name for name in ("pytest.ini", "conftest.py", "tests/conftest.py") if _has(folder, name)
     ]
     signs += [path.name for path in settings if "pytest" in _text(path)]
     yield from (Guess(f"{python} -m pytest", sign) for sign in signs)
-    if _has(repo, "manage.py"):
+    if _has(folder, "manage.py"):
         yield Guess(f"{python} manage.py test", "manage.py")
-    for folder in ("tests", "test", "."):
-        for path in sorted((repo / folder).glob("test_*.py")):
+    for tests in ("tests", "test", "."):
+        for path in sorted((folder / tests).glob("test_*.py")):
             command = "unittest" if "TestCase" in _text(path) else "pytest"
             # By itself, unittest looks only into packages.
-            if command == "unittest" and folder != "." and not _has(repo / folder, "__init__.py"):
-                command += f" discover -s {folder}"
-            yield Guess(f"{python} -m {command}", str(path.relative_to(repo)))
+            if command == "unittest" and tests != "." and not _has(folder / tests, "__init__.py"):
+                command += f" discover -s {tests}"
+            yield Guess(f"{python} -m {command}", str(path.relative_to(folder)))
 
 
-def _node_lock(repo: Path) -> str | None:
-    return next((name for name in _NODE_MANAGERS if _has(repo, name)), None)
+class _Uv(NamedTuple):
+    root: Path
+    locked: bool
+    # What `uv sync` and `uv run` need to install pytest, with a space before each.
+    options: str
 
 
-def _package(repo: Path) -> dict[str, object]:
+def _uv(package: Package) -> _Uv | None:
+    own = _pytest_option(_pyproject(package.folder))
+    if _has(package.folder, "uv.lock"):
+        return _Uv(package.folder, True, own or "")
+    for above in package.above() if _has(package.folder, "pyproject.toml") else ():
+        workspace = _table(_pyproject(above), "tool", "uv", "workspace")
+        excluded = [f"!{pattern}" for pattern in _strings(workspace.get("exclude"))]
+        if _is_member(package.folder, above, _strings(workspace.get("members")) + excluded):
+            # By itself a member does not get the root's groups.
+            of_root = f" --all-packages{_pytest_option(_pyproject(above)) or ''}"
+            return _Uv(above, _has(above, "uv.lock"), of_root if own is None else own)
+    return None
+
+
+def _pytest_option(pyproject: dict[str, Any]) -> str | None:
+    """Empty if uv installs pytest unasked, and None if the file does not ask for it."""
+    having = [
+        option
+        for option, names in _python_requirements(pyproject).items()
+        if any(re.match(r"pytest\b", name) for name in names)
+    ]
+    defaults = _table(pyproject, "tool", "uv").get("default-groups", ["dev"])
+    groups = _table(pyproject, "dependency-groups") if defaults == "all" else _strings(defaults)
+    unasked = {"", *(f" --group {shlex.quote(name)}" for name in groups)}
+    return "" if unasked.intersection(having) else next(iter(having), None)
+
+
+def _python_requirements(pyproject: dict[str, Any]) -> dict[str, list[str]]:
+    """By the option of uv that selects them."""
+    always = _strings(_table(pyproject, "project").get("dependencies"))
+    found = {"": always + _strings(_table(pyproject, "tool", "uv").get("dev-dependencies"))}
+    for option, table in (
+        ("group", _table(pyproject, "dependency-groups")),
+        ("extra", _table(pyproject, "project", "optional-dependencies")),
+    ):
+        found |= {f" --{option} {shlex.quote(key)}": _strings(each) for key, each in table.items()}
+    return found
+
+
+def _is_member(folder: Path, root: Path, patterns: list[str]) -> bool:
+    """A pattern that starts with `!` takes members away."""
+    parts = folder.relative_to(root).parts
+    matching = [each for each in patterns if _matches(parts, Path(each.removeprefix("!")).parts)]
+    return bool(matching) and not any(each.startswith("!") for each in matching)
+
+
+def _matches(parts: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    if not pattern:
+        return not parts
+    if pattern[0] == "**":
+        return any(_matches(parts[start:], pattern[1:]) for start in range(len(parts) + 1))
+    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+
+
+def _folders(folder: Path, pattern: str) -> list[Path]:
     try:
-        package = json.loads(_text(repo / "package.json"))
+        return [each for each in folder.glob(pattern) if os.path.isdir(each)]
+    except (OSError, ValueError, IndexError, NotImplementedError):
+        # What pathlib raises for a pattern such as "." or "/x".
+        return []
+
+
+def _package(folder: Path) -> dict[str, Any]:
+    try:
+        return _table(json.loads(_text(folder / "package.json")))
     except ValueError:
         return {}
-    return package if isinstance(package, dict) else {}
+
+
+def _pyproject(folder: Path) -> dict[str, Any]:
+    return _toml(folder / "pyproject.toml")
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(_text(path))
+    except ValueError:
+        return {}
+
+
+def _table(document: object, *keys: str) -> dict[str, Any]:
+    if not isinstance(document, dict):
+        return {}
+    return _table(document.get(keys[0]), *keys[1:]) if keys else document
+
+
+def _strings(value: object) -> list[str]:
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
 
 
 def _has(folder: Path, name: str) -> bool:

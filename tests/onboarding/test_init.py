@@ -12,7 +12,12 @@ from orchestrator.cli.commands.check import check
 from orchestrator.cli.commands.init import init
 from orchestrator.cli.starting import ready_plan
 from orchestrator.errors import BadInput, NotAllowed
-from orchestrator.onboarding.toolchain import find_setup, find_test_command
+from orchestrator.onboarding.toolchain import (
+    Package,
+    find_setup,
+    find_test_command,
+    has_dependencies,
+)
 from orchestrator.settings.mistakes import read_settings
 from tests.support.ak_standin import AkStandIn
 
@@ -205,6 +210,20 @@ def test_a_plan_without_tasks_writes_nothing(project, content, advice):
 
 SCRIPT = '{"scripts": {"test": "vitest run"}, "devDependencies": {}}'
 CASE = "class A(unittest.TestCase): ..."
+GROUP = '[dependency-groups]\n{} = ["pytest>=8"]\n'
+DEFAULT_GROUP = '[tool.uv]\ndefault-groups = ["ci"]\n'
+EXTRA = '[project.optional-dependencies]\ntest = ["pytest"]\n'
+UV_TEST, UV_SYNC = "uv run python -m pytest", "uv sync --frozen"
+
+
+def lay_out(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def commands(package):
+    return [guess and guess.command for guess in (find_test_command(package), find_setup(package))]
 
 
 @pytest.mark.parametrize(
@@ -219,7 +238,19 @@ CASE = "class A(unittest.TestCase): ..."
         ({"package.json": SCRIPT, "yarn.lock": ""}, "yarn test", "yarn install --frozen-lockfile"),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, None, None),
         ({"package.json": "[", "pom.xml": "", "mvnw": ""}, "./mvnw test", None),
-        ({"pyproject.toml": "[tool.pytest]", "uv.lock": ""}, "uv run python -m pytest", None),
+        ({"pyproject.toml": "[tool.pytest]", "uv.lock": ""}, UV_TEST, UV_SYNC),
+        ({"pyproject.toml": GROUP.format("dev"), "uv.lock": ""}, UV_TEST, UV_SYNC),
+        ({"pyproject.toml": GROUP.format("ci") + DEFAULT_GROUP, "uv.lock": ""}, UV_TEST, UV_SYNC),
+        (
+            {"pyproject.toml": GROUP.format("ci"), "uv.lock": ""},
+            "uv run --group ci python -m pytest",
+            f"{UV_SYNC} --group ci",
+        ),
+        (
+            {"pyproject.toml": EXTRA, "uv.lock": ""},
+            "uv run --extra test python -m pytest",
+            f"{UV_SYNC} --extra test",
+        ),
         ({"pytest.ini": "", "poetry.lock": ""}, "poetry run python -m pytest", "poetry install"),
         ({"tests/test_a.py": "def test_a(): ..."}, "python3 -m pytest", None),
         ({"tests/test_a.py": CASE}, "python3 -m unittest discover -s tests", None),
@@ -227,8 +258,140 @@ CASE = "class A(unittest.TestCase): ..."
     ],
 )
 def test_the_test_command_and_setup(tmp_path, files, test, setup):
-    (tmp_path / "tests").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    guesses = find_test_command(tmp_path), find_setup(tmp_path)
-    assert [guess and guess.command for guess in guesses] == [test, setup]
+    lay_out(tmp_path, files)
+    assert commands(Package(tmp_path, tmp_path)) == [test, setup]
+
+
+MEMBERS = '{"workspaces": ["./packages/*/"]}'
+NODE = {"packages/x/package.json": SCRIPT}
+PYTHON = {"packages/x/pyproject.toml": "[project]", "packages/x/conftest.py": "", "uv.lock": ""}
+UV_MEMBERS = '[tool.uv.workspace]\nmembers = ["packages/*"]\n'
+NO_LOCK = "npm install --no-package-lock"
+
+
+@pytest.mark.parametrize(
+    ("files", "test", "setup"),
+    [
+        (
+            NODE | {"package.json": MEMBERS, "package-lock.json": ""},
+            "npm test",
+            "(cd ../.. && npm ci)",
+        ),
+        (NODE | {"package.json": MEMBERS}, "npm test", f"(cd ../.. && {NO_LOCK})"),
+        (
+            NODE | {"package.json": '{"workspaces": {"packages": ["**"]}}', "yarn.lock": ""},
+            "yarn test",
+            "(cd ../.. && yarn install --frozen-lockfile)",
+        ),
+        (
+            NODE
+            | {"pnpm-workspace.yaml": "packages:\n  - 'packages/*' # all\n", "pnpm-lock.yaml": ""},
+            "pnpm test",
+            "(cd ../.. && pnpm install --frozen-lockfile)",
+        ),
+        (NODE | {"pnpm-workspace.yaml": 'packages: ["**", "!**/x"]'}, "npm test", NO_LOCK),
+        (NODE | {"package.json": '{"workspaces": ["*"]}', "yarn.lock": ""}, "npm test", NO_LOCK),
+        (
+            NODE | {"package.json": MEMBERS, "packages/x/package-lock.json": ""},
+            "npm test",
+            "npm ci",
+        ),
+        (
+            PYTHON
+            | {"pyproject.toml": UV_MEMBERS, "packages/x/pyproject.toml": GROUP.format("dev")},
+            UV_TEST,
+            UV_SYNC,
+        ),
+        (
+            PYTHON | {"pyproject.toml": UV_MEMBERS + GROUP.format("dev")},
+            "uv run --all-packages python -m pytest",
+            f"{UV_SYNC} --all-packages",
+        ),
+        (PYTHON | {"pyproject.toml": UV_MEMBERS + 'exclude = ["*/x"]'}, "python3 -m pytest", None),
+        ({"Makefile": "test:", "Cargo.lock": "", "packages/x/Cargo.toml": ""}, "cargo test", None),
+        ({"gradlew": "", "packages/x/build.gradle.kts": ""}, "../../gradlew test", None),
+    ],
+)
+def test_the_commands_of_a_package(tmp_path, files, test, setup):
+    lay_out(tmp_path, files)
+    assert commands(Package(tmp_path, tmp_path / "packages/x")) == [test, setup]
+
+
+@pytest.mark.parametrize("start", ["", "src", "src/esm", "node_modules/other"])
+def test_it_drafts_for_the_nearest_package(project, install, monkeypatch, capsys, start):
+    install("codex", CODEX)
+    project.commit({"package.json": MEMBERS, "package-lock.json": "", ".gitignore": "node_modules"})
+    folder = project.repo / "packages/web-app"
+    project.commit({"packages/web-app/package.json": SCRIPT})
+    others = {
+        "src/esm/package.json": '{"type": "module"}',
+        "node_modules/other/package.json": SCRIPT,
+    }
+    lay_out(folder, others)
+    monkeypatch.chdir(folder / start)
+    Path("PLAN.md").write_text("- Work\n")
+
+    init(Path("PLAN.md"))
+
+    settings, said = read_settings(project.repo / "swarm.toml"), capsys.readouterr().out
+    assert (settings.name, settings.workdir) == ("web_app", "packages/web-app")
+    assert (settings.setup, settings.tasks[0].gates) == ("(cd ../.. && npm ci)", ["npm test"])
+    assert '# touches = ["packages/web-app/src/"' in written(project)
+    assert "package: packages/web-app" in said and "(from ../../package-lock.json)" in said
+    assert "Commit" not in said
+
+
+def test_a_folder_in_no_package_means_the_repository(project, monkeypatch, capsys):
+    project.commit({"go.mod": "", "docs/Makefile": "check:\n", "docs/requirements.txt": "sphinx"})
+    monkeypatch.chdir("docs")
+    init()
+    document, said = tomllib.loads(written(project)), capsys.readouterr().out
+    assert "workdir" not in document and document["tasks"][0]["gates"] == ["go test ./..."]
+    assert "package: the whole repository" in said and "Edit ../swarm.toml" in said
+
+
+def test_a_package_that_is_not_committed_is_named(project, monkeypatch, capsys):
+    lay_out(project.repo, {"new/go.mod": ""})
+    monkeypatch.chdir("new")
+    init()
+    assert "Commit new: agents see only" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("needed", [True, False])
+def test_only_declared_agents_get_the_network_for_dependencies(
+    project, install, monkeypatch, capsys, needed
+):
+    install("claude", CLAUDE)
+    install("codex", CODEX)
+    log_in(project.root / "home/.claude-in")
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(project.root / "home/.claude-in"))
+    project.commit({"Cargo.toml": "[dependencies]\n" + 'serde = "1"\n' * needed})
+    init()
+    granted = {"claude": {"network": True}} if needed else None
+    assert tomllib.loads(written(project)).get("agents") == granted
+    assert ("network: granted to claude," in capsys.readouterr().out) == needed
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"Makefile": "test:"}, False),
+        ({"Cargo.toml": "[dependencies]\n# none\n\n[features]\nstd = []"}, False),
+        ({"Cargo.toml": "[target.'cfg(unix)'.dev-dependencies]\n# why\nlibc = '1'"}, True),
+        (
+            {"Cargo.toml": "[workspace]\nmembers = ['.', 'a']", "a/Cargo.toml": "[dependencies.b]"},
+            True,
+        ),
+        ({"go.mod": "module a\n", "testdata/go.mod": "require b v1"}, False),
+        ({"services/a/go.mod": "require b v1"}, True),
+        ({"pyproject.toml": "[project]\ndependencies = []"}, False),
+        ({"pyproject.toml": EXTRA}, True),
+        ({"pyproject.toml": "project = 1\ntool = ["}, False),
+        ({"requirements-dev.txt": "# tools\nruff\n"}, True),
+        ({"package.json": '{"name": "a"}'}, False),
+        ({"package-lock.json": ""}, True),
+    ],
+)
+def test_whether_there_are_dependencies(tmp_path, files, expected):
+    lay_out(tmp_path, files)
+    assert has_dependencies(Package(tmp_path, tmp_path)) is expected
