@@ -1,0 +1,44 @@
+"""What a run did, from its journal and its log files."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+
+class Records:
+    def __init__(self, repo: Path) -> None:
+        plans = repo / ".dwp" / "plans"
+        self._logs = list(plans.glob("*/**/*.log"))
+        self._events = [
+            json.loads(line)
+            for journal in plans.glob("*/journal.ndjson")
+            for line in journal.read_bytes().split(b"\n")[:-1]
+        ]
+
+    def facts(self, kind: str) -> list[dict[str, Any]]:
+        texts = (each.get("statement") or each.get("description") or "" for each in self._events)
+        prefix = f"SWARM: {kind} "
+        return [json.loads(text.removeprefix(prefix)) for text in texts if text.startswith(prefix)]
+
+    def attempts(self) -> list[str]:
+        """The task of each. A reviewer's lane is none."""
+        return [each["task"] for each in self.facts("launch") if not each.get("review")]
+
+    def installs(self) -> int:
+        """Runs of `setup`, for a plan that has one. A lane's run has no log of its own."""
+        return len(self.attempts()) + sum(log.name.startswith("setup-") for log in self._logs)
+
+    def runs_of(self, gates: Collection[str]) -> int:
+        return sum(_first_line(log).removeprefix("$ ") in gates for log in self._logs)
+
+    def troubles(self) -> list[str]:
+        found = [(each["task"], each["reason"]) for each in self.facts("rejected")]
+        found += [(each["task"], each["reason"]) for each in self.facts("setback")]
+        found += [(each["task"], each["detail"]) for each in self.facts("end") if each["charged"]]
+        return [f"{task}: {reason}" for task, reason in dict.fromkeys(found)]
+
+
+def _first_line(path: Path) -> str:
+    with path.open(errors="replace") as file:
+        return file.readline().rstrip("\n")

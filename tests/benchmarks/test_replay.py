@@ -1,0 +1,85 @@
+"""`python -m benchmarks.replay`, on a repository of a few files."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.replay.developer import belongings, differences, make_checkout
+from benchmarks.replay.history import read_history
+from orchestrator.errors import BadInput
+from tests.support.swarm import Project
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture
+def upstream(tmp_path):
+    project = Project(tmp_path)
+    project.commit({"Makefile": "test:\n\ttest ! -e broken\n"})
+    yield project
+    project.close()
+
+
+def replay(upstream, span, *options):
+    command = [sys.executable, "-m", "benchmarks.replay", upstream.repo, span, *options]
+    env = upstream.env | {"TMPDIR": str(upstream.shared)}
+    return subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+
+
+def test_commits_replay_to_the_upstream_tree(upstream):
+    own_agent = upstream.shared / "claude"
+    own_agent.write_text('#!/bin/sh\ntouch "$0.started"\n')
+    own_agent.chmod(0o755)
+    upstream.env["PATH"] += f":{upstream.shared}"
+    upstream.commit({"data.bin": "\0\1", "src/crlf.txt": "a \r\nb"})
+    upstream.git("commit", "-q", "--allow-empty", "-m", "Change nothing")
+    upstream.git("mv", "README.md", "src/run")
+    (upstream.repo / "src/run").chmod(0o755)
+    upstream.git("commit", "-qam", "[x] Move it (done)")
+
+    done = replay(upstream, "HEAD~3..HEAD", "--json", "--dir", upstream.root / "kept")
+
+    assert done.stdout, done.stderr
+    result = json.loads(done.stdout)
+    assert [result[key] for key in ("tasks", "landed", "agent_starts", "installs")] == [2, 2, 2, 0]
+    assert result["test_runs"] >= 2 and result["peak_disk_bytes"] > 0
+    assert all(result["checks"][name] for name in ("finished", "upstream_tree", "first_attempts"))
+    # The lead leaves a branch for each task, which the replay holds against it.
+    assert all(name.startswith("refs/heads/swarm-task/") for name in result["touched"])
+    assert done.returncode == bool(result["touched"])
+    history = upstream.git("log", "--all", "--format=%H", cwd=upstream.root / "kept/checkout/repo")
+    assert upstream.git("rev-parse", "HEAD") not in history
+    assert not own_agent.with_suffix(".started").exists()
+
+
+def test_a_commit_that_fails_its_tests_fails_the_replay(upstream):
+    upstream.commit({"broken": "yes\n"})
+    done = replay(upstream, "HEAD~1..HEAD")
+    assert done.returncode == 1, done.stdout + done.stderr
+    for line in ("tasks landed: 0 of 1", "upstream tree: NO", "first attempts: NO T-"):
+        assert line in done.stdout
+
+
+def test_each_kind_of_change_to_the_developers_things_is_seen(upstream):
+    git = make_checkout(read_history(upstream.repo, "HEAD~1..HEAD"), upstream.root / "checkout")
+    for arguments, changed in [
+        (["branch", "swarm/plan"], []),
+        (["update-ref", "refs/swarmlead/plan/epoch", "HEAD"], []),
+        (["branch", "--force", "side-work"], ["refs/heads/side-work"]),
+        (["config", "a.b", "c"], [".git/config"]),
+        (["add", "--update"], [".git/index"]),
+        (["stash", "drop"], [".git/logs/refs/stash", "refs/stash"]),
+        (["clean", "--force"], ["developer-untracked.txt"]),
+    ]:
+        before = belongings(git, "swarm/plan")
+        git(*arguments)
+        assert differences(before, belongings(git, "swarm/plan")) == changed
+
+
+@pytest.mark.parametrize("span", ["HEAD", "HEAD..HEAD", "nowhere..HEAD", "HEAD~1...HEAD"])
+def test_a_range_without_commits_is_refused(upstream, span):
+    with pytest.raises(BadInput, match="give"):
+        read_history(upstream.repo, span)
