@@ -62,7 +62,7 @@ class RealCli:
         """The conversation itself shows how far the script has come."""
         text = request.text
         job = next((job for job in self._scripts if job.commit.order in text), None)
-        if job is None or not request.body.get("tools"):
+        if job is None:
             return Say()
         script, results = self._scripts[job], list(_results(request))
         if results and (running := _STILL_RUNNING.search(results[-1][2])):
