@@ -30,6 +30,8 @@ def checks(history: History, commit: Commit, gate: str) -> Iterator[str]:
         """One that the commit changes, if there is one."""
         changed = history.changed(commit)
         tests = [name for name in files if re.fullmatch(pattern, name)]
+        # Those elsewhere may belong to an example, with a runner of its own.
+        tests = [name for name in tests if name.startswith(("tests/", "test/"))] or tests
         return sorted(tests, key=lambda name: name not in changed)[:1]
 
     if "Cargo.toml" in files:
