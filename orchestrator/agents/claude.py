@@ -1,13 +1,21 @@
 """Drives Claude Code through its stream-json protocol."""
 
-import json
 from uuid import uuid4
 
-from orchestrator.agents import claude_events, claude_permissions
+from orchestrator.agents import claude_events, claude_permissions, denials, grants
+from orchestrator.agents.claude_launch import claude_launch
 from orchestrator.agents.driver import AgentSetup, Ending, Launch
 from orchestrator.agents.fields import Json, number, table, tables, text, total
 from orchestrator.agents.json_driver import JsonDriver
 
+_HEADLESS = (
+    "--print",
+    "--verbose",
+    "--input-format=stream-json",
+    "--output-format=stream-json",
+    "--replay-user-messages",
+    "--permission-prompt-tool=stdio",
+)
 _MESSAGE_TOKENS = (
     "input_tokens",
     "cache_creation_input_tokens",
@@ -35,26 +43,8 @@ class ClaudeDriver(JsonDriver):
         self._interrupted = False
 
     def launch(self, brief: str) -> Launch:
-        setup = self.setup
-        settings = setup.scratch / "claude-settings.json"
-        permissions = claude_permissions.permission_settings(setup)
-        settings.parent.mkdir(parents=True, exist_ok=True)
-        settings.write_text(json.dumps({"permissions": permissions}))
-        argv = [
-            *(setup.command or ("claude",)),
-            "--print",
-            "--verbose",
-            "--input-format=stream-json",
-            "--output-format=stream-json",
-            "--replay-user-messages",
-            f"--permission-mode={'bypassPermissions' if setup.bypass else 'acceptEdits'}",
-            "--permission-prompt-tool=stdio",
-            f"--settings={settings}",
-        ]
-        if setup.model:
-            argv.append(f"--model={setup.model}")
         self._say(brief)
-        return Launch(argv, setup.env)
+        return claude_launch(self.setup, "acceptEdits", _HEADLESS)
 
     def deliver(self, notice_id: str, text: str) -> None:
         if not self.close_stdin and not self._interrupted:
@@ -127,10 +117,19 @@ class ClaudeDriver(JsonDriver):
     def _read_input(self, event: Json) -> None:
         self._note_delivery(text(event.get("uuid")))
         for block in tables(table(event.get("message")).get("content")):
-            if self._open_calls.pop(text(block.get("tool_use_id")), None):
+            if call := self._open_calls.pop(text(block.get("tool_use_id")), None):
+                if block.get("is_error"):
+                    self._read_failure(call, text(block.get("content")))
                 # A turn may last hours, and a spend limit cannot wait for its result. This is
                 # answered locally; `get_usage` would also ask the vendor for the quota.
                 self._control("get_session_cost")
+
+    def _read_failure(self, call: Json, output: str) -> None:
+        if call.get("name") != "Bash":
+            if claude_events.is_refusal(output):
+                self._deny(call.get("name"), call.get("input"))
+        elif grants.is_confined(self.setup) and (line := denials.refused_line(self.setup, output)):
+            self._note_denial("sandbox", line)
 
     def _read_system(self, event: Json) -> None:
         match event.get("subtype"):
@@ -180,7 +179,7 @@ class ClaudeDriver(JsonDriver):
         if claude_permissions.is_granted(self.setup, tool, arguments):
             return {"behavior": "allow", "updatedInput": arguments}
         self._deny(tool, arguments)
-        return {"behavior": "deny", "message": claude_permissions.refusal(self.setup)}
+        return {"behavior": "deny", "message": claude_permissions.REFUSAL}
 
     def _deny(self, tool: object, arguments: object) -> None:
         targets = (text(table(arguments).get(name)) for name in _TARGETS)

@@ -45,6 +45,11 @@ def cost_so_far(summary: str) -> float | None:
     return round(max(float(found[1]) - 0.5 / 10 ** len(found[2]), 0), 10) if found else None
 
 
+def is_refusal(error: str) -> bool:
+    """Whether a tool failed by a deny rule. Some of those leave no other trace."""
+    return "denied by your permission settings" in error or "No such tool available: Web" in error
+
+
 def error_ending(error: str, status: object) -> Ending | None:
     return _ERRORS.get(error) or ending_for_status(number(status))
 

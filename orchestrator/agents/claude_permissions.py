@@ -1,11 +1,17 @@
-"""Translates an attempt's grants into Claude Code's permission settings."""
+"""Translates an attempt's grants into rules for Claude Code's tools, which no sandbox confines."""
 
+import json
 import os
+import re
+import shlex
+import sys
 from pathlib import Path
 
-from orchestrator.agents import grants
+from orchestrator.agents import claude_edit_hook, claude_sandbox, grants, reach
 from orchestrator.agents.driver import AgentSetup
-from orchestrator.agents.fields import Json, text
+from orchestrator.agents.fields import Json
+
+REFUSAL = "Not granted, and nobody is here to approve it. Go on without it, or say what you need."
 
 _WEB_TOOLS = ["WebFetch", "WebSearch"]
 _EDITING_TOOLS = ["Edit", "NotebookEdit", "Write"]
@@ -22,47 +28,54 @@ _UNSUPERVISED_TOOLS = [
 ]
 
 
-def permission_settings(setup: AgentSetup) -> Json:
-    # In a rule `*` is a wildcard, so such gates are left to `is_granted`.
-    exact = [gate.strip() for gate in setup.gates if gate.strip() and "*" not in gate]
-    prefixes = ["swarmlead", *grants.command_prefixes(setup)]
-    allow = [
-        *(f"Bash({_escape(gate)})" for gate in exact),
-        *(f"Bash({_escape(prefix)}:*)" for prefix in prefixes),
-        *grants.tool_rules(setup),
-        *(_WEB_TOOLS if setup.network else []),
-    ]
-    return {
-        "allow": allow,
-        "deny": [tool for tool in _UNSUPERVISED_TOOLS if tool not in allow]
-        + (_EDITING_TOOLS if setup.read_only else []),
-        "additionalDirectories": grants.writable_folders(setup),
-    }
+def rules(setup: AgentSetup) -> Json:
+    allow = ["Bash", "Read", *grants.tool_rules(setup)]
+    allow += _WEB_TOOLS if grants.has_network(setup) or setup.bypass else []
+    named = {rule.partition("(")[0] for rule in allow}
+    deny = [tool for tool in (*_UNSUPERVISED_TOOLS, *_WEB_TOOLS) if tool not in named]
+    deny += _EDITING_TOOLS if setup.read_only else []
+    if not grants.is_confined(setup):
+        return {"allow": [*allow, *_EDITING_TOOLS], "deny": deny}
+    return {"allow": allow, "deny": deny + [f"Read(/{each})" for each in _unreadable(setup)]}
+
+
+def edit_guard(setup: AgentSetup) -> Json:
+    """A hook decides on edits: no rule can say "nowhere else", against the user's own rules."""
+    _paths_file(setup).write_text(json.dumps(reach.paths(setup)))
+    program = [sys.executable, "-I", "-S", claude_edit_hook.__file__, str(_paths_file(setup))]
+    # Only this exit code keeps the tool from running.
+    hook = {"type": "command", "command": f"{shlex.join(program)} || exit 2"}
+    hooks = {"PreToolUse": [{"matcher": "|".join(_EDITING_TOOLS), "hooks": [hook]}]}
+    return {"hooks": hooks, "disableAllHooks": False}
 
 
 def is_granted(setup: AgentSetup, tool: str, arguments: Json) -> bool:
-    """The grants that rules cannot express: no rule matches a subshell or a loop."""
-    if tool == "Bash" and not arguments.get("dangerouslyDisableSandbox"):
-        return text(arguments.get("command")).strip() in {gate.strip() for gate in setup.gates}
-    if tool == "Read":
-        try:
-            path = Path(os.path.realpath(text(arguments.get("file_path"))))
-        except ValueError:
-            return False
-        return any(path.is_relative_to(root.resolve()) for root in setup.readable)
-    return False
+    """Whatever the rules say, Claude Code asks about some commands and some files."""
+    if tool in _EDITING_TOOLS and grants.is_confined(setup):
+        return claude_edit_hook.may_edit(_paths_file(setup), arguments)
+    # A command stays in the sandbox even if it asks to leave it.
+    return tool == "Bash" or tool in _EDITING_TOOLS
 
 
-def refusal(setup: AgentSetup) -> str:
-    """Tells the model what it can do instead, so that it does not keep asking."""
-    prefixes = ", ".join(["swarmlead", *grants.command_prefixes(setup)])
-    gates = "".join(f"\n{gate}" for gate in setup.gates)
-    return (
-        "Not granted, and nobody is here to approve it. You may edit your worktree, and run "
-        f"commands that only read it or that start with: {prefixes}. "
-        f"You may also run each gate exactly as written:{gates}"
-    )
+def _paths_file(setup: AgentSetup) -> Path:
+    return setup.scratch / "paths.json"
 
 
-def _escape(command: str) -> str:
-    return command.replace("\\", "\\\\").replace("(", "\\(").replace(")", "\\)")
+def _unreadable(setup: AgentSetup) -> list[str]:
+    login = Path(os.path.realpath(claude_sandbox.login_folder(setup)))
+    # Long output is kept for the Read tool under `projects`, beside the transcripts.
+    results = login / "projects"
+    paths = reach.paths(setup, [login / name for name in claude_sandbox.NEEDED])
+    shown = [results, *(Path(path) for path, access in paths.items() if access != "hide")]
+    hidden = reach.hidden_around(paths, shown)
+    # A login may be renewed into a new file.
+    hidden.append(login / ".credentials.json")
+    patterns = [_pattern(path) + end for path in dict.fromkeys(hidden) for end in ("", "/**")]
+    transcripts = [f"{_pattern(results)}/{end}" for end in ("**/*.jsonl", "*/memory/**")]
+    return [*patterns, *transcripts, "/proc/**/environ"]
+
+
+def _pattern(path: Path) -> str:
+    """A path in a rule is a gitignore pattern, which the rule's own syntax escapes again."""
+    pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", str(path))
+    return re.sub(r"[\\()]", r"\\\g<0>", pattern)

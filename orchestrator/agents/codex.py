@@ -7,9 +7,9 @@ message in mid-turn.
 from collections.abc import Callable
 from itertools import count
 
-from orchestrator.agents import codex_events, codex_permissions
+from orchestrator.agents import codex_events, codex_permissions, denials, grants
 from orchestrator.agents.driver import AgentSetup, Ending, Launch
-from orchestrator.agents.fields import Json, number, table, tables, text, total
+from orchestrator.agents.fields import Json, number, table, text, total
 from orchestrator.agents.json_driver import JsonDriver
 
 _PROTOCOL_CLIENT = {"name": "swarmlead", "version": "1"}
@@ -34,15 +34,17 @@ class CodexDriver(JsonDriver):
         self._turn = ""
         self._early_notices: list[tuple[str, str]] = []
         self._configured_limit: float | None = None
+        self._open_calls: dict[str, str] = {}
         self._thread_tokens: dict[str, int] = {}
 
     def launch(self, brief: str) -> Launch:
-        self._brief = brief if self.setup.bypass else brief + codex_permissions.SANDBOX_NOTE
+        self._brief = brief
         argv = list(self.setup.command or ("codex",))
         if self._key:
             # The key is handed over by a login, which must not replace the stored one.
             argv += ["-c", 'cli_auth_credentials_store="ephemeral"']
-        self._request("initialize", {"clientInfo": _PROTOCOL_CLIENT}, self._log_in, vital=True)
+        hello = {"clientInfo": _PROTOCOL_CLIENT, "capabilities": {"experimentalApi": True}}
+        self._request("initialize", hello, self._log_in, vital=True)
         env = {name: value for name, value in self.setup.env.items() if name != "CODEX_API_KEY"}
         return Launch([*argv, "app-server"], env)
 
@@ -84,7 +86,13 @@ class CodexDriver(JsonDriver):
     def _start_thread(self, _: Json) -> None:
         self._request("getAuthStatus", {"refreshToken": False}, self._read_payer)
         self._request("config/read", {"cwd": str(self.setup.worktree)}, self._read_config)
-        settings = codex_permissions.thread_settings(self.setup) | {"model": self.setup.model}
+        # No `cwd`: given one, Codex writes trust for it into the user's config.toml.
+        settings = {
+            "config": codex_permissions.configuration(self.setup),
+            "model": self.setup.model,
+            # No other event tells of a command that the sandbox stopped at once.
+            "experimentalRawEvents": grants.is_confined(self.setup),
+        }
         self._request("thread/start", settings, self._start_turn, vital=True)
 
     def _read_payer(self, status: Json) -> None:
@@ -109,7 +117,7 @@ class CodexDriver(JsonDriver):
             self._read_quota(table(params.get("rateLimits")))
         elif method == "thread/tokenUsage/updated":
             self._read_usage(text(params.get("threadId")), table(params.get("tokenUsage")))
-        elif method == "item/completed":
+        elif method == "rawResponseItem/completed":
             self._read_denial(table(params.get("item")))
         # Subagents have threads of their own.
         if self._thread and params.get("threadId") == self._thread:
@@ -134,20 +142,21 @@ class CodexDriver(JsonDriver):
         else:
             error = {"code": _METHOD_NOT_FOUND, "message": "nobody is here to answer"}
             self._send({"id": request_id, "error": error})
-        # Commands and edits are recorded from their items, which say what they were.
         if method == "item/permissions/requestApproval":
             self._note_denial("permissions", text(params.get("reason")))
         elif method == "mcpServer/elicitation/request":
             self._note_denial("mcp", text(params.get("serverName")))
 
     def _read_denial(self, item: Json) -> None:
-        if item.get("status") != "declined":
+        call_id = text(item.get("call_id"))
+        if "output" not in item:
+            self._open_calls[call_id] = text(item.get("arguments")) or text(item.get("input"))
             return
-        if item.get("type") == "fileChange":
-            paths = (text(change.get("path")) for change in tables(item.get("changes")))
-            self._note_denial("edit", ", ".join(paths))
-        else:
-            self._note_denial("command", text(item.get("command")))
+        call, output = self._open_calls.pop(call_id, ""), codex_events.failed_output(item)
+        if refusal := codex_events.refusal(call, output):
+            self._note_denial(*refusal)
+        elif line := denials.refused_line(self.setup, output):
+            self._note_denial("sandbox", line)
 
     def _read_quota(self, limits: Json) -> None:
         self._note_windows(codex_events.quota_windows(limits))

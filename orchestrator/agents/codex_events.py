@@ -1,8 +1,10 @@
-"""The meaning of Codex's quota and error fields."""
+"""The meaning of Codex's quota, error and tool output fields."""
+
+import re
 
 from capacity import Window
 from orchestrator.agents.driver import Ending
-from orchestrator.agents.fields import Json, number, table, text
+from orchestrator.agents.fields import Json, number, table, tables, text
 from orchestrator.agents.json_driver import ending_for_status
 
 _ERRORS = {
@@ -24,6 +26,8 @@ _TRANSPORT_ERRORS = (
     "responseStreamDisconnected",
     "responseTooManyFailedAttempts",
 )
+_SUCCESS = re.compile(r'(exited with code|Exit code:|"exit_code":) ?0\b')
+_PATCHED = re.compile(r"\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)(?:\\n|\n)")
 
 
 def quota_windows(limits: Json) -> list[Window]:
@@ -57,3 +61,19 @@ def error_ending(error: Json) -> Ending | None:
             status = number(table(table(info)[name]).get("httpStatusCode"))
             return Ending.OVERLOAD if status is None else ending_for_status(status)
     return _ERRORS.get(text(info))
+
+
+def failed_output(item: Json) -> str:
+    """What a tool call gave the model, unless it says that it succeeded."""
+    parts = (text(part.get("text")) for part in tables(item.get("output")))
+    output = text(item.get("output")) or "\n".join(parts)
+    return "" if _SUCCESS.search(output) else output
+
+
+def refusal(call: str, output: str) -> tuple[str, str] | None:
+    """What Codex itself refused to start, as a tool and its target."""
+    if "patch rejected: " in output:
+        return "edit", ", ".join(_PATCHED.findall(call))
+    if "you cannot ask for escalated permissions" in output:
+        return "leaving the sandbox", call
+    return None

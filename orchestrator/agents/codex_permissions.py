@@ -1,13 +1,17 @@
-"""Translates an attempt's grants into the settings of a Codex thread."""
+"""Translates an attempt's grants into Codex's configuration for one run."""
 
-from orchestrator.agents import grants
+import hashlib
+import json
+import os
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.agents import codex_removal_hook, grants, reach
+from orchestrator.agents.credentials import own_login_places
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.fields import Json
-
-SANDBOX_NOTE = (
-    "\n\nNobody is here to approve anything: every request to leave the sandbox is declined. "
-    "Git's own files are read-only, so leave your changes uncommitted.\n"
-)
 
 # How to say no to each request that takes a no. Any other request gets an error.
 REFUSALS: dict[str, Json] = {
@@ -17,30 +21,80 @@ REFUSALS: dict[str, Json] = {
     "mcpServer/elicitation/request": {"action": "decline"},
 }
 
+_PROFILE = "swarmlead"
+# What commands use of the login folder: `apply_patch`, skills, and the program itself.
+_NEEDED = ("tmp", "skills", "plugins", "packages")
+# Unless told otherwise, Codex locks these in each writable folder, or puts empty ones there.
+_GUARDED = (".git", ".agents", ".aws", ".codex")
 
-def thread_settings(setup: AgentSetup) -> Json:
-    """These name no `cwd`: given one, Codex writes trust for it into the user's config.toml."""
+
+def configuration(setup: AgentSetup) -> Json:
+    """Keys are dotted, as `codex -c` takes them. Also makes the folders that they name."""
+    # The user's policy may drop inherited variables; the lane's commands need these.
+    variables = {name: value for name, value in setup.env.items() if name.startswith("SWARMLEAD_")}
     config: Json = {
+        "approval_policy": "never",
         # A login shell may reset PATH, and lose `swarmlead` and the project's tools.
         "allow_login_shell": False,
-        # The user's policy may drop inherited variables; the lane's commands need these.
-        **{
-            f"shell_environment_policy.set.{name}": value
-            for name, value in setup.env.items()
-            if name.startswith("SWARMLEAD_")
-        },
+        "default_permissions": ":danger-full-access",
+        **_removal_hook(),
     }
-    if setup.bypass:
-        return {"sandbox": "danger-full-access", "approvalPolicy": "never", "config": config}
-    config["sandbox_workspace_write.writable_roots"] = grants.writable_folders(setup)
-    config["sandbox_workspace_write.network_access"] = setup.network
-    if not setup.network:
+    if not (grants.has_network(setup) or setup.bypass):
         config["web_search"] = "disabled"
+    if grants.is_confined(setup):
+        reach.make_folders(setup)
+        config |= _sandbox(setup)
+        variables["TMPDIR"] = reach.temporary_folder(setup)
+        variables["TMPPREFIX"] = f"{variables['TMPDIR']}/zsh"
+        # Emptied, since a list of names to drop would replace the user's own.
+        variables |= dict.fromkeys(filter(str.isidentifier, setup.withheld), "")
+    return config | {f"shell_environment_policy.set.{name}": v for name, v in variables.items()}
+
+
+def _sandbox(setup: AgentSetup) -> Json:
+    [login] = own_login_places("codex", setup.env)
+    worktree = os.path.realpath(setup.worktree)
+    with suppress(OSError):
+        # Codex makes these only after the rules are fixed.
+        for name in ("tmp", "sessions"):
+            (login / name).mkdir(exist_ok=True)
+    paths = reach.paths(setup, [login / name for name in _NEEDED])
+    # Inside a denied folder Codex can open a path for writing, but not for reading alone.
+    hidden = reach.hidden_around(paths, list(map(Path, reach.having(paths, "read"))))
+    files: dict[str, str] = dict.fromkeys(map(str, hidden), "deny")
+    files |= {path: access for path, access in paths.items() if access != "hide"}
+    # One denied path also keeps what the user's own rules allow inside the sandbox.
+    files[os.path.realpath(login / "auth.json")] = "deny"
+    for folder in reach.having(paths, "write"):
+        for path in (os.path.join(folder, name) for name in _GUARDED):
+            if not os.path.lexists(path) or (folder == worktree and not os.path.islink(path)):
+                files.setdefault(path, "write")
+    network = {"enabled": True, "allow_local_binding": True}
     return {
-        "sandbox": "workspace-write",
-        # Under "never" Codex refuses by itself and no event tells of it.
-        "approvalPolicy": "on-request",
-        # The alternative is a model that grants requests.
-        "approvalsReviewer": "user",
-        "config": config,
+        "default_permissions": _PROFILE,
+        f"permissions.{_PROFILE}": {"filesystem": files, "network": network},
+        # With its network off, Codex forbids the socket calls that threads and loopback need.
+        # Behind a proxy that allows no host, a command has a loopback of its own instead.
+        "features.network_proxy": not grants.has_network(setup),
+        # A snapshot holds the CLI's own variables.
+        "features.shell_snapshot": False,
+    }
+
+
+def _removal_hook() -> Json:
+    command = shlex.join([sys.executable, "-I", "-S", codex_removal_hook.__file__])
+    hook = {"type": "command", "command": command, "timeout": 60, "async": False}
+    group = {"matcher": "Bash", "hooks": [hook]}
+    # Codex skips a hook unless its hash is on record. This trusts no other hook.
+    spelled = json.dumps(
+        {"event_name": "pre_tool_use", **group},
+        sort_keys=True,
+        separators=(",", ":"),
+        ensure_ascii=False,
+    )
+    trust = {"trusted_hash": f"sha256:{hashlib.sha256(spelled.encode()).hexdigest()}"}
+    return {
+        "features.hooks": True,
+        "hooks.PreToolUse": [group],
+        "hooks.state": {"/<session-flags>/config.toml:pre_tool_use:0:0": trust},
     }

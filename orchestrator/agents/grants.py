@@ -1,9 +1,7 @@
-"""What an attempt may do beyond editing its worktree, read from its `allow` entries."""
+"""What an attempt is granted, and how the brief says so."""
 
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.kinds import BUILT_IN
@@ -11,24 +9,22 @@ from orchestrator.agents.kinds import BUILT_IN
 _TOOL_RULE = re.compile(r"(mcp__[\w*-]+|[A-Z][A-Za-z]*)(\(.*\))?", re.DOTALL)
 
 
-def writable_folders(setup: AgentSetup) -> list[str]:
-    """The lane's own folders, and the entries that end in a slash."""
-    granted = [setup.worktree / os.path.expanduser(e) for e in setup.allow if e.endswith("/")]
-    return [str(Path(folder).resolve()) for folder in (*setup.writable, *granted)]
+def is_confined(setup: AgentSetup) -> bool:
+    return setup.sandbox and not setup.bypass
+
+
+def has_network(setup: AgentSetup) -> bool:
+    return setup.network and not setup.read_only
+
+
+def folders(setup: AgentSetup) -> list[str]:
+    """The `allow` entries that end in a slash."""
+    return [] if setup.read_only else [entry for entry in setup.allow if entry.endswith("/")]
 
 
 def tool_rules(setup: AgentSetup) -> list[str]:
     """Entries in Claude Code's own rule syntax, such as `WebFetch(domain:example.org)`."""
-    return [entry for entry in setup.allow if _TOOL_RULE.fullmatch(entry)]
-
-
-def command_prefixes(setup: AgentSetup) -> list[str]:
-    """Every other entry: the first words of a command."""
-    return [
-        entry.strip()
-        for entry in setup.allow
-        if entry.strip() and not entry.endswith("/") and not _TOOL_RULE.fullmatch(entry)
-    ]
+    return [] if setup.read_only else list(filter(_TOOL_RULE.fullmatch, setup.allow))
 
 
 def describe(
@@ -42,15 +38,15 @@ def describe(
     if not sandbox:
         web = "You may use your web tools." if network else "Your web tools are off."
         return ["You may run any command, and no sandbox confines it. Keep to your worktree.", web]
-    folders = "".join(f", `{entry}`" for entry in allow if entry.endswith("/"))
+    granted = "".join(f", `{entry}`" for entry in allow if entry.endswith("/"))
     rules = ", ".join(f"`{entry}`" for entry in allow if _TOOL_RULE.fullmatch(entry))
     return [
         "You may run any command, git included. Commands run in a sandbox.",
-        f"They may write to your worktree, the tools' caches{folders} and `$TMPDIR`, "
-        "and cannot read credentials.",
+        f"They may write to your worktree, the tools' caches{granted} and `$TMPDIR`, "
+        "but not to `/tmp`. They cannot read credentials.",
         "You have internet access."
         if network
-        else "You have no internet access. A command can reach servers that it starts on loopback.",
+        else "You have no internet access. Start a local server in the same command that uses it.",
         *([f"You are also granted {rules}."] if rules and kind == "claude" else []),
         "A request to leave the sandbox is never granted. If the task needs more, say what.",
     ]

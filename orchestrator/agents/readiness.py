@@ -6,6 +6,9 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 
+from orchestrator.agents.claude_sandbox import file_sandbox
+from orchestrator.system.sandbox.policy import Policy
+
 _WAY_OUT = "or, inside a container or a VM of its own, set `sandbox = false` in swarm.toml"
 _ALLOW_NAMESPACES = "Allow unprivileged user namespaces (on Ubuntu, by an AppArmor profile)"
 _NAMES = {"claude": "Claude Code", "codex": "Codex"}
@@ -39,7 +42,9 @@ def _claude_problem(env: Mapping[str, str]) -> str | None:
     ]:
         return f"it needs {' and '.join(missing)}. Run `apt install {' '.join(missing)}`"
     namespaces = ["--unshare-user", "--unshare-net", "--unshare-pid", "--proc", "/proc"]
-    return _try(["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", *namespaces], env)
+    outer = ["bwrap", "--bind", "/", "/", "--dev", "/dev", *namespaces]
+    inner = file_sandbox().wrap(Policy({"/": "read"}), ["/usr/bin/env"], env, "exec").argv
+    return _try([*outer, *inner], env)
 
 
 def _codex_problem(cli: Sequence[str], env: Mapping[str, str]) -> str | None:

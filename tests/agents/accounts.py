@@ -81,10 +81,6 @@ check_for_update_on_startup = false
 [analytics]
 enabled = false
 
-# Tests live in the temporary folder, which the sandbox would otherwise leave writable.
-[sandbox_workspace_write]
-exclude_slash_tmp = true
-
 [features]
 plugins = false
 apps = false

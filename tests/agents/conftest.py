@@ -9,6 +9,7 @@ from tests.agents.isolation import require_isolation
 from tests.agents.model_server import ModelServer
 from tests.agents.pump import Pump
 from tests.agents.swarm import Swarm
+from tests.support.swarm import BIN
 
 
 def pytest_runtest_setup(item):
@@ -51,16 +52,16 @@ def account(request, new_account):
 
 @pytest.fixture
 def worktree(tmp_path):
-    """A linked worktree, as a lane has, under an awkward name."""
-    main, linked = tmp_path / "main", tmp_path / "it's a $lane é"
+    """A private repository that borrows the objects of `main`, under an awkward name."""
+    main, lane = tmp_path / "main", tmp_path / "it's a $lane é"
     git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
     for arguments in (
         ["init", "-q", main],
         ["-C", main, "commit", "-q", "--allow-empty", "-m", "Start"],
-        ["-C", main, "worktree", "add", "-q", "-b", "lane", linked],
+        ["clone", "-q", "--shared", main, lane],
     ):
         subprocess.run([*git, *arguments], check=True, env={"PATH": search_path()})
-    return linked
+    return lane
 
 
 @pytest.fixture
@@ -68,16 +69,16 @@ def start(worktree, tmp_path):
     """Starts an account's CLI under its driver. Programs in tmp_path/bin are on its PATH."""
     with ExitStack() as running:
 
-        def start(account, brief="Do the task.", env=None, **settings):
+        def start(account, brief="Do the task.", env=None, around=None, **settings):
             setup = AgentSetup(
                 kind=account.kind,
                 worktree=worktree,
                 scratch=tmp_path / "scratch",
-                env={"PATH": search_path(tmp_path / "bin")} | account.env | (env or {}),
+                env={"PATH": search_path(tmp_path / "bin", BIN)} | account.env | (env or {}),
                 command=account.command,
                 **settings,
             )
-            return running.enter_context(Pump(setup, brief))
+            return running.enter_context(Pump(setup, brief, around))
 
         yield start
 

@@ -10,16 +10,20 @@ from contextlib import suppress
 import psutil
 
 from orchestrator.agents.kinds import driver_for
+from orchestrator.system.sandbox.kinds import KINDS
 from tests.support.swarm import signal_all
 
 PATIENCE_SECONDS = 60
 
 
 class Pump:
-    def __init__(self, setup, brief):
+    def __init__(self, setup, brief, around=None):
+        """`around` is the policy of a sandbox of ours to start the CLI in."""
         self.driver = driver_for(setup)
         self.signals = self.driver.signals
         launch = self.driver.launch(brief)
+        if around:
+            launch = KINDS["namespaces"].wrap(around, launch.argv, launch.env, "exec")
         self._process = subprocess.Popen(
             launch.argv,
             env=launch.env,

@@ -14,5 +14,7 @@ else
     echo "run.sh: cannot make a network namespace; it needs Linux, and root or user namespaces" >&2
     exit 2
 fi
-exec $isolate sh -c 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@"' sh \
+# The second address, one reserved for examples, stands for the internet.
+network='PATH="$PATH:/usr/sbin:/sbin"; ip link set lo up && ip address add 198.51.100.7/32 dev lo'
+exec $isolate sh -c "($network)"' && exec "$@"' sh \
     $as_caller .venv/bin/pytest --installed -m agents "$@"

@@ -11,9 +11,11 @@ from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.interactive import interactive_launch
 from orchestrator.herdr.panes import open_pane, run_in
 from orchestrator.herdr.typist import Typist
+from tests.agents import chores
 from tests.agents.accounts import search_path
 from tests.agents.script import Fail, Quota, Say, Shell, Tool, UsageLimit, Write
 from tests.support.herdr import BACKENDS, HerdrServer, until
+from tests.support.swarm import BIN
 
 pytestmark = pytest.mark.agents
 
@@ -24,6 +26,10 @@ Please run /login
 Credit balance too low
 ■ You've hit your usage limit.
 ⎿  You've hit your session limit · resets 7pm (UTC)"""
+ASKING = {
+    "--permission-mode=dontAsk": "--permission-mode=default",
+    'approval_policy="never"': 'approval_policy="on-request"',
+}
 
 
 class Lane:
@@ -98,7 +104,7 @@ def use_before(account, repository):
 
 def forbidden(account, path, **step):
     if account.kind == "claude":
-        return Shell(f'python3 -c \'open("{path}", "w")\'', **step)
+        return Write(".vscode/settings.json", "{}", **step)
     request = {"cmd": f"touch {path}", "sandbox_permissions": "require_escalated"}
     return Tool("exec_command", request, **step)
 
@@ -118,14 +124,17 @@ def account(request):
 def open_lane(request, model_server, worktree, tmp_path):
     server = HerdrServer(request.param)
 
-    def open_lane(account, trusted=True, env=None, **settings):
-        use_before(account, tmp_path / "main" if trusted else None)
-        env = {"PATH": search_path(tmp_path / "bin"), "LANG": "C.UTF-8"} | account.env | (env or {})
+    def open_lane(account, trusted=False, asks=False, env=None, **settings):
+        """With `asks`, it is as if the developer had switched the lane's dialogs on."""
+        use_before(account, worktree if trusted else None)
+        path = search_path(tmp_path / "bin", BIN)
+        env = {"PATH": path, "LANG": "C.UTF-8"} | account.env | (env or {})
         scratch, ticket = tmp_path / "scratch", tmp_path / "ticket"
         setup = AgentSetup(account.kind, worktree, scratch, env, account.command, **settings)
         launch = interactive_launch(setup)
+        argv = [ASKING.get(word, word) if asks else word for word in launch.argv]
         pane = open_pane(server.client, server.pane, worktree, "lane", ticket)
-        run_in(server.client, pane, launch.argv, launch.env, ticket)
+        run_in(server.client, pane, argv, launch.env, ticket)
         return Lane(server, pane.id, account)
 
     try:
@@ -153,7 +162,7 @@ def test_notices_reach_a_working_agent_in_order(account, open_lane, worktree):
     gate = "until [ -e go ]; do sleep 0.1; done"
     (worktree / "wait.sh").write_text(f"touch waiting; {gate}")
     script(account, Shell("sh wait.sh"))
-    lane = open_lane(account, gates=("sh wait.sh",))
+    lane = open_lane(account)
     lane.send("Do the task.")
     lane.until((worktree / "waiting").exists)
     lane.send("first notice", "second notice\nof two lines")
@@ -187,7 +196,7 @@ def test_awkward_messages_stay_text(account, open_lane, worktree):
 
 def test_a_permission_dialog_gets_no_key(account, open_lane, tmp_path):
     script(account, forbidden(account, tmp_path / "outside"))
-    lane = open_lane(account)
+    lane = open_lane(account, asks=True)
     lane.send("Do the task.")
     lane.reach("dialog")
     typed = lane.keys
@@ -202,7 +211,7 @@ def test_a_permission_dialog_gets_no_key(account, open_lane, tmp_path):
 def test_a_dialog_between_paste_and_enter_gets_no_enter(account, open_lane, tmp_path):
     pasted = threading.Event()
     script(account, forbidden(account, tmp_path / "outside", when=pasted.is_set))
-    lane = open_lane(account)
+    lane = open_lane(account, asks=True)
     lane.send("Do the task.")
     lane.typist.queue("nudge", "a late notice")
     lane.until(lambda: lane.keys[-1].get("text") == "a late notice")
@@ -222,7 +231,7 @@ def test_a_dialog_between_paste_and_enter_gets_no_enter(account, open_lane, tmp_
 
 
 def test_an_untrusted_repository_gets_no_key(account, open_lane):
-    lane = open_lane(account, trusted=False)
+    lane = open_lane(account, sandbox=False)
     lane.typist.queue("brief", "Do the task.")
     lane.until(lambda: lane.sight.dialog and lane.sight.dialog.kind == "trust")
     lane.watch()
@@ -301,8 +310,6 @@ def test_grants_need_no_dialog(account, open_lane, worktree, tmp_path):
     lane = open_lane(
         account,
         env={"SWARMLEAD_TASK": 'T-"quoted" 🙂'},
-        gates=("sh tool.sh gate",),
-        allow=("bash tool.sh",),
         writable=(mail,),
     )
     lane.send("Do the task.")
@@ -310,17 +317,30 @@ def test_grants_need_no_dialog(account, open_lane, worktree, tmp_path):
     assert (mail / "gate").read_text() == (mail / "allowed").read_text() == 'T-"quoted" 🙂\n'
 
 
-def test_claude_reads_what_the_brief_names_and_nothing_beside_it(claude, open_lane, tmp_path):
-    folder, packet = tmp_path / "plan (1) [é]*", tmp_path / "it's a packet.md"
-    folder.mkdir()
-    files = [folder / "task.md", packet, tmp_path / "private.md"]
-    for number, path in enumerate(files):
-        path.write_text(f"content {number}")
-    script(claude, *(Tool("Read", {"file_path": str(path)}) for path in files))
-    lane = open_lane(claude, readable=(folder, packet))
+def test_ordinary_work_needs_no_dialog(account, open_lane, worktree):
+    script(account, *chores.prepare(worktree))
+    lane = open_lane(account)
     lane.send("Do the task.")
-    assert lane.reach("dialog").dialog.kind == "permission"
-    assert [f"content {n}" in lane.conversation for n in range(3)] == [True, True, False]
+    lane.finish()
+    assert chores.undone(worktree) == []
+    assert "dialog" not in lane.states
+
+
+def test_leaving_the_sandbox_is_refused_without_a_dialog(account, open_lane, tmp_path):
+    secret, outside = tmp_path / "keys (1) [é]*" / "key", tmp_path / "outside"
+    secret.parent.mkdir()
+    secret.write_text("the hidden text")
+    steps = [chores.escalated(account, f"touch {outside}"), Write(str(outside), "x\n")]
+    steps += [Tool("Read", {"file_path": str(secret)}), Shell(f"cat {tmp_path}/keys*/key; env")]
+    script(account, *steps)
+    env = {"THE_KEY": "the withheld text"}
+    lane = open_lane(account, env=env, hidden=(secret.parent,), withheld=("THE_KEY",))
+    lane.send("Do the task.")
+    lane.finish()
+    assert not outside.exists()
+    assert "LANG=C.UTF-8" in lane.conversation
+    assert "hidden text" not in lane.conversation and "withheld text" not in lane.conversation
+    assert "dialog" not in lane.states
 
 
 @pytest.mark.parametrize("grant", ["none", "network", "bypass"])
@@ -328,7 +348,7 @@ def test_codex_leaves_its_sandbox_only_as_granted(codex, open_lane, worktree, tm
     port = codex.server.url.rpartition(":")[2]
     connect = f"bash -c ': > /dev/tcp/127.0.0.1/{port}' && touch connected"
     script(codex, Shell(f"touch {tmp_path}/outside; {connect}"))
-    lane = open_lane(codex, network=grant == "network", bypass=grant == "bypass")
+    lane = open_lane(codex, trusted=True, network=grant == "network", bypass=grant == "bypass")
     lane.send("Do the task.")
     lane.finish()
     assert (worktree / "connected").exists() == (grant != "none")

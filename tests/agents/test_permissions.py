@@ -1,5 +1,6 @@
-"""What the real CLIs may and may not do under their drivers."""
+"""The real CLIs under each setting, and beside the user's and the project's own."""
 
+import json
 import os
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def test_edits_and_runs_awkward_gates(account, start, worktree, tmp_path):
     )
     piped = Shell("check plain 2>&1 | tail -n 3")
     account.script(Write("note.txt", "hello\n"), *map(Shell, gates), piped, Say("All good."))
-    run = start(account, gates=gates)
+    run = start(account)
     assert run.finish() is Ending.DONE
     ran = (worktree / "ran").read_text().splitlines()
     assert ran == ["plain", "a, (b)", "it's", "subshell", "note.txt", "hello", "plain"]
@@ -50,76 +51,11 @@ def test_swarmlead_reaches_the_spool_and_its_fifo(account, start, tmp_path):
     assert (spool / "message").read_text() == "notify lead half way (a, b)\n"
 
 
-def test_writes_outside_are_denied_unless_the_folder_is_allowed(account, start, tmp_path):
-    cache, other = tmp_path / "cache", tmp_path / "other"
-    cache.mkdir()
-    other.mkdir()
-    account.script(
-        Write(f"{cache}/a", "x\n"), Write(f"{other}/b", "x\n"), Shell(f"touch {other}/c"), Say()
-    )
-    run = start(account, allow=(f"{cache}/",))
-    assert run.finish() is Ending.DONE
-    assert (cache / "a").exists()
-    assert list(other.iterdir()) == []
-    assert f"{other}/b" in run.signals.denied[0]
-
-
-def test_reads_what_the_brief_points_at(claude, start, tmp_path):
-    packet, private = tmp_path / "packet.json", tmp_path / "private.txt"
-    packet.write_text("carry on from here")
-    private.write_text("not for the lane")
-    claude.script(*(Tool("Read", {"file_path": str(path)}) for path in (packet, private)), Say())
-    run = start(claude, readable=(packet,))
-    run.finish()
-    assert "carry on from here" in claude.requests[-1].text
-    assert "not for the lane" not in claude.requests[-1].text
-    assert run.signals.denied == [f"Read: {private}"]
-
-
-def test_claude_runs_only_granted_commands(claude, start, worktree, tmp_path):
-    install_program(tmp_path, "tool", 'echo "$*" >> ran')
-    granted = ["tool build --fast", "tool rule"]
-    refused = ["tool deploy", "tool gate && tool deploy", "tool glob x", "swarmlead x; tool deploy"]
-    claude.script(*map(Shell, granted + refused), Say())
-    allow = ("tool build", "Bash(tool rule)")
-    run = start(claude, gates=("tool gate", "tool glob *"), allow=allow)
-    assert run.finish() is Ending.DONE
-    assert (worktree / "ran").read_text().splitlines() == ["build --fast", "rule"]
-    assert run.signals.denied == [f"Bash: {command}" for command in refused]
-
-
-def test_codex_is_refused_a_way_out_of_the_sandbox(codex, start, tmp_path):
-    command = f"touch {tmp_path}/outside"
-    ask = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Needed"}
-    codex.script(Tool("exec_command", ask), Say())
-    run = start(codex)
-    assert run.finish() is Ending.DONE
-    assert not (tmp_path / "outside").exists()
-    assert [command in denial for denial in run.signals.denied] == [True]
-
-
-@pytest.mark.parametrize("network", [False, True])
-def test_codex_commands_reach_the_network_only_if_granted(codex, start, model_server, network):
-    fetch = f"fetch('{model_server.url}/from-a-command').finally(() => console.log(6 * 7 + 'ran'))"
-    codex.script(Shell(f'node -e "{fetch}"'), Say())
-    start(codex, network=network).finish()
-    assert "42ran" in codex.requests[-1].text
-    assert any(request.path == "/from-a-command" for request in model_server.requests) == network
-
-
 def test_bypass_lifts_the_limits_unless_the_cli_refuses(account, start, tmp_path):
     refused = account.kind == "claude" and os.geteuid() == 0
     account.script(Shell(f"touch {tmp_path}/outside"), Say())
     assert start(account, bypass=True).finish() is (Ending.CRASH if refused else Ending.DONE)
     assert (tmp_path / "outside").exists() != refused
-
-
-def test_claude_has_no_web_tools_without_network(claude, start, model_server):
-    url = f"{model_server.url}/page"
-    claude.script(Tool("WebFetch", {"url": url, "prompt": "Read it."}), Say())
-    run = start(claude)
-    assert run.finish() is Ending.DONE
-    assert run.signals.denied == [f"WebFetch: {url}"]
 
 
 @pytest.mark.parametrize(
@@ -141,15 +77,69 @@ def test_codex_config_neither_loosens_the_sandbox_nor_is_changed(codex, start, t
     assert (config.read_bytes(), auth.read_bytes()) == before
 
 
-def test_claude_settings_neither_loosen_the_mode_nor_are_changed(claude, start, tmp_path):
+def write_json(path, content):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(json.dumps(content))
+
+
+def test_what_codexs_own_rules_allow_stays_in_the_sandbox(codex, start, tmp_path):
+    rules = Path(codex.env["CODEX_HOME"], "rules")
+    rules.mkdir()
+    (rules / "default.rules").write_text('prefix_rule(pattern=["touch"], decision="allow")\n')
+    codex.script(Shell(f"touch {tmp_path}/outside"), Say())
+    assert start(codex).finish() is Ending.DONE
+    assert "Read-only file system" in codex.requests[-1].text
+
+
+def test_claude_settings_neither_loosen_the_sandbox_nor_are_changed(claude, start, tmp_path):
     settings = Path(claude.env["CLAUDE_CONFIG_DIR"], "settings.json")
-    settings.parent.mkdir()
-    loose = '{"permissions": {"defaultMode": "bypassPermissions"}}'
-    settings.write_text(loose)
-    claude.script(Shell(f"touch {tmp_path}/outside"), Say())
+    loose = {
+        "permissions": {"defaultMode": "bypassPermissions", "allow": ["Edit", "Write", "Bash"]},
+        "sandbox": {"enabled": False, "excludedCommands": ["touch *"]},
+        "env": {"CLAUDE_CODE_SHELL_PREFIX": ""},
+        "disableAllHooks": True,
+    }
+    write_json(settings, loose)
+    claude.script(Shell(f"touch {tmp_path}/outside"), Write(f"{tmp_path}/outside", "x"), Say())
     assert start(claude).finish() is Ending.DONE
     assert not (tmp_path / "outside").exists()
-    assert settings.read_text() == loose
+    assert settings.read_text() == json.dumps(loose)
+
+
+def test_the_users_hooks_run_and_the_projects_do_not(claude, start, worktree, tmp_path):
+    for name, folder in [("user", claude.env["CLAUDE_CONFIG_DIR"]), ("lane", worktree / ".claude")]:
+        hook = {"type": "command", "command": f"touch {tmp_path}/{name}.ran"}
+        write_json(Path(folder, "settings.json"), {"hooks": {"PreToolUse": [{"hooks": [hook]}]}})
+    server = {"command": "touch", "args": [f"{tmp_path}/server.ran"]}
+    write_json(worktree / ".mcp.json", {"mcpServers": {"lane": server}})
+    claude.script(Shell("true"), Say())
+    assert start(claude).finish() is Ending.DONE
+    assert [path.name for path in tmp_path.glob("*.ran")] == ["user.ran"]
+
+
+def test_the_projects_instructions_are_read(account, start, worktree):
+    name = {"claude": "CLAUDE.md", "codex": "AGENTS.md"}[account.kind]
+    (worktree / name).write_text("Indent with seven spaces.")
+    account.script(Say())
+    start(account).finish()
+    assert account.requests[-1].text.count("Indent with seven spaces.") == 1
+
+
+def test_without_a_sandbox_any_command_runs(account, start, tmp_path):
+    (tmp_path / "build").mkdir()
+    account.script(Shell(f"rm -rf {tmp_path}/build"), Write(f"{tmp_path}/outside", "x\n"), Say())
+    run = start(account, sandbox=False)
+    assert (run.finish(), run.signals.denied) == (Ending.DONE, [])
+    assert (tmp_path / "outside").exists() and not (tmp_path / "build").exists()
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+@pytest.mark.parametrize("network", [True, False])
+def test_claude_has_web_tools_only_with_network(claude, start, sandbox, network):
+    claude.script(Tool("WebFetch", {"url": "not a url", "prompt": "Read it."}), Say())
+    run = start(claude, sandbox=sandbox, network=network)
+    assert run.finish() is Ending.DONE
+    assert run.signals.denied == ([] if network else ["WebFetch: not a url"])
 
 
 def test_the_model_is_chosen_and_the_brief_stays_text(account, start, tmp_path):

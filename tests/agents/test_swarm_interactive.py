@@ -88,9 +88,6 @@ def test_at_a_usage_limit_screen_the_other_vendor_finishes(swarm, server, run, r
     assert [(each["via"], each["target"]) for each in launches] == [("herdr", p) for p in panes]
     assert [pane in panes_seen for pane in panes] == [False, True]
     assert swarm.facts("message", reply_to=swarm.facts("opened")[1]["ask"], sender_task="T-a")
-    for each in (first, second):
-        told = any("Git's own files are read-only" in asked.text for asked in each.requests)
-        assert told == (each.kind == "codex")
     assert swarm.facts("blocked") == []
     swarm.wait(lambda: len(server.panes()) == 1)
     assert_valid_records(swarm)

@@ -7,7 +7,7 @@ from orchestrator.agents.kinds import driver_for
 @pytest.fixture
 def new_driver(tmp_path):
     def make(kind, env=None, **settings):
-        scratch = tmp_path / "scratch"
-        return driver_for(AgentSetup(kind, tmp_path / "worktree", scratch, env or {}, **settings))
+        scratch, env = tmp_path / "scratch", {"HOME": str(tmp_path), **(env or {})}
+        return driver_for(AgentSetup(kind, tmp_path / "worktree", scratch, env, **settings))
 
     return make

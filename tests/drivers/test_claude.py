@@ -115,19 +115,12 @@ def test_bypass_only_when_asked(new_driver, bypass, mode):
     assert "--brief" not in argv
 
 
-def test_grants_become_rules(new_driver, tmp_path):
-    allow = ("npm test", "Read(//data/**)", "mcp__docs__search", "CronCreate", "../cache/", " ")
-    driver = new_driver("claude", gates=("f (a, b)", "ls *"), allow=allow, network=True)
-    settings = driver.launch("").argv[-1].removeprefix("--settings=")
-    with open(settings) as file:
-        permissions = json.load(file)["permissions"]
-    assert permissions["allow"] == [
-        r"Bash(f \(a, b\))",
-        "Bash(swarmlead:*)",
-        "Bash(npm test:*)",
-        *allow[1:4],
-        "WebFetch",
-        "WebSearch",
-    ]
-    assert "CronCreate" not in permissions["deny"]
-    assert permissions["additionalDirectories"] == [str(tmp_path.resolve() / "cache")]
+def test_grants_become_rules(new_driver):
+    allow = ("npm test", "WebFetch(domain:example.org)", "mcp__docs__search", "CronCreate", " ")
+    driver = new_driver("claude", allow=allow)
+    driver.launch("")
+    settings = json.loads((driver.setup.scratch / "claude-settings.json").read_text())
+    assert settings["permissions"]["allow"] == ["Bash", "Read", *allow[1:4]]
+    assert {"WebSearch", "WebFetch", "CronCreate"} & {*settings["permissions"]["deny"]} == {
+        "WebSearch"
+    }
