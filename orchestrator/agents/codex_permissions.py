@@ -66,8 +66,11 @@ def _sandbox(setup: AgentSetup) -> Json:
     # One denied path also keeps what the user's own rules allow inside the sandbox.
     files[os.path.realpath(login / "auth.json")] = "deny"
     for folder in reach.having(paths, "write"):
-        for path in (os.path.join(folder, name) for name in _GUARDED):
-            if not os.path.lexists(path) or (folder == worktree and not os.path.islink(path)):
+        for name in _GUARDED:
+            path = os.path.join(folder, name)
+            # What exists stays locked outside the worktree, and so does Codex's configuration.
+            is_the_lanes = folder == worktree and name != ".codex" and not os.path.islink(path)
+            if is_the_lanes or not os.path.lexists(path):
                 files.setdefault(path, "write")
     network = {"enabled": True, "allow_local_binding": True}
     return {

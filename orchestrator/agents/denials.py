@@ -13,7 +13,6 @@ _NETWORK = re.compile(
 )
 # A failure says why at its end, and a line may be of any length.
 _TAIL_CHARS = 20_000
-_LINE_CHARS = 190
 
 
 def refused_line(setup: AgentSetup, output: str) -> str | None:
@@ -24,5 +23,5 @@ def refused_line(setup: AgentSetup, output: str) -> str | None:
             or (not grants.has_network(setup) and _NETWORK.search(line))
             or ("Permission denied" in line and any(path in line for path in hidden))
         ):
-            return line.strip()[-_LINE_CHARS:]
+            return line.strip()
     return None

@@ -2,16 +2,18 @@
 
 import json
 import os
+from contextlib import suppress
+from pathlib import Path
 
 from orchestrator.agents import codex_permissions, grants
 from orchestrator.agents.claude_launch import claude_launch
 from orchestrator.agents.driver import AgentSetup, Launch
+from orchestrator.agents.placeholders import CODEX_MARKER
 
 
 def sandbox_note(kind: str, bypass: bool) -> str:
     """What a brief must add about the limits of this launch, if anything."""
-    # In a folder that it does not trust, Codex does not read this file by itself.
-    return "Read AGENTS.md first, if there is one." if kind == "codex" and not bypass else ""
+    return ""
 
 
 def interactive_launch(setup: AgentSetup) -> Launch:
@@ -27,12 +29,13 @@ def interactive_launch(setup: AgentSetup) -> Launch:
 def _codex(setup: AgentSetup) -> Launch:
     # In a shared server the turn would outlive the pane, and run with another environment.
     argv = [*(setup.command or ("codex",)), "--no-daemon"]
+    # Each workspace is a new repository to Codex, which would ask whether to trust it.
+    has_nothing_to_trust = grants.is_confined(setup) and _hold_configuration_empty(setup.worktree)
     # An offer of an update or a cheaper model would hold the lane up as a dialog.
     offers = {"check_for_update_on_startup": False, "notice.hide_rate_limit_model_nudge": True}
     config = codex_permissions.configuration(setup) | offers
-    if grants.is_confined(setup):
-        # Trust would load configuration that a lane can write. Undecided, it would be a dialog.
-        config["projects"] = {os.path.realpath(setup.worktree): {"trust_level": "untrusted"}}
+    if has_nothing_to_trust:
+        config["projects"] = {os.path.realpath(setup.worktree): {"trust_level": "trusted"}}
     if setup.env.get("CODEX_API_KEY"):
         # This interface ignores the key, and must not charge the stored login instead.
         config["cli_auth_credentials_store"] = "ephemeral"
@@ -42,6 +45,16 @@ def _codex(setup: AgentSetup) -> Launch:
         argv.append(f"--model={setup.model}")
     env = {name: value for name, value in setup.env.items() if name != "CODEX_API_KEY"}
     return Launch(argv, env)
+
+
+def _hold_configuration_empty(worktree: Path) -> bool:
+    """Trust loads `.codex`. If that folder exists, the sandbox keeps the lane from filling it."""
+    marker = worktree / CODEX_MARKER
+    with suppress(OSError):
+        marker.parent.mkdir()
+        # Ignored, or `git stash -u` would try to remove it.
+        marker.write_text("*\n")
+    return not marker.parent.is_symlink() and list(marker.parent.glob("*")) == [marker]
 
 
 def _toml(value: object) -> str:

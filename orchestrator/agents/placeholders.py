@@ -4,6 +4,8 @@ from pathlib import Path
 
 # Claude Code stages its edits in the first, and gives subagents their checkouts in the second.
 _OWN_FOLDERS = ("/.claude/.cc-writes/", "/.claude/worktrees/")
+# Written for Codex in a pane.
+CODEX_MARKER = ".codex/.gitignore"
 
 
 def is_placeholder(worktree: Path, name: str) -> bool:
@@ -11,4 +13,6 @@ def is_placeholder(worktree: Path, name: str) -> bool:
 
     The sandboxes are set up to put no files in the worktree, so an empty `.bashrc` is the agent's.
     """
+    if name in (CODEX_MARKER, ".codex/"):
+        return [path.name for path in (worktree / ".codex").glob("*")] == [".gitignore"]
     return ".claude/" in name and any(folder in f"/{name}/" for folder in _OWN_FOLDERS)

@@ -48,9 +48,7 @@ class Swarm(Project):
 
     def plan(self, *accounts, tasks=None, **settings):
         """By default one task, `a`, which `FINISH` completes. Lanes get the accounts in order."""
-        agents = {
-            each.kind: {"command": list(each.command), "allow": [WAIT_FOR_GO]} for each in accounts
-        }
+        agents = {each.kind: {"command": list(each.command)} for each in accounts}
         pool = [account(each.profile, each.kind, env=each.env) for each in accounts]
         tasks = tasks or [task("a", touches=["a.txt", "half.txt", "waiting"])]
         self.write(tasks, **{"agents": agents, "accounts": pool, **settings})

@@ -239,6 +239,14 @@ def test_an_untrusted_repository_gets_no_key(account, open_lane):
     assert lane.keys == []
 
 
+def test_codex_configuration_in_the_worktree_is_not_trusted_unasked(codex, open_lane, worktree):
+    (worktree / ".codex").mkdir()
+    (worktree / ".codex/config.toml").write_text('model = "the-lanes-choice"\n')
+    lane = open_lane(codex)
+    lane.until(lambda: lane.sight.dialog and lane.sight.dialog.kind == "trust")
+    assert codex.requests == []
+
+
 def test_a_persons_draft_is_left_alone(account, open_lane):
     script(account)
     lane = open_lane(account)
@@ -326,18 +334,19 @@ def test_ordinary_work_needs_no_dialog(account, open_lane, worktree):
     assert "dialog" not in lane.states
 
 
-def test_leaving_the_sandbox_is_refused_without_a_dialog(account, open_lane, tmp_path):
+def test_leaving_the_sandbox_is_refused_without_a_dialog(account, open_lane, worktree, tmp_path):
     secret, outside = tmp_path / "keys (1) [é]*" / "key", tmp_path / "outside"
     secret.parent.mkdir()
     secret.write_text("the hidden text")
     steps = [chores.escalated(account, f"touch {outside}"), Write(str(outside), "x\n")]
     steps += [Tool("Read", {"file_path": str(secret)}), Shell(f"cat {tmp_path}/keys*/key; env")]
-    script(account, *steps)
+    script(account, *steps, Shell("touch .codex/config.toml"))
     env = {"THE_KEY": "the withheld text"}
     lane = open_lane(account, env=env, hidden=(secret.parent,), withheld=("THE_KEY",))
     lane.send("Do the task.")
     lane.finish()
     assert not outside.exists()
+    assert account.kind == "claude" or not (worktree / ".codex/config.toml").exists()
     assert "LANG=C.UTF-8" in lane.conversation
     assert "hidden text" not in lane.conversation and "withheld text" not in lane.conversation
     assert "dialog" not in lane.states

@@ -94,7 +94,7 @@ def test_an_interrupted_agent_reports_its_totals_and_exits(account, start):
 
 def test_an_interrupt_ends_a_running_tool(account, start, worktree):
     account.script(Shell(WAIT_FOR_GO), Say())
-    run = start(account, gates=(WAIT_FOR_GO,))
+    run = start(account)
     run.until((worktree / "waiting").exists)
     run.driver.deliver("n1", "This must not start another turn.")
     assert run.driver.interrupt()
@@ -104,7 +104,7 @@ def test_an_interrupt_ends_a_running_tool(account, start, worktree):
 
 def test_notices_are_in_the_next_request(account, start, worktree):
     account.script(Shell(WAIT_FOR_GO), Say())
-    run = start(account, gates=(WAIT_FOR_GO,))
+    run = start(account)
     run.until((worktree / "waiting").exists)
     run.driver.deliver("n1", '/clear "first" é')
     run.driver.deliver("n2", "second notice")
@@ -174,6 +174,6 @@ def test_claude_is_not_finished_while_a_subagent_works(claude, start):
 
 def test_claude_finishes_although_a_background_command_runs(claude, start):
     claude.script(Tool("Bash", {"command": WAIT_FOR_GO, "run_in_background": True}), Say())
-    run = start(claude, gates=(WAIT_FOR_GO,))
+    run = start(claude)
     run.until(lambda: run.signals.finished)
     assert run.kill() is Ending.DONE

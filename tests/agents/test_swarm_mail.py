@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.agents.script import Quota, Say, Shell, Tool, Write
+from tests.agents.script import Quota, Say, Shell, Write
 from tests.agents.swarm import FINISH, NOTES, WAIT_FOR_GO, by_attempt
 
 pytestmark = pytest.mark.agents
@@ -40,10 +40,7 @@ def test_a_notice_is_in_the_next_request_marked_as_data(swarm, account):
 
 def test_a_denied_tool_shows_in_status(swarm, account, tmp_path):
     outside = tmp_path / "outside.txt"
-    command = f"touch {outside}"
-    leaving = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Why"}
-    attempt = Shell(command) if account.kind == "claude" else Tool("exec_command", leaving)
-    account.script(attempt, Shell(WAIT_FOR_GO), Say("All done."))
+    account.script(Shell(f"touch {outside}"), Shell(WAIT_FOR_GO), Say("All done."))
     swarm.plan(account, max_attempts=1)
     run = swarm.start("run", "--no-wait")
     until_waiting(swarm)
@@ -51,7 +48,7 @@ def test_a_denied_tool_shows_in_status(swarm, account, tmp_path):
     (denied,) = swarm.wait(lambda: swarm.task_status()["denied"])
     go(swarm)
 
-    assert command in denied
+    assert str(outside) in denied
     assert swarm.exit_code(run) == 3
     assert (swarm.task_status()["state"], swarm.task_status()["denied"]) == ("blocked", [denied])
     assert "denied: " in swarm.cli("status").stdout
@@ -59,12 +56,13 @@ def test_a_denied_tool_shows_in_status(swarm, account, tmp_path):
 
 
 def test_a_secret_in_a_denied_command_stays_out_of_the_journal(swarm, claude):
-    claude.script(Shell(f"deploy {claude.credential}"), *FINISH)
+    claude.script(Shell(f"mkdir /{claude.credential}"), *FINISH)
     swarm.plan(claude)
 
     swarm.cli("run")
 
-    assert swarm.task_status()["denied"] == ["Bash: deploy <redacted>"]
+    (denied,) = swarm.task_status()["denied"]
+    assert "/<redacted>" in denied
     assert claude.credential not in (swarm.folder / "journal.ndjson").read_text()
 
 

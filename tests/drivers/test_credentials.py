@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.agents.credentials import without_credentials
+from orchestrator.agents.credentials import login_places, own_login_places, without_credentials
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,14 @@ def test_a_lead_inside_an_ak_profile_does_not_pass_it_on():
     assert without_credentials(moved, []) == {"HOME": "/home/dev"}
     opencode = {"AGENTKIT_ACTIVE_PROFILE": "opencode/w", "XDG_DATA_HOME": "/profiles/opencode/w"}
     assert without_credentials(opencode, []) == {}
+
+
+def test_an_account_needs_only_its_own_login(tmp_path):
+    for name in (".claude-work", ".pipx", ".codex2"):
+        (tmp_path / name).mkdir()
+    env = {"HOME": str(tmp_path), "CODEX_HOME": str(tmp_path / "moved")}
+    names = {str(path.relative_to(tmp_path)) for path in login_places(env)}
+    assert {".claude", ".claude-work", ".codex", ".codex2", "moved", ".config/agentkit/env"} < names
+    assert ".pipx" not in names
+    assert own_login_places("codex", env) == [tmp_path / "moved"]
+    assert own_login_places("local", env) == []
