@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import sys
 from contextlib import suppress
@@ -61,10 +62,10 @@ def _sandbox(setup: AgentSetup) -> Json:
     paths = reach.paths(setup, [login / name for name in _NEEDED])
     # Inside a denied folder Codex can open a path for writing, but not for reading alone.
     hidden = reach.hidden_around(paths, list(map(Path, reach.having(paths, "read"))))
-    files: dict[str, str] = dict.fromkeys(map(str, hidden), "deny")
+    files: dict[str, str] = {name: "deny" for path in hidden for name in _as_patterns(str(path))}
     files |= {path: access for path, access in paths.items() if access != "hide"}
     # One denied path also keeps what the user's own rules allow inside the sandbox.
-    files[os.path.realpath(login / "auth.json")] = "deny"
+    files |= dict.fromkeys(_as_patterns(os.path.realpath(login / "auth.json")), "deny")
     for folder in reach.having(paths, "write"):
         for name in _GUARDED:
             path = os.path.join(folder, name)
@@ -82,6 +83,12 @@ def _sandbox(setup: AgentSetup) -> Json:
         # A snapshot holds the CLI's own variables.
         "features.shell_snapshot": False,
     }
+
+
+def _as_patterns(path: str) -> list[str]:
+    """Codex takes a path with a wildcard in it for a pattern, and patterns match only files."""
+    escaped = re.sub(r"[*?\[\]]", r"[\g<0>]", path)
+    return [path] if escaped == path else [escaped, f"{escaped}/**"]
 
 
 def _removal_hook() -> Json:
