@@ -112,9 +112,13 @@ def test_the_users_hooks_run_and_the_projects_do_not(claude, start, worktree, tm
         write_json(Path(folder, "settings.json"), {"hooks": {"PreToolUse": [{"hooks": [hook]}]}})
     server = {"command": "touch", "args": [f"{tmp_path}/server.ran"]}
     write_json(worktree / ".mcp.json", {"mcpServers": {"lane": server}})
+    for file in (worktree / ".claude/skills/mine/SKILL.md", worktree / ".claude/agents/mine.md"):
+        file.parent.mkdir(parents=True)
+        file.write_text("---\nname: mine\ndescription: It could declare hooks\n---\nText\n")
     claude.script(Shell("true"), Say())
     assert start(claude).finish() is Ending.DONE
     assert [path.name for path in tmp_path.glob("*.ran")] == ["user.ran"]
+    assert "could declare hooks" not in json.dumps(claude.requests[-1].body)
 
 
 def test_the_projects_instructions_are_read(account, start, worktree):
