@@ -26,8 +26,8 @@ class Records:
         return [each["task"] for each in self.facts("launch") if not each.get("review")]
 
     def installs(self) -> int:
-        """Runs of `setup`, for a plan that has one. A lane's run has no log of its own."""
-        return len(self.attempts()) + sum(log.name.startswith("setup-") for log in self._logs)
+        """Runs of `setup`, for a plan that has one. The trial and a lane's run have no log."""
+        return 1 + len(self.attempts()) + sum(log.name.startswith("setup-") for log in self._logs)
 
     def runs_of(self, gates: Collection[str]) -> int:
         return sum(_first_line(log).removeprefix("$ ") in gates for log in self._logs)

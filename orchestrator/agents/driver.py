@@ -38,7 +38,6 @@ class AgentSetup(NamedTuple):
     # Replaces the program's name for a built-in kind; is the whole argv for a command agent.
     command: tuple[str, ...] = ()
     model: str | None = None
-    gates: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
     network: bool = False
     bypass: bool = False

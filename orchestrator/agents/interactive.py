@@ -11,11 +11,6 @@ from orchestrator.agents.driver import AgentSetup, Launch
 from orchestrator.agents.placeholders import CODEX_MARKER
 
 
-def sandbox_note(kind: str, bypass: bool) -> str:
-    """What a brief must add about the limits of this launch, if anything."""
-    return ""
-
-
 def interactive_launch(setup: AgentSetup) -> Launch:
     """No prompt is passed: it would run past the typist's guard, and show in `ps`."""
     if setup.kind == "claude":

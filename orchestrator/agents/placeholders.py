@@ -3,7 +3,7 @@
 from pathlib import Path
 
 # Claude Code stages its edits in the first, and gives subagents their checkouts in the second.
-_OWN_FOLDERS = ("/.claude/.cc-writes/", "/.claude/worktrees/")
+_STAGING, _CHECKOUTS = "/.claude/.cc-writes/", "/.claude/worktrees/"
 # Written for Codex in a pane.
 CODEX_MARKER = ".codex/.gitignore"
 
@@ -15,4 +15,9 @@ def is_placeholder(worktree: Path, name: str) -> bool:
     """
     if name in (CODEX_MARKER, ".codex/"):
         return [path.name for path in (worktree / ".codex").glob("*")] == [".gitignore"]
-    return ".claude/" in name and any(folder in f"/{name}/" for folder in _OWN_FOLDERS)
+    return ".claude/" in name and any(folder in f"/{name}/" for folder in (_STAGING, _CHECKOUTS))
+
+
+def may_hold_work(name: str) -> bool:
+    """Whether a placeholder must be kept, although it never lands."""
+    return _CHECKOUTS in f"/{name}/"

@@ -26,7 +26,6 @@ from orchestrator.lead.checkouts.workbench import finish_teardowns
 from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.in_herdr.own_pane import OwnPane
 from orchestrator.lead.log import log
-from orchestrator.lead.outline import Outline
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.mail.bell import Bell, journal_bells, ring
 from orchestrator.mail.mailbox import Mailbox
@@ -49,7 +48,7 @@ class Service:
         desk = self._desk = Desk(records, self._fence, own_pane, self._warn)
         state, self._applied = records.state_and_length(desk.snapshot)
         self._state, self._workspaces, self._panes = state, desk.workspaces, LanePanes(desk)
-        self._keepers = Keepers(desk, Outline(desk.ledger))
+        self._keepers = Keepers(desk)
         self._carrier = Carrier(desk, state, remote, self._keepers)
         self._leases = Leases(desk, (lane.launch for _, lane in self._lanes()), leads=False)
         self._delivered = 0

@@ -32,7 +32,6 @@ class Orders(NamedTuple):
     command: list[str]
     through_ak: bool
     model: str | None
-    gates: list[str]
     allow: list[str]
     network: bool
     bypass: bool

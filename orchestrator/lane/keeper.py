@@ -48,7 +48,6 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> Result:
         env=Policy.from_json(limits.agent).environment(os.environ),
         command=tuple(orders.command),
         model=orders.model,
-        gates=tuple(orders.gates),
         allow=tuple(orders.allow),
         network=orders.network,
         bypass=orders.bypass,

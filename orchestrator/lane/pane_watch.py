@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from handoff.secrets import redact
 from orchestrator.agents.driver import Ending, Launch
-from orchestrator.agents.interactive import sandbox_note
 from orchestrator.herdr.client import Herdr, HerdrError, Subscription
 from orchestrator.herdr.panes import Pane, locate
 from orchestrator.herdr.screens import Sight, State
@@ -84,10 +83,7 @@ class PaneWatch:
         return result
 
     def _brief(self) -> str:
-        note = sandbox_note(self._orders.kind, self._orders.bypass)
-        ending = (
-            f"{self._lane.addendum()}\n{note}\n\n{_HOW_TO_ANSWER.format(ask=self._ask)}".lstrip()
-        )
+        ending = f"{self._lane.addendum()}\n{_HOW_TO_ANSWER.format(ask=self._ask)}".lstrip()
         text = f"{self._lane.brief.read_text(encoding='utf-8')}\n{ending}"
         # A message has a size limit, and no part of a brief may get lost to it.
         if wire.sendable(text) == text:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from capacity.ak import Ak
-from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput
 from orchestrator.plan.logins import Logins
 from orchestrator.rehearsal.toml import dumps
@@ -83,8 +82,6 @@ def _on_pool(document: dict[str, Any], path: Path, pool: Settings) -> dict[str, 
         agent = agents[name] = pool.agent(name).model_dump(exclude_defaults=True)
         if "command" in agent:
             agent["command"] = [_from(path.absolute().parent, word) for word in agent["command"]]
-        if name in BUILT_IN:
-            agent["allow"] = [*agent.get("allow", ()), _HOLD]
     accounts = [{**entry.model_dump(exclude_defaults=True), "lanes": 1} for entry in pool.pool()]
     for task in document["tasks"]:
         if steps := _CHOREOGRAPHY.get(task["id"]):

@@ -37,7 +37,7 @@ MEANINGS = {
     "AgentSettings": {
         "command": "The program and its arguments. It gets the brief on stdin.",
         "model": "The model, for claude and codex.",
-        "allow": "Further commands, tools or folders that claude or codex may use.",
+        "allow": "Further folders or tools that claude or codex may use.",
         "network": "Lets claude or codex use the network.",
         "permissions": "bypass turns the agent's own permission checks off.",
     },

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from orchestrator.agents.placeholders import is_placeholder
+from orchestrator.agents.placeholders import is_placeholder, may_hold_work
 from orchestrator.system import trees
 from orchestrator.system.files import publish_json, read_json
 from orchestrator.system.git import Git, GitBusy, GitError
@@ -135,7 +135,8 @@ class Checkout:
         for path in line:
             name = str(path.relative_to(self.path))
             with suppress(FileNotFoundError):
-                if is_build_output(path) or is_placeholder(self.path, name):
+                is_left_over = is_placeholder(self.path, name) and not may_hold_work(name)
+                if is_left_over or is_build_output(path):
                     continue
                 if trees.is_folder(path) and os.access(path, os.R_OK | os.X_OK):
                     line += path.iterdir()

@@ -47,9 +47,7 @@ def test_commits_replay_to_the_upstream_tree(upstream):
     assert [result[key] for key in ("tasks", "landed", "agent_starts", "installs")] == [2, 2, 2, 0]
     assert result["test_runs"] >= 2 and result["peak_disk_bytes"] > 0
     assert all(result["checks"][name] for name in ("finished", "upstream_tree", "first_attempts"))
-    # The lead leaves a branch for each task, which the replay holds against it.
-    assert all(name.startswith("refs/heads/swarm-task/") for name in result["touched"])
-    assert done.returncode == bool(result["touched"])
+    assert (result["touched"], done.returncode) == ([], 0)
     history = upstream.git("log", "--all", "--format=%H", cwd=upstream.root / "kept/checkout/repo")
     assert upstream.git("rev-parse", "HEAD") not in history
     assert not own_agent.with_suffix(".started").exists()

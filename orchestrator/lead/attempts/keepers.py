@@ -20,7 +20,6 @@ from orchestrator.lead.attempts.panes import LanePanes, pane_of
 from orchestrator.lead.checkouts.workbench import Workbench
 from orchestrator.lead.desk import TROUBLE, Desk
 from orchestrator.lead.landing.review import alteration
-from orchestrator.lead.outline import Outline
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import VARIABLE as OUTBOX
 from orchestrator.mail.outbox import Outbox, outbox_name
@@ -40,8 +39,8 @@ class NotDelegable(CommandError):
 
 
 class Keepers:
-    def __init__(self, desk: Desk, outline: Outline) -> None:
-        self._desk, self._workspaces, self._outline = desk, desk.workspaces, outline
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._workspaces = desk, desk.workspaces
         self._layout, self._fence = desk.layout, desk.fence
 
     def folder(self, launch: facts.Launch) -> LaneFolder:
@@ -148,6 +147,8 @@ class Keepers:
             self._fence.write(lambda: lane.write_result(lost))
             result = lane.result() or lost
         self._empty_outbox(launch)
+        with suppress(OSError):
+            trees.remove(self._layout.scratch(launch.number, launch.task))
         if task.proposal and lane.output.exists():
             tree = self._workspaces.for_review(task.id)
             result = result._replace(altered=alteration(tree, task.proposal.intent.commit))
@@ -216,7 +217,6 @@ class Keepers:
             command=command,
             through_ak=through_ak,
             model=agent.model,
-            gates=[check for _, check in self._outline.gates(launch.task)],
             allow=agent.allow,
             network=agent.network,
             bypass=bypass,
@@ -227,7 +227,7 @@ class Keepers:
             stall_seconds=settings.stall_timeout,
         )
         if launch.review:
-            return orders._replace(review=True, gates=[], allow=[], setup=None)
+            return orders._replace(review=True, allow=[], setup=None)
         return orders
 
     def _explain_crash(self, launch: facts.Launch, result: Result) -> Result:

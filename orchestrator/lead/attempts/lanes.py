@@ -43,7 +43,7 @@ class Lanes:
         self._desk, self._outline = desk, outline
         self._landing, self._packets, self._panes = landing, packets, LanePanes(desk)
         self._layout, self._ledger, self._fence = desk.layout, desk.ledger, desk.fence
-        self.keepers = Keepers(desk, outline)
+        self.keepers = Keepers(desk)
 
     async def run(
         self,
