@@ -66,7 +66,7 @@ def test_outside_a_repository_it_checks_the_machine_and_writes_nothing(project, 
 @pytest.mark.parametrize("git", [None, "echo git version 2.17.1", "exit 1"])
 def test_a_missing_or_old_git_is_a_problem(project, programs, git):
     programs("git", git)
-    assert "install git 2.30" in examine(project, 1)["git"]
+    assert "install git 2.38" in examine(project, 1)["git"]
 
 
 @pytest.mark.parametrize("name", ["README.md", "README.md/store.sqlite3"])
@@ -151,7 +151,7 @@ def test_no_secret_is_printed(project, programs, ak, flags):
     ]
     for profile, secret in zip(("w1", "w2"), secrets.values(), strict=True):
         ak.set_account("claude", profile, status="error", reason=f"refused {secret}\x1b[2J")
-    project.write([task("a")], accounts=accounts)
+    project.write([task("a")], accounts=accounts, sandbox=False)
 
     done = project.cli("doctor", *flags, env={"SECOND": secrets["read"]})
 

@@ -199,9 +199,9 @@ def test_a_task_that_lacks_only_a_confirmation_gets_no_agent(project):
 
 def test_what_was_spent_before_counts_against_the_limit(project):
     agent = """
-    python -c "import sys; from pathlib import Path; from orchestrator.mail.spool import Spool
-    Spool(Path('../../mail')).post('signal', sender=sys.argv[1], signal={'cost_usd': 2})
-    " $SWARMLEAD_LANE; cue never
+    python -c "from pathlib import Path; from orchestrator.mail.outbox import spool_of_caller
+    spool_of_caller(Path('../../mail')).post('signal', signal={'cost_usd': 2})
+    "; cue never
     """
     ledger = adopt(project, agent=textwrap.dedent(agent))
     set_host_ability(project.repo, "meter_spend", True)

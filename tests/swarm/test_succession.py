@@ -90,13 +90,18 @@ def test_two_schedulers(project):
     assert "silent" in lead_of(project, 2)["reason"]
     project.cue("pass")
     project.marked("started-c-1")
-    before = project.events(), project.git("for-each-ref"), sorted(project.folder.rglob("*.log"))
+
+    def written():
+        # The successor saves its records whenever it has time.
+        refs = [ref for ref in project.git("for-each-ref").splitlines() if "/records" not in ref]
+        return project.events(), refs, sorted(project.folder.rglob("*.log"))
+
+    before = written()
 
     run.send_signal(signal.SIGCONT)
     project.wait(lambda: "stepping down" in (project.home / "lead.log").read_text())
 
-    after = project.events(), project.git("for-each-ref"), sorted(project.folder.rglob("*.log"))
-    assert after == before
+    assert written() == before
     assert alive(agent)
     finish_unharmed(project)
     assert project.exit_code(run) == 0
