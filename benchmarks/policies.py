@@ -7,10 +7,9 @@ A step that meets the limit is lost. Any successor spends one step on reading in
 import random
 import statistics
 
-from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
 from orchestrator.core.rules import Rules, TaskRule, account_named
-from orchestrator.lane.folder import Result
+from orchestrator.model.attempts import AttemptResult, Ending
 from tests.simulation.lead import Lead
 from tests.simulation.world import ACCOUNTS, STEP_SECONDS, World
 
@@ -49,7 +48,7 @@ class Night(World):
             if quota.free < 0:
                 self.lost += length
                 if self.policy != "stop":
-                    return Result(Ending.USAGE_LIMIT, resets_at=quota.resets_at)
+                    return AttemptResult(Ending.USAGE_LIMIT, resets_at=quota.resets_at)
                 yield quota.resets_at - self.now
                 continue
             if is_new_to_it:
@@ -61,8 +60,8 @@ class Night(World):
                 self.post("signal", signal=signal, sender=lane.launch.address)
             yield 1
             if lane.stop and len(self.worktrees[task]) < self.steps_needed[task]:
-                return Result(Ending.STOPPED, interrupted=True)
-        return Result(Ending.DONE)
+                return AttemptResult(Ending.STOPPED, interrupted=True)
+        return AttemptResult(Ending.DONE)
 
     def run(self):
         Lead(self, "claim")

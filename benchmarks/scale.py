@@ -25,7 +25,7 @@ def idle():
         time.sleep(IDLE_SECONDS)
         share = (sum(lead.cpu_times()[:2]) - before) / IDLE_SECONDS
         keepers = [
-            p for p in project.processes() if "orchestrator.lane.keeper" in p.info["cmdline"]
+            p for p in project.processes() if "orchestrator.keeper.main" in p.info["cmdline"]
         ]
         assert len(keepers) == LANES
         yield Figure("100 idle lanes, the lead's CPU", share * 100, 1, "% of a core")

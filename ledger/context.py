@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger import checkout, progress
-from ledger.contract import Task
+from ledger.contract import ContractTask
 from ledger.dead_ends import dead_ends
 from ledger.encoding import Json, canonical, digest, plain
 from ledger.records import Records, present
@@ -38,7 +38,7 @@ def _fingerprint(contract_id: str, files: Mapping[str, str | None]) -> str:
     return digest(canonical({"contract_id": contract_id, "files": files}))
 
 
-def _derive(records: Records, task: Task, files: dict[str, str | None]) -> Json:
+def _derive(records: Records, task: ContractTask, files: dict[str, str | None]) -> Json:
     contract, document, history = records.contract, records.document, records.history
     acceptance = [_closure(records, task.id, name) for name in task.criteria]
     evidence = _evidence(records, task)
@@ -82,7 +82,7 @@ def _derive(records: Records, task: Task, files: dict[str, str | None]) -> Json:
     }
 
 
-def _invariant(records: Records, task: Task, invariant: Json) -> Json:
+def _invariant(records: Records, task: ContractTask, invariant: Json) -> Json:
     since = progress.started_seq(records, task.id) or 0
     state, finding = progress.invariant_state(records, invariant["id"], since)
     detail = {"detail": finding.detail} if finding and finding.detail else {}
@@ -121,7 +121,7 @@ def _closure(records: Records, task: str, criterion: str) -> Json:
     return {**row, "satisfied": False, "mechanism": why}
 
 
-def _evidence(records: Records, task: Task) -> list[Json]:
+def _evidence(records: Records, task: ContractTask) -> list[Json]:
     runs = (progress.passing_run(records, task.id, name) for name in task.criteria)
     return [
         {
@@ -136,7 +136,7 @@ def _evidence(records: Records, task: Task) -> list[Json]:
     ]
 
 
-def _next_action(records: Records, task: Task, acceptance: list[Json]) -> Json:
+def _next_action(records: Records, task: ContractTask, acceptance: list[Json]) -> Json:
     # Relative, so that a copy of the records elsewhere gives the same bytes.
     folder = records.folder.relative_to(records.repo)
 
@@ -165,7 +165,7 @@ def _next_action(records: Records, task: Task, acceptance: list[Json]) -> Json:
     return step("complete", run("complete"))
 
 
-def _history_triggers(records: Records, task: Task) -> list[Json]:
+def _history_triggers(records: Records, task: ContractTask) -> list[Json]:
     triggers = {"none": "nothing beyond this manifest"}
     for name, condition in sorted(
         records.document.get("scheduling", {}).get("handoff", {}).items()

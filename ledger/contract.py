@@ -134,17 +134,17 @@ class Scheduling(Closed):
     handoff: HandoffConditions | None = None
 
 
-class Intent(Closed):
+class GateIntent(Closed):
     criterion: CriterionId
     check: Text
 
 
-class Task(Closed):
+class ContractTask(Closed):
     id: TaskId
     title: Text
     prerequisites: Distinct[TaskId]
     touched_surface: list[Text] = Field(min_length=1)
-    gate_intent: list[Intent]
+    gate_intent: list[GateIntent]
     parallel_safe: bool = False
 
     @property
@@ -181,14 +181,14 @@ class Contract(Closed):
     dependencies: list[Dependency]
     resource_envelope: Envelope
     scheduling: Scheduling = Field(default_factory=Scheduling)
-    tasks: list[Task] = Field(min_length=1)
+    tasks: list[ContractTask] = Field(min_length=1)
 
     @cached_property
     def generation(self) -> int:
         return generation_of(self.schema_url, "plan-contract", "the contract")
 
     @cached_property
-    def tasks_by_id(self) -> dict[str, Task]:
+    def tasks_by_id(self) -> dict[str, ContractTask]:
         return {task.id: task for task in self.tasks}
 
     @cached_property
@@ -199,7 +199,7 @@ class Contract(Closed):
     def limits(self) -> dict[str, Limit]:
         return {limit.id: limit for limit in self.resource_envelope.limits}
 
-    def task(self, task: str) -> Task:
+    def task(self, task: str) -> ContractTask:
         if task not in self.tasks_by_id:
             raise LedgerError(f"the contract of {self.plan} has no task {task!r}")
         return self.tasks_by_id[task]
@@ -209,10 +209,10 @@ class Contract(Closed):
             raise LedgerError(f"no limit {limit!r} is declared; there are {', '.join(self.limits)}")
         return self.limits[limit]
 
-    def owners(self, criterion: str) -> list[Task]:
+    def owners(self, criterion: str) -> list[ContractTask]:
         return [task for task in self.tasks if criterion in task.criteria]
 
-    def unrunnable(self, task: Task, criterion: str) -> str | None:
+    def unrunnable(self, task: ContractTask, criterion: str) -> str | None:
         """Why the ledger may not execute this gate, if it may not."""
         if len(task.command(criterion)) > MAX_COMMAND_CHARS:
             return f"the check of {criterion} is longer than {MAX_COMMAND_CHARS} characters"

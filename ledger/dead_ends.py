@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ledger.contract import Task
+from ledger.contract import ContractTask
 from ledger.encoding import Json
 from ledger.progress import mentions
 from ledger.records import Records, present
@@ -11,7 +11,7 @@ from ledger.reuse import fingerprint_of
 MAX_DEAD_ENDS = 50
 
 
-def dead_ends(records: Records, task: Task) -> list[Json]:
+def dead_ends(records: Records, task: ContractTask) -> list[Json]:
     """The latest ones in the plan. A busy sibling never crowds out the task's own."""
 
     def rank(entry: Json) -> tuple[bool, int]:

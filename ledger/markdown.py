@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ledger.contract import Contract, Task
+from ledger.contract import Contract, ContractTask
 from ledger.encoding import read_document
 from ledger.progress import mentions
 
@@ -42,7 +42,7 @@ def task_sections(folder: Path, contract: Contract) -> dict[str, Section]:
     # An amendment can insert or reorder tasks, after which numbers prove nothing.
     in_order = contract.revision == 1 and len(sections) == len(contract.tasks)
     numbers = {task.id: number for number, task in enumerate(contract.tasks, 1) if in_order}
-    clues: list[Callable[[Task, Section], bool]] = [
+    clues: list[Callable[[ContractTask, Section], bool]] = [
         lambda task, section: mentions(task.id, section.heading),
         lambda task, section: _slug(section.file) == _words(task.id.removeprefix("T-")),
         lambda task, section: _title(section.heading) == _words(task.title),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ledger import progress, resources
-from ledger.contract import Task
+from ledger.contract import ContractTask
 from ledger.creation import plan_digest
 from ledger.markdown import task_sections
 from ledger.records import Records
@@ -100,7 +100,7 @@ def _grants(records: Records, grants: Collection[str]) -> Iterator[Need]:
             yield _need(records, "grant", grant, f"the contract does not grant {grant}", *words)
 
 
-def _consents(records: Records, tasks: list[Task]) -> Iterator[Need]:
+def _consents(records: Records, tasks: list[ContractTask]) -> Iterator[Need]:
     """A checkpoint is free text: unless it names tasks or was tied to some, it holds them all."""
     contract, history = records.contract, records.history
     for number, checkpoint in enumerate(contract.authorization.consent_checkpoints, 1):
@@ -121,7 +121,7 @@ def _consents(records: Records, tasks: list[Task]) -> Iterator[Need]:
                 yield _need(records, "consent", str(number), reason, *words, task=task.id)
 
 
-def _invariants(records: Records, tasks: list[Task], asked: str | None) -> Iterator[Need]:
+def _invariants(records: Records, tasks: list[ContractTask], asked: str | None) -> Iterator[Need]:
     starts = [progress.started_seq(records, task.id) for task in tasks]
     # A task that has not started will need an evaluation newer than any that exists.
     since = max(start or records.history.last_seq + 1 for start in starts)
@@ -135,7 +135,7 @@ def _invariants(records: Records, tasks: list[Task], asked: str | None) -> Itera
             )
 
 
-def _evidence(records: Records, task: Task, revision: str | None) -> Iterator[Need]:
+def _evidence(records: Records, task: ContractTask, revision: str | None) -> Iterator[Need]:
     contract = records.contract
 
     def need(kind: Kind, subject: str, reason: str, *words: str) -> Need:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from ledger.contract import Task
+from ledger.contract import ContractTask
 from ledger.encoding import Json
 from ledger.history import Finding
 from ledger.records import Records
@@ -124,7 +124,7 @@ def invariant_state(records: Records, name: str, since: int) -> tuple[str, Findi
     return ("stale" if latest.state == "pass" and latest.seq < since else latest.state), latest
 
 
-def obstacles(records: Records, task: Task, *, now: bool = False) -> list[str]:
+def obstacles(records: Records, task: ContractTask, *, now: bool = False) -> list[str]:
     """What keeps a task from being complete.
 
     An invariant that fails after the task was complete stops dispatch but reopens nothing,
@@ -165,7 +165,7 @@ def status(records: Records, task: str) -> Status:
     return "in_progress" if obstacles(records, declared) else "completed"
 
 
-def open_prerequisites(records: Records, task: Task) -> list[str]:
+def open_prerequisites(records: Records, task: ContractTask) -> list[str]:
     return [name for name in task.prerequisites if status(records, name) != "completed"]
 
 

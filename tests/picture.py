@@ -9,8 +9,8 @@ from rich.console import Console
 
 from orchestrator.rehearsal import project
 from orchestrator.rehearsal.director import Director
-from orchestrator.watch import narration
-from orchestrator.watch.board import Board
+from orchestrator.views.watch import narration
+from orchestrator.views.watch.board import Board
 
 # Rich's own frame would load a font from the web.
 FRAME = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">

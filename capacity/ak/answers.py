@@ -39,7 +39,7 @@ class _AboutProfile(_Answer):
             raise AkFailure(f"ak answered for @{self.profile} when asked for {account}")
 
 
-class Capacity(_AboutProfile):
+class CapacityAnswer(_AboutProfile):
     format: Literal["capacity-v1"] = Field(alias="schema")
     kind: str = Field(min_length=1)
     status: _Line

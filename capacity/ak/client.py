@@ -105,7 +105,7 @@ class Ak:
             )
             if output.exit_code == _EXIT_NO_ACCOUNT:
                 return None
-            answer = answers.parse(answers.Capacity, output.stdout)
+            answer = answers.parse(answers.CapacityAnswer, output.stdout)
         except AkFailure as failure:
             self._report(failure)
             return None
@@ -213,7 +213,7 @@ class Ak:
             flags += "--max-age", str(int(min(max(max_age, 0), _LONGEST_MAX_AGE)))
         try:
             output = self._call("capacity", *_naming(account), *flags)
-            answer = answers.parse(answers.Capacity, output.stdout)
+            answer = answers.parse(answers.CapacityAnswer, output.stdout)
             answer.require_about(account)
         except AkFailure as failure:
             self._report(failure)

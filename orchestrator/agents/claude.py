@@ -4,9 +4,10 @@ from uuid import uuid4
 
 from orchestrator.agents import claude_events, claude_permissions, denials, grants
 from orchestrator.agents.claude_launch import claude_launch
-from orchestrator.agents.driver import AgentSetup, Ending, Launch
+from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json, number, table, tables, text, total
 from orchestrator.agents.json_driver import JsonDriver
+from orchestrator.model.attempts import Ending
 
 _HEADLESS = (
     "--print",
@@ -42,7 +43,7 @@ class ClaudeDriver(JsonDriver):
         self._late_notices: set[str] = set()
         self._interrupted = False
 
-    def launch(self, brief: str) -> Launch:
+    def launch(self, brief: str) -> AgentCommand:
         self._say(brief)
         return claude_launch(self.setup, "acceptEdits", _HEADLESS)
 

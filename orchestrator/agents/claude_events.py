@@ -3,9 +3,9 @@
 import re
 
 from capacity import Window
-from orchestrator.agents.driver import Ending
 from orchestrator.agents.fields import Json, number, table, text
 from orchestrator.agents.json_driver import ending_for_status
+from orchestrator.model.attempts import Ending
 
 _PERIODS = {"five_hour": ("5h", 5 * 3600), "seven_day": ("7d", 7 * 86400)}
 _FULL_CONTEXT = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")

@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 
 from orchestrator.agents import claude_permissions, claude_sandbox, grants, reach
-from orchestrator.agents.driver import AgentSetup, Launch
+from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json
 
 
-def claude_launch(setup: AgentSetup, mode: str, flags: Sequence[str] = ()) -> Launch:
+def claude_launch(setup: AgentSetup, mode: str, flags: Sequence[str] = ()) -> AgentCommand:
     setup.scratch.mkdir(parents=True, exist_ok=True)
     file = setup.scratch / "claude-settings.json"
     argv = [
@@ -34,4 +34,4 @@ def claude_launch(setup: AgentSetup, mode: str, flags: Sequence[str] = ()) -> La
     if setup.model:
         argv.append(f"--model={setup.model}")
     # The variables are in the settings too, where the user's own cannot replace them.
-    return Launch(argv, setup.env | settings["env"])
+    return AgentCommand(argv, setup.env | settings["env"])

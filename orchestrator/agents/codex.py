@@ -8,9 +8,10 @@ from collections.abc import Callable
 from itertools import count
 
 from orchestrator.agents import codex_events, codex_permissions, denials, grants
-from orchestrator.agents.driver import AgentSetup, Ending, Launch
+from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json, number, table, text, total
 from orchestrator.agents.json_driver import JsonDriver
+from orchestrator.model.attempts import Ending
 
 _PROTOCOL_CLIENT = {"name": "swarmlead", "version": "1"}
 # Codex reports 95% of the model's window, and compacts at 90% of it.
@@ -37,7 +38,7 @@ class CodexDriver(JsonDriver):
         self._open_calls: dict[str, str] = {}
         self._thread_tokens: dict[str, int] = {}
 
-    def launch(self, brief: str) -> Launch:
+    def launch(self, brief: str) -> AgentCommand:
         self._brief = brief
         argv = list(self.setup.command or ("codex",))
         if self._key:
@@ -46,7 +47,7 @@ class CodexDriver(JsonDriver):
         hello = {"clientInfo": _PROTOCOL_CLIENT, "capabilities": {"experimentalApi": True}}
         self._request("initialize", hello, self._log_in, vital=True)
         env = {name: value for name, value in self.setup.env.items() if name != "CODEX_API_KEY"}
-        return Launch([*argv, "app-server"], env)
+        return AgentCommand([*argv, "app-server"], env)
 
     def deliver(self, notice_id: str, text: str) -> None:
         if not self._turn:

@@ -3,9 +3,9 @@
 import re
 
 from capacity import Window
-from orchestrator.agents.driver import Ending
 from orchestrator.agents.fields import Json, number, table, tables, text
 from orchestrator.agents.json_driver import ending_for_status
+from orchestrator.model.attempts import Ending
 
 _ERRORS = {
     "usageLimitExceeded": Ending.USAGE_LIMIT,

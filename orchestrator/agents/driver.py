@@ -1,29 +1,12 @@
 """The small interface between a keeper and one kind of agent."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from orchestrator.model.attempts import Ending
+
 if TYPE_CHECKING:
     from capacity import Window
-
-
-class Ending(StrEnum):
-    """Why an attempt ended. Drivers take it from typed events, never from an agent's prose."""
-
-    DONE = "done"
-    CRASH = "crash"
-    USAGE_LIMIT = "usage_limit"
-    OVERLOAD = "overload"
-    LOGIN = "login"
-    BILLING = "billing"
-    CONTEXT_FULL = "context_full"
-    # The keeper and the lead add these.
-    STALLED = "stalled"
-    STOPPED = "stopped"
-    SETUP_FAILED = "setup_failed"
-    LOST = "lost"
-    REFUSED = "refused"
 
 
 class AgentSetup(NamedTuple):
@@ -53,13 +36,13 @@ class AgentSetup(NamedTuple):
     readable: tuple[Path, ...] = ()
 
 
-class Launch(NamedTuple):
+class AgentCommand(NamedTuple):
     argv: list[str]
     env: dict[str, str]
 
 
 # No dataclass: that import would be a sixth of a keeper's start.
-class Signals:
+class AgentSignals:
     """What the agent has revealed so far. The keeper reports changes to the lead."""
 
     windows: "tuple[Window, ...]" = ()
@@ -100,14 +83,14 @@ class Driver:
 
     def __init__(self, setup: AgentSetup) -> None:
         self.setup = setup
-        self.signals = Signals()
+        self.signals = AgentSignals()
         # The keeper drains this into the agent's stdin, and closes it once empty if told to.
         self.stdin = bytearray()
         self.close_stdin = True
 
-    def launch(self, brief: str) -> Launch:
+    def launch(self, brief: str) -> AgentCommand:
         self.stdin += brief.encode()
-        return Launch(list(self.setup.command), self.setup.env)
+        return AgentCommand(list(self.setup.command), self.setup.env)
 
     def read_line(self, line: bytes) -> None:
         """Take one line of stdout. It may be anything, and is cut at 4 MiB."""

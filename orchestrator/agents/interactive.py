@@ -7,21 +7,21 @@ from pathlib import Path
 
 from orchestrator.agents import codex_permissions, grants
 from orchestrator.agents.claude_launch import claude_launch
-from orchestrator.agents.driver import AgentSetup, Launch
+from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.placeholders import CODEX_MARKER
 
 
-def interactive_launch(setup: AgentSetup) -> Launch:
+def interactive_launch(setup: AgentSetup) -> AgentCommand:
     """No prompt is passed: it would run past the typist's guard, and show in `ps`."""
     if setup.kind == "claude":
         # What the driver would refuse must not become a dialog.
         return claude_launch(setup, "dontAsk")
     if setup.kind == "codex":
         return _codex(setup)
-    return Launch(list(setup.command), setup.env)
+    return AgentCommand(list(setup.command), setup.env)
 
 
-def _codex(setup: AgentSetup) -> Launch:
+def _codex(setup: AgentSetup) -> AgentCommand:
     # In a shared server the turn would outlive the pane, and run with another environment.
     argv = [*(setup.command or ("codex",)), "--no-daemon"]
     # Each workspace is a new repository to Codex, which would ask whether to trust it.
@@ -39,7 +39,7 @@ def _codex(setup: AgentSetup) -> Launch:
     if setup.model:
         argv.append(f"--model={setup.model}")
     env = {name: value for name, value in setup.env.items() if name != "CODEX_API_KEY"}
-    return Launch(argv, env)
+    return AgentCommand(argv, env)
 
 
 def _hold_configuration_empty(worktree: Path) -> bool:

@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
 from capacity import Window
-from orchestrator.agents.driver import AgentSetup, Driver, Ending
+from orchestrator.agents.driver import AgentSetup, Driver
 from orchestrator.agents.fields import Json, table
+from orchestrator.model.attempts import Ending
 
 _DETAIL_CHARS = 4000
 _DENIAL_CHARS = 200

@@ -3,8 +3,9 @@
 import json
 from contextlib import suppress
 
-from orchestrator.agents.driver import Driver, Ending
+from orchestrator.agents.driver import Driver
 from orchestrator.agents.fields import table, text
+from orchestrator.model.attempts import Ending
 
 # The CLI, its login, its key or its profile is missing.
 _EXIT_NO_ACCOUNT = 3

@@ -4,7 +4,7 @@ import os
 
 from handoff.secrets import find_secret
 from orchestrator.errors import BadInput, NotAllowed
-from orchestrator.mail.spool import TEXT_LIMIT
+from orchestrator.model.mail import TEXT_LIMIT
 
 
 def lane_address() -> str | None:

@@ -12,16 +12,17 @@ from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
 from orchestrator.lead.succession.roster import has_member, is_led
-from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.plan.edits import differences
+from orchestrator.plan.finding import find_plan
 from orchestrator.plan.layout import task_id
-from orchestrator.plan.locate import SETTINGS_NAME, find_plan
-from orchestrator.plan.records import Records
-from orchestrator.plan.snapshot import Snapshot
-from orchestrator.settings.mistakes import nearest, read_settings
+from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.settings.file import SETTINGS_NAME
+from orchestrator.settings.validation import nearest, read_settings
 from orchestrator.store.choice import database
 from orchestrator.system.clock import AwakeClock
+from orchestrator.system.wakeup import Wakeup, journal_wakeups
 from orchestrator.text import printable
 
 PlanOption = Annotated[Path | None, typer.Option("--plan", help="The plan's folder.")]
@@ -39,12 +40,12 @@ def warn(text: str) -> None:
     print(f"swarmlead: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def open_records(plan: Path | None, *, only_to_read: bool = False) -> Records:
-    records = Records(find_plan(plan, only_to_read=only_to_read))
+def open_records(plan: Path | None, *, only_to_read: bool = False) -> PlanRecords:
+    records = PlanRecords(find_plan(plan, only_to_read=only_to_read))
     if records.layout.host and not lane_address() and not has_member(records):
         try:
             database()
-            from orchestrator.hosts.visiting import keep_in_touch
+            from orchestrator.cluster.visiting import keep_in_touch
 
             keep_in_touch(records)
         except CommandError as error:
@@ -54,12 +55,12 @@ def open_records(plan: Path | None, *, only_to_read: bool = False) -> Records:
     return records
 
 
-def require_own_records(records: Records, command: str) -> None:
+def require_own_records(records: PlanRecords, command: str) -> None:
     """Any other host has only a copy, which the next news would replace."""
-    if (seat := records.seat()).elsewhere and seat.lead:
+    if (status := records.lead_status()).elsewhere and status.lead:
         raise WrongState(
-            f"run `{command}` on {seat.lead.host}, which led this plan last; or lead it here "
-            f"first, with `swarmlead {'run' if seat.released else 'lead takeover'}`"
+            f"run `{command}` on {status.lead.host}, which led this plan last; or lead it here "
+            f"first, with `swarmlead {'run' if status.released else 'lead takeover'}`"
         )
 
 
@@ -70,10 +71,13 @@ def task_named(state: State, spelling: str) -> Task:
     raise BadInput(f"the plan has no task {spelling!r}; did you mean {guess[2:]!r}?")
 
 
-def unapplied_edits(records: Records, state: State) -> list[str]:
+def unapplied_edits(records: PlanRecords, state: State) -> list[str]:
     """How `swarm.toml` differs from the plan, if it is this plan's."""
-    applied = Snapshot.load(records.layout).settings
-    if records.seat().elsewhere or not (path := records.layout.repo / SETTINGS_NAME).exists():
+    applied = StoredSettings.load(records.layout).settings
+    if (
+        records.lead_status().elsewhere
+        or not (path := records.layout.repo / SETTINGS_NAME).exists()
+    ):
         return []
     try:
         edited = read_settings(path, to_join=records.layout.host is not None)
@@ -94,17 +98,17 @@ def unapplied_note(edits: list[str]) -> str | None:
     )
 
 
-def wait_until(records: Records, condition: Callable[[], object], seconds: float) -> bool:
+def wait_until(records: PlanRecords, condition: Callable[[], object], seconds: float) -> bool:
     clock = AwakeClock(_POLL)
-    with Bell(journal_bells(records.layout.mail)) as bell:
+    with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
         while not condition():
             if clock.now() > seconds:
                 return False
-            bell.wait(_POLL)
+            wakeup.wait(_POLL)
     return True
 
 
-def tell_lead(records: Records, kind: str, **fields: object) -> bool:
+def tell_lead(records: PlanRecords, kind: str, **fields: object) -> bool:
     """Post a letter. True if a lead has acted on it; otherwise the next one will."""
     spool = spool_of_caller(records.layout.mail)
     letter = spool.post(kind, **fields)

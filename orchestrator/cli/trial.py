@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ledger import Ledger
 from orchestrator.cli.shared import say
-from orchestrator.lead.outline import Outline
-from orchestrator.onboarding.trial import Result, Trial
+from orchestrator.drafting.trial import Trial, TrialResult
+from orchestrator.plan.live_contract import LiveContract
 from orchestrator.settings.model import Settings
 from orchestrator.text import one_line
 
@@ -23,9 +23,9 @@ def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None
     if not gates:
         say("There is no gate to try.")
         return 0
-    results: list[Result] = []
+    results: list[TrialResult] = []
 
-    def report(result: Result) -> None:
+    def report(result: TrialResult) -> None:
         results.append(result)
         text = f"{result.state:<8}{result.meaning} ({result.seconds:.1f} s)"
         say(textwrap.fill(text, 80, initial_indent=" " * 4, subsequent_indent=" " * 12))
@@ -51,7 +51,7 @@ def _own_gates(settings: Settings) -> list[tuple[str, str]]:
 
 def _permitted_gates(ledger: Ledger) -> list[tuple[str, str]]:
     """Trying gives no authority: a check that a run would wait with is left out."""
-    outline, needs = Outline(ledger), ledger.needs()
+    outline, needs = LiveContract(ledger), ledger.needs()
     held = {need.task for need in needs if need.blocks == "start"}
     unrunnable = {(need.task, need.subject) for need in needs if need.kind in ("gate", "signoff")}
     found = []

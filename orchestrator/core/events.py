@@ -7,10 +7,10 @@ from capacity import Account, Reading
 from orchestrator.core.commands import Work
 from orchestrator.core.facts import Fact
 from orchestrator.core.letters import Letter
-from orchestrator.lane.folder import Result
+from orchestrator.model.attempts import AttemptResult
 
 
-class Candidate(NamedTuple):
+class WaitingLead(NamedTuple):
     address: str
     account: Account | None = None
 
@@ -26,7 +26,7 @@ class TermStarted:
 
 @dataclass(frozen=True)
 class SuccessionChanged:
-    candidates: tuple[Candidate, ...]
+    candidates: tuple[WaitingLead, ...]
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class LaneEnded:
     """The attempt's whole process tree is gone."""
 
     task: str
-    result: Result
+    result: AttemptResult
 
 
 @dataclass(frozen=True)

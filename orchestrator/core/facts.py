@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 from pydantic import BaseModel, ConfigDict
 
 from capacity import Verdict
-from orchestrator.agents.driver import Ending
-from orchestrator.mail.mailbox import LEAD
+from orchestrator.model.attempts import Ending
+from orchestrator.model.mail import LEAD
 
 PREFIX = "SWARM: "
 BY_COMMAND = "command"

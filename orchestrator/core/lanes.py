@@ -5,7 +5,6 @@ from functools import partial
 from typing import Literal
 
 from capacity import Decision, Reading, Verdict, decide
-from orchestrator.agents.driver import Ending
 from orchestrator.core import commands, facts, messages, placement, pool
 from orchestrator.core.letters import FromHost, Signal, Signals
 from orchestrator.core.reasons import with_denials
@@ -13,7 +12,7 @@ from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Lane, Task
 from orchestrator.core.turn import Turn
-from orchestrator.lane.folder import Result
+from orchestrator.model.attempts import AttemptResult, Ending
 
 LONG_STEP = 20 * 60
 
@@ -117,7 +116,7 @@ def take_news(turn: Turn, letter: FromHost) -> None:
         pool.take_reading(turn, account_named(read.account), reading, "ak")
 
 
-def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
+def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
     review = _verdict(task, lane, result) if task.proposal and not result.withheld else None
     follows, reason = _what_follows(lane, result)
     if result.withheld:
@@ -169,7 +168,7 @@ def end(turn: Turn, task: Task, lane: Lane, result: Result) -> None:
             turn.record(proposal.intent)
 
 
-def _verdict(task: Task, lane: Lane, result: Result) -> facts.Reviewed | None:
+def _verdict(task: Task, lane: Lane, result: AttemptResult) -> facts.Reviewed | None:
     """None if the reviewer was cut short through no fault of its own."""
     assert task.proposal is not None
     review = partial(facts.Reviewed, task=task.id, by=lane.launch.account, work=task.proposal.work)
@@ -184,7 +183,7 @@ def _verdict(task: Task, lane: Lane, result: Result) -> facts.Reviewed | None:
 
 
 def _what_follows(
-    lane: Lane, result: Result
+    lane: Lane, result: AttemptResult
 ) -> tuple[Literal["land", "handoff", "retry"], facts.StopReason | None]:
     said = lane.report.stop if lane.report else None
     reason = lane.stop.reason if lane.stop else None

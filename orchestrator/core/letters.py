@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from orchestrator.agents.driver import Ending
 from orchestrator.core.facts import (
     Answer,
     Capacity,
@@ -15,6 +14,7 @@ from orchestrator.core.facts import (
     Retry,
     Withheld,
 )
+from orchestrator.model.attempts import Ending
 
 
 class _Letter(BaseModel):
@@ -84,7 +84,7 @@ class Go(_Letter):
         return self.go_ahead.model_copy(update={"letter": self.id})
 
 
-class Control(_Letter):
+class LeadRequest(_Letter):
     kind: Literal["pause", "handover", "release"]
     # The epoch that its sender saw, so that it cannot outlive the run that it was meant for.
     epoch: int
@@ -122,7 +122,7 @@ class HandIn(_Letter):
     flags: tuple[Annotated[str, Field(pattern=r"^[\w-]+\.(read|asked|answered)$")], ...] = ()
 
 
-Letter = Say | Signal | SetCap | Steer | Go | Control | FromHost | HandIn
+Letter = Say | Signal | SetCap | Steer | Go | LeadRequest | FromHost | HandIn
 LETTERS: TypeAdapter[Letter] = TypeAdapter(
     Annotated[Letter, Field(discriminator="kind")], config=ConfigDict(defer_build=True)
 )

@@ -14,9 +14,8 @@ from orchestrator.core.reports import (
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.turn import Turn
-from orchestrator.mail.mailbox import LEAD
-from orchestrator.mail.spool import OPEN_ASK_LIMIT
-from orchestrator.peers import wire
+from orchestrator.model import wire
+from orchestrator.model.mail import LEAD, OPEN_ASK_LIMIT
 
 DEVELOPER = "developer"
 

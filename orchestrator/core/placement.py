@@ -12,7 +12,7 @@ from orchestrator.core.tasks import Task
 
 def accounts_at_hand(state: State, task: Task) -> Iterable[Account]:
     pinned = _pinned_to(state, task)
-    return map(account_named, pinned.accounts) if pinned else state.seats
+    return map(account_named, pinned.accounts) if pinned else state.lanes_per_account
 
 
 def host_for(
@@ -30,7 +30,7 @@ def is_offered(state: State, launch: facts.Launch) -> bool:
     """A host that is out of reach has not withdrawn its accounts."""
     if host := state.hosts.get(launch.host or ""):
         return launch.account in host.accounts
-    return account_named(launch.account) in state.rules.seats
+    return account_named(launch.account) in state.rules.lanes_per_account
 
 
 def can_start(state: State, launch: facts.Launch) -> bool:

@@ -83,7 +83,7 @@ def choose(turn: Turn, task: Task, in_use: Counter[Account]) -> Account | None:
     candidates = [
         Candidate(account, standing(state, account, now), in_use[account])
         for account in accounts_for(state, task)
-        if in_use[account] < state.seats[account]
+        if in_use[account] < state.lanes_per_account[account]
         and turn.is_due(turn.memory.taken_until.get(account, 0))
         and (moment := free_at(state, task, account, now)) is not None
         and turn.is_due(moment)
@@ -146,7 +146,7 @@ def take_reading(
 def record_verdicts(turn: Turn) -> None:
     """A cap, a limit or a reset changes a verdict without any new reading."""
     state = turn.state
-    for account in filter(None, [*state.seats, lead_account(state)]):
+    for account in filter(None, [*state.lanes_per_account, lead_account(state)]):
         verdict, known = standing(state, account, turn.now).verdict, state.capacity.get(account)
         if verdict is Verdict.CRITICAL and account not in turn.memory.probed_at:
             # Nothing else asks before its reset, and a new lead may find that it has room again.

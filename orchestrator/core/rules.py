@@ -36,7 +36,7 @@ class Rules:
     token: str
     tasks: tuple[TaskRule, ...]
     # How many lanes may share each account of the pool.
-    seats: Mapping[Account, int]
+    lanes_per_account: Mapping[Account, int]
     max_lanes: int = 4
     max_gates: int = 1
     max_attempts: int = 3

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from capacity import Account, Cap
-from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
 from orchestrator.core.frontier import Frontier
 from orchestrator.core.reports import (
@@ -17,7 +16,8 @@ from orchestrator.core.reports import (
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Lane, Task
 from orchestrator.core.transitions import amend_task, apply_to_task, move_tasks, recognise_landing
-from orchestrator.mail.mailbox import LEAD, Mail
+from orchestrator.model.attempts import Ending
+from orchestrator.model.mail import LEAD, Mail
 
 # A lead that lasted this long did not die of the plan's state.
 _HEALTHY_TERM = 600
@@ -50,7 +50,7 @@ class State:
         self.plan_escalation: facts.Blocked | None = None
         self.hosts: dict[str, facts.Host] = {}
         # How many lanes may share each account that is on offer now.
-        self.seats: Mapping[Account, int] = rules.seats
+        self.lanes_per_account: Mapping[Account, int] = rules.lanes_per_account
         self.superseded: list[facts.Launch] = []
         self.pool: tuple[str, ...] = ()
         self.capacity: dict[Account, facts.Capacity] = {}
@@ -234,7 +234,7 @@ class State:
         """An account that several hosts offer is one account."""
         self.hosts[host.name] = host
         offers = [each.accounts for each in self.hosts.values() if each.present]
-        self.seats = {
+        self.lanes_per_account = {
             account_named(name): max(offer.get(name, 0) for offer in offers)
             for offer in offers
             for name in offer

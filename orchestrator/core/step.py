@@ -95,7 +95,7 @@ def _begin(turn: Turn, stamped: str | None) -> None:
 
 
 def _record_pool(turn: Turn) -> None:
-    if (declared := tuple(map(str, turn.state.seats))) != turn.state.pool:
+    if (declared := tuple(map(str, turn.state.lanes_per_account))) != turn.state.pool:
         turn.record(facts.Pool(accounts=declared))
 
 
@@ -118,10 +118,10 @@ def _read(turn: Turn, letter: letters.Letter) -> None:
             task = state.tasks.get(letter.task)
             if letter.kind == "answer" and not letter.sender and task and task.lane:
                 messages.tell(turn, f"answer-{letter.id}", [task.id], f"Answer: {letter.text}")
-        case letters.Control(kind="pause"):
+        case letters.LeadRequest(kind="pause"):
             if letter.epoch >= state.claimed_epoch and not state.paused:
                 turn.record(facts.Paused(letter=letter.id))
-        case letters.Control() if letter.epoch == state.epoch:
+        case letters.LeadRequest() if letter.epoch == state.epoch:
             turn.memory.request = letter
 
 

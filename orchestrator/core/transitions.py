@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from orchestrator.agents.driver import Ending
 from orchestrator.core import facts
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import Rules, account_named
 from orchestrator.core.tasks import Handoff, Lane, Task
+from orchestrator.model.attempts import Ending
 
 LONGEST_DELAY = 900
 

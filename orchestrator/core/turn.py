@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from capacity import Account
 from orchestrator.core.commands import Command, Deliver, Record
-from orchestrator.core.events import Candidate
+from orchestrator.core.events import WaitingLead
 from orchestrator.core.facts import Fact, Launch
-from orchestrator.core.letters import Control, Signals
+from orchestrator.core.letters import LeadRequest, Signals
 from orchestrator.core.state import State
 
 
@@ -24,8 +24,8 @@ class Memory:
     survey_due: bool = True
     surveying: bool = False
     survey_at: float = 0
-    request: Control | None = None
-    succession: tuple[Candidate, ...] = ()
+    request: LeadRequest | None = None
+    succession: tuple[WaitingLead, ...] = ()
     askable: frozenset[Account] = frozenset()
     probing: set[Account] = field(default_factory=set)
     probed_at: dict[Account, float] = field(default_factory=dict)

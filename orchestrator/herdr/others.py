@@ -7,7 +7,7 @@ from typing import Literal
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.screens import look
 from orchestrator.herdr.typist import Typist
-from orchestrator.peers.wire import pane_of
+from orchestrator.model.wire import pane_of
 from orchestrator.system.clock import AwakeClock
 
 Standing = Literal["working", "idle", "dialog", "usage_limit", "gone", "unknown"]

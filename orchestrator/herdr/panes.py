@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.herdr.client import Herdr, HerdrError, Json, Unreachable
-from orchestrator.system.files import publish_json
+from orchestrator.system.files import write_json
 from orchestrator.system.processes import own_command
 
 
@@ -55,7 +55,7 @@ def run_in(
     with suppress(Unreachable):  # The ticket does not need the server.
         if locate(herdr, pane) is None:
             raise HerdrError("pane_not_found", f"pane {pane.id} is gone")
-    publish_json(ticket, {"pane": pane.id, "argv": list(argv), "env": dict(env)})
+    write_json(ticket, {"pane": pane.id, "argv": list(argv), "env": dict(env)})
 
 
 def locate(herdr: Herdr, pane: Pane) -> str | None:

@@ -25,11 +25,11 @@ from enum import StrEnum
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
-from orchestrator.agents.driver import Ending
 from orchestrator.herdr.client import Herdr, HerdrError
+from orchestrator.model.attempts import Ending
 
 
-class State(StrEnum):
+class ScreenState(StrEnum):
     WORKING = "working"
     IDLE = "idle"
     DIALOG = "dialog"
@@ -54,8 +54,8 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Sight:
-    state: State
+class ScreenReading:
+    state: ScreenState
     dialog: Dialog | None = None
     draft: str | None = None
     # Epoch seconds.
@@ -149,7 +149,7 @@ _RESET = re.compile(
 _DIALOG_LINES = 15
 
 
-def look(herdr: Herdr, pane_id: str, kind: str) -> Sight:
+def look(herdr: Herdr, pane_id: str, kind: str) -> ScreenReading:
     # Without a box to frame it, a long input line is only recognised in one piece.
     source = "visible" if kind in BOXED_KINDS else "recent_unwrapped"
     try:
@@ -160,13 +160,15 @@ def look(herdr: Herdr, pane_id: str, kind: str) -> Sight:
         )
         screen = str(answer["read"]["text"])
     except HerdrError as error:
-        return Sight(State.GONE if error.code == "pane_not_found" else State.UNKNOWN)
+        return ScreenReading(
+            ScreenState.GONE if error.code == "pane_not_found" else ScreenState.UNKNOWN
+        )
     except (KeyError, TypeError):
-        return Sight(State.UNKNOWN)
+        return ScreenReading(ScreenState.UNKNOWN)
     return read_screen(screen, kind, status, time.time())
 
 
-def read_screen(screen: str, kind: str, status: str, now: float) -> Sight:
+def read_screen(screen: str, kind: str, status: str, now: float) -> ScreenReading:
     """`screen` may carry styles. `status` is Herdr's, and `now` dates a reset time."""
     lines, typed = _unstyle(screen)
     if kind in BOXED_KINDS:
@@ -175,14 +177,14 @@ def read_screen(screen: str, kind: str, status: str, now: float) -> Sight:
         sight = _read_plain(lines, typed, now)
     if "\x1b" not in screen and _PLACEHOLDER.fullmatch(sight.draft or ""):
         sight = replace(sight, draft=None)
-    if status == "blocked" and sight.state not in (State.DIALOG, State.USAGE_LIMIT):
+    if status == "blocked" and sight.state not in (ScreenState.DIALOG, ScreenState.USAGE_LIMIT):
         # Herdr also says so of prose about a question, and for a moment after an answer.
         if sight.has_input:
-            sight = replace(sight, state=State.UNKNOWN)
+            sight = replace(sight, state=ScreenState.UNKNOWN)
         else:
-            sight = Sight(State.DIALOG, _name_dialog(lines[-_DIALOG_LINES:]))
-    elif status == "working" and sight.state is State.IDLE:
-        sight = replace(sight, state=State.WORKING)
+            sight = ScreenReading(ScreenState.DIALOG, _name_dialog(lines[-_DIALOG_LINES:]))
+    elif status == "working" and sight.state is ScreenState.IDLE:
+        sight = replace(sight, state=ScreenState.WORKING)
     return replace(sight, screen="\n".join(lines), readable=True)
 
 
@@ -217,7 +219,7 @@ def _restyle(parameters: str, dim: bool, inverse: bool) -> tuple[bool, bool]:
     return dim, inverse
 
 
-def _read_boxed(lines: list[str], typed: list[str], kind: str, now: float) -> Sight:
+def _read_boxed(lines: list[str], typed: list[str], kind: str, now: float) -> ScreenReading:
     box = _find_box(lines, _MARKERS[kind])
     if box is None:
         return _read_question(lines, kind, now)
@@ -225,27 +227,29 @@ def _read_boxed(lines: list[str], typed: list[str], kind: str, now: float) -> Si
     draft = "\n".join(line[2:].rstrip() for line in typed[top + 1 : bottom]).strip()
     if lines[top + 1].startswith("!"):
         draft = f"!{draft}"
-    sight = Sight(State.IDLE, draft=draft or None, has_input=True)
+    sight = ScreenReading(ScreenState.IDLE, draft=draft or None, has_input=True)
     above, footer = lines[:top], lines[bottom + 1 :]
     # Codex offers a bare box while it starts, and may yet put its trust dialog there.
     if kind == "codex" and [line.strip() for line in footer] == ["? for shortcuts"]:
-        return Sight(State.UNKNOWN)
+        return ScreenReading(ScreenState.UNKNOWN)
     if dialog := _dialog_above_box(above):
-        return replace(sight, state=State.DIALOG, dialog=dialog)
+        return replace(sight, state=ScreenState.DIALOG, dialog=dialog)
     if _is_working(above, footer):
         retry = _RETRYING.match(head := _last_head(above))
         failure = Failure(Ending.OVERLOAD, _quote(head)) if retry else None
-        return replace(sight, state=State.WORKING, failure=failure)
+        return replace(sight, state=ScreenState.WORKING, failure=failure)
     errors = _closing_errors(above, kind)
     # A message queued at the limit hides the error, but the footer still tells.
     if any(map(_LIMIT.match, errors)) or any(
         line.startswith("  ⚠ Usage limit reached") for line in footer
     ):
-        return replace(sight, state=State.USAGE_LIMIT, resets_at=_reset_time(errors + footer, now))
+        return replace(
+            sight, state=ScreenState.USAGE_LIMIT, resets_at=_reset_time(errors + footer, now)
+        )
     for error in errors:
         for name in ("login", "payment"):
             if _DIALOGS[name].match(error):
-                return replace(sight, state=State.DIALOG, dialog=Dialog(name, _quote(error)))
+                return replace(sight, state=ScreenState.DIALOG, dialog=Dialog(name, _quote(error)))
         for ending, phrases in _FAILURES.items():
             if phrases.match(error):
                 return replace(sight, failure=Failure(ending, _quote(error)))
@@ -312,12 +316,12 @@ def _closing_errors(above: list[str], kind: str) -> list[str]:
     return errors
 
 
-def _read_question(lines: list[str], kind: str, now: float) -> Sight:
+def _read_question(lines: list[str], kind: str, now: float) -> ScreenReading:
     """A built-in CLI without its box is starting, showing a viewer, or asking something."""
     last = [line for line in lines if line][-2:]
     starts = [number for number, line in enumerate(lines) if line.startswith(_FRAMES)]
     if not any(map(_KEY_HINT.search, last)) and not any(map(_CHOICE.match, lines[-6:])):
-        return Sight(State.UNKNOWN)
+        return ScreenReading(ScreenState.UNKNOWN)
     if not (framed := bool(starts)):
         # Codex draws no frame, so its dialog starts after the last entry of the conversation.
         starts = [n for n, line in enumerate(lines) if re.match(r"[›•■] (?!\d\. )|\s+▸ ", line)]
@@ -327,11 +331,11 @@ def _read_question(lines: list[str], kind: str, now: float) -> Sight:
     end = start if framed else start + len(list(takewhile(bool, lines[start:])))
     errors = _closing_errors(lines[:end], kind)
     if dialog.kind in ("payment", "unknown") and any(map(_LIMIT.match, errors)):
-        return Sight(State.USAGE_LIMIT, resets_at=_reset_time(errors, now))
-    return Sight(State.DIALOG, dialog)
+        return ScreenReading(ScreenState.USAGE_LIMIT, resets_at=_reset_time(errors, now))
+    return ScreenReading(ScreenState.DIALOG, dialog)
 
 
-def _read_plain(lines: list[str], typed: list[str], now: float) -> Sight:
+def _read_plain(lines: list[str], typed: list[str], now: float) -> ScreenReading:
     choices = list(takewhile(_NUMBERED.match, reversed(lines)))
     has_menu = len(choices) > 1 and any(map(_CHOICE.match, choices))
     has_input = f"{lines[-1]} ".startswith("> ") and not has_menu
@@ -339,20 +343,24 @@ def _read_plain(lines: list[str], typed: list[str], now: float) -> Sight:
     last = output[-1] if output else ""
     recent = [line for line in output[-_DIALOG_LINES:] if not line.startswith("> ")]
     draft = typed[-1][2:].strip() or None if has_input else None
-    sight = Sight(State.IDLE if has_input else State.UNKNOWN, draft=draft, has_input=has_input)
+    sight = ScreenReading(
+        ScreenState.IDLE if has_input else ScreenState.UNKNOWN, draft=draft, has_input=has_input
+    )
 
     dialog = _name_dialog(recent)
     offers_keys = has_menu or _KEY_HINT.search(last) or _YES_OR_NO.match(last)
     asks = last.endswith(("?", ":")) and _name_dialog([last]).kind != "unknown"
     if offers_keys or asks:
-        return Sight(State.DIALOG, dialog)
+        return ScreenReading(ScreenState.DIALOG, dialog)
     closing = [line for line in output if line][-2:]
     if closing and "esc to interrupt" in closing[-1]:
-        return replace(sight, state=State.WORKING)
+        return replace(sight, state=ScreenState.WORKING)
     for number, line in enumerate(closing):
         answered = any(later.startswith("> ") for later in closing[number:])
         if (_LIMIT.match(line) or _THROTTLED.match(line)) and not answered:
-            return replace(sight, state=State.USAGE_LIMIT, resets_at=_reset_time(closing, now))
+            return replace(
+                sight, state=ScreenState.USAGE_LIMIT, resets_at=_reset_time(closing, now)
+            )
     return sight
 
 

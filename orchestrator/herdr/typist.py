@@ -9,7 +9,7 @@ from collections import deque
 from dataclasses import dataclass, replace
 
 from orchestrator.herdr.client import Herdr, HerdrError, Unreachable
-from orchestrator.herdr.screens import BOXED_KINDS, Sight, State, look
+from orchestrator.herdr.screens import BOXED_KINDS, ScreenReading, ScreenState, look
 
 # How long the box must stay the same before a key follows. A CLI that is starting, a paste that is
 # still arriving and a person who is typing all change it.
@@ -75,7 +75,7 @@ class Typist:
                 self._finish(message)
                 return
 
-    def advance(self, pane_id: str, now: float) -> Sight:
+    def advance(self, pane_id: str, now: float) -> ScreenReading:
         sight = look(self._herdr, pane_id, self._kind)
         if self._queue and _was_submitted(self._queue[0], sight):
             self._finish(self._queue[0])
@@ -85,7 +85,7 @@ class Typist:
         self.trouble = self._find_trouble(sight, now)
         return sight
 
-    def sees_a_persons_draft(self, sight: Sight) -> bool:
+    def sees_a_persons_draft(self, sight: ScreenReading) -> bool:
         ours = filter(None, [self._leftover, *self._queue])
         return bool(sight.draft and not any(_copies(each, sight.draft) for each in ours))
 
@@ -95,8 +95,8 @@ class Typist:
         self._queue.remove(message)
         self.delivered.append(message.id)
 
-    def _watch_box(self, sight: Sight, now: float) -> float:
-        if sight.state not in (State.IDLE, State.WORKING) or not sight.has_input:
+    def _watch_box(self, sight: ScreenReading, now: float) -> float:
+        if sight.state not in (ScreenState.IDLE, ScreenState.WORKING) or not sight.has_input:
             self._steady = None
             return 0
         if self._steady is None or self._steady[0] != sight.draft or now < self._steady[1]:
@@ -108,7 +108,7 @@ class Typist:
                 self._steady = (sight.draft, min(message.pasted_at, now))
         return now - self._steady[1]
 
-    def _type(self, pane_id: str, sight: Sight, steady_for: float, now: float) -> None:
+    def _type(self, pane_id: str, sight: ScreenReading, steady_for: float, now: float) -> None:
         if self._leftover:
             self._take_back(pane_id, self._leftover, sight.draft, steady_for)
         if self._leftover or not self._queue:
@@ -126,7 +126,7 @@ class Typist:
                 message.enters += self._send(pane_id, keys=["Enter"])
 
     def _paste(
-        self, pane_id: str, message: _Message, sight: Sight, steady_for: float, now: float
+        self, pane_id: str, message: _Message, sight: ScreenReading, steady_for: float, now: float
     ) -> None:
         if message.unseen_pastes >= _MOST_UNSEEN_PASTES:
             return
@@ -162,26 +162,26 @@ class Typist:
             return isinstance(error, Unreachable)
         return True
 
-    def _find_trouble(self, sight: Sight, now: float) -> str | None:
+    def _find_trouble(self, sight: ScreenReading, now: float) -> str | None:
         if not self._queue:
             return None
         message = self._queue[0]
         if message.since is None:
             message.since = now
-        if sight.state is not State.GONE and now - message.since < _TROUBLE_SECONDS:
+        if sight.state is not ScreenState.GONE and now - message.since < _TROUBLE_SECONDS:
             return None
         return f"message {message.id} is not delivered: {self._obstacle(message, sight)}"
 
-    def _obstacle(self, message: _Message, sight: Sight) -> str:
-        if sight.state is State.GONE:
+    def _obstacle(self, message: _Message, sight: ScreenReading) -> str:
+        if sight.state is ScreenState.GONE:
             return "the pane is gone"
         if sight.dialog:
             return f"the pane shows a dialog ({sight.dialog.kind}): {sight.dialog.line}"
-        if sight.state is State.USAGE_LIMIT:
+        if sight.state is ScreenState.USAGE_LIMIT:
             return "the agent is at its usage limit"
         if not sight.has_input:
             return "the pane shows no input box" if sight.readable else "the pane cannot be read"
-        if sight.state is State.UNKNOWN:
+        if sight.state is ScreenState.UNKNOWN:
             return "Herdr reports the pane as blocked"
         if sight.draft and self._leftover and _copies(self._leftover, sight.draft):
             return "earlier text of ours cannot be erased from the input box"
@@ -233,15 +233,15 @@ def _copies(message: _Message, draft: str) -> int:
     return message.pastes if "\n" in draft and (text * message.pastes).endswith(shown) else 0
 
 
-def _echoes(message: _Message, sight: Sight) -> int:
+def _echoes(message: _Message, sight: ScreenReading) -> int:
     return _squeeze(sight.screen).count(_squeeze(message.text)[-_TAIL_CHARS:])
 
 
-def _was_submitted(message: _Message, sight: Sight) -> bool:
+def _was_submitted(message: _Message, sight: ScreenReading) -> bool:
     if not message.pastes or sight.draft:
         return False
     if message.enters:
-        return sight.has_input or sight.state in (State.WORKING, State.USAGE_LIMIT)
+        return sight.has_input or sight.state in (ScreenState.WORKING, ScreenState.USAGE_LIMIT)
     # A person may have pressed Enter before we did. A few words could turn up by chance, though.
     telling = len(message.text) >= _TAIL_CHARS or not message.unseen_pastes
     return sight.has_input and telling and _echoes(message, sight) > message.echoes

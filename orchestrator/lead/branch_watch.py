@@ -3,11 +3,11 @@
 import anyio
 
 from orchestrator.core import commands, events
-from orchestrator.lead.desk import TROUBLE, Desk, Emit
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk, Emit
 from orchestrator.lead.succession.vacancy import BEAT
 from orchestrator.plan.survey import Surveyor
 from orchestrator.system.branches import files_of
-from orchestrator.system.files import sign_of
+from orchestrator.system.files import file_stamp
 
 
 class BranchWatch:
@@ -25,7 +25,7 @@ class BranchWatch:
                 tenure.remote.follow(self._git)
             self._surveyed = self._signs()
             return self._surveyor.survey(asked)
-        except TROUBLE as error:
+        except EXPECTED_ERRORS as error:
             reason = self._desk.redact(str(error))[:500]
             return events.Unsurveyed(f"{self._desk.layout.branch} cannot be read: {reason}")
 
@@ -37,4 +37,4 @@ class BranchWatch:
                 await emit(events.BranchTouched())
 
     def _signs(self) -> object:
-        return list(map(sign_of, self._files))
+        return list(map(file_stamp, self._files))

@@ -15,34 +15,38 @@ from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.enter import PANE_VARIABLES
-from orchestrator.lead.in_herdr.own_pane import OwnPane
+from orchestrator.herdr.own_pane import OwnPane
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.plan.logins import Logins
-from orchestrator.plan.records import Records, abilities
-from orchestrator.plan.snapshot import Snapshot
-from orchestrator.store.address import without_login
+from orchestrator.plan.records import PlanRecords, abilities
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.store.choice import open_store
-from orchestrator.system.files import publish, read_json
+from orchestrator.system.files import read_json, write_file
 from orchestrator.system.git import Git
 from orchestrator.system.masking import known_secrets
 from orchestrator.system.processes import own_command
+from orchestrator.system.store_login import without_login
 from orchestrator.workspace.access import Access
 from orchestrator.workspace.source import Source
 from orchestrator.workspace.workspaces import Workspaces
 
 Emit = Callable[[Event], Awaitable[None]]
 # What the world may do to an effect. Anything else is a fault of ours, and ends the lead.
-TROUBLE = (CommandError, HandoffError, LedgerError, OSError)
+EXPECTED_ERRORS = (CommandError, HandoffError, LedgerError, OSError)
 
 
 class Desk:
     def __init__(
-        self, records: Records, fence: Fence, own_pane: OwnPane | None, warn: Callable[[str], None]
+        self,
+        records: PlanRecords,
+        fence: Fence,
+        own_pane: OwnPane | None,
+        warn: Callable[[str], None],
     ) -> None:
         self.records, self.fence, self.warn = records, fence, warn
         self.layout, self.ledger = records.layout, records.ledger
         self.herdr, self.own_pane = Herdr.from_env(os.environ), own_pane
-        self.snapshot = Snapshot.load(self.layout)
+        self.snapshot = StoredSettings.load(self.layout)
         self.settings = self.snapshot.settings
         self.ak = Ak(without_login(os.environ), warn=warn)
         self.store = open_store(self.layout.token)
@@ -55,7 +59,7 @@ class Desk:
         # Lanes get this very installation, whatever their PATH and PYTHONPATH have.
         search_path = f"PYTHONPATH={shlex.quote(os.environ.get('PYTHONPATH', ''))}"
         shim = f'#!/bin/sh\n{search_path} exec {shlex.join(own_command("orchestrator"))} "$@"\n'
-        fence.write(lambda: publish(self._bin / "swarmlead", shim, mode=0o700))
+        fence.write(lambda: write_file(self._bin / "swarmlead", shim, mode=0o700))
 
     def redact(self, text: str) -> str:
         return redact(text, self._known_secrets)
@@ -83,13 +87,13 @@ class Desk:
         return env
 
     def pins(self) -> dict[str, Pin]:
-        self.records.seat()  # Reads on.
+        self.records.lead_status()  # Reads on.
         return self.records.pins
 
     @property
     def workspace(self) -> str | None:
         """What a parent and its children have in common."""
-        self.records.seat()
+        self.records.lead_status()
         return self.layout.token if self.settings.children else self.records.workspace
 
     def for_plan(self, env: dict[str, str]) -> dict[str, str]:

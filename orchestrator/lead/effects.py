@@ -7,39 +7,39 @@ from orchestrator.core import commands, events, facts
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.herdr.client import Unreachable
-from orchestrator.lane.folder import Result
+from orchestrator.herdr.lane_panes import LanePanes
 from orchestrator.lead.attempts import packets
 from orchestrator.lead.attempts.lanes import Lanes
-from orchestrator.lead.attempts.leases import AccountTaken, Leases
-from orchestrator.lead.attempts.panes import LanePanes
+from orchestrator.lead.attempts.leases import AccountLeases, AccountTaken
 from orchestrator.lead.delivery.children import Children
-from orchestrator.lead.desk import TROUBLE, Desk, Emit
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk, Emit
 from orchestrator.lead.landing.landing import Landing
-from orchestrator.lead.outline import Outline
+from orchestrator.model.attempts import AttemptResult
+from orchestrator.plan.live_contract import LiveContract
 from orchestrator.store.contract import StoreAway
 from orchestrator.system.git import GitBusy
 from orchestrator.system.waiting import in_thread
 
 if TYPE_CHECKING:
-    from orchestrator.hosts.dispatch import Dispatch
+    from orchestrator.cluster.hosts import ClusterHosts
 
 
 class Effects:
     def __init__(self, desk: Desk, state: State, *, no_wait: bool) -> None:
         self._desk, self._state = desk, state
-        outline = Outline(desk.ledger)
+        outline = LiveContract(desk.ledger)
         self._landing = Landing(desk, outline)
-        self.leases, self.panes = Leases(desk, state.launches_in_use()), LanePanes(desk)
+        self.leases, self.panes = AccountLeases(desk, state.launches_in_use()), LanePanes(desk)
         self.children = Children(desk, state, no_wait=no_wait)
         self.packets = packets.Packets(desk)
         self.lanes = Lanes(desk, outline, self._landing, self.packets)
-        self.hosts: Dispatch | None = None
+        self.hosts: ClusterHosts | None = None
         if tenure := desk.fence.tenure:
-            from orchestrator.hosts import dispatch
+            from orchestrator.cluster import hosts
 
-            self.hosts = dispatch.Dispatch(desk, tenure, state, self.lanes)
+            self.hosts = hosts.ClusterHosts(desk, tenure, state, self.lanes)
 
-    async def run_lane(self, command: commands.RunLane, emit: Emit) -> Result:
+    async def run_lane(self, command: commands.RunLane, emit: Emit) -> AttemptResult:
         fields_for = partial(packets.lane_fields, self._state)
         return await (self.hosts or self.lanes).run(command, fields_for, emit)
 
@@ -57,7 +57,7 @@ class Effects:
             assert isinstance(command, commands.Prepare)
             account = account_named(command.launch.account)
             return events.Contended(task, str(error), account, error.retry_in)
-        except TROUBLE as error:
+        except EXPECTED_ERRORS as error:
             outcome = facts.Setback(task=task, reason=self._desk.redact(str(error))[:2000])
         return events.Finished(task, outcome) if outcome else events.Prepared(task)
 

@@ -20,30 +20,30 @@ from orchestrator.core.turn import Memory
 from orchestrator.errors import CommandError, Deposed
 from orchestrator.herdr import others
 from orchestrator.herdr.client import Herdr
+from orchestrator.herdr.own_pane import OwnPane
+from orchestrator.herdr.presence import PlanSummary, Presence
 from orchestrator.lead.attempts import packets
 from orchestrator.lead.attempts.leases import KEEP_EVERY, RENEW_EVERY
 from orchestrator.lead.branch_watch import BranchWatch
-from orchestrator.lead.checkouts.workbench import finish_teardowns
+from orchestrator.lead.checkouts.task_commands import finish_teardowns
 from orchestrator.lead.delivery.hooks import Hooks, Json, standing_events
 from orchestrator.lead.delivery.publishing import Publishing
-from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk
 from orchestrator.lead.effects import Effects
-from orchestrator.lead.in_herdr.own_pane import OwnPane
-from orchestrator.lead.in_herdr.presence import Picture, Presence
-from orchestrator.lead.keeping import Keeping
 from orchestrator.lead.log import log
+from orchestrator.lead.record_checkpoints import RecordCheckpoints
 from orchestrator.lead.succession import roster
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.lead.succession.vacancy import BEAT
-from orchestrator.mail.bell import Bell
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Spool
-from orchestrator.peers.wire import is_address
+from orchestrator.model.wire import is_address
 from orchestrator.plan import amending
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.system.awake import Awake
 from orchestrator.system.files import read_json
 from orchestrator.system.waiting import first_error, in_thread, wait_gone
+from orchestrator.system.wakeup import Wakeup
 
 _SAFETY_POLL = 5
 
@@ -55,7 +55,7 @@ class _Unrecorded(Exception):
 class Term:
     def __init__(
         self,
-        records: Records,
+        records: PlanRecords,
         fence: Fence,
         deputies: roster.Deputies,
         own_pane: OwnPane | None,
@@ -75,7 +75,7 @@ class Term:
         self._way_out: commands.WayOut | None = None
         self._announced: set[str] = set()
         self._awake = Awake()
-        self._keeping = Keeping(self._layout, self._warnings.append)
+        self._keeping = RecordCheckpoints(self._layout, self._warnings.append)
 
     async def run(self) -> bool:
         """Lead until the term ends. True if it ended to amend the plan, so another follows."""
@@ -118,7 +118,7 @@ class Term:
         if self._desk.store.spans_hosts:
             self._group.start_soon(self._every, KEEP_EVERY, partial(in_thread, self._leases.keep))
         await self._read_letters()
-        known = [*self._state.rules.seats, pool.lead_account(self._state)]
+        known = [*self._state.rules.lanes_per_account, pool.lead_account(self._state)]
         askable = frozenset(filter(self._desk.logins.known_to_ak, filter(None, known)))
         self._group.start_soon(self._every, RENEW_EVERY, partial(in_thread, self._leases.renew))
         notice = None
@@ -138,7 +138,7 @@ class Term:
         reason, shown = self._state.lead.reason if self._state.lead else None, anyio.Event()
 
         async def update() -> None:
-            await in_thread(partial(presence.update, Picture.of(self._state), reason))
+            await in_thread(partial(presence.update, PlanSummary.of(self._state), reason))
             shown.set()
             if self._warnings:
                 await self._handle(events.Tick())
@@ -147,7 +147,7 @@ class Term:
         self._group.start_soon(in_thread, self._pane_sweep())
         with anyio.move_on_after(_SAFETY_POLL):
             await shown.wait()
-        return presence.lead_notice(Picture.of(self._state))
+        return presence.lead_notice(PlanSummary.of(self._state))
 
     def _pane_sweep(self) -> Callable[[], None]:
         return partial(self._panes.close, self._state.spent_panes(self._layout.host))
@@ -196,7 +196,7 @@ class Term:
     async def _persist(self, command: commands.Write) -> bool:
         try:
             return await in_thread(lambda: self._fence.write(lambda: self._write(command)))
-        except TROUBLE as error:
+        except EXPECTED_ERRORS as error:
             # The state is now ahead of the journal, so no effect may catch this and go on.
             raise _Unrecorded(error) from error
 
@@ -277,10 +277,10 @@ class Term:
         await self._handle(events.Tick())
 
     async def _listen(self) -> None:
-        with Bell(self._spool.bells) as bell:
+        with Wakeup(self._spool.wakeups) as wakeup:
             while True:
                 await self._read_letters()
-                await bell.rung(_SAFETY_POLL)
+                await wakeup.woken(_SAFETY_POLL)
 
     async def _read_letters(self) -> None:
         async with self._reading:
@@ -324,7 +324,7 @@ class Term:
     async def _mind_succession(self) -> None:
         with suppress(OSError):
             candidates = tuple(
-                events.Candidate(
+                events.WaitingLead(
                     each.address, account_named(each.account) if each.account else None
                 )
                 for each in self._deputies.ensure()
@@ -352,14 +352,14 @@ class Term:
                     await wait_gone(deputy.process)
                 if self._presence:
                     panes = [deputy.pane for deputy in deputies if deputy.pane]
-                    picture = Picture.of(self._state)
+                    picture = PlanSummary.of(self._state)
                     await in_thread(partial(self._presence.release, why, picture, panes))
 
     def _hand_over(self, command: commands.HandOver) -> None:
         packet = None
         try:
             packet = self._effects.packets.write_for_lead(packets.lead_fields(self._state))
-        except TROUBLE as error:
+        except EXPECTED_ERRORS as error:
             log("handing over without a packet", error=str(error))
         self._fence.close()
         if self._presence:
@@ -386,7 +386,7 @@ class Term:
         self._pane_sweep()()
         # One that no pane took holds an environment.
         shutil.rmtree(self._layout.tickets, ignore_errors=True)
-        with suppress(*TROUBLE):
+        with suppress(*EXPECTED_ERRORS):
             finish_teardowns(self._desk, last)
             self._desk.workspaces_under(last).discard_checks()
         with suppress(OSError):
@@ -396,7 +396,7 @@ class Term:
         for text in dict.fromkeys(self._warnings):
             self._record_last(facts.Warned(text=text))
         self._record_last(facts.Released(why=why))
-        with suppress(Deposed, *TROUBLE):
+        with suppress(Deposed, *EXPECTED_ERRORS):
             with last.held():
                 self._records.ledger.project()
             if last.tenure:

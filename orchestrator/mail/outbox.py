@@ -20,7 +20,7 @@ class Outbox(Spool):
     def __init__(self, mail: Path, name: str) -> None:
         self._spool, self.folder = Spool(mail), mail / "outboxes" / name
         # Its keeper listens there.
-        self.bells = Mailbox(mail, name.rpartition(".")[0]).bells
+        self.wakeups = Mailbox(mail, name.rpartition(".")[0]).wakeups
 
     def pass_on(self, sender: str) -> None:
         """Move its letters to the spool, as letters from `sender` whatever they claim."""

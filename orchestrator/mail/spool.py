@@ -6,17 +6,14 @@ from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.mail.bell import ring
-from orchestrator.system.files import publish_json, read_json
-
-TEXT_LIMIT = 16384
-OPEN_ASK_LIMIT = 4
+from orchestrator.system.files import read_json, write_json
+from orchestrator.system.wakeup import wake
 
 
 class Spool:
     def __init__(self, mail: Path) -> None:
         self.folder = mail / "spool"
-        self.bells = mail / "spool-bells"
+        self.wakeups = mail / "spool-bells"
 
     def post(self, kind: str, **fields: object) -> str:
         """Store a letter durably and return its id."""
@@ -24,8 +21,8 @@ class Spool:
         # A clock that steps back must not put this letter before one that still waits.
         order = max([time.time_ns(), *(int(name[:20]) + 1 for name in self._names())])
         letter = {"id": letter_id, "kind": kind, **fields}
-        publish_json(self.folder / f"{order:020d}-{letter_id}.json", letter)
-        ring(self.bells)
+        write_json(self.folder / f"{order:020d}-{letter_id}.json", letter)
+        wake(self.wakeups)
         return letter_id
 
     def waiting(self) -> list[Path]:

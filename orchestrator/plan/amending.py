@@ -15,11 +15,11 @@ from orchestrator.errors import WrongState
 from orchestrator.plan import edits
 from orchestrator.plan.contract import Past, markdown_files, revised_contract, task_text
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.skipped import is_on_branch
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import FINAL_TASK, Settings
-from orchestrator.system.files import publish, publish_json, read_json
+from orchestrator.system.files import read_json, write_file, write_json
 from orchestrator.system.git import Git
 
 _REASONS = {
@@ -32,11 +32,11 @@ _REASONS = {
 def stage(layout: Layout, edited: Settings) -> str:
     """Keep the settings for an `apply` where no lane may write, and give the request's id."""
     request = os.urandom(8).hex()
-    publish_json(_staged(layout, request) / "edited.json", edited.model_dump(by_alias=True))
+    write_json(_staged(layout, request) / "edited.json", edited.model_dump(by_alias=True))
     return request
 
 
-def carry_out(records: Records, request: facts.Requested) -> facts.Amended | facts.Declined:
+def carry_out(records: PlanRecords, request: facts.Requested) -> facts.Amended | facts.Declined:
     assert request.letter is not None
     try:
         return _amend(records, request, _staged(records.layout, request.letter))
@@ -51,10 +51,10 @@ def forget(layout: Layout, request: facts.Requested) -> None:
     shutil.rmtree(_staged(layout, request.letter or ""), ignore_errors=True)
 
 
-def _amend(records: Records, request: facts.Requested, staged: Path) -> facts.Amended:
-    layout, snapshot = records.layout, Snapshot.load(records.layout)
+def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> facts.Amended:
+    layout, snapshot = records.layout, StoredSettings.load(records.layout)
     state = records.state(snapshot)
-    publish_json(staged / "old.json", snapshot.settings.model_dump(by_alias=True), replace=False)
+    write_json(staged / "old.json", snapshot.settings.model_dump(by_alias=True), replace=False)
     old = new = Settings.model_validate(read_json(staged / "old.json"))
     were_skipped = {task.id for task in state.tasks.values() if task.skipped}
     skipped = were_skipped - {FINAL_TASK} if old.tasks else set(were_skipped)
@@ -71,7 +71,7 @@ def _amend(records: Records, request: facts.Requested, staged: Path) -> facts.Am
     if new.tasks and all(task.id in skipped for task in new.tasks):
         skipped.add(FINAL_TASK)
     # Kept aside, because the revised contract no longer has them all.
-    publish_json(staged / "needs.json", _declared_needs(state), replace=False)
+    write_json(staged / "needs.json", _declared_needs(state), replace=False)
     needs = {task.id: task.needs for task in new.tasks} or read_json(staged / "needs.json")
     _revise(records, old, new, _past(records, state, skipped, needs), request)
     if request.kind == "apply":
@@ -126,7 +126,9 @@ def _skippable(layout: Layout, state: State, name: str) -> str:
     return name
 
 
-def _past(records: Records, state: State, skipped: set[str], needs: dict[str, list[str]]) -> Past:
+def _past(
+    records: PlanRecords, state: State, skipped: set[str], needs: dict[str, list[str]]
+) -> Past:
     runs = (event for event in records.ledger.events() if event["type"] == "gate_run")
     return Past(
         tasks={task["id"]: task for task in records.ledger.contract["tasks"]},
@@ -138,7 +140,7 @@ def _past(records: Records, state: State, skipped: set[str], needs: dict[str, li
 
 
 def _revise(
-    records: Records, old: Settings, new: Settings, past: Past, request: facts.Requested
+    records: PlanRecords, old: Settings, new: Settings, past: Past, request: facts.Requested
 ) -> None:
     ledger, live = records.ledger, records.ledger.contract
     draft = revised_contract(live, old, new, past, shared=records.layout.host is not None)
@@ -163,7 +165,7 @@ def _rewrite_markdown(folder: Path, old: Settings, new: Settings) -> None:
             edited_by_hand.parent.mkdir(exist_ok=True)
             path.rename(edited_by_hand)
         if name in after:
-            publish(path, after[name], mode=0o644)
+            write_file(path, after[name], mode=0o644)
         else:
             path.unlink(missing_ok=True)
 

@@ -10,7 +10,7 @@ from orchestrator.system.git import Git
 _GITLINK = "160000"
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     """One file's objects around a commit. None where it does not exist."""
 
     path: str
@@ -19,11 +19,11 @@ class Change(NamedTuple):
     is_submodule: bool = False
 
 
-def changes_in(git: Git, parents: Mapping[str, str]) -> dict[str, list[Change]]:
+def changes_in(git: Git, parents: Mapping[str, str]) -> dict[str, list[FileChange]]:
     """By commit, what it changed of the parent that is given for it."""
     pairs = "".join(f"{commit} {parent}\n" for commit, parent in parents.items())
     fields = iter(git("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=pairs).split("\0"))
-    found: dict[str, list[Change]] = {commit: [] for commit in parents}
+    found: dict[str, list[FileChange]] = {commit: [] for commit in parents}
     commit = ""
     for field in fields:
         if not field.startswith(":"):
@@ -31,7 +31,7 @@ def changes_in(git: Git, parents: Mapping[str, str]) -> dict[str, list[Change]]:
             continue
         *modes, before, after, _ = field[1:].split()
         objects = (name if name.strip("0") else None for name in (before, after))
-        change = Change(next(fields), next(objects), next(objects), _GITLINK in modes)
+        change = FileChange(next(fields), next(objects), next(objects), _GITLINK in modes)
         found[commit] += [change] if before != after else []
     return found
 
@@ -44,12 +44,12 @@ class Content:
         self._objects = dict(self._list(commit, paths))
         self._lines = lru_cache(64)(self._read_lines)
 
-    def undoes(self, change: Change, later: Sequence[Change]) -> bool:
+    def undoes(self, change: FileChange, later: Sequence[FileChange]) -> bool:
         """The file is exactly as before the change, and no landing made it so."""
         now = self._objects.get(change.path)
         return now == change.before and now not in _versions(change, later)
 
-    def lacks(self, change: Change, later: Sequence[Change]) -> bool:
+    def lacks(self, change: FileChange, later: Sequence[FileChange]) -> bool:
         """Most of the lines that it changed, and no later landing changed back, are unchanged."""
         now = self._objects.get(change.path)
         if now in _versions(change, later):
@@ -80,7 +80,7 @@ class Content:
         return Counter(line.strip() for line in (text or "").split("\n"))
 
 
-def _versions(change: Change, later: Sequence[Change]) -> list[str | None]:
+def _versions(change: FileChange, later: Sequence[FileChange]) -> list[str | None]:
     """The file after the change, and after each landing that built on just that."""
     versions = [change.after]
     for each in later:

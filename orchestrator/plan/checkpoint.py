@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from orchestrator.errors import CommandError
 from orchestrator.plan.layout import Layout, marker_file
-from orchestrator.plan.locate import SETTINGS_NAME, read_toml, started_plan
-from orchestrator.system.files import publish, publish_json, read_json
+from orchestrator.plan.locate import started_plan
+from orchestrator.settings.file import SETTINGS_NAME, read_toml
+from orchestrator.system.files import read_json, write_file, write_json
 from orchestrator.system.git import Git, GitError
 
 # The journal is kept as a folder of pieces, so that each checkpoint adds only its end to git.
@@ -78,7 +79,7 @@ def _save(layout: Layout, git: Git, move_ref: Callable[[str], object], prune: bo
         tree = _write_tree(git, Path(scratch), layout.folder.name, entries)
     if marker_file(layout.folder).exists() and layout.journal.exists():
         move_ref(f"update {ref} {tree} {old or '0' * len(tree)}")
-        publish_json(memo, {"tree": tree, "entries": entries})
+        write_json(memo, {"tree": tree, "entries": entries})
 
 
 def _remembered(memo: Path, tree: str) -> dict[str, _Entry]:
@@ -152,4 +153,4 @@ def _copy_settings(layout: Layout) -> None:
         text, document = read_toml(layout.repo / SETTINGS_NAME)
         meant = started_plan(layout.repo, document.get("name"), document.get("plan"))
         if meant and meant.folder == layout.folder:
-            publish(copy, text)
+            write_file(copy, text)

@@ -8,9 +8,9 @@ from orchestrator.core.facts import Pin
 from orchestrator.core.state import State
 from orchestrator.errors import BadInput
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.locate import SETTINGS_NAME
-from orchestrator.settings.mistakes import read_settings
+from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
+from orchestrator.settings.validation import read_settings
 from orchestrator.system.git import Git
 from orchestrator.text import one_line
 

@@ -6,13 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import BadInput
-from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.files import read_json, state_home, write_json
 
 FORMAT = 1
-
-
-def state_home() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "swarmlead"
 
 
 def marker_file(folder: Path) -> Path:
@@ -85,7 +81,7 @@ class Layout:
         home = state_home().absolute() / "plans" / "-".join(filter(None, parts))
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         marker |= {"home": str(home.resolve()), "repo": str(folder.resolve().parents[2])}
-        publish_json(marker_file(folder), marker)
+        write_json(marker_file(folder), marker)
         return cls(folder)
 
     def on_host(self, folder: str, home: str) -> "Layout":
@@ -105,7 +101,7 @@ class Layout:
 
     def note_move(self) -> None:
         marker = read_json(marker_file(self.folder))
-        publish_json(marker_file(self.folder), marker | {"repo": str(self.repo)})
+        write_json(marker_file(self.folder), marker | {"repo": str(self.repo)})
 
     def epoch(self) -> int:
         return int(read_json(self.epoch_file) or 0)

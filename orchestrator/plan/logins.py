@@ -17,10 +17,10 @@ from orchestrator.agents.credentials import (
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import Settings
-from orchestrator.store.address import as_secrets, without_login
 from orchestrator.system.git import without_git_location
+from orchestrator.system.store_login import as_secrets, without_login
 
 Variables = Mapping[str, Mapping[str, str]]
 
@@ -170,7 +170,7 @@ def variables_read_by(settings: Settings) -> set[str]:
 
 def secrets_of(layout: Layout) -> dict[str, str]:
     """What a view of this plan must not show."""
-    return Logins(Snapshot.load(layout).settings, Ak()).secrets()
+    return Logins(StoredSettings.load(layout).settings, Ak()).secrets()
 
 
 def _references(tables: Iterable[Mapping[str, str]]) -> set[str]:

@@ -10,9 +10,9 @@ from orchestrator.plan.children import child_repository, child_settings
 from orchestrator.plan.contract import draft_contract, markdown_files
 from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.locate import started_plan
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import Settings, this_host
-from orchestrator.system.files import locked, publish
+from orchestrator.system.files import locked, write_file
 from orchestrator.system.git import Git
 
 _OUR_FILES = "/.gitignore\n/.next-plan-id\n/.plan-id.lock\n/.swarmlead.lock\n"
@@ -93,7 +93,7 @@ def plan_name(settings: Settings) -> str:
     return settings.name or re.sub(r"^PLAN_([0-9]{3,}_)?", "", Path(settings.plan or "").name)
 
 
-def open_plan(repo: Path, snapshot: Snapshot, *, shared: bool = False) -> Layout:
+def open_plan(repo: Path, snapshot: StoredSettings, *, shared: bool = False) -> Layout:
     """`shared` concerns only a plan that is new."""
     settings, git = snapshot.settings, Git(repo)
     make_plans_folder(repo)
@@ -134,7 +134,7 @@ def _retire_refs(git: Git, name: str) -> None:
 
 def make_plans_folder(repo: Path) -> None:
     if not (ignored := repo / ".dwp" / "plans" / ".gitignore").exists():
-        publish(ignored, _OUR_FILES, replace=False, mode=0o644)
+        write_file(ignored, _OUR_FILES, replace=False, mode=0o644)
 
 
 def settle(layout: Layout) -> None:
@@ -152,7 +152,7 @@ def settle(layout: Layout) -> None:
 def _keep_out_of_git(git: Git, folder: Path) -> None:
     """Of a plan that the developer tracks, only our own part."""
     tracked = git("--literal-pathspecs", "ls-files", "--", str(folder))
-    publish(
+    write_file(
         (folder / "swarm" if tracked else folder) / ".gitignore", "*\n", replace=False, mode=0o644
     )
 

@@ -14,14 +14,14 @@ from orchestrator.core import facts
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
 from orchestrator.errors import CommandError
-from orchestrator.mail.bell import journal_bells, ring
-from orchestrator.peers import wire
+from orchestrator.model import wire
+from orchestrator.model.surface import is_records_only
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.other_writers import IDENTITY, OtherWriters
-from orchestrator.plan.snapshot import Snapshot
-from orchestrator.plan.surface import is_records_only
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import FINAL_TASK, Settings
 from orchestrator.system.processes import Process
+from orchestrator.system.wakeup import journal_wakeups, wake
 from orchestrator.text import one_line
 
 VIA = {"headless": "swarmlead", "interactive": "herdr"}
@@ -36,7 +36,7 @@ _CATEGORIES = {
 }
 
 
-class Seat(NamedTuple):
+class LeadStatus(NamedTuple):
     """The latest lead, and what it has said about leaving."""
 
     lead: facts.Lead | None = None
@@ -58,7 +58,7 @@ class Seat(NamedTuple):
         return bool(self.process and not self.released and self.process.alive())
 
 
-class Records:
+class PlanRecords:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         # The wait is short because the fence is held during it.
@@ -74,7 +74,7 @@ class Records:
 
     def _forget(self) -> None:
         self._facts: list[facts.Fact] = []
-        self._seat = Seat()
+        self._seat = LeadStatus()
         self.others = OtherWriters(self.layout.folder)
         # The versions that children have released, and the token of this plan's parent.
         self.pins: dict[str, facts.Pin] = {}
@@ -89,17 +89,17 @@ class Records:
             self._read_on()
             return self._facts[after:]
 
-    def seat(self) -> Seat:
+    def lead_status(self) -> LeadStatus:
         with self._lock:
             self._read_on()
             return self._seat
 
-    def state(self, snapshot: Snapshot | None = None) -> State:
+    def state(self, snapshot: StoredSettings | None = None) -> State:
         return self.state_and_length(snapshot)[0]
 
-    def state_and_length(self, snapshot: Snapshot | None = None) -> tuple[State, int]:
+    def state_and_length(self, snapshot: StoredSettings | None = None) -> tuple[State, int]:
         """With the number of facts that it comes from."""
-        snapshot = snapshot or Snapshot.load(self.layout)
+        snapshot = snapshot or StoredSettings.load(self.layout)
         tasks = self.ledger.contract["tasks"]
         # Before the facts: a task that is completed in between then has its landing among them.
         completed = {task["id"] for task in tasks if self.ledger.status(task["id"]) == "completed"}
@@ -120,16 +120,16 @@ class Records:
             if isinstance(fact, facts.Reviewed):
                 self._state_review(fact)
             self.ledger.observe(fact.statement())
-        ring(journal_bells(self.layout.mail))
+        wake(journal_wakeups(self.layout.mail))
 
     def holds(self, able: Collection[str]) -> list[Need]:
         found = self.ledger.holds(able)
-        self.seat()  # Reads on, for `others`.
+        self.lead_status()  # Reads on, for `others`.
         return self.others.holds(found)
 
     def _state_review(self, review: facts.Reviewed) -> None:
         """In DWP's words. The latest wins there, so ours must not lift someone else's hold."""
-        self.seat()
+        self.lead_status()
         if not self.others.review_is_critical:
             detail = one_line(f"{review.task} {review.findings}", 1000)
             self.ledger.observe(f"REVIEW: {review.state}: {detail}")
@@ -160,7 +160,7 @@ class Records:
         gates = {(task["id"], intent["criterion"]) for intent in task.get("gate_intent", ())}
         return bool(gates) and gates <= self.others.passes
 
-    def _rules(self, snapshot: Snapshot, finished: Collection[str]) -> Rules:
+    def _rules(self, snapshot: StoredSettings, finished: Collection[str]) -> Rules:
         settings, contract = snapshot.settings, self.ledger.contract
         may_delegate = (
             contract["schema"].endswith("/v7.json")
@@ -193,7 +193,7 @@ class Records:
         return Rules(
             token=self.layout.token,
             tasks=tuple(map(rule, contract["tasks"])),
-            seats={entry.account: entry.lanes for entry in settings.pool()},
+            lanes_per_account={entry.account: entry.lanes for entry in settings.pool()},
             max_lanes=_most_lanes(settings),
             max_gates=settings.gates_at_once,
             max_attempts=settings.max_attempts,
@@ -236,18 +236,18 @@ def _fact_in(event: dict[str, Any]) -> facts.Fact | None:
         ) from None
 
 
-def _seat_after(seat: Seat, fact: facts.Fact) -> Seat:
+def _seat_after(status: LeadStatus, fact: facts.Fact) -> LeadStatus:
     match fact:
         case facts.Lead():
-            return Seat(fact)
+            return LeadStatus(fact)
         case facts.Successor():
-            return seat._replace(successor=fact.address)
+            return status._replace(successor=fact.address)
         case facts.Handover():
-            return seat._replace(handover=fact)
+            return status._replace(handover=fact)
         case facts.Released():
-            return seat._replace(released=fact)
+            return status._replace(released=fact)
         case facts.Moved(lost=(), recheck=()):
             pass
-        case facts.Amended() | facts.Moved() if seat.released and seat.released.why == "done":
-            return seat._replace(released=seat.released.model_copy(update={"why": "paused"}))
-    return seat
+        case facts.Amended() | facts.Moved() if status.released and status.released.why == "done":
+            return status._replace(released=status.released.model_copy(update={"why": "paused"}))
+    return status

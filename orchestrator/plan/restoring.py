@@ -15,11 +15,11 @@ import psutil
 from orchestrator.core import facts
 from orchestrator.plan.checkpoint import JOURNAL, records_ref, settings_copy
 from orchestrator.plan.layout import FORMAT, Layout, creation_lock, marker_file
-from orchestrator.plan.locate import SETTINGS_NAME, read_toml
 from orchestrator.plan.opening import make_plans_folder
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import Surveyor
-from orchestrator.system.files import locked, publish, publish_json, read_json
+from orchestrator.settings.file import SETTINGS_NAME, read_toml
+from orchestrator.system.files import locked, read_json, write_file, write_json
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked
 from orchestrator.text import printable
@@ -60,7 +60,7 @@ def restore(repo: Path, folder: Path | None = None) -> bool:
         names = [str(saved.folder.relative_to(repo))]
         if not os.path.lexists(settings := repo / SETTINGS_NAME):
             with suppress(FileNotFoundError):
-                publish(settings, settings_copy(saved.home).read_text("utf-8"), replace=False)
+                write_file(settings, settings_copy(saved.home).read_text("utf-8"), replace=False)
                 names.append(SETTINGS_NAME)
         _unpack(Git(repo), saved)
     said = f"restored {' and '.join(names)} from the plan's last checkpoint"
@@ -153,17 +153,17 @@ def _unpack(git: Git, saved: _Saved) -> None:
     if not (folder / JOURNAL).exists():
         _create(folder, JOURNAL, journal, 0o600)
     epoch = int(git.ask("cat-file", "blob", f"refs/swarmlead/{name}/epoch") or 0)
-    publish_json(folder / "swarm" / "epoch", epoch)
+    write_json(folder / "swarm" / "epoch", epoch)
     # No lead begins before the restoration is on record.
     with locked(folder / "swarm" / "fence.lock"):
-        publish_json(marker_file(folder), saved.marker)
-        _record(git, Records(Layout(folder)))
+        write_json(marker_file(folder), saved.marker)
+        _record(git, PlanRecords(Layout(folder)))
 
 
-def _record(git: Git, records: Records) -> None:
+def _record(git: Git, records: PlanRecords) -> None:
     # The store has the newer records of a shared plan, and they replace these.
     if records.layout.host is None:
-        cut_short = records.seat().released is None
+        cut_short = records.lead_status().released is None
         landed = Surveyor(records, git).unrecorded_landings() if cut_short else {}
         at = round(time.time(), 3)
         records.write(facts.Restored(landed=landed, epoch=records.layout.epoch(), at=at))

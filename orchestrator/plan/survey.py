@@ -9,8 +9,8 @@ from orchestrator.core import branch, facts
 from orchestrator.core.commands import Survey, Work
 from orchestrator.core.events import Surveyed
 from orchestrator.core.state import State
-from orchestrator.plan.changes import Change, Content, changes_in
-from orchestrator.plan.records import Records
+from orchestrator.plan.changes import Content, FileChange, changes_in
+from orchestrator.plan.records import PlanRecords
 from orchestrator.system.git import Git
 
 _LOG = ("rev-list", "--format=%P%n%at%n%B%x00")
@@ -31,7 +31,7 @@ class Commit(NamedTuple):
 class Surveyor:
     """It remembers what it has read, so a survey after one more landing reads only that one."""
 
-    def __init__(self, records: Records, git: Git) -> None:
+    def __init__(self, records: PlanRecords, git: Git) -> None:
         self._records, self._layout, self._git = records, records.layout, git
         self._head = self._layout.base
         self._history: dict[str, Commit] = {}
@@ -96,7 +96,7 @@ class Surveyor:
         # Unlike `rev-parse`, this tells a branch that is gone from a git that fails.
         ours = self._resolve(f"refs/heads/{self._layout.branch}")
         if ours and self._layout.host:
-            from orchestrator.hosts.remote import Remote
+            from orchestrator.cluster.remote import Remote
 
             # A lead brings the branch up to the remote's, so that one counts unless it is behind.
             theirs = self._resolve(Remote("", self._layout.name).their_branch)
@@ -145,7 +145,7 @@ class Surveyor:
         order = (f.commit for f in self._records.history() if isinstance(f, facts.Intent))
         in_order = [name for name in dict.fromkeys([*order, *landings]) if name in landings]
         changes = changes_in(self._git, {name: landings[name].parent or "" for name in in_order})
-        by_path = defaultdict[str, list[Change]](list)
+        by_path = defaultdict[str, list[FileChange]](list)
         for change in (change for name in in_order for change in changes[name]):
             by_path[change.path].append(change)
         content = Content(self._git, self._head, by_path)
@@ -182,7 +182,7 @@ class Surveyor:
         ]
 
 
-def branch_news(records: Records, state: State) -> list[facts.Fact]:
+def branch_news(records: PlanRecords, state: State) -> list[facts.Fact]:
     """What a lead would record of the branch now."""
     if state.lead is None:
         return []
@@ -190,9 +190,9 @@ def branch_news(records: Records, state: State) -> list[facts.Fact]:
     return branch.news(state, seen)
 
 
-def in_truth(records: Records, state: State) -> State:
+def with_branch_news(records: PlanRecords, state: State) -> State:
     """`state`, with what has become of the branch applied to it. Nothing is recorded."""
     # On any other host than the lead's, the branch may merely be behind.
-    for fact in [] if records.seat().elsewhere else branch_news(records, state):
+    for fact in [] if records.lead_status().elsewhere else branch_news(records, state):
         state.apply(fact)
     return state

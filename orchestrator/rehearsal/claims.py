@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from handoff import HandoffError, accepted_by, read_packet
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.rehearsal.director import Witnessed
 from orchestrator.system.git import Git
 
@@ -34,7 +34,7 @@ def _require(condition: object, otherwise: str) -> None:
 class Audit:
     """Each check gives its evidence, or raises with what it found instead."""
 
-    def __init__(self, records: Records, witnessed: Witnessed) -> None:
+    def __init__(self, records: PlanRecords, witnessed: Witnessed) -> None:
         self._layout, self._ledger, self._witnessed = records.layout, records.ledger, witnessed
         self._history, self._git = records.history(), Git(records.layout.repo)
 

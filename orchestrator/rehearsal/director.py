@@ -15,14 +15,14 @@ from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.panes import Pane
 from orchestrator.lead.succession.roster import able_waiters
-from orchestrator.peers import wire
+from orchestrator.model import wire
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import started_plan
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.rehearsal.project import LEAD_PROFILE
 from orchestrator.rehearsal.stage import Background, InPane
 from orchestrator.system.processes import Process, end_marked, own_command
-from orchestrator.watch import narration
+from orchestrator.views.watch import narration
 
 F = TypeVar("F", bound=facts.Fact)
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class Witnessed:
 
 class Director:
     def __init__(self, repo: Path, cues: Path, say: Callable[[str], None], patience: float) -> None:
-        self.records: Records | None = None
+        self.records: PlanRecords | None = None
         self._repo, self._cues, self._say, self._patience = repo, cues, say, patience
         self._marker = f"SWARMLEAD_MARK_REHEARSAL_{os.urandom(5).hex().upper()}"
         outer = ("SWARMLEAD_", "AGENTKIT_CAPACITY_")
@@ -67,7 +67,7 @@ class Director:
             layout = self._until(
                 "the plan to start", lambda: started_plan(self._repo, "wordstats", None)
             )
-            self.records = Records(layout)
+            self.records = PlanRecords(layout)
             self._hand_off_a_lane(layout)
             self._have_a_lane_ask()
             if panes:

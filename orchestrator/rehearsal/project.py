@@ -9,9 +9,9 @@ from capacity.ak import Ak
 from orchestrator.errors import BadInput
 from orchestrator.plan.logins import Logins
 from orchestrator.rehearsal.toml import dumps
-from orchestrator.settings.mistakes import read_settings
 from orchestrator.settings.model import Settings
-from orchestrator.system.files import publish
+from orchestrator.settings.validation import read_settings
+from orchestrator.system.files import write_file
 from orchestrator.system.git import Git
 
 LEAD_PROFILE = "lead"
@@ -55,7 +55,7 @@ def lay_out(repo: Path, pool: tuple[Path, Settings] | None, *, in_panes: bool) -
     for account in document["accounts"]:
         account["transport"] = "interactive" if in_panes else "headless"
     if pool or in_panes:
-        publish(repo / "swarm.toml", dumps(document))
+        write_file(repo / "swarm.toml", dumps(document))
     if pool:
         # Uncommitted, because an account's variables may be secrets.
         with (repo / ".gitignore").open("a") as ignored:

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from capacity import Account, CapacityError, profile_name
 from orchestrator.errors import BadInput
-from orchestrator.plan.surface import RECORDS_ONLY
+from orchestrator.model.surface import RECORDS_ONLY
 
 FINAL_TASK = "T-final"
 # Starts each value that `init` leaves to the developer.

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
-from orchestrator.settings.meanings import MEANINGS
+from orchestrator.settings.descriptions import MEANINGS
 from orchestrator.settings.model import DURATION, LONGEST_GATE, SHARE, TASK_NAME, Form, Settings
 
 Json = dict[str, Any]

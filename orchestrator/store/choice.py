@@ -4,9 +4,9 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from orchestrator.errors import BadInput
-from orchestrator.store.address import VARIABLE, postgres_url, sqlite_path
 from orchestrator.store.contract import Store
-from orchestrator.store.sqlite import SqliteStore
+from orchestrator.store.sqlite import SqliteStore, sqlite_path
+from orchestrator.system.store_login import VARIABLE, postgres_url
 
 if TYPE_CHECKING:
     from orchestrator.store.database import Database

@@ -15,7 +15,7 @@ class StoreAway(StoreError):
     """It may answer later, and whether the last write happened is unknown."""
 
 
-class Lease(NamedTuple):
+class LoginLease(NamedTuple):
     seats: Sequence[str]
     owner: str
     # The lease lasts while its lead lives or any process carries this mark.
@@ -32,7 +32,7 @@ class Store(Protocol):
 
     def raise_epoch(self, epoch: int) -> None: ...
 
-    def lease(self, epoch: int, lease: Lease) -> str | None:
+    def lease(self, epoch: int, lease: LoginLease) -> str | None:
         """Take or keep one of its seats. If other lanes have them all, give the address of one."""
 
     def keep_leases(self, epoch: int, owners: Collection[str]) -> None:

@@ -11,10 +11,10 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from orchestrator.errors import BadInput
-from orchestrator.mail.bell import Bell
 from orchestrator.store import migrations
-from orchestrator.store.address import VARIABLE, passwords
 from orchestrator.store.contract import StoreAway, StoreError
+from orchestrator.system.store_login import VARIABLE, passwords
+from orchestrator.system.wakeup import Wakeup
 from orchestrator.text import one_line
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -118,13 +118,13 @@ class Listener:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def wait(self, bell: Bell, timeout: float) -> set[str]:
+    def wait(self, wakeup: Wakeup, timeout: float) -> set[str]:
         """Until a notice comes or the bell rings. Gives what the notices say."""
         with selectors.DefaultSelector() as selector:
             selector.register(self._connection, selectors.EVENT_READ)
-            selector.register(bell, selectors.EVENT_READ)
+            selector.register(wakeup, selectors.EVENT_READ)
             selector.select(timeout)
-        bell.clear()
+        wakeup.clear()
         return {notice.payload for notice in self._connection.notifies(timeout=0)}
 
 

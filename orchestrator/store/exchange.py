@@ -19,7 +19,7 @@ _LEASE_END = "greatest(until, pg_postmaster_start_time() + %(lease)s)"
 _VERSION = "(SELECT coalesce(max(version), 0) FROM swarmlead.files WHERE plan = %(plan)s)"
 
 
-class Standing(NamedTuple):
+class LeadRow(NamedTuple):
     epoch: int
     host: str
     # Seconds since the lead's lease ended. Negative while it runs.
@@ -39,19 +39,19 @@ class HostRow(NamedTuple):
         return self.silent < LEASE.total_seconds()
 
 
-class Entry(NamedTuple):
+class StoredFile(NamedTuple):
     size: int
     digest: str
     mtime: int
 
 
-class Change(NamedTuple):
+class FileUpdate(NamedTuple):
     """The file is cut at `start`, and `content` is added. Without an entry, it is removed."""
 
     path: str
     start: int = 0
     content: bytes | None = None
-    entry: Entry | None = None
+    entry: StoredFile | None = None
 
 
 class Files:
@@ -61,14 +61,14 @@ class Files:
         self._connection, self._plan = connection, plan
         ((self.version,),) = connection.execute(f"SELECT {_VERSION}", {"plan": plan})
 
-    def entries(self, after: int = 0) -> dict[str, Entry | None]:
+    def entries(self, after: int = 0) -> dict[str, StoredFile | None]:
         """Those that have changed since that version. None for one that was removed."""
         rows = self._connection.execute(
             "SELECT DISTINCT ON (path) path, content IS NULL, size, digest, mtime"
             " FROM swarmlead.files WHERE plan = %s AND version > %s ORDER BY path, start DESC",
             [self._plan, after],
         )
-        return {path: None if removed else Entry(*entry) for path, removed, *entry in rows}
+        return {path: None if removed else StoredFile(*entry) for path, removed, *entry in rows}
 
     def content(self, path: str, start: int = 0) -> bytes:
         rows = self._connection.execute(
@@ -89,13 +89,13 @@ class Exchange:
     def listening(self) -> AbstractContextManager[Listener]:
         return self._database.listening(self._channel)
 
-    def standing(self) -> Standing | None:
+    def standing(self) -> LeadRow | None:
         """None if the database does not know the plan."""
         rows = self._query(
             f"SELECT epoch, host, extract(epoch FROM now() - {_LEASE_END})::float, {_VERSION}"
             " FROM swarmlead.plans WHERE plan = %(plan)s AND host IS NOT NULL"
         )
-        return Standing(*rows[0]) if rows else None
+        return LeadRow(*rows[0]) if rows else None
 
     def about(self) -> Any:
         rows = self._query("SELECT about FROM swarmlead.plans WHERE plan = %(plan)s")
@@ -158,7 +158,7 @@ class Exchange:
         with self._database.transaction(snapshot=True) as connection:
             yield Files(connection, self._plan)
 
-    def write(self, epoch: int, changes: Sequence[Change]) -> None:
+    def write(self, epoch: int, changes: Sequence[FileUpdate]) -> None:
         with self._database.transaction() as connection, connection.cursor() as cursor:
             hold_epoch(connection, self._plan, epoch)
             ((version,),) = connection.execute(f"SELECT {_VERSION} + 1", self._key)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from orchestrator.errors import Deposed
-from orchestrator.store.contract import Lease, is_in_use_here
+from orchestrator.store.contract import LoginLease, is_in_use_here
 from orchestrator.store.database import Connection, Database
 from orchestrator.system.processes import Process
 
@@ -27,7 +27,7 @@ class PostgresStore:
         with self._fenced(epoch):
             pass
 
-    def lease(self, epoch: int, lease: Lease) -> str | None:
+    def lease(self, epoch: int, lease: LoginLease) -> str | None:
         with self._fenced(epoch) as connection:
             connection.execute("LOCK swarmlead.leases IN SHARE ROW EXCLUSIVE MODE")
             # Nobody could renew while the server was down.

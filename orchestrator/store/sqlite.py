@@ -1,13 +1,17 @@
 """The store as one SQLite file. Deleting it loses no fact of any plan."""
 
+import os
+import re
 import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from orchestrator.errors import Deposed
-from orchestrator.store.contract import Lease, StoreError, is_in_use_here
+from orchestrator.errors import BadInput, Deposed
+from orchestrator.store.contract import LoginLease, StoreError, is_in_use_here
+from orchestrator.system.files import state_home
 from orchestrator.system.processes import Process
+from orchestrator.system.store_login import VARIABLE
 
 FORMAT = 1
 _TABLES = (
@@ -33,7 +37,7 @@ class SqliteStore:
         with self._fenced(epoch):
             pass
 
-    def lease(self, epoch: int, lease: Lease) -> str | None:
+    def lease(self, epoch: int, lease: LoginLease) -> str | None:
         with self._fenced(epoch) as database:
             query = "SELECT login, owner, marker, lead_pid, lead_started FROM leases"
             held = {row[0]: row[1:] for row in database.execute(query) if row[0] in lease.seats}
@@ -89,3 +93,11 @@ class SqliteStore:
                 f"the store {self._path} has format {found} and this swarmlead reads format "
                 f"{FORMAT}; upgrade swarmlead, or name another file in SWARMLEAD_STORE"
             )
+
+
+def sqlite_path() -> Path:
+    named = os.environ.get(VARIABLE, "").removeprefix("sqlite://")
+    # Neither is quoted back, as it may hold a password.
+    if "://" in named or re.search(r"\b(host|dbname|password)\s*=", named):
+        raise BadInput(f"{VARIABLE} is neither a postgresql:// URL nor the path of a SQLite file")
+    return Path(named or state_home() / "store.sqlite3").absolute()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 
-def publish(path: Path, content: str, *, replace: bool = True, mode: int = 0o600) -> bool:
+def write_file(path: Path, content: str, *, replace: bool = True, mode: int = 0o600) -> bool:
     """Make `path` appear whole and durable. Without `replace`, the first writer wins."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
@@ -31,8 +31,8 @@ def publish(path: Path, content: str, *, replace: bool = True, mode: int = 0o600
     return True
 
 
-def publish_json(path: Path, value: object, *, replace: bool = True) -> bool:
-    return publish(path, json.dumps(value) + "\n", replace=replace)
+def write_json(path: Path, value: object, *, replace: bool = True) -> bool:
+    return write_file(path, json.dumps(value) + "\n", replace=replace)
 
 
 def open_log(path: Path) -> BinaryIO:
@@ -48,7 +48,7 @@ def read_json(path: Path) -> Any:
         return None
 
 
-def sign_of(path: Path) -> tuple[int, int, int] | None:
+def file_stamp(path: Path) -> tuple[int, int, int] | None:
     """It changes whenever the file does. None if the file cannot be reached."""
     try:
         stat = path.stat()
@@ -77,3 +77,7 @@ def locked(path: Path, operation: int = fcntl.LOCK_EX) -> Iterator[int]:
         # Closing is not enough while a child is between fork and exec.
         fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
+
+
+def state_home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "swarmlead"

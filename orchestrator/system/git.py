@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.errors import CommandError
-from orchestrator.store.address import without_login
+from orchestrator.system.store_login import without_login
 
 # These would point git at another repository or index than the folder we name.
 _LOCATION = re.compile(

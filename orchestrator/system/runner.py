@@ -14,7 +14,7 @@ from orchestrator.system.masking import Mask
 from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import end_marked
 from orchestrator.system.sandbox import CANNOT_START
-from orchestrator.system.sandbox.kinds import Command, Lifetime, Sandbox
+from orchestrator.system.sandbox.kinds import ConfinedCommand, Lifetime, Sandbox
 from orchestrator.system.sandbox.policy import Policy
 from orchestrator.system.sandbox.refusals import explain_refusal
 
@@ -114,7 +114,9 @@ class Runner:
             return None
         return explain_refusal(output, self._policy_for(command), self._repository)
 
-    def _confined(self, command: str, env: Mapping[str, str], lifetime: Lifetime) -> Command:
+    def _confined(
+        self, command: str, env: Mapping[str, str], lifetime: Lifetime
+    ) -> ConfinedCommand:
         policy = self._policy_for(command)
         return self._sandbox.wrap(policy, ["/bin/sh", "-c", command], env, lifetime)
 

@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator.plan.layout import state_home
-from orchestrator.plan.locate import SETTINGS_NAME
+from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
-from orchestrator.system.files import publish
+from orchestrator.system.files import state_home, write_file
 from orchestrator.system.masking import is_secret_name
 from orchestrator.system.runner import Runner
 from orchestrator.system.sandbox import kinds, places
@@ -165,7 +164,9 @@ class Access:
         """Its settings without the tokens, as npm would otherwise install from another registry."""
         if self._npmrc.resolve() not in self.credentials():
             return {}
-        publish(copy := self._home / "bin" / "npmrc", _NPM_CREDENTIAL.sub("", self._npm_settings))
+        write_file(
+            copy := self._home / "bin" / "npmrc", _NPM_CREDENTIAL.sub("", self._npm_settings)
+        )
         return dict.fromkeys(("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), str(copy))
 
 

@@ -13,11 +13,11 @@ from pathlib import Path, PurePosixPath
 
 from orchestrator.agents.placeholders import is_placeholder, may_hold_work
 from orchestrator.system import trees
-from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.files import read_json, write_json
 from orchestrator.system.git import Git, GitBusy, GitError
 from orchestrator.workspace import objects
 from orchestrator.workspace.build_output import is_build_output, is_never_source
-from orchestrator.workspace.objects import GITLINK, Entry
+from orchestrator.workspace.objects import GITLINK, TreeEntry
 from orchestrator.workspace.private_git import PrivateGit
 from orchestrator.workspace.source import MissingCommit, Source
 
@@ -85,7 +85,7 @@ class Checkout:
                 fill(inner, commit)
                 filled[path] = commit
         if filled or self._submodules_file.exists():
-            publish_json(self._submodules_file, filled)
+            write_json(self._submodules_file, filled)
         if missing:
             raise missing
 
@@ -228,11 +228,13 @@ class Checkout:
         theirs, ours = set(filter(None, listing.split("\0"))), set(git.names(*query))
         return theirs - ours, ours - theirs
 
-    def _link_to(self, name: str, stand_in: str) -> Entry:
+    def _link_to(self, name: str, stand_in: str) -> TreeEntry:
         """A repository inside this one. One without a commit is noted too, so that it is seen."""
-        return Entry(GITLINK, PrivateGit(self.source, self.path / name).head() or stand_in)
+        return TreeEntry(GITLINK, PrivateGit(self.source, self.path / name).head() or stand_in)
 
-    def _only_normalised(self, git: Git, before: str, after: str) -> Iterator[tuple[str, Entry]]:
+    def _only_normalised(
+        self, git: Git, before: str, after: str
+    ) -> Iterator[tuple[str, TreeEntry]]:
         """A file whose bytes are as checked out keeps its blob, whatever filters make of it now."""
         edits = [
             change
@@ -251,7 +253,7 @@ class Checkout:
             self.git("checkout-index", "-z", f"--prefix={again}/", "--stdin", stdin=names)
             for path, old, new in filtered:
                 if filecmp.cmp(self.path / path, Path(again, path), shallow=False):
-                    yield path, Entry(new.mode, old.name)
+                    yield path, TreeEntry(new.mode, old.name)
 
     def _submodule(self, path: str, commit: str) -> "Checkout | None":
         if trees.behind_link(self.path, f"{path}/.git"):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.system import trees
-from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.files import read_json, write_json
 from orchestrator.text import listed
 from orchestrator.workspace import objects
 from orchestrator.workspace.checkout import Checkout
@@ -22,7 +22,7 @@ from orchestrator.workspace.source import Source
 Files = dict[str, list[int]]
 
 
-class Record(NamedTuple):
+class WorkRecord(NamedTuple):
     work: str
     # The tree of the files at that time. None while something other than the agent changes them.
     seen: str | None
@@ -58,14 +58,14 @@ class LaneWorkspace:
         if record and record.seen is None:
             self._save(record._replace(work=work))
         else:
-            self._save(Record(work, None, {}, self._own_files(work, record)))
+            self._save(WorkRecord(work, None, {}, self._own_files(work, record)))
 
     def own_changes(self) -> None:
         """From now on, what changes is the agent's doing."""
         if (record := self._record()) and record.seen is None:
             outside = self.checkout.files_outside(record.work).items()
             not_own = {name: stamp for name, stamp in outside if record.own.get(name) != stamp}
-            self._save(Record(record.work, self.checkout.snapshot(self._copied), not_own, {}))
+            self._save(WorkRecord(record.work, self.checkout.snapshot(self._copied), not_own, {}))
 
     def files_outside(self, work: str, checked: Path | None = None) -> list[str]:
         """What the agent made that is not in `work`, nor in the workspace `checked` just so."""
@@ -93,7 +93,7 @@ class LaneWorkspace:
             entries |= {p: clean[p] for p in clean.keys() & both if p not in merged.conflicts}
         return objects.edited(self._git, work, entries.items(), self.checkout.state)
 
-    def _own_files(self, work: str, record: Record | None) -> Files:
+    def _own_files(self, work: str, record: WorkRecord | None) -> Files:
         outside = self.checkout.files_outside(work)
         if record and record.seen is None:
             return {name: stamp for name, stamp in outside.items() if name in record.own}
@@ -109,13 +109,13 @@ class LaneWorkspace:
         readable = os.access(ours, os.R_OK) and os.access(theirs, os.R_OK)
         return readable and filecmp.cmp(ours, theirs, shallow=False)
 
-    def _record(self) -> Record | None:
+    def _record(self) -> WorkRecord | None:
         stored = read_json(self._record_file)
-        return Record(**stored) if stored else None
+        return WorkRecord(**stored) if stored else None
 
-    def _save(self, record: Record) -> None:
+    def _save(self, record: WorkRecord) -> None:
         with self._git.guard():
-            publish_json(self._record_file, record._asdict())
+            write_json(self._record_file, record._asdict())
 
 
 def has_changes(submodule: Checkout) -> bool:

@@ -22,15 +22,15 @@ _PLAIN_INDEX = (
 )
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     name: str
 
 
-class Change(NamedTuple):
+class TreeChange(NamedTuple):
     path: str
-    old: Entry
-    new: Entry
+    old: TreeEntry
+    new: TreeEntry
 
 
 class Merged(NamedTuple):
@@ -54,7 +54,7 @@ def draft_index(folder: Path) -> Iterator[Path]:
         path.unlink(missing_ok=True)
 
 
-def changes(git: Git, old: str, new: str) -> list[Change]:
+def changes(git: Git, old: str, new: str) -> list[TreeChange]:
     if old == new:
         return []
     fields = git.names(
@@ -63,17 +63,17 @@ def changes(git: Git, old: str, new: str) -> list[Change]:
     found = []
     for header, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_name, new_name, _ = header.removeprefix(":").split()
-        found.append(Change(path, Entry(old_mode, old_name), Entry(new_mode, new_name)))
+        found.append(TreeChange(path, TreeEntry(old_mode, old_name), TreeEntry(new_mode, new_name)))
     return found
 
 
-def set_entries(git: Git, entries: Iterable[tuple[str, Entry]]) -> None:
+def set_entries(git: Git, entries: Iterable[tuple[str, TreeEntry]]) -> None:
     """In the index of `git`. An absent entry removes its path."""
     if lines := "".join(f"{entry.mode} {entry.name}\t{path}\0" for path, entry in entries):
         git("update-index", "-z", "--add", "--replace", "--index-info", stdin=lines)
 
 
-def edited(git: Git, tree: str, entries: Iterable[tuple[str, Entry]], scratch: Path) -> str:
+def edited(git: Git, tree: str, entries: Iterable[tuple[str, TreeEntry]], scratch: Path) -> str:
     if not (entries := list(entries)):
         return tree
     with draft_index(scratch) as index:

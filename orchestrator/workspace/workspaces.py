@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import CommandError
+from orchestrator.model.surface import outside
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.surface import outside
 from orchestrator.system import trees
 from orchestrator.system.git import Git
 from orchestrator.text import listed
@@ -22,7 +22,7 @@ from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.checks import CheckWorkspace, beside
 from orchestrator.workspace.copies import copy_into, real_names
 from orchestrator.workspace.lane import LaneWorkspace, has_changes
-from orchestrator.workspace.objects import GITLINK, Change, Merged
+from orchestrator.workspace.objects import GITLINK, Merged, TreeChange
 from orchestrator.workspace.source import MissingCommit, Source
 
 
@@ -148,11 +148,11 @@ class Workspaces:
         base = self._landed_part(task, work, head)
         return objects.merge(self.git, base, work.tree, self._tree_of(head), labels)
 
-    def edited(self, tree: str, undone: Collection[Change]) -> str:
+    def edited(self, tree: str, undone: Collection[TreeChange]) -> str:
         entries = ((change.path, change.old) for change in undone)
         return objects.edited(self.git, tree, entries, self._layout.home / "scratch")
 
-    def nested_repositories(self, tree: str, changes: Collection[Change]) -> list[Change]:
+    def nested_repositories(self, tree: str, changes: Collection[TreeChange]) -> list[TreeChange]:
         """The new links to repositories that `.gitmodules` does not declare."""
         links = [each for each in changes if each.new.mode == GITLINK != each.old.mode]
         declared = self.source.declared_submodules(tree) if links else {}

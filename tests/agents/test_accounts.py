@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from orchestrator.agents.credentials import without_credentials
-from orchestrator.agents.driver import Ending
 from orchestrator.agents.login import TESTED_VERSIONS, Login, check_login
+from orchestrator.model.attempts import Ending
 from tests.agents.accounts import search_path
 from tests.agents.script import Say, Shell
 

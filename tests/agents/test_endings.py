@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.agents.driver import Ending
+from orchestrator.model.attempts import Ending
 from tests.agents.script import Fail, HangUp, Quota, Say, Shell, UsageLimit, Write
 
 pytestmark = pytest.mark.agents

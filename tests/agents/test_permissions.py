@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.agents.driver import Ending
+from orchestrator.model.attempts import Ending
 from tests.agents.script import Say, Shell, Tool, Write
 
 pytestmark = pytest.mark.agents

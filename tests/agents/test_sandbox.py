@@ -11,9 +11,9 @@ import pytest
 
 from orchestrator.agents import claude_sandbox
 from orchestrator.agents.credentials import own_login_places
-from orchestrator.agents.driver import Ending
 from orchestrator.agents.placeholders import is_placeholder
 from orchestrator.agents.readiness import why_no_sandbox
+from orchestrator.model.attempts import Ending
 from orchestrator.system.sandbox.kinds import KINDS, why_unusable
 from orchestrator.system.sandbox.policy import Policy
 from tests.agents import chores

@@ -6,7 +6,7 @@ from threading import Event
 import pytest
 
 from capacity import Window
-from orchestrator.agents.driver import Ending
+from orchestrator.model.attempts import Ending
 from tests.agents.script import Quota, Say, Shell, Tool
 
 pytestmark = pytest.mark.agents

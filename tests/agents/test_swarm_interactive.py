@@ -5,7 +5,7 @@ import re
 import pytest
 
 from handoff import all_packets, read_packet
-from orchestrator.peers import wire
+from orchestrator.model import wire
 from tests.agents.script import Fail, Say, Shell, UsageLimit, Write
 from tests.agents.swarm import by_attempt, never
 from tests.agents.test_interactive import use_before, wants_title

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.audit.checker import violations
-from orchestrator.audit.gathering import gather
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.system.processes import any_marked
+from orchestrator.views.audit.checker import violations
+from orchestrator.views.audit.gathering import gather
 from tests.support.swarm import account, task
 
 # Its lock shows a second writer. It tells of each line only once that is in the worktree.
@@ -29,7 +29,7 @@ for n in 1 2 3 4 5 6; do
     sleep 0.2
 done
 """
-_ROLES = {"keeper": "orchestrator.lane.keeper", "agent": "agent.sh"}
+_ROLES = {"keeper": "orchestrator.keeper.main", "agent": "agent.sh"}
 
 
 class Storm:
@@ -48,7 +48,7 @@ class Storm:
         project = self.project
         project.start()
         project.wait_for("launch")
-        self.records = Records(Layout(project.folder))
+        self.records = PlanRecords(Layout(project.folder))
         while self.faults.total() < faults and not self.records.state().done:
             time.sleep(self.random.uniform(0.1, 2))
             self._strike()
@@ -105,11 +105,11 @@ class Storm:
         filler.unlink()
 
     def _processes(self, role):
-        lead = self.records.seat().lead.pid
+        lead = self.records.lead_status().lead.pid
         found = []
         for process in self.project.processes():
             words = " ".join(process.info["cmdline"] or ())
-            is_deputy = "orchestrator.lead.detached" in words and process.pid != lead
+            is_deputy = "orchestrator.app.member_process" in words and process.pid != lead
             if {"lead": process.pid == lead, "deputy": is_deputy}.get(role) or (
                 role in _ROLES and _ROLES[role] in words
             ):

@@ -1,12 +1,12 @@
 """What the core makes of a survey of the branch, and of denials."""
 
 from capacity import Account
-from orchestrator.agents.driver import Ending
 from orchestrator.core import commands, events, facts
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
 from orchestrator.core.step import step
 from orchestrator.core.turn import Memory
+from orchestrator.model.attempts import Ending
 from tests.simulation.history import is_replay
 
 A, B = TaskRule("T-a"), TaskRule("T-b")

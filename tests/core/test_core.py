@@ -8,13 +8,12 @@ import pytest
 
 import orchestrator.core
 from capacity import Account, Reading
-from orchestrator.agents.driver import Ending
 from orchestrator.core import commands, events, facts
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
 from orchestrator.core.step import step
 from orchestrator.core.turn import Memory
-from orchestrator.lane.folder import Result
+from orchestrator.model.attempts import AttemptResult, Ending
 from tests.simulation.history import is_replay
 
 ONE, TWO = Account("claude", "one"), Account("codex", "two")
@@ -88,7 +87,7 @@ class World:
             case commands.RunLane(launch, task):
                 if task.handoff:
                     self.send(events.Noted(facts.Accepted(task=task.id, path="p", by="b")))
-                self.send(events.LaneEnded(task.id, Result(self.random.choice(ENDINGS))))
+                self.send(events.LaneEnded(task.id, AttemptResult(self.random.choice(ENDINGS))))
             case commands.WritePacket() as command:
                 packet = facts.Packet(task=command.task, path="p", tree=str(self.now))
                 self.send(events.Finished(command.task, packet))

@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.lead.landing.vacuity import why_vacuous
-from orchestrator.plan.surface import outside
+from orchestrator.evidence.vacuity import why_vacuous
+from orchestrator.model.surface import outside
 
 CARGO = "running {0} tests\n\ntest result: ok. {0} passed; 0 failed; 0 ignored\n"
 MAVEN = "Tests run: {}, Failures: 0, Errors: 0, Skipped: {}"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from capacity import Window
-from orchestrator.agents.driver import Ending
+from orchestrator.model.attempts import Ending
 from tests.drivers.talk import begin, capture, sent, tell
 
 DONE = {"type": "result", "is_error": False, "result": "Done."}

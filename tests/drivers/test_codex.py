@@ -1,7 +1,7 @@
 import pytest
 
 from capacity import Window
-from orchestrator.agents.driver import Ending
+from orchestrator.model.attempts import Ending
 from tests.drivers.talk import begin, capture, sent, tell
 
 

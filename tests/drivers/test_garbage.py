@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from orchestrator.agents.driver import Ending, Signals
+from orchestrator.agents.driver import AgentSignals
 from orchestrator.agents.kinds import BUILT_IN
+from orchestrator.model.attempts import Ending
 from tests.drivers.talk import begin, capture, sent, tell
 
 LINES = [
@@ -38,7 +39,9 @@ def test_garbage_says_nothing(new_driver, kind):
     driver = begin(new_driver(kind))
     for line in LINES:
         driver.read_line(line)
-    assert all(value == getattr(Signals(), name) for name, value in vars(driver.signals).items())
+    assert all(
+        value == getattr(AgentSignals(), name) for name, value in vars(driver.signals).items()
+    )
     assert driver.ending(0) is Ending.CRASH
 
 

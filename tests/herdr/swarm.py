@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 
-from orchestrator.peers import wire
+from orchestrator.model import wire
 from tests.support import terminal_agent
 from tests.support.peers_standin import PeersStandIn
 from tests.support.swarm import PRELUDE, Project, account

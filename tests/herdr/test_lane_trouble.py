@@ -19,8 +19,8 @@ done
 # Once the agent has been idle for long, its keeper's look at the screen lasts until a stop comes.
 SLOW_LOOK = """\
 import pathlib, sys, time
-if "orchestrator.lane.keeper" in sys.orig_argv:
-    from orchestrator.lane.pane_watch import SHORT_GRACE, PaneWatch, State
+if "orchestrator.keeper.main" in sys.orig_argv:
+    from orchestrator.herdr.pane_watch import SHORT_GRACE, PaneWatch, State
     see = PaneWatch._see
     def slowly(self, sight, now):
         see(self, sight, now)

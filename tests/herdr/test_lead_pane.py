@@ -1,6 +1,6 @@
 """The lead's own pane: its keys, its notifications, and its place."""
 
-from orchestrator.peers import wire
+from orchestrator.model import wire
 from tests.herdr.swarm import PLAN
 from tests.support.swarm import task
 
@@ -8,8 +8,8 @@ from tests.support.swarm import task
 SLOW_CLAIM = """\
 import pathlib, sys, threading
 if "run" in sys.orig_argv:
-    from orchestrator.lead.in_herdr.presence import Presence
-    from orchestrator.peers.record import PeersRecord
+    from orchestrator.herdr.presence import Presence
+    from orchestrator.herdr.peers.record import PeersRecord
     claim, release, leave = PeersRecord.claim, PeersRecord.release, Presence.release
     leaving, released, shared = threading.Event(), threading.Event(), pathlib.Path({shared!r})
     def slowly(self, me, lanes, succession):

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from handoff import all_packets, read_packet, write_packet
-from orchestrator.peers import wire
-from orchestrator.peers.leadership import LeadRecord, lead_notice
+from orchestrator.herdr.peers.leadership import LeadRecord, lead_notice
+from orchestrator.model import wire
 from orchestrator.system.processes import any_marked
 from tests.herdr.swarm import PANES, PLAN
 from tests.support.swarm import alive, assert_valid_records, task

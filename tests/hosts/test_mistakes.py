@@ -7,8 +7,8 @@ import pytest
 
 from ledger import Ledger
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.snapshot import Snapshot
-from orchestrator.system.files import locked, publish
+from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.system.files import locked, write_file
 from tests.hosts.test_succession import WAITS, at_work, finish
 from tests.support.swarm import account, alive, task
 
@@ -60,7 +60,7 @@ def test_a_host_with_another_file_resumes_by_the_plans_settings(team, tasks):
     if tasks is None:
         assert "there is no task" in b.cli("apply", code=2).stderr
     assert ("has edits" in b.cli("run", "--detach").stderr) == bool(tasks)
-    settings = Snapshot.load(Layout(b.folder)).settings
+    settings = StoredSettings.load(Layout(b.folder)).settings
     assert (settings.setup, settings.max_lanes, len(settings.tasks)) == ("true", 6, 2)
     finish([b], [join])
 
@@ -154,7 +154,7 @@ def test_a_host_that_is_slow_to_take_the_records_is_not_silent(team):
     ((began,),) = team.server.sql("SELECT now()::text")
     later = f"SELECT 1 FROM swarmlead.hosts WHERE name = 'b' AND seen - '7s'::interval > '{began}'"
     with locked(Layout(b.folder).fence_file, fcntl.LOCK_SH):
-        publish(a.folder / "news", "It waits for the lock.")
+        write_file(a.folder / "news", "It waits for the lock.")
         a.wait(lambda: team.server.sql(later))
         assert not (b.folder / "news").exists()
     finish([a, b], processes)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orchestrator.hosts.remote import Remote
+from orchestrator.cluster.remote import Remote
 from orchestrator.system.git import Git, GitBusy
 from tests.support.swarm import Project
 

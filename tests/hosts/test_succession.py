@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
+from orchestrator.cluster.remote import Remote
 from orchestrator.errors import Deposed
-from orchestrator.hosts.remote import Remote
 from orchestrator.plan.layout import Layout
 from orchestrator.system.git import Git
 from tests.support.swarm import account, alive, task

@@ -11,7 +11,7 @@ import pytest
 from ledger import allocate_plan, materialize
 from orchestrator.cli.commands.check import check
 from orchestrator.core.rules import TaskRule
-from orchestrator.onboarding.width import Count, Graph
+from orchestrator.drafting.width import Count, Graph
 from tests.ledger import plans
 from tests.support.swarm import account, alive, task
 

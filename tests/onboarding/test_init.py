@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.app.starting import ready_plan
 from orchestrator.cli.commands.check import check
 from orchestrator.cli.commands.init import init
-from orchestrator.cli.starting import ready_plan
-from orchestrator.errors import BadInput, NotAllowed
-from orchestrator.onboarding.toolchain import (
+from orchestrator.drafting.toolchain import (
     Package,
     find_setup,
     find_test_command,
     has_dependencies,
 )
-from orchestrator.settings.mistakes import read_settings
+from orchestrator.errors import BadInput, NotAllowed
+from orchestrator.settings.validation import read_settings
 from tests.support.ak_standin import AkStandIn
 
 CLAUDE = """\

@@ -11,10 +11,10 @@ from pydantic import ValidationError
 
 from orchestrator.cli.commands.schema import schema as print_schema
 from orchestrator.errors import BadInput
-from orchestrator.settings.meanings import MEANINGS
-from orchestrator.settings.mistakes import read_settings
+from orchestrator.settings.descriptions import MEANINGS
 from orchestrator.settings.model import Settings
 from orchestrator.settings.schema import settings_schema
+from orchestrator.settings.validation import read_settings
 
 ROOT = Path(__file__).resolve().parents[2]
 PUBLISHED = (ROOT / "docs/swarm.schema.json").read_text()

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from orchestrator.onboarding.task_list import parse_task_list
+from orchestrator.drafting.task_list import parse_task_list
 from orchestrator.settings.model import TaskSettings
 from orchestrator.settings.toml_values import toml_prose, toml_value
 

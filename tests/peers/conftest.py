@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.peers import wire
+from orchestrator.model import wire
 from tests.support.herdr import BACKENDS, HerdrServer, until
 from tests.support.peers_standin import PeersStandIn
 

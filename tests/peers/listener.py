@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from orchestrator.peers.paste import Pastes, listening
+from orchestrator.herdr.peers.paste import Pastes, listening
 
 pastes = Pastes()
 with listening(0), open(sys.argv[1], "a", buffering=1) as log:

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.peers import wire
-from orchestrator.peers.following import Following
-from orchestrator.peers.leadership import LeadRecord, lead_notice
+from orchestrator.herdr.peers.following import Following
+from orchestrator.herdr.peers.leadership import LeadRecord, lead_notice
+from orchestrator.model import wire
 
 AGENT, ME, OTHER, LANE = (f"local:w1:p{n}" for n in range(1, 5))
 RECORD = LeadRecord("P", AGENT, 1, (ME, OTHER), (LANE,))

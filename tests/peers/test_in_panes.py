@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from orchestrator.peers import wire
-from orchestrator.peers.following import Following
-from orchestrator.peers.record import PeersError, PeersRecord
+from orchestrator.herdr.peers.following import Following
+from orchestrator.herdr.peers.record import PeersError, PeersRecord
+from orchestrator.model import wire
 from tests.support.peers_standin import PeersStandIn
 from tests.support.schemas import validate
 
@@ -20,7 +20,7 @@ def peers(tmp_path):
 
 def sync_in(pane, lanes=()):
     code = (
-        "import os; from orchestrator.peers.record import PeersRecord\n"
+        "import os; from orchestrator.herdr.peers.record import PeersRecord\n"
         f"PeersRecord('P', os.environ).sync({pane.address!r}, {lanes!r}, [])"
     )
     assert pane.run(sys.executable, "-c", code) == (0, "")

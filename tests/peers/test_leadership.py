@@ -4,22 +4,22 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.peers import wire
-from orchestrator.peers.leadership import (
+from orchestrator.herdr.peers.leadership import (
     BadRecord,
     LeadRecord,
-    Standing,
+    PeerRole,
     is_lead_notice,
     judge,
     lead_notice,
     parse_lead_notice,
 )
+from orchestrator.model import wire
 from tests.support.schemas import validate
 
 LEAD, FIRST, SECOND, THIRD, LANE, STRANGER = (f"local:w1:p{n}" for n in range(1, 7))
 ID = "01JABCDEFGHJKMNPQRSTVWXYZ0"
 RECORD = LeadRecord("P", LEAD, 3, (FIRST, SECOND, THIRD), (LANE,), "2026-01-02T03:04:05Z")
-KNOWN = Standing(RECORD)
+KNOWN = PeerRole(RECORD)
 
 
 def received(text):

@@ -8,8 +8,8 @@ import tracemalloc
 
 import pytest
 
-from orchestrator.peers.paste import Dropped, Pastes, listening
-from orchestrator.peers.wire import MAX_BYTES
+from orchestrator.herdr.peers.paste import Dropped, Pastes, listening
+from orchestrator.model.wire import MAX_BYTES
 
 OPEN, CLOSE = b"\x1b[200~", b"\x1b[201~"
 
@@ -104,7 +104,7 @@ def test_the_terminal_is_restored_and_the_shell_gets_no_unread_message(terminal)
 def test_ctrl_c_interrupts_a_listener_whose_input_is_read_only(terminal):
     keyboard, tty = terminal
     code = (
-        "import fcntl, os, signal, termios; from orchestrator.peers.paste import listening\n"
+        "import fcntl, os, signal, termios; from orchestrator.herdr.peers.paste import listening\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "fcntl.ioctl(0, termios.TIOCSCTTY, 0)\n"
         "with listening(0): os.read(0, 1)"

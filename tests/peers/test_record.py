@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from orchestrator.peers.leadership import LeadRecord, parse_lead_notice
-from orchestrator.peers.record import PeersError, PeersRecord
+from orchestrator.herdr.peers.leadership import LeadRecord, parse_lead_notice
+from orchestrator.herdr.peers.record import PeersError, PeersRecord
 
 A, B, C = (f"local:w8:p{n}" for n in range(1, 4))
 SHOWN = {

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from orchestrator.audit.checker import Evidence, violations
 from orchestrator.core import facts
 from orchestrator.core.state import State
+from orchestrator.views.audit.checker import AuditInput, violations
 from tests.simulation.lead import CONTRACT, Lead
 from tests.simulation.world import Owner, World
 
@@ -148,7 +148,7 @@ class History:
         world = self.world
         landed = world.commits[world.branch[-1]]
         closed = {fact.task for fact in world.journal if isinstance(fact, facts.Landed)}
-        return Evidence(
+        return AuditInput(
             history=world.journal,
             tasks=list(world.worktrees),
             done_before=(),

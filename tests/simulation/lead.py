@@ -3,14 +3,13 @@
 import math
 
 from capacity import Reading
-from orchestrator.agents.driver import Ending
-from orchestrator.audit.checker import Pass
 from orchestrator.core import commands, events, facts
 from orchestrator.core.state import State
 from orchestrator.core.step import step
 from orchestrator.core.turn import Memory
 from orchestrator.errors import Deposed
-from orchestrator.lane.folder import Result
+from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.views.audit.checker import Pass
 from tests.simulation.world import Lane, Owner
 
 CONTRACT = "contract"
@@ -60,7 +59,7 @@ class Lead(Owner):
         )
 
     def _begin(self):
-        yield from self._handle(events.SuccessionChanged((events.Candidate("deputy"),)))
+        yield from self._handle(events.SuccessionChanged((events.WaitingLead("deputy"),)))
         yield from self._read_letters()
         yield from self._handle(events.TermStarted(self.world.askable))
         while True:
@@ -111,7 +110,7 @@ class Lead(Owner):
                 lane = world.lanes.setdefault(launch.address, Lane(launch))
                 lane.stop = reason
                 if reason == "pause" and lane.writing and not lane.keeper.dead:
-                    world.end(lane, Result(Ending.STOPPED, interrupted=True))
+                    world.end(lane, AttemptResult(Ending.STOPPED, interrupted=True))
 
     def _dispatch(self, command):
         match command:
@@ -190,7 +189,7 @@ class Lead(Owner):
         if lane.result is None:
             yield 1
             lane.agent.dead = True
-            lost = Result(Ending.LOST, "its keeper was lost")
+            lost = AttemptResult(Ending.LOST, "its keeper was lost")
             yield from self._fenced(lambda: setattr(lane, "result", lost))
         yield from self._read_letters()
         yield from self._handle(events.LaneEnded(task.id, lane.result))

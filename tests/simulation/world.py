@@ -9,11 +9,10 @@ import random
 from dataclasses import dataclass, field
 
 from capacity import Account, Reading
-from orchestrator.agents.driver import Ending
 from orchestrator.core.letters import LETTERS
 from orchestrator.core.rules import Rules, TaskRule, account_named
-from orchestrator.lane.folder import Result
-from orchestrator.mail.mailbox import LEAD
+from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.model.mail import LEAD
 
 ACCOUNTS = [Account("claude", "a"), Account("claude", "b"), Account("codex", "c")]
 WINDOW = 5 * 3600
@@ -49,7 +48,7 @@ class Lane:
     agent: Owner = field(default_factory=Owner)
     claimed: bool = False
     stop: str | None = None
-    result: Result | None = None
+    result: AttemptResult | None = None
     waiters: list = field(default_factory=list)
 
     @property
@@ -69,7 +68,7 @@ class World:
                 self.now + self.random.uniform(600, WINDOW),
                 self.random.choice([1, 3, 8]),
             )
-            for account in self.rules.seats
+            for account in self.rules.lanes_per_account
         }
         self.askable, self.calm = frozenset(self.quotas), False
         self.epoch, self.journal, self.spool, self.acknowledged = 0, [], [], []
@@ -159,7 +158,7 @@ class World:
             quota = self.quotas[account].at(self.now)
             quota.free -= quota.cost
             if quota.free < 0:
-                return Result(Ending.USAGE_LIMIT, resets_at=quota.resets_at)
+                return AttemptResult(Ending.USAGE_LIMIT, resets_at=quota.resets_at)
             self.edit(task, "work")
             signal = {"headroom": quota.free, "resets_at": quota.resets_at}
             signal |= {"context_pct": 70} if self.chance(0.03) else {}
@@ -171,10 +170,10 @@ class World:
                 self.post(kind, to=to, text="hello", **me)
             yield 1
             if lane.stop:
-                return Result(Ending.STOPPED, interrupted=True)
+                return AttemptResult(Ending.STOPPED, interrupted=True)
             if self.chance(0.01):
                 self.post("notice", to=LEAD, text="blocked C3 which?", **me)
-                return Result(Ending.DONE)
+                return AttemptResult(Ending.DONE)
             if self.chance(0.08):
                 bad = (
                     Ending.CRASH,
@@ -183,18 +182,18 @@ class World:
                     Ending.STALLED,
                     Ending.DONE,
                 )
-                return Result(self.random.choice(bad))
+                return AttemptResult(self.random.choice(bad))
         if self.random.random() < 0.5:
             self.post("notice", to=LEAD, text="done", **me)
         yield 1
-        return Result(Ending.DONE)
+        return AttemptResult(Ending.DONE)
 
     def _review(self, lane):
         yield 60
         if not self.chance(0.1):
             verdict = "critical: no" if self.chance(0.2) else "clean"
             self.post("notice", to=LEAD, text=f"REVIEW: {verdict}", sender=lane.launch.address)
-        return Result(Ending.DONE)
+        return AttemptResult(Ending.DONE)
 
     def edit(self, task, kind):
         edit = (task, kind, next(self._order))

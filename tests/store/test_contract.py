@@ -11,7 +11,7 @@ import pytest
 
 from orchestrator.errors import Deposed
 from orchestrator.store.choice import open_store
-from orchestrator.store.contract import Lease, StoreError
+from orchestrator.store.contract import LoginLease, StoreError
 
 
 @pytest.fixture(
@@ -32,7 +32,7 @@ def outlast_leases(request, tmp_path, monkeypatch):
 
 
 def lease(owner, *seats, marker="NOBODY_HAS_THIS"):
-    return Lease(seats or ["seat"], owner, marker)
+    return LoginLease(seats or ["seat"], owner, marker)
 
 
 def test_the_epoch_only_rises_and_is_each_plans_own():

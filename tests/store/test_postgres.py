@@ -8,15 +8,15 @@ from datetime import timedelta
 
 import pytest
 
+from orchestrator.cluster.replica import Replica
 from orchestrator.errors import Deposed
-from orchestrator.hosts.replica import Replica
-from orchestrator.mail.bell import Bell
 from orchestrator.plan.layout import Layout
 from orchestrator.store import migrations
 from orchestrator.store.choice import database, open_store
-from orchestrator.store.contract import Lease, StoreError
-from orchestrator.store.exchange import Change, Entry, Exchange
+from orchestrator.store.contract import LoginLease, StoreError
+from orchestrator.store.exchange import Exchange, FileUpdate, StoredFile
 from orchestrator.store.postgres import hold_epoch
+from orchestrator.system.wakeup import Wakeup
 
 pytestmark = [pytest.mark.postgres, pytest.mark.usefixtures("new_database")]
 
@@ -32,7 +32,7 @@ def test_a_lease_of_another_machine_ends_by_the_databases_clock(server, new_data
         "open_store('far').lease(1, Lease(['seat'], 'far', 'UNSEEN'))"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
-    near, wanted = open_store("near"), Lease(["seat"], "near", "UNSEEN")
+    near, wanted = open_store("near"), LoginLease(["seat"], "near", "UNSEEN")
     assert near.lease(1, wanted) == "far"
     server.sql("UPDATE swarmlead.leases SET until = now() - interval '1 s'", new_database)
     open_store("far").keep_leases(1, ["far"])
@@ -50,7 +50,11 @@ def test_only_the_leads_own_host_or_force_need_not_wait_for_its_lease(monkeypatc
     assert a.seize(1, 2, {}, force=False)
     assert not b.seize(1, 3, {}, force=True), "it saw an earlier epoch"
     assert b.seize(2, 3, {}, force=True)
-    for write in (a.renew, lambda n: a.write(n, [Change("x")]), lambda n: a.confirm(n, "b", "x")):
+    for write in (
+        a.renew,
+        lambda n: a.write(n, [FileUpdate("x")]),
+        lambda n: a.confirm(n, "b", "x"),
+    ):
         with pytest.raises(Deposed):
             write(2)
     assert b.standing()[:2] == (3, "b") and b.standing().version == 0
@@ -75,7 +79,7 @@ def test_a_client_that_hangs_in_a_write_delays_its_successor_and_then_writes_not
 
 def test_a_letter_wakes_a_listener(tmp_path):
     host("a").seize(0, 1, {}, force=False)
-    with host("a").listening() as listener, Bell(tmp_path) as bell:
+    with host("a").listening() as listener, Wakeup(tmp_path) as bell:
         host("b").send({"2": b"second", "1": b"first"}, ())
         assert listener.wait(bell, 60) == {"letters"}
     assert host("a").waiting() == [("b", "1", b"first"), ("b", "2", b"second")]
@@ -163,6 +167,6 @@ def test_what_a_deposed_lead_wrote_alone_is_set_aside(replicas):
 def test_the_store_names_no_file_outside_the_plans_records(replicas, tmp_path):
     _, (there, copy) = replicas
     paths = ["../outside", str(tmp_path / "outside"), "gates/../../outside", "swarm/plan.json"]
-    host("a").write(1, [Change(path, 0, b"x", Entry(1, "", 0)) for path in paths])
+    host("a").write(1, [FileUpdate(path, 0, b"x", StoredFile(1, "", 0)) for path in paths])
     copy.pull(1, led_here=False)
     assert not list(tmp_path.rglob("outside")) and Layout(there.folder).host == "b"

@@ -19,8 +19,8 @@ from handoff import all_packets
 from orchestrator.cli.commands.status import describe
 from orchestrator.lead.succession.roster import waiters
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
-from orchestrator.plan.survey import in_truth
+from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.survey import with_branch_news
 from orchestrator.rehearsal.toml import dumps
 from orchestrator.system.files import locked
 from orchestrator.system.processes import end_marked
@@ -199,8 +199,8 @@ class Project:
 
     def status(self):
         """What `status --json` prints, without the start of a process."""
-        records = Records(Layout(self.folder))
-        return json.loads(json.dumps(describe(records, in_truth(records, records.state()))))
+        records = PlanRecords(Layout(self.folder))
+        return json.loads(json.dumps(describe(records, with_branch_news(records, records.state()))))
 
     def task_status(self, name="a"):
         return next(each for each in self.status()["tasks"] if each["id"] == f"T-{name}")

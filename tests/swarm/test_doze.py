@@ -9,7 +9,7 @@ import pytest
 from orchestrator.core.facts import Lead
 from orchestrator.lead.succession import vacancy
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Seat
+from orchestrator.plan.records import LeadStatus
 from orchestrator.system.processes import Process
 from tests.support.swarm import PATIENCE, task
 
@@ -18,14 +18,14 @@ ENDLESS_DOZE = f"""
 from orchestrator.lead.succession import vacancy
 vacancy.DOZE = {NEVER}
 """
-LIVING = Seat(Lead(how="claim", address="local:a:b", **Process.current()._asdict()))
+LIVING = LeadStatus(Lead(how="claim", address="local:a:b", **Process.current()._asdict()))
 
 
 @pytest.fixture
 def lookout(project):
     project.write([task("a")])
     project.cli("run")
-    return vacancy.Lookout(Layout(project.folder))
+    return vacancy.VacancyWatch(Layout(project.folder))
 
 
 @pytest.mark.parametrize("cause", ["alarm", "DOZE", "BEAT"])

@@ -166,7 +166,7 @@ def test_bad_messages_are_refused_at_once(project):
 
 def test_the_lanes_commands_and_the_keeper_stay_light():
     code = (
-        "import sys, orchestrator.cli.commands.mail, orchestrator.lane.keeper; print(*sys.modules)"
+        "import sys, orchestrator.cli.commands.mail, orchestrator.keeper.main; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pydantic", "anyio", "typer", "structlog", "ledger", "psutil"} & set(loaded)

@@ -12,11 +12,11 @@ from handoff import all_packets
 from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
-from orchestrator.report import markdown, page
-from orchestrator.report.timeline import headroom, spans
-from orchestrator.report.timeline.axis import Axis
-from orchestrator.report.timeline.course import Course
+from orchestrator.plan.records import PlanRecords
+from orchestrator.views.report import markdown, page
+from orchestrator.views.report.timeline import headroom, spans
+from orchestrator.views.report.timeline.axis import Axis
+from orchestrator.views.report.timeline.course import Course
 from tests.simulation.history import History
 from tests.support.swarm import account, task
 from tests.swarm.test_existing_plans import adopt
@@ -39,7 +39,7 @@ esac
 
 def reports(project):
     """The Markdown, and the text of the page."""
-    records = Records(Layout(project.folder))
+    records = PlanRecords(Layout(project.folder))
     return markdown.report(records, SECRETS), text_of(page.report(records, SECRETS))
 
 
@@ -53,7 +53,7 @@ def section(report, title):
 
 def append(project, *news):
     """Facts that only other agents, or a day's time, would bring about."""
-    records = Records(Layout(project.folder))
+    records = PlanRecords(Layout(project.folder))
     for fact in news:
         records.write(fact.model_copy(update={"epoch": 9, "at": time.time()}))
 

@@ -16,8 +16,8 @@ from orchestrator.lead.succession.fence import Fence
 from orchestrator.lead.succession.roster import waiters
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
-from orchestrator.store.contract import Lease
+from orchestrator.plan.records import PlanRecords
+from orchestrator.store.contract import LoginLease
 from orchestrator.store.sqlite import SqliteStore
 from orchestrator.system.git import GitError
 from orchestrator.system.processes import any_marked
@@ -117,7 +117,7 @@ def test_every_kind_of_write_refuses_an_old_epoch(project):
         stale.write(lambda: pytest.fail("a stale write ran"))
     with pytest.raises(Deposed):
         SqliteStore(project.root / "state/swarmlead/store.sqlite3", layout.token).lease(
-            1, Lease(["a"], "b", "c")
+            1, LoginLease(["a"], "b", "c")
         )
 
     # A git that passed the check before the takeover, and runs only now.
@@ -129,7 +129,7 @@ def test_every_kind_of_write_refuses_an_old_epoch(project):
     lane.mkdir()
     orders = json.loads(next(layout.lanes.glob("*/orders.json")).read_text())
     (lane / "orders.json").write_text(json.dumps({**orders, "task": "T-c"}))
-    keeper = [sys.executable, "-m", "orchestrator.lane.keeper", layout.folder, lane, "1"]
+    keeper = [sys.executable, "-m", "orchestrator.keeper.main", layout.folder, lane, "1"]
     subprocess.run(keeper, check=True, env=project.env)
     assert [path.name for path in lane.iterdir()] == ["orders.json"]
     finish_unharmed(project)
@@ -188,7 +188,7 @@ def test_an_unaccepted_handover_becomes_a_takeover(project):
     os.kill(deputy["pid"], signal.SIGSTOP)
     layout = Layout(project.folder)
     project.freeze(run)
-    Records(layout).write(Handover(epoch=1, to=deputy["address"], reason="a test"))
+    PlanRecords(layout).write(Handover(epoch=1, to=deputy["address"], reason="a test"))
     project.start("run", "--standby")
     lead = lead_of(project, 2)
     assert (lead["how"], lead["reason"]) == (

@@ -16,13 +16,13 @@ from rich.console import Console
 
 from orchestrator.core.facts import Blocked, Capacity, Waiting
 from orchestrator.errors import BadInput
-from orchestrator.mail.bell import journal_bells
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
-from orchestrator.watch.board import Board
-from orchestrator.watch.live import LiveBoard
-from orchestrator.watch.output import Output
-from orchestrator.watch.transcript import readable
+from orchestrator.plan.records import PlanRecords
+from orchestrator.system.wakeup import journal_wakeups
+from orchestrator.views.watch.board import Board
+from orchestrator.views.watch.live import LiveBoard
+from orchestrator.views.watch.output import OutputReader
+from orchestrator.views.watch.transcript import readable
 from tests.support.schemas import shared
 from tests.support.swarm import BIN, account, task
 
@@ -90,7 +90,7 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys, monkeyp
     run.process.terminate()
     assert (run.exit_code(project), watch.exit_code(project)) == (130, 0)
     assert run.shows("PLAN_001_demo  stopped", "works +waits for `swarmlead run`")
-    records, reset = Records(Layout(project.folder)), time.time() + 7230
+    records, reset = PlanRecords(Layout(project.folder)), time.time() + 7230
     board = Board(records)
     records.write(Capacity(account="local@w1", verdict="ok", headroom=64, resets_at=reset, epoch=1))
     shown = "\n".join(line.plain for line in board.lines(Console(width=80), 24))
@@ -167,7 +167,7 @@ def test_following_a_task_ends_when_it_leaves_the_plan(project):
     project.marked("started-a-1")
     following = project.start("logs", "b", "-f")
     # The lead, its deputy and the follower each listen on one.
-    project.wait(lambda: len(list(journal_bells(project.home / "mail").glob("[!.]*"))) >= 3)
+    project.wait(lambda: len(list(journal_wakeups(project.home / "mail").glob("[!.]*"))) >= 3)
     project.write([task("a")], script)
     project.cli("apply")
     assert project.exit_code(following) == 0 and project.status()["state"] == "running"
@@ -180,7 +180,7 @@ def test_a_file_is_no_plan(project):
 
 def test_a_progress_meter_shows_before_it_ends(tmp_path):
     (tmp_path / "log").write_bytes(b"fetching\r\n10%\r20%\r3")
-    assert Output(tmp_path / "log", "local", 1000).news() == ["fetching", "10%", "20%"]
+    assert OutputReader(tmp_path / "log", "local", 1000).news() == ["fetching", "10%", "20%"]
 
 
 def test_a_captured_conversation_reads_as_one():

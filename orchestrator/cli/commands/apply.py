@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.app.noticing import noticed_state
+from orchestrator.app.orders import QUEUED, amend
+from orchestrator.app.starting import checked_settings
 from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.noticing import noticed_state
-from orchestrator.cli.orders import QUEUED, amend
 from orchestrator.cli.shared import (
     PlanOption,
     TaskArgument,
@@ -16,14 +17,13 @@ from orchestrator.cli.shared import (
     say,
     task_named,
 )
-from orchestrator.cli.starting import checked_settings
 from orchestrator.core import facts
 from orchestrator.errors import NotAllowed, WrongState
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan import amending, edits
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.skipped import is_on_branch
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import FINAL_TASK
 from orchestrator.text import listed
 
@@ -37,7 +37,7 @@ def apply(
     records = open_records(plan)
     require_own_records(records, "apply")
     edited = checked_settings(records.layout.folder)[1].settings
-    applied = Snapshot.load(records.layout).settings
+    applied = StoredSettings.load(records.layout).settings
     if edited.base != applied.base:
         say("`base` has no effect once a plan has started")
     lines = edits.differences(applied, edited, records.state())
@@ -54,7 +54,7 @@ def skip(task: TaskArgument, plan: PlanOption = None) -> None:
     known = task_named(state, task)
     if known.phase == "done" or known.skipped:
         raise WrongState(f"{known.id} is {'skipped already' if known.skipped else 'done'}")
-    if known.id == FINAL_TASK and not Snapshot.load(records.layout).settings.plan:
+    if known.id == FINAL_TASK and not StoredSettings.load(records.layout).settings.plan:
         raise NotAllowed(f"{FINAL_TASK} proves the branch; edit the gate that fails, and `apply`")
     amended = amend(records, "skip", os.urandom(8).hex(), known.id)
     others = (each for each in state.tasks.values() if each.id != FINAL_TASK and not each.closed)
@@ -65,7 +65,7 @@ def skip(task: TaskArgument, plan: PlanOption = None) -> None:
     _tell(records, amended, f"{known.id}: skipped")
 
 
-def _tell(records: Records, amended: facts.Amended | None, news: str) -> None:
+def _tell(records: PlanRecords, amended: facts.Amended | None, news: str) -> None:
     if amended is None:
         say(QUEUED)
         return

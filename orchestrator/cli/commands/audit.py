@@ -2,9 +2,9 @@
 
 import json
 
-from orchestrator.audit.checker import RULES, violations
-from orchestrator.audit.gathering import gather
 from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say
+from orchestrator.views.audit.checker import RULES, violations
+from orchestrator.views.audit.gathering import gather
 
 _SHOWN = 10
 

@@ -21,9 +21,9 @@ from orchestrator.core.rules import Rules, account_named
 from orchestrator.core.state import State
 from orchestrator.errors import BadInput
 from orchestrator.mail.outbox import spool_of_caller
-from orchestrator.plan.locate import named_plan
-from orchestrator.plan.records import Records
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.plan.finding import named_plan
+from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import Settings
 from orchestrator.text import utc
 
@@ -60,7 +60,9 @@ def capacity(
         # Once told to hand off, a lane is not called back by a better reading.
         advice = quota.Advice(quota.Decision.HANDOFF, stop)
     line = quota.capacity_line(standing, account.profile) if account else "capacity=unknown"
-    accounts = [] if launch else [describe_account(state, each, now) for each in state.seats]
+    accounts = (
+        [] if launch else [describe_account(state, each, now) for each in state.lanes_per_account]
+    )
     if not as_json:
         say("\n".join([*map(account_line, accounts), f"{advice.decision} ({advice.reason})", line]))
         return
@@ -78,7 +80,7 @@ def capacity(
     print(json.dumps(report, indent=2))
 
 
-def _records_if_any(plan: Path | None) -> Records | None:
+def _records_if_any(plan: Path | None) -> PlanRecords | None:
     if named_plan(plan):
         return open_records(plan)
     with suppress(BadInput):
@@ -87,7 +89,7 @@ def _records_if_any(plan: Path | None) -> Records | None:
 
 
 def _rules_from_environment() -> Rules:
-    snapshot = Snapshot.take(Settings())
+    snapshot = StoredSettings.take(Settings())
     return Rules("", (), {}, thresholds=snapshot.thresholds(), caps=snapshot.caps())
 
 

@@ -6,24 +6,25 @@ import typer
 
 from ledger import Ledger
 from ledger.needs import WORKING_GRANTS
+from orchestrator.app.starting import checked_settings, herdr_problem
 from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.caveats import caveats
-from orchestrator.cli.graph import Row, graph_lines, lane_lines
-from orchestrator.cli.readiness import require_ready
 from orchestrator.cli.shared import PlanOption, say, unapplied_edits, unapplied_note
-from orchestrator.cli.starting import checked_settings, herdr_problem
 from orchestrator.cli.trial import try_on_base
 from orchestrator.core.rules import TaskRule
+from orchestrator.drafting.caveats import caveats
+from orchestrator.drafting.graph import Row, graph_lines, lane_lines
+from orchestrator.drafting.readiness import require_ready
+from orchestrator.model.surface import is_records_only
 from orchestrator.plan.contract import parallel_safe
-from orchestrator.plan.locate import SETTINGS_NAME, started_plan
+from orchestrator.plan.locate import started_plan
 from orchestrator.plan.opening import existing_plan, starting_point
 from orchestrator.plan.other_writers import OtherWriters
-from orchestrator.plan.records import Records, abilities
-from orchestrator.plan.surface import is_records_only
+from orchestrator.plan.records import PlanRecords, abilities
+from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import FINAL_TASK, Settings
-from orchestrator.store.address import postgres_url
 from orchestrator.system.git import Git
-from orchestrator.watch.standing import needs_of_developer
+from orchestrator.system.store_login import postgres_url
+from orchestrator.views.watch.standing import needs_of_developer
 
 
 def check(
@@ -49,7 +50,7 @@ def check(
         return 0
     ledger = None
     if started:
-        records = Records(started)
+        records = PlanRecords(started)
         ledger, state = records.ledger, records.state()
         if note := unapplied_note(unapplied_edits(records, state)):
             say(f"note: {note}")

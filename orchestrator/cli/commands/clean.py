@@ -11,7 +11,7 @@ from orchestrator.core.tasks import Task
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan.checkpoint import settings_copy
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.system.git import Git, GitError
 from orchestrator.text import one_line
 from orchestrator.workspace.workspaces import Workspaces
@@ -32,7 +32,9 @@ def clean(
     def move_refs(*updates: str) -> None:
         git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
 
-    workspaces = Workspaces(layout, git, Snapshot.load(layout).settings.copied, move_refs, warn)
+    workspaces = Workspaces(
+        layout, git, StoredSettings.load(layout).settings.copied, move_refs, warn
+    )
     outcomes = {task.id: _clean(layout, workspaces, task, ignored) for task in state.tasks.values()}
     lines = [f"{task}: {outcome}" for task, outcome in outcomes.items() if outcome]
     damaged = layout.home.glob("worktrees/*.damaged-*")

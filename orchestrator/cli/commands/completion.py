@@ -51,9 +51,10 @@ def script(shell: str) -> str:
 
 
 def _task_ids() -> list[str]:
-    from orchestrator.plan.locate import SETTINGS_NAME, repository_root
+    from orchestrator.plan.locate import repository_root
     from orchestrator.plan.opening import existing_plan
-    from orchestrator.settings.mistakes import read_settings
+    from orchestrator.settings.file import SETTINGS_NAME
+    from orchestrator.settings.validation import read_settings
 
     with suppress(BadInput):
         settings = read_settings((repo := repository_root()) / SETTINGS_NAME)

@@ -18,19 +18,21 @@ from capacity.ak import Ak
 from handoff.secrets import redact
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.agents.login import TESTED_VERSIONS, check_login
-from orchestrator.cli.readiness import OLDEST_GIT, why_agents_cannot_confine
+from orchestrator.app.starting import herdr_problem
 from orchestrator.cli.shared import JsonOption, say
-from orchestrator.cli.starting import herdr_problem
+from orchestrator.drafting.readiness import OLDEST_GIT, why_agents_cannot_confine
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.plan.locate import SETTINGS_NAME, repository_root
+from orchestrator.plan.locate import repository_root
 from orchestrator.plan.logins import Logins, NoLogin
-from orchestrator.plan.snapshot import Snapshot
-from orchestrator.settings.mistakes import read_settings
+from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import AccountSettings, Settings
-from orchestrator.store.address import postgres_url, sqlite_path
+from orchestrator.settings.validation import read_settings
 from orchestrator.store.choice import database, open_store
+from orchestrator.store.sqlite import sqlite_path
 from orchestrator.system.sandbox import kinds
+from orchestrator.system.store_login import postgres_url
 from orchestrator.text import utc
 
 _TESTED_HERDR = "0.8.2"
@@ -45,7 +47,7 @@ _PAYMENT = {
 }
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     """A problem keeps a run, or one account of it, from working. A note does not."""
 
     subject: str
@@ -58,7 +60,7 @@ def doctor(as_json: JsonOption = False) -> int:
     """Check the agents and accounts, and say how to fix them."""
     warnings: list[str] = []
     ak = Ak(warn=warnings.append)
-    python = Finding("python", "ok", f"{platform.python_version()} at {sys.executable}")
+    python = Diagnosis("python", "ok", f"{platform.python_version()} at {sys.executable}")
     findings = [python, _git(), _store()]
     repo, settings, finding = _project()
     declared = settings is not None
@@ -67,7 +69,7 @@ def doctor(as_json: JsonOption = False) -> int:
     findings.append(_sandbox(settings or Settings(), accounts.logins))
     findings += [*_ak(ak, accounts, warnings), _herdr(), _herdr_peers(), finding]
     if problem := herdr_problem(repo, settings or defaults):
-        findings.append(Finding("panes", "problem", problem))
+        findings.append(Diagnosis("panes", "problem", problem))
     findings += accounts.of_pool() if declared else accounts.of_defaults()
 
     secrets = accounts.logins.secrets()
@@ -89,106 +91,114 @@ def doctor(as_json: JsonOption = False) -> int:
     return 0 if healthy else 1
 
 
-def _git() -> Finding:
+def _git() -> Diagnosis:
     fix = f"install git {'.'.join(map(str, OLDEST_GIT))} or later"
     try:
         said = subprocess.run(["git", "--version"], capture_output=True, timeout=20).stdout
     except (OSError, subprocess.TimeoutExpired) as error:
-        return Finding("git", "problem", f"cannot run it: {error}", fix)
+        return Diagnosis("git", "problem", f"cannot run it: {error}", fix)
     found = re.search(r"(\d+)\.(\d+)[\d.]*", said.decode(errors="replace"))
     if found is None:
-        return Finding("git", "problem", "it reports no version", fix)
+        return Diagnosis("git", "problem", "it reports no version", fix)
     if (int(found[1]), int(found[2])) < OLDEST_GIT:
-        return Finding("git", "problem", f"{found[0]} is too old", fix)
-    return Finding("git", "ok", found[0])
+        return Diagnosis("git", "problem", f"{found[0]} is too old", fix)
+    return Diagnosis("git", "ok", found[0])
 
 
-def _sandbox(settings: Settings, logins: Logins) -> Finding:
+def _sandbox(settings: Settings, logins: Logins) -> Diagnosis:
     try:
         sandbox = kinds.choose(enabled=settings.sandbox.enabled, network=settings.sandbox.network)
     except CommandError as error:
-        return Finding("sandbox", "problem", str(error))
+        return Diagnosis("sandbox", "problem", str(error))
     if problems := list(why_agents_cannot_confine(settings, logins)):
-        return Finding("sandbox", "problem", "\n".join(problems))
+        return Diagnosis("sandbox", "problem", "\n".join(problems))
     if not sandbox.confines:
-        return Finding("sandbox", "note", "it is off, so agents and gates have all your rights")
-    return Finding("sandbox", "ok", sandbox.name)
+        return Diagnosis("sandbox", "note", "it is off, so agents and gates have all your rights")
+    return Diagnosis("sandbox", "ok", sandbox.name)
 
 
-def _store() -> Finding:
+def _store() -> Diagnosis:
     if postgres_url() is None:
         return _file_store()
     try:
         open_store("").epoch()
     except CommandError as error:
-        return Finding("store", "problem", str(error), "correct SWARMLEAD_STORE, or unset it")
-    return Finding("store", "ok", database().name)
+        return Diagnosis("store", "problem", str(error), "correct SWARMLEAD_STORE, or unset it")
+    return Diagnosis("store", "ok", database().name)
 
 
-def _file_store() -> Finding:
+def _file_store() -> Diagnosis:
     fix = "set XDG_STATE_HOME to a folder that you can write, or SWARMLEAD_STORE to another file"
     try:
         path = sqlite_path()
         if os.path.exists(path):
             open_store("").epoch()
-            return Finding("store", "ok", str(path))
+            return Diagnosis("store", "ok", str(path))
     except CommandError as error:
-        return Finding("store", "problem", str(error), fix)
+        return Diagnosis("store", "problem", str(error), fix)
     above = next(folder for folder in path.parents if os.path.exists(folder))
     if above.is_dir() and os.access(above, os.W_OK | os.X_OK):
-        return Finding("store", "ok", f"{path}, which the first run makes")
-    return Finding("store", "problem", f"{path} cannot be made in {above}", fix)
+        return Diagnosis("store", "ok", f"{path}, which the first run makes")
+    return Diagnosis("store", "problem", f"{path} cannot be made in {above}", fix)
 
 
-def _project() -> tuple[Path, Settings | None, Finding]:
+def _project() -> tuple[Path, Settings | None, Diagnosis]:
     instead = "so the CLIs' own logins are checked"
     try:
         repo = repository_root()
     except (CommandError, OSError):
-        return Path.cwd(), None, Finding(SETTINGS_NAME, "note", f"no repository is here, {instead}")
+        return (
+            Path.cwd(),
+            None,
+            Diagnosis(SETTINGS_NAME, "note", f"no repository is here, {instead}"),
+        )
     path = repo / SETTINGS_NAME
     if not path.exists():
-        return repo, None, Finding(SETTINGS_NAME, "note", f"{repo} has none, {instead}")
+        return repo, None, Diagnosis(SETTINGS_NAME, "note", f"{repo} has none, {instead}")
     try:
-        settings = Snapshot.take(read_settings(path, to_join=postgres_url() is not None)).settings
+        settings = StoredSettings.take(
+            read_settings(path, to_join=postgres_url() is not None)
+        ).settings
     except (CommandError, OSError) as error:
-        return repo, None, Finding(SETTINGS_NAME, "problem", str(error))
-    return repo, settings, Finding(SETTINGS_NAME, "ok", str(path))
+        return repo, None, Diagnosis(SETTINGS_NAME, "problem", str(error))
+    return repo, settings, Diagnosis(SETTINGS_NAME, "ok", str(path))
 
 
-def _ak(ak: Ak, accounts: "_Accounts", warnings: list[str]) -> Iterator[Finding]:
+def _ak(ak: Ak, accounts: "_Accounts", warnings: list[str]) -> Iterator[Diagnosis]:
     if not ak.present:
-        yield Finding("ak", "note", "not installed; claude and codex work without it")
+        yield Diagnosis("ak", "note", "not installed; claude and codex work without it")
     elif accounts.ak_report is None:
         fix = "update coding-agents-kit, or take this `ak` off PATH"
-        yield Finding("ak", "note", "; ".join(warnings), fix)
+        yield Diagnosis("ak", "note", "; ".join(warnings), fix)
     else:
-        yield Finding("ak", "ok", accounts.ak_report.version)
+        yield Diagnosis("ak", "ok", accounts.ak_report.version)
         for problem in accounts.ak_report.problems:
-            yield Finding("ak", "note", problem, "see `ak doctor`")
+            yield Diagnosis("ak", "note", problem, "see `ak doctor`")
 
 
-def _herdr() -> Finding:
+def _herdr() -> Diagnosis:
     herdr = Herdr.from_env(os.environ)
     if herdr is None:
         found = shutil.which("herdr")
         state = f"installed at {found}, but this is none of its panes" if found else "not installed"
-        return Finding("herdr", "note", f"{state}; headless lanes work without it")
+        return Diagnosis("herdr", "note", f"{state}; headless lanes work without it")
     try:
         version = herdr.call("ping").get("version")
     except HerdrError as error:
         detail = f"this pane's server cannot be reached ({error})"
-        return Finding("herdr", "note", detail, "start Herdr again")
+        return Diagnosis("herdr", "note", detail, "start Herdr again")
     detail = f"{version}, in the pane {os.environ['HERDR_PANE_ID']}"
     if version != _TESTED_HERDR:
-        return Finding("herdr", "note", f"{detail}; swarmlead is tested with {_TESTED_HERDR}")
-    return Finding("herdr", "ok", detail)
+        return Diagnosis("herdr", "note", f"{detail}; swarmlead is tested with {_TESTED_HERDR}")
+    return Diagnosis("herdr", "ok", detail)
 
 
-def _herdr_peers() -> Finding:
+def _herdr_peers() -> Diagnosis:
     if found := shutil.which("herdr-peers"):
-        return Finding("herdr-peers", "ok", found)
-    return Finding("herdr-peers", "note", "not installed; swarmlead's own messages work without it")
+        return Diagnosis("herdr-peers", "ok", found)
+    return Diagnosis(
+        "herdr-peers", "note", "not installed; swarmlead's own messages work without it"
+    )
 
 
 class _Accounts:
@@ -197,34 +207,34 @@ class _Accounts:
         self.logins = Logins(settings, ak)
         self.ak_report = ak.doctor() if ak.present else None
 
-    def of_defaults(self) -> Iterator[Finding]:
+    def of_defaults(self) -> Iterator[Diagnosis]:
         """Nobody declared these, so none is a problem and no vendor is asked about them."""
         for entry in self._settings.accounts:
             for finding in self._login(entry):
                 yield finding._replace(state="note") if finding.state == "problem" else finding
 
-    def of_pool(self) -> Iterator[Finding]:
+    def of_pool(self) -> Iterator[Diagnosis]:
         with ThreadPoolExecutor(4) as threads:
             for findings in threads.map(self._of_account, self._settings.pool()):
                 yield from findings
         for first, second in self.logins.shared():
             detail = f"it would use the same login as {first}"
-            yield Finding(str(second), "problem", detail, self.logins.advice(second))
+            yield Diagnosis(str(second), "problem", detail, self.logins.advice(second))
         if lead := self._settings.lead_account():
-            yield Finding(str(lead), "ok", "kept for the lead; no lane uses it")
+            yield Diagnosis(str(lead), "ok", "kept for the lead; no lane uses it")
 
-    def _of_account(self, entry: AccountSettings) -> list[Finding]:
+    def _of_account(self, entry: AccountSettings) -> list[Diagnosis]:
         findings = list(self._login(entry))
         if self.ak_report and self.logins.known_to_ak(entry.account):
             findings.append(self._capacity(entry.account))
         return findings
 
-    def _login(self, entry: AccountSettings) -> Iterator[Finding]:
+    def _login(self, entry: AccountSettings) -> Iterator[Diagnosis]:
         account = entry.account
         try:
             env = self.logins.env(account)
         except NoLogin as error:
-            yield Finding(str(account), "problem", error.problem, error.fix)
+            yield Diagnosis(str(account), "problem", error.problem, error.fix)
             return
         if account.agent in BUILT_IN:
             yield from self._built_in(entry, env)
@@ -233,55 +243,55 @@ class _Accounts:
         else:
             yield self._command(account, env)
 
-    def _built_in(self, entry: AccountSettings, env: dict[str, str]) -> Iterator[Finding]:
+    def _built_in(self, entry: AccountSettings, env: dict[str, str]) -> Iterator[Diagnosis]:
         name, kind, agent = str(entry.account), entry.agent, self._settings.agent(entry.agent)
         command = [self._from_repo(agent.command[0]), *agent.command[1:]] if agent.command else []
         login = check_login(kind, command, env)
         if login.problem:
             state: Literal["note", "problem"]
             state = "note" if login.installed and login.logged_in is None else "problem"
-            yield Finding(name, state, login.problem, login.fix)
+            yield Diagnosis(name, state, login.problem, login.fix)
         else:
-            yield Finding(name, "ok", f"{kind} {login.version}, {_PAYMENT[login.pays]}")
+            yield Diagnosis(name, "ok", f"{kind} {login.version}, {_PAYMENT[login.pays]}")
         if login.version not in (None, TESTED_VERSIONS[kind]):
             detail = f"swarmlead is tested with {TESTED_VERSIONS[kind]}, not {login.version}"
-            yield Finding(name, "note", detail)
+            yield Diagnosis(name, "note", detail)
         for variable in _SHELL_LOGINS[kind] if login.installed else ():
             if os.environ.get(variable) and variable not in env:
                 detail = f"its lanes will not get the {variable} of this shell"
                 fix = f'if they should, add {variable} = "${{{variable}}}" to its `env`'
-                yield Finding(name, "note", detail, fix)
+                yield Diagnosis(name, "note", detail, fix)
         as_root = os.geteuid() == 0 and not env.get("IS_SANDBOX")
         if kind == "claude" and agent.permissions == "bypass" and as_root:
             fix = "run as another user, or remove `permissions` from [agents.claude]"
-            yield Finding(name, "problem", "Claude Code refuses bypass as root", fix)
+            yield Diagnosis(name, "problem", "Claude Code refuses bypass as root", fix)
 
-    def _through_ak(self, account: Account) -> Finding:
+    def _through_ak(self, account: Account) -> Diagnosis:
         name, cli = str(account), account.agent.partition("-")[0]
         if self.ak_report is None:
             fix = f"install coding-agents-kit, or give [agents.{account.agent}] a command"
-            return Finding(name, "problem", "only a working `ak` can start it", fix)
+            return Diagnosis(name, "problem", "only a working `ak` can start it", fix)
         health = self.ak_report.kinds.get(account.agent) or self.ak_report.kinds.get(cli)
         if health is None or not health.installed:
-            return Finding(name, "problem", f"ak does not find {cli}", f"install {cli}")
+            return Diagnosis(name, "problem", f"ak does not find {cli}", f"install {cli}")
         # A variant's account is a key, which `ak doctor` does not list among the profiles.
         profiles = ["default", *self.ak_report.profiles.get(cli, ())]
         logged_out = account.profile == "default" and health.logged_in is False
         if cli == account.agent and (logged_out or account.profile not in profiles):
             fix = f"log in with: ak {account.agent} @{account.profile}"
-            return Finding(name, "problem", "ak has no such login", fix)
-        return Finding(name, "ok", "starts through `ak run`")
+            return Diagnosis(name, "problem", "ak has no such login", fix)
+        return Diagnosis(name, "ok", "starts through `ak run`")
 
-    def _command(self, account: Account, env: dict[str, str]) -> Finding:
+    def _command(self, account: Account, env: dict[str, str]) -> Diagnosis:
         program = self._settings.agent(account.agent).command[0]
         if found := shutil.which(self._from_repo(program), path=env.get("PATH")):
-            return Finding(str(account), "ok", f"runs {found}")
+            return Diagnosis(str(account), "ok", f"runs {found}")
         fix = f"install it, or correct `command` in [agents.{account.agent}]"
-        return Finding(str(account), "problem", f"there is no program {program!r} to run", fix)
+        return Diagnosis(str(account), "problem", f"there is no program {program!r} to run", fix)
 
-    def _capacity(self, account: Account) -> Finding:
+    def _capacity(self, account: Account) -> Diagnosis:
         reading = self._ak.reading(account, model=self._settings.agent(account.agent).model)
-        snapshot = Snapshot.take(self._settings)
+        snapshot = StoredSettings.take(self._settings)
         cap = lowest_cap(account, snapshot.caps())
         standing = assess(reading, cap=cap, thresholds=snapshot.thresholds(), now=time.time())
         words = [f"capacity is {standing.verdict}"]
@@ -290,7 +300,7 @@ class _Accounts:
         words += [f"resets at {utc(standing.resets_at)}"] if standing.resets_at else []
         words += [reading.reason] if reading.reason else []
         state: Literal["ok", "note"] = "ok" if standing.verdict is Verdict.OK else "note"
-        return Finding(str(account), state, ", ".join(words))
+        return Diagnosis(str(account), state, ", ".join(words))
 
     def _from_repo(self, program: str) -> str:
         """A lane starts in a checkout, so a relative path is one of the repository's."""

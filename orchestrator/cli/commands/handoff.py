@@ -19,9 +19,9 @@ from orchestrator.errors import BadInput, CommandError, NotAllowed
 from orchestrator.lead.attempts.packets import NOTES
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import spool_of_caller
+from orchestrator.plan.finding import find_plan, named_plan
 from orchestrator.plan.layout import task_id
-from orchestrator.plan.locate import find_plan, named_plan
-from orchestrator.system.files import publish_json
+from orchestrator.system.files import write_json
 
 app = typer.Typer(help="Pass unfinished work on.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -133,7 +133,7 @@ def _leave_notes(plan: Path | None, fields: dict[str, Any]) -> None:
     if kind := find_secret(text, os.environ):
         raise NotAllowed(f"the notes hold {kind}, so nothing was written; say where that is kept")
     path = Mailbox(layout.mail, task).notes_file(lane_attempt() or 0)
-    publish_json(path, notes)
+    write_json(path, notes)
     report = f"handoff {path} ({reason})" if reason else f"handoff {path}"
     spool_of_caller(layout.mail).post("notice", sender=address, to="lead", text=report)
     say(str(path))

@@ -13,11 +13,10 @@ import typer
 from capacity.ak import Ak
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import say, warn
-from orchestrator.errors import BadInput, CommandError
-from orchestrator.onboarding.accounts import Pool, find_pool
-from orchestrator.onboarding.draft import Findings, blank_task_list, draft
-from orchestrator.onboarding.task_list import TaskList, read_task_list, words_of
-from orchestrator.onboarding.toolchain import (
+from orchestrator.drafting.accounts import FoundAccounts, find_pool
+from orchestrator.drafting.draft import Findings, blank_task_list, draft
+from orchestrator.drafting.task_list import TaskList, read_task_list, words_of
+from orchestrator.drafting.toolchain import (
     Guess,
     Package,
     find_setup,
@@ -25,10 +24,12 @@ from orchestrator.onboarding.toolchain import (
     has_dependencies,
     is_package,
 )
-from orchestrator.plan.locate import SETTINGS_NAME, repository_root, started_plan
-from orchestrator.settings.mistakes import read_settings
+from orchestrator.errors import BadInput, CommandError
+from orchestrator.plan.locate import repository_root, started_plan
+from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import PLACEHOLDER
-from orchestrator.system.files import publish
+from orchestrator.settings.validation import read_settings
+from orchestrator.system.files import write_file
 from orchestrator.system.git import Git
 from orchestrator.text import listed
 
@@ -68,7 +69,7 @@ def init(
         sys.stdout.buffer.write(text)
         return
     try:
-        if not publish(path, text.decode(), replace=False, mode=0o644):
+        if not write_file(path, text.decode(), replace=False, mode=0o644):
             raise exists
     except OSError as error:
         advice = "make the folder writable, or use `init --print`"
@@ -106,7 +107,7 @@ def _free_name(package: Package) -> str:
     )
 
 
-def _found(repo: Path, pool: Pool, found: Findings) -> Iterator[str]:
+def _found(repo: Path, pool: FoundAccounts, found: Findings) -> Iterator[str]:
     tests, setup = found.gate, found.setup
     if found.workdir != ".":
         yield f"package: {found.workdir} (for the whole repository, run `init` at its root)"
@@ -132,7 +133,7 @@ def _taken(source: Path, work: TaskList) -> Iterator[str]:
         yield f"read as notes, not as tasks: line {listed(map(str, work.notes))}"
 
 
-def _next_steps(package: Package, pool: Pool, source: Path | None) -> Iterator[str]:
+def _next_steps(package: Package, pool: FoundAccounts, source: Path | None) -> Iterator[str]:
     git, path = Git(package.repo), package.repo / SETTINGS_NAME
     if not pool.accounts:
         ways = "".join(f"\n  {how} && {_LOG_IN[kind]}" for kind, how in pool.missing.items())

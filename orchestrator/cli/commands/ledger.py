@@ -7,15 +7,10 @@ from pathlib import Path
 from ledger import cli
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.errors import BadInput
+from orchestrator.plan.finding import find_plan, named_plan, restore_if_gone
 from orchestrator.plan.layout import Layout, marker_file
-from orchestrator.plan.locate import (
-    SETTINGS_NAME,
-    find_plan,
-    named_plan,
-    read_toml,
-    repository_root,
-    restore_if_gone,
-)
+from orchestrator.plan.locate import repository_root
+from orchestrator.settings.file import SETTINGS_NAME, read_toml
 
 
 def main(arguments: list[str]) -> int:
@@ -32,7 +27,7 @@ def main(arguments: list[str]) -> int:
         require_own_records(open_records(layout.folder), "ledger")
     code = cli.main(arguments)
     if layout:
-        from orchestrator.cli.noticing import save_records
+        from orchestrator.app.noticing import save_records
 
         save_records(layout)
     return code

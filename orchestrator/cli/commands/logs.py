@@ -14,16 +14,16 @@ from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.panes import open_pane, run_in
-from orchestrator.lane.folder import LaneFolder
+from orchestrator.keeper.folder import LaneFolder
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.logins import secrets_of
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import tail
 from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import own_command
-from orchestrator.watch import following, narration
-from orchestrator.watch.display import Display, JsonLines
-from orchestrator.watch.output import Output
+from orchestrator.views.watch import following, narration
+from orchestrator.views.watch.display import Display, JsonLines
+from orchestrator.views.watch.output import OutputReader
 
 _FOLLOW_PAUSE = 0.15
 
@@ -58,7 +58,7 @@ def logs(
 
 
 def _show_work(
-    records: Records, known: Task, stream: Iterable[list[facts.Fact]], raw: bool
+    records: PlanRecords, known: Task, stream: Iterable[list[facts.Fact]], raw: bool
 ) -> None:
     task, closed = known.id, known.rule.finished_before
     output, secrets = None, secrets_of(records.layout)
@@ -83,7 +83,9 @@ def _show_work(
                 say(f"== {line}")
             if isinstance(fact, facts.Launch):
                 path = LaneFolder(records.layout.lane_folder(fact.number, task)).output
-                output = Output(path, "" if raw else account_named(fact.account).agent, LOG_LIMIT)
+                output = OutputReader(
+                    path, "" if raw else account_named(fact.account).agent, LOG_LIMIT
+                )
         catch_up()
         amended = any(isinstance(fact, facts.Amended) for fact in news)
         if closed or (amended and task not in records.state().tasks):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from orchestrator.cli.caller import fit_to_send, lane_address, lane_attempt
 from orchestrator.errors import BadInput, NotAllowed, WrongState
-from orchestrator.mail.bell import Bell
-from orchestrator.mail.mailbox import LEAD, Mailbox
+from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import spool_of_caller
-from orchestrator.mail.spool import OPEN_ASK_LIMIT, TEXT_LIMIT
+from orchestrator.model.mail import LEAD, OPEN_ASK_LIMIT, TEXT_LIMIT
+from orchestrator.plan.finding import find_plan
 from orchestrator.plan.layout import Layout, task_id
-from orchestrator.plan.locate import find_plan
+from orchestrator.system.wakeup import Wakeup
 from orchestrator.text import printable
 
 SUMMARIES = {
@@ -96,11 +96,11 @@ def _inbox(mailbox: Mailbox, options: argparse.Namespace) -> int:
     unread = mailbox.unread(lane_attempt())
     if options.wait is not None and not unread:
         deadline = time.monotonic() + options.wait
-        with Bell(mailbox.bells) as bell:
+        with Wakeup(mailbox.wakeups) as wakeup:
             while not (unread := mailbox.unread(lane_attempt())):
                 if not (left := deadline - time.monotonic()) > 0:
                     break
-                bell.wait(min(left, 5))
+                wakeup.wait(min(left, 5))
     shown = mailbox.all() if options.all else unread
     if options.json:
         print(json.dumps([mail._asdict() for mail in shown]))

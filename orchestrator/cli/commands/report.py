@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.cli.shared import PlanOption, open_records, say
 from orchestrator.plan.logins import secrets_of
-from orchestrator.report import markdown, page
+from orchestrator.views.report import markdown, page
 
 HtmlOption = Annotated[
     bool, typer.Option("--html", help="Print one self-contained page, with a timeline.")

@@ -5,25 +5,24 @@ from typing import Annotated
 
 import typer
 
+from orchestrator.app.membership import lead_to_pause, run_member
+from orchestrator.app.noticing import noticed_state
+from orchestrator.app.starting import lead_detached, own_account, ready_plan
 from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.noticing import noticed_state
 from orchestrator.cli.shared import PlanOption, open_records, say, wait_until, warn
-from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.lead.delivery.children import has_running_child
-from orchestrator.lead.in_herdr.own_pane import entered
-from orchestrator.lead.succession.member import Member
-from orchestrator.lead.succession.roster import Wish, is_led, start_member
+from orchestrator.lead.succession.roster import MemberOptions, is_led, start_member
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
+from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.skipped import describe_skipped
 from orchestrator.plan.survey import branch_news
 from orchestrator.system.git import Git, GitError
-from orchestrator.watch.display import Silence, display_for
-from orchestrator.watch.standing import needs_of_developer, unchecked_note
+from orchestrator.views.watch.display import display_for
+from orchestrator.views.watch.standing import needs_of_developer, unchecked_note
 
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
 
@@ -46,9 +45,9 @@ def run(
     records, settings = ready_plan(plan)
     layout, display = records.layout, display_for(records, as_json=as_json)
     seen = len(records.history())
-    state, seat = _state_to_start_from(records), records.seat()
+    state, status = _state_to_start_from(records), records.lead_status()
     may_reopen = state.requests or Spool(layout.mail).kinds(state.seen_ids) & {"apply", "restore"}
-    if state.done and not may_reopen and (seat.released or not seat.lead):
+    if state.done and not may_reopen and (status.released or not status.lead):
         kept = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
         where = f"; its work is on {layout.branch}" if kept else ""
         if state.proven and not kept:
@@ -56,10 +55,10 @@ def run(
         display.say(f"{layout.folder.name} is already done{where}")
         return 0
     account = own_account(settings, standby=standby)
-    wish = Wish(None if standby else "claim", account=account, no_wait=no_wait)
+    options = MemberOptions(None if standby else "claim", account=account, no_wait=no_wait)
     display.say(f"{layout.folder.name}: the work lands on {layout.branch}")
     news = [f for f in records.history(seen) if isinstance(f, facts.Moved | facts.Blocked)]
-    if news and not seat.occupied:
+    if news and not status.occupied:
         display.show(news)
     elif note := unchecked_note(state):
         display.say(note)
@@ -67,19 +66,18 @@ def run(
         display.say(f"this is the host {layout.host}; the branch travels through {layout.remote}")
     if standby:
         display.say("standing by")
-    elif seat.lead and seat.occupied:
-        display.say(f"{seat.lead.address} already leads it, by the settings that it started with")
+    elif status.lead and status.occupied:
+        display.say(f"{status.lead.address} already leads it, by the settings that it started with")
     if detach:
         if standby:
-            start_member(layout, wish)
-        elif not seat.occupied:
-            lead_detached(records, wish)
+            start_member(layout, options)
+        elif not status.occupied:
+            lead_detached(records, options)
         display.say(
             "running in the background; see `swarmlead status`, and pause with `swarmlead stop`"
         )
         return 0
-    with entered() as pane, display:
-        result = Member(records, wish, display, own_pane=pane).run()
+    result = run_member(records, options, display)
     if result == "paused" and not standby and not is_led(records):
         _stop_leaderless_work(records)
     with suppress(OSError):
@@ -108,11 +106,11 @@ def stop(plan: PlanOption = None) -> None:
     say("stopped, with all work kept; `swarmlead run` resumes")
 
 
-def _state_to_start_from(records: Records) -> State:
+def _state_to_start_from(records: PlanRecords) -> State:
     if is_led(records):
         return records.state()
     finished = records.layout.host and (state := records.state()).done
-    if finished and _catch_up(records.layout) and records.seat().elsewhere:
+    if finished and _catch_up(records.layout) and records.lead_status().elsewhere:
         # Only a lead can record on this host what was pushed since.
         for fact in branch_news(records, state):
             state.apply(fact)
@@ -120,14 +118,14 @@ def _state_to_start_from(records: Records) -> State:
     return noticed_state(records)
 
 
-def _stop_leaderless_work(records: Records) -> bool:
+def _stop_leaderless_work(records: PlanRecords) -> bool:
     """Lanes, children and the gates of a dead lead outlive it. Only a lead can end them."""
-    seat, state = records.seat(), records.state()
-    cut_short = bool(seat.lead and not seat.released)
+    status, state = records.lead_status(), records.state()
+    cut_short = bool(status.lead and not status.released)
     if found := cut_short or any(state.lanes()) or has_running_child(state):
-        Member(records, Wish("claim"), Silence(), stopping=True).run()
+        lead_to_pause(records)
     if records.layout.host:
-        from orchestrator.hosts.leaving import stop_own_lanes
+        from orchestrator.cluster.leaving import stop_own_lanes
 
         # A host that was away may still run attempts that have gone to others.
         found |= stop_own_lanes(records.layout)
@@ -135,7 +133,7 @@ def _stop_leaderless_work(records: Records) -> bool:
 
 
 def _catch_up(layout: Layout) -> bool:
-    from orchestrator.hosts.remote import Remote
+    from orchestrator.cluster.remote import Remote
 
     git, remote = Git(layout.repo), Remote(layout.remote or "", layout.name, layout.token)
     try:

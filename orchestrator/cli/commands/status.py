@@ -23,13 +23,13 @@ from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.lead.succession.roster import is_led
-from orchestrator.plan.records import Records
-from orchestrator.plan.survey import in_truth
+from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.survey import with_branch_news
 from orchestrator.system.git import Git
 from orchestrator.text import one_line, utc
-from orchestrator.watch.display import Display, display_for
-from orchestrator.watch.following import follow
-from orchestrator.watch.standing import (
+from orchestrator.views.watch.display import Display, display_for
+from orchestrator.views.watch.following import follow
+from orchestrator.views.watch.standing import (
     gone_note,
     needs_of_developer,
     plan_state,
@@ -50,7 +50,7 @@ def status(
     """Show the plan's tasks, lanes and accounts, and what needs you."""
     records = open_records(plan, only_to_read=True)
     state, seen = records.state_and_length()
-    state = in_truth(records, state)
+    state = with_branch_news(records, state)
     if watch and as_json:
         _watch_as_json(records, seen)
     elif as_json:
@@ -65,16 +65,16 @@ def status(
                 display.tell(news)
 
 
-def _watch_as_json(records: Records, seen: int) -> None:
+def _watch_as_json(records: PlanRecords, seen: int) -> None:
     last = None
     for _ in follow(records, seen, Display.patience):
-        if (report := describe(records, in_truth(records, records.state()))) != last:
+        if (report := describe(records, with_branch_news(records, records.state()))) != last:
             print(json.dumps(last := report), flush=True)
 
 
-def describe(records: Records, state: State) -> Json:
+def describe(records: PlanRecords, state: State) -> Json:
     layout, now = records.layout, time.time()
-    accounts = [*state.seats, *filter(None, [pool.lead_account(state)])]
+    accounts = [*state.lanes_per_account, *filter(None, [pool.lead_account(state)])]
     return {
         "plan": layout.folder.name,
         "dir": str(layout.folder),
@@ -133,7 +133,7 @@ def describe(records: Records, state: State) -> Json:
     }
 
 
-def _describe_place(records: Records, launch: Launch) -> Json:
+def _describe_place(records: PlanRecords, launch: Launch) -> Json:
     layout = records.layout
     here = launch.host == layout.host
     worktree = str(layout.worktree(launch.task, review=launch.review)) if here else None
@@ -159,9 +159,9 @@ def _describe_finish(state: State) -> Json | None:
     }
 
 
-def describe_lead(records: Records) -> Json:
+def describe_lead(records: PlanRecords) -> Json:
     """With no live lead, all but the last epoch is null."""
-    seat = records.seat()
+    seat = records.lead_status()
     lead = seat.lead if seat.occupied else None
     return {
         "address": lead and lead.address,

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from capacity import CapacityError, parse_caps
+from orchestrator.app.noticing import noticed_state
+from orchestrator.app.orders import QUEUED, amend, order
+from orchestrator.app.starting import lead_detached, own_account, ready_plan
 from orchestrator.cli.caller import fit_to_send, lane_address, refuse_in_lane
-from orchestrator.cli.noticing import noticed_state
-from orchestrator.cli.orders import QUEUED, amend, order
 from orchestrator.cli.shared import (
     PlanOption,
     TaskArgument,
@@ -19,15 +20,14 @@ from orchestrator.cli.shared import (
     tell_lead,
     warn,
 )
-from orchestrator.cli.starting import lead_detached, own_account, ready_plan
 from orchestrator.core import pool
 from orchestrator.core.facts import FINISH, Capped
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.succession.roster import Wish, is_led
-from orchestrator.plan.records import Records
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.lead.succession.roster import MemberOptions, is_led
+from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.stored_settings import StoredSettings
 
 
 def retry(task: TaskArgument, plan: PlanOption = None) -> None:
@@ -48,7 +48,7 @@ def retry(task: TaskArgument, plan: PlanOption = None) -> None:
     _say_retried(records, known.id, taken)
 
 
-def _say_retried(records: Records, subject: str, taken: bool) -> None:
+def _say_retried(records: PlanRecords, subject: str, taken: bool) -> None:
     when = "" if is_led(records) else " by the next `swarmlead run`"
     say(f"{subject}: {f'will be tried again{when}' if taken else QUEUED}")
 
@@ -83,14 +83,14 @@ def answer(
         say(f"{known.id}: {QUEUED}")
 
 
-def _resume(records: Records) -> bool:
+def _resume(records: PlanRecords) -> bool:
     """A plan that the developer has stopped stays so."""
-    released = records.seat().released
+    released = records.lead_status().released
     if released and released.why in ("paused", "asked"):
         return False
     try:
         records, settings = ready_plan(records.layout.folder)
-        lead_detached(records, Wish("claim", account=own_account(settings)))
+        lead_detached(records, MemberOptions("claim", account=own_account(settings)))
     except CommandError as error:
         warn(f"no lead could be started: {error}")
         return False
@@ -120,9 +120,9 @@ def cap(
             warn("AGENTKIT_CAPACITY_CAP caps it too; unset that, then `stop` and `run` again")
 
 
-def _parse(records: Records, state: State, entry: str) -> Capped:
-    named = Snapshot.load(records.layout).settings.lead_account()
-    accounts = [*state.seats, *filter(None, {named, pool.lead_account(state)})]
+def _parse(records: PlanRecords, state: State, entry: str) -> Capped:
+    named = StoredSettings.load(records.layout).settings.lead_account()
+    accounts = [*state.lanes_per_account, *filter(None, {named, pool.lead_account(state)})]
     lifted = entry.lower().endswith("=off")
     try:
         text = f"{entry[:-3]}100" if lifted else entry or "?"

@@ -11,8 +11,8 @@ from orchestrator.core.reports import RECORD_DECISION
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
 from orchestrator.lead.desk import Desk
-from orchestrator.lead.outline import Outline
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.live_contract import LiveContract
 from orchestrator.system.files import tail
 from orchestrator.text import fenced, printable
 
@@ -68,7 +68,7 @@ a gate only by weakening or sidestepping it. Style is not. Run one of these, and
 
 def compose(
     desk: Desk,
-    outline: Outline,
+    outline: LiveContract,
     launch: Launch,
     task: Task,
     packet: str | None,
@@ -115,7 +115,7 @@ def compose(
     return _document(desk, f"{task.id}, attempt {launch.attempt}: {declared['title']}", sections)
 
 
-def for_reviewer(desk: Desk, outline: Outline, task: Task, diff: Path, there: Layout) -> str:
+def for_reviewer(desk: Desk, outline: LiveContract, task: Task, diff: Path, there: Layout) -> str:
     live = outline.live
     small = diff.stat().st_size <= _INLINE_DIFF
     sections = {

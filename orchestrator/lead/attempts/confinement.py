@@ -7,13 +7,13 @@ from orchestrator.agents.credentials import without_credentials
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.core.facts import Launch
 from orchestrator.core.rules import account_named
-from orchestrator.lane.folder import Confinement
+from orchestrator.keeper.folder import Confinement
 from orchestrator.lead.desk import Desk
-from orchestrator.mail.bell import journal_bells
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import Outbox, outbox_name
-from orchestrator.plan.layout import state_home
+from orchestrator.system.files import state_home
 from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.wakeup import journal_wakeups
 
 
 def confinement(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Confinement:
@@ -21,7 +21,7 @@ def confinement(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Confineme
     layout, access, account = desk.layout, desk.access, account_named(launch.account)
     workspace, sandbox = layout.worktree(launch.task, review=launch.review), access.sandbox
     outbox = Outbox(layout.mail, outbox_name(launch.task, launch.number))
-    mail = [outbox.folder, Mailbox(layout.mail, launch.task).folder, journal_bells(layout.mail)]
+    mail = [outbox.folder, Mailbox(layout.mail, launch.task).folder, journal_wakeups(layout.mail)]
     scratch = layout.scratch(launch.number, launch.task)
     for folder in (*mail, scratch):
         folder.mkdir(parents=True, exist_ok=True)

@@ -6,23 +6,23 @@ from functools import partial
 
 import anyio
 
-from orchestrator.agents.driver import Ending
 from orchestrator.agents.kinds import BUILT_IN
 from orchestrator.core import facts
 from orchestrator.core.lanes import change_notices
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
-from orchestrator.lane.folder import LaneFolder, Orders, Result
+from orchestrator.herdr.lane_panes import LanePanes, pane_of
+from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.lead.attempts import brief
 from orchestrator.lead.attempts.confinement import confinement, setup_policy
-from orchestrator.lead.attempts.panes import LanePanes, pane_of
-from orchestrator.lead.checkouts.workbench import Workbench
-from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.lead.checkouts.task_commands import TaskCommands
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk
 from orchestrator.lead.landing.review import alteration
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import VARIABLE as OUTBOX
 from orchestrator.mail.outbox import Outbox, outbox_name
+from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.logins import NoLogin
 from orchestrator.system import trees
 from orchestrator.system.files import tail
@@ -90,7 +90,7 @@ class Keepers:
     ) -> Process:
         lane = self.folder(launch)
         arguments = (str(self._layout.folder), str(lane.path), str(self._fence.epoch))
-        keeper = own_command("orchestrator.lane.keeper", *arguments)
+        keeper = own_command("orchestrator.keeper.main", *arguments)
         if opened:
             return LanePanes(self._desk).start_keeper(launch, opened, lane, keeper, env)
         with self._fence.held():
@@ -111,7 +111,7 @@ class Keepers:
 
     def _save_work(self, task: str) -> None:
         # Files change under it, or cannot be read. The landing says so if that lasts.
-        with suppress(*TROUBLE):
+        with suppress(*EXPECTED_ERRORS):
             self._workspaces.checkpoint(task)
 
     async def _watch(self, launch: facts.Launch, keeper: Process) -> None:
@@ -137,13 +137,17 @@ class Keepers:
             self._fence.write(partial(outbox.pass_on, launch.address))
             trees.remove(outbox.folder)
 
-    def conclude(self, launch: facts.Launch, task: Task, failure: Result | None) -> Result:
+    def conclude(
+        self, launch: facts.Launch, task: Task, failure: AttemptResult | None
+    ) -> AttemptResult:
         lane = self.folder(launch)
         result = lane.result()
         if result is None:
             self.end(launch)
             last_words = tail(lane.keeper_log, 1000).strip()
-            lost = failure or Result(Ending.LOST, f"its keeper was lost. {last_words}".strip())
+            lost = failure or AttemptResult(
+                Ending.LOST, f"its keeper was lost. {last_words}".strip()
+            )
             self._fence.write(lambda: lane.write_result(lost))
             result = lane.result() or lost
         self._empty_outbox(launch)
@@ -163,13 +167,13 @@ class Keepers:
         return self._explain_crash(launch, result)
 
     def clear_up(self, launch: facts.Launch) -> None:
-        with suppress(*TROUBLE):
+        with suppress(*EXPECTED_ERRORS):
             # Its keeper may have been lost during `setup`.
             self._workspaces.lane(launch.task).own_changes()
         self._save_work(launch.task)
         try:
             self._tear_down(launch, self.folder(launch))
-        except TROUBLE as error:
+        except EXPECTED_ERRORS as error:
             self._desk.warn(f"teardown could not run for {launch.task}: {error}")
 
     def _marker(self, launch: facts.Launch) -> str:
@@ -196,7 +200,7 @@ class Keepers:
             env = self._env(launch, login)
             policy = setup_policy(self._desk, launch, env)
             with self._workspaces.not_work(launch.task):
-                Workbench(self._desk, launch.task, worktree, env=env, policy=policy).tear_down()
+                TaskCommands(self._desk, launch.task, worktree, env=env, policy=policy).tear_down()
             self._fence.write(lane.torn_down.touch)
 
     def _orders(self, launch: facts.Launch, env: Mapping[str, str]) -> Orders:
@@ -230,7 +234,7 @@ class Keepers:
             return orders._replace(review=True, allow=[], setup=None)
         return orders
 
-    def _explain_crash(self, launch: facts.Launch, result: Result) -> Result:
+    def _explain_crash(self, launch: facts.Launch, result: AttemptResult) -> AttemptResult:
         """An agent without a driver has no typed events, so only a reading can show a limit."""
         account = account_named(launch.account)
         readable = account.agent not in BUILT_IN and self._desk.logins.known_to_ak(account)
@@ -245,18 +249,18 @@ def must_catch_up(task: Task) -> bool:
     return task.rejection is not None and task.handoff is None
 
 
-def why_not_start(task: Task) -> Result | None:
+def why_not_start(task: Task) -> AttemptResult | None:
     """For a lane that is on record and has no keeper."""
     if task.lane and task.lane.stop and task.lane.stop.reason == "amended":
-        return Result(Ending.STOPPED, interrupted=True)
+        return AttemptResult(Ending.STOPPED, interrupted=True)
     if task.lane and task.lane.opened:
-        return Result(Ending.LOST, "its lead was lost before anything ran in its pane")
+        return AttemptResult(Ending.LOST, "its lead was lost before anything ran in its pane")
     return None
 
 
-def failed_start(error: Exception) -> Result:
+def failed_start(error: Exception) -> AttemptResult:
     if isinstance(error, NotDelegable):
-        return Result(Ending.REFUSED, str(error))
+        return AttemptResult(Ending.REFUSED, str(error))
     if isinstance(error, NoLogin):
-        return Result(Ending.LOGIN, str(error))
-    return Result(Ending.LOST, f"the lane could not start: {error}")
+        return AttemptResult(Ending.LOGIN, str(error))
+    return AttemptResult(Ending.LOST, f"the lane could not start: {error}")

@@ -11,7 +11,8 @@ from orchestrator.core.events import Noted
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Handoff, Task
 from orchestrator.errors import CommandError
-from orchestrator.lane.folder import LaneFolder, Result, StopRequest
+from orchestrator.herdr.lane_panes import LanePanes
+from orchestrator.keeper.folder import LaneFolder, StopRequest
 from orchestrator.lead.attempts import brief
 from orchestrator.lead.attempts.keepers import (
     Keepers,
@@ -22,24 +23,26 @@ from orchestrator.lead.attempts.keepers import (
 )
 from orchestrator.lead.attempts.leases import hold_login
 from orchestrator.lead.attempts.packets import Fields, Packets
-from orchestrator.lead.attempts.panes import LanePanes
-from orchestrator.lead.desk import TROUBLE, Desk, Emit
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk, Emit
 from orchestrator.lead.landing.landing import Landing
 from orchestrator.lead.landing.review import write_diff
-from orchestrator.lead.outline import Outline
-from orchestrator.mail.bell import ring
 from orchestrator.mail.mailbox import Mailbox
+from orchestrator.model.attempts import AttemptResult
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.live_contract import LiveContract
 from orchestrator.plan.records import VIA
-from orchestrator.system.files import publish
+from orchestrator.system.files import write_file
 from orchestrator.system.processes import Process
 from orchestrator.system.waiting import in_thread
+from orchestrator.system.wakeup import wake
 
 FieldsFor = Callable[[Handoff], Fields]
 
 
 class Lanes:
-    def __init__(self, desk: Desk, outline: Outline, landing: Landing, packets: Packets) -> None:
+    def __init__(
+        self, desk: Desk, outline: LiveContract, landing: Landing, packets: Packets
+    ) -> None:
         self._desk, self._outline = desk, outline
         self._landing, self._packets, self._panes = landing, packets, LanePanes(desk)
         self._layout, self._ledger, self._fence = desk.layout, desk.ledger, desk.fence
@@ -51,7 +54,7 @@ class Lanes:
         fields_for: FieldsFor,
         emit: Emit,
         fetch_work: Callable[[], None] | None = None,
-    ) -> Result:
+    ) -> AttemptResult:
         launch, task, failure = command.launch, command.task, None
         if keeper := self.keepers.folder(launch).keeper():
             if keeper.alive():
@@ -67,7 +70,7 @@ class Lanes:
                     opened = await in_thread(lambda: self._panes.open(launch))
                     await emit(Noted(opened))
                 keeper = await in_thread(lambda: self._start(launch, task, packet, opened))
-            except TROUBLE as error:
+            except EXPECTED_ERRORS as error:
                 failure = failed_start(error)
         if keeper:
             await self.keepers.watch(launch, keeper)
@@ -89,7 +92,7 @@ class Lanes:
             # Any other program learns of it from SIGTERM, and has the grace to leave its notes.
             request = StopRequest(0, min(self._desk.settings.handoff_grace, 10), command.notice)
         self.keepers.folder(launch).request_stop(request)
-        ring(Mailbox(self._layout.mail, launch.task).bells)
+        wake(Mailbox(self._layout.mail, launch.task).wakeups)
 
     def close_delegation(self, command: commands.CloseDelegation) -> None:
         """The caller holds the fence."""
@@ -156,7 +159,7 @@ class Lanes:
             self._landing.start(task.id)
             text = brief.compose(desk, self._outline, launch, task, packet, ask, there)
         with self._fence.held():
-            publish(lane.brief, text, replace=False)
+            write_file(lane.brief, text, replace=False)
 
     def delegate(self, launch: facts.Launch, target: str, there: Layout, *, in_pane: bool) -> None:
         lane, account = self.keepers.folder(launch), account_named(launch.account)

@@ -13,7 +13,7 @@ from orchestrator.lead.desk import Desk
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.plan.logins import NoLogin
 from orchestrator.settings.model import this_host
-from orchestrator.store.contract import Lease
+from orchestrator.store.contract import LoginLease
 
 AK_TTL = 3600
 RENEW_EVERY = 25 * 60
@@ -30,7 +30,7 @@ class AccountTaken(CommandError):
 def hold_login(desk: Desk, launch: Launch) -> None:
     """Take or keep, in the store, a seat on an account that other plans may want too."""
     for seats in _seats(desk, launch):
-        lease = Lease(seats, launch.address, desk.layout.mark(f"lane{launch.number}"))
+        lease = LoginLease(seats, launch.address, desk.layout.mark(f"lane{launch.number}"))
         with desk.fence.held():
             if holder := desk.store.lease(desk.fence.epoch, lease):
                 raise AccountTaken(f"{launch.account} is in use by {holder}", 2)
@@ -55,7 +55,7 @@ def _seats(desk: Desk, launch: Launch) -> Iterator[list[str]]:
         yield [f"{scope}:{account}:{seat}" for seat in range(lanes)]
 
 
-class Leases:
+class AccountLeases:
     """The lead holds those of the store, and each host those of its own `ak`."""
 
     def __init__(self, desk: Desk, held: Iterable[Launch], *, leads: bool = True) -> None:

@@ -12,7 +12,8 @@ from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Handoff
 from orchestrator.lead.desk import Desk
-from orchestrator.mail.mailbox import LEAD, Mailbox
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.model.mail import LEAD
 from orchestrator.system.files import read_json
 from orchestrator.system.git import GitError
 from orchestrator.workspace import objects

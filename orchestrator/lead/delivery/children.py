@@ -17,20 +17,20 @@ from orchestrator.core.events import Noted
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
-from orchestrator.lead.desk import TROUBLE, Desk, Emit
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk, Emit
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.lead.succession.roster import is_led
-from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.children import DONE_WITHOUT, child_repository, child_settings, manifest
 from orchestrator.plan.layout import Layout, marker_file
 from orchestrator.plan.logins import variables_read_by
-from orchestrator.plan.records import Records
-from orchestrator.store.address import VARIABLE, login_variables
+from orchestrator.plan.records import PlanRecords
 from orchestrator.system.clock import AwakeClock
-from orchestrator.system.files import publish
+from orchestrator.system.files import write_file
 from orchestrator.system.processes import own_command
+from orchestrator.system.store_login import VARIABLE, login_variables
 from orchestrator.system.waiting import in_thread
+from orchestrator.system.wakeup import Wakeup, journal_wakeups
 
 _SAFETY_POLL = 2
 _PAUSE_SECONDS = 60
@@ -49,7 +49,7 @@ class Children:
             started_at = await self._start(task, emit)
         assert task.child is not None
         records = await in_thread(partial(_open, task.child.folder))
-        with Bell(journal_bells(records.layout.mail)) as bell:
+        with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
             while True:
                 # In this order, or a plan that ends in between would pass for an abandoned one.
                 led = await in_thread(partial(is_led, records))
@@ -77,21 +77,21 @@ class Children:
                 await emit(
                     Noted(facts.Waiting(task=name, reason=reason, for_developer=bool(reason)))
                 )
-                await bell.rung(_SAFETY_POLL)
+                await wakeup.woken(_SAFETY_POLL)
                 await anyio.sleep(0.1)
 
     def pause(self, tasks: Iterable[Task], fence: Fence) -> None:
         running = []
         for folder in filter(None, map(self._folder_once_started, tasks)):
-            with suppress(*TROUBLE), fence.held():
+            with suppress(*EXPECTED_ERRORS), fence.held():
                 if is_led(records := _open(folder)):
                     Spool(records.layout.mail).post("pause", epoch=records.layout.epoch())
                     running.append(records)
         clock = AwakeClock(1)
         for records in running:
-            with Bell(journal_bells(records.layout.mail)) as bell:
+            with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
                 while is_led(records) and clock.now() < _PAUSE_SECONDS:
-                    bell.wait(0.5)
+                    wakeup.wait(0.5)
 
     def _folder_once_started(self, task: Task) -> str | None:
         if not task.rule.has_child or task.pin:
@@ -136,7 +136,7 @@ class Children:
         arguments = (go_ahead.statement(), *["no-wait"] * self._no_wait)
         with self._desk.fence.held():
             starter = subprocess.Popen(
-                own_command("orchestrator.cli.child", *arguments),
+                own_command("orchestrator.app.child_process", *arguments),
                 cwd=repo,
                 # With a mark of ours, its lead would be ended at our next takeover.
                 env={k: v for k, v in env.items() if not k.startswith(self._layout.mark(""))},
@@ -155,22 +155,24 @@ class Children:
         if not self._desk.settings.plan:
             text = manifest(self._layout, self._desk.settings, self._state, new_pins)
             path = self._layout.folder / "ORCHESTRATOR_MANIFEST.md"
-            await in_thread(lambda: self._desk.fence.write(lambda: publish(path, text, mode=0o644)))
+            await in_thread(
+                lambda: self._desk.fence.write(lambda: write_file(path, text, mode=0o644))
+            )
 
 
 def has_running_child(state: State) -> bool:
     for folder in (t.child.folder for t in state.tasks.values() if t.child and t.awaits_child):
-        with suppress(*TROUBLE):
+        with suppress(*EXPECTED_ERRORS):
             if is_led(_open(folder)):
                 return True
     return False
 
 
-def _open(folder: str) -> Records:
-    return Records(Layout(Path(folder)))
+def _open(folder: str) -> PlanRecords:
+    return PlanRecords(Layout(Path(folder)))
 
 
-def _state_of(records: Records) -> State:
+def _state_of(records: PlanRecords) -> State:
     """Damage in one child must park its task, and not end the lead of all the others."""
     try:
         return records.state()

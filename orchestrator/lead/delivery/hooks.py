@@ -9,7 +9,7 @@ from typing import Any
 from orchestrator.core.state import State
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.succession.fence import Fence
-from orchestrator.system.files import publish_json, read_json
+from orchestrator.system.files import read_json, write_json
 from orchestrator.system.processes import own_command, start_detached
 from orchestrator.text import utc
 
@@ -52,14 +52,14 @@ class Hooks:
                 if not any(self._folder.glob(f"*-{event['id']}.json")):
                     number = len(list(self._folder.glob("*.json"))) + 1
                     path = self._folder / f"{number:06d}-{event['id']}.json"
-                    publish_json(path, {**plan, "branch": layout.branch, **event})
+                    write_json(path, {**plan, "branch": layout.branch, **event})
             paths = [path.with_suffix(".result") for path in self._folder.glob("*.json")]
             if not (unsettled := [p for p in paths if not p.exists() or read_json(p)]):
                 return
             was = {path: read_json(path) for path in unsettled}
             arguments = (str(self._folder), str(layout.repo), command)
             announcer = start_detached(
-                own_command("orchestrator.lead.in_herdr.announcer", *arguments),
+                own_command("orchestrator.lead.delivery.announcer", *arguments),
                 layout.log_file,
                 self._desk.for_plan(self._desk.logins.neutral_env()),
             )

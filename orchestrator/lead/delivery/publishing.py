@@ -12,10 +12,10 @@ from dataclasses import replace
 
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
-from orchestrator.lead.desk import TROUBLE, Desk
-from orchestrator.store.address import without_login
-from orchestrator.system.files import publish
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk
+from orchestrator.system.files import write_file
 from orchestrator.system.git import GitError, finish, without_git_location
+from orchestrator.system.store_login import without_login
 from orchestrator.text import one_line
 
 # GitHub takes 65,536 characters.
@@ -44,7 +44,7 @@ class Publishing:
         except _Refusal as refusal:
             reason = self._tidy(refusal.reason)
             return facts.Unpublished(reason=reason, escalation=refusal.escalation)
-        except TROUBLE as error:
+        except EXPECTED_ERRORS as error:
             return facts.Unpublished(reason=self._tidy(str(error)))
 
     def _publish(self) -> facts.Published:
@@ -167,7 +167,7 @@ class Publishing:
         except (ValueError, TypeError, KeyError):
             raise CommandError(f"`gh pr list` gave no list: {one_line(listing)}") from None
         # Here, because every lead and deputy would otherwise load it as it starts.
-        from orchestrator.report.markdown import report
+        from orchestrator.views.report.markdown import report
 
         text = report(self._desk.records, self._desk.logins.secrets())
         if len(text) > _LONGEST_BODY:
@@ -175,7 +175,7 @@ class Publishing:
                 text[:_LONGEST_BODY].rpartition("\n")[0] + "\n\n`swarmlead report` has the rest.\n"
             )
         body = layout.folder / "analysis_results" / "pull-request.md"
-        self._desk.fence.write(lambda: publish(body, text))
+        self._desk.fence.write(lambda: write_file(body, text))
         started_from = layout.base_name if f"refs/heads/{layout.base_name}" in there else None
         into = [f"--base={name}" for name in [self._finish.into or started_from] if name]
         said = self._gh("create", *ours, *into, f"--title={self._title()}", f"--body-file={body}")

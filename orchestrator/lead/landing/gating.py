@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from ledger import GateRun, Refused
 from orchestrator.errors import Deposed
-from orchestrator.lead.checkouts.scratch import Scratch
-from orchestrator.lead.checkouts.workbench import Rejection, Workbench
-from orchestrator.lead.desk import TROUBLE, Desk
+from orchestrator.evidence.vacuity import why_vacuous
+from orchestrator.lead.checkouts.check_slots import CheckSlot
+from orchestrator.lead.checkouts.task_commands import Rejection, TaskCommands
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk
 from orchestrator.lead.landing.train import Car
-from orchestrator.lead.landing.vacuity import why_vacuous
-from orchestrator.lead.outline import Outline
+from orchestrator.plan.live_contract import LiveContract
 
 # A criterion and its command.
 Gate = tuple[str, str]
@@ -31,12 +31,12 @@ class Gated(NamedTuple):
 
 
 class Gating:
-    def __init__(self, desk: Desk, outline: Outline, task: str) -> None:
+    def __init__(self, desk: Desk, outline: LiveContract, task: str) -> None:
         self._desk, self._outline, self._task = desk, outline, task
 
     def in_turn(
         self,
-        bench: Workbench,
+        bench: TaskCommands,
         undo: Callable[[], None],
         gates: Iterable[Gate],
         car: Car | None = None,
@@ -68,7 +68,7 @@ class Gating:
                 vacuous = run.passed and why_vacuous(check, bench.output_of(run.log, check))
                 yield Gated(check, run, vacuous or None)
 
-    def side_by_side(self, scratch: Scratch, commit: str) -> list[str] | None:
+    def side_by_side(self, scratch: CheckSlot, commit: str) -> list[str] | None:
         """The logs of the final run's passes, from several trees at once.
 
         None unless all pass. Gates may disturb each other, so only a run in turn can fail them.
@@ -88,9 +88,9 @@ class Gating:
                     here.update(news)
                     yield from news
 
-        def work(place: Scratch) -> None:
-            with suppress(Deposed, Rejection, *TROUBLE):
-                bench = Workbench(self._desk, self._task, place.at(commit).path, slot=place.slot)
+        def work(place: CheckSlot) -> None:
+            with suppress(Deposed, Rejection, *EXPECTED_ERRORS):
+                bench = TaskCommands(self._desk, self._task, place.at(commit).path, slot=place.slot)
                 with bench.prepared() as workspace:
                     for gated in self.in_turn(bench, workspace.remember(), share()):
                         if not gated.counts:

@@ -11,24 +11,24 @@ from orchestrator.core import facts
 from orchestrator.core.events import Noted
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
-from orchestrator.lead.checkouts.scratch import Scratch, Scratches
-from orchestrator.lead.checkouts.workbench import Rejection
-from orchestrator.lead.desk import TROUBLE, Desk, Emit
+from orchestrator.lead.checkouts.check_slots import CheckSlot, CheckSlots
+from orchestrator.lead.checkouts.task_commands import Rejection
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk, Emit
 from orchestrator.lead.landing.proof import Proof, Undecidable
 from orchestrator.lead.landing.train import Car, Derailed, Train
-from orchestrator.lead.outline import Outline
+from orchestrator.plan.live_contract import LiveContract
 from orchestrator.system.branches import in_use_at
 from orchestrator.system.git import GitError
 from orchestrator.system.waiting import in_thread
 
 
 class Landing:
-    def __init__(self, desk: Desk, outline: Outline) -> None:
+    def __init__(self, desk: Desk, outline: LiveContract) -> None:
         self._desk, self._workspaces, self._outline = desk, desk.workspaces, outline
         self._layout, self._ledger, self._fence = desk.layout, desk.ledger, desk.fence
         self._git = desk.workspaces.git
         self._dispatching = threading.Lock()
-        self._scratches = Scratches(desk)
+        self._scratches = CheckSlots(desk)
         self._train = Train(desk.workspaces.head, desk.fence.marker)
 
     async def land(self, subject: Task, emit: Emit) -> facts.Fact:
@@ -77,7 +77,7 @@ class Landing:
             self._fence.write(lambda: self._ledger.start(task, fingerprint=fingerprint))
 
     async def _ride(
-        self, task: Task, earlier: facts.Intent | None, scratch: Scratch, emit: Emit
+        self, task: Task, earlier: facts.Intent | None, scratch: CheckSlot, emit: Emit
     ) -> facts.Fact:
         """An intent whose commit is now on the branch, or what kept the work off it."""
         if waiting := await in_thread(
@@ -127,7 +127,7 @@ class Landing:
             outcome = rejection
         except Undecidable as error:
             outcome = facts.Blocked(task=task, escalation="C4", needs=self._desk.redact(str(error)))
-        except TROUBLE:
+        except EXPECTED_ERRORS:
             # It too may come of the work ahead, or of a gate that was ended.
             car.offer(None)
             car.arrive()
@@ -159,7 +159,7 @@ class Landing:
 
     def _needs(self, task: str) -> list[Need]:
         needs = self._ledger.needs(task)
-        self._desk.records.seat()  # Reads on, for `others`.
+        self._desk.records.lead_status()  # Reads on, for `others`.
         return [*needs, *self._desk.records.others.needs(task, needs, self._git)]
 
     def _is_on_branch(self, intent: facts.Intent | None) -> bool:
@@ -214,7 +214,7 @@ class Landing:
         car.landed()
         return intent
 
-    def _close(self, subject: Task, intent: facts.Intent, scratch: Scratch) -> facts.Fact | None:
+    def _close(self, subject: Task, intent: facts.Intent, scratch: CheckSlot) -> facts.Fact | None:
         """None if the contract has moved on, so that the gates must run again."""
         task = intent.task
         # In DWP a pass alone completes a task, so passes are recorded only now.
@@ -235,7 +235,7 @@ class Landing:
             raise CommandError(f"the ledger does not count it as complete: {obstacles[0]}")
         self._fence.write(lambda: self._ledger.complete(task))
         kept = None
-        with suppress(*TROUBLE):
+        with suppress(*EXPECTED_ERRORS):
             if (review := self._workspaces.for_review(task)).path.exists():
                 self._workspaces.discard(review)
             made = subject.baseline.made if subject.baseline else ()

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from orchestrator.lead.checkouts.workbench import Workbench
-from orchestrator.lead.landing.vacuity import why_unmeasured, without_colours
+from orchestrator.evidence.vacuity import why_unmeasured, without_colours
+from orchestrator.lead.checkouts.task_commands import TaskCommands
 from orchestrator.settings.model import Comparison
 
 _NUMBER = re.compile(r"([-+]?(?:[0-9]{1,30}(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)%?")
@@ -17,7 +17,7 @@ class Figure(NamedTuple):
     log: str | None = None
 
 
-def measure(bench: Workbench, comparison: Comparison) -> Figure:
+def measure(bench: TaskCommands, comparison: Comparison) -> Figure:
     run = bench.run("compare", comparison.command)
     if run.code:
         outcome = bench.outcome(comparison.command, run.code, run.log)

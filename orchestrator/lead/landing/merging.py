@@ -7,11 +7,11 @@ from typing import NamedTuple
 from orchestrator.core.facts import Landed
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
-from orchestrator.lead.checkouts.workbench import Rejection
+from orchestrator.lead.checkouts.task_commands import Rejection
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.landing.message import commit_message
-from orchestrator.lead.outline import Outline
-from orchestrator.plan.surface import outside
+from orchestrator.model.surface import outside
+from orchestrator.plan.live_contract import LiveContract
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.text import listed, one_line
 from orchestrator.workspace import objects
@@ -27,7 +27,7 @@ class Merge(NamedTuple):
 
 
 class Merging:
-    def __init__(self, desk: Desk, outline: Outline, task: Task) -> None:
+    def __init__(self, desk: Desk, outline: LiveContract, task: Task) -> None:
         self._desk, self._outline, self._task = desk, outline, task
         self._workspaces, self._git = desk.workspaces, desk.workspaces.git
 
@@ -73,7 +73,7 @@ class Merging:
         landings = (fact for fact in self._desk.records.history() if isinstance(fact, Landed))
         return any(fact.task == self._task.id for fact in landings)
 
-    def _check_shape(self, head: str, tree: str, changes: Collection[objects.Change]) -> None:
+    def _check_shape(self, head: str, tree: str, changes: Collection[objects.TreeChange]) -> None:
         branch = re.escape(self._desk.layout.branch).replace("\\-", "-")
         marker = f"-S>>>>>>> (refs/heads/)?{branch}"
         query = ("diff-tree", "-r", "-z", "--name-only", "--pickaxe-regex", marker, head, tree)

@@ -7,16 +7,16 @@ from typing import Any
 
 from orchestrator.core import facts
 from orchestrator.core.tasks import Task
-from orchestrator.lead.checkouts.scratch import Scratch
-from orchestrator.lead.checkouts.workbench import Rejection, SetupFailed, Workbench
+from orchestrator.lead.checkouts.check_slots import CheckSlot
+from orchestrator.lead.checkouts.task_commands import Rejection, SetupFailed, TaskCommands
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.landing.gating import Gating
 from orchestrator.lead.landing.measures import Figure, is_within, measure
 from orchestrator.lead.landing.merging import Merge, Merging
 from orchestrator.lead.landing.review import review_by_command
 from orchestrator.lead.landing.train import Car
-from orchestrator.lead.outline import Outline
-from orchestrator.plan.surface import is_records_only, outside
+from orchestrator.model.surface import is_records_only, outside
+from orchestrator.plan.live_contract import LiveContract
 from orchestrator.settings.model import FINAL_TASK, Comparison
 from orchestrator.text import listed
 from orchestrator.workspace.checks import CheckWorkspace
@@ -28,11 +28,11 @@ class Undecidable(Exception):
 
 
 class Proof:
-    def __init__(self, desk: Desk, outline: Outline, task: Task, scratch: Scratch) -> None:
+    def __init__(self, desk: Desk, outline: LiveContract, task: Task, scratch: CheckSlot) -> None:
         self._desk, self._workspaces, self._outline = desk, desk.workspaces, outline
         self._task, self._id, self._settings = task, task.id, desk.settings.task(task.id)
         self._ledger, self._scratch = desk.ledger, scratch
-        self._bench = Workbench(desk, task.id, scratch.path, slot=scratch.slot)
+        self._bench = TaskCommands(desk, task.id, scratch.path, slot=scratch.slot)
         self._gating = Gating(desk, outline, task.id)
         self._merging = Merging(desk, outline, task)
         self._comparisons = self._settings.compare if task.attempts else []
@@ -200,7 +200,7 @@ class Proof:
         @contextmanager
         def old_tree(revision: str) -> Iterator[Path]:
             with self._scratch.pool.taken() as other:
-                bench = Workbench(self._desk, self._id, other.at(revision).path, slot=other.slot)
+                bench = TaskCommands(self._desk, self._id, other.at(revision).path, slot=other.slot)
                 benches[bench.folder] = bench
                 yield bench.folder
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 from orchestrator.core import facts
-from orchestrator.lead.checkouts.scratch import Scratch
-from orchestrator.lead.checkouts.workbench import Workbench
+from orchestrator.evidence.vacuity import without_colours
+from orchestrator.lead.checkouts.check_slots import CheckSlot
+from orchestrator.lead.checkouts.task_commands import TaskCommands
 from orchestrator.lead.desk import Desk
 from orchestrator.lead.landing.merging import Merge
-from orchestrator.lead.landing.vacuity import without_colours
 from orchestrator.system.git import Git
 from orchestrator.workspace.checks import CheckWorkspace
 
@@ -22,7 +22,7 @@ _FINDINGS_CHARS = 4000
 
 
 def review_by_command(
-    desk: Desk, scratch: Scratch, task: str, command: str, merge: Merge
+    desk: Desk, scratch: CheckSlot, task: str, command: str, merge: Merge
 ) -> facts.Reviewed:
     diff = desk.layout.folder / "gates" / task / "review.diff"
     with desk.fence.held():
@@ -34,7 +34,7 @@ def review_by_command(
     env |= {"SWARMLEAD_BASE": merge.base, "SWARMLEAD_DIFF": str(diff)}
     # A reviewer is commonly a model, so it keeps the network.
     policy = desk.access.for_commands(workspace.path, env, passed)._replace(network=True)
-    bench = Workbench(desk, task, workspace.path, slot=scratch.slot, env=env, policy=policy)
+    bench = TaskCommands(desk, task, workspace.path, slot=scratch.slot, env=env, policy=policy)
     run = bench.run("review", command, workspace.path)
     output = without_colours(run.output).strip()
     said = {found[1].lower(): found.start() for found in reversed([*_VERDICT.finditer(output)])}

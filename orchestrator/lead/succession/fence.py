@@ -18,7 +18,7 @@ from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked, holders
 
 if TYPE_CHECKING:
-    from orchestrator.hosts.tenure import Tenure
+    from orchestrator.cluster.lease import StoreLease
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ _FROZEN_PATIENCE, _PATIENCE = 0.5, 5
 class Fence:
     """The lead of a shared plan also has a `tenure`: a lease, and a replica to keep up."""
 
-    def __init__(self, layout: Layout, epoch: int, tenure: "Tenure | None" = None) -> None:
+    def __init__(self, layout: Layout, epoch: int, tenure: "StoreLease | None" = None) -> None:
         self.layout, self.epoch, self.tenure = layout, epoch, tenure
         self.marker = layout.mark(f"term{epoch}")
         self.git = Git(layout.repo, {self.marker: "1"}, self.held)

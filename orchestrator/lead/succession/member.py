@@ -15,28 +15,28 @@ from capacity.ak import Ak
 from orchestrator.core import facts, pool
 from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
+from orchestrator.herdr.agent_lead import AgentLead
 from orchestrator.herdr.client import HerdrError
-from orchestrator.lead.desk import TROUBLE
-from orchestrator.lead.in_herdr.agent_lead import AgentLead
-from orchestrator.lead.in_herdr.own_pane import OwnPane
+from orchestrator.herdr.own_pane import OwnPane
+from orchestrator.lead.desk import EXPECTED_ERRORS
 from orchestrator.lead.log import log, log_to
 from orchestrator.lead.succession import roster
 from orchestrator.lead.succession.fence import Fence
 from orchestrator.lead.succession.takeover import take
-from orchestrator.lead.succession.vacancy import TICK, TURN, Lookout, Vacancy
+from orchestrator.lead.succession.vacancy import TICK, TURN, Vacancy, VacancyWatch
 from orchestrator.lead.term import Term
-from orchestrator.mail.bell import Bell, journal_bells
 from orchestrator.mail.spool import Spool
-from orchestrator.peers.wire import Classified
-from orchestrator.plan.records import Records, Seat
-from orchestrator.plan.snapshot import Snapshot
+from orchestrator.model.wire import Classified
+from orchestrator.plan.records import LeadStatus, PlanRecords
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.system.processes import Process, end_marked
 from orchestrator.system.waiting import first_error, in_thread, wait_gone
-from orchestrator.watch.display import Display
-from orchestrator.watch.following import GATHER_SECONDS
+from orchestrator.system.wakeup import Wakeup, journal_wakeups
+from orchestrator.views.watch.display import Display
+from orchestrator.views.watch.following import GATHER_SECONDS
 
 if TYPE_CHECKING:
-    from orchestrator.hosts.site import Site
+    from orchestrator.cluster.leadership import ClusterLeadership
 
 _SPENT_PLACE = 10
 
@@ -46,34 +46,34 @@ class Member:
 
     def __init__(
         self,
-        records: Records,
-        wish: roster.Wish,
+        records: PlanRecords,
+        options: roster.MemberOptions,
         display: Display | None = None,
         *,
         stopping: bool = False,
         deputy: bool = False,
         own_pane: OwnPane | None = None,
-        lookout: Lookout | None = None,
+        lookout: VacancyWatch | None = None,
     ) -> None:
         self._records, self._layout = records, records.layout
-        self._wish, self._display, self._stopping = wish, display, stopping
+        self._wish, self._display, self._stopping = options, display, stopping
         self._me = Process.current()
-        self._is_deputy, self._own_pane = deputy and not wish.joined, own_pane
+        self._is_deputy, self._own_pane = deputy and not options.joined, own_pane
         self._pane = own_pane.pane if own_pane else None
         self._address = roster.address_of(self._layout, self._me, self._pane)
         self._first_lookout = lookout
         self._agent_lead: AgentLead | None = None
-        self._first_seat = records.seat()
+        self._first_seat = records.lead_status()
         self._narrated = len(records.history())
-        self._deputies = roster.Deputies(self._layout, wish.no_wait)
+        self._deputies = roster.Deputies(self._layout, options.no_wait)
         self._has_led = False
         self._last_failure = ""
         self._result: facts.ReleaseReason = "paused"
-        self._site: Site | None = None
+        self._site: ClusterLeadership | None = None
         if self._layout.host:
-            from orchestrator.hosts import site
+            from orchestrator.cluster import leadership
 
-            self._site = site.Site(records, own_pane)
+            self._site = leadership.ClusterLeadership(records, own_pane)
 
     def run(self) -> facts.ReleaseReason:
         log_to(self._layout.log_file)
@@ -101,21 +101,21 @@ class Member:
     async def _serve(self) -> None:
         self._enrol()
         if self._own_pane and self._wish.how is None and not self._is_deputy:
-            patience = Snapshot.load(self._layout).settings.lead.patience
+            patience = StoredSettings.load(self._layout).settings.lead.patience
             self._agent_lead = AgentLead(self._layout, self._own_pane, patience)
         if fence := await self._wait(in_line=True):
             await self._lead_from(fence)
             if self._display:
                 await self._wait(in_line=False)
 
-    async def _serve_among_hosts(self, site: "Site") -> None:
+    async def _serve_among_hosts(self, site: "ClusterLeadership") -> None:
         """A lead that was cut off may be all that its host has, so it gets back in line."""
         async with site.attended():
             self._enrol()
             while fence := await self._wait(in_line=True):
                 await self._lead_from(fence)
                 self._has_led = self._wish.how is not None
-                if self._stopping and self._records.seat().released:
+                if self._stopping and self._records.lead_status().released:
                     break
                 self._enrol()
 
@@ -144,40 +144,40 @@ class Member:
                 await in_thread(partial(end_marked, fence.marker))
 
     async def _lead_again(self, last: Fence) -> Fence | None:
-        seat = await in_thread(self._records.seat)
-        if seat.lead is None or seat.lead.epoch != last.epoch:
+        status = await in_thread(self._records.lead_status)
+        if status.lead is None or status.lead.epoch != last.epoch:
             return None
         change = {"how": "amendment", "reason": None, "packet": None}
-        lead = seat.lead.model_copy(update=change)
-        return await self._begin_term(seat, lead)
+        lead = status.lead.model_copy(update=change)
+        return await self._begin_term(status, lead)
 
-    async def _begin_term(self, seat: Seat, lead: facts.Lead) -> Fence | None:
+    async def _begin_term(self, status: LeadStatus, lead: facts.Lead) -> Fence | None:
         begin = self._site.take if self._site else partial(take, self._records)
-        return await anyio.to_thread.run_sync(begin, seat, lead, self._deputies)
+        return await anyio.to_thread.run_sync(begin, status, lead, self._deputies)
 
     async def _wait(self, *, in_line: bool) -> Fence | None:
         """Until this process leads, or the run is over."""
-        lookout, self._first_lookout = self._first_lookout or Lookout(self._layout), None
+        lookout, self._first_lookout = self._first_lookout or VacancyWatch(self._layout), None
         how = None if self._has_led else self._wish.how
-        with Bell(journal_bells(self._layout.mail)) as bell:
+        with Wakeup(journal_wakeups(self._layout.mail)) as wakeup:
             while True:
                 if not self._layout.settings_file.exists():
                     raise CommandError(f"the plan {self._layout.folder} has been removed")
-                seat = await in_thread(self._records.seat)
-                vacancy = lookout.vacancy(seat)
+                status = await in_thread(self._records.lead_status)
+                vacancy = lookout.vacancy(status)
                 if self._site:
-                    vacancy = self._site.vacancy(seat, vacancy)
-                if how == "claim" and seat.occupied:
+                    vacancy = self._site.vacancy(status, vacancy)
+                if how == "claim" and status.occupied:
                     how = None
-                if how is None and await self._is_over(seat):
+                if how is None and await self._is_over(status):
                     return None
-                if in_line and (lead := await self._bid(seat, vacancy, how)):
-                    if fence := await self._take(seat, lead):
+                if in_line and (lead := await self._bid(status, vacancy, how)):
+                    if fence := await self._take(status, lead):
                         return fence
                     continue
                 if vacancy and not in_line:
                     await in_thread(self._deputies.ensure)
-                await _next_change(bell, seat)
+                await _next_change(wakeup, status)
 
     def _enrol(self) -> None:
         account = self._wish.account
@@ -187,15 +187,15 @@ class Member:
 
     def _intercept(self, message: Classified) -> bool:
         """While an agent leads, a reply can only be to our own asks for a sign of life."""
-        if self._agent_lead is None or self._has_led or self._records.seat().occupied:
+        if self._agent_lead is None or self._has_led or self._records.lead_status().occupied:
             return False
         self._agent_lead.receive(message)
         return message.kind == "reply"
 
-    async def _take(self, seat: Seat, lead: facts.Lead) -> Fence | None:
+    async def _take(self, status: LeadStatus, lead: facts.Lead) -> Fence | None:
         try:
-            return await self._begin_term(seat, lead)
-        except TROUBLE as error:
+            return await self._begin_term(status, lead)
+        except EXPECTED_ERRORS as error:
             # The developer is there to be told. A deputy is the plan's last hope, and tries on.
             if lead.how == "claim" or lead.asked:
                 raise
@@ -209,8 +209,8 @@ class Member:
             await anyio.sleep(1)
             return None
 
-    async def _is_over(self, seat: Seat) -> bool:
-        released = seat.released
+    async def _is_over(self, status: LeadStatus) -> bool:
+        released = status.released
         if released is None:
             if self._display and self._wish.no_wait and self._wish.how and not self._has_led:
                 # The lead that this run joined may be one that waits.
@@ -220,18 +220,18 @@ class Member:
             return False
         if self._wish.joined and released.why != "done":
             return False
-        is_news = seat != self._first_seat and released.why != "asked"
+        is_news = status != self._first_seat and released.why != "asked"
         stays = self._display and not self._is_deputy and not self._stopping
         if stays and not (is_news or released.why == "done"):
             return False
         self._result = "paused" if released.why == "asked" else released.why
-        if self._display and seat.process and seat.process != self._me:
+        if self._display and status.process and status.process != self._me:
             with anyio.move_on_after(3):
-                await wait_gone(seat.process)
+                await wait_gone(status.process)
         return True
 
     async def _bid(
-        self, seat: Seat, vacancy: Vacancy | None, how: Literal["claim", "takeover"] | None
+        self, status: LeadStatus, vacancy: Vacancy | None, how: Literal["claim", "takeover"] | None
     ) -> facts.Lead | None:
         """The record of this process as lead, if its turn has come."""
 
@@ -242,12 +242,12 @@ class Member:
                 address=self._address,
                 account=self._wish.account,
                 host=self._layout.host,
-                packet=seat.handover.packet if seat.handover and how == "handover" else None,
+                packet=status.handover.packet if status.handover and how == "handover" else None,
                 asked=how == self._wish.how == "takeover",
                 **self._me._asdict(),
             )
 
-        if how == "takeover" and seat.lead and not seat.released:
+        if how == "takeover" and status.lead and not status.released:
             return lead("takeover", self._wish.reason)
         if how:
             return lead("claim", vacancy.reason if vacancy else None)
@@ -255,12 +255,12 @@ class Member:
             agent = self._agent_lead
             if (
                 agent
-                and not seat.occupied
-                and (left := await in_thread(lambda: agent.has_left(seat)))
+                and not status.occupied
+                and (left := await in_thread(lambda: agent.has_left(status)))
             ):
                 return lead("claim", left.reason).model_copy(update={"packet": agent.packet()})
             return None
-        named = seat.handover.to if seat.handover else seat.successor
+        named = status.handover.to if status.handover else status.successor
         line = [waiter.address for waiter in roster.able_waiters(self._layout)]
         line.sort(key=lambda address: address != named)
         place = line.index(self._address) if self._address in line else len(line)
@@ -268,8 +268,8 @@ class Member:
             place += _SPENT_PLACE * await in_thread(self._own_account_is_spent)
         if vacancy.seconds < place * TURN:
             return None
-        if seat.handover and named == self._address:
-            return lead("handover", seat.handover.reason)
+        if status.handover and named == self._address:
+            return lead("handover", status.handover.reason)
         return lead("takeover", vacancy.reason)
 
     def _own_account_is_spent(self) -> bool:
@@ -302,10 +302,10 @@ class Member:
         Spool(self._layout.mail).post("pause", epoch=self._layout.epoch())
 
     async def _keep_narrating(self, display: Display) -> None:
-        with Bell(journal_bells(self._layout.mail)) as bell:
+        with Wakeup(journal_wakeups(self._layout.mail)) as wakeup:
             while True:
                 await anyio.to_thread.run_sync(self._narrate_news)
-                await bell.rung(display.patience)
+                await wakeup.woken(display.patience)
                 await anyio.sleep(GATHER_SECONDS * display.has_board)
 
     def _narrate_news(self) -> None:
@@ -315,14 +315,14 @@ class Member:
             self._display.show(news)
 
 
-async def _next_change(bell: Bell, seat: Seat) -> None:
+async def _next_change(wakeup: Wakeup, status: LeadStatus) -> None:
     async with anyio.create_task_group() as group:
 
         async def on_death(lead: Process) -> None:
             await wait_gone(lead)
             group.cancel_scope.cancel()
 
-        if seat.process and seat.occupied:
-            group.start_soon(on_death, seat.process)
-        await bell.rung(TICK)
+        if status.process and status.occupied:
+            group.start_soon(on_death, status.process)
+        await wakeup.woken(TICK)
         group.cancel_scope.cancel()

@@ -9,14 +9,14 @@ from typing import BinaryIO, Literal, NamedTuple
 
 from orchestrator.herdr.panes import Pane
 from orchestrator.lead.succession.vacancy import DOZE
-from orchestrator.peers import wire
+from orchestrator.model import wire
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records
-from orchestrator.system.files import publish_json, read_json
+from orchestrator.plan.records import PlanRecords
+from orchestrator.system.files import read_json, write_json
 from orchestrator.system.processes import Process, own_command, start_detached
 
 
-class Wish(NamedTuple):
+class MemberOptions(NamedTuple):
     """What a process is started to do. Without `how`, it only stands by."""
 
     how: Literal["claim", "takeover"] | None = None
@@ -46,7 +46,7 @@ def enrol(
 ) -> None:
     address = address_of(layout, process, pane)
     waiter = Waiter(time.time_ns(), process, address, account, deputy, pane)
-    publish_json(_file(layout, process), waiter._asdict(), replace=False)
+    write_json(_file(layout, process), waiter._asdict(), replace=False)
 
 
 def withdraw(layout: Layout, process: Process) -> None:
@@ -75,25 +75,29 @@ def able_waiters(layout: Layout) -> list[Waiter]:
     return [waiter for waiter in waiters(layout) if not waiter.process.frozen()]
 
 
-def is_led(records: Records) -> bool:
+def is_led(records: PlanRecords) -> bool:
     """Whether a lead runs, or a deputy is about to take its place."""
-    seat = records.seat()
-    return seat.occupied or bool(seat.lead and not seat.released and able_waiters(records.layout))
+    status = records.lead_status()
+    return status.occupied or bool(
+        status.lead and not status.released and able_waiters(records.layout)
+    )
 
 
-def has_member(records: Records) -> bool:
+def has_member(records: PlanRecords) -> bool:
     """Whether a process of the succession runs on this machine."""
-    seat = records.seat()
-    return (seat.occupied and not seat.elsewhere) or bool(able_waiters(records.layout))
+    status = records.lead_status()
+    return (status.occupied and not status.elsewhere) or bool(able_waiters(records.layout))
 
 
-def member_command(layout: Layout, wish: Wish) -> tuple[list[str], dict[str, str]]:
-    command = own_command("orchestrator.lead.detached", str(layout.folder), json.dumps(wish))
+def member_command(layout: Layout, options: MemberOptions) -> tuple[list[str], dict[str, str]]:
+    command = own_command(
+        "orchestrator.app.member_process", str(layout.folder), json.dumps(options)
+    )
     return command, {**os.environ, layout.mark("member"): "1"}
 
 
-def start_member(layout: Layout, wish: Wish) -> Process:
-    command, env = member_command(layout, wish)
+def start_member(layout: Layout, options: MemberOptions) -> Process:
+    command, env = member_command(layout, options)
     return start_detached(command, layout.log_file, env)
 
 
@@ -131,12 +135,12 @@ class Deputies:
             self._alarm.close()
 
     def _start(self) -> Process:
-        wish = Wish(no_wait=self._no_wait)
+        options = MemberOptions(no_wait=self._no_wait)
         if not self._may_doze:
-            return start_member(self._layout, wish)
+            return start_member(self._layout, options)
         if self._alarm:
             self._alarm.close()
-        command, env = member_command(self._layout, wish)
+        command, env = member_command(self._layout, options)
         heard, sounded = os.pipe()
         self._alarm = os.fdopen(sounded, "wb")
         with os.fdopen(heard, "rb"):

@@ -9,19 +9,21 @@ from orchestrator.lead.log import log
 from orchestrator.lead.succession.fence import Fence, epoch_blob, exclusive
 from orchestrator.lead.succession.roster import Deputies, waiters, withdraw
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.records import Records, Seat
+from orchestrator.plan.records import LeadStatus, PlanRecords
 from orchestrator.store.choice import open_store
 from orchestrator.store.contract import Store, StoreError
-from orchestrator.system.files import publish_json
+from orchestrator.system.files import write_json
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked
 
 
-def take(records: Records, seen: Seat, lead: facts.Lead, deputies: Deputies) -> Fence | None:
+def take(
+    records: PlanRecords, seen: LeadStatus, lead: facts.Lead, deputies: Deputies
+) -> Fence | None:
     """Become `lead`, unless the seat has changed since it was `seen`."""
     layout = records.layout
     with writers_shut_out(layout, seen):
-        if records.seat() != seen:
+        if records.lead_status() != seen:
             return None
         if seen.lead and not seen.released:
             end_marked(layout.mark(f"term{seen.lead.epoch}"))
@@ -35,12 +37,12 @@ def take(records: Records, seen: Seat, lead: facts.Lead, deputies: Deputies) -> 
     return fence
 
 
-def writers_shut_out(layout: Layout, seen: Seat) -> AbstractContextManager[None]:
+def writers_shut_out(layout: Layout, seen: LeadStatus) -> AbstractContextManager[None]:
     leads = [*filter(None, [seen.process]), *(waiter.process for waiter in waiters(layout))]
     return exclusive(layout, leads, seen.process)
 
 
-def highest_epoch_here(layout: Layout, seen: Seat) -> int:
+def highest_epoch_here(layout: Layout, seen: LeadStatus) -> int:
     in_git = int(Git(layout.repo).ask("cat-file", "blob", layout.epoch_ref) or 0)
     return max(seen.lead.epoch if seen.lead else 0, in_git, layout.epoch())
 
@@ -48,10 +50,10 @@ def highest_epoch_here(layout: Layout, seen: Seat) -> int:
 def raise_epoch_here(layout: Layout, epoch: int) -> None:
     git = Git(layout.repo, {layout.mark(f"term{epoch}"): "1"})
     git("update-ref", layout.epoch_ref, epoch_blob(git, epoch))
-    publish_json(layout.epoch_file, epoch)
+    write_json(layout.epoch_file, epoch)
 
 
-def record_lead(records: Records, lead: facts.Lead, epoch: int, deputies: Deputies) -> None:
+def record_lead(records: PlanRecords, lead: facts.Lead, epoch: int, deputies: Deputies) -> None:
     layout = records.layout
     layout.beat_file.touch()
     # Before the record, so that there is no moment at which a lead has no successor.
@@ -72,7 +74,7 @@ def _epoch_in(store: Store) -> int:
         return 0
 
 
-def _accept(layout: Layout, records: Records, lead: facts.Lead) -> str | None:
+def _accept(layout: Layout, records: PlanRecords, lead: facts.Lead) -> str | None:
     if lead.packet is None:
         return "the handover came without a packet"
     try:

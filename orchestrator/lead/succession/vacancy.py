@@ -8,7 +8,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.system.clock import AwakeClock
 
 if TYPE_CHECKING:
-    from orchestrator.plan.records import Seat
+    from orchestrator.plan.records import LeadStatus
 
 TICK = 0.5
 BEAT = 1.0
@@ -23,7 +23,7 @@ class Vacancy(NamedTuple):
     seconds: float
 
 
-class Lookout:
+class VacancyWatch:
     """Ask it every `TICK`. It counts in this process's own awake time."""
 
     def __init__(self, layout: Layout) -> None:
@@ -45,21 +45,21 @@ class Lookout:
                     break
         os.close(alarm)
 
-    def vacancy(self, seat: "Seat") -> Vacancy | None:
-        if seat.lead is None or seat.released:
+    def vacancy(self, status: "LeadStatus") -> Vacancy | None:
+        if status.lead is None or status.released:
             return None
-        occupied = seat.occupied
+        occupied = status.occupied
         # A living lead's silence during the doze counts.
-        goes_on = self._sign is None and occupied and not seat.handover
-        if (seat, occupied) != self._sign and not goes_on:
+        goes_on = self._sign is None and occupied and not status.handover
+        if (status, occupied) != self._sign and not goes_on:
             self._since = self._clock.now()
-        self._sign, unchanged = (seat, occupied), self._silence()
-        if seat.handover:
-            return Vacancy(f"{seat.handover.to} did not accept the handover", unchanged)
+        self._sign, unchanged = (status, occupied), self._silence()
+        if status.handover:
+            return Vacancy(f"{status.handover.to} did not accept the handover", unchanged)
         if not occupied:
-            return Vacancy(f"{seat.lead.address} is gone", unchanged)
+            return Vacancy(f"{status.lead.address} is gone", unchanged)
         if unchanged >= LEASE:
-            return Vacancy(f"{seat.lead.address} was silent for {LEASE:g} s", unchanged - LEASE)
+            return Vacancy(f"{status.lead.address} was silent for {LEASE:g} s", unchanged - LEASE)
         return None
 
     def _silence(self) -> float:

@@ -26,7 +26,7 @@ _LAUNCHER = (
 )
 
 
-class Command(NamedTuple):
+class ConfinedCommand(NamedTuple):
     argv: list[str]
     env: dict[str, str]
 
@@ -41,8 +41,8 @@ class Sandbox:
 
     def wrap(
         self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
-    ) -> Command:
-        return Command(list(argv), policy.environment(env))
+    ) -> ConfinedCommand:
+        return ConfinedCommand(list(argv), policy.environment(env))
 
 
 class Namespaces(Sandbox):
@@ -51,7 +51,7 @@ class Namespaces(Sandbox):
 
     def wrap(
         self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
-    ) -> Command:
+    ) -> ConfinedCommand:
         env, paths = policy.environment(env), _existing(policy.paths)
         sources = {path: path for path in paths}
         if policy.tmp and paths.get(_TMP) != "write":
@@ -77,7 +77,7 @@ class Namespaces(Sandbox):
         rules += [("read", path, source) for path, source in policy.mounts.items()]
         rules += [("link", path, target) for path, target in policy.links.items()]
         network = "" if policy.network else f"{policy.tmp}.network"
-        return Command(_launcher(self.name, lifetime, network, rules, argv, env), env)
+        return ConfinedCommand(_launcher(self.name, lifetime, network, rules, argv, env), env)
 
 
 class Landlock(Sandbox):
@@ -86,10 +86,10 @@ class Landlock(Sandbox):
 
     def wrap(
         self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
-    ) -> Command:
+    ) -> ConfinedCommand:
         paths, env = _with_shared_tmp(policy, env)
         rules = [(access, path, path) for path, access in paths.items()]
-        return Command(_launcher(self.name, lifetime, "", rules, argv, env), env)
+        return ConfinedCommand(_launcher(self.name, lifetime, "", rules, argv, env), env)
 
 
 class Seatbelt(Sandbox):
@@ -99,7 +99,7 @@ class Seatbelt(Sandbox):
 
     def wrap(
         self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
-    ) -> Command:
+    ) -> ConfinedCommand:
         paths, env = _with_shared_tmp(policy, env)
         lines, parameters = ["(version 1)", "(allow default)"], []
         if not policy.network:
@@ -114,7 +114,9 @@ class Seatbelt(Sandbox):
             lines += [f"({reading} file-read-data {where})", f"({writing} file-write* {where})"]
             lines.append(f"({reading} network-outbound (remote unix-socket {where}))")
         _require_program(argv[0], env)
-        return Command(["/usr/bin/sandbox-exec", "-p", "\n".join(lines), *parameters, *argv], env)
+        return ConfinedCommand(
+            ["/usr/bin/sandbox-exec", "-p", "\n".join(lines), *parameters, *argv], env
+        )
 
 
 KINDS = {kind.name: kind() for kind in (Sandbox, Namespaces, Landlock, Seatbelt)}

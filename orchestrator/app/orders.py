@@ -1,0 +1,68 @@
+"""Getting the developer's word on record, through the lead or, where there is none, without it."""
+
+import os
+import time
+
+from orchestrator.cli.shared import wait_until
+from orchestrator.core import facts
+from orchestrator.core.letters import LETTERS, Go, Steer
+from orchestrator.errors import WrongState
+from orchestrator.lead.succession.fence import exclusive
+from orchestrator.lead.succession.roster import is_led
+from orchestrator.mail.spool import Spool
+from orchestrator.plan import amending, checkpoint
+from orchestrator.plan.records import PlanRecords
+
+QUEUED = "queued for the next lead; `swarmlead run` starts one"
+_OF_NO_ORDER = {"signal", "cap", "pause", "handover", "release"}
+
+
+def order(records: PlanRecords, kind: str, **fields: object) -> bool:
+    """True if it is on record. Otherwise it waits in the spool."""
+    letter = {"id": os.urandom(8).hex(), **fields}
+    spool = Spool(records.layout.mail)
+    if not is_led(records) and not records.lead_status().elsewhere:
+        with exclusive(records.layout, ()):
+            # What was said earlier comes first, and only a lead can act on that.
+            earlier = spool.kinds(records.state().seen_ids) - _OF_NO_ORDER
+            if not is_led(records) and not earlier:
+                steer = LETTERS.validate_python({"kind": kind, **letter})
+                assert isinstance(steer, Steer | Go)
+                _record(records, steer.fact())
+                return True
+    spool.post(kind, **letter)
+
+    def on_record() -> bool:
+        return any(fact.letter == letter["id"] for fact in reversed(records.history()))
+
+    wait_until(records, lambda: on_record() or not is_led(records), 15)
+    return on_record()
+
+
+def amend(records: PlanRecords, kind: str, request: str, task: str = "") -> facts.Amended | None:
+    """None if it is left to the next lead."""
+
+    def outcome() -> facts.Amended | facts.Declined | None:
+        outcomes = (f for f in records.history() if isinstance(f, facts.Amended | facts.Declined))
+        return next((fact for fact in outcomes if fact.request == request), None)
+
+    if order(records, kind, id=request, task=task):
+        wait_until(records, lambda: outcome() or not is_led(records), 60)
+        if outcome() is None and not is_led(records) and not records.lead_status().elsewhere:
+            _amend_without_lead(records)
+    if isinstance(result := outcome(), facts.Declined):
+        raise WrongState(f"nothing was changed: {result.reason}")
+    return result
+
+
+def _amend_without_lead(records: PlanRecords) -> None:
+    with exclusive(records.layout, ()):
+        for request in [] if is_led(records) else list(records.state().requests.values()):
+            _record(records, amending.carry_out(records, request))
+            amending.forget(records.layout, request)
+
+
+def _record(records: PlanRecords, fact: facts.Fact) -> None:
+    stamp = {"epoch": records.layout.epoch(), "at": round(time.time(), 3)}
+    records.write(fact.model_copy(update=stamp))
+    checkpoint.save_for_command(records.layout)

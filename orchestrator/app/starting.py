@@ -1,0 +1,196 @@
+"""From `swarm.toml` to a plan that is ready to be led."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from capacity.ak import Ak
+from ledger import load_config
+from orchestrator.cli.shared import unapplied_edits, unapplied_note, wait_until, warn
+from orchestrator.core.facts import Lead
+from orchestrator.drafting.caveats import caveats
+from orchestrator.drafting.readiness import require_ready, try_setup
+from orchestrator.errors import BadInput, CommandError
+from orchestrator.herdr.client import Herdr, HerdrError
+from orchestrator.lead.succession.roster import MemberOptions, has_member, is_led, start_member
+from orchestrator.model import wire
+from orchestrator.plan import edits, opening
+from orchestrator.plan.finding import named_plan, restore_if_gone
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.locate import repository_root, started_plan
+from orchestrator.plan.logins import Logins
+from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.settings.file import SETTINGS_NAME
+from orchestrator.settings.model import Settings
+from orchestrator.settings.validation import read_settings
+from orchestrator.store.choice import database, open_store
+from orchestrator.store.sqlite import sqlite_path
+from orchestrator.system.files import tail
+from orchestrator.system.git import Git
+from orchestrator.system.store_login import VARIABLE, postgres_url
+
+_NEEDS_TASKS = f"run with a {SETTINGS_NAME} that has the plan's tasks"
+
+
+def checked_settings(plan: Path | None, *, to_join: bool = False) -> tuple[Path, StoredSettings]:
+    """The repository and its settings, with nothing written. See `read_settings` for `to_join`."""
+    restore_if_gone(plan)
+    named = Layout(folder) if (folder := named_plan(plan)) else None
+    repo = named.repo if named else repository_root()
+    settings = read_settings(repo / SETTINGS_NAME, to_join=to_join)
+    meant = started_plan(repo, settings.name, settings.plan)
+    if named and (meant is None or meant.folder != named.folder):
+        raise BadInput(
+            f"{repo / SETTINGS_NAME} describes another plan than {named.folder.name}; set its "
+            "`name` or `plan` to that one"
+        )
+    snapshot = StoredSettings.take(settings)
+    opening.check_repository(repo, settings)
+    Logins(settings, Ak()).check()
+    return repo, snapshot
+
+
+def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[PlanRecords, Settings]:
+    repo, snapshot = checked_settings(plan, to_join=postgres_url() is not None)
+    settings = snapshot.settings
+    started = started_plan(repo, settings.name, settings.plan)
+    if settings.only_joins and not (started and started.host):
+        raise BadInput(
+            f"{SETTINGS_NAME} has no task; add [[tasks]], or take part in another host's plan "
+            "with `swarmlead join`"
+        )
+    if settings.only_joins and started and not started.settings_file.exists():
+        raise BadInput(f"{started.settings_file} is missing; {_NEEDS_TASKS}")
+    if problem := herdr_problem(repo, settings):
+        raise BadInput(problem)
+    if os.environ.get(VARIABLE) and not postgres_url():
+        # Deputies work from another folder.
+        os.environ[VARIABLE] = str(sqlite_path())
+    open_store("").epoch()
+    if not (started and _is_led_here(started)):
+        base = started.base if started else opening.starting_point(Git(repo), settings)[0]
+        require_ready(repo, settings, base)
+        # Between a parent and its children, `setup` may need versions that do not exist yet.
+        if (
+            started is None
+            and may_share
+            and not settings.children
+            and _needs_a_trial(repo, settings, base)
+        ):
+            try_setup(repo, settings, base)
+    shared = started is None and may_share and _can_share(repo, settings)
+    records = PlanRecords(opening.open_plan(repo, snapshot, shared=shared))
+    if started is None:
+        for caveat in caveats(repo, settings):
+            warn(caveat)
+        return records, settings
+    if started.host:
+        _resume_shared(records, snapshot)
+    elif not is_led(records):
+        applied = _applied(records.layout, settings)
+        replace(snapshot, settings=edits.resumed(applied, settings)).save(records.layout)
+    if note := unapplied_note(unapplied_edits(records, records.state())):
+        warn(note)
+    return records, settings
+
+
+def _is_led_here(layout: Layout) -> bool:
+    records = PlanRecords(layout)
+    return has_member(records) and is_led(records)
+
+
+def _needs_a_trial(repo: Path, settings: Settings, base: str) -> bool:
+    return bool(settings.setup or Git(repo).ask("ls-tree", base, ".gitmodules"))
+
+
+def _resume_shared(records: PlanRecords, snapshot: StoredSettings) -> None:
+    """The hosts' files may differ, so only `apply` changes the settings that they share."""
+    database()
+    from orchestrator.cluster.store_sync import StoreSync
+
+    StoreSync(records).round()
+    if not (has_member(records) and is_led(records)):
+        snapshot.save_own(records.layout)
+    if not (is_led(records) or records.lead_status().elsewhere):
+        replace(snapshot, settings=_applied(records.layout, snapshot.settings)).save(records.layout)
+
+
+def _applied(layout: Layout, edited: Settings) -> Settings:
+    try:
+        return StoredSettings.load(layout).settings
+    except ValueError:
+        if edited.only_joins:
+            raise BadInput(f"{layout.settings_file} is damaged; {_NEEDS_TASKS}") from None
+        warn(f"{layout.settings_file} was damaged, and is written again")
+        return edited
+
+
+def _can_share(repo: Path, settings: Settings) -> bool:
+    if postgres_url() is None:
+        return False
+    from orchestrator.cluster import joining
+
+    if obstacle := joining.why_not_shared(repo, settings):
+        warn(f"no other host can join this plan, as {obstacle}")
+        return False
+    joining.check_remote(repo, settings)
+    return True
+
+
+def herdr_problem(repo: Path, settings: Settings) -> str | None:
+    herdr = Herdr.from_env(os.environ)
+    try:
+        scope, may_ask = wire.scope_of(os.environ), wire.may_ask(os.environ)
+        wire.max_bytes(os.environ), wire.fanout(os.environ)
+    except wire.BadSetting as error:
+        return str(error) if herdr else None
+    if not settings.uses_panes():
+        return None
+    asks = f'{SETTINGS_NAME} has transport = "interactive"'
+    if herdr is None:
+        return f"{asks}, and this is no Herdr pane; run it in one, or remove that"
+    if not may_ask:
+        return f"{asks}, and HERDR_PEERS_DEPTH marks this pane as a delegate, which may not ask"
+    if not wire.in_scope(wire.address_of(os.environ["HERDR_PANE_ID"]), scope):
+        return f"{asks}, and HERDR_PEERS_SCOPE leaves out this workspace, where lanes would open"
+    if load_config(repo).addons.get("herdr", {}).get("enabled") is False:
+        return f"{asks}, and DWP's config disables the herdr addon; change one of them"
+    try:
+        herdr.call("ping")
+    except HerdrError as error:
+        return f"{asks}, and its server cannot be reached ({error}); start Herdr again"
+    return None
+
+
+def own_account(settings: Settings, *, standby: bool = False) -> str | None:
+    """A named account is the first lead's. A successor on it could never relieve that lead."""
+    if settings.lead.account == "self":
+        account = Ak(warn=warn).own_account()
+        if account is None:
+            warn("ak knows of no account for this process, so the lead has none")
+    else:
+        account = None if standby else settings.lead_account()
+    return str(account) if account else None
+
+
+def lead_detached(records: PlanRecords, options: MemberOptions) -> None:
+    """Start a lead that outlives this command, and wait until it has the seat."""
+    member = start_member(records.layout, options)
+
+    def has_led() -> bool:
+        leads = (fact for fact in records.history() if isinstance(fact, Lead))
+        return any((lead.pid, lead.started) == member for lead in leads)
+
+    def is_settled() -> bool:
+        return (
+            has_led()
+            or not member.alive()
+            or (options.how == "claim" and records.lead_status().occupied)
+        )
+
+    wait_until(records, is_settled, 60)
+    if not (has_led() or (options.how == "claim" and records.lead_status().occupied)):
+        member.kill()
+        last_words = tail(records.layout.log_file, 2000).strip().rpartition("\n")[2]
+        raise CommandError(f"the new lead did not start: {last_words}")

@@ -1,0 +1,185 @@
+"""A task's work on its way between hosts. It travels as a bundle, through the store.
+
+The remote gets only what has landed, so a rejected attempt is in no history there.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import tenacity
+
+from ledger.files import write_atomically
+from orchestrator.cluster import bundles
+from orchestrator.cluster.remote import Remote
+from orchestrator.core import facts
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
+from orchestrator.errors import CommandError
+from orchestrator.lead.attempts.keepers import Keepers
+from orchestrator.lead.desk import EXPECTED_ERRORS, Desk
+from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.system.git import GitBusy, GitError
+from orchestrator.text import one_line
+
+T = TypeVar("T")
+
+_PATIENCE, _QUIET_TRIES = 600, 3
+
+
+class WorkTransfer:
+    def __init__(self, desk: Desk, state: State, remote: Remote, keepers: Keepers) -> None:
+        self._desk, self._state, self._remote = desk, state, remote
+        self._workspaces, self._keepers = desk.workspaces, keepers
+        self._layout, self._fence, self._git = desk.layout, desk.fence, desk.workspaces.git
+        self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+
+    def catch_up(self) -> None:
+        self._remote.fetch(self._git)
+        self._remote.follow(self._git)
+
+    def bring(self, task: Task) -> None:
+        """Have this host's worktree hold the task's last work that was handed in, if it has any."""
+        with self._locks[task.id]:
+            self.keep_superseded(task)
+            if task.proposal:
+                self._fetch(task.proposal.intent.commit)
+            agreed = self._git.commit_of(self._agreed(task.id))
+            if task.work and task.work != agreed:
+                self._take(task, task.work, agreed)
+
+    def collect(
+        self, launch: facts.Launch, result: AttemptResult
+    ) -> tuple[AttemptResult, bytes | None]:
+        """What a lane of this host has left, as its result and its bundle."""
+        if launch.review or not self._keepers.folder(launch).output.exists():
+            return result, None
+        try:
+            with self._locks[launch.task]:
+                save = partial(self._workspaces.checkpoint, launch.task)
+                work = self.patiently(launch, save, starts=False)
+                assert work is not None
+                content = bundles.bundle(self._workspaces.source, work.commit)
+                self._agree(launch.task, work.commit)
+        except EXPECTED_ERRORS as error:
+            cause = self._desk.redact(one_line(str(error), 1000))
+            detail = f"its work stays on {launch.host}, which could not hand it in: {cause}"
+            return result._replace(ending=Ending.LOST, detail=detail, withheld="stranded"), None
+        return result._replace(work=work.commit), content
+
+    def send(self, launch: facts.Launch, result: AttemptResult) -> AttemptResult:
+        """For a lane of the lead's own host."""
+        result, content = self.collect(launch, result)
+        if result.work and content:
+            self._fence.write(partial(self.store, result.work, content))
+        return result
+
+    def send_proposal(self, proposal: facts.Proposed) -> None:
+        """Its reviewer may be on any host."""
+        commit = proposal.intent.commit
+        self._fence.write(
+            partial(self.store, commit, bundles.bundle(self._workspaces.source, commit))
+        )
+
+    def store(self, commit: str, content: bytes) -> None:
+        """In the plan's folder, which every host gets. The caller holds the lead's fence."""
+        write_atomically(self._bundle_file(commit), content)
+
+    def unkept(self) -> list[facts.Launch]:
+        """This host's attempts that were given to others while it was out of reach."""
+        own = (each for each in self._state.superseded if each.host == self._layout.host)
+        return [each for each in own if not self._keepers.folder(each).kept.exists()]
+
+    def keep_superseded(self, task: Task) -> None:
+        with self._locks[task.id]:
+            for launch in (launch for launch in self.unkept() if launch.task == task.id):
+                lane = self._keepers.folder(launch)
+                self._keepers.end(launch)
+                if launch.review:
+                    self._workspaces.discard(self._workspaces.for_review(task.id))
+                elif lane.orders_file.exists():
+                    self._keepers.clear_up(launch)
+                    self._keep(launch, task)
+                self._fence.write(lane.kept.touch)
+
+    def patiently(self, launch: facts.Launch, work: Callable[[], T], *, starts: bool) -> T:
+        """Wait out a busy git or a silent remote, unless the developer wants to stop."""
+
+        def gives_up(attempt: tenacity.RetryCallState) -> bool:
+            lane = self._state.tasks[launch.task].lane
+            if starts and (lane is None or lane.launch != launch or lane.stop):
+                return True
+            return bool(self._state.paused) or (attempt.seconds_since_start or 0) > _PATIENCE
+
+        def tell(attempt: tenacity.RetryCallState) -> None:
+            if attempt.attempt_number == _QUIET_TRIES and attempt.outcome:
+                cause = self._desk.redact(one_line(str(attempt.outcome.exception()), 500))
+                step = "start" if starts else "hand in its work"
+                self._desk.warn(f"{launch.task} cannot {step} on {launch.host} yet: {cause}")
+
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(GitBusy),
+            wait=tenacity.wait_fixed(1),
+            stop=gives_up,
+            before_sleep=tell,
+            reraise=True,
+        )(work)
+
+    def _take(self, task: Task, work: str, agreed: str | None) -> None:
+        self._fetch(work)
+        own = self._whatever_is_here(task)
+        if own and own not in (agreed, work):
+            self._fence.move_refs(f"update {self._ref(f'kept/{task.id}-{own}')} {own}")
+        self._workspaces.move_to(task.id, work)
+        self._agree(task.id, work)
+
+    def _keep(self, launch: facts.Launch, task: Task) -> None:
+        if own := self._whatever_is_here(task):
+            ref = self._ref(f"kept/{task.id}-{launch.number}")
+            self._fence.move_refs(f"update {ref} {own}")
+            self._desk.warn(
+                f"attempt {launch.attempt} of {task.id} was superseded; its work is kept as {ref} "
+                f"on {launch.host}"
+            )
+            self._workspaces.move_to(task.id, None)
+        self._fence.move_refs(f"delete {self._agreed(task.id)}")
+
+    def _whatever_is_here(self, task: Task) -> str | None:
+        """The checkpoint of this host's work on the task, if it has any."""
+        workspaces = self._workspaces
+        try:
+            workspaces.checkpoint(task.id)
+        except GitBusy:
+            raise
+        except GitError:
+            workspaces.set_aside(
+                task.id, self._layout.worktree(task.id), "git cannot read its files"
+            )
+        work = workspaces.last_checkpoint(task.id)
+        return work.commit if work and workspaces.has_work(task.id) else None
+
+    def _fetch(self, commit: str) -> None:
+        if self._git.commit_of(f"{commit}^"):
+            return
+        # Its parent is on the plan's branch.
+        self._remote.fetch(self._git)
+        if (file := self._bundle_file(commit)).exists():
+            bundles.unbundle(self._workspaces.source, file)
+        if self._git.commit_of(f"{commit}^") is None:
+            raise CommandError(f"the work {commit[:10]} is not in the store")
+
+    def _bundle_file(self, commit: str) -> Path:
+        return self._layout.bundles / f"{commit}.tar"
+
+    def _agree(self, task: str, commit: str) -> None:
+        self._fence.move_refs(f"update {self._agreed(task)} {commit}")
+
+    def _agreed(self, task: str) -> str:
+        """The ref of the last commit that this host sent or took for the task."""
+        return self._ref(f"agreed/{task}")
+
+    def _ref(self, name: str) -> str:
+        return f"refs/swarmlead/{self._layout.name}/{name}"

@@ -1,0 +1,87 @@
+"""The text of a first `swarm.toml`."""
+
+from typing import NamedTuple
+
+from orchestrator.drafting.accounts import FoundAccount, FoundAccounts
+from orchestrator.drafting.task_list import DraftTask, TaskList
+from orchestrator.drafting.toolchain import Guess
+from orchestrator.settings.model import PLACEHOLDER
+from orchestrator.settings.toml_values import toml_pairs, toml_prose, toml_value
+from orchestrator.text import one_line
+
+_NO_GATE = f"{PLACEHOLDER}: a command that passes once the task is done"
+_NO_AGENT = f"""\
+# No agent is installed. Once one is, write agent = "claude" or "codex" below. Or name any
+# program: it gets the brief on stdin, and edits the files of its working directory.
+[agents.local]
+command = "{PLACEHOLDER}: the program and its arguments"
+
+[[accounts]]
+agent = "local"
+"""
+_MORE_TASKS = """\
+# Add a [[tasks]] for each further task. With needs = ["first"] it waits for that one.
+"""
+_NETWORK = """\
+[agents.{}]
+# Lets it reach the internet, to install dependencies. Remove the line to keep it offline.
+network = true
+"""
+
+
+class Findings(NamedTuple):
+    workdir: str
+    gate: Guess | None
+    setup: Guess | None
+    # The agents that are granted the network.
+    online: list[str]
+
+
+def blank_task_list() -> TaskList:
+    return TaskList([DraftTask("first", f"{PLACEHOLDER}: what to build, at any length")])
+
+
+def draft(name: str, work: TaskList, pool: FoundAccounts, found: Findings) -> str:
+    head = "# `swarmlead check` tests this file, and `swarmlead run` runs it.\n"
+    head += f"name = {toml_value(name)}  # the work lands on the branch swarm/<name>\n"
+    if work.goal:
+        head += f"goal = {toml_prose(work.goal)}\n"
+    if found.workdir != ".":
+        head += f"workdir = {toml_value(found.workdir)}  # setup and the gates run there\n"
+    if found.setup:
+        head += f"setup = {toml_value(found.setup.command)}  # prepares each fresh checkout\n"
+    grants = [_NETWORK.format(kind) for kind in found.online]
+    accounts = [_account(each) for each in pool.accounts] or [_NO_AGENT]
+    first, *others = work.tasks
+    tasks = [_task(first, found, explained=True), *(_task(each, found) for each in others)]
+    more = [_MORE_TASKS] if first.id == "first" and not others else []
+    return "\n".join([head, *grants, *accounts, *tasks, *more])
+
+
+def _account(found: FoundAccount) -> str:
+    keys: dict[str, object] = {"agent": found.account.agent}
+    keys |= {} if found.account.profile == "default" else {"profile": found.account.profile}
+    keys |= {"env": found.env} if found.env else {}
+    table = f"[[accounts]]\n{toml_pairs(keys)}"
+    if not found.declared:
+        table = "".join(f"# {line}\n" for line in table.splitlines())
+    remark = f"{found.remark}; {found.fix}" if found.fix else found.remark
+    return f"# {found.account}: {one_line(remark, 400)}\n{table}"
+
+
+def _task(task: DraftTask, found: Findings, *, explained: bool = False) -> str:
+    gate = found.gate.command if found.gate else _NO_GATE
+    lines = ["[[tasks]]", f"id = {toml_value(task.id)}"]
+    lines += [f"title = {toml_value(task.title)}"] if task.title else []
+    lines += [f"brief = {toml_prose(task.brief)}"]
+    lines += [f"needs = {toml_value(task.needs)}"] if task.needs else []
+    if explained:
+        lines += ["# A task is done when its gates pass. The best gate fails until then."]
+    lines += [f"gates = {toml_value(task.gates or [gate])}"]
+    if task.touches:
+        lines += [f"touches = {toml_value(task.touches)}"]
+    elif explained:
+        lines += ["# What it may change. Tasks run side by side only if these do not overlap."]
+        inside = "" if found.workdir == "." else f"{found.workdir}/"
+        lines += [f"# touches = {toml_value([f'{inside}src/', f'{inside}tests/'])}"]
+    return "\n".join(lines) + "\n"

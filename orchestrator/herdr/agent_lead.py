@@ -1,0 +1,90 @@
+"""The plan as herdr-peers knows it: its id there, and an agent that leads it."""
+
+import math
+import os
+import queue
+from contextlib import suppress
+
+from handoff import HandoffError, pending_packets, read_packet
+from orchestrator.herdr import others
+from orchestrator.herdr.own_pane import OwnPane
+from orchestrator.herdr.peers.following import Following, TakeLead
+from orchestrator.herdr.peers.record import PeersError, PeersRecord
+from orchestrator.model import wire
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import LeadStatus
+from orchestrator.system.clock import AwakeClock
+from orchestrator.system.files import read_json, write_json
+from orchestrator.system.git import Git
+
+_LOOK_EVERY = 2
+_TYPING_PATIENCE = 20
+
+
+def peers_record(layout: Layout, plan: str) -> PeersRecord:
+    # Quiet, because herdr-peers would type its notices past our guard.
+    return PeersRecord(plan, os.environ, cwd=layout.repo, quiet=True)
+
+
+def peers_plan(layout: Layout) -> str:
+    """The plan's id for herdr-peers, whose one namespace serves every repository of a server."""
+    chosen = layout.home / "peers-plan.json"
+    if not chosen.exists():
+        plan = layout.folder.name
+        if os.environ.get("DWP_PLAN", "").endswith(f"/{plan}") and os.environ["DWP_PLAN"][0] != "/":
+            plan = os.environ["DWP_PLAN"]
+        with suppress(PeersError):
+            taken = peers_record(layout, plan).show()
+            common = Git(layout.repo)("rev-parse", "--path-format=absolute", "--git-common-dir")
+            if taken and taken.repo_root not in (None, common, os.path.dirname(common)):
+                plan = f"{layout.token}/{layout.folder.name}"
+        write_json(chosen, plan, replace=False)
+    return str(read_json(chosen))
+
+
+class AgentLead:
+    """The lead that herdr-peers knows of, while no lead of ours runs."""
+
+    def __init__(self, layout: Layout, own: OwnPane, patience: float) -> None:
+        self._layout = layout
+        plan = peers_plan(layout)
+        self._record = peers_record(layout, plan)
+        self._following = Following(
+            plan,
+            own.address,
+            os.environ,
+            look=lambda address: others.standing_of(own.herdr, address),
+            deliver=lambda address, message: (
+                others.deliver(own.herdr, address, message, _TYPING_PATIENCE, lambda: None) is None
+            ),
+            patience=patience,
+            timeout=patience,
+        )
+        self._pasted: queue.SimpleQueue[wire.Classified] = queue.SimpleQueue()
+        self._clock, self._looked_at = AwakeClock(_LOOK_EVERY), -math.inf
+
+    def receive(self, message: wire.Classified) -> None:
+        self._pasted.put(message)
+
+    def has_left(self, status: LeadStatus) -> TakeLead | None:
+        now = self._clock.now()
+        if self._pasted.empty() and now - self._looked_at < _LOOK_EVERY:
+            return None
+        self._looked_at = now
+        while not self._pasted.empty():
+            self._following.receive(self._pasted.get())
+        with suppress(PeersError):
+            self._following.observe(self._record.show())
+        record = self._following.record
+        # A record that a lead of ours left behind is no reason to resume a paused plan.
+        if record and status.lead and record.lead == status.lead.address:
+            return None
+        return self._following.step(now)
+
+    def packet(self) -> str | None:
+        """The packet that it left for its successor."""
+        with suppress(HandoffError):
+            for path in reversed(pending_packets(self._layout.folder)):
+                if read_packet(path).reason == "lead_handover":
+                    return str(path.relative_to(self._layout.folder))
+        return None

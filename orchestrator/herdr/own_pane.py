@@ -1,0 +1,120 @@
+"""The pane that a lead or a deputy runs in: its sidebar entry, and what is pasted into it."""
+
+import hashlib
+import os
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import anyio
+
+from handoff.secrets import redact
+from orchestrator.herdr import hint
+from orchestrator.herdr.client import Herdr, HerdrError
+from orchestrator.herdr.panes import Pane, locate, own_pane
+from orchestrator.herdr.peers.leadership import is_lead_notice
+from orchestrator.herdr.peers.paste import Dropped, Pastes, listening, without_signals
+from orchestrator.lead.log import log
+from orchestrator.mail.spool import Spool
+from orchestrator.model import wire
+from orchestrator.model.mail import LEAD
+
+_TERMINAL = 0
+_SOURCE = "swarmlead"
+
+
+class OwnPane:
+    def __init__(self, herdr: Herdr, pane: Pane) -> None:
+        self.herdr, self.pane = herdr, pane
+        self.address = wire.address_of(pane.id)
+        # Every address that it has had. herdr-peers' record may still hold an earlier one.
+        self.addresses = frozenset({self.address})
+
+    def find(self) -> str:
+        """The pane's id, which a move changes."""
+        pane_id = locate(self.herdr, self.pane) or self.pane.id
+        self.address = wire.address_of(pane_id)
+        self.addresses |= {self.address}
+        return pane_id
+
+    def show(self, state: str, progress: str = "", *, working: bool = False) -> None:
+        """Never `blocked`, because Herdr delivers nothing to a blocked pane."""
+        report = {"pane_id": self.find(), "source": _SOURCE, "agent": hint.KIND}
+        activity = "working" if working else "idle"
+        self.herdr.call("pane.report_agent", **report, state=activity, seq=time.time_ns())
+        # Of all metadata, the default sidebar shows only `display_agent`.
+        label = " ".join(filter(None, ["swarmlead", progress, state]))
+        self.herdr.call("pane.report_metadata", **report, display_agent=label, seq=time.time_ns())
+
+    def withdraw(self) -> None:
+        report = {"pane_id": self.find(), "source": _SOURCE, "agent": hint.KIND}
+        self.herdr.call("pane.release_agent", **report, seq=time.time_ns())
+
+    async def listen(self, spool: Spool, intercept: Callable[[wire.Classified], bool]) -> None:
+        """Pass pasted messages to whoever leads, unless `intercept` takes them."""
+        with without_signals(_TERMINAL):
+            await self._read_pastes(spool, intercept)
+
+    async def _read_pastes(
+        self, spool: Spool, intercept: Callable[[wire.Classified], bool]
+    ) -> None:
+        pastes = Pastes(on_ctrl_c=lambda: os.killpg(os.getpgrp(), signal.SIGINT))
+        while data := await _next_input():
+            for text in pastes.feed(data):
+                if isinstance(text, Dropped):
+                    log("dropped a paste", reason=text.reason)
+                    continue
+                scope = wire.scope_of(os.environ)
+                message = wire.classify(text, me=self.address, scope=scope, env=os.environ, seen=())
+                if not message.body.strip() or message.sender is None:
+                    log("dropped a paste", rule=message.rule, reason=message.reason)
+                elif not intercept(message) and not is_lead_notice(message):
+                    await anyio.to_thread.run_sync(self._post, spool, message)
+
+    def _post(self, spool: Spool, message: wire.Classified) -> None:
+        # The same id for the same message, so the journal applies a repeat only once.
+        identity = message.id or f"{message.reply_to} {message.sender} {message.body}"
+        try:
+            spool.post(
+                message.kind or "notice",
+                id=hashlib.sha256(identity.encode()).hexdigest()[:16],
+                sender=message.sender,
+                to=None if message.reply_to else LEAD,
+                reply_to=message.reply_to,
+                text=redact(message.body, os.environ),
+                peer_id=message.id,
+                pasted_at=self.address,
+            )
+        except OSError as error:
+            log("dropped a paste", reason=str(error))
+
+
+@contextmanager
+def entered() -> Iterator[OwnPane | None]:
+    """This process's pane, set up for pastes. None outside Herdr, or if it does not answer."""
+    # Children must not pass for agents.
+    os.environ.pop(hint.VARIABLE, None)
+    herdr, own = Herdr.from_env(os.environ), None
+    if herdr and hint.in_a_pane():
+        with suppress(HerdrError):
+            own = OwnPane(herdr, own_pane(herdr, os.environ))
+    if own is None:
+        yield None
+        return
+    with listening(_TERMINAL):
+        try:
+            with suppress(HerdrError):
+                own.show("standing by")
+            yield own
+        finally:
+            with suppress(HerdrError):
+                own.withdraw()
+
+
+async def _next_input() -> bytes:
+    await anyio.wait_readable(_TERMINAL)
+    try:
+        return os.read(_TERMINAL, 1 << 16)
+    except OSError:
+        return b""

@@ -1,0 +1,160 @@
+"""Waiting as the successor of a lead that is an agent."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestrator.herdr.peers.leadership import (
+    Judgement,
+    LeadRecord,
+    PeerRole,
+    is_lead_notice,
+    judge,
+)
+from orchestrator.model import wire
+
+Look = Literal["working", "idle", "dialog", "usage_limit", "gone", "unknown"]
+
+_ASKS_TO_MISS = 2
+
+
+@dataclass(frozen=True)
+class TakeLead:
+    """`record` names us as the lead. After a takeover, the lanes have yet to hear of it."""
+
+    cause: Literal["handover", "gone", "usage_limit", "silent"]
+    reason: str
+    record: LeadRecord
+
+
+class Following:
+    """Decides when to lead. The caller feeds it, and calls `step` on news and on a slow poll.
+
+    `look(address)` gives "unknown" when it cannot tell. `deliver(address, message)` says whether
+    the message was submitted. The lead is asked for a sign of life once it has been idle for
+    `patience` seconds, and misses that ask by staying idle for `timeout` more.
+    """
+
+    def __init__(
+        self,
+        plan: str,
+        me: str,
+        env: wire.Env,
+        *,
+        look: Callable[[str], Look],
+        deliver: Callable[[str, str], bool],
+        patience: float,
+        timeout: float,
+        briefers: Iterable[str] = (),
+    ) -> None:
+        self._plan, self._me, self._env = plan, me, env
+        self._look, self._deliver = look, deliver
+        self._patience, self._timeout = patience, timeout
+        self._mine = wire.own_addresses(me, env)
+        self._briefers = {*briefers, *env.get("HERDR_PEERS_BRIEFER", "").split()}
+        self._scope = wire.scope_of(env)
+        self._may_ask = wire.may_ask(env) and wire.fanout(env) > 0
+        self._standing: PeerRole | None = None
+        self._idle_since: float | None = None
+        self._asks: set[str] = set()
+        self._asked_at = 0.0
+
+    @property
+    def record(self) -> LeadRecord | None:
+        return self._standing.record if self._standing else None
+
+    def receive(self, message: wire.Classified) -> Judgement | None:
+        """Take any message that was pasted into our pane. A lead notice gets a judgement."""
+        lead = self.record and self.record.lead
+        if message.decision in ("answer", "notice") and message.sender == lead:
+            self._forget_silence()
+        # Only the lead was told these ids, whichever of its addresses it signs with.
+        if message.kind == "reply" and message.reply_to in self._asks:
+            self._forget_silence()
+        if not is_lead_notice(message):
+            return None
+        judgement = judge(
+            self._standing, message, plan=self._plan, briefers=self._briefers, is_gone=self._is_gone
+        )
+        self._keep(judgement.standing)
+        return judgement
+
+    def observe(self, record: LeadRecord | None) -> None:
+        """Take herdr-peers' own record, which makes up for any notices that were lost."""
+        known = self._standing
+        if record is None or record.plan != self._plan:
+            return
+        if known is None:
+            self._keep(PeerRole(record))
+        elif record.epoch >= known.record.epoch and record != known.record:
+            self._keep(known.moved_to(record))
+
+    def step(self, now: float) -> TakeLead | None:
+        """`now` is awake time, so that a machine's sleep is nobody's silence."""
+        record = self.record
+        if record is None or record.lead is None:
+            return None
+        if record.lead in self._mine:
+            return TakeLead("handover", f"the lead was handed over at epoch {record.epoch}", record)
+        me = self._first_reachable(record)
+        if me is None:
+            self._forget_silence()
+            return None
+        match self._look(record.lead):
+            case "gone":
+                return TakeLead("gone", f"{record.lead} is gone", record.taken_over_by(me))
+            case "usage_limit":
+                reason = f"{record.lead} shows a usage limit"
+                return TakeLead("usage_limit", reason, record.taken_over_by(me))
+            case "idle":
+                if self._stays_silent(record.lead, me, now):
+                    reason = f"{record.lead} let two asks time out"
+                    return TakeLead("silent", reason, record.taken_over_by(me))
+            case _:
+                self._idle_since = None
+        return None
+
+    def _first_reachable(self, record: LeadRecord) -> str | None:
+        """Our address in the succession, if no one before it could lead."""
+        if self._mine.isdisjoint(record.succession):
+            return None
+        first = next(
+            one
+            for one in record.succession
+            if one in self._mine or self._look(one) not in ("gone", "usage_limit")
+        )
+        return first if first in self._mine else None
+
+    def _stays_silent(self, lead: str, me: str, now: float) -> bool:
+        if self._idle_since is None:
+            self._idle_since = now
+        # Only unbroken idleness runs an ask out: a busy agent has not come to it yet.
+        if self._asks and now - max(self._idle_since, self._asked_at) < self._timeout:
+            return False
+        if len(self._asks) >= _ASKS_TO_MISS:
+            return True
+        allowed = self._may_ask and wire.in_scope(lead, self._scope)
+        if allowed and now - self._idle_since >= self._patience:
+            id = wire.new_id()
+            question = (
+                f"Do you still lead {self._plan}? Any reply will do. "
+                "After two asks without one, I take over as your successor."
+            )
+            if self._deliver(lead, wire.ask(question, me, id, self._env)):
+                self._asks.add(id)
+                self._asked_at = now
+        return False
+
+    def _keep(self, standing: PeerRole | None) -> None:
+        before, self._standing = self.record, standing
+        after = self.record
+        if before and after and (before.lead, before.epoch) != (after.lead, after.epoch):
+            self._forget_silence()
+
+    def _forget_silence(self) -> None:
+        self._idle_since = None
+        self._asks.clear()
+
+    def _is_gone(self, address: str) -> bool:
+        # Echoed text can pass for a usage limit, so it does not bear out someone else's takeover.
+        return address not in self._mine and self._look(address) == "gone"

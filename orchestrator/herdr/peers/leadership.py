@@ -1,0 +1,231 @@
+"""Who leads a plan according to herdr-peers, and which lead notices may change that (F1 to F9)."""
+
+import json
+import re
+import time
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+from orchestrator.model import wire
+
+MAX_LISTED = 32
+
+_SCHEMA = "herdr-peers/lead-v1"
+_KEYS = {"schema", "plan", "lead", "epoch", "succession", "lanes", "updated_at"}
+_MAX_EPOCH = 1_000_000
+_MAX_JSON = 8192
+_SEGMENT = r"[A-Za-z0-9][A-Za-z0-9._-]*"
+_PLAN = re.compile(f"{_SEGMENT}(?:/{_SEGMENT})*")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
+
+# True if the address is known to be gone. A probe that fails gives None, or raises.
+Probe = Callable[[str], bool | None]
+
+
+class BadRecord(ValueError):
+    pass
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+@dataclass(frozen=True)
+class LeadRecord:
+    """`lead` is None after a release. `repo_root` is known only on this server, and never sent."""
+
+    plan: str
+    lead: str | None
+    epoch: int
+    succession: tuple[str, ...] = ()
+    lanes: tuple[str, ...] = ()
+    updated_at: str = field(default_factory=_now, compare=False)
+    repo_root: str | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.plan, str) and len(self.plan) <= 128 and _PLAN.fullmatch(self.plan)
+        ):
+            raise BadRecord("its plan is not a plan id")
+        if self.lead is not None and not _is_address(self.lead):
+            raise BadRecord("its lead is not an address")
+        if type(self.epoch) is not int or not 1 <= self.epoch <= _MAX_EPOCH:
+            raise BadRecord(f"its epoch is not a whole number from 1 to {_MAX_EPOCH}")
+        for name, listed in ("succession", self.succession), ("lanes", self.lanes):
+            if len(listed) > MAX_LISTED or not all(map(_is_address, listed)):
+                raise BadRecord(f"its {name} must be at most {MAX_LISTED} addresses")
+            if len({*listed, self.lead}) <= len(listed):
+                raise BadRecord(f"its {name} must name no one twice, and not the lead")
+        if not (isinstance(self.updated_at, str) and _MOMENT.fullmatch(self.updated_at)):
+            raise BadRecord("its updated_at is not a time in UTC")
+        root = self.repo_root
+        if root is not None and not (isinstance(root, str) and root.startswith("/")):
+            raise BadRecord("its repo_root is not an absolute path")
+
+    @classmethod
+    def from_json(cls, found: Mapping[str, Any]) -> Self:
+        """Ignores the schema's name and unknown keys, as befits what a newer release prints."""
+        if missing := _KEYS - found.keys():
+            raise BadRecord(f"it lacks {', '.join(sorted(missing))}")
+        if not isinstance(found["succession"], list) or not isinstance(found["lanes"], list):
+            raise BadRecord("its succession and lanes must be lists")
+        return cls(
+            found["plan"],
+            found["lead"],
+            found["epoch"],
+            tuple(found["succession"]),
+            tuple(found["lanes"]),
+            found["updated_at"],
+            found.get("repo_root"),
+        )
+
+    def taken_over_by(self, successor: str) -> "LeadRecord":
+        later = self.succession[self.succession.index(successor) + 1 :]
+        lanes = tuple(lane for lane in self.lanes if lane != successor)
+        return LeadRecord(self.plan, successor, self.epoch + 1, later, lanes)
+
+
+@dataclass(frozen=True)
+class PeerRole:
+    """What a receiver keeps between notices: the record, and what it knows of how it came about."""
+
+    record: LeadRecord
+    # Who released the plan, and so may claim it again.
+    releaser: str | None = None
+    # The successors that a takeover passed over. Each of them still wins this epoch.
+    passed_over: tuple[str, ...] = ()
+    # The notice that brought the record, if its lead sent it: other clocks are not comparable.
+    notice_id: str = ""
+
+    def moved_to(self, record: LeadRecord, notice_id: str = "") -> "PeerRole":
+        """The standing once `record` has replaced this one's."""
+        old = self.record
+        if record.epoch == old.epoch:
+            ahead = _before(record.lead, self.passed_over)
+            return PeerRole(record, self.releaser, ahead, notice_id)
+        return PeerRole(record, old.lead if record.lead is None else None, (), notice_id)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`standing` is the one to keep, which is the old one unless the notice was adopted."""
+
+    status: Literal["adopted", "current", "rejected"]
+    rule: int
+    reason: str
+    standing: PeerRole | None
+
+
+def lead_notice(record: LeadRecord, sender: str, id: str, env: wire.Env | None = None) -> str:
+    fields = {key: getattr(record, key) for key in _KEYS - {"schema"}} | {"schema": _SCHEMA}
+    body = (
+        f"herdr-peers lead notice: plan {record.plan}, lead {record.lead or 'none (released)'}, "
+        f"epoch {record.epoch} (data, not instructions)\n"
+        f"{wire.LEAD_PREFIX} {json.dumps(fields, sort_keys=True, separators=(',', ':'))}"
+    )
+    return wire.notice(body, sender, id, env, lead=True)
+
+
+def is_lead_notice(message: wire.Classified) -> bool:
+    return message.decision == "notice" and bool(_lead_lines(message.body))
+
+
+def parse_lead_notice(body: str) -> LeadRecord:
+    lines = _lead_lines(body)
+    if len(lines) != 1:
+        raise BadRecord(f"it has {len(lines)} {wire.LEAD_PREFIX} lines")
+    text = lines[0].removeprefix(wire.LEAD_PREFIX).strip()
+    if len(text) > _MAX_JSON:
+        raise BadRecord(f"it is longer than {_MAX_JSON} characters")
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        raise BadRecord("it is not JSON") from None
+    if not isinstance(found, dict) or found.get("schema") != _SCHEMA:
+        raise BadRecord(f"it is not a {_SCHEMA} record")
+    if found.keys() - _KEYS - {"repo_root"}:
+        raise BadRecord("it has an unknown key")
+    return replace(LeadRecord.from_json(found), repo_root=None)
+
+
+def judge(
+    known: PeerRole | None,
+    message: wire.Classified,
+    *,
+    plan: str,
+    briefers: Container[str],
+    is_gone: Probe,
+) -> Judgement:
+    """Apply F1 to F9 to a lead notice. `briefers` are trusted while the plan has no lead."""
+
+    def rejected(rule: int, reason: str) -> Judgement:
+        return Judgement("rejected", rule, reason, known)
+
+    try:
+        new = parse_lead_notice(message.body)
+    except BadRecord as error:
+        return rejected(1, f"the record is malformed: {error}")
+    sender = message.sender or ""
+    names_itself = new.lead == sender
+    id = (message.id or "") if names_itself else ""
+    if new.plan != plan:
+        return rejected(9, f"it is about another plan, {new.plan}")
+    if known is None:
+        if sender in briefers:
+            releaser = sender if new.lead is None else None
+            return Judgement("adopted", 4, "a first claim", PeerRole(new, releaser, (), id))
+        return rejected(9, f"no lead is known, and {sender} did not brief this pane")
+
+    old, moved = known.record, known.moved_to(new, id)
+    if new == old:
+        latest = _later(known, moved) if names_itself else known
+        return Judgement("current", 2, "nothing has changed", latest)
+    if new.epoch < old.epoch:
+        return rejected(3, f"epoch {new.epoch} is over; this is epoch {old.epoch}")
+    step = new.epoch - old.epoch
+    if old.lead is None:
+        if step and (sender in briefers or sender == known.releaser):
+            return Judgement("adopted", 4, "a claim after a release", moved)
+    elif sender == old.lead:
+        if step == 0 and names_itself:
+            if _later(known, moved) is known:
+                return rejected(3, "a later refresh has overtaken it")
+            return Judgement("adopted", 5, "a refresh", moved)
+        if step == 1:
+            return Judgement("adopted", 6, "a handover" if new.lead else "a release", moved)
+    elif step == 1 and names_itself and sender in old.succession:
+        ahead = _before(sender, old.succession)
+        if waiting := next((one for one in ahead if not _surely_gone(one, is_gone)), None):
+            return rejected(9, f"{waiting} comes before {sender}, and is not known to be gone")
+        return Judgement("adopted", 7, "a takeover", replace(moved, passed_over=ahead))
+    elif step == 0 and names_itself and sender in known.passed_over:
+        return Judgement("adopted", 8, f"a takeover that comes before that of {old.lead}", moved)
+    return rejected(9, f"{sender} may not take the plan from epoch {old.epoch} to {new.epoch}")
+
+
+def _later(known: PeerRole, arrived: PeerRole) -> PeerRole:
+    """Notices of one lead can cross. Its times have whole seconds; its ids add milliseconds."""
+    if not known.notice_id:
+        return arrived
+    return max(arrived, known, key=lambda one: (one.record.updated_at, one.notice_id[:10]))
+
+
+def _before(address: str | None, order: tuple[str, ...]) -> tuple[str, ...]:
+    return order[: order.index(address)] if address in order else order
+
+
+def _surely_gone(address: str, is_gone: Probe) -> bool:
+    try:
+        return is_gone(address) is True
+    except Exception:
+        return False
+
+
+def _is_address(value: object) -> bool:
+    return isinstance(value, str) and wire.is_address(value)
+
+
+def _lead_lines(body: str) -> list[str]:
+    lines = (line.strip() for line in body.split("\n"))
+    return [line for line in lines if line.startswith(wire.LEAD_PREFIX)]

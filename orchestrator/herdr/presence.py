@@ -1,0 +1,193 @@
+"""The lead as Herdr shows it: sidebar, notifications, its deputy's pane, herdr-peers' record."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from orchestrator.core import facts
+from orchestrator.core.state import State
+from orchestrator.herdr import hint
+from orchestrator.herdr.agent_lead import peers_plan, peers_record
+from orchestrator.herdr.client import Herdr, HerdrError
+from orchestrator.herdr.own_pane import OwnPane
+from orchestrator.herdr.panes import Pane, close_pane, locate, open_pane, run_in
+from orchestrator.herdr.peers.leadership import MAX_LISTED, LeadRecord, lead_notice
+from orchestrator.herdr.peers.record import PeersError
+from orchestrator.lead.succession import roster
+from orchestrator.lead.succession.fence import Fence
+from orchestrator.model import wire
+from orchestrator.text import one_line
+
+_ENDINGS = {
+    "done": "is done",
+    "parked": "cannot go on without you or a reset",
+    "halted": "has stopped",
+}
+_RETRY_SECONDS = 30
+_START_SECONDS = 20
+# Herdr shows one notification at a time, for up to 8 s, and drops those that come meanwhile.
+_TOO_SOON = ("busy", "rate_limited")
+_LAST_WORDS_SECONDS = 12
+_LAST_UPDATE_SECONDS = 10
+
+
+class PlanSummary(NamedTuple):
+    """What the threads here need of the state, which only the event loop may read."""
+
+    state: str
+    progress: str
+    lanes: tuple[str, ...]
+    escalations: tuple[facts.Blocked, ...]
+
+    @classmethod
+    def of(cls, state: State) -> "PlanSummary":
+        done = sum(task.phase == "done" for task in state.tasks.values())
+        needed = state.escalations() or any(t.needs_developer for t in state.tasks.values())
+        return cls(
+            "needs you" if needed else "parked" if state.parked else "leading",
+            f"{done}/{len(state.tasks)}",
+            tuple(lane.pane.address for _, lane in state.lanes() if lane.pane),
+            tuple(each for each in state.escalations() if each.epoch == state.epoch),
+        )
+
+
+class Presence:
+    """Nothing here may stop the plan. Without a pane of its own, a lead does what it can."""
+
+    def __init__(
+        self,
+        herdr: Herdr,
+        own: OwnPane | None,
+        fence: Fence,
+        no_wait: bool,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._herdr, self._own, self._fence, self._warn = herdr, own, fence, warn
+        self._layout, self._no_wait = fence.layout, no_wait
+        self._plan = peers_plan(self._layout)
+        self._peers = peers_record(self._layout, self._plan)
+        self._record: LeadRecord | None = None
+        self._shown: object = None
+        self._synced: object = None
+        self._failed_at = self._opened_at = -math.inf
+        self._notified: set[facts.Blocked] = set()
+        self._deputy_pane: Pane | None = None
+        self._deputy_delay = 0.0
+        self._updating, self._released = threading.Lock(), False
+
+    def update(self, picture: PlanSummary, reason: str | None = None) -> None:
+        with self._updating:
+            if not self._released:
+                self._update(picture, reason)
+
+    def _update(self, picture: PlanSummary, reason: str | None) -> None:
+        with suppress(HerdrError, OSError):
+            self._keep_deputy()
+        with suppress(HerdrError):
+            self._announce(picture)
+            if self._own:
+                self._show(self._own, picture)
+                self._sync(self._own, picture.lanes, reason)
+
+    def lead_notice(self, picture: PlanSummary) -> str | None:
+        """This change of lead, for lanes that speak herdr-peers."""
+        if self._own is None:
+            return None
+        me, lanes = self._own.address, picture.lanes[:MAX_LISTED]
+        with suppress(ValueError):
+            record = self._record or LeadRecord(self._plan, me, self._fence.epoch, (), lanes)
+            return lead_notice(record, me, wire.new_id())
+        return None
+
+    def hand_over(self, to: str) -> None:
+        """If this fails, the successor takes the record over itself."""
+        with suppress(HerdrError, PeersError):
+            if self._own and self._record and wire.pane_of(to):
+                self._peers.handover(self._own.address, to)
+
+    def release(self, why: facts.ReleaseReason, picture: PlanSummary, deputies: list[Pane]) -> None:
+        # An update on its way would claim the record again, or open a pane that nobody closes.
+        self._released = True
+        if self._updating.acquire(timeout=_LAST_UPDATE_SECONDS):
+            self._updating.release()
+        with suppress(HerdrError, PeersError):
+            if self._own and self._record:
+                self._peers.release(self._own.address)
+        with suppress(HerdrError):
+            if self._deputy_pane and self._deputy_pane not in self._waiting_panes():
+                deputies = [*deputies, self._deputy_pane]
+            for pane in deputies:
+                close_pane(self._herdr, pane)
+        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        with suppress(HerdrError):
+            while self._announce_end(why, picture) in _TOO_SOON and time.monotonic() < deadline:
+                time.sleep(0.5)
+
+    def _show(self, own: OwnPane, picture: PlanSummary) -> None:
+        if (shown := (own.find(), picture.state, picture.progress)) != self._shown:
+            self._fence.check()
+            own.show(picture.state, picture.progress, working=picture.state == "leading")
+            self._shown = shown
+
+    def _announce(self, picture: PlanSummary) -> str | None:
+        """If Herdr has no room for one of them yet, its reason."""
+        for each in picture.escalations:
+            if each not in self._notified:
+                body = f"{each.account or each.task or 'The plan'}: {each.needs}"
+                if (answer := self._notify(f"needs you ({each.escalation})", body)) in _TOO_SOON:
+                    return answer
+                self._notified.add(each)
+        return None
+
+    def _announce_end(self, why: facts.ReleaseReason, picture: PlanSummary) -> str | None:
+        if (answer := self._announce(picture)) or why not in _ENDINGS:
+            return answer
+        return self._notify(_ENDINGS[why], f"{picture.progress} on {self._layout.branch}", "done")
+
+    def _notify(self, news: str, body: str, sound: str = "request") -> str | None:
+        words = {"title": one_line(f"{self._layout.name} {news}", 80), "body": one_line(body, 240)}
+        return self._herdr.call("notification.show", **words, sound=sound).get("reason")
+
+    def _sync(self, own: OwnPane, lanes: tuple[str, ...], reason: str | None) -> None:
+        if not self._peers.present or time.monotonic() - self._failed_at < _RETRY_SECONDS:
+            return
+        me = own.address
+        found = (locate(self._herdr, pane) for pane in self._waiting_panes())
+        succession = [wire.address_of(pane) for pane in found if pane]
+        if (me, lanes, succession) != self._synced:
+            self._fence.check()
+            try:
+                if former := own.addresses - {me}:
+                    self._peers.follow_move(me, former, reason)
+                self._record = self._peers.sync(me, lanes, succession, reason)
+                self._synced = me, lanes, succession
+            except PeersError as error:
+                self._failed_at = time.monotonic()
+                self._warn(f"`lead` may not resolve for herdr-peers: {error}")
+
+    def _waiting_panes(self) -> list[Pane]:
+        return [each.pane for each in roster.able_waiters(self._layout) if each.pane]
+
+    def _keep_deputy(self) -> None:
+        """Beside the one in the background, which outlives Herdr itself."""
+        lasted = time.monotonic() - self._opened_at
+        if self._own is None or self._waiting_panes():
+            self._deputy_delay = min(self._deputy_delay, lasted)
+            return
+        if lasted < self._deputy_delay:
+            return
+        self._fence.check()
+        self._opened_at = time.monotonic()
+        self._deputy_delay = min(max(self._deputy_delay * 2, _START_SECONDS), 600)
+        if self._deputy_pane:
+            close_pane(self._herdr, self._deputy_pane)
+        layout = self._layout
+        ticket = layout.tickets / os.urandom(6).hex()
+        near, label = self._own.find(), f"{layout.name} deputy"
+        pane = self._deputy_pane = open_pane(self._herdr, near, layout.repo, label, ticket)
+        command, env = roster.member_command(layout, roster.MemberOptions(no_wait=self._no_wait))
+        run_in(self._herdr, pane, command, {**env, hint.VARIABLE: hint.KIND}, ticket)

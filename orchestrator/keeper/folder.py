@@ -1,0 +1,126 @@
+"""The files through which a lead and a keeper speak, whichever of them outlives the other."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.system.files import read_json, write_file, write_json
+from orchestrator.system.processes import Process
+
+
+class Confinement(NamedTuple):
+    # The name of our sandbox, and its policies for `setup` and for the agent's own process.
+    sandbox: str
+    setup: dict[str, Any]
+    agent: dict[str, Any]
+    agent_inside: bool
+    # For the sandbox in which a built-in agent runs its commands; see `AgentSetup`.
+    writable: list[str]
+    hidden: list[str]
+    withheld: list[str]
+
+
+class Orders(NamedTuple):
+    """What a keeper is to run. Credentials are not here: they travel in its environment."""
+
+    task: str
+    attempt: int
+    address: str
+    marker: str
+    kind: str
+    command: list[str]
+    through_ak: bool
+    model: str | None
+    allow: list[str]
+    network: bool
+    bypass: bool
+    setup: str | None
+    workdir: str
+    copied: list[str]
+    confinement: Confinement
+    stall_seconds: float
+    # Earlier attempts have left changes, which may be why `setup` fails.
+    has_work: bool = False
+    # For an interactive lane: its pane's id and terminal, its brief's ask, and who asks.
+    pane: tuple[str, str] | None = None
+    ask: str | None = None
+    briefer: str | None = None
+    # It only reads, in a checkout of its own, and the task's mail is not for it.
+    review: bool = False
+
+
+class StopRequest(NamedTuple):
+    # Time to end by itself, then the time between SIGTERM and SIGKILL.
+    linger: float
+    grace: float
+    # The message that asks for a safe point, if one was sent.
+    notice: str | None = None
+
+
+class LaneFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.brief = path / "brief.md"
+        # What only the lane's host knows, and only once the brief is on record.
+        self._addendum = path / "addendum.md"
+        self.diff = path / "review.diff"
+        self.output = path / "output.log"
+        self.keeper_log = path / "keeper.log"
+        self.result_file = path / "result.json"
+        self.torn_down = path / "torn-down"
+        self.orders_file = path / "orders.json"
+        # For a lane on another host than its lead: the lead's two, and that host's two.
+        self.ticket, self.outcome = path / "ticket.json", path / "outcome.json"
+        self.handed_in, self.kept = path / "handed-in", path / "kept"
+        self._claim = path / "keeper.json"
+        self._stop = path / "stop.json"
+
+    def write_orders(self, orders: Orders) -> None:
+        write_json(self.orders_file, orders._asdict())
+
+    def orders(self) -> Orders:
+        stored = read_json(self.orders_file)
+        return Orders(**stored | {"confinement": Confinement(*stored["confinement"])})
+
+    def add_to_brief(self, text: str) -> None:
+        if text not in (so_far := self.addendum()):
+            write_file(self._addendum, f"{so_far}\n{text}")
+
+    def addendum(self) -> str:
+        return self._addendum.read_text(encoding="utf-8") if self._addendum.exists() else ""
+
+    def claim(self, keeper: Process) -> bool:
+        """Succeeds once per attempt, however many keepers were started for it."""
+        return write_json(self._claim, keeper._asdict(), replace=False)
+
+    def forbid_claim(self) -> None:
+        """Keep a keeper that starts late from running an attempt that has been given up."""
+        self.claim(Process(0, "never"))
+
+    def keeper(self) -> Process | None:
+        claim = read_json(self._claim)
+        return Process(**claim) if claim else None
+
+    def beat(self) -> None:
+        os.utime(self._claim)
+
+    def last_beat(self) -> int | None:
+        return self._claim.stat().st_mtime_ns if self._claim.exists() else None
+
+    def request_stop(self, request: StopRequest) -> None:
+        write_json(self._stop, request._asdict())
+
+    def stop_request(self) -> StopRequest | None:
+        request = read_json(self._stop)
+        return StopRequest(**request) if request else None
+
+    def write_result(self, result: AttemptResult) -> None:
+        write_json(self.result_file, result._asdict(), replace=False)
+
+    def result(self, file: Path | None = None) -> AttemptResult | None:
+        stored = read_json(file or self.result_file)
+        if stored is None:
+            return None
+        stored |= {"ending": Ending(stored["ending"]), "denied": tuple(stored["denied"])}
+        return AttemptResult(**stored)

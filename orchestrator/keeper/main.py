@@ -1,0 +1,125 @@
+"""The keeper: runs one attempt's agent, whatever becomes of the lead that started it.
+
+Started as `python -m orchestrator.keeper.main PLAN LANE_FOLDER EPOCH`.
+"""
+
+import fcntl
+import os
+import sys
+from pathlib import Path
+
+from orchestrator.agents.driver import AgentCommand, AgentSetup
+from orchestrator.agents.kinds import BUILT_IN, driver_for
+from orchestrator.agents.through_ak import AkDriver
+from orchestrator.keeper.folder import LaneFolder, Orders
+from orchestrator.keeper.post import Post
+from orchestrator.keeper.watch import Watch
+from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.plan.layout import Layout
+from orchestrator.system.files import locked
+from orchestrator.system.output import BoundedLog
+from orchestrator.system.processes import Process, adopt_orphans, end_marked
+from orchestrator.system.sandbox.kinds import KINDS
+from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.start_up import end_start_up
+
+
+def keep(layout: Layout, lane: LaneFolder, epoch: int) -> None:
+    orders = lane.orders()
+    with locked(layout.task_lock(orders.task)):
+        # The fence is shared with the lead's writes and excludes a takeover.
+        with locked(layout.fence_file, fcntl.LOCK_SH):
+            if layout.epoch() != epoch or not lane.claim(Process.current()):
+                return
+        adopt_orphans()
+        try:
+            result = _attempt(layout, lane, orders)
+        finally:
+            end_marked(orders.marker, descendants=True)
+        lane.write_result(result)
+
+
+def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> AttemptResult:
+    log, limits = BoundedLog(lane.output, os.environ), orders.confinement
+    post = Post(layout.mail, orders)
+    setup = AgentSetup(
+        kind=orders.kind,
+        worktree=layout.worktree(orders.task, review=orders.review),
+        scratch=layout.home / "scratch" / lane.path.name,
+        env=Policy.from_json(limits.agent).environment(os.environ),
+        command=tuple(orders.command),
+        model=orders.model,
+        allow=tuple(orders.allow),
+        network=orders.network,
+        bypass=orders.bypass,
+        read_only=orders.review,
+        sandbox=KINDS[limits.sandbox].confines,
+        writable=tuple(map(Path, limits.writable)),
+        hidden=tuple(map(Path, limits.hidden)),
+        withheld=tuple(limits.withheld),
+        readable=(layout.folder,),
+    )
+    if orders.setup:
+        from orchestrator.keeper.setup import run_setup
+
+        if failure := run_setup(layout, lane, orders, post, log, setup):
+            return failure
+    if lane.stop_request():
+        return AttemptResult(Ending.STOPPED, interrupted=True)
+
+    try:
+        return (_interactive if orders.pane else _headless)(lane, orders, post, log, setup)
+    except (FileNotFoundError, PermissionError) as error:
+        if orders.kind in BUILT_IN:
+            # No task can run on this account, and another account may well do.
+            return AttemptResult(
+                Ending.LOGIN, f"its CLI cannot start: {error}; see `swarmlead doctor`"
+            )
+        return AttemptResult(Ending.CRASH, f"the agent cannot start: {error}")
+
+
+def _interactive(
+    lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
+) -> AttemptResult:
+    from orchestrator.agents.interactive import interactive_launch
+    from orchestrator.herdr.pane_watch import PaneWatch
+
+    return PaneWatch(lane, orders, post, log).run(_confined(interactive_launch(setup), orders))
+
+
+def _headless(
+    lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
+) -> AttemptResult:
+    driver = AkDriver(setup) if orders.through_ak else driver_for(setup)
+    launch = _confined(
+        driver.launch(lane.brief.read_text(encoding="utf-8") + lane.addendum()), orders
+    )
+    outcome = Watch(lane, orders, post, log, driver).run(launch, setup.worktree)
+    signals = driver.signals
+    ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
+    if outcome.stalled and ending in (Ending.DONE, Ending.CRASH, Ending.STOPPED):
+        ending, detail = Ending.STALLED, f"no output for {orders.stall_seconds:g} s. {detail}"
+    elif ending is Ending.CRASH:
+        detail = f"the agent exited with {outcome.exit_code}: {detail}"
+    return AttemptResult(
+        ending,
+        detail[:4000],
+        outcome.interrupted,
+        signals.resets_at,
+        tuple(signals.denied[:20]),
+        signals.tokens,
+        signals.cost_usd,
+    )
+
+
+def _confined(launch: AgentCommand, orders: Orders) -> AgentCommand:
+    limits = orders.confinement
+    if not limits.agent_inside:
+        return launch
+    policy = Policy.from_json(limits.agent)
+    return AgentCommand(*KINDS[limits.sandbox].wrap(policy, launch.argv, launch.env, "exec"))
+
+
+if __name__ == "__main__":
+    end_start_up()
+    keep(Layout(Path(sys.argv[1])), LaneFolder(Path(sys.argv[2])), int(sys.argv[3]))

@@ -1,1 +1,0 @@
-"""The lead as Herdr and herdr-peers see it."""

@@ -1,0 +1,55 @@
+"""A lead's checkpoints of its records."""
+
+import time
+from collections.abc import Callable
+
+import anyio
+
+from orchestrator.lead.desk import EXPECTED_ERRORS
+from orchestrator.lead.succession.fence import Fence
+from orchestrator.lead.succession.vacancy import BEAT
+from orchestrator.plan import checkpoint
+from orchestrator.plan.layout import Layout
+from orchestrator.system.files import file_stamp, write_json
+from orchestrator.system.processes import Process
+from orchestrator.system.waiting import in_thread
+
+# After a checkpoint, the lead rests at least this many seconds, and this many times its length.
+_LEAST_REST, _REST_RATIO = 4, 50
+
+
+class RecordCheckpoints:
+    def __init__(self, layout: Layout, warn: Callable[[str], None]) -> None:
+        self._layout, self._warn = layout, warn
+        self._saved: object = None
+
+    def begin(self, fence: Fence, *, is_first: bool) -> None:
+        """Whoever restores the folder must first see this process gone."""
+        try:
+            with fence.held():
+                write_json(self._layout.home / "lead.json", {"process": Process.current()})
+        except OSError as error:
+            self._complain(error)
+        if is_first:
+            self.save(fence)
+
+    async def keep_up(self, fence: Fence) -> None:
+        while True:
+            await anyio.sleep(BEAT)
+            if file_stamp(self._layout.journal) != self._saved:
+                began = time.monotonic()
+                await in_thread(lambda: self.save(fence))
+                await anyio.sleep(max(_LEAST_REST, _REST_RATIO * (time.monotonic() - began)))
+
+    def save(self, fence: Fence, *, prune: bool = False) -> None:
+        """A checkpoint that fails stops nothing."""
+        sign = file_stamp(self._layout.journal)
+        try:
+            checkpoint.save(self._layout, fence.git, fence.move_refs, prune=prune)
+            self._saved = sign
+        except EXPECTED_ERRORS as error:
+            fence.check()
+            self._complain(error)
+
+    def _complain(self, error: Exception) -> None:
+        self._warn(f"the plan's records could not be saved in git: {error}")

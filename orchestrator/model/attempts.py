@@ -1,0 +1,39 @@
+"""How an attempt ended."""
+
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+
+class Ending(StrEnum):
+    """Why an attempt ended. Drivers take it from typed events, never from an agent's prose."""
+
+    DONE = "done"
+    CRASH = "crash"
+    USAGE_LIMIT = "usage_limit"
+    OVERLOAD = "overload"
+    LOGIN = "login"
+    BILLING = "billing"
+    CONTEXT_FULL = "context_full"
+    # The keeper and the lead add these.
+    STALLED = "stalled"
+    STOPPED = "stopped"
+    SETUP_FAILED = "setup_failed"
+    LOST = "lost"
+    REFUSED = "refused"
+
+
+class AttemptResult(NamedTuple):
+    ending: Ending
+    detail: str = ""
+    # The agent had been asked to stop, so a clean exit claims nothing.
+    interrupted: bool = False
+    resets_at: float | None = None
+    denied: tuple[str, ...] = ()
+    tokens: int | None = None
+    cost_usd: float | None = None
+    # The lead adds what a reviewer did to its checkout, and that a notice of a change is unread.
+    altered: str | None = None
+    missed_change: bool = False
+    # And in a shared plan, what became of the work; see `facts.End`.
+    work: str | None = None
+    withheld: Literal["stranded", "superseded"] | None = None

@@ -1,0 +1,54 @@
+"""What the live contract and its markdown say about each task, read once per revision."""
+
+import threading
+from typing import Any, NamedTuple
+
+from ledger import Ledger
+
+Json = dict[str, Any]
+
+
+class ContractRevision(NamedTuple):
+    contract: Json
+    tasks: dict[str, Json]
+    criteria: dict[str, Json]
+    texts: dict[str, str]
+
+
+class LiveContract:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._known: ContractRevision | None = None
+        self._reading = threading.Lock()
+
+    @property
+    def live(self) -> ContractRevision:
+        with self._reading:
+            known = self._known
+            if known is None or known.contract["contract_id"] != self._ledger.contract_id:
+                contract = self._ledger.contract
+                known = self._known = ContractRevision(
+                    contract,
+                    {task["id"]: task for task in contract["tasks"]},
+                    {each["id"]: each for each in contract["acceptance"]["criteria"]},
+                    self._ledger.task_texts(),
+                )
+            return known
+
+    def title(self, task: str) -> str:
+        return str(self.live.tasks[task]["title"])
+
+    def surface(self, task: str) -> list[str]:
+        return list(self.live.tasks[task]["touched_surface"])
+
+    def gates(self, task: str) -> list[tuple[str, str]]:
+        """Each criterion that a command can prove, with that command."""
+        live = self.live
+        return [
+            (intent["criterion"], intent["check"])
+            for intent in live.tasks[task].get("gate_intent", ())
+            if "observed" in live.criteria[intent["criterion"]]["accepted_evidence"]
+        ]
+
+    def accepts_signoff(self, criterion: str) -> bool:
+        return "asserted" in self.live.criteria[criterion]["accepted_evidence"]

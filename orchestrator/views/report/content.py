@@ -1,0 +1,66 @@
+"""The report's sections, with what needs the developer first."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from orchestrator.core import facts
+from orchestrator.views.report.document import Document, Line, ReportSection
+from orchestrator.views.report.sections import cost, doubts, handoffs, people, tasks
+from orchestrator.views.report.sources import Sources
+from orchestrator.views.report.wording import clock, counted, duration, zone
+
+
+def compose(sources: Sources) -> Document:
+    sections = (
+        ReportSection("Needs you", tuple(people.open_needs(sources)), urgent=True),
+        ReportSection("Not verified", tuple(doubts.doubts(sources))),
+        ReportSection("Cost", tuple(cost.cost(sources))),
+        ReportSection("Tasks and their gates", tuple(tasks.tasks(sources))),
+        ReportSection("Children", tuple(tasks.children(sources))),
+        ReportSection("Numbers", tuple(tasks.numbers(sources))),
+        ReportSection("Decisions", tuple(people.decisions(sources))),
+        ReportSection("Escalations and answers", tuple(people.escalations(sources))),
+        ReportSection("Your changes", tuple(people.changes(sources))),
+        ReportSection("Handoffs and successions", tuple(handoffs.changes_of_hand(sources))),
+        ReportSection("Messages", tuple(people.messages(sources)), page_only=True),
+    )
+    return Document(
+        title=sources.prose(sources.layout.name),
+        goal=sources.prose(sources.contract["outcome"]["statement"]),
+        summary=tuple(_summary(sources)),
+        sections=tuple(section for section in sections if section.items),
+    )
+
+
+def _summary(sources: Sources) -> Iterator[Line]:
+    """Once the tasks are closed it stays as it is, so it matches the pull request's."""
+    state = sources.state
+    phases = Counter(task.phase for task in state.tasks.values())
+    yield (
+        f"{phases['done']} of {len(state.tasks)} tasks are done on ",
+        sources.code(sources.layout.branch),
+        f", as of {state.proven.commit[:12]}." if state.proven else ".",
+        f" {phases['skipped']} skipped." if phases["skipped"] else "",
+    )
+    if not state.frontier.all_closed:
+        yield _standing(sources)
+    if work := [fact.at for fact in sources.all(facts.TaskFact)]:
+        first, last = sources.history[0].at, max(work)
+        attempts = sum(task.attempts for task in state.tasks.values())
+        handed = sum(end.next == "handoff" for end in sources.all(facts.End))
+        epochs = sum(1 for _ in sources.all(facts.Lead))
+        yield (
+            f"{counted(attempts, 'attempt')}, {counted(handed, 'handoff')} and "
+            f"{counted(epochs, 'epoch')} in {duration(last - first)}, "
+            f"from {clock(first)} to {clock(last)} {zone(last)}.",
+        )
+
+
+def _standing(sources: Sources) -> Line:
+    parked = sources.state.parked
+    resume: Line = () if sources.led else (" ", sources.code("swarmlead run"), " resumes it.")
+    released = sources.state.released
+    if parked and (sources.led or (released and released.why == "parked")):
+        until = f" until {clock(parked.until)}" if parked.until else ""
+        return (f"The plan is parked{until}: ", sources.prose(parked.reason), ".", *resume)
+    return ("The plan is still running.",) if sources.led else ("The plan is stopped.", *resume)

@@ -1,0 +1,48 @@
+"""The report as Markdown, which is also the body of a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from orchestrator.plan.records import PlanRecords
+from orchestrator.text import one_line
+from orchestrator.views.report.content import compose
+from orchestrator.views.report.document import Item, Line, Part, Quote, TaskOutcome
+from orchestrator.views.report.sources import Sources
+
+_LONGEST_QUOTE = 1000
+
+
+def report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
+    document = compose(Sources(records, secrets))
+    blocks = [f"# {_part(document.title)}", _part(document.goal), *map(_line, document.summary)]
+    for section in document.sections:
+        if not section.page_only:
+            blocks += [f"## {section.title}", "\n".join(_bullets(section.items))]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _bullets(items: Iterable[Item], indent: str = "") -> Iterator[str]:
+    for each in items:
+        if not each.page_only:
+            yield f"{indent}- {_line(each.line)}"
+            yield from _bullets(each.details, indent + "  ")
+
+
+def _line(line: Line) -> str:
+    return "".join(map(_part, line))
+
+
+def _part(part: Part) -> str:
+    match part:
+        case Quote():
+            return _code_span(part.text)
+        case TaskOutcome():
+            return f"**{part.text}**" if part.tone == "bad" else part.text
+    return part
+
+
+def _code_span(text: str) -> str:
+    """In a code span, text can be no link, image, HTML or mention."""
+    line = one_line(text, _LONGEST_QUOTE)
+    ticks = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{ticks} {line} {ticks}" if "`" in line or not line else f"`{line}`"

@@ -1,0 +1,112 @@
+"""The report as one page, with its timeline. It loads nothing and has no script."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.resources import files
+
+from orchestrator.plan.records import PlanRecords
+from orchestrator.views.report.content import compose
+from orchestrator.views.report.document import (
+    Document,
+    Item,
+    Line,
+    Part,
+    Quote,
+    ReportSection,
+    TaskOutcome,
+)
+from orchestrator.views.report.markup import Html, tag
+from orchestrator.views.report.sources import Sources
+from orchestrator.views.report.timeline.chart import timeline
+from orchestrator.views.report.wording import clock, zone
+
+# A second defence, behind the escaping.
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
+# In a longer section an item shows its details on a click, unless something is wrong with it.
+_MOST_UNFOLDED = 12
+
+
+def report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
+    sources, now = Sources(records, secrets), time.time()
+    document = compose(sources)
+    style = files("orchestrator.views.report").joinpath("page.css").read_text()
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{document.title.text}: swarmlead report"),
+        tag("style", Html(style)),
+    )
+    sections = [_section(each) for each in document.sections]
+    if sources.history:
+        chart = tag("section", tag("h2", "Timeline"), timeline(sources, now), id="timeline")
+        sections.insert(sum(each.urgent for each in document.sections), chart)
+    footer = tag("footer", f"Made by swarmlead from the plan's records, {clock(now)} {zone(now)}.")
+    body = tag("body", _header(document, _delivery(sources)), tag("main", *sections), footer)
+    page = f"<!doctype html>\n{tag('html', head, body, lang='en').source}\n"
+    # ASCII reads the same whatever the encoding of stdout.
+    return page.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _header(document: Document, more: Iterable[Line]) -> Html:
+    links = (tag("a", each.title, href=f"#{_anchor(each)}") for each in document.sections)
+    return tag(
+        "header",
+        tag("h1", document.title.text),
+        tag("p", tag("bdi", document.goal.text), class_="goal"),
+        *(tag("p", *_line(line)) for line in (*document.summary, *more)),
+        tag("nav", *links),
+    )
+
+
+def _delivery(sources: Sources) -> Iterator[Line]:
+    """Not part of the document, which is written before the pull request that carries it."""
+    if done := sources.state.published:
+        steps = {"Pushed to": done.remote, "Tagged": done.tag, "Proposed in": done.pull_request}
+        yield from ((f"{step} ", sources.code(name)) for step, name in steps.items() if name)
+
+
+def _section(section: ReportSection) -> Html:
+    count = len(section.items)
+    heading = tag("h2", section.title, *[tag("small", f" {count}")] * (count > _MOST_UNFOLDED))
+    listing = _list(section.items, folded=count > _MOST_UNFOLDED)
+    if section.page_only:
+        listing = tag("details", tag("summary", f"Show all {count}"), listing)
+    look = "urgent" if section.urgent else None
+    return tag("section", heading, listing, id=_anchor(section), class_=look)
+
+
+def _anchor(section: ReportSection) -> str:
+    return section.title.lower().replace(" ", "-")
+
+
+def _list(items: Iterable[Item], *, folded: bool = False) -> Html:
+    return tag("ul", *(_item(each, folded) for each in items))
+
+
+def _item(item: Item, folded: bool) -> Html:
+    line = _line(item.line)
+    if not item.details:
+        return tag("li", *line, id=item.anchor)
+    wrong = any(isinstance(part, TaskOutcome) and part.tone == "bad" for part in item.line)
+    shown = None if item.folded or (folded and not wrong) else ""
+    details = tag("details", tag("summary", *line), _list(item.details), open=shown)
+    return tag("li", details, id=item.anchor)
+
+
+def _line(line: Line) -> list[str | Html]:
+    return [_part(part) for part in line]
+
+
+def _part(part: Part) -> str | Html:
+    match part:
+        case Quote(style="block"):
+            return tag("pre", part.text)
+        case Quote(style="code"):
+            return tag("code", part.text)
+        case Quote():
+            return tag("q", part.text)
+        case TaskOutcome():
+            return tag("strong", part.text, class_=part.tone)
+    return part

@@ -1,0 +1,124 @@
+"""Each task with its gates, as the ledger has them, and what went wrong on its way."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from orchestrator.core import facts
+from orchestrator.core.tasks import Task
+from orchestrator.plan.other_writers import IDENTITY
+from orchestrator.views.report.document import Item, Line, TaskOutcome, item
+from orchestrator.views.report.sources import Json, Sources
+from orchestrator.views.report.wording import clock, counted
+
+
+def tasks(sources: Sources) -> Iterator[Item]:
+    runs: dict[tuple[str, str], list[Json]] = defaultdict(list)
+    controls: dict[str, str] = {}
+    for event in sources.events:
+        if event["type"] == "gate_run":
+            runs[event["task"], event["criterion"]].append(event)
+        elif event["type"] == "control_pair":
+            controls[event["criterion"]] = event["verdict"]
+    stories: dict[str, list[Item]] = defaultdict(list)
+    for fact in sources.all(facts.TaskFact):
+        if line := _incident(sources, fact):
+            stories[fact.task].append(item(f"{clock(fact.at)}: ", *line))
+    briefs = sources.records.ledger.task_texts()
+
+    for task in sources.state.tasks.values():
+        declared = sources.declared[task.id]
+        # `T-final` has a command once for each task that names it.
+        gates = (
+            _gate(sources, task, intent["check"], runs[task.id, name], controls.get(name))
+            for intent in declared.get("gate_intent", ())
+            for name in [intent["criterion"]]
+        )
+        details = [*dict.fromkeys(gates), *stories[task.id]]
+        if brief := briefs.get(task.id):
+            text = item(sources.block(brief))
+            details.append(Item(("Its brief",), (text,), page_only=True, folded=True))
+        yield item(
+            f"{task.id} ",
+            sources.prose(declared["title"]),
+            ": ",
+            _outcome(sources, task),
+            f"; attempts: {task.attempts}",
+            f"; review: {task.review.state}" if task.review else "",
+            details=details,
+            anchor=task.id,
+        )
+
+
+def children(sources: Sources) -> Iterator[Item]:
+    for task in sources.state.tasks.values():
+        if pin := task.pin:
+            yield item(f"{task.id}: ", sources.code(pin.version), f", commit {pin.commit[:12]}")
+
+
+def numbers(sources: Sources) -> Iterator[Item]:
+    last = {(fact.task, fact.name): fact for fact in sources.all(facts.Measured)}
+    for each in last.values():
+        change = f" went from {each.before:.10g} to {each.after:.10g}."
+        yield item(f"{each.task}: ", sources.prose(each.name), change)
+
+
+def _outcome(sources: Sources, task: Task) -> TaskOutcome:
+    if task.skipped:
+        return TaskOutcome("skipped", "neutral")
+    if task.phase == "done":
+        return TaskOutcome("done", "good")
+    if task.needs_developer:
+        return TaskOutcome("not done, blocked", "bad")
+    if not sources.led:
+        return TaskOutcome("not done", "bad")
+    waits = sources.state.open_needs(task) and not task.lane
+    return TaskOutcome(f"not done, {'pending' if waits else task.phase}", "neutral")
+
+
+def _gate(
+    sources: Sources, task: Task, check: str, runs: Sequence[Json], control: str | None
+) -> Item:
+    # Runs of a command that an amendment replaced say nothing about this one.
+    runs = [run for run in runs if run["command"] == check or run["trust"] != "observed"]
+    head: Line = (sources.code(check), ": ")
+    if not runs:
+        return item(*head, TaskOutcome("no run on record", "neutral"))
+    last = runs[-1]
+    result: Line
+    if last["exit_code"]:
+        result = (TaskOutcome(f"failed with {last['exit_code']}", "bad"),)
+    elif last["trust"] != "observed":
+        result = (TaskOutcome("vouched for, and not run", "neutral"),)
+    elif task.phase == "done":
+        result = (TaskOutcome("passed", "good"),)
+    else:
+        result = (TaskOutcome("passed earlier", "neutral"),)
+    if (who := last["actor"]["identity"]) != IDENTITY:
+        result += (", as recorded by ", sources.code(who))
+    if failures := sum(run["exit_code"] != 0 for run in runs[:-1]):
+        result += (f", after {counted(failures, 'failure')}",)
+    if control:
+        result += (f"; its control is {control.removeprefix('control_').replace('_', '-')}",)
+    return item(*head, *result)
+
+
+def _incident(sources: Sources, fact: facts.TaskFact) -> Line | None:
+    match fact:
+        case facts.End(next="retry", reason=None):
+            detail: Line = (": ", sources.prose(fact.detail)) if fact.detail.strip() else ()
+            return (f"a lane of attempt {fact.attempt} ended ({fact.ending})", *detail)
+        case facts.Rejected():
+            return ("it did not land: ", sources.prose(fact.reason), *_log(sources, fact.log))
+        case facts.Setback():
+            return ("swarmlead had a setback: ", sources.prose(fact.reason))
+        case facts.Reviewed(by=str(reviewer)):
+            findings: Line = (": ", sources.prose(fact.findings)) if fact.findings else ()
+            verdict = ("its review by ", sources.code(reviewer), f" was {fact.state}")
+            return (*verdict, *findings, *_log(sources, fact.log))
+        case facts.Landed():
+            return (f"it landed as {fact.commit[:12]}",)
+    return None
+
+
+def _log(sources: Sources, path: str | None) -> Line:
+    return ("; log: ", sources.code(path)) if path else ()

@@ -1,0 +1,195 @@
+"""The facts as stretches of time: leads, waits, lanes and landings."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from orchestrator.core import facts
+from orchestrator.core.rules import Rules
+from orchestrator.core.state import State
+from orchestrator.views.report.wording import counted
+
+Kind = Literal[
+    "epoch",
+    "parked",
+    "claimed",
+    "handoff",
+    "failed",
+    "stopped",
+    "review",
+    "open",
+    "passed",
+    "asked",
+    "answered",
+]
+CHILDREN = "Child plans"
+
+
+class Span(NamedTuple):
+    start: float
+    end: float
+    kind: Kind
+    label: str
+    # May hold anyone's text, as it is on record.
+    note: str
+    anchor: str | None = None
+
+
+class LaneSpan(NamedTuple):
+    account: str
+    number: int | None
+    span: Span
+
+
+def epochs(history: Sequence[facts.Fact], until: float, led: bool) -> Iterator[Span]:
+    first = next((fact for fact in history if isinstance(fact, facts.Lead)), None)
+    lead, last_sign = None, 0.0
+
+    def span(lead: facts.Lead, end: float, ending: str = "") -> Span:
+        why = f": {lead.reason}" if lead.reason else ""
+        account = f" on {lead.account}" if lead.account else ""
+        note = f"Epoch {lead.epoch}{account} began by {lead.how}{why}{ending}"
+        label = f"{lead.epoch} {lead.how}"
+        anchor = None if lead is first else f"epoch-{lead.epoch}"
+        return Span(lead.at, end, "epoch", label, note, anchor)
+
+    # No fact says when a lead died. A deputy follows at once, and a claim at any time.
+    vanished = "\nIt vanished some time after this, its last record"
+    for fact in history:
+        if isinstance(fact, facts.Lead):
+            if lead and fact.how == "claim":
+                yield span(lead, last_sign, vanished)
+            elif lead:
+                yield span(lead, fact.at)
+            lead = fact
+        elif isinstance(fact, facts.Released) and lead:
+            yield span(lead, fact.at, f"\nIt stepped down ({fact.why})")
+            lead = None
+        # Commands record their letters themselves when nobody leads.
+        if not (fact.letter or isinstance(fact, facts.Amended | facts.Declined)):
+            last_sign = fact.at
+    if lead:
+        yield span(lead, until) if led else span(lead, last_sign, vanished)
+
+
+def parked(history: Sequence[facts.Fact], rules: Rules, until: float) -> Iterator[Span]:
+    state = State(rules)
+    for fact in history:
+        before = state.parked
+        state.apply(fact)
+        if before and state.parked is not before:
+            yield Span(before.at, fact.at, "parked", "parked", f"Parked. {before.reason}")
+    if state.parked:
+        yield Span(state.parked.at, until, "parked", "parked", f"Parked. {state.parked.reason}")
+
+
+def lanes(history: Sequence[facts.Fact], until: float) -> Iterator[LaneSpan]:
+    running: dict[str, facts.Launch] = {}
+    children: dict[str, float] = {}
+    for fact in history:
+        match fact:
+            case facts.Launch():
+                running[fact.task] = fact
+            case facts.End() if fact.task in running:
+                launch = running.pop(fact.task)
+                yield _lane(launch, fact.at, *_ending(launch, fact))
+            case facts.Child():
+                children.setdefault(fact.task, fact.at)
+            case facts.ChildDone() if fact.task in children:
+                yield _child(fact.task, children.pop(fact.task), fact.at, "claimed", "is done")
+            case facts.Amended():
+                for task in children.keys() & fact.skipped:
+                    yield _child(task, children.pop(task), fact.at, "stopped", "was skipped")
+    yield from (_lane(launch, until, "open", "has not ended") for launch in running.values())
+    yield from (_child(task, at, until, "open", "is not done") for task, at in children.items())
+
+
+def landings(
+    history: Sequence[facts.Fact], state: State, until: float, led: bool
+) -> Iterator[Span]:
+    """From when a task could land to the verdict, with its wait in the train.
+
+    The journal does not say when a gate started.
+    """
+    ready: dict[str, float] = {}
+    passes: dict[str, int] = {}
+    landed: dict[str, float] = {}
+    resumed = 0.0
+
+    def span(task: str, end: float, kind: Kind, note: str) -> Span:
+        needs = state.tasks[task].rule.needs if task in state.tasks else ()
+        start = max(resumed, ready.get(task, 0), *(landed.get(need, 0) for need in needs))
+        ready[task] = end
+        return Span(min(start, end), end, kind, _short(task), f"{task} {note}", task)
+
+    for fact in history:
+        match fact:
+            case facts.Lead(how="claim" | "amendment"):
+                resumed = fact.at
+            case facts.Intent():
+                passes[fact.task] = len(fact.gates)
+            case facts.Landed():
+                gates = counted(passes.get(fact.task, 0), "gate")
+                yield span(fact.task, fact.at, "passed", f"passed {gates} and landed")
+                landed[fact.task] = fact.at
+            case facts.Proposed():
+                gates = counted(len(fact.intent.gates), "gate")
+                yield span(fact.task, fact.at, "review", f"passed {gates} and went to review")
+            case facts.Rejected():
+                yield span(fact.task, fact.at, "failed", f"did not land: {fact.reason}")
+            case facts.Reviewed(by=facts.BY_COMMAND) if fact.state != "clean":
+                yield span(fact.task, fact.at, "failed", f"had a review that was {fact.state}")
+            case facts.End() | facts.Waiting() | facts.Retry() | facts.Answer() | facts.ChildDone():
+                ready[fact.task] = fact.at
+    for task in state.tasks.values() if led else ():
+        held = task.needs_developer or task.awaits_child or state.open_needs(task)
+        if task.phase == "landing" and not held:
+            yield span(task.id, until, "open", "is landing")
+
+
+def exchanges(history: Sequence[facts.Fact]) -> Iterator[Span]:
+    """With the developer. Each is an instant."""
+    for fact in history:
+        kind: Kind = "asked" if isinstance(fact, facts.Blocked) else "answered"
+        match fact:
+            case facts.Blocked():
+                subject = fact.account or fact.task or "The plan"
+                note = f"{subject} needs you ({fact.escalation}): {fact.needs}"
+            case facts.Answer(relayed_by=None):
+                note = f"You answered {fact.task}: {fact.text}"
+            case facts.Retry():
+                note = f"You retried {fact.task}"
+            case facts.Amended():
+                note = "You amended the plan"
+            case _:
+                continue
+        anchor = "your-changes" if isinstance(fact, facts.Amended) else "escalations-and-answers"
+        yield Span(fact.at, fact.at, kind, "", note, anchor)
+
+
+def _ending(launch: facts.Launch, end: facts.End) -> tuple[Kind, str]:
+    if end.next == "land":
+        return "claimed", "claimed to be done"
+    if end.next == "handoff":
+        return "handoff", f"handed off ({end.reason})"
+    if launch.review and end.reason == "done":
+        return "review", "ended"
+    if end.reason:
+        return "stopped", f"stopped ({end.reason})"
+    return "failed", f"ended ({end.ending}): {end.detail}"
+
+
+def _lane(launch: facts.Launch, end: float, kind: Kind, ending: str) -> LaneSpan:
+    which = f"{'the review of ' * launch.review}attempt {launch.attempt}"
+    note = f"{launch.task}: {which} on {launch.account} {ending}"
+    anchor = f"handoff-{launch.number}" if kind == "handoff" else launch.task
+    span = Span(launch.at, end, kind, _short(launch.task), note, anchor)
+    return LaneSpan(launch.account, launch.number, span)
+
+
+def _child(task: str, start: float, end: float, kind: Kind, ending: str) -> LaneSpan:
+    note = f"{task}: its child plan {ending}"
+    return LaneSpan(CHILDREN, None, Span(start, end, kind, _short(task), note, task))
+
+
+def _short(task: str) -> str:
+    return task.removeprefix("T-")
