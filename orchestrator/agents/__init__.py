@@ -1,4 +1,1 @@
-"""What differs between agents: how each is started, and what its output reveals.
-
-Keepers import this package, so it uses the standard library only.
-"""
+"""The kinds of agent: `kind` is the interface, `registry` lists them, and each has a folder."""

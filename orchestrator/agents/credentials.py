@@ -5,21 +5,12 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.kinds import BUILT_IN
+from orchestrator.agents.login import Credentials
+from orchestrator.agents.registry import built_in_kinds
 
 _PAYER_PREFIXES = (
-    # Claude Code: keys, tokens, endpoints, its folder, and the switches to cloud providers.
-    "ANTHROPIC_",
-    "CLAUDE",
-    "AWS_BEARER_TOKEN_BEDROCK",
-    "VERTEX_REGION_",
-    "CLOUD_ML_REGION",
-    # Codex.
-    "OPENAI_",
-    "CODEX_",
-    "CHATGPT_",
+    *(prefix for kind in built_in_kinds() for prefix in kind.credentials.prefixes),
     # The keys of other providers, which `ak` also reads with a profile's name appended.
-    "AZURE_OPENAI_",
     "AZURE_API_KEY",
     "ZAI_",
     "XAI_",
@@ -40,29 +31,27 @@ _PAYER_NAMES = frozenset({"AGENTKIT_PROFILE", "AGENTKIT_REAL_HOME"})
 _ESSENTIAL = frozenset({"HOME", "PATH", "TMPDIR", "LANG", "LC_ALL", "SHELL", "USER", "LOGNAME"})
 # Inside an opencode profile, `ak` points these at that profile's login.
 _OPENCODE_HOMES = frozenset({"XDG_CONFIG_HOME", "XDG_DATA_HOME"})
-_LOGIN_NAME = re.compile(
-    r"HOME|XDG_DATA_HOME|(CODEX|GROK)_HOME|(CLAUDE_CONFIG|PI_CODING_AGENT|CLINE)_DIR"
-    r"|CLAUDE_CODE_(OAUTH_TOKEN|USE_\w+)|ANTHROPIC_(API_KEY|AUTH_TOKEN)|CODEX_API_KEY"
-)
-
-# For each CLI: the variable that moves its login, and where below HOME it is otherwise.
-_LOGINS = {
-    "claude": ("CLAUDE_CONFIG_DIR", (".claude", ".claude.json", ".claude.json.backup")),
-    "codex": ("CODEX_HOME", (".codex",)),
-    "cursor": ("", (".cursor", ".config/cursor")),
-    "opencode": ("OPENCODE_CONFIG_DIR", ()),
-    "pi": ("PI_CODING_AGENT_DIR", (".pi",)),
-    "cline": ("CLINE_DIR", (".cline",)),
-    "grok": ("GROK_HOME", (".grok",)),
-    "antigravity": ("", (".gemini",)),
+# The other CLIs that `ak` can start. A built-in kind of the same name replaces its entry.
+_AK_LOGINS = {
+    "cursor": Credentials("", (".cursor", ".config/cursor")),
+    "opencode": Credentials("OPENCODE_CONFIG_DIR"),
+    "pi": Credentials("PI_CODING_AGENT_DIR", (".pi",)),
+    "cline": Credentials("CLINE_DIR", (".cline",)),
+    "grok": Credentials("GROK_HOME", (".grok",)),
+    "antigravity": Credentials("", (".gemini",)),
 }
-# Further logins are commonly kept beside the default one, as in ~/.claude-work.
+_BUILT_IN_LOGINS = {kind.name: kind.credentials for kind in built_in_kinds()}
+_LOGINS = _AK_LOGINS | _BUILT_IN_LOGINS
+# Further logins are commonly kept beside the default one, in a folder with a suffix like `-work`.
 _SIBLING = re.compile(rf"\.({'|'.join(_LOGINS)})([-_.].+|\d+)")
 
 
 def chooses_login(names: Iterable[str]) -> bool:
-    """Whether an account with these variables says by itself which login it is."""
-    return any(map(_LOGIN_NAME.fullmatch, names))
+    """Return whether one of these variables selects a login."""
+    patterns = ["HOME", "XDG_DATA_HOME", "GROK_HOME", "PI_CODING_AGENT_DIR", "CLINE_DIR"]
+    for each in _BUILT_IN_LOGINS.values():
+        patterns += [each.folder_variable, *each.keys, *each.selectors]
+    return any(re.fullmatch("|".join(patterns), name) for name in names)
 
 
 def without_credentials(env: Mapping[str, str], declared: Collection[str]) -> dict[str, str]:
@@ -82,7 +71,7 @@ def without_credentials(env: Mapping[str, str], declared: Collection[str]) -> di
 
 
 def login_places(env: Mapping[str, str]) -> list[Path]:
-    """Where agent CLIs and `ak` keep logins for a process with this environment. Few will exist."""
+    """Return every place where an agent or `ak` might keep a login in this environment."""
     places = []
     for home in dict.fromkeys((_home(env), _real_home(env))):
         for cli in _LOGINS:
@@ -93,20 +82,18 @@ def login_places(env: Mapping[str, str]) -> list[Path]:
 
 
 def own_login_places(kind: str, env: Mapping[str, str]) -> list[Path]:
-    """Those that an agent of this kind needs. A variant such as `codex-glm` uses its CLI's."""
+    """Return the places that this kind needs. A variant such as `pi-glm` uses those of `pi`."""
+    if kind in _BUILT_IN_LOGINS:
+        return _places(kind, env)
     cli = kind.partition("-")[0]
     if cli not in _LOGINS:
         return []
-    if kind in BUILT_IN:
-        return _places(cli, env)
     # `ak run` starts it, and reads its keys and the profile itself.
     return [*_places(cli, env), _ak_profiles(env) / cli, _ak_keys(env)]
 
 
 def _places(cli: str, env: Mapping[str, str]) -> list[Path]:
-    variable, defaults = _LOGINS[cli]
-    home = _home(env)
-    places = [Path(env[variable])] if env.get(variable) else [home / name for name in defaults]
+    places, home = _LOGINS[cli].places(env), _home(env)
     if cli == "opencode":
         places.append(Path(env.get("XDG_DATA_HOME") or home / ".local/share", cli))
         places.append(Path(env.get("XDG_CONFIG_HOME") or home / ".config", cli))

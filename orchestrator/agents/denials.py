@@ -2,7 +2,6 @@
 
 import re
 
-from orchestrator.agents import grants
 from orchestrator.agents.driver import AgentSetup
 
 _FILES = re.compile(r"Read-only file system|Operation not permitted|\bEROFS\b", re.IGNORECASE)
@@ -20,7 +19,7 @@ def refused_line(setup: AgentSetup, output: str) -> str | None:
     for line in output[-_TAIL_CHARS:].splitlines():
         if (
             _FILES.search(line)
-            or (not grants.has_network(setup) and _NETWORK.search(line))
+            or (not setup.has_network and _NETWORK.search(line))
             or ("Permission denied" in line and any(path in line for path in hidden))
         ):
             return line.strip()

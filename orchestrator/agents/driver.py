@@ -1,4 +1,4 @@
-"""The small interface between a keeper and one kind of agent."""
+"""The interface through which a keeper starts a headless agent and follows its output."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,9 +14,9 @@ class AgentSetup(NamedTuple):
 
     kind: str
     worktree: Path
-    # Private to this attempt and outside the worktree, for a driver's own files.
+    # A folder outside the worktree in which this attempt's driver may keep its own files.
     scratch: Path
-    # Already free of other accounts' credentials.
+    # The agent's environment, from which other accounts' credentials are already removed.
     env: dict[str, str]
     # Replaces the program's name for a built-in kind; is the whole argv for a command agent.
     command: tuple[str, ...] = ()
@@ -35,13 +35,21 @@ class AgentSetup(NamedTuple):
     # Files and folders outside the worktree that the brief tells the agent to read.
     readable: tuple[Path, ...] = ()
 
+    @property
+    def is_confined(self) -> bool:
+        return self.sandbox and not self.bypass
+
+    @property
+    def has_network(self) -> bool:
+        return self.network and not self.read_only
+
 
 class AgentCommand(NamedTuple):
     argv: list[str]
     env: dict[str, str]
 
 
-# No dataclass: that import would be a sixth of a keeper's start.
+# This is not a dataclass, because importing that module slows the start of a keeper.
 class AgentSignals:
     """What the agent has revealed so far. The keeper reports changes to the lead."""
 
@@ -76,11 +84,6 @@ class Driver:
     The keeper calls every method from one thread, and none of them may block.
     """
 
-    # If false, the agent reads its inbox itself and is asked to stop with SIGTERM.
-    hears_notices = False
-    # Seconds between calls of `poll`, for drivers that watch files.
-    poll_seconds: float | None = None
-
     def __init__(self, setup: AgentSetup) -> None:
         self.setup = setup
         self.signals = AgentSignals()
@@ -95,16 +98,13 @@ class Driver:
     def read_line(self, line: bytes) -> None:
         """Take one line of stdout. It may be anything, and is cut at 4 MiB."""
 
-    def poll(self) -> None:
-        """Look at whatever the agent writes elsewhere. Also called once after it exits."""
-
     def deliver(self, notice_id: str, text: str) -> None:
-        """Have `text` reach the model at its next tool boundary."""
+        """Send `text` so that the model sees it when its current tool call returns."""
 
     def interrupt(self) -> bool:
         """Ask the agent to drop its turn, report its totals and exit. False if it cannot."""
         return False
 
     def ending(self, exit_code: int | None) -> Ending:
-        """Judge the attempt. `exit_code` is None if the keeper had to end the agent."""
+        """Return how the attempt ended. `exit_code` is None if the keeper had to end the agent."""
         return Ending.DONE if exit_code == 0 else Ending.CRASH

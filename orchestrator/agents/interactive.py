@@ -1,60 +1,8 @@
-"""Starts an agent in its own terminal interface, with the grants that it has when headless."""
+"""Forwards to the registry."""
 
-import json
-import os
-from contextlib import suppress
-from pathlib import Path
-
-from orchestrator.agents import codex_permissions, grants
-from orchestrator.agents.claude_launch import claude_launch
 from orchestrator.agents.driver import AgentCommand, AgentSetup
-from orchestrator.agents.placeholders import CODEX_MARKER
+from orchestrator.agents.registry import kind_named
 
 
 def interactive_launch(setup: AgentSetup) -> AgentCommand:
-    """No prompt is passed: it would run past the typist's guard, and show in `ps`."""
-    if setup.kind == "claude":
-        # What the driver would refuse must not become a dialog.
-        return claude_launch(setup, "dontAsk")
-    if setup.kind == "codex":
-        return _codex(setup)
-    return AgentCommand(list(setup.command), setup.env)
-
-
-def _codex(setup: AgentSetup) -> AgentCommand:
-    # In a shared server the turn would outlive the pane, and run with another environment.
-    argv = [*(setup.command or ("codex",)), "--no-daemon"]
-    # Each workspace is a new repository to Codex, which would ask whether to trust it.
-    has_nothing_to_trust = grants.is_confined(setup) and _hold_configuration_empty(setup.worktree)
-    # An offer of an update or a cheaper model would hold the lane up as a dialog.
-    offers = {"check_for_update_on_startup": False, "notice.hide_rate_limit_model_nudge": True}
-    config = codex_permissions.configuration(setup) | offers
-    if has_nothing_to_trust:
-        config["projects"] = {os.path.realpath(setup.worktree): {"trust_level": "trusted"}}
-    if setup.env.get("CODEX_API_KEY"):
-        # This interface ignores the key, and must not charge the stored login instead.
-        config["cli_auth_credentials_store"] = "ephemeral"
-    for key, value in config.items():
-        argv += ["-c", f"{key}={_toml(value)}"]
-    if setup.model:
-        argv.append(f"--model={setup.model}")
-    env = {name: value for name, value in setup.env.items() if name != "CODEX_API_KEY"}
-    return AgentCommand(argv, env)
-
-
-def _hold_configuration_empty(worktree: Path) -> bool:
-    """Trust loads `.codex`. If that folder exists, the sandbox keeps the lane from filling it."""
-    marker = worktree / CODEX_MARKER
-    with suppress(OSError):
-        marker.parent.mkdir()
-        # Ignored, or `git stash -u` would try to remove it.
-        marker.write_text("*\n")
-    return not marker.parent.is_symlink() and list(marker.parent.glob("*")) == [marker]
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{_toml(key)}={_toml(each)}' for key, each in value.items())}}}"
-    if isinstance(value, list):
-        return f"[{','.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)
+    return kind_named(setup.kind).interactive_command(setup)

@@ -1,4 +1,4 @@
-"""What the built-in drivers share: a conversation in JSON lines over stdin and stdout."""
+"""The base class for drivers that exchange JSON lines with an agent over stdin and stdout."""
 
 import json
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ _MOST_DENIALS = 50
 
 
 def ending_for_status(status: float | None) -> Ending | None:
-    """What a failed request's HTTP status says by itself."""
+    """Return the ending that a failed request's HTTP status implies, if it implies one."""
     if status in (401, 403):
         return Ending.LOGIN
     if status == 402:
@@ -26,15 +26,13 @@ def ending_for_status(status: float | None) -> Ending | None:
 
 
 class JsonDriver(Driver, ABC):
-    hears_notices = True
-
     def __init__(self, setup: AgentSetup) -> None:
         super().__init__(setup)
         self.close_stdin = False
         # The CLI's own verdict on its last turn. Exit codes do not tell failures apart.
         self._outcome: Ending | None = None
         self._retry_cause: Ending | None = None
-        # Sent but not yet seen by the model: the CLI's message id, then our notice id.
+        # Maps the CLI's message id to our notice id, for notices that the model has not seen yet.
         self._pending: dict[str, str] = {}
 
     def read_line(self, line: bytes) -> None:
@@ -49,7 +47,7 @@ class JsonDriver(Driver, ABC):
 
     @abstractmethod
     def _read_event(self, event: Json) -> None:
-        """Each CLI has events of its own."""
+        """Update the signals from one event that the agent printed."""
 
     def _send(self, message: Json) -> None:
         if not self.close_stdin:

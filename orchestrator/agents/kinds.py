@@ -1,17 +1,9 @@
-"""Which driver serves which kind of agent."""
+"""Forwards to the registry."""
 
 from orchestrator.agents.driver import AgentSetup, Driver
-
-BUILT_IN: tuple[str, ...] = ("claude", "codex")
+from orchestrator.agents.registry import BUILT_IN as BUILT_IN
+from orchestrator.agents.registry import kind_named
 
 
 def driver_for(setup: AgentSetup) -> Driver:
-    if setup.kind == "claude":
-        from orchestrator.agents.claude import ClaudeDriver
-
-        return ClaudeDriver(setup)
-    if setup.kind == "codex":
-        from orchestrator.agents.codex import CodexDriver
-
-        return CodexDriver(setup)
-    return Driver(setup)
+    return kind_named(setup.kind).driver(setup)

@@ -1,23 +1,14 @@
-"""Recognises what a CLI or its sandbox leaves in a worktree."""
+"""Recognises the files that an agent's program leaves in a worktree for its own use."""
 
 from pathlib import Path
 
-# Claude Code stages its edits in the first, and gives subagents their checkouts in the second.
-_STAGING, _CHECKOUTS = "/.claude/.cc-writes/", "/.claude/worktrees/"
-# Written for Codex in a pane.
-CODEX_MARKER = ".codex/.gitignore"
+from orchestrator.agents.registry import built_in_kinds
 
 
 def is_placeholder(worktree: Path, name: str) -> bool:
-    """`name` is an untracked path, as `git ls-files --others` lists it.
-
-    The sandboxes are set up to put no files in the worktree, so an empty `.bashrc` is the agent's.
-    """
-    if name in (CODEX_MARKER, ".codex/"):
-        return [path.name for path in (worktree / ".codex").glob("*")] == [".gitignore"]
-    return ".claude/" in name and any(folder in f"/{name}/" for folder in (_STAGING, _CHECKOUTS))
+    """`name` is an untracked path, as `git ls-files --others` lists it."""
+    return any(kind.is_placeholder(worktree, name) for kind in built_in_kinds())
 
 
 def may_hold_work(name: str) -> bool:
-    """Whether a placeholder must be kept, although it never lands."""
-    return _CHECKOUTS in f"/{name}/"
+    return any(kind.may_hold_work(name) for kind in built_in_kinds())

@@ -1,4 +1,4 @@
-"""The logins that this machine has, from what the CLIs and `ak` say locally.
+"""Finds the logins on this machine, from what the CLIs and `ak` say locally.
 
 No credential is opened and no vendor is asked.
 """
@@ -12,18 +12,11 @@ from pathlib import Path
 from capacity import Account, CapacityError, profile_name
 from capacity.ak import Ak, knows
 from capacity.ak.answers import Doctor
-from orchestrator.agents.kinds import BUILT_IN
-from orchestrator.agents.login import check_login
+from orchestrator.agents.readiness import check_login
+from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.plan.logins import Logins, NoLogin
 from orchestrator.settings.model import AccountSettings, Settings
 
-_HOME_VARIABLES = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}
-_LOGIN_FILES = {"claude": (".claude.json", ".credentials.json"), "codex": ("auth.json",)}
-_KEY_VARIABLES = {
-    "CLAUDE_CODE_OAUTH_TOKEN": ("claude", "token"),
-    "ANTHROPIC_API_KEY": ("claude", "api"),
-    "CODEX_API_KEY": ("codex", "api"),
-}
 _PAYMENT = {
     "subscription": "logged in with a subscription",
     "key": "pays by API key, so set [limits] before a long run",
@@ -36,7 +29,7 @@ class FoundAccount:
     account: Account
     remark: str
     env: dict[str, str] = field(default_factory=dict)
-    # Otherwise it is only offered, as a comment.
+    # An account that is not declared is written as a comment, for the developer to enable.
     declared: bool = False
     # What the developer must do before it can work.
     fix: str | None = None
@@ -86,7 +79,7 @@ def find_pool(ak: Ak) -> FoundAccounts:
         if each.agent not in BUILT_IN
     ]
     if found and not any(each.declared for each in found):
-        # Then logging in is all that is left to do.
+        # With one account declared, the developer only has to log in.
         found[0] = replace(found[0], declared=True)
     for offer in _offers([kind for kind in BUILT_IN if kind not in missing]):
         if all(offer.account != each.account and offer.env != each.env for each in found):
@@ -95,8 +88,8 @@ def find_pool(ak: Ak) -> FoundAccounts:
 
 
 def _shell_home(kind: str) -> dict[str, str]:
-    """Lanes do not inherit a login folder that the shell exports, so the account must name it."""
-    variable = _HOME_VARIABLES[kind]
+    """Return the `env` for a login folder that the shell exports, which lanes do not inherit."""
+    variable = kind_named(kind).credentials.folder_variable
     # In a profile of `ak` the variable is that profile's, which is found under its own name.
     if not os.environ.get(variable) or os.environ.get("AGENTKIT_ACTIVE_PROFILE"):
         return {}
@@ -104,7 +97,7 @@ def _shell_home(kind: str) -> dict[str, str]:
 
 
 def _ak_profiles(report: Doctor | None) -> list[Account]:
-    """The built-in agents' own logins are left out: their CLIs know those better."""
+    """Return ak's accounts, without the built-in agents' default logins, which we check."""
     if report is None:
         return []
     found = []
@@ -117,17 +110,19 @@ def _ak_profiles(report: Doctor | None) -> list[Account]:
 
 
 def _offers(installed: list[str]) -> Iterator[FoundAccount]:
-    """A folder may be a copy of another login, and a key may cost money: the developer decides."""
+    """Yield accounts to offer but not declare: a folder may be a copy, and a key may cost money."""
     for kind in installed:
+        credentials = kind_named(kind).credentials
         for folder in sorted(Path.home().glob(f".{kind}[-_]*")):
             profile = _profile(folder.name[len(kind) + 2 :])
-            if profile and any(os.path.exists(folder / name) for name in _LOGIN_FILES[kind]):
-                env = {_HOME_VARIABLES[kind]: _from_home(folder)}
+            if profile and any(os.path.exists(folder / name) for name in credentials.login_files):
+                env = {credentials.folder_variable: _from_home(folder)}
                 yield FoundAccount(Account(kind, profile), "this folder may hold a login", env)
-    for variable, (kind, profile) in _KEY_VARIABLES.items():
-        if kind in installed and variable in os.environ:
-            env = {variable: f"${{{variable}}}"}
-            yield FoundAccount(Account(kind, profile), f"this shell exports {variable}", env)
+    for kind in installed:
+        for variable, profile in kind_named(kind).credentials.keys.items():
+            if variable in os.environ:
+                env = {variable: f"${{{variable}}}"}
+                yield FoundAccount(Account(kind, profile), f"this shell exports {variable}", env)
 
 
 def _profile(text: str) -> str | None:

@@ -1,4 +1,4 @@
-"""What may surprise the developer about a run, said before it starts."""
+"""Finds the warnings that the developer should see before a run starts."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from capacity.ak import Ak
 from handoff.secrets import find_secret
+from orchestrator.agents.registry import kind_named
 from orchestrator.plan.logins import Logins
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
@@ -15,13 +16,14 @@ from orchestrator.text import listed
 
 
 def caveats(repo: Path, settings: Settings) -> Iterator[str]:
-    # Not `git diff`, which rewrites the index.
+    # `git diff` would rewrite the developer's index.
     if Git(repo)("status", "--porcelain", "--untracked-files=no", "--", ".", f":!{SETTINGS_NAME}"):
         start = settings.base or "the last commit"
         yield f"lanes start from {start}, and will not see your uncommitted changes"
     agents = {entry.agent for entry in settings.pool()}
-    for limit, metered in (("spend_usd", {"claude"}), ("tokens", {"claude", "codex"})):
-        if getattr(settings.limits, limit) and (unmetered := sorted(agents - metered)):
+    for limit, meter in (("spend_usd", "meter_spend"), ("tokens", "meter_tokens")):
+        unmetered = sorted(agent for agent in agents if meter not in kind_named(agent).meters)
+        if getattr(settings.limits, limit) and unmetered:
             yield f"limits.{limit} leaves out {', '.join(unmetered)}: no such figure is reported"
     for agent in sorted(agents):
         yield from _missing_parts(repo, settings, agent)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 from orchestrator.drafting.accounts import FoundAccount, FoundAccounts
 from orchestrator.drafting.task_list import DraftTask, TaskList
 from orchestrator.drafting.toolchain import Guess
+from orchestrator.settings.descriptions import AGENT_CHOICES
 from orchestrator.settings.model import PLACEHOLDER
 from orchestrator.settings.toml_values import toml_pairs, toml_prose, toml_value
 from orchestrator.text import one_line
 
 _NO_GATE = f"{PLACEHOLDER}: a command that passes once the task is done"
 _NO_AGENT = f"""\
-# No agent is installed. Once one is, write agent = "claude" or "codex" below. Or name any
+# No agent is installed. Once one is, write agent = {AGENT_CHOICES} below. Or name any
 # program: it gets the brief on stdin, and edits the files of its working directory.
 [agents.local]
 command = "{PLACEHOLDER}: the program and its arguments"

@@ -1,4 +1,4 @@
-"""What `check` says about the order of the tasks and the lanes that they can fill."""
+"""Writes the lines in which `check` shows the order of the tasks and how many can run at once."""
 
 import itertools
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from orchestrator.core.rules import TaskRule
 from orchestrator.drafting.width import Graph
 from orchestrator.plan.contract import parallel_safe
+from orchestrator.settings.descriptions import ONE_LANE_AGENTS
 from orchestrator.settings.model import Settings, TaskSettings
 from orchestrator.text import one_line
 
@@ -23,15 +24,15 @@ class Row(NamedTuple):
 
 
 def graph_lines(rows: Sequence[Row]) -> Iterator[str]:
-    """A task's step is one past that of the last task that it needs."""
+    """List the tasks by step. A task comes one step after the last task that it needs."""
     step = Graph([row.rule for row in rows]).step
     in_order = sorted(rows, key=lambda row: step[row.rule.id])
     for number, together in itertools.groupby(in_order, lambda row: step[row.rule.id]):
         yield f"Step {number}"
         for rule, title, _, status, closed in together:
             notes = [status]
-            notes += [f"needs {_some(rule.needs, 12)}"] if rule.needs else []
-            notes += [f"locks {_some(sorted(rule.locks))}"] if rule.locks else []
+            notes += [f"needs {_first_few(rule.needs, 12)}"] if rule.needs else []
+            notes += [f"locks {_first_few(sorted(rule.locks))}"] if rule.locks else []
             notes += [f"only {rule.agent}"] if rule.agent else []
             notes += [] if rule.delegable or rule.laneless or closed else ["in the executor lane"]
             named = f" ({one_line(title, 50)})" if title and title != rule.id[2:] else ""
@@ -42,11 +43,11 @@ def lane_lines(rows: Sequence[Row], settings: Settings, *, may_delegate: bool) -
     left = [row for row in rows if not row.closed]
     if all(row.rule.laneless for row in left):
         return
-    seats: Counter[str] = Counter()
+    agent_lanes: Counter[str] = Counter()
     for entry in settings.pool():
-        seats[entry.agent] += entry.lanes
+        agent_lanes[entry.agent] += entry.lanes
     graph = Graph([row.rule for row in left])
-    width = graph.width(seats, settings.max_lanes)
+    width = graph.width(agent_lanes, settings.max_lanes)
     tight = width.held_back_by if len(left) > width.at_once.lanes else []
     verdict = f", held back by {' and '.join(tight)}" if tight else ", one for each task"
     yield f"Lanes at once: {width.at_once}{verdict}"
@@ -73,22 +74,23 @@ def _explain(limit: str, graph: Graph, rows: list[Row], settings: Settings) -> t
             holders = Counter(lock for row in rows for lock in sorted(row.rule.locks))
             shared = [f"{count} tasks lock {lock}" for lock, count in holders.items() if count > 1]
             remedy = "derive ports and databases from SWARMLEAD_SLOT, and drop the lock"
-            return _some(shared) or "no lock is shared", remedy
+            return _first_few(shared) or "no lock is shared", remedy
         case "agent":
             bound = Counter(row.rule.agent for row in rows if row.rule.agent)
-            cause = _some([f"{count} only on {agent}" for agent, count in bound.items()])
+            cause = _first_few([f"{count} only on {agent}" for agent, count in bound.items()])
             return cause, "add an account of that agent, or drop a task's `agent`"
         case "seats":
             each = [f"{entry.lanes} on {entry.account}" for entry in settings.pool()]
-            return _some(each), "add an account, or raise `lanes` on one that is not Codex"
+            remedy = f"add an account, or raise `lanes` on one that is not {ONE_LANE_AGENTS}"
+            return _first_few(each), remedy
     return "", "raise `max_lanes`"
 
 
 def _overlap(graph: Graph, rows: list[Row]) -> str:
-    """Why tasks share the executor lane, which takes one at a time."""
+    """Explain why tasks share the executor lane, which takes one at a time."""
     sharing = [row for row in rows if not (row.rule.delegable or row.rule.laneless)]
     if everywhere := [row.rule.id for row in sharing if row.touches in ([], ["."])]:
-        return f"{_some(everywhere)} may change any file"
+        return f"{_first_few(everywhere)} may change any file"
     for first, other in itertools.product(sharing[:1], sharing[1:]):
         if graph.are_ordered(first.rule.id, other.rule.id):
             continue
@@ -100,9 +102,9 @@ def _overlap(graph: Graph, rows: list[Row]) -> str:
             if not parallel_safe(pair):
                 more = f"; {len(sharing)} tasks share the executor lane" if sharing[2:] else ""
                 return f"{first.rule.id} ({paths[0]}) overlaps {other.rule.id} ({paths[1]}){more}"
-    return f"not parallel_safe: {_some([row.rule.id for row in sharing])}"
+    return f"not parallel_safe: {_first_few([row.rule.id for row in sharing])}"
 
 
-def _some(names: Sequence[str], most: int = _NAMED) -> str:
+def _first_few(names: Sequence[str], most: int = _NAMED) -> str:
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return one_line(", ".join(names[:most]), 600) + rest

@@ -1,4 +1,4 @@
-"""How many lanes a plan can keep busy at once, and what holds that back.
+"""Works out how many lanes a plan can keep busy at once, and what limits that number.
 
 The answer is the largest set of tasks of which no two exclude each other. Sets are bit masks.
 """
@@ -35,13 +35,13 @@ class Width:
         tight = [name for name, count in self.allowed_by.items() if count == self.at_once]
         if "needs" in tight:
             return ["needs"]
-        # If no limit is that low by itself, they are together.
+        # If no single limit explains the number, the limits explain it together.
         most = self.allowed_by["needs"].lanes
         return tight or [name for name, count in self.allowed_by.items() if count.lanes < most]
 
 
 class Graph:
-    """Needs that name none of `tasks` count as met."""
+    """The order that `needs` puts tasks in. A need that is not among `tasks` counts as met."""
 
     def __init__(self, tasks: Sequence[TaskRule]) -> None:
         self.tasks = tasks
@@ -69,49 +69,52 @@ class Graph:
             chain.append(max(needs, key=self.step.__getitem__))
         return chain[::-1]
 
-    def width(self, seats: Mapping[str, int], max_lanes: int) -> Width:
-        """`seats` are the lanes that each agent's accounts take together."""
+    def width(self, lanes_of: Mapping[str, int], max_lanes: int) -> Width:
+        """`lanes_of` gives, for each agent, the total number of lanes of its accounts."""
         executor = [self._mask(task for task in self.tasks if not task.delegable)]
         by_lock: dict[str, int] = defaultdict(int)
         for task in self.tasks:
             for lock in task.locks:
                 by_lock[lock] |= self._bit[task.id]
-        locks, in_all = list(by_lock.values()), sum(seats.values())
+        locks, in_all = list(by_lock.values()), sum(lanes_of.values())
         pinned = any(task.agent for task in self.tasks)
         allowed = {
             "needs": self._largest([]),
             "touches": self._largest(executor) if any(executor) else None,
             "locks": self._largest(locks) if locks else None,
-            "agent": self._largest([], seats) if pinned else None,
+            "agent": self._largest([], lanes_of) if pinned else None,
             "seats": Count(in_all),
             "max_lanes": Count(max_lanes),
         }
-        at_once = self._largest([*executor, *locks], seats, min(in_all, max_lanes))
+        at_once = self._largest([*executor, *locks], lanes_of, min(in_all, max_lanes))
         return Width(at_once, {name: count for name, count in allowed.items() if count})
 
     def _mask(self, tasks: Iterable[TaskRule]) -> int:
         return sum(self._bit[task.id] for task in tasks)
 
     def _largest(
-        self, groups: list[int], seats: Mapping[str, int] | None = None, enough: int | None = None
+        self,
+        groups: list[int],
+        lanes_of: Mapping[str, int] | None = None,
+        enough: int | None = None,
     ) -> Count:
-        """With one task at most from each of `groups`."""
+        """Count the most tasks that can run together, with at most one from each of `groups`."""
         excludes = [self._in_order[task.id] | self._bit[task.id] for task in self.tasks]
         for group in groups:
             for index in _members(group):
                 excludes[index] |= group
         of_agent = {
-            name: self._mask(t for t in self.tasks if t.agent == name) for name in seats or ()
+            name: self._mask(t for t in self.tasks if t.agent == name) for name in lanes_of or ()
         }
         goal = min(enough or _MOST_COUNTED, _MOST_COUNTED)
         best = steps = 0
-        seated: Counter[str] = Counter()
+        in_use: Counter[str] = Counter()
 
         def room(candidates: int) -> int:
-            """How many of them could still get a seat."""
+            """Count the candidates for which an account of their agent still has a lane."""
             return candidates.bit_count() - sum(
-                max(0, (candidates & of_agent[name]).bit_count() - number + seated[name])
-                for name, number in (seats or {}).items()
+                max(0, (candidates & of_agent[name]).bit_count() - number + in_use[name])
+                for name, number in (lanes_of or {}).items()
             )
 
         def extend(size: int, candidates: int) -> None:
@@ -123,11 +126,11 @@ class Graph:
                 if steps > _MOST_STEPS and best > size:
                     return
                 agent, rest = self.tasks[index].agent or "", candidates & ~excludes[index]
-                seated[agent] += 1
-                if seats and seated[agent] == seats.get(agent):
+                in_use[agent] += 1
+                if lanes_of and in_use[agent] == lanes_of.get(agent):
                     rest &= ~of_agent[agent]
                 extend(size + 1, rest)
-                seated[agent] -= 1
+                in_use[agent] -= 1
                 candidates &= ~(1 << index)
 
         extend(0, self._mask(task for task in self.tasks if not task.laneless))
@@ -135,7 +138,7 @@ class Graph:
 
 
 def _bounds(candidates: int, excludes: list[int]) -> Iterator[tuple[int, int]]:
-    """Each task, with the most lanes that it and those before it could fill.
+    """Yield each task with the most lanes that it and those before it could fill.
 
     They come in batches whose tasks all exclude each other, so a batch fills one lane.
     """

@@ -1,4 +1,4 @@
-"""Opening panes, starting a program in one, and finding it again."""
+"""Opens Herdr panes, starts a program in one, and finds a pane again later."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,26 +6,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.agents.registry import BUILT_IN
 from orchestrator.herdr.client import Herdr, HerdrError, Json, Unreachable
 from orchestrator.system.files import write_json
 from orchestrator.system.processes import own_command
 
 
 class Pane(NamedTuple):
-    """One pane for all time. Its id changes in a move and is given out again after a restart."""
+    """Identifies a pane by its terminal, since its id changes in a move and is reused later."""
 
     id: str
     terminal: str
 
 
 def open_pane(herdr: Herdr, near: str, cwd: Path, label: str, ticket: Path) -> Pane:
-    """Open a tab in the background that waits for one `run_in` with the same ticket.
+    """Open a tab in the background that waits until `run_in` writes a command to the file `ticket`.
 
     It holds no shell, so no rc file runs and nothing has to be typed.
     """
     ticket = ticket.absolute()
     ticket.parent.mkdir(parents=True, exist_ok=True)
-    ticket.unlink(missing_ok=True)  # One from before a restart may name the new pane's id.
+    ticket.unlink(missing_ok=True)  # An old ticket may name the id that the new pane gets.
     root = {
         "type": "pane",
         "label": label,
@@ -52,14 +53,14 @@ def run_in(
 
     Returns before the program starts. Neither `argv` nor `env` passes through Herdr.
     """
-    with suppress(Unreachable):  # The ticket does not need the server.
+    with suppress(Unreachable):  # Writing the ticket file does not need the server.
         if locate(herdr, pane) is None:
             raise HerdrError("pane_not_found", f"pane {pane.id} is gone")
     write_json(ticket, {"pane": pane.id, "argv": list(argv), "env": dict(env)})
 
 
 def locate(herdr: Herdr, pane: Pane) -> str | None:
-    """The pane's id now, or None if the server says that it is gone."""
+    """Return the pane's current id, or None if the server says that it is gone."""
     try:
         ids = {each["terminal_id"]: each["pane_id"] for each in herdr.call("pane.list")["panes"]}
     except Unreachable:
@@ -70,13 +71,13 @@ def locate(herdr: Herdr, pane: Pane) -> str | None:
 
 
 def own_pane(herdr: Herdr, env: Mapping[str, str]) -> Pane:
-    """The pane that `env` comes from. Ask early: after a restart its id names another."""
+    """Return the pane that `env` names. Call it early, since a restarted Herdr reuses ids."""
     found = herdr.call("pane.get", pane_id=env["HERDR_PANE_ID"])["pane"]
     return Pane(found["pane_id"], found["terminal_id"])
 
 
 def close_pane(herdr: Herdr, pane: Pane) -> None:
-    """Close that very pane, if it is still there. Herdr ends whatever runs in it."""
+    """Close the pane, if it is still there. Herdr ends whatever runs in it."""
     if pane_id := locate(herdr, pane):
         _unless_gone(herdr, "pane.close", pane_id)
 
@@ -97,7 +98,7 @@ def _forbid_resuming(herdr: Herdr, pane: Pane) -> None:
     pane. It ignores a report numbered below its source's last, so we use up the hooks' numbers.
     """
     last = 2**64 - 1
-    for kind in ("claude", "codex"):
+    for kind in BUILT_IN:
         report = {"pane_id": pane.id, "source": f"herdr:{kind}", "agent": "swarmlead"}
         try:
             herdr.call("pane.report_agent", **report, state="unknown", seq=last - 1)

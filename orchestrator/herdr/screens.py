@@ -1,7 +1,7 @@
-"""What an agent's pane shows: a turn, an input box, a dialog or a usage limit.
+"""Reads an agent's pane, and says whether it shows a turn, an input box, a dialog or a usage limit.
 
-Layout decides, and phrases only name what layout found. Both CLIs indent whatever the model, a
-tool or a message says, and put a question in place of their input box or, framed, above it.
+The layout decides the state, and phrases only classify it. A kind with a `ScreenLayout` indents
+what the model, a tool or a message says, and asks in place of its input box or in a frame above it.
 
 Any other program is read by this convention:
 
@@ -25,6 +25,8 @@ from enum import StrEnum
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
+from orchestrator.agents.display import ScreenLayout
+from orchestrator.agents.registry import built_in_kinds, kind_named
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.model.attempts import Ending
 
@@ -74,49 +76,37 @@ class ScreenReading:
         return _ANIMATED.sub("", self.screen)
 
 
-_MARKERS = {"claude": "❯!", "codex": "›!"}
-BOXED_KINDS = frozenset(_MARKERS)
+def _phrases(meaning: str, *general: str) -> str:
+    """Join the phrases of all built-in kinds, since a command agent may wrap any of them."""
+    known = (kind.screen.phrases.get(meaning) for kind in built_in_kinds() if kind.screen)
+    return f"({'|'.join([*general, *filter(None, known)])})"
 
-_DIALOG_PHRASES = {
-    "bypass": r"(WARNING: .*)?Bypass Permissions mode|Yes, I accept|Enable full access",
-    "trust": r"Do you trust the|(Quick safety check: )?Is this a project you created"
-    r"|(Yes, I )?trust this (folder|repository|directory)|(Yes, )?allow Codex to work in",
-    "permission": r"Do you want to (proceed|make this edit|create|overwrite|run|allow)"
-    r"|Would you like to (run|make|apply|grant)|Allow (command|once|this)|Yes, and don.t ask again"
-    r"|approve (this|the)|permission (request|required)",
-    "login": r"Select login method|Sign in with|Log in with|Paste (the )?code here|OAuth"
-    r"|Please run /login|Not logged in|Invalid API key|Provide your own API key"
-    r"|authentication (required|failed)|enter (your )?(api key|password|token)"
-    r"|(API Error:|unexpected status) 40[13]\b|Your access token could not be refreshed",
-    "payment": r"(Your )?credit balance (is )?too low|Quota exceeded|Add funds|Payment required"
-    r"|(Buy|Purchase|Add) (more )?credits|Upgrade your plan|(Switch to|Enable) extra usage"
-    r"|You.ve spent \$|(API Error:|unexpected status) 402\b|(You.re|Your \w+ is) out of credits",
-    "consent": r"Do you want to use this API key|(Do you )?(accept|agree to) the \w*\s?terms"
-    r"|Updates to .*Terms|New MCP servers? found|Allow external .* imports|Hooks need review",
+
+_GENERAL_DIALOGS = {
+    "bypass": r"Bypass Permissions mode",
+    "trust": r"Do you trust the|(Yes, I )?trust this (folder|repository|directory)",
+    "permission": r"Allow (command|once|this)|Yes, and don.t ask again|approve (this|the)"
+    r"|permission (request|required)",
+    "login": r"Sign in with|Log in with|OAuth|Not logged in|Invalid API key"
+    r"|authentication (required|failed)|enter (your )?(api key|password|token)",
+    "payment": r"Quota exceeded|Add funds|Payment required|(Buy|Purchase|Add) (more )?credits"
+    r"|Upgrade your plan",
+    "consent": r"(Do you )?(accept|agree to) the \w*\s?terms|Updates to .*Terms",
 }
 # A phrase counts at the start of a line, after a bullet, a border or the number of a choice.
 _DIALOGS = {
-    kind: re.compile(rf"\W*(\d\.\s+)?({phrases})", re.IGNORECASE)
-    for kind, phrases in _DIALOG_PHRASES.items()
+    kind: re.compile(rf"\W*(\d\.\s+)?{_phrases(kind, general)}", re.IGNORECASE)
+    for kind, general in _GENERAL_DIALOGS.items()
 }
-_LIMIT = re.compile(
-    r"([^\w\s>]{1,3}\s*)?(You.ve hit your ([\w-]+ ){0,2}limit|(Claude )?usage limit reached"
-    r"|[\w-]+ limit reached . resets)",
-    re.IGNORECASE,
-)
+_LIMIT_PHRASES = _phrases("limit", r"You.ve hit your ([\w-]+ ){0,2}limit|usage limit reached")
+_LIMIT = re.compile(r"([^\w\s>]{1,3}\s*)?" + _LIMIT_PHRASES, re.IGNORECASE)
 # The built-in CLIs tell a spent account from a busy server. Other programs may not.
 _THROTTLED = re.compile(r"(API )?Error: 429|(Error: )?rate limit (reached|exceeded)", re.IGNORECASE)
 _FAILURES = {
-    Ending.CONTEXT_FULL: re.compile(
-        r"\W*(Context limit reached|Prompt is too long|Codex ran out of room)"
-    ),
-    Ending.OVERLOAD: re.compile(
-        r"\W*((API Error:|unexpected status|exceeded retry limit, last status:) (429|5\d\d)\b"
-        r"|API Error: (Server is temporarily limiting|Connection |Unable to connect)"
-        r"|Selected model is at capacity|stream disconnected before completion)"
-    ),
+    Ending.CONTEXT_FULL: re.compile(r"\W*" + _phrases("context_full")),
+    Ending.OVERLOAD: re.compile(r"\W*" + _phrases("overload")),
 }
-_RETRYING = re.compile(r"\W (.* [Rr]etrying in |Reconnecting)")
+_RETRYING = re.compile(r"\W " + _phrases("retrying"))
 _ANIMATED = re.compile(r"(?m)^[^\w\n]{1,2}|\b\d+[hms]\b|\s")
 _CHOICE = re.compile(r"\s*[❯›>]\s+\d\.\s")
 _KEY_HINT = re.compile(
@@ -125,18 +115,12 @@ _KEY_HINT = re.compile(
 )
 _NUMBERED = re.compile(r"\W*\d[.)]\s")
 _YES_OR_NO = re.compile(r"\W*\d[.)]\s+(yes|no)\b", re.IGNORECASE)
-_SPINNER = re.compile(
-    r"[*·✢✳✶✻✽] (\S.*…(\s+\(.*)?$|Waiting for \d+ background|.*[Rr]etrying in )"
-    r"|[•◦] .*\((\d+[hms] ?)+ •"
-)
+_SPINNER = re.compile(_phrases("spinner"))
 _FRAMES = ("───", "▔▔▔")
 _HELD_BACK = re.compile(r"\s+(Send or clear your message to answer|You can answer in a moment)")
 _SCROLLED = re.compile(r"─+ ↑ \d+ more")
 # For a terminal without styles, where a placeholder is not dim.
-_PLACEHOLDER = re.compile(
-    r'Try ".*"|Press up to edit queued messages|Send a message to try again'
-    r"|Once fixed, send a message|Ask Codex to do anything"
-)
+_PLACEHOLDER = re.compile(_phrases("placeholder"))
 _ESCAPE = re.compile(r"\x1b(?:\[([0-?]*)[ -/]*([@-~])|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~]?)")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -151,7 +135,7 @@ _DIALOG_LINES = 15
 
 def look(herdr: Herdr, pane_id: str, kind: str) -> ScreenReading:
     # Without a box to frame it, a long input line is only recognised in one piece.
-    source = "visible" if kind in BOXED_KINDS else "recent_unwrapped"
+    source = "visible" if kind_named(kind).screen else "recent_unwrapped"
     try:
         status = herdr.call("pane.get", pane_id=pane_id)["pane"]["agent_status"]
         # Read last, so that the screen is as fresh as it can be when a key follows.
@@ -169,27 +153,27 @@ def look(herdr: Herdr, pane_id: str, kind: str) -> ScreenReading:
 
 
 def read_screen(screen: str, kind: str, status: str, now: float) -> ScreenReading:
-    """`screen` may carry styles. `status` is Herdr's, and `now` dates a reset time."""
+    """Classify a screen, which may contain escape codes. `status` is Herdr's view of the agent."""
     lines, typed = _unstyle(screen)
-    if kind in BOXED_KINDS:
-        sight = _read_boxed(lines, typed, kind, now)
+    if layout := kind_named(kind).screen:
+        reading = _read_boxed(lines, typed, layout, now)
     else:
-        sight = _read_plain(lines, typed, now)
-    if "\x1b" not in screen and _PLACEHOLDER.fullmatch(sight.draft or ""):
-        sight = replace(sight, draft=None)
-    if status == "blocked" and sight.state not in (ScreenState.DIALOG, ScreenState.USAGE_LIMIT):
-        # Herdr also says so of prose about a question, and for a moment after an answer.
-        if sight.has_input:
-            sight = replace(sight, state=ScreenState.UNKNOWN)
+        reading = _read_plain(lines, typed, now)
+    if "\x1b" not in screen and _PLACEHOLDER.fullmatch(reading.draft or ""):
+        reading = replace(reading, draft=None)
+    if status == "blocked" and reading.state not in (ScreenState.DIALOG, ScreenState.USAGE_LIMIT):
+        # Herdr also reports `blocked` for prose about a question, and just after an answer.
+        if reading.has_input:
+            reading = replace(reading, state=ScreenState.UNKNOWN)
         else:
-            sight = ScreenReading(ScreenState.DIALOG, _name_dialog(lines[-_DIALOG_LINES:]))
-    elif status == "working" and sight.state is ScreenState.IDLE:
-        sight = replace(sight, state=ScreenState.WORKING)
-    return replace(sight, screen="\n".join(lines), readable=True)
+            reading = ScreenReading(ScreenState.DIALOG, _name_dialog(lines[-_DIALOG_LINES:]))
+    elif status == "working" and reading.state is ScreenState.IDLE:
+        reading = replace(reading, state=ScreenState.WORKING)
+    return replace(reading, screen="\n".join(lines), readable=True)
 
 
 def _unstyle(screen: str) -> tuple[list[str], list[str]]:
-    """The lines as they show, and again with spaces for whatever is dim."""
+    """Return the lines without escape codes, and the same lines with dim text blanked out."""
     shown = typed = ""
     dim = inverse = on_cursor = False
     parts = _ESCAPE.split(screen.replace("\xa0", " ").replace("\t", " "))
@@ -198,7 +182,7 @@ def _unstyle(screen: str) -> tuple[list[str], list[str]]:
             dim, inverse = _restyle(parts[index - 2], dim, inverse)
         if text := _CONTROL.sub("", parts[index]):
             if dim and on_cursor and text[0] != "\n":
-                # Claude Code draws its cursor on a placeholder's first letter, which is not dim.
+                # A cursor drawn on a placeholder's first letter keeps that letter from being dim.
                 typed = typed[:-1] + " "
             shown += text
             typed += re.sub(r".", " ", text) if dim else text
@@ -219,45 +203,48 @@ def _restyle(parameters: str, dim: bool, inverse: bool) -> tuple[bool, bool]:
     return dim, inverse
 
 
-def _read_boxed(lines: list[str], typed: list[str], kind: str, now: float) -> ScreenReading:
-    box = _find_box(lines, _MARKERS[kind])
+def _read_boxed(
+    lines: list[str], typed: list[str], layout: ScreenLayout, now: float
+) -> ScreenReading:
+    box = _find_box(lines, layout.prompt_marks)
     if box is None:
-        return _read_question(lines, kind, now)
+        return _read_question(lines, layout, now)
     top, bottom = box
     draft = "\n".join(line[2:].rstrip() for line in typed[top + 1 : bottom]).strip()
     if lines[top + 1].startswith("!"):
         draft = f"!{draft}"
-    sight = ScreenReading(ScreenState.IDLE, draft=draft or None, has_input=True)
+    reading = ScreenReading(ScreenState.IDLE, draft=draft or None, has_input=True)
     above, footer = lines[:top], lines[bottom + 1 :]
-    # Codex offers a bare box while it starts, and may yet put its trust dialog there.
-    if kind == "codex" and [line.strip() for line in footer] == ["? for shortcuts"]:
+    if [line.strip() for line in footer] == [layout.starting_footer]:
         return ScreenReading(ScreenState.UNKNOWN)
     if dialog := _dialog_above_box(above):
-        return replace(sight, state=ScreenState.DIALOG, dialog=dialog)
+        return replace(reading, state=ScreenState.DIALOG, dialog=dialog)
     if _is_working(above, footer):
-        retry = _RETRYING.match(head := _last_head(above))
-        failure = Failure(Ending.OVERLOAD, _quote(head)) if retry else None
-        return replace(sight, state=ScreenState.WORKING, failure=failure)
-    errors = _closing_errors(above, kind)
+        retry = _RETRYING.match(latest := _last_unindented(above))
+        failure = Failure(Ending.OVERLOAD, _quote(latest)) if retry else None
+        return replace(reading, state=ScreenState.WORKING, failure=failure)
+    errors = layout.closing_errors(above)
     # A message queued at the limit hides the error, but the footer still tells.
     if any(map(_LIMIT.match, errors)) or any(
         line.startswith("  ⚠ Usage limit reached") for line in footer
     ):
         return replace(
-            sight, state=ScreenState.USAGE_LIMIT, resets_at=_reset_time(errors + footer, now)
+            reading, state=ScreenState.USAGE_LIMIT, resets_at=_reset_time(errors + footer, now)
         )
     for error in errors:
         for name in ("login", "payment"):
             if _DIALOGS[name].match(error):
-                return replace(sight, state=ScreenState.DIALOG, dialog=Dialog(name, _quote(error)))
+                return replace(
+                    reading, state=ScreenState.DIALOG, dialog=Dialog(name, _quote(error))
+                )
         for ending, phrases in _FAILURES.items():
             if phrases.match(error):
-                return replace(sight, failure=Failure(ending, _quote(error)))
-    return sight
+                return replace(reading, failure=Failure(ending, _quote(error)))
+    return reading
 
 
 def _find_box(lines: list[str], markers: str) -> tuple[int, int] | None:
-    """The rules above and below the input, if only a footer follows."""
+    """Return the line numbers of the rules around the input box, if only a footer follows it."""
     rules = [number for number, line in enumerate(lines) if line.startswith("───")]
     if len(rules) < 2:
         return None
@@ -270,66 +257,46 @@ def _find_box(lines: list[str], markers: str) -> tuple[int, int] | None:
 
 
 def _dialog_above_box(above: list[str]) -> Dialog | None:
-    """Claude Code keeps the box below a dialog that came while something was being typed."""
-    heads = [n for n, line in enumerate(above) if line[:1].strip() and not line.startswith("╌")]
-    # With no head at all, the frame may have left a low pane.
-    body = above[heads[-1] :] if heads else above
-    if heads and not body[0].startswith(_FRAMES):
+    """Find a dialog above the box, where it shows if it opened while someone was typing."""
+    unindented = [
+        n for n, line in enumerate(above) if line[:1].strip() and not line.startswith("╌")
+    ]
+    # If every line is indented, the top of the frame may have scrolled out of a short pane.
+    body = above[unindented[-1] :] if unindented else above
+    if unindented and not body[0].startswith(_FRAMES):
         return None
-    waits = any(map(_HELD_BACK.match, body)) or (heads and any(map(_NUMBERED.match, body)))
+    waits = any(map(_HELD_BACK.match, body)) or (unindented and any(map(_NUMBERED.match, body)))
     return _name_dialog(body) if waits else None
 
 
 def _is_working(above: list[str], footer: list[str]) -> bool:
     if any(re.match(r"\s*[⏵⏸].*esc to interrupt", line) for line in footer):
         return True
-    return bool(_SPINNER.match(_last_head(above)))
+    return bool(_SPINNER.match(_last_unindented(above)))
 
 
-def _last_head(above: list[str]) -> str:
+def _last_unindented(above: list[str]) -> str:
     # Messages that wait for the turn can stand below the spinner.
-    heads = [line for line in above if line[:1].strip() and not line.startswith("• Messages to")]
-    return heads[-1] if heads else ""
+    unindented = [
+        line for line in above if line[:1].strip() and not line.startswith("• Messages to")
+    ]
+    return unindented[-1] if unindented else ""
 
 
-def _closing_errors(above: list[str], kind: str) -> list[str]:
-    """What the CLI itself said after the last reply or tool call, each on one line."""
-    if kind == "codex":
-        # It wraps an error without indenting, and prints messages that were queued below it.
-        entries = re.split(r"(?m)^(?=[›•■] | {4}▸ )", "\n".join(above))
-        last = next((entry for entry in reversed(entries) if not entry.startswith("› ")), "")
-        return [" ".join(re.split(r"\n\s", last)[0].split())] if last.startswith("■ ") else []
-    errors: list[str] = []
-    rest = ""
-    for line in reversed(above):
-        if line.startswith(("∷ ", "  ⎿ ")):
-            errors.insert(0, f"{line.strip()} {rest}".strip())
-            rest = ""
-            if line.startswith(" "):
-                break
-        elif line[:1].strip():
-            # That includes the summary of a turn, which follows a reply and never an error.
-            break
-        else:
-            # Hints are set flush right, far from the margin of a wrapped line.
-            rest = f"{line.strip()} {rest}" if line[:8].strip() else ""
-    return errors
-
-
-def _read_question(lines: list[str], kind: str, now: float) -> ScreenReading:
-    """A built-in CLI without its box is starting, showing a viewer, or asking something."""
+def _read_question(lines: list[str], layout: ScreenLayout, now: float) -> ScreenReading:
+    """Read a screen with no input box: the agent is starting, in a viewer, or asking something."""
     last = [line for line in lines if line][-2:]
     starts = [number for number, line in enumerate(lines) if line.startswith(_FRAMES)]
     if not any(map(_KEY_HINT.search, last)) and not any(map(_CHOICE.match, lines[-6:])):
         return ScreenReading(ScreenState.UNKNOWN)
     if not (framed := bool(starts)):
-        # Codex draws no frame, so its dialog starts after the last entry of the conversation.
+        # A dialog without a frame starts after the last entry of the conversation.
         starts = [n for n, line in enumerate(lines) if re.match(r"[›•■] (?!\d\. )|\s+▸ ", line)]
     start = starts[-1] if starts else 0
     dialog = _name_dialog(lines[start:])
     # A limit may open a menu of ways to wait or pay.
     end = start if framed else start + len(list(takewhile(bool, lines[start:])))
-    errors = _closing_errors(lines[:end], kind)
+    errors = layout.closing_errors(lines[:end])
     if dialog.kind in ("payment", "unknown") and any(map(_LIMIT.match, errors)):
         return ScreenReading(ScreenState.USAGE_LIMIT, resets_at=_reset_time(errors, now))
     return ScreenReading(ScreenState.DIALOG, dialog)
@@ -343,7 +310,7 @@ def _read_plain(lines: list[str], typed: list[str], now: float) -> ScreenReading
     last = output[-1] if output else ""
     recent = [line for line in output[-_DIALOG_LINES:] if not line.startswith("> ")]
     draft = typed[-1][2:].strip() or None if has_input else None
-    sight = ScreenReading(
+    reading = ScreenReading(
         ScreenState.IDLE if has_input else ScreenState.UNKNOWN, draft=draft, has_input=has_input
     )
 
@@ -354,14 +321,14 @@ def _read_plain(lines: list[str], typed: list[str], now: float) -> ScreenReading
         return ScreenReading(ScreenState.DIALOG, dialog)
     closing = [line for line in output if line][-2:]
     if closing and "esc to interrupt" in closing[-1]:
-        return replace(sight, state=ScreenState.WORKING)
+        return replace(reading, state=ScreenState.WORKING)
     for number, line in enumerate(closing):
         answered = any(later.startswith("> ") for later in closing[number:])
         if (_LIMIT.match(line) or _THROTTLED.match(line)) and not answered:
             return replace(
-                sight, state=ScreenState.USAGE_LIMIT, resets_at=_reset_time(closing, now)
+                reading, state=ScreenState.USAGE_LIMIT, resets_at=_reset_time(closing, now)
             )
-    return sight
+    return reading
 
 
 def _name_dialog(lines: list[str]) -> Dialog:
@@ -379,7 +346,7 @@ def _quote(line: str) -> str:
 
 
 def _reset_time(lines: list[str], now: float) -> float | None:
-    """A time without a zone is local, and one without a date is the next such time."""
+    """Find when a limit resets. A time is local and the next such, unless it has a zone or date."""
     found = _RESET.search(" ".join(" ".join(lines).split()))
     if not found:
         return None

@@ -8,8 +8,9 @@ import re
 from collections import deque
 from dataclasses import dataclass, replace
 
+from orchestrator.agents.registry import kind_named
 from orchestrator.herdr.client import Herdr, HerdrError, Unreachable
-from orchestrator.herdr.screens import BOXED_KINDS, ScreenReading, ScreenState, look
+from orchestrator.herdr.screens import ScreenReading, ScreenState, look
 
 # How long the box must stay the same before a key follows. A CLI that is starting, a paste that is
 # still arriving and a person who is typing all change it.
@@ -31,14 +32,14 @@ _TAIL_CHARS = 40
 class _Message:
     id: str
     text: str
-    # When it came first in line.
+    # When it reached the front of the queue.
     since: float | None = None
     pastes: int = 0
     pasted_at: float = 0
     unseen_pastes: int = 0
     enters: int = 0
     erasures: int = 0
-    # How often its end stood on the screen before it was pasted.
+    # How many times its last characters were on the screen before it was pasted.
     echoes: int = 0
 
 
@@ -51,7 +52,7 @@ class Typist:
         self._queue: deque[_Message] = deque()
         # Text of ours that may be in the box and must not be submitted.
         self._leftover: _Message | None = None
-        # What the box has held since when; None while it takes no keys, and after each key.
+        # The box's text and when it appeared. None after each key, and while it takes no keys.
         self._steady: tuple[str | None, float] | None = None
         self._refusal = ""
         self.delivered: list[str] = []
@@ -76,18 +77,18 @@ class Typist:
                 return
 
     def advance(self, pane_id: str, now: float) -> ScreenReading:
-        sight = look(self._herdr, pane_id, self._kind)
-        if self._queue and _was_submitted(self._queue[0], sight):
+        reading = look(self._herdr, pane_id, self._kind)
+        if self._queue and _was_submitted(self._queue[0], reading):
             self._finish(self._queue[0])
-        steady_for = self._watch_box(sight, now)
+        steady_for = self._watch_box(reading, now)
         if steady_for >= _SETTLE_SECONDS:
-            self._type(pane_id, sight, steady_for, now)
-        self.trouble = self._find_trouble(sight, now)
-        return sight
+            self._type(pane_id, reading, steady_for, now)
+        self.trouble = self._find_trouble(reading, now)
+        return reading
 
-    def sees_a_persons_draft(self, sight: ScreenReading) -> bool:
+    def sees_a_persons_draft(self, reading: ScreenReading) -> bool:
         ours = filter(None, [self._leftover, *self._queue])
-        return bool(sight.draft and not any(_copies(each, sight.draft) for each in ours))
+        return bool(reading.draft and not any(_copies(each, reading.draft) for each in ours))
 
     def _finish(self, message: _Message) -> None:
         if message is self._queue[0]:
@@ -95,65 +96,63 @@ class Typist:
         self._queue.remove(message)
         self.delivered.append(message.id)
 
-    def _watch_box(self, sight: ScreenReading, now: float) -> float:
-        if sight.state not in (ScreenState.IDLE, ScreenState.WORKING) or not sight.has_input:
+    def _watch_box(self, reading: ScreenReading, now: float) -> float:
+        if reading.state not in (ScreenState.IDLE, ScreenState.WORKING) or not reading.has_input:
             self._steady = None
             return 0
-        if self._steady is None or self._steady[0] != sight.draft or now < self._steady[1]:
-            self._steady = (sight.draft, now)
+        if self._steady is None or self._steady[0] != reading.draft or now < self._steady[1]:
+            self._steady = (reading.draft, now)
             message = self._queue[0] if self._queue else None
             fresh = message and message.pastes == message.unseen_pastes == 1
-            if message and fresh and _copies(message, sight.draft or "") == 1:
-                # Codex holds a dialog back for a second after a paste, so Enter is safest early.
-                self._steady = (sight.draft, min(message.pasted_at, now))
+            if message and fresh and _copies(message, reading.draft or "") == 1:
+                # A CLI may delay dialogs for a second after a paste, so an early Enter is safest.
+                self._steady = (reading.draft, min(message.pasted_at, now))
         return now - self._steady[1]
 
-    def _type(self, pane_id: str, sight: ScreenReading, steady_for: float, now: float) -> None:
+    def _type(self, pane_id: str, reading: ScreenReading, steady_for: float, now: float) -> None:
         if self._leftover:
-            self._take_back(pane_id, self._leftover, sight.draft, steady_for)
+            self._erase(pane_id, self._leftover, reading.draft, steady_for)
         if self._leftover or not self._queue:
             return
         message = self._queue[0]
-        if sight.draft is None:
-            self._paste(pane_id, message, sight, steady_for, now)
-        elif copies := _copies(message, sight.draft):
+        if reading.draft is None:
+            self._paste(pane_id, message, reading, steady_for, now)
+        elif copies := _copies(message, reading.draft):
             message.unseen_pastes = 0
             if copies > 1:
                 # A paste that seemed lost was only late.
                 self._leftover = replace(message)
                 message.pastes = message.enters = 0
-            elif steady_for >= _wait(_KEY_AGAIN_SECONDS, message.enters):
+            elif steady_for >= _backoff(_KEY_AGAIN_SECONDS, message.enters):
                 message.enters += self._send(pane_id, keys=["Enter"])
 
     def _paste(
-        self, pane_id: str, message: _Message, sight: ScreenReading, steady_for: float, now: float
+        self, pane_id: str, message: _Message, reading: ScreenReading, steady_for: float, now: float
     ) -> None:
         if message.unseen_pastes >= _MOST_UNSEEN_PASTES:
             return
-        if steady_for >= _wait(_PASTE_AGAIN_SECONDS, message.pastes) and self._send(
+        if steady_for >= _backoff(_PASTE_AGAIN_SECONDS, message.pastes) and self._send(
             pane_id, text=message.text
         ):
             message.pastes += 1
             message.pasted_at = now
             message.unseen_pastes += 1
-            message.echoes = _echoes(message, sight)
+            message.echoes = _echoes(message, reading)
 
-    def _take_back(
-        self, pane_id: str, ours: _Message, draft: str | None, steady_for: float
-    ) -> None:
+    def _erase(self, pane_id: str, ours: _Message, draft: str | None, steady_for: float) -> None:
         if draft is None:
             # A paste that has not shown yet may still be on its way.
             if not ours.unseen_pastes or steady_for >= _PASTE_AGAIN_SECONDS:
                 self._leftover = None
-        elif _copies(ours, draft) and steady_for >= _wait(_KEY_AGAIN_SECONDS, ours.erasures):
-            folded = _FOLDED.match(_squeeze(draft))
+        elif _copies(ours, draft) and steady_for >= _backoff(_KEY_AGAIN_SECONDS, ours.erasures):
+            folded = _FOLDED.match(_without_spaces(draft))
             length = len(draft) if folded else len(ours.text.expandtabs(4)) * ours.pastes
             ours.unseen_pastes = 0
             # Ctrl-C would be shorter, but it interrupts or quits if the box has emptied meanwhile.
             ours.erasures += self._send(pane_id, keys=["Backspace"] * length)
 
     def _send(self, pane_id: str, **what: object) -> bool:
-        """Whether it may have been typed."""
+        """Send text or keys to the pane. Return False only if they surely did not arrive."""
         self._steady, self._refusal = None, ""
         try:
             self._herdr.call("pane.send_input", pane_id=pane_id, **what)
@@ -162,30 +161,30 @@ class Typist:
             return isinstance(error, Unreachable)
         return True
 
-    def _find_trouble(self, sight: ScreenReading, now: float) -> str | None:
+    def _find_trouble(self, reading: ScreenReading, now: float) -> str | None:
         if not self._queue:
             return None
         message = self._queue[0]
         if message.since is None:
             message.since = now
-        if sight.state is not ScreenState.GONE and now - message.since < _TROUBLE_SECONDS:
+        if reading.state is not ScreenState.GONE and now - message.since < _TROUBLE_SECONDS:
             return None
-        return f"message {message.id} is not delivered: {self._obstacle(message, sight)}"
+        return f"message {message.id} is not delivered: {self._obstacle(message, reading)}"
 
-    def _obstacle(self, message: _Message, sight: ScreenReading) -> str:
-        if sight.state is ScreenState.GONE:
+    def _obstacle(self, message: _Message, reading: ScreenReading) -> str:
+        if reading.state is ScreenState.GONE:
             return "the pane is gone"
-        if sight.dialog:
-            return f"the pane shows a dialog ({sight.dialog.kind}): {sight.dialog.line}"
-        if sight.state is ScreenState.USAGE_LIMIT:
+        if reading.dialog:
+            return f"the pane shows a dialog ({reading.dialog.kind}): {reading.dialog.line}"
+        if reading.state is ScreenState.USAGE_LIMIT:
             return "the agent is at its usage limit"
-        if not sight.has_input:
-            return "the pane shows no input box" if sight.readable else "the pane cannot be read"
-        if sight.state is ScreenState.UNKNOWN:
+        if not reading.has_input:
+            return "the pane shows no input box" if reading.readable else "the pane cannot be read"
+        if reading.state is ScreenState.UNKNOWN:
             return "Herdr reports the pane as blocked"
-        if sight.draft and self._leftover and _copies(self._leftover, sight.draft):
+        if reading.draft and self._leftover and _copies(self._leftover, reading.draft):
             return "earlier text of ours cannot be erased from the input box"
-        if sight.draft and not _copies(message, sight.draft):
+        if reading.draft and not _copies(message, reading.draft):
             return "the input box holds someone's draft"
         if self._refusal:
             return self._refusal
@@ -196,30 +195,28 @@ class Typist:
 
 def _as_plain_text(text: str, kind: str) -> str:
     text = _CONTROL.sub("\ufffd", re.sub(r"\r\n?", "\n", text)).strip() or "(empty message)"
-    if kind in BOXED_KINDS:
-        # At the start, `!` runs a shell command unasked and `/` one of the CLI's own.
-        if text[0] in "!/#&?":
+    if layout := kind_named(kind).screen:
+        if text[0] in layout.special_first:
             text = f"Message: {text}"
-        # At the end, a mention opens a menu that takes the Enter, and a backslash escapes it.
-        if re.search(r"[@$/:#\\]", text.split()[-1]):
+        if any(mark in text.split()[-1] for mark in layout.special_last):
             text += " "
     return text
 
 
-def _wait(first: float, tries: int) -> float:
+def _backoff(first: float, tries: int) -> float:
     return min(first * 2.0 ** min(tries - 1, 10), _LONGEST_WAIT_SECONDS) if tries else 0
 
 
-def _squeeze(text: str) -> str:
-    """A box wraps and indents as it likes."""
+def _without_spaces(text: str) -> str:
+    """Remove all white space, because an input box wraps and indents text in its own way."""
     return re.sub(r"[\s↵]+", "", text)
 
 
 def _copies(message: _Message, draft: str) -> int:
-    """How many times the box holds the message, or 0 if it holds anything else."""
+    """Count the copies of the message in the box. Return 0 if it holds anything else."""
     if not message.pastes:
         return 0
-    shown, text = _squeeze(draft), _squeeze(message.text)
+    shown, text = _without_spaces(draft), _without_spaces(message.text)
     if not shown:
         return 0
     if shown == text * (count := len(shown) // max(len(text), 1)):
@@ -233,15 +230,15 @@ def _copies(message: _Message, draft: str) -> int:
     return message.pastes if "\n" in draft and (text * message.pastes).endswith(shown) else 0
 
 
-def _echoes(message: _Message, sight: ScreenReading) -> int:
-    return _squeeze(sight.screen).count(_squeeze(message.text)[-_TAIL_CHARS:])
+def _echoes(message: _Message, reading: ScreenReading) -> int:
+    return _without_spaces(reading.screen).count(_without_spaces(message.text)[-_TAIL_CHARS:])
 
 
-def _was_submitted(message: _Message, sight: ScreenReading) -> bool:
-    if not message.pastes or sight.draft:
+def _was_submitted(message: _Message, reading: ScreenReading) -> bool:
+    if not message.pastes or reading.draft:
         return False
     if message.enters:
-        return sight.has_input or sight.state in (ScreenState.WORKING, ScreenState.USAGE_LIMIT)
+        return reading.has_input or reading.state in (ScreenState.WORKING, ScreenState.USAGE_LIMIT)
     # A person may have pressed Enter before we did. A few words could turn up by chance, though.
-    telling = len(message.text) >= _TAIL_CHARS or not message.unseen_pastes
-    return sight.has_input and telling and _echoes(message, sight) > message.echoes
+    distinctive = len(message.text) >= _TAIL_CHARS or not message.unseen_pastes
+    return reading.has_input and distinctive and _echoes(message, reading) > message.echoes

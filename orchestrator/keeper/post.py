@@ -1,4 +1,4 @@
-"""A keeper's mail: notices in to the agent, and what the agent reveals out to the lead."""
+"""Passes notices to a keeper's agent, and reports the agent's messages and signals to the lead."""
 
 import os
 import time
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from handoff.secrets import redact
 from orchestrator.agents.driver import AgentSignals, Driver
+from orchestrator.agents.registry import kind_named
 from orchestrator.keeper.folder import Orders
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import VARIABLE, Outbox
@@ -24,7 +25,7 @@ class Post:
         self._reported = self._summary(AgentSignals())
 
     def forward(self, driver: Driver) -> None:
-        if not driver.hears_notices or self._orders.review:
+        if not kind_named(self._orders.kind).hears_notices or self._orders.review:
             return
         for mail in self.mailbox.unread(self._orders.attempt):
             if mail.id not in self._forwarded:
@@ -32,7 +33,7 @@ class Post:
                 driver.deliver(mail.id, mail.as_data())
 
     def pass_on_letters(self) -> None:
-        # What a full disk keeps us from posting now stays in the outbox.
+        # If the disk is full, the agent's messages stay in its outbox until the next call.
         with suppress(OSError):
             self._outbox.pass_on(self._orders.address)
 
@@ -40,7 +41,7 @@ class Post:
         return mail_id in self.mailbox.flagged("read")
 
     def report(self, signals: AgentSignals) -> None:
-        # What a full disk keeps us from reporting now is tried again at the next turn.
+        # If the disk is full, the next call reports these signals again.
         with suppress(OSError):
             for mail_id in signals.delivered[self._confirmed :]:
                 self.mailbox.flag(mail_id, "read")
@@ -50,8 +51,8 @@ class Post:
                 self.signal(summary)
                 self._reported = summary
 
-    def signal(self, news: Mapping[str, object]) -> None:
-        self._spool.post("signal", sender=self._orders.address, signal=news)
+    def signal(self, summary: Mapping[str, object]) -> None:
+        self._spool.post("signal", sender=self._orders.address, signal=summary)
 
     def _summary(self, signals: AgentSignals) -> dict[str, object]:
         summary: dict[str, object] = {

@@ -1,4 +1,4 @@
-"""Owning one process from its start until its whole tree is gone."""
+"""Runs one headless process, passes on its input and output, and ends its whole process tree."""
 
 import math
 import os
@@ -38,7 +38,7 @@ class Watch:
         self._lines = Lines()
         self._clock = AwakeClock(TICK)
         self._selector = selectors.DefaultSelector()
-        self._heard_at = self._beat_at = 0.0
+        self._output_at = self._heartbeat_at = 0.0
         self._stop_at = self._finish_at = self._term_at = self._kill_at = math.inf
         self._grace = SHORT_GRACE
         self._stop_notice: str | None = None
@@ -69,9 +69,9 @@ class Watch:
             for pipe in outputs:
                 self._selector.register(pipe, selectors.EVENT_READ, lambda p=pipe: self._read(p))
             self._on_wakeup(wakeup)
-            # A child may hold the pipes open, so the agent's exit ends the loop, not their end.
+            # The loop ends when the agent exits, because its children may keep the pipes open.
             while self._child.poll() is None:
-                self._turn(wakeup)
+                self._step(wakeup)
         if not leave_children:
             end_marked(self._orders.marker, descendants=True)
         for pipe in outputs:
@@ -81,7 +81,6 @@ class Watch:
         self._log.flush()
         self._post.pass_on_letters()
         self._take_lines(b"")
-        self._driver.poll()
         self._post.report(self._driver.signals)
         return ProcessEnd(
             None if self._ended_for == "finish" else self._child.returncode,
@@ -89,21 +88,22 @@ class Watch:
             interrupted=self._ended_for == "stop" or self._post.was_read(self._stop_notice),
         )
 
-    def _turn(self, wakeup: Wakeup) -> None:
+    def _step(self, wakeup: Wakeup) -> None:
+        """Act on any deadline that has passed, then wait for output, mail or the next one."""
         self._write_stdin()
         now = self._clock.now()
         deadlines = {
             "finish": self._finish_at,
             "stop": self._stop_at,
-            "stall": self._heard_at + self._orders.stall_seconds,
+            "stall": self._output_at + self._orders.stall_seconds,
         }
         due = next((why for why, at in deadlines.items() if at <= now), None)
         if due and self._ended_for is None:
-            # A stop that comes after the result takes nothing from it.
+            # An agent that has already given its result counts as finished, not as stopped.
             due = self._ended_for = "finish" if self._driver.signals.finished else due
             # An interrupted CLI still reports what it spent.
-            polite = due != "finish" and self._driver.interrupt()
-            self._term_at = now + (SHORT_GRACE if polite else 0)
+            interrupted = due != "finish" and self._driver.interrupt()
+            self._term_at = now + (SHORT_GRACE if interrupted else 0)
             self._kill_at = self._term_at + (self._grace if due == "stop" else SHORT_GRACE)
             self._write_stdin()
         if self._kill_at <= now:
@@ -113,15 +113,14 @@ class Watch:
             self._child.terminate()
             self._child.send_signal(signal.SIGCONT)
         nearest = min((self._term_at, self._kill_at) if self._ended_for else deadlines.values())
-        pause = min(TICK, self._driver.poll_seconds or TICK, max(nearest - now, 0.01))
+        pause = min(TICK, max(nearest - now, 0.01))
         for key, _ in self._selector.select(pause):
             key.data()
         now = self._clock.now()
-        if now - self._beat_at >= TICK:
-            self._beat_at = now
+        if now - self._heartbeat_at >= TICK:
+            self._heartbeat_at = now
             self._lane.beat()
             self._on_wakeup(wakeup)
-        self._driver.poll()
         self._post.report(self._driver.signals)
         finished = self._driver.signals.finished
         self._finish_at = min(self._finish_at, now + SHORT_GRACE) if finished else math.inf
@@ -156,7 +155,7 @@ class Watch:
         if pipe is self._child.stdout:
             self._take_lines(chunk)
         if not self._driver.signals.retrying:
-            self._heard_at = self._clock.now()
+            self._output_at = self._clock.now()
         return True
 
     def _take_lines(self, chunk: bytes) -> None:

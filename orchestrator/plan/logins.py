@@ -1,4 +1,4 @@
-"""Which login each declared account stands for, and the environment that enters it."""
+"""Works out which login each declared account uses, and the environment that selects it."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from orchestrator.agents.credentials import (
     own_login_places,
     without_credentials,
 )
-from orchestrator.agents.kinds import BUILT_IN
+from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.stored_settings import StoredSettings
@@ -28,7 +28,7 @@ _REFERENCE = re.compile(r"\$\{(\w+)\}")
 
 
 class NoLogin(CommandError):
-    """Starting the agent now might spend another account's quota."""
+    """An account's login cannot be selected, so its agent might spend another account's quota."""
 
     def __init__(self, problem: str, fix: str) -> None:
         super().__init__(f"{problem}; {fix}")
@@ -43,7 +43,7 @@ class Logins:
         self._profiles: dict[Account, dict[str, str]] = {}
 
     def known_to_ak(self, account: Account) -> bool:
-        # With a login of its own, `default` is not the one that ak calls so.
+        # If its `env` selects a login, a `default` account is not the one that ak calls default.
         moved = account.profile == "default" and self._has_own_login(account)
         return self._ak.present and knows(account.agent) and not moved
 
@@ -54,7 +54,7 @@ class Logins:
     def neutral_env(self) -> dict[str, str]:
         """This process's environment, without any account's credentials or any lane's identity."""
         declared = {name for variables in self._variables.values() for name in variables}
-        # What one account reads with ${NAME} is that account's, under either name.
+        # A variable that an account reads with ${NAME} belongs to that account too.
         read = _references(self._variables.values())
         declared |= {name for name in read if not name.startswith("XDG_")}
         env = without_credentials(without_git_location(without_login(os.environ)), declared)
@@ -65,7 +65,7 @@ class Logins:
         return {**self.neutral_env(), **self._profile_env(account), **own}
 
     def secrets(self) -> dict[str, str]:
-        """Every value to keep out of briefs and records, under a name that ends as its own does."""
+        """Return the values to keep out of briefs and records. Each key ends in its variable."""
         found = {**os.environ, **as_secrets()}
         for account, variables in self._variables.items():
             for name, value in variables.items():
@@ -74,11 +74,11 @@ class Logins:
         return found
 
     def declared(self, account: Account) -> list[str]:
-        """The names in the account's `env`."""
+        """Return the names of the variables in the account's `env`."""
         return list(self._variables.get(str(account), ()))
 
     def places(self) -> list[Path]:
-        """Wherever this user's agents keep logins, whether or not the plan declares them."""
+        """Return where this user's agents keep logins, whether or not the plan declares them."""
         found = [*login_places(os.environ), *login_places(self.neutral_env())]
         return [
             *found,
@@ -86,7 +86,7 @@ class Logins:
         ]
 
     def places_apart(self, account: Account) -> tuple[list[Path], list[Path]]:
-        """Where this account's login is, and where those of the plan's other accounts are."""
+        """Return the places of this account's login, and those of the plan's other accounts."""
         own = self._places(account)
         every = (path for each in self._settings.accounts for path in self._places(each.account))
         return own, [path for path in every if path not in own]
@@ -99,8 +99,8 @@ class Logins:
         return []
 
     def identity(self, account: Account) -> str:
-        """The same for every plan that uses this Codex login, whatever it calls the account."""
-        return _codex_login(self.env(account))
+        """Return a name for an exclusive login that is the same in every plan that uses it."""
+        return _login_folder(account, self.env(account))
 
     def check(self) -> None:
         """Refuse a pool that could not work, or in which two accounts are really one."""
@@ -120,7 +120,7 @@ class Logins:
             )
 
     def shared(self) -> Iterator[tuple[Account, Account]]:
-        """The pairs of built-in accounts that would use one login, as far as their `env` tells."""
+        """Yield the pairs of built-in accounts whose `env` would select the same login."""
         seen: dict[object, Account] = {}
         for account in (entry.account for entry in self._settings.pool()):
             if account.agent not in BUILT_IN or self._is_aks_profile(account):
@@ -129,13 +129,14 @@ class Logins:
                 own = self._own_env(account)
             except NoLogin:
                 continue
-            chosen = frozenset(own.items() if chooses_login(own) else ())
-            login = _codex_login(self.neutral_env() | own) if account.exclusive else chosen
+            login: object = (account.agent, frozenset(own.items() if chooses_login(own) else ()))
+            if account.exclusive:
+                login = _login_folder(account, self.neutral_env() | own)
             if (first := seen.setdefault(login, account)) != account:
                 yield first, account
 
     def advice(self, account: Account) -> str:
-        variable = "CODEX_HOME" if account.agent == "codex" else "CLAUDE_CONFIG_DIR"
+        variable = kind_named(account.agent).credentials.folder_variable or "HOME"
         example = f'env = {{ {variable} = "~/.{account.agent}-{account.profile}" }}'
         return f"give each its own, such as {example}"
 
@@ -169,7 +170,7 @@ def variables_read_by(settings: Settings) -> set[str]:
 
 
 def secrets_of(layout: Layout) -> dict[str, str]:
-    """What a view of this plan must not show."""
+    """Return the secret values that no view of this plan may show."""
     return Logins(StoredSettings.load(layout).settings, Ak()).secrets()
 
 
@@ -178,9 +179,8 @@ def _references(tables: Iterable[Mapping[str, str]]) -> set[str]:
     return {name for value in values for name in _REFERENCE.findall(value)}
 
 
-def _codex_login(env: Mapping[str, str]) -> str:
-    home = env.get("CODEX_HOME") or Path(env.get("HOME") or Path.home(), ".codex")
-    return f"codex:{Path(home).resolve()}"
+def _login_folder(account: Account, env: Mapping[str, str]) -> str:
+    return f"{account.agent}:{kind_named(account.agent).credentials.places(env)[0].resolve()}"
 
 
 def _expanded(account: Account, name: str, value: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from capacity import context_limit
 from ledger import Ledger, Need, load_config
+from orchestrator.agents.registry import kind_named
 from orchestrator.core import facts
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
@@ -210,11 +211,9 @@ class PlanRecords:
 
 
 def abilities(ledger: Ledger, settings: Settings) -> frozenset[str]:
-    """What the host declares, and the meters that the pool's agents really have."""
-    agents = {entry.agent for entry in settings.pool()}
-    ours = {"meter_spend": "claude" in agents, "meter_tokens": bool(agents & {"claude", "codex"})}
-    declared = load_config(ledger.repo).host
-    return frozenset(name for source in (declared, ours) for name, has in source.items() if has)
+    """Return the abilities that the host declares, and the meters of the pool's agents."""
+    meters = (meter for entry in settings.pool() for meter in kind_named(entry.agent).meters)
+    return frozenset([*meters, *(n for n, has in load_config(ledger.repo).host.items() if has)])
 
 
 def _most_lanes(settings: Settings) -> int:

@@ -1,5 +1,15 @@
-"""One line on each key of `swarm.toml`, which an editor shows from the schema."""
+"""Describes each key of `swarm.toml` in one line, which editors show from the schema."""
 
+from capacity import Account
+from orchestrator.agents.registry import BUILT_IN, kind_named, titles_with_meter
+
+# How messages name the built-in agents, and those whose login takes only one lane.
+AGENT_CHOICES = " or ".join(f'"{name}"' for name in BUILT_IN)
+ONE_LANE_AGENTS = " or ".join(
+    kind_named(name).title for name in BUILT_IN if Account(name, "default").exclusive
+)
+_ALL, _ANY = " and ".join(BUILT_IN), " or ".join(BUILT_IN)
+_SPEND, _TOKENS = (" and ".join(titles_with_meter(m)) for m in ("meter_spend", "meter_tokens"))
 _DURATION = 'Seconds, or text such as "30m".'
 
 MEANINGS = {
@@ -30,21 +40,21 @@ MEANINGS = {
         "finish": "What to publish when the plan is done.",
         "hosts": "How several machines share the plan, if its store is PostgreSQL.",
         "children": "Tasks whose work is a plan in another repository.",
-        "agents": "Your own agents, and settings for claude and codex.",
+        "agents": f"Your own agents, and settings for {_ALL}.",
         "accounts": "The logins that lanes may use. No other is used.",
         "tasks": "The work.",
     },
     "AgentSettings": {
         "command": "The program and its arguments. It gets the brief on stdin.",
-        "model": "The model, for claude and codex.",
-        "allow": "Further folders or tools that claude or codex may use.",
-        "network": "Lets claude or codex use the network.",
+        "model": f"The model, for {_ALL}.",
+        "allow": f"Further folders or tools that {_ANY} may use.",
+        "network": f"Lets {_ANY} use the network.",
         "permissions": "bypass turns the agent's own permission checks off.",
     },
     "AccountSettings": {
-        "agent": "claude, codex, another kind that ak knows, or a name under [agents].",
+        "agent": f"{', '.join(BUILT_IN)}, another kind that ak knows, or a name under [agents].",
         "profile": "The account's name, and its profile in ak.",
-        "lanes": "Lanes that may share it. A Codex login takes one.",
+        "lanes": f"Lanes that may share it. A {ONE_LANE_AGENTS} login takes one.",
         "transport": "interactive runs its lanes in Herdr panes.",
         "host": "The one machine that offers it. By default, each that has this file.",
         "env": "Variables for this account's lanes alone. ~ and ${NAME} are expanded.",
@@ -76,8 +86,8 @@ MEANINGS = {
         "patience": f"How long a standby waits for a lead that is an agent. {_DURATION}",
     },
     "LimitSettings": {
-        "spend_usd": "Claude Code's estimate of the plan's cost.",
-        "tokens": "The tokens of Claude Code and Codex, cached input included.",
+        "spend_usd": f"{_SPEND}'s estimate of the plan's cost.",
+        "tokens": f"The tokens of {_TOKENS}, cached input included.",
     },
     "ReviewSettings": {
         "command": "A shell command that reviews the change.",

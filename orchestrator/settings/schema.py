@@ -1,6 +1,6 @@
 """The JSON Schema of `swarm.toml`, made from the settings model.
 
-It takes all that the model takes. What depends on several keys is left to `mistakes`.
+It accepts whatever the model accepts. Rules that involve several keys are left to `validation`.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def _matching(pattern: str) -> Json:
     return {**_TEXT, "pattern": f"^(?:{pattern})$"}
 
 
-# What each validator of the model makes of the shape that it wraps. A new one must be added.
+# How each validator of the model changes the schema of its value. Every validator needs an entry.
 _VALIDATORS: dict[str, Callable[[Json], Json]] = {
     "_text": lambda shape: {**shape, "pattern": r"\S"},
     "_gate": lambda shape: {**shape, "maxLength": LONGEST_GATE},

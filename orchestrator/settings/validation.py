@@ -1,4 +1,4 @@
-"""Reading `swarm.toml`, and saying where it is wrong and how to mend it."""
+"""Reads `swarm.toml`, and says where it is wrong and how to correct it."""
 
 import difflib
 import graphlib
@@ -12,10 +12,11 @@ from pydantic_core import ErrorDetails
 
 from capacity import CapacityError
 from capacity.ak import knows
-from orchestrator.agents.kinds import BUILT_IN
+from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.errors import BadInput
 from orchestrator.model.surface import is_records_only
 from orchestrator.settings import model as tables
+from orchestrator.settings.descriptions import AGENT_CHOICES
 from orchestrator.settings.file import read_toml
 from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings, this_host
 from orchestrator.text import one_line
@@ -40,7 +41,7 @@ _TABLES: dict[str | int, type[tables.Table]] = {
 
 
 def read_settings(path: Path, *, to_join: bool = False) -> Settings:
-    """Without other hosts' accounts. A file that is only `to_join` a plan needs no tasks."""
+    """Return the settings without other hosts' accounts. With `to_join`, tasks are optional."""
     text, document = read_toml(path)
     try:
         settings = Settings.model_validate(document)
@@ -91,7 +92,7 @@ def _keys(table: type[tables.Table]) -> list[str]:
 
 
 def _placeholders(settings: Settings) -> Iterator[Mistake]:
-    """An agent would spend its quota on one, and a gate could never pass."""
+    """Find the values that `init` left for the developer to fill in."""
 
     def is_left(*values: str) -> bool:
         return any(value.lstrip().startswith(PLACEHOLDER) for value in values)
@@ -99,7 +100,7 @@ def _placeholders(settings: Settings) -> Iterator[Mistake]:
     replace = f"replace its {PLACEHOLDER} text with"
     for name in dict.fromkeys(entry.agent for entry in settings.accounts):
         if is_left(*settings.agent(name).command[:1]):
-            advice = 'a program, or give the account agent = "claude" or "codex"'
+            advice = f"a program, or give the account agent = {AGENT_CHOICES}"
             yield ("agents", name, "command"), f"{replace} {advice}"
     for index, task in enumerate(settings.tasks):
         if is_left(task.brief):
@@ -122,16 +123,17 @@ def _plan_mistakes(settings: Settings) -> Iterator[Mistake]:
 def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
     only_children = all(is_records_only(t.touches or ["."]) for t in settings.planned_tasks())
     if not settings.accounts and not (settings.children and settings.tasks and only_children):
-        yield ("accounts",), 'there is no account; add [[accounts]] with agent = "claude", say'
+        problem = f'there is no account; add [[accounts]] with agent = "{BUILT_IN[0]}", say'
+        yield ("accounts",), problem
     for name, agent in settings.agents.items():
-        if not agent.command and not knows(name):
+        if not (agent.command or name in BUILT_IN or knows(name)):
             yield ("agents", name), 'it has no command; add one, such as command = ["my-agent"]'
         for key in ("model", "allow", "network"):
             if getattr(agent, key) and name not in BUILT_IN:
                 yield ("agents", name, key), f"only {' and '.join(BUILT_IN)} take it; remove it"
     hosts: dict[object, set[str | None]] = {}
     for index, entry in enumerate(settings.accounts):
-        if entry.agent not in settings.agents and not knows(entry.agent):
+        if entry.agent not in (*settings.agents, *BUILT_IN) and not knows(entry.agent):
             guess = nearest(entry.agent, [*settings.agents, *BUILT_IN])
             problem = f"unknown agent {entry.agent!r}; did you mean {guess!r}?"
             yield ("accounts", index, "agent"), f"{problem} Or declare [agents.{entry.agent}]"
@@ -140,7 +142,8 @@ def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
             problem = f"{entry.account} is declared twice; to share it, set `lanes` on one entry"
             yield ("accounts", index, "profile"), problem
         if entry.account.exclusive and entry.lanes > 1:
-            yield ("accounts", index, "lanes"), "a Codex login takes one writer at a time; use 1"
+            problem = f"a {kind_named(entry.agent).title} login takes one writer at a time; use 1"
+            yield ("accounts", index, "lanes"), problem
         yield from _pane_mistakes(settings, index, entry)
         earlier.add(entry.host)
     if settings.review.agent not in (None, *(entry.agent for entry in settings.accounts)):
@@ -161,11 +164,8 @@ def _pane_mistakes(
     if not settings.agent(entry.agent).command and entry.agent not in BUILT_IN:
         problem = f"`ak run` is headless; for a pane, give [agents.{entry.agent}] a command"
         yield ("accounts", index, "agent"), problem
-    if entry.agent == "codex" and "CODEX_API_KEY" in entry.env:
-        problem = (
-            "in a pane Codex ignores CODEX_API_KEY; store it with `codex login`, or go headless"
-        )
-        yield ("accounts", index, "env"), problem
+    if refusal := kind_named(entry.agent).pane_problem(entry.env):
+        yield ("accounts", index, "env"), refusal
 
 
 def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
@@ -238,7 +238,7 @@ def _name(document: dict[str, Any], place: Place) -> str:
 
 
 def _line(text: str, place: Place) -> str:
-    """`:N` for the line of a key or else of its table, in a file with the usual layout."""
+    """Return `:N` for the line of a key, or else of its table, or nothing if neither is found."""
     # A brief may quote TOML.
     blanked = _LONG_STRING.sub(lambda found: "\n" * found[0].count("\n"), text)
     lines = blanked.split("\n")

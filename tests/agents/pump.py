@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 
-from orchestrator.agents.kinds import driver_for
+from orchestrator.agents.registry import kind_named
 from orchestrator.system.sandbox.kinds import KINDS
 from tests.support.swarm import signal_all
 
@@ -19,7 +19,7 @@ PATIENCE_SECONDS = 60
 class Pump:
     def __init__(self, setup, brief, around=None):
         """`around` is the policy of a sandbox of ours to start the CLI in."""
-        self.driver = driver_for(setup)
+        self.driver = kind_named(setup.kind).driver(setup)
         self.signals = self.driver.signals
         launch = self.driver.launch(brief)
         if around:

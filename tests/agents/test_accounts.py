@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.agents.credentials import without_credentials
-from orchestrator.agents.login import TESTED_VERSIONS, Login, check_login
+from orchestrator.agents.login import Login
+from orchestrator.agents.readiness import check_login
+from orchestrator.agents.registry import kind_named
 from orchestrator.model.attempts import Ending
 from tests.agents.accounts import search_path
 from tests.agents.script import Say, Shell
@@ -48,7 +50,7 @@ def test_a_codex_key_pays_instead_of_the_stored_login(codex, start, model_server
 @pytest.mark.parametrize("kind", ["claude", "codex"])
 def test_login_says_how_an_account_pays(new_account, model_server, kind, pays):
     login = check(new_account(kind, pays=pays))
-    assert login == Login(True, TESTED_VERSIONS[kind], logged_in=True, pays=pays)
+    assert login == Login(True, kind_named(kind).tested_version, logged_in=True, pays=pays)
     assert model_server.requests == []
 
 

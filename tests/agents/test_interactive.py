@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.agents.driver import AgentSetup
-from orchestrator.agents.interactive import interactive_launch
+from orchestrator.agents.registry import kind_named
 from orchestrator.herdr.panes import open_pane, run_in
 from orchestrator.herdr.typist import Typist
 from tests.agents import chores
@@ -131,7 +131,7 @@ def open_lane(request, model_server, worktree, tmp_path):
         env = {"PATH": path, "LANG": "C.UTF-8"} | account.env | (env or {})
         scratch, ticket = tmp_path / "scratch", tmp_path / "ticket"
         setup = AgentSetup(account.kind, worktree, scratch, env, account.command, **settings)
-        launch = interactive_launch(setup)
+        launch = kind_named(setup.kind).interactive_command(setup)
         argv = [ASKING.get(word, word) if asks else word for word in launch.argv]
         pane = open_pane(server.client, server.pane, worktree, "lane", ticket)
         run_in(server.client, pane, argv, launch.env, ticket)

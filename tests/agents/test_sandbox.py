@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.agents import claude_sandbox
+from orchestrator.agents.claude import sandbox as claude_sandbox
 from orchestrator.agents.credentials import own_login_places
 from orchestrator.agents.placeholders import is_placeholder
 from orchestrator.agents.readiness import why_no_sandbox

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from orchestrator.agents.driver import AgentSignals
-from orchestrator.agents.kinds import BUILT_IN
+from orchestrator.agents.registry import BUILT_IN
 from orchestrator.model.attempts import Ending
 from tests.drivers.talk import begin, capture, sent, tell
 

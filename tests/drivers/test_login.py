@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.agents.kinds import BUILT_IN
-from orchestrator.agents.login import check_login
+from orchestrator.agents.readiness import check_login
+from orchestrator.agents.registry import BUILT_IN
 
 pytestmark = pytest.mark.parametrize("kind", BUILT_IN)
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from orchestrator.agents.registry import kind_named, titles_with_meter
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
 from orchestrator.views.report.document import Item, item
@@ -26,28 +27,22 @@ class Meter(NamedTuple):
     label: str
     field: str
     show: Callable[[float], str]
-    # The agents that have it, and how to say so.
-    agents: tuple[str, ...]
-    who: str
+    # Its name in `AgentKind.meters`, and the word by which a sentence refers to the figure.
+    name: str
+    pronoun: str
 
     def read(self, lane: Spending) -> float | None:
         return getattr(lane.report, self.field, None)
 
 
 _METERS = (
-    Meter(
-        "Tokens",
-        "tokens",
-        lambda total: f"{total:,}",
-        ("claude", "codex"),
-        "only Claude Code and Codex report them",
-    ),
+    Meter("Tokens", "tokens", lambda total: f"{total:,}", "meter_tokens", "them"),
     Meter(
         "Money, as the agents estimate it",
         "cost_usd",
         lambda total: f"{total:.2f} USD" if total >= 0.005 or not total else "under 0.01 USD",
-        ("claude",),
-        "only Claude Code reports it",
+        "meter_spend",
+        "it",
     ),
 )
 
@@ -94,8 +89,10 @@ def _total(meter: Meter, lanes: Sequence[Spending]) -> str:
 
 def _gap(meter: Meter, lane: Spending) -> str | None:
     """Why the total lacks some or all of what this lane spent."""
-    if meter.read(lane) is None and account_named(lane.account).agent not in meter.agents:
-        return f"gave no figure, as {meter.who}"
+    kind, titles = kind_named(account_named(lane.account).agent), titles_with_meter(meter.name)
+    if meter.read(lane) is None and meter.name not in kind.meters:
+        verb = "report" if titles[1:] else "reports"
+        return f"gave no figure, as only {' and '.join(titles)} {verb} {meter.pronoun}"
     if not lane.ended:
         return "had not ended"
     return "ended without a figure" if meter.read(lane) is None else None

@@ -5,14 +5,18 @@ import os
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.agents import claude_edit_hook, claude_sandbox, grants, reach
+from orchestrator.agents import file_access
+from orchestrator.agents.claude import edit_hook, sandbox
+from orchestrator.agents.claude.login import CREDENTIALS
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.fields import Json
 
 REFUSAL = "Not granted, and nobody is here to approve it. Go on without it, or say what you need."
 
+_TOOL_RULE = re.compile(r"(mcp__[\w*-]+|[A-Z][A-Za-z]*)(\(.*\))?", re.DOTALL)
 _WEB_TOOLS = ["WebFetch", "WebSearch"]
 _EDITING_TOOLS = ["Edit", "NotebookEdit", "Write"]
 # These leave the worktree, outlive the attempt, reach other sessions or wait for a person.
@@ -28,21 +32,27 @@ _UNSUPERVISED_TOOLS = [
 ]
 
 
+def tool_rules(allow: Sequence[str]) -> list[str]:
+    """Return the entries in Claude Code's rule syntax, such as `WebFetch(domain:example.org)`."""
+    return list(filter(_TOOL_RULE.fullmatch, allow))
+
+
 def rules(setup: AgentSetup) -> Json:
-    allow = ["Bash", "Read", *grants.tool_rules(setup)]
-    allow += _WEB_TOOLS if grants.has_network(setup) or setup.bypass else []
+    allow = ["Bash", "Read", *([] if setup.read_only else tool_rules(setup.allow))]
+    allow += _WEB_TOOLS if setup.has_network or setup.bypass else []
     named = {rule.partition("(")[0] for rule in allow}
     deny = [tool for tool in (*_UNSUPERVISED_TOOLS, *_WEB_TOOLS) if tool not in named]
     deny += _EDITING_TOOLS if setup.read_only else []
-    if not grants.is_confined(setup):
+    if not setup.is_confined:
         return {"allow": [*allow, *_EDITING_TOOLS], "deny": deny}
     return {"allow": allow, "deny": deny + [f"Read(/{each})" for each in _unreadable(setup)]}
 
 
 def edit_guard(setup: AgentSetup) -> Json:
-    """A hook decides on edits: no rule can say "nowhere else", against the user's own rules."""
-    _paths_file(setup).write_text(json.dumps(reach.paths(setup)))
-    program = [sys.executable, "-I", "-S", claude_edit_hook.__file__, str(_paths_file(setup))]
+    """Return settings for a hook that limits edits, since the user's own rules may allow more."""
+    paths = file_access.paths(setup, CREDENTIALS.places(setup.env))
+    _paths_file(setup).write_text(json.dumps(paths))
+    program = [sys.executable, "-I", "-S", edit_hook.__file__, str(_paths_file(setup))]
     # Only this exit code keeps the tool from running.
     hook = {"type": "command", "command": f"{shlex.join(program)} || exit 2"}
     hooks = {"PreToolUse": [{"matcher": "|".join(_EDITING_TOOLS), "hooks": [hook]}]}
@@ -50,9 +60,9 @@ def edit_guard(setup: AgentSetup) -> Json:
 
 
 def is_granted(setup: AgentSetup, tool: str, arguments: Json) -> bool:
-    """Whatever the rules say, Claude Code asks about some commands and some files."""
-    if tool in _EDITING_TOOLS and grants.is_confined(setup):
-        return claude_edit_hook.may_edit(_paths_file(setup), arguments)
+    """Decide a permission request. Claude Code sends some even though the rules allow them."""
+    if tool in _EDITING_TOOLS and setup.is_confined:
+        return edit_hook.may_edit(_paths_file(setup), arguments)
     # A command stays in the sandbox even if it asks to leave it.
     return tool == "Bash" or tool in _EDITING_TOOLS
 
@@ -62,12 +72,12 @@ def _paths_file(setup: AgentSetup) -> Path:
 
 
 def _unreadable(setup: AgentSetup) -> list[str]:
-    login = Path(os.path.realpath(claude_sandbox.login_folder(setup)))
+    login = Path(os.path.realpath(sandbox.login_folder(setup)))
     # Long output is kept for the Read tool under `projects`, beside the transcripts.
     results = login / "projects"
-    paths = reach.paths(setup, [login / name for name in claude_sandbox.NEEDED])
+    paths = sandbox.path_access(setup)
     shown = [results, *(Path(path) for path, access in paths.items() if access != "hide")]
-    hidden = reach.hidden_around(paths, shown)
+    hidden = file_access.hidden_around(paths, shown)
     # A login may be renewed into a new file.
     hidden.append(login / ".credentials.json")
     patterns = [_pattern(path) + end for path in dict.fromkeys(hidden) for end in ("", "/**")]
@@ -76,6 +86,6 @@ def _unreadable(setup: AgentSetup) -> list[str]:
 
 
 def _pattern(path: Path) -> str:
-    """A path in a rule is a gitignore pattern, which the rule's own syntax escapes again."""
+    """Escape a path twice: as a gitignore pattern, and for the syntax of a rule."""
     pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", str(path))
     return re.sub(r"[\\()]", r"\\\g<0>", pattern)

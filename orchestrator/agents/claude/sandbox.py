@@ -12,15 +12,16 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents import grants, reach
-from orchestrator.agents.credentials import own_login_places
+from orchestrator.agents import file_access
+from orchestrator.agents.claude.login import CREDENTIALS
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.fields import Json
+from orchestrator.agents.program import Program, try_sandbox
 from orchestrator.system.sandbox.kinds import KINDS, Sandbox, why_unusable
 from orchestrator.system.sandbox.policy import Access, Policy
 
-# What commands use of the login folder: their shell's set-up, skills, and the program itself.
-NEEDED = ("shell-snapshots", "skills", "plugins", "local")
+# Commands need these parts of the login folder: the shell's set-up, skills, and the program.
+_NEEDED = ("shell-snapshots", "skills", "plugins", "local")
 # The CLI's own TMPDIR holds its sandbox's sockets, whose paths may have about 100 bytes.
 _LONGEST_SOCKET_FOLDER = 60
 
@@ -35,25 +36,45 @@ exec {confined} "$1"
 
 
 def login_folder(setup: AgentSetup) -> Path:
-    return own_login_places("claude", setup.env)[0]
+    return CREDENTIALS.places(setup.env)[0]
+
+
+def path_access(setup: AgentSetup) -> dict[str, Access]:
+    return file_access.paths(setup, CREDENTIALS.places(setup.env), _NEEDED)
 
 
 def file_sandbox() -> Sandbox:
     return KINDS["landlock" if why_unusable("namespaces") else "namespaces"]
 
 
+def sandbox_problem(program: Program) -> str | None:
+    # Another program that stands in for Claude Code has no sandbox to try.
+    if "(Claude Code)" not in program.run("--version", cwd="/").stdout:
+        return None
+    env, packages = program.env, {"bwrap": "bubblewrap", "socat": "socat"}
+    if sys.platform == "darwin":
+        return try_sandbox(["/usr/bin/sandbox-exec", "-p", "(version 1)(allow default)"], env)
+    path = env.get("PATH")
+    if missing := [name for tool, name in packages.items() if not shutil.which(tool, path=path)]:
+        return f"it needs {' and '.join(missing)}. Run `apt install {' '.join(missing)}`"
+    namespaces = ["--unshare-user", "--unshare-net", "--unshare-pid", "--proc", "/proc"]
+    outer = ["bwrap", "--bind", "/", "/", "--dev", "/dev", *namespaces]
+    inner = file_sandbox().wrap(Policy({"/": "read"}), ["/usr/bin/env"], env, "exec").argv
+    return try_sandbox([*outer, *inner], env)
+
+
 def prepare(setup: AgentSetup) -> Json:
     """Write what the sandbox needs, and give Claude Code's settings for it."""
     with suppress(OSError):
-        # Claude Code makes it only after these rules are fixed.
+        # Claude Code would make these folders too late for the sandbox's rules to cover them.
         login_folder(setup).mkdir(mode=0o700, exist_ok=True)
-        (login_folder(setup) / NEEDED[0]).mkdir(exist_ok=True)
-    paths = reach.paths(setup, [login_folder(setup) / name for name in NEEDED])
-    hosts = "allowedDomains" if grants.has_network(setup) else "deniedDomains"
+        (login_folder(setup) / _NEEDED[0]).mkdir(exist_ok=True)
+    paths = path_access(setup)
+    hosts = "allowedDomains" if setup.has_network else "deniedDomains"
     files: Json = {
-        "allowWrite": reach.having(paths, "write"),
+        "allowWrite": file_access.with_access(paths, "write"),
         "denyWrite": [os.path.realpath(setup.worktree)] if setup.read_only else [],
-        "denyRead": reach.having(paths, "hide"),
+        "denyRead": file_access.with_access(paths, "hide"),
         "allowRead": [path for path, access in paths.items() if access != "hide" and path != "/"],
     }
     sandbox: Json = {
@@ -65,7 +86,7 @@ def prepare(setup: AgentSetup) -> Json:
         "credentials": {"envVars": [{"name": name, "mode": "deny"} for name in _withheld(setup)]},
         "filesystem": files,
     }
-    env = {"CLAUDE_CODE_TMPDIR": reach.temporary_folder(setup)}
+    env = {"CLAUDE_CODE_TMPDIR": file_access.temporary_folder(setup)}
     if len(os.fsencode(setup.env.get("TMPDIR", ""))) > _LONGEST_SOCKET_FOLDER:
         env["TMPDIR"] = "/tmp"
     if sys.platform == "darwin":
@@ -81,7 +102,7 @@ def _withheld(setup: AgentSetup) -> list[str]:
 
 
 def _write_prefix(setup: AgentSetup, paths: dict[str, Access]) -> dict[str, str]:
-    """Claude Code gives this program each command, as one argument in its shell's syntax."""
+    """Write the script through which Claude Code runs each command, and return its variables."""
     shell = setup.env.get("SHELL", "")
     if os.path.basename(shell) not in ("bash", "zsh") or not os.path.isfile(shell):
         shell = shutil.which("bash", path=setup.env.get("PATH")) or "/bin/bash"
@@ -90,7 +111,7 @@ def _write_prefix(setup: AgentSetup, paths: dict[str, Access]) -> dict[str, str]
     prefix.write_text(
         _PREFIX.format(
             shell=shlex.quote(shell),
-            tmp=shlex.quote(reach.temporary_folder(setup)),
+            tmp=shlex.quote(file_access.temporary_folder(setup)),
             withheld=" ".join([*_withheld(setup), "CLAUDE_CODE_SHELL_PREFIX"]),
             confined=shlex.join(confined),
         ),

@@ -1,12 +1,10 @@
-"""Which files a confined agent may read and write."""
+"""Works out which files a confined agent may read and write."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents import grants
-from orchestrator.agents.credentials import own_login_places
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.system.sandbox.policy import Access
 
@@ -14,23 +12,28 @@ _MOST_LINKS = 40
 
 
 def temporary_folder(setup: AgentSetup) -> str:
-    """The attempt's own, as the machine's may hold the developer's repository."""
+    """Return the attempt's own $TMPDIR. The machine's may hold the developer's repository."""
     return os.path.realpath(setup.scratch / "tmp")
 
 
 def make_folders(setup: AgentSetup) -> None:
-    """A sandbox can grant only what exists."""
+    """Make the folders that the agent may write, since a sandbox can grant only what exists."""
     os.makedirs(temporary_folder(setup), mode=0o700, exist_ok=True)
     for folder in _without_planted_links(_granted(setup), setup):
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
 
 
-def paths(setup: AgentSetup, needed: Iterable[Path] = ()) -> dict[str, Access]:
-    """By real path; the longest that contains a file decides. The CLI `needed` to read some."""
-    hidden = _real([*setup.hidden, *own_login_places(setup.kind, setup.env)])
+def paths(
+    setup: AgentSetup, login: Sequence[Path], needed: Iterable[str] = ()
+) -> dict[str, Access]:
+    """Map real paths to their access. For any file, the longest path that contains it decides.
+
+    The places of the agent's `login` are hidden, except the `needed` entries of its main folder.
+    """
+    hidden = _real([*setup.hidden, *login])
     found: dict[str, Access] = {"/": "read"}
-    for path in _real([*setup.readable, *needed, setup.scratch]):
+    for path in _real([*setup.readable, *(login[0] / name for name in needed), setup.scratch]):
         if any(Path(path).is_relative_to(place) for place in hidden):
             found[path] = "read"
     writable = _without_planted_links([*setup.writable, *_granted(setup)], setup)
@@ -43,12 +46,12 @@ def paths(setup: AgentSetup, needed: Iterable[Path] = ()) -> dict[str, Access]:
     return found
 
 
-def having(found: dict[str, Access], access: Access) -> list[str]:
+def with_access(found: dict[str, Access], access: Access) -> list[str]:
     return [path for path, given in found.items() if given == access]
 
 
 def hidden_around(found: dict[str, Access], shown: Sequence[Path]) -> list[Path]:
-    """For deny rules that have no exceptions: a folder with one is listed entry by entry."""
+    """List the hidden paths, with a folder that holds a `shown` path split into its entries."""
 
     def parts(path: Path) -> Iterator[Path]:
         if not any(each.is_relative_to(path) for each in shown):
@@ -59,7 +62,7 @@ def hidden_around(found: dict[str, Access], shown: Sequence[Path]) -> list[Path]
                     if not entry.is_symlink():
                         yield from parts(entry)
 
-    return [part for path in having(found, "hide") for part in parts(Path(path))]
+    return [part for path in with_access(found, "hide") for part in parts(Path(path))]
 
 
 def _real(places: Iterable[Path]) -> list[str]:
@@ -67,14 +70,15 @@ def _real(places: Iterable[Path]) -> list[str]:
 
 
 def _granted(setup: AgentSetup) -> list[Path]:
-    """Those outside the worktree, which needs no grant."""
-    entries = (setup.worktree / os.path.expanduser(entry) for entry in grants.folders(setup))
+    """Return the folders outside the worktree that `allow` grants."""
+    allowed = [] if setup.read_only else [entry for entry in setup.allow if entry.endswith("/")]
+    entries = (setup.worktree / os.path.expanduser(entry) for entry in allowed)
     folders = (Path(os.path.normpath(entry)) for entry in entries)
     return [folder for folder in folders if not folder.is_relative_to(setup.worktree)]
 
 
 def _without_planted_links(places: Sequence[Path], setup: AgentSetup) -> list[Path]:
-    """An earlier attempt could have made any link that lies where lanes write."""
+    """Drop the places reached through a link that an earlier attempt could have made."""
     open_to_lanes = _real([setup.worktree, *setup.writable, *_granted(setup)])
 
     def is_safe(path: Path, links: int = 0) -> bool:

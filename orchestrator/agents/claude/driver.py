@@ -2,8 +2,9 @@
 
 from uuid import uuid4
 
-from orchestrator.agents import claude_events, claude_permissions, denials, grants
-from orchestrator.agents.claude_launch import claude_launch
+from orchestrator.agents import denials
+from orchestrator.agents.claude import events, permissions
+from orchestrator.agents.claude.launch import launch_command
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json, number, table, tables, text, total
 from orchestrator.agents.json_driver import JsonDriver
@@ -25,7 +26,7 @@ _MESSAGE_TOKENS = (
 )
 _RESULT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 _TARGETS = ("command", "file_path", "notebook_path", "url", "query", "path")
-# Background work that ends by itself and then starts another turn. A shell may run for ever.
+# These background tasks end by themselves and start another turn. A shell might never end.
 _AWAITED_TASKS = ("local_agent", "local_workflow")
 
 
@@ -44,12 +45,12 @@ class ClaudeDriver(JsonDriver):
         self._interrupted = False
 
     def launch(self, brief: str) -> AgentCommand:
-        self._say(brief)
-        return claude_launch(self.setup, "acceptEdits", _HEADLESS)
+        self._send_message(brief)
+        return launch_command(self.setup, "acceptEdits", _HEADLESS)
 
     def deliver(self, notice_id: str, text: str) -> None:
         if not self.close_stdin and not self._interrupted:
-            self._pending[self._say(text)] = notice_id
+            self._pending[self._send_message(text)] = notice_id
 
     def interrupt(self) -> bool:
         if self.close_stdin:
@@ -59,7 +60,7 @@ class ClaudeDriver(JsonDriver):
         self.close_stdin = True
         return True
 
-    def _say(self, content: str) -> str:
+    def _send_message(self, content: str) -> str:
         message_id = str(uuid4())
         message = {"role": "user", "content": content}
         # Without `client_composed`, a leading slash runs a command and `@path` attaches a file.
@@ -87,7 +88,7 @@ class ClaudeDriver(JsonDriver):
             case "control_response":
                 answer = table(table(event.get("response")).get("response"))
                 self._read_threshold(answer)
-                self._note_cost(claude_events.cost_so_far(text(answer.get("text"))))
+                self._note_cost(events.cost_so_far(text(answer.get("text"))))
             case "result":
                 self._read_result(event)
 
@@ -127,9 +128,9 @@ class ClaudeDriver(JsonDriver):
 
     def _read_failure(self, call: Json, output: str) -> None:
         if call.get("name") != "Bash":
-            if claude_events.is_refusal(output):
+            if events.is_refusal(output):
                 self._deny(call.get("name"), call.get("input"))
-        elif grants.is_confined(self.setup) and (line := denials.refused_line(self.setup, output)):
+        elif self.setup.is_confined and (line := denials.refused_line(self.setup, output)):
             self._note_denial("sandbox", line)
 
     def _read_system(self, event: Json) -> None:
@@ -139,7 +140,7 @@ class ClaudeDriver(JsonDriver):
                 self.signals.finished = False
             case "api_retry":
                 error, status = text(event.get("error")), event.get("error_status")
-                self._set_retry(claude_events.error_ending(error, status) or Ending.OVERLOAD)
+                self._set_retry(events.error_ending(error, status) or Ending.OVERLOAD)
                 self._set_detail(f"Claude Code is retrying a failed request ({error})")
             case "permission_denied":
                 call = self._open_calls.get(text(event.get("tool_use_id")), {})
@@ -152,7 +153,7 @@ class ClaudeDriver(JsonDriver):
                 self._awaits_subagents = any(kind in _AWAITED_TASKS for kind in kinds)
 
     def _read_quota(self, info: Json) -> None:
-        self._note_windows(claude_events.quota_windows(info))
+        self._note_windows(events.quota_windows(info))
         # A plain 429 is reported as rejected too, but has no reset.
         reset = number(info.get("resetsAt")) if info.get("status") == "rejected" else None
         self.signals.resets_at = reset
@@ -177,10 +178,10 @@ class ClaudeDriver(JsonDriver):
 
     def _decide(self, request: Json) -> Json:
         tool, arguments = text(request.get("tool_name")), table(request.get("input"))
-        if claude_permissions.is_granted(self.setup, tool, arguments):
+        if permissions.is_granted(self.setup, tool, arguments):
             return {"behavior": "allow", "updatedInput": arguments}
         self._deny(tool, arguments)
-        return {"behavior": "deny", "message": claude_permissions.REFUSAL}
+        return {"behavior": "deny", "message": permissions.REFUSAL}
 
     def _deny(self, tool: object, arguments: object) -> None:
         targets = (text(table(arguments).get(name)) for name in _TARGETS)
@@ -192,13 +193,13 @@ class ClaudeDriver(JsonDriver):
         self._read_totals(result)
         for denial in tables(result.get("permission_denials")):
             self._deny(denial.get("tool_name"), denial.get("tool_input"))
-        self._outcome = self._judge(result)
+        self._outcome = self._result_ending(result)
         self._set_retry(None)
         if self._outcome is not Ending.STOPPED:
             errors = result.get("errors")
             listed = "; ".join(map(text, errors)) if isinstance(errors, list) else ""
             self._set_detail(text(result.get("result")) or listed)
-        # A notice that missed this turn starts the next. It gets one turn to show up, no more.
+        # A notice that came too late for this turn starts another, which we wait for only once.
         late = self._pending.keys() - self._late_notices
         self._late_notices |= late
         goes_on = self._outcome is Ending.DONE and (late or self._awaits_subagents)
@@ -216,10 +217,10 @@ class ClaudeDriver(JsonDriver):
         if cost is not None:
             self.signals.cost_usd = max(cost, self.signals.cost_usd or 0)
 
-    def _judge(self, result: Json) -> Ending:
+    def _result_ending(self, result: Json) -> Ending:
         if text(result.get("terminal_reason")).startswith("aborted"):
             return self._retry_cause or Ending.STOPPED
         if not result["is_error"]:
             return Ending.DONE
         rejected = self.signals.resets_at is not None
-        return claude_events.failure_ending(result, self._last_error, rejected)
+        return events.failure_ending(result, self._last_error, rejected)

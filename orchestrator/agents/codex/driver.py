@@ -7,7 +7,8 @@ message in mid-turn.
 from collections.abc import Callable
 from itertools import count
 
-from orchestrator.agents import codex_events, codex_permissions, denials, grants
+from orchestrator.agents import denials
+from orchestrator.agents.codex import events, permissions
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json, number, table, text, total
 from orchestrator.agents.json_driver import JsonDriver
@@ -25,7 +26,7 @@ class CodexDriver(JsonDriver):
     def __init__(self, setup: AgentSetup) -> None:
         super().__init__(setup)
         self._ids = count(1)
-        # For each open request: who takes the result, and whether the attempt needs it.
+        # For each open request: the callback for its result, and whether an error ends the attempt.
         self._requests: dict[int, tuple[_OnReply | None, bool]] = {}
         self._brief = ""
         self._key = setup.env.get("CODEX_API_KEY")
@@ -45,7 +46,7 @@ class CodexDriver(JsonDriver):
             # The key is handed over by a login, which must not replace the stored one.
             argv += ["-c", 'cli_auth_credentials_store="ephemeral"']
         hello = {"clientInfo": _PROTOCOL_CLIENT, "capabilities": {"experimentalApi": True}}
-        self._request("initialize", hello, self._log_in, vital=True)
+        self._request("initialize", hello, self._log_in, required=True)
         env = {name: value for name, value in self.setup.env.items() if name != "CODEX_API_KEY"}
         return AgentCommand([*argv, "app-server"], env)
 
@@ -66,10 +67,10 @@ class CodexDriver(JsonDriver):
         return True
 
     def _request(
-        self, method: str, params: Json, then: _OnReply | None = None, *, vital: bool = False
+        self, method: str, params: Json, then: _OnReply | None = None, *, required: bool = False
     ) -> None:
         request_id = next(self._ids)
-        self._requests[request_id] = (then, vital)
+        self._requests[request_id] = (then, required)
         self._send({"id": request_id, "method": method, "params": params})
 
     def _input(self, content: str) -> Json:
@@ -80,21 +81,21 @@ class CodexDriver(JsonDriver):
         if self._key:
             # app-server ignores the variable, and would charge the stored login instead.
             login = {"type": "apiKey", "apiKey": self._key}
-            self._request("account/login/start", login, self._start_thread, vital=True)
+            self._request("account/login/start", login, self._start_thread, required=True)
         else:
             self._start_thread({})
 
     def _start_thread(self, _: Json) -> None:
         self._request("getAuthStatus", {"refreshToken": False}, self._read_payer)
         self._request("config/read", {"cwd": str(self.setup.worktree)}, self._read_config)
-        # No `cwd`: given one, Codex writes trust for it into the user's config.toml.
+        # `cwd` is left out, because Codex would mark it as trusted in the user's config.toml.
         settings = {
-            "config": codex_permissions.configuration(self.setup),
+            "config": permissions.configuration(self.setup),
             "model": self.setup.model,
             # No other event tells of a command that the sandbox stopped at once.
-            "experimentalRawEvents": grants.is_confined(self.setup),
+            "experimentalRawEvents": self.setup.is_confined,
         }
-        self._request("thread/start", settings, self._start_turn, vital=True)
+        self._request("thread/start", settings, self._start_turn, required=True)
 
     def _read_payer(self, status: Json) -> None:
         self._pays_by_key = status.get("authMethod") == "apikey"
@@ -106,7 +107,7 @@ class CodexDriver(JsonDriver):
     def _start_turn(self, reply: Json) -> None:
         self._thread = text(table(reply.get("thread")).get("id"))
         self.signals.model = text(reply.get("model")) or None
-        self._request("turn/start", self._input(self._brief), vital=True)
+        self._request("turn/start", self._input(self._brief), required=True)
 
     def _read_event(self, event: Json) -> None:
         method, params = text(event.get("method")), table(event.get("params"))
@@ -128,17 +129,17 @@ class CodexDriver(JsonDriver):
         request_id = reply.get("id")
         if not isinstance(request_id, int) or request_id not in self._requests:
             return
-        then, vital = self._requests.pop(request_id)
+        then, required = self._requests.pop(request_id)
         if "error" not in reply:
             if then:
                 then(table(reply.get("result")))
-        elif vital:
+        elif required:
             self._set_detail(text(table(reply["error"]).get("message")))
             self._outcome = Ending.CRASH
             self._finish()
 
     def _refuse(self, request_id: object, method: str, params: Json) -> None:
-        if refusal := codex_permissions.REFUSALS.get(method):
+        if refusal := permissions.REFUSALS.get(method):
             self._send({"id": request_id, "result": refusal})
         else:
             error = {"code": _METHOD_NOT_FOUND, "message": "nobody is here to answer"}
@@ -153,14 +154,14 @@ class CodexDriver(JsonDriver):
         if "output" not in item:
             self._open_calls[call_id] = text(item.get("arguments")) or text(item.get("input"))
             return
-        call, output = self._open_calls.pop(call_id, ""), codex_events.failed_output(item)
-        if refusal := codex_events.refusal(call, output):
+        call, output = self._open_calls.pop(call_id, ""), events.failed_output(item)
+        if refusal := events.refusal(call, output):
             self._note_denial(*refusal)
         elif line := denials.refused_line(self.setup, output):
             self._note_denial("sandbox", line)
 
     def _read_quota(self, limits: Json) -> None:
-        self._note_windows(codex_events.quota_windows(limits))
+        self._note_windows(events.quota_windows(limits))
         reached = text(limits.get("rateLimitReachedType"))
         self._out_of_credit = reached.endswith("credits_depleted")
         spent = [window for window in self.signals.windows if (window.used_pct or 0) >= 100]
@@ -188,7 +189,7 @@ class CodexDriver(JsonDriver):
             self._end_turn(table(params.get("turn")))
         elif method == "error" and params.get("willRetry"):
             error = table(params.get("error"))
-            self._set_retry(codex_events.error_ending(error) or Ending.OVERLOAD)
+            self._set_retry(events.error_ending(error) or Ending.OVERLOAD)
             self._set_detail(text(error.get("additionalDetails")) or text(error.get("message")))
         elif method.startswith("item/"):
             self._read_item(table(params.get("item")))
@@ -216,7 +217,7 @@ class CodexDriver(JsonDriver):
 
     def _failure(self, error: Json) -> Ending:
         # When its retries run out Codex may say only "other"; the retries said why.
-        ending = codex_events.error_ending(error) or self._retry_cause or Ending.CRASH
+        ending = events.error_ending(error) or self._retry_cause or Ending.CRASH
         # An empty balance has the same code as a spent window, but no reset will lift it.
         needs_money = self._pays_by_key or self._out_of_credit
         if ending is Ending.USAGE_LIMIT and needs_money and self.signals.resets_at is None:

@@ -2,11 +2,12 @@
 
 import pytest
 
-from orchestrator.agents import denials, grants, reach
-from orchestrator.agents.codex_removal_hook import rewritten
+from orchestrator.agents import denials, file_access
+from orchestrator.agents.codex.removal_hook import rewritten
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.placeholders import is_placeholder
 from orchestrator.agents.readiness import why_no_sandbox
+from orchestrator.agents.registry import kind_named
 
 
 @pytest.fixture
@@ -17,8 +18,8 @@ def setup(tmp_path):
 
 
 def writable(setup):
-    reach.make_folders(setup)
-    found = reach.having(reach.paths(setup), "write")
+    file_access.make_folders(setup)
+    found = file_access.with_access(file_access.paths(setup, []), "write")
     return {path.removeprefix(f"{setup.worktree.parent}/") for path in found} - {"scratch/tmp"}
 
 
@@ -51,7 +52,7 @@ def test_a_reviewer_has_neither_its_worktree_nor_grants(setup):
 def test_the_brief_says_what_is_granted():
     def told(kind="claude", **changes):
         usual = {"allow": ["~/data/", "mcp__docs"], "network": False, "bypass": False}
-        return " ".join(grants.describe(kind, **(usual | {"sandbox": True} | changes)))
+        return " ".join(kind_named(kind).describe_grants(**(usual | {"sandbox": True} | changes)))
 
     assert all(words in told() for words in ("`~/data/`", "`mcp__docs`", "no internet"))
     assert "mcp__docs" not in told("codex")

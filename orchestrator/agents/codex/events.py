@@ -1,4 +1,4 @@
-"""The meaning of Codex's quota, error and tool output fields."""
+"""Interprets Codex's quota, error and tool output fields."""
 
 import re
 
@@ -64,14 +64,14 @@ def error_ending(error: Json) -> Ending | None:
 
 
 def failed_output(item: Json) -> str:
-    """What a tool call gave the model, unless it says that it succeeded."""
+    """Return the output of a tool call, or nothing if the output says that it succeeded."""
     parts = (text(part.get("text")) for part in tables(item.get("output")))
     output = text(item.get("output")) or "\n".join(parts)
     return "" if _SUCCESS.search(output) else output
 
 
 def refusal(call: str, output: str) -> tuple[str, str] | None:
-    """What Codex itself refused to start, as a tool and its target."""
+    """Return the tool and its target if Codex itself refused to start this call."""
     if "patch rejected: " in output:
         return "edit", ", ".join(_PATCHED.findall(call))
     if "you cannot ask for escalated permissions" in output:

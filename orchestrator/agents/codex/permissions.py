@@ -9,8 +9,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents import codex_removal_hook, grants, reach
-from orchestrator.agents.credentials import own_login_places
+from orchestrator.agents import file_access
+from orchestrator.agents.codex import removal_hook
+from orchestrator.agents.codex.login import CREDENTIALS
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.fields import Json
 
@@ -23,14 +24,14 @@ REFUSALS: dict[str, Json] = {
 }
 
 _PROFILE = "swarmlead"
-# What commands use of the login folder: `apply_patch`, skills, and the program itself.
+# Commands need these parts of the login folder: `apply_patch`, skills, and the program.
 _NEEDED = ("tmp", "skills", "plugins", "packages")
 # Unless told otherwise, Codex locks these in each writable folder, or puts empty ones there.
 _GUARDED = (".git", ".agents", ".aws", ".codex")
 
 
 def configuration(setup: AgentSetup) -> Json:
-    """Keys are dotted, as `codex -c` takes them. Also makes the folders that they name."""
+    """Return settings with dotted keys, as `codex -c` takes them, and make the folders named."""
     # The user's policy may drop inherited variables; the lane's commands need these.
     variables = {name: value for name, value in setup.env.items() if name.startswith("SWARMLEAD_")}
     config: Json = {
@@ -40,33 +41,35 @@ def configuration(setup: AgentSetup) -> Json:
         "default_permissions": ":danger-full-access",
         **_removal_hook(),
     }
-    if not (grants.has_network(setup) or setup.bypass):
+    if not (setup.has_network or setup.bypass):
         config["web_search"] = "disabled"
-    if grants.is_confined(setup):
-        reach.make_folders(setup)
+    if setup.is_confined:
+        file_access.make_folders(setup)
         config |= _sandbox(setup)
-        variables["TMPDIR"] = reach.temporary_folder(setup)
+        variables["TMPDIR"] = file_access.temporary_folder(setup)
         variables["TMPPREFIX"] = f"{variables['TMPDIR']}/zsh"
-        # Emptied, since a list of names to drop would replace the user's own.
+        # Secrets are set to nothing, because a list of names to drop would replace the user's list.
         variables |= dict.fromkeys(filter(str.isidentifier, setup.withheld), "")
     return config | {f"shell_environment_policy.set.{name}": v for name, v in variables.items()}
 
 
 def _sandbox(setup: AgentSetup) -> Json:
-    [login] = own_login_places("codex", setup.env)
+    [login] = CREDENTIALS.places(setup.env)
     worktree = os.path.realpath(setup.worktree)
     with suppress(OSError):
-        # Codex makes these only after the rules are fixed.
+        # Codex would make these folders too late for the sandbox's rules to cover them.
         for name in ("tmp", "sessions"):
             (login / name).mkdir(exist_ok=True)
-    paths = reach.paths(setup, [login / name for name in _NEEDED])
+    paths = file_access.paths(setup, [login], _NEEDED)
     # Inside a denied folder Codex can open a path for writing, but not for reading alone.
-    hidden = reach.hidden_around(paths, list(map(Path, reach.having(paths, "read"))))
+    hidden = file_access.hidden_around(
+        paths, list(map(Path, file_access.with_access(paths, "read")))
+    )
     files: dict[str, str] = {name: "deny" for path in hidden for name in _as_patterns(str(path))}
     files |= {path: access for path, access in paths.items() if access != "hide"}
     # One denied path also keeps what the user's own rules allow inside the sandbox.
     files |= dict.fromkeys(_as_patterns(os.path.realpath(login / "auth.json")), "deny")
-    for folder in reach.having(paths, "write"):
+    for folder in file_access.with_access(paths, "write"):
         for name in _GUARDED:
             path = os.path.join(folder, name)
             # What exists stays locked outside the worktree, and so does Codex's configuration.
@@ -79,20 +82,20 @@ def _sandbox(setup: AgentSetup) -> Json:
         f"permissions.{_PROFILE}": {"filesystem": files, "network": network},
         # With its network off, Codex forbids the socket calls that threads and loopback need.
         # Behind a proxy that allows no host, a command has a loopback of its own instead.
-        "features.network_proxy": not grants.has_network(setup),
-        # A snapshot holds the CLI's own variables.
+        "features.network_proxy": not setup.has_network,
+        # A shell snapshot would show commands the CLI's own variables, including secrets.
         "features.shell_snapshot": False,
     }
 
 
 def _as_patterns(path: str) -> list[str]:
-    """Codex takes a path with a wildcard in it for a pattern, and patterns match only files."""
+    """Escape a path's wildcards. Codex then reads it as a pattern, which matches only files."""
     escaped = re.sub(r"[*?\[\]]", r"[\g<0>]", path)
     return [path] if escaped == path else [escaped, f"{escaped}/**"]
 
 
 def _removal_hook() -> Json:
-    command = shlex.join([sys.executable, "-I", "-S", codex_removal_hook.__file__])
+    command = shlex.join([sys.executable, "-I", "-S", removal_hook.__file__])
     hook = {"type": "command", "command": command, "timeout": 60, "async": False}
     group = {"matcher": "Bash", "hooks": [hook]}
     # Codex skips a hook unless its hash is on record. This trusts no other hook.

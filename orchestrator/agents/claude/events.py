@@ -1,4 +1,4 @@
-"""The meaning of Claude Code's quota and error fields."""
+"""Interprets Claude Code's quota and error fields."""
 
 import re
 
@@ -40,13 +40,13 @@ def _window(name: str, fields: Json) -> Window | None:
 
 
 def cost_so_far(summary: str) -> float | None:
-    """The least that the rounded figure stands for, so the exact total never falls below it."""
+    """Return the lowest cost that could have been rounded to the figure in `summary`."""
     found = re.match(r"[^$\n]{0,80}cost: +\$(\d{1,9}\.(\d{1,9}))\b", summary)
     return round(max(float(found[1]) - 0.5 / 10 ** len(found[2]), 0), 10) if found else None
 
 
 def is_refusal(error: str) -> bool:
-    """Whether a tool failed by a deny rule. Some of those leave no other trace."""
+    """Return whether a deny rule stopped a tool. Some refusals show only in this text."""
     return "denied by your permission settings" in error or "No such tool available: Web" in error
 
 
@@ -55,7 +55,7 @@ def error_ending(error: str, status: object) -> Ending | None:
 
 
 def failure_ending(result: Json, error: str, limit_rejected: bool) -> Ending:
-    """Judge a failed result. `error` is the code on the assistant message before it."""
+    """Classify a failed result. `error` is the code on the assistant message before it."""
     api_error, status = text(result.get("api_error")), result.get("api_error_status")
     if api_error in _FULL_CONTEXT or result.get("terminal_reason") in _FULL_CONTEXT:
         return Ending.CONTEXT_FULL

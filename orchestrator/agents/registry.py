@@ -1,0 +1,29 @@
+"""Lists the built-in kinds of agent, and finds a kind by its name."""
+
+from functools import cache
+from importlib import import_module
+
+from orchestrator.agents.kind import AgentKind
+
+# Each name is a folder of this package, whose `kind.py` sets KIND to a subclass of AgentKind.
+BUILT_IN: tuple[str, ...] = (
+    "claude",
+    "codex",
+)
+
+
+@cache
+def kind_named(name: str) -> AgentKind:
+    """Return the built-in kind with this name. Any other name is a command agent."""
+    if name not in BUILT_IN:
+        return AgentKind(name)
+    kind: AgentKind = import_module(f"orchestrator.agents.{name}.kind").KIND(name)
+    return kind
+
+
+def built_in_kinds() -> list[AgentKind]:
+    return [kind_named(name) for name in BUILT_IN]
+
+
+def titles_with_meter(meter: str) -> list[str]:
+    return [kind.title for kind in built_in_kinds() if meter in kind.meters]

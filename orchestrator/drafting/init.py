@@ -1,0 +1,143 @@
+"""Drafts and writes a first `swarm.toml` for `init`, and says what was found and what is next."""
+
+import itertools
+import os
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from capacity.ak import Ak
+from orchestrator.agents.registry import kind_named
+from orchestrator.drafting.accounts import FoundAccounts, find_pool
+from orchestrator.drafting.draft import Findings, blank_task_list, draft
+from orchestrator.drafting.task_list import TaskList, read_task_list, words_of
+from orchestrator.drafting.toolchain import (
+    Guess,
+    Package,
+    find_setup,
+    find_test_command,
+    has_dependencies,
+    is_package,
+)
+from orchestrator.errors import BadInput, CommandError
+from orchestrator.plan.locate import started_plan
+from orchestrator.settings.file import SETTINGS_NAME
+from orchestrator.settings.model import PLACEHOLDER
+from orchestrator.settings.validation import read_settings
+from orchestrator.system.files import write_file
+from orchestrator.system.git import Git
+from orchestrator.text import listed
+
+_TASKS_SHOWN = 20
+
+
+class FirstSettings:
+    """A draft from this machine's logins, the repository's tests, and the task list `source`."""
+
+    def __init__(
+        self, repo: Path, source: Path | None, gate: str | None, warn: Callable[[str], None]
+    ) -> None:
+        self._source = source
+        self._work = read_task_list(source) if source else blank_task_list()
+        self._pool, package = find_pool(Ak(warn=warn)), _nearest_package(repo)
+        tests = Guess(gate, "--gate") if gate else find_test_command(package)
+        online = self._pool.built_in if has_dependencies(package) else []
+        self._package = package
+        self._found = Findings(package.workdir, tests, find_setup(package), online)
+        text = draft(_free_name(package), self._work, self._pool, self._found)
+        # Arguments and paths may hold bytes that are not valid text.
+        self.content = text.encode(errors="replace")
+
+    def write(self, path: Path) -> None:
+        try:
+            if not write_file(path, self.content.decode(), replace=False, mode=0o644):
+                refuse_existing(path)
+        except OSError as error:
+            advice = "make the folder writable, or use `init --print`"
+            raise CommandError(f"cannot write {path}: {error.strerror}; {advice}") from None
+
+    def summary(self) -> Iterator[str]:
+        yield from _describe_findings(self._package.repo, self._pool, self._found)
+        yield from _describe_tasks(self._source, self._work) if self._source else ()
+
+    def next_steps(self) -> Iterator[str]:
+        package, pool, source = self._package, self._pool, self._source
+        git, path = Git(package.repo), package.repo / SETTINGS_NAME
+        if not pool.accounts:
+            steps = ((how, kind_named(kind).login_command) for kind, how in pool.missing.items())
+            ways = "".join(f"\n  {' && '.join(filter(None, each))}" for each in steps)
+            yield f"Install an agent and log in, unless you have a program of your own:{ways}"
+        for each in pool.accounts:
+            if each.declared and each.fix:
+                yield f"For {each.account}: {each.fix}"
+        if sum(each.declared for each in pool.accounts) > 1:
+            yield "Remove any account that this plan should not spend."
+        try:
+            read_settings(path)
+        except BadInput as error:
+            yield f"Edit {os.path.relpath(path)}:\n{error}"
+            if source and f"gates: replace its {PLACEHOLDER}" in str(error):
+                again = f"swarmlead init --from {shlex.quote(str(source))} --gate COMMAND"
+                yield f"Or remove it, and give all tasks one gate: {again}"
+        if git.commit_of("HEAD") is None:
+            commit = f"git add {os.path.relpath(path)} && git commit -m Start"
+            yield f"Make a first commit, with any file that agents should see: {commit}"
+        elif package.workdir != "." and not git.ask("rev-parse", f"HEAD:{package.workdir}"):
+            yield f"Commit {package.workdir}: agents see only what is committed."
+        yield "swarmlead check --try   (optional; it spends nothing)"
+        yield "swarmlead run"
+
+
+def refuse_existing(path: Path) -> None:
+    raise BadInput(f"{path} exists, and is kept; edit it, or see a new one with `init --print`")
+
+
+def _nearest_package(repo: Path) -> Package:
+    """Return the innermost package around this folder that git does not ignore."""
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if repo in folder.parents and is_package(folder) and not _is_ignored(repo, folder):
+            return Package(repo, folder)
+    return Package(repo, repo)
+
+
+def _is_ignored(repo: Path, folder: Path) -> bool:
+    return Git(repo).ask("check-ignore", str(folder)) is not None
+
+
+def _free_name(package: Package) -> str:
+    """Name the plan after its folder, avoiding an earlier plan's name, which would resume it."""
+    repo, words = package.repo, words_of(package.folder.name) or words_of(package.repo.name)
+    stem = "_".join(words[:4])[:50].rstrip("_") or "plan"
+    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    return next(
+        name
+        for name in names
+        if not (started_plan(repo, name, None) or Git(repo).commit_of(f"refs/heads/swarm/{name}"))
+    )
+
+
+def _describe_findings(repo: Path, pool: FoundAccounts, found: Findings) -> Iterator[str]:
+    tests, setup = found.gate, found.setup
+    if found.workdir != ".":
+        yield f"package: {found.workdir} (for the whole repository, run `init` at its root)"
+    elif Path.cwd() != repo:
+        yield "package: the whole repository (this folder is in no smaller one)"
+    for each in pool.accounts:
+        yield f"{each.account}: {each.remark}{'' if each.declared else ' (commented out)'}"
+    yield from (f"{kind}: not installed" for kind in pool.missing)
+    yield f"gate: {tests.command} (from {tests.source})" if tests else "no test command found"
+    if setup:
+        yield f"setup: {setup.command} (from {setup.source})"
+    if found.online:
+        yield f"network: granted to {' and '.join(found.online)}, to install dependencies"
+
+
+def _describe_tasks(source: Path, work: TaskList) -> Iterator[str]:
+    done = f", without {work.done} done already" if work.done else ""
+    yield f"{len(work.tasks)} task{'s' * (len(work.tasks) > 1)} from {source}{done}:"
+    yield from (f"  {task.id}: {task.title}" for task in work.tasks[:_TASKS_SHOWN])
+    if len(work.tasks) > _TASKS_SHOWN:
+        yield f"  and {len(work.tasks) - _TASKS_SHOWN} more"
+    if work.notes:
+        yield f"read as notes, not as tasks: line {listed(map(str, work.notes))}"
