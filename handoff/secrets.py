@@ -9,6 +9,12 @@ __all__ = ["find_secret", "redact"]
 _MARK = "<redacted>"
 _SHORTEST_VALUE = 8
 _NAME_ENDINGS = ("_API_KEY", "_TOKEN", "_SECRET", "_SECRET_KEY", "_ACCESS_KEY", "_PASSWORD")
+# Development set-ups use these as passwords, and text has them for other reasons too.
+_STOCK_PASSWORDS = frozenset(
+    "postgres postgresql rabbitmq minioadmin keycloak localstack localhost wordpress "  # noqa: SIM905
+    "password changeme changeit development 12345678".split()
+)
+_PUBLIC_NAME_ENDINGS = ("USER", "USERNAME", "_DB", "DB_NAME", "DATABASE")
 
 # Words such as "task-" end in "sk-" too. In logs a key may follow an escape or a colour code.
 _SK = r"sk-(?:(?<![A-Za-z0-9]sk-)|(?<=\\[nrt]sk-)|(?<=[0-9]msk-))"
@@ -65,6 +71,13 @@ def _secrets(text: str, env: Mapping[str, str] | None) -> Iterator[tuple[str, in
             yield kind, *match.span(1)
     for name, padded in (env or {}).items():
         value = padded.strip()
-        if name.endswith(_NAME_ENDINGS) and len(value) >= _SHORTEST_VALUE and value not in _MARK:
+        is_secret = name.endswith(_NAME_ENDINGS) and len(value) >= _SHORTEST_VALUE
+        if is_secret and value not in _MARK and not _is_public(value, env or {}):
             for match in re.finditer(re.escape(value), text):
                 yield f"the value of {name}", *match.span()
+
+
+def _is_public(value: str, env: Mapping[str, str]) -> bool:
+    """Whether a password is a stock one, or also the name of a user or a database."""
+    names = (each for name, each in env.items() if name.endswith(_PUBLIC_NAME_ENDINGS))
+    return value.lower() in _STOCK_PASSWORDS or value in names

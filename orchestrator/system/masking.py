@@ -11,7 +11,15 @@ _SECRET_NAME = re.compile(
     r"|PASSWORD|PASSWD|PASSPHRASE|API_?KEY|AUTHTOKEN|_KEY(_ID|_BASE)?$",
     re.IGNORECASE,
 )
-_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/@\s]+)@")
+_URL_LOGIN = re.compile(r"://([^/@\s:]*+):([^/@\s]++)@")
+# A log may show secrets whose values we were never given, such as those of a copied `.env`.
+# These shapes are too common in briefs for `redact`. Group 1 of each is the part that stays, and
+# `$NAME`, `<name>` and `{name}` are not values.
+_URL_PASSWORD = re.compile(r"""(://[^/@\s:"]*+:)(?![$<{])[^/@\s"]++(?=@)""")
+_ASSIGNMENT = re.compile(
+    r"""((?:TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|APIKEY|_KEY)=(?:\\?["'])?+)(?![$<{=])"""
+    r"""(?:(?<=")[^"\n]{8,}+|(?<=')[^'\n]{8,}+|[^\s"']{8,}+)"""
+)
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY(?!.*-----END)")
 # After a prefix such as a line number, the body of a key is one long word.
 _KEY_GOES_ON = re.compile(r"[A-Za-z0-9+/=]{16,}\s*$|^[A-Za-z0-9+/=]*\s*$|^[\w-]+: ")
@@ -26,12 +34,15 @@ def is_secret_name(name: str) -> bool:
 
 def known_secrets(env: Mapping[str, str]) -> dict[str, str]:
     """The secret values among these variables, under names that `redact` takes for secrets."""
-    values = {password for value in env.values() for password in _URL_PASSWORD.findall(value)}
+    logins = [login for value in env.values() for login in _URL_LOGIN.findall(value)]
+    values = {password for _, password in logins}
+    # `redact` spares a password that is also the name of a user.
+    users = {f"{number}_USER": user for number, (user, _) in enumerate(logins)}
     for name, value in env.items():
         # A path only says where a secret is.
         if is_secret_name(name.rpartition(" ")[2]) and not re.fullmatch(r"(/[\w.@-]+){2,}", value):
             values |= {*value.splitlines(), json.dumps(value)[1:-1]}
-    return {**env, **{f"{number}_SECRET": value for number, value in enumerate(values)}}
+    return {**env, **users, **{f"{number}_SECRET": value for number, value in enumerate(values)}}
 
 
 class Mask:
@@ -60,15 +71,21 @@ class Mask:
 
     def _masked(self, data: bytearray) -> bytes:
         text = data.decode(errors=_ERRORS)
-        if self._in_key or redact(text, self._secrets) != text:
+        if self._in_key or self._redact(text) != text:
             text = "\n".join(map(self._line, text.split("\n")))
         return text.encode(errors=_ERRORS)
+
+    def _redact(self, text: str) -> str:
+        text = redact(text, self._secrets)
+        for shape in (_URL_PASSWORD, _ASSIGNMENT):
+            text = shape.sub(r"\1<redacted>", text)
+        return text
 
     def _line(self, line: str) -> str:
         if self._in_key and _KEY_GOES_ON.search(line[-200:]):
             return ""
         self._in_key = bool(_KEY_BEGINS.search(line))
-        if (masked := redact(line, self._secrets)) == line or not line.startswith("{"):
+        if (masked := self._redact(line)) == line or not line.startswith("{"):
             return masked
         # An agent's events must stay JSON, so that `logs` can show them.
         try:
@@ -78,13 +95,11 @@ class Mask:
 
     def _within(self, value: object, name: str = "") -> object:
         if isinstance(value, dict):
-            return {
-                redact(key, self._secrets): self._within(each, key) for key, each in value.items()
-            }
+            return {self._redact(key): self._within(each, key) for key, each in value.items()}
         if isinstance(value, list):
             return [self._within(each) for each in value]
         if isinstance(value, str):
             # With its name, which may be all that marks it as a secret.
-            named = redact(f"{name}={value}", self._secrets)
+            named = self._redact(f"{name}={value}")
             return named.removeprefix(f"{name}=")
         return value

@@ -103,3 +103,12 @@ def test_the_check_imports_nothing_heavy():
 def test_every_public_name_loads():
     assert all(hasattr(handoff, name) for name in handoff.__all__)
     assert not hasattr(handoff, "create_json")
+
+
+@pytest.mark.parametrize(
+    ("word", "is_secret"), [("postgres", False), ("bookshop", False), ("swordfish", True)]
+)
+def test_a_stock_password_or_a_public_name_is_not_looked_for(word, is_secret):
+    env, text = {"POSTGRES_PASSWORD": word, "POSTGRES_DB": "bookshop"}, f"Add src/{word}.py"
+    assert bool(find_secret(text, env)) == (redact(text, env) != text) == is_secret
+    assert redact(f"POSTGRES_PASSWORD={word}", env) == "POSTGRES_PASSWORD=<redacted>"

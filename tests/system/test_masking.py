@@ -57,3 +57,31 @@ def test_which_names_say_secret():
     plain = "PATH PWD OLDPWD GIT_AUTHOR_NAME TOKENIZERS_PARALLELISM KEYMAP PASSENGER_ENV XAUTHORITY"
     assert all(map(is_secret_name, secret.split()))
     assert not any(map(is_secret_name, plain.split()))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "API_KEY={}",
+        "export SECRET_KEY='{} too'",
+        'PASSWORD="{}"',
+        "CACHE_URL=redis://:{}@cache:6379/0",
+        '{{"text": "PASSWORD=\\"{}\\""}}',
+    ],
+)
+def test_a_line_of_an_env_file_is_masked_although_its_value_is_unknown(line):
+    output = masked(line.format("never-given-1").encode())
+    assert b"never" not in output and b"<redacted>" in output
+    assert not line.startswith("{") or json.loads(output)
+
+
+def test_what_gives_no_value_or_a_short_one_stays():
+    data = b"API_KEY=$FROM_THE_VAULT PASSWORD=seven-7 pg://me:${PASSWORD}@db http://host:80/a@b"
+    assert masked(data) == data
+
+
+@pytest.mark.parametrize(("user", "word"), [("me", "postgres"), ("bookshop", "bookshop")])
+def test_a_password_that_is_an_ordinary_word_goes_only_from_its_url(user, word):
+    url = f"pg://{user}:{word}@db/app"
+    output = Mask({"DATABASE_URL": url}).feed(f"src/{word}.py {url}\n".encode())
+    assert output.decode() == f"src/{word}.py pg://{user}:<redacted>@db/app\n"
