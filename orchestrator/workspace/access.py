@@ -124,7 +124,7 @@ class Access:
         """A relative entry starts at the developer's repository, where no agent can put a link."""
         entries = (os.path.expanduser(entry) for entry in self._settings.sandbox.allow)
         paths = (os.path.join(self._repo, entry) for entry in entries)
-        return [Path(path).resolve() for path in paths if places.make(path)]
+        return [Path(path).resolve() for path in paths if places.make_allowed(path)]
 
     @cached_property
     def _developers(self) -> list[Path]:

@@ -1,6 +1,7 @@
 """Where common tools keep their caches and their credentials."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
@@ -78,6 +79,8 @@ _CREDENTIALS = [
     "$HOME/.docker/run",
     "/var/run/docker.sock",
 ]
+# A name with an extension, or one such as `.toolrc` or `.tool_history`.
+_FILE_NAME = re.compile(r".+\.[A-Za-z]\w+|\..+(rc|history)")
 
 
 def caches(env: Mapping[str, str], repository: Path) -> list[Path]:
@@ -104,6 +107,18 @@ def make(place: str) -> bool:
         if not os.path.lexists(place):
             Path(place).touch()
     return os.path.exists(place)
+
+
+def make_allowed(entry: str) -> bool:
+    """As `make`, for an entry of `sandbox.allow`, where a folder may lack its slash."""
+    if os.path.lexists(entry) or entry.endswith((".sock", ".socket")):
+        # A file in a socket's place would keep its server from starting.
+        return os.path.exists(entry)
+    return make(entry if is_named_as_file(entry) else os.path.join(entry, ""))
+
+
+def is_named_as_file(path: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(os.path.basename(path)))
 
 
 def _expanded(templates: list[str], env: Mapping[str, str]) -> Iterator[str]:

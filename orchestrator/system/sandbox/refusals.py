@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from orchestrator.system.sandbox.places import is_named_as_file
 from orchestrator.system.sandbox.policy import Policy
 
 _REFUSED = re.compile(
@@ -62,6 +63,7 @@ def _advice(path: Path, line: str, policy: Policy, repository: Path) -> str:
             f"the sandbox refused a write to {_short(path)}, which is in the developer's own "
             "checkout; write inside the workspace instead"
         )
+    note = ""
     if _is_hidden(path, policy, repository):
         refused, entry = "hides", _short(path) + "/" * os.path.isdir(path)
     else:
@@ -70,8 +72,10 @@ def _advice(path: Path, line: str, policy: Policy, repository: Path) -> str:
             entry = f"{_short(path)}/"
         elif path.parent in (Path.home().resolve(), Path("/")):
             entry = _short(path)
+            if not (os.path.lexists(path) or is_named_as_file(entry)):
+                note = " (make it first if it is a file, or it will be made as a folder)"
     return (
-        f"the sandbox {refused} {_short(path)}; to allow that, put this in swarm.toml: "
+        f"the sandbox {refused} {_short(path)}{note}; to allow that, put this in swarm.toml: "
         f"sandbox.allow = [{json.dumps(entry, ensure_ascii=False)}]"
     )
 
