@@ -20,6 +20,7 @@ _INHERITED = re.compile(
     r"|core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|(attributes|excludes)file)"
 )
 _FILTER = re.compile(r"filter\..*\.(clean|smudge|process)")
+_TRUE = ("true", "yes", "on", "1")
 _fetching = threading.Lock()
 
 
@@ -62,11 +63,26 @@ class Source:
     @property
     def inherited_config(self) -> dict[str, str]:
         config = {key: value for key, value in self._config.items() if _INHERITED.fullmatch(key)}
-        if origin := self._config.get("remote.origin.url"):
-            # Tools read the project's address from it. Nothing is pushed from a workspace.
-            config["remote.origin.url"] = re.sub(r"(https?://)[^/@\s]*@", r"\1", origin)
-            config["remote.origin.pushurl"] = os.devnull
+        # Tools read the project's address from `origin`, and a partial clone fetches the objects
+        # that it lacks from its promisors. Nothing is pushed from a workspace.
+        promisors = self._promisors
+        for name in dict.fromkeys(["origin", *promisors]):
+            if url := self._config.get(f"remote.{name}.url"):
+                config[f"remote.{name}.url"] = re.sub(r"(https?://)[^/@\s]*@", r"\1", url)
+                config[f"remote.{name}.pushurl"] = os.devnull
+                if name in promisors:
+                    key = f"remote.{name}.partialclonefilter"
+                    config[f"remote.{name}.promisor"] = "true"
+                    config[key] = self._config.get(key, "blob:none")
         return config
+
+    @property
+    def _promisors(self) -> list[str]:
+        keys = (key for key, value in self._config.items() if value.lower() in _TRUE)
+        names = [
+            found[1] for key in keys if (found := re.fullmatch(r"remote\.(.+)\.promisor", key))
+        ]
+        return [*names, *filter(None, [self._config.get("extensions.partialclone")])]
 
     def own_filters(self) -> tuple[str, ...]:
         """Settings under which a filter that runs a script runs the developer's, not a lane's."""
