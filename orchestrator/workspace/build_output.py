@@ -3,14 +3,21 @@
 import os
 from pathlib import Path
 
+from orchestrator.system import trees
+
 _CACHES = frozenset(
     "__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .pnpm-store "  # noqa: SIM905
     ".parcel-cache .turbo .nyc_output .gradle".split()
 )
-# A folder that has one of these files was made by a tool.
-_ENVIRONMENT_SIGNS = ("pyvenv.cfg", "conda-meta")
-_CACHE_SIGNS = ("CACHEDIR.TAG", "CMakeCache.txt")
-_NODE_SIGNS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml", ".bin")
+_CACHE_TAG = b"Signature: 8a477f597d28d172789f06886806bc55"
+_NODE_SIGNS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
+_INTERPRETERS = ("bin/python", "bin/python3")
+_VENV_ENTRIES = frozenset(
+    "bin lib lib64 include share etc man pyvenv.cfg .gitignore .lock CACHEDIR.TAG".split()  # noqa: SIM905
+)
+_SOURCE_ENDINGS = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".m", ".py", ".sh", ".md")
+# Where package managers install, if git does not track the folder.
+_INSTALLED = ("vendor", "deps", "bower_components", "Pods", ".yarn", "__pypackages__")
 # Names that may as well hold source, so they count only beside the manifest of such a build.
 _BESIDE = {
     "package.json": ("dist", "build", "out", "coverage", ".next", ".nuxt", ".svelte-kit", ".cache"),
@@ -25,18 +32,49 @@ _BESIDE = {
     "Package.swift": (".build",),
 }
 _ENDINGS = (".pyc", ".pyd", ".so", ".dylib", ".o", ".class", ".egg-info", ".tsbuildinfo")
-_FILES = (".coverage", ".eslintcache", ".DS_Store")
+_FILES = (".coverage", ".eslintcache", ".DS_Store", "CMakeCache.txt", "cmake_install.cmake")
 
 
 def is_environment(path: Path) -> bool:
     """A folder of installed dependencies."""
-    return path.name == "node_modules" or _has_any(path, _ENVIRONMENT_SIGNS)
+    return path.name == "node_modules" or _is_venv(path) or _is_conda(path)
+
+
+def is_installed(path: Path) -> bool:
+    """As `is_environment`, and also by weaker signs, for an untracked folder of the developer's."""
+    if path.name in _INSTALLED or is_environment(path):
+        return True
+    return os.path.isdir(path) and any(path.glob("*.dist-info"))
 
 
 def is_never_source(folder: Path) -> bool:
-    """Whether a folder is so plainly a tool's that it is no work, even where git would add it."""
-    signs = _NODE_SIGNS if folder.name == "node_modules" else _ENVIRONMENT_SIGNS + _CACHE_SIGNS
-    return folder.name in _CACHES or _has_any(folder, signs)
+    """Whether a folder is so plainly a tool's that it is no work, even where git would add it.
+
+    One file's name is no proof, as a test's fixture or a folder of source may have it too.
+    """
+    if folder.name == "node_modules":
+        return _has_any(folder, _NODE_SIGNS) or any(map(os.path.islink, folder.glob(".bin/*")))
+    if folder.name == "CMakeFiles":
+        return _has_any(folder.parent, ("CMakeCache.txt",))
+    signs = (_is_venv, _is_conda, _is_cmake_build, _is_tagged)
+    return folder.name in _CACHES or any(sign(folder) for sign in signs)
+
+
+def is_disposable(path: Path) -> bool:
+    """Whether an untracked file or folder is certainly a tool's, with all that is in it.
+
+    Someone may have put source in a virtual environment or in CMake's folder, so there each entry
+    is judged by itself.
+    """
+    if path.name in (*_CACHES, "node_modules", "CMakeFiles") or _is_conda(path):
+        return True
+    if path.name in _VENV_ENTRIES and _is_venv(path.parent):
+        return True
+    if _is_cmake_build(path.parent):
+        return not path.name.endswith(_SOURCE_ENDINGS)
+    # A test's fixture may have the tag too, but not what Cargo or another tool puts beside it.
+    is_a_tools = _has_any(path, (".gitignore", ".rustc_info.json"))
+    return is_a_tools and _is_tagged(path) and not _is_venv(path)
 
 
 def is_build_output(path: Path) -> bool:
@@ -44,7 +82,30 @@ def is_build_output(path: Path) -> bool:
     if path.name in _FILES or path.name.endswith(_ENDINGS):
         return True
     manifests = tuple(manifest for manifest, names in _BESIDE.items() if path.name in names)
-    return _has_any(path.parent, manifests) or is_environment(path) or is_never_source(path)
+    return _has_any(path.parent, manifests) or is_disposable(path)
+
+
+def interpreter_of(environment: Path) -> Path | None:
+    paths = (environment / name for name in _INTERPRETERS)
+    return next((path for path in paths if os.path.islink(path) or os.access(path, os.X_OK)), None)
+
+
+def _is_venv(folder: Path) -> bool:
+    return _has_any(folder, ("pyvenv.cfg",)) and interpreter_of(folder) is not None
+
+
+def _is_conda(folder: Path) -> bool:
+    return _has_any(folder, ("conda-meta/history",))
+
+
+def _is_cmake_build(folder: Path) -> bool:
+    """Whether CMake builds here, apart from the source."""
+    is_configured = all(_has_any(folder, (name,)) for name in ("CMakeCache.txt", "CMakeFiles"))
+    return is_configured and not _has_any(folder, ("CMakeLists.txt",))
+
+
+def _is_tagged(folder: Path) -> bool:
+    return (trees.read_file(folder, "CACHEDIR.TAG") or b"").startswith(_CACHE_TAG)
 
 
 def _has_any(folder: Path, names: tuple[str, ...]) -> bool:

@@ -16,7 +16,7 @@ from orchestrator.system import trees
 from orchestrator.system.files import read_json, write_json
 from orchestrator.system.git import Git, GitBusy, GitError
 from orchestrator.workspace import objects
-from orchestrator.workspace.build_output import is_build_output, is_never_source
+from orchestrator.workspace.build_output import is_build_output, is_disposable, is_never_source
 from orchestrator.workspace.objects import GITLINK, TreeEntry
 from orchestrator.workspace.private_git import PrivateGit
 from orchestrator.workspace.source import MissingCommit, Source
@@ -123,10 +123,32 @@ class Checkout:
                 return git("write-tree")
             return after
 
-    def files_outside(self, tree: str) -> dict[str, list[int]]:
-        """The files that `tree` lacks, ignored ones too, but no build output.
+    def changed_names(self) -> tuple[str, list[str]]:
+        """The tree that was checked out, and the paths that differ from it. No file is stored."""
+        with self._copy_of_index() as (git, _):
+            tree = git("write-tree")
+            new = self._worth_adding(git.names("ls-files", "-z", "-o", "--exclude-standard"), tree)
+            return tree, [*git.names("ls-files", "-z", "-m"), *new]
 
-        Each comes with its size and time, which tell whether it has changed.
+    def staged(self) -> dict[str, TreeEntry] | None:
+        """The entries of the workspace's own index, if that has been written since it was given."""
+        listing = self._ask_own_index("ls-files", "-z", "--stage")
+        if listing is None:
+            return None
+        lines = (line.partition("\t") for line in listing.split("\0") if line)
+        return {path: TreeEntry(*header.split()[:2]) for header, _, path in lines}
+
+    def stamp(self, name: str) -> list[int]:
+        """A file's size and time, which tell whether it has been written. Empty if it is gone."""
+        with suppress(OSError):
+            status = (self.path / name).lstat()
+            return [status.st_size, status.st_ctime_ns]
+        return []
+
+    def files_outside(self, tree: str, copied: Collection[str] = ()) -> dict[str, list[int]]:
+        """The files that `tree` lacks, each with its stamp: ignored ones too, but no build output.
+
+        No build makes what is in `copied`, even if it has a name such as `out`.
         """
         with self._copy_of_index() as (git, _):
             git("read-tree", "--reset", tree)
@@ -136,12 +158,16 @@ class Checkout:
             name = str(path.relative_to(self.path))
             with suppress(FileNotFoundError):
                 is_left_over = is_placeholder(self.path, name) and not may_hold_work(name)
-                if is_left_over or is_build_output(path):
+                is_copied = _is_within(name, copied)
+                if is_left_over or (is_copied and is_disposable(path)):
                     continue
-                if trees.is_folder(path) and os.access(path, os.R_OK | os.X_OK):
+                if not is_copied and is_build_output(path):
+                    inner = (each for each in copied if _is_within(each, [name]))
+                    line += [self.path / n for n in inner if not trees.behind_link(self.path, n)]
+                elif trees.is_folder(path) and os.access(path, os.R_OK | os.X_OK):
                     line += path.iterdir()
                 elif not (path.is_socket() or path.is_fifo()):
-                    found[name] = [path.lstat().st_size, path.lstat().st_ctime_ns]
+                    found[name] = self.stamp(name)
         return found
 
     def _declared_submodules(self, tree: str) -> dict[str, str]:
@@ -217,16 +243,19 @@ class Checkout:
     def _ignored_by_the_lanes_index(self, git: Git) -> tuple[set[str], set[str]]:
         """The ignored files that were added with `git add --force`, and those taken out of git."""
         query = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-        content = self.own_git.read("index") if self.own_git.is_ours else None
-        if content is None or content == self.index.read_bytes():
-            return set(), set()
-        with objects.draft_index(self.state) as copy:
-            copy.write_bytes(content)
-            listing = self._git_with(copy).ask(*query)
-        if listing is None:
+        if (listing := self._ask_own_index(*query)) is None:
             return set(), set()
         theirs, ours = set(filter(None, listing.split("\0"))), set(git.names(*query))
         return theirs - ours, ours - theirs
+
+    def _ask_own_index(self, *query: str) -> str | None:
+        """None if the workspace's own index is as it was given, or cannot be read."""
+        content = self.own_git.read("index") if self.own_git.is_ours else None
+        if content is None or content == self.index.read_bytes():
+            return None
+        with objects.draft_index(self.state) as copy:
+            copy.write_bytes(content)
+            return self._git_with(copy).ask(*query)
 
     def _link_to(self, name: str, stand_in: str) -> TreeEntry:
         """A repository inside this one. One without a commit is noted too, so that it is seen."""

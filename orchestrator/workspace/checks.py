@@ -1,7 +1,7 @@
 """A workspace for checks or a review. It holds nothing that cannot be made again."""
 
-import os
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.system import trees
@@ -11,10 +11,8 @@ from orchestrator.workspace import objects
 from orchestrator.workspace.build_output import is_never_source
 from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.copies import copy_into
+from orchestrator.workspace.setup_changes import SetupChanges
 from orchestrator.workspace.source import Source
-
-# What decides which commit and which content git reports.
-_GIT_STATE = ("HEAD", "index", "config")
 
 
 def beside(workspace: Path, kind: str) -> Path:
@@ -44,6 +42,11 @@ class CheckWorkspace:
 
     def untracked(self) -> list[str]:
         return sorted(_untracked(self._checkout))
+
+    def note_setup(self) -> None:
+        """Record what `setup` has just changed here, for the lanes that build on this tree."""
+        with suppress(GitError):
+            SetupChanges(self._checkout.source).note(*self._checkout.changed_names())
 
     def remember(self) -> Callable[[], None]:
         """Give a function that undoes what commands do from now on, but for ignored files."""
@@ -80,7 +83,7 @@ def _hold(checkout: Checkout, commit: str) -> None:
 
 def _remember(checkout: Checkout) -> Callable[[], None]:
     checkout.accept_changes()
-    git_state = {name: checkout.own_git.read(name) for name in _GIT_STATE}
+    git_state, head = checkout.own_git.state(), checkout.own_git.head()
     known = _untracked(checkout)
     inner = [_remember(each) for each, _ in checkout.submodules()]
 
@@ -90,11 +93,8 @@ def _remember(checkout: Checkout) -> Callable[[], None]:
             if not trees.behind_link(checkout.path, name):
                 _remove_untracked(checkout, name)
         if not checkout.own_git.is_ours:
-            checkout.give_git(os.fsdecode(git_state["HEAD"] or b"").strip())
-        trees.remove(checkout.own_git.folder / "index.lock")
-        for name, content in git_state.items():
-            if content is not None and checkout.own_git.read(name) != content:
-                trees.write_file(checkout.own_git.folder / name, content)
+            checkout.give_git(head or "")
+        checkout.own_git.put_back(git_state)
         for each in inner:
             each()
 

@@ -3,16 +3,26 @@
 import os
 import re
 import shutil
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.system import trees
-from orchestrator.system.git import Git
+from orchestrator.system.git import Git, GitBusy, GitError
 from orchestrator.workspace.source import Source
 
 _ALTERNATES = "objects/info/alternates"
 _OBJECT_NAME = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?")
 # The refs as they were given, to tell them from those that were made in the workspace.
 _GIVEN_REFS = "given-refs"
+# These hold content, which stays whatever becomes of the refs.
+_STORES = ("objects", "lfs", "modules")
+# Git makes these for itself, or copies them from elsewhere.
+_NOT_WORK = ("refs/remotes/", "refs/prefetch/", "refs/bisect/", "refs/original/", "refs/rewritten/")
+_REF_KINDS = {"refs/heads/": "the branch", "refs/tags/": "the tag", "": "the ref"}
+
+# By name, the mode of each entry, and its content or its target.
+GitState = dict[str, tuple[int, bytes]]
 
 
 class PrivateGit:
@@ -64,15 +74,59 @@ class PrivateGit:
         return self._source.git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=objects)
 
     def side_work(self) -> list[str]:
-        """The stash, and the branches made here that HEAD does not contain."""
-        given, head = os.fsdecode(self.read(_GIVEN_REFS) or b"").split(), self.head()
-        git = self.reader()
+        """The stash, and the branches, tags and other refs that alone hold a commit made here."""
+        refs = self._refs()
+        known = {*os.fsdecode(self.read(_GIVEN_REFS) or b"").split(), self.head() or ""}
+        known |= {commit for ref, commit in refs.items() if ref.startswith("refs/remotes/")}
         return [
-            "a stash" if ref == "refs/stash" else f"the branch {ref.removeprefix('refs/heads/')}"
-            for ref, commit in sorted(self._refs().items())
-            if ref.startswith(("refs/heads/", "refs/stash")) and commit not in (head, *given)
-            if not (head and git.contains(head, commit))
+            _described(ref)
+            for ref, commit in sorted(refs.items())
+            if not ref.startswith(_NOT_WORK) and commit not in known
+            if self._has_more(commit, known)
         ]
+
+    def state(self) -> GitState:
+        """All but the objects: refs, stash, index, configuration, hooks and unfinished merges."""
+        return dict(self._entries(self.folder)) if trees.is_folder(self.folder) else {}
+
+    def put_back(self, state: GitState) -> None:
+        trees.make_writable(self.folder)
+        now = self.state()
+        for name in sorted(now, reverse=True):
+            if now[name] != state.get(name):
+                trees.remove(self.folder / name)
+        for name, (mode, content) in sorted(state.items()):
+            if os.path.lexists(path := self.folder / name):
+                continue
+            if stat.S_ISDIR(mode):
+                path.mkdir()
+            elif stat.S_ISLNK(mode):
+                path.symlink_to(os.fsdecode(content))
+            elif stat.S_ISREG(mode):
+                trees.write_file(path, content)
+                path.chmod(stat.S_IMODE(mode))
+
+    def _entries(self, folder: Path) -> Iterator[tuple[str, tuple[int, bytes]]]:
+        for path in folder.iterdir():
+            if (name := str(path.relative_to(self.folder))) in _STORES:
+                continue
+            if trees.is_folder(path):
+                yield name, (stat.S_IFDIR, b"")
+                yield from self._entries(path)
+            elif path.is_symlink():
+                yield name, (stat.S_IFLNK, os.fsencode(os.readlink(path)))
+            elif os.path.lexists(path):
+                yield name, (path.lstat().st_mode, self.read(name) or b"")
+
+    def _has_more(self, commit: str, known: set[str]) -> bool:
+        others = "".join(f"^{each}\n" for each in known if _OBJECT_NAME.fullmatch(each))
+        query = ("rev-list", "-n1", commit, "--ignore-missing", "--stdin")
+        try:
+            return bool(self.reader()(*query, stdin=others))
+        except GitBusy:
+            raise
+        except GitError:
+            return True
 
     def _refs(self) -> dict[str, str]:
         if not trees.is_folder(self.folder):
@@ -109,6 +163,11 @@ class PrivateGit:
             heading = f"{section} {_quoted(subsection)}" if subsection else section
             lines.append(f"[{heading}]\n\t{name} = {_quoted(value)}\n")
         return "".join(lines)
+
+
+def _described(ref: str) -> str:
+    prefix = next(each for each in _REF_KINDS if ref.startswith(each))
+    return "a stash" if ref == "refs/stash" else f"{_REF_KINDS[prefix]} {ref.removeprefix(prefix)}"
 
 
 def _quoted(text: str) -> str:

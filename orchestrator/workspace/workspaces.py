@@ -1,8 +1,10 @@
 """The workspaces of a plan's tasks, and the checkpoints that outlive them.
 
 A checkpoint is one commit: the task's work, on the commit of the plan's branch that it builds on.
+Its message lists what `setup` changes without the work, for a workspace that is made from it.
 """
 
+import json
 import tempfile
 import threading
 from collections import defaultdict
@@ -23,7 +25,10 @@ from orchestrator.workspace.checks import CheckWorkspace, beside
 from orchestrator.workspace.copies import copy_into, real_names
 from orchestrator.workspace.lane import LaneWorkspace, has_changes
 from orchestrator.workspace.objects import GITLINK, Merged, TreeChange
+from orchestrator.workspace.setup_changes import SetupChanges
 from orchestrator.workspace.source import MissingCommit, Source
+
+_SETUP_TRAILER = "\n\nSetup-Changes: "
 
 
 class Checkpoint(NamedTuple):
@@ -122,7 +127,8 @@ class Workspaces:
         with self._locks[task]:
             self._fall_behind(task)
             commit = commit or self.head()
-            if self.git("cat-file", "commit", commit).endswith(f"\n\n{_subject(task)}"):
+            text = self.git("cat-file", "commit", commit).partition(_SETUP_TRAILER)[0]
+            if text.endswith(f"\n\n{_subject(task)}"):
                 self._move_refs(f"update {self._layout.work_ref(task)} {commit}")
             else:
                 # The branch's head, or work that version 0.1 pushed with its history.
@@ -137,7 +143,7 @@ class Workspaces:
         if not (lane := self.lane(task)).exists:
             yield
             return
-        lane.disown_changes()
+        lane.disown_changes(for_setup=False)
         try:
             yield
         finally:
@@ -181,7 +187,8 @@ class Workspaces:
     ) -> str | None:
         """Remove the task's workspace, or say what it has that the plan's branch lacks.
 
-        `made` are paths that `setup` makes. With `force`, files outside git do not count.
+        `made` are paths that `setup` makes, where nothing lands. With `force`, what the agent has
+        there or outside git does not count.
         """
         with self._locks[task]:
             lane, work = self.lane(task), self.checkpoint(task)
@@ -192,11 +199,17 @@ class Workspaces:
             if self._behind(task).exists():
                 self._check_out(task, work)
             landed = self._landed_part(task, work, self.head())
-            changed = (change.path for change in objects.changes(self.git, landed, work.tree))
+            changed = [change.path for change in objects.changes(self.git, landed, work.tree)]
             if unlanded := outside(changed, made):
                 return f"it has changes that have not landed: {listed(unlanded)}"
             if side_work := lane.side_work(work.tree):
                 return side_work
+            own = [name for name in changed if not (checked and lane.is_same_in(checked, name))]
+            if not force and own:
+                return (
+                    f"it has changes in what `setup` makes, which did not land: {listed(own)}; "
+                    "`clean --ignored` removes it"
+                )
             if not force and (loose := lane.files_outside(work.tree, checked)):
                 return f"it has files outside git: {listed(loose)}; `clean --ignored` removes it"
             self.for_checks(lane.path).discard()
@@ -216,7 +229,7 @@ class Workspaces:
         if work is None:
             return self._save(task, self._tree_of(head := self.head()), head)
         if lane.exists and not behind.exists():
-            lane.disown_changes(work.tree)
+            lane.disown_changes(work.tree, for_setup=False)
             lane.checkout.assume(self._without_nested(work))
             behind.touch()
         return work
@@ -228,6 +241,7 @@ class Workspaces:
         behind.touch()
         had_files = lane.exists
         checkout.switch(tree)
+        lane.starts_from(self._tree_of(work.start), self._setup_changes_in(work.commit))
         if side_work := checkout.own_git.side_work():
             self.set_aside(task, checkout.own_git.folder, f"its `.git` had {listed(side_work)}")
         is_empty = tree == self._tree_of(work.start)
@@ -246,7 +260,7 @@ class Workspaces:
         with suppress(MissingCommit):
             checkout.fill_submodules(tree, fill)
         if had_files or self.copied:
-            lane.disown_changes(work.tree)
+            lane.disown_changes(work.tree, for_setup=False)
             missing = [name for name in self.copied if not (lane.path / name).exists()]
             copy_into(self._layout.repo, missing, lane.path)
             lane.own_changes()
@@ -274,7 +288,7 @@ class Workspaces:
             updates.append(f"update {self._ref('kept', f'{task}-{old.tip}')} {old.tip}")
             updates.append(f"delete refs/heads/{self._layout.task_branch(task)} {old.tip}")
         if lane.exists:
-            lane.disown_changes(old.tree)
+            lane.disown_changes(old.tree, for_setup=False)
             # A new index, without the marks of a sparse checkout.
             lane.checkout.index.unlink()
             lane.checkout.assume(old.tree)
@@ -286,9 +300,19 @@ class Workspaces:
         return work
 
     def _save(self, task: str, tree: str, start: str, *updates: str) -> Checkpoint:
-        commit = self.git("commit-tree", "-m", _subject(task), "-p", start, tree)
+        changed = SetupChanges(self.source).on(self._tree_of(start))
+        if changed is None:
+            changed = self._setup_changes_in(self._layout.work_ref(task))
+        trailer = "" if changed is None else _SETUP_TRAILER + json.dumps(changed)
+        commit = self.git("commit-tree", "-p", start, tree, stdin=f"{_subject(task)}{trailer}\n")
         self._move_refs(f"update {self._layout.work_ref(task)} {commit}", *updates)
         return Checkpoint(commit, tree, start)
+
+    def _setup_changes_in(self, checkpoint: str) -> list[str] | None:
+        text = self.git.ask("cat-file", "commit", checkpoint) or ""
+        with suppress(ValueError, TypeError):
+            return list(map(str, json.loads(text.partition(_SETUP_TRAILER)[2])))
+        return None
 
     def _read(self, ref: str) -> Checkpoint | None:
         line = self.git("for-each-ref", "--format=%(objectname) %(tree) %(parent)", ref)

@@ -41,7 +41,7 @@ def test_a_running_lanes_work_is_saved_as_it_changes(project):
         ("echo idea > README.md; git stash -q", "a stash"),
         (f"git switch -qc idea; {COMMIT} --allow-empty -m Idea; git switch -q -", "branch idea"),
         ("mkdir -p __pycache__ dist node_modules/x; touch __pycache__/a.pyc dist/a.js", None),
-        ("mkdir -p env/lib; touch env/pyvenv.cfg env/lib/a.py", None),
+        ("python3 -m venv --without-pip env; touch env/lib/a.py", None),
     ],
 )
 def test_what_did_not_land_is_kept_and_named_unless_it_is_build_output(project, script, named):

@@ -91,6 +91,7 @@ class TaskCommands:
             try:
                 if self._settings.setup:
                     self._set_up(self._settings.setup, servers)
+                    workspace.note_setup()
                 yield workspace
             finally:
                 _finish_teardown(self._desk, self._fence, self._owed)

@@ -18,7 +18,6 @@ from orchestrator.lead.landing.train import Car
 from orchestrator.model.surface import is_records_only, outside
 from orchestrator.plan.live_contract import LiveContract
 from orchestrator.settings.model import FINAL_TASK, Comparison
-from orchestrator.text import listed
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.workspaces import Checkpoint
 
@@ -157,8 +156,7 @@ class Proof:
 
     def _unseen(self) -> str:
         lane, work = self._workspaces.lane(self._id), self._work
-        unseen = work and lane.exists and lane.files_outside(work.tree, self._scratch.path)
-        return f"; gates do not see what git ignores: {listed(unseen)}" if unseen else ""
+        return lane.unseen_by_checks(work.tree, self._scratch.path) if work else ""
 
     def _owes_change(self, merge: Merge) -> bool:
         if merge.changed or self._task.rule.gates_first or self._settings.may_change_nothing:
