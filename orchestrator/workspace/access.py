@@ -16,7 +16,7 @@ from orchestrator.system.sandbox.policy import Access as Mode
 from orchestrator.system.sandbox.policy import Policy
 from orchestrator.workspace import stand_in
 from orchestrator.workspace.checks import beside
-from orchestrator.workspace.imports import Imports
+from orchestrator.workspace.imports import SEARCH_PATHS, Imports
 from orchestrator.workspace.source import Source
 
 _NPM_CREDENTIAL = re.compile(r"^[^#;=\n]*(_auth|_password)[^=\n]*=(?!\s*\"?\$\{).*\n?", re.M)
@@ -60,7 +60,9 @@ class Access:
             if not self.sandbox.has_mounts or workspace.is_relative_to(self._repo):
                 return policy
             own = own or stand_in.own_paths(self._source.git)
-            values = self._env.values()
+            # A search path is for code, which must be the workspace's even before it is built.
+            values = [value for name, value in self._env.items() if name not in SEARCH_PATHS]
+            values.append(self._settings.setup or "")
             return stand_in.standing_in(policy, self._repo, own, workspace, command, values)
 
         return Runner(self.sandbox, policy_for, secrets, self._repo)

@@ -11,8 +11,10 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from orchestrator.system.git import Git
+from orchestrator.workspace.build_output import interpreter_of
+from orchestrator.workspace.installed import installed_paths
 
-_SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB")
+SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB")
 _PATIENCE_SECONDS = 30
 # An editable install is a line in a `.pth` file, or an import hook of setuptools with a mapping.
 _ASK_PYTHON = """
@@ -34,7 +36,7 @@ class Imports:
     def variables(self, workspace: Path) -> dict[str, str]:
         """The search paths under which a command imports the workspace's code."""
         found = {}
-        for name in _SEARCH_PATHS:
+        for name in SEARCH_PATHS:
             given = self._env[name].split(os.pathsep) if self._env.get(name) else []
             entries = [*given, *(self._editable_roots if name == "PYTHONPATH" else ())]
             moved = [self._moved(entry, workspace) for entry in entries]
@@ -44,12 +46,14 @@ class Imports:
 
     def needing_mounts(self) -> Iterator[str]:
         """What points into the checkout and no variable can turn, each with its remedy."""
-        if not self._editable_roots:
-            records = (Path(each).glob("*.dist-info/direct_url.json") for each in self._python_path)
+        for python, entries in self._python_paths.items():
+            if any(map(self._source_folder, entries)):
+                continue
+            records = (Path(each).glob("*.dist-info/direct_url.json") for each in entries)
             for record in (record for found in records for record in found):
                 if self._is_editable_here(record):
                     name = record.parent.name.partition("-")[0]
-                    yield f"the editable install of {name}; run `pip uninstall {name}`"
+                    yield f"the editable install of {name}; run `{python} -m pip uninstall {name}`"
         if self._tracks("package.json", "*/package.json") and (
             root := self._ask("npm", "root", "-g")
         ):
@@ -59,16 +63,25 @@ class Imports:
                     yield f"the `npm link` of {name}; run `npm unlink --global {name}`"
 
     @cached_property
-    def _python_path(self) -> list[str]:
-        python = self._tracks("*.py") and shutil.which("python3", path=self._env.get("PATH"))
-        answer = python and self._ask(python, "-E", "-c", _ASK_PYTHON)
+    def _python_paths(self) -> dict[str, list[str]]:
+        """The search path of `python3`, and that of each environment in the checkout."""
+        if not self._tracks("*.py"):
+            return {}
+        on_path = shutil.which("python3", path=self._env.get("PATH"))
+        in_checkout = (interpreter_of(self._root / name) for name in installed_paths(self._git))
+        pythons = dict.fromkeys(str(each) for each in (on_path, *in_checkout) if each)
+        return {python: self._python_path(python) for python in pythons}
+
+    def _python_path(self, python: str) -> list[str]:
+        answer = self._ask(python, "-E", "-c", _ASK_PYTHON)
         with suppress(ValueError):
             return list(filter(None, json.loads((answer or "").rpartition("\n")[2])))
         return []
 
     @cached_property
     def _editable_roots(self) -> list[str]:
-        return [entry for entry in self._python_path if self._source_folder(entry)]
+        entries = (entry for path in self._python_paths.values() for entry in path)
+        return list(filter(self._source_folder, dict.fromkeys(entries)))
 
     def _is_editable_here(self, record: Path) -> bool:
         with suppress(ValueError, KeyError, TypeError, OSError):
