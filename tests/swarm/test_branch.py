@@ -160,3 +160,21 @@ def test_a_branch_is_in_use_while_it_is_checked_out_rebased_or_bisected(project,
             project.git("rebase", "--merge" if how == "rebase" else f"--{how}", "main", cwd=place)
     assert in_use_at(git, "swarm/demo") == str(place)
     assert in_use_at(git, "swarm/other") is None
+
+
+def test_a_landing_waits_for_a_rebase_whose_abort_would_undo_it(project):
+    project.write([task("a")], "cue go; finish")
+    run = project.start()
+    project.marked("started-a-1")
+    on_branch(project, {"mine.txt": "Mine.\n"})
+    project.commit({"mine.txt": "Main's.\n"})
+    before = head(project)
+    with pytest.raises(subprocess.CalledProcessError):
+        project.git("rebase", "main", "swarm/demo")
+    project.cue("go")
+    project.wait_for("waiting", task="T-a")
+    assert head(project) == before
+    project.git("rebase", "--abort")
+    project.git("switch", "-q", "main")
+    assert project.exit_code(run) == 0
+    assert (project.landed("a.txt"), project.landed("mine.txt")) == ("a\n", "Mine.\n")

@@ -134,7 +134,8 @@ def test_of_a_file_that_both_changed_only_the_agents_lines_land(project):
     assert project.landed("app.ini") == "port = 80\n\n\n\nname = new\n"
 
 
-def test_nothing_is_written_or_removed_through_a_link(project):
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_nothing_is_written_or_removed_through_a_link(project, sandbox):
     (outside := project.root / "outside").mkdir()
     (outside / ".env").write_text("the only one")
     (project.repo / "config").symlink_to(outside)
@@ -144,7 +145,8 @@ def test_nothing_is_written_or_removed_through_a_link(project):
     script = f"finish; [ $T = a ] && rm -r docs && ln -s {outside} docs; true"
     swap = f"rm -rf docs .git; ln -s {outside} docs; ln -s {outside} .git"
     tasks = [task("a", touches=".", gates=[swap, "grep only config/.env"]), task("b", ["a"])]
-    project.write(tasks, script, copy="config/.env", sandbox=False)
+    allowed = {"allow": [f"{project.shared}/", f"{outside}/"]}
+    project.write(tasks, script, copy="config/.env", sandbox=sandbox and allowed)
     project.cli("run")
     assert {path.name: path.read_text() for path in outside.iterdir()} == {".env": "the only one"}
 

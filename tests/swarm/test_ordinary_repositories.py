@@ -3,12 +3,15 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support.swarm import AS_A_USER, COMMIT, task
 
 LOCAL = ("-c", "protocol.file.allow=always")
+# `.ci/install` puts a git there that has hooks in its configuration.
+NEW_GIT = Path(__file__).parents[2] / ".new-git/bin"
 
 
 def needs(program):
@@ -180,7 +183,8 @@ def test_a_setup_that_cannot_work_on_the_base_stops_run_before_any_agent(project
 
 
 def test_hooks_of_the_configuration_do_not_run_in_the_leads_steps(project):
-    project.env["PATH"] = f"{os.path.dirname(shutil.which('git'))}:{project.env['PATH']}"
+    git = shutil.which("git", path=NEW_GIT) or shutil.which("git")
+    project.env["PATH"] = f"{os.path.dirname(git)}:{project.env['PATH']}"
     project.git("config", "hook.my.guard.command", f"touch {project.shared}/ran; false")
     for event in ("reference-transaction", "post-index-change", "post-checkout"):
         project.git("config", "--add", "hook.my.guard.event", event)
