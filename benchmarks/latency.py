@@ -8,10 +8,11 @@ import time
 from contextlib import ExitStack
 
 from benchmarks.rig import Figure, p95, scratch_project, seconds
-from orchestrator.lead.succession.vacancy import DOZE
 from tests.support.swarm import BIN, account, task
 
 ROUNDS = 20
+# After this many seconds, every deputy has loaded its code.
+SETTLING = 12
 
 
 def _running(project):
@@ -38,7 +39,7 @@ def _of_young_leads(blow):
 def _of_settled_leads(blow):
     with ExitStack() as stack:
         swarms = [_running(stack.enter_context(scratch_project())) for _ in range(ROUNDS)]
-        time.sleep(DOZE + 2)
+        time.sleep(SETTLING)
         for number, (project, run) in enumerate(swarms):
             yield _until_adopted(project, run, blow, number)
             project.close()
@@ -47,9 +48,9 @@ def _of_settled_leads(blow):
 def takeover():
     for name, rounds, blow, peers, most in (
         ("Lead killed", _of_settled_leads, signal.SIGKILL, 5, 0.5),
-        ("Lead killed while its deputy dozes", _of_young_leads, signal.SIGKILL, 5, 0.5),
+        ("Lead killed just after its start", _of_young_leads, signal.SIGKILL, 5, 0.5),
         ("Lead frozen", _of_settled_leads, signal.SIGSTOP, 15, 6),
-        ("Lead frozen while its deputy dozes", _of_young_leads, signal.SIGSTOP, 15, 6),
+        ("Lead frozen just after its start", _of_young_leads, signal.SIGSTOP, 15, 6),
     ):
         times = list(rounds(blow))
         detail = f"Worst {max(times):.2f} s; {p95(times) / peers:.2f} of the peers' {peers} s"

@@ -1,25 +1,29 @@
 """`python -m benchmarks.policies`: what a handoff before the limit buys, in simulation.
 
-The real core leads each policy, on the same plans, step lengths and quotas, with no other fault.
+The real lead runs each policy, on the same plans, step lengths and quotas, with no other fault.
 A step that meets the limit is lost. Any successor spends one step on reading in, notes or none.
 """
 
+import asyncio
 import random
 import statistics
 
-from orchestrator.core import facts
 from orchestrator.core.rules import Rules, TaskRule, account_named
+from orchestrator.core.succession import Bid
 from orchestrator.model.attempts import AttemptResult, Ending
-from tests.simulation.lead import Lead
+from tests.simulation import shell
+from tests.simulation.machine import Process
 from tests.simulation.world import ACCOUNTS, STEP_SECONDS, World
 
-PLANS, TASKS = 200, 12
+PLANS, TASKS = 100, 12
 POLICIES = {"stop": "Stop at the limit", "react": "React after it", "ours": "Hand off before it"}
 # The percent of an account's window that one step takes.
 POOLS = {"Roomy": 1, "Tight": 3}
 
 
 class Night(World):
+    longest_gate, failing_gates = 60, 0
+
     def __init__(self, seed, policy, cost):
         super().__init__(seed)
         self.seed, self.policy, self.calm = seed, policy, True
@@ -37,36 +41,39 @@ class Night(World):
         rules = Rules("sim", tasks, dict.fromkeys(ACCOUNTS, 1), max_lanes=3, max_gates=3)
         return rules, {name: self.random.randint(5, 15) for name in names}
 
-    def _work(self, lane):
+    async def _work(self, lane):
         task, account = lane.launch.task, account_named(lane.launch.account)
-        is_new_to_it = bool(self.worktrees[task])
-        while (done := len(self.worktrees[task])) < self.steps_needed[task]:
+        is_new_to_it = bool(lane.host.worktrees[task])
+        while (done := len(lane.host.worktrees[task])) < self.steps_needed[task]:
             length = STEP_SECONDS * random.Random(f"{self.seed} {task} {done}").uniform(0.5, 1.5)
-            yield length
+            await asyncio.sleep(length)
             quota = self.quotas[account].at(self.now)
             quota.free -= quota.cost
             if quota.free < 0:
                 self.lost += length
                 if self.policy != "stop":
                     return AttemptResult(Ending.USAGE_LIMIT, resets_at=quota.resets_at)
-                yield quota.resets_at - self.now
+                await asyncio.sleep(quota.resets_at - self.now)
                 continue
             if is_new_to_it:
                 self.reading_in, is_new_to_it = self.reading_in + length, False
             else:
-                self.edit(task, "work")
+                self.edit(lane.host, task, "work")
             if self.policy == "ours":
                 signal = {"headroom": quota.free, "resets_at": quota.resets_at}
-                self.post("signal", signal=signal, sender=lane.launch.address)
-            yield 1
-            if lane.stop and len(self.worktrees[task]) < self.steps_needed[task]:
+                self.say(lane, "signal", signal=signal)
+            await asyncio.sleep(1)
+            if lane.stop and len(lane.host.worktrees[task]) < self.steps_needed[task]:
                 return AttemptResult(Ending.STOPPED, interrupted=True)
         return AttemptResult(Ending.DONE)
 
-    def run(self):
-        Lead(self, "claim")
-        while not isinstance(self.journal[-1], facts.Released):
-            self.advance()
+    def lead(self):
+        async def to_the_end():
+            bid = Bid("claim", None)
+            await Process().run(lambda: shell.lead(self, self.hosts[0], bid, self.status))
+            self.finish = self.loop.time()
+
+        self.run(to_the_end)
         assert self.journal[-1].why == "done"
         return self
 
@@ -75,10 +82,10 @@ if __name__ == "__main__":
     print(f"Simulated: means of {PLANS} plans, in minutes")
     for pool, cost in POOLS.items():
         for policy, name in POLICIES.items():
-            nights = [Night(seed, policy, cost).run() for seed in range(PLANS)]
+            nights = [Night(seed, policy, cost).lead() for seed in range(PLANS)]
             finish, lost, reading_in = (
                 statistics.mean(getattr(night, figure) for night in nights) / 60
-                for figure in ("awake", "lost", "reading_in")
+                for figure in ("finish", "lost", "reading_in")
             )
             print(
                 f"{pool}, {name}: finish {finish:.0f}, lost {lost:.1f}, reading in {reading_in:.1f}"

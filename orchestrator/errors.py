@@ -21,5 +21,9 @@ class WrongState(CommandError):
     exit_code = 4
 
 
+class Unavailable(CommandError):
+    """Something that is needed is busy or out of reach, and is worth another try soon."""
+
+
 class Deposed(Exception):
     """This process no longer holds the highest epoch, and must not act."""

@@ -11,7 +11,7 @@ from orchestrator.app.orders import order
 from orchestrator.app.starting import lead_detached, own_account, ready_plan
 from orchestrator.core.facts import Fact
 from orchestrator.errors import CommandError
-from orchestrator.lead.succession.roster import MemberOptions, is_led
+from orchestrator.lead.roster import MemberOptions, is_led
 
 
 def start(go_ahead: Fact, *, no_wait: bool) -> bytes:

@@ -1,38 +1,26 @@
-"""A member that another process started: `python -m orchestrator.app.member_process PLAN WISH`.
+"""A member that another process has started, such as a deputy.
 
-A lead's deputy also gets the descriptor of the pipe that rouses it.
+It is started as `python -m orchestrator.app.member_process PLAN OPTIONS`.
 """
 
-import gc
 import json
 import sys
 from pathlib import Path
 
+from ledger import LedgerError
+from orchestrator.app.membership import serve
+from orchestrator.errors import CommandError
+from orchestrator.herdr.own_pane import entered
+from orchestrator.lead.roster import MemberOptions
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import PlanRecords
+from orchestrator.views.watch.display import Display
+
 if __name__ == "__main__":
-    gc.disable()
-    from orchestrator.lead.succession.vacancy import VacancyWatch
-    from orchestrator.plan.layout import Layout
-
-    layout, lookout = Layout(Path(sys.argv[1])), None
-    if sys.argv[3:]:
-        lookout = VacancyWatch(layout)
-        lookout.doze(int(sys.argv[3]))
-
-    from ledger import LedgerError
-    from orchestrator.errors import CommandError
-    from orchestrator.herdr.own_pane import entered
-    from orchestrator.lead.succession.member import Member
-    from orchestrator.lead.succession.roster import MemberOptions
-    from orchestrator.plan.records import PlanRecords
-    from orchestrator.system.start_up import end_start_up
-    from orchestrator.views.watch.display import Display
-
-    end_start_up()
     try:
-        records, options = PlanRecords(layout), MemberOptions(*json.loads(sys.argv[2]))
+        records = PlanRecords(Layout(Path(sys.argv[1])))
+        options = MemberOptions(*json.loads(sys.argv[2]))
         with entered() as pane:
-            display = Display() if pane else None
-            deputy = options.how is None
-            Member(records, options, display, deputy=deputy, own_pane=pane, lookout=lookout).run()
+            serve(records, options, Display() if pane else None, pane, deputy=options.how is None)
     except (CommandError, LedgerError) as error:
         sys.exit(str(error))

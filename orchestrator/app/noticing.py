@@ -8,8 +8,8 @@ from orchestrator.cli.shared import wait_until
 from orchestrator.core.facts import Moved
 from orchestrator.core.state import State
 from orchestrator.errors import CommandError
-from orchestrator.lead.succession.fence import exclusive
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.fence import exclusive
+from orchestrator.lead.roster import is_led
 from orchestrator.plan import checkpoint
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords

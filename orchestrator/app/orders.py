@@ -7,8 +7,8 @@ from orchestrator.cli.shared import wait_until
 from orchestrator.core import facts
 from orchestrator.core.letters import LETTERS, Go, Steer
 from orchestrator.errors import WrongState
-from orchestrator.lead.succession.fence import exclusive
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.fence import exclusive
+from orchestrator.lead.roster import is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan import amending, checkpoint
 from orchestrator.plan.records import PlanRecords

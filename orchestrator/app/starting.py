@@ -12,7 +12,7 @@ from orchestrator.drafting.caveats import caveats
 from orchestrator.drafting.readiness import require_ready, try_setup
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.lead.succession.roster import MemberOptions, has_member, is_led, start_member
+from orchestrator.lead.roster import MemberOptions, has_member, is_led, start_member
 from orchestrator.model import wire
 from orchestrator.plan import edits, opening
 from orchestrator.plan.finding import named_plan, restore_if_gone

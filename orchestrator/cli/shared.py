@@ -11,7 +11,7 @@ from orchestrator.cli.caller import lane_address
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.succession.roster import has_member, is_led
+from orchestrator.lead.roster import has_member, is_led
 from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.plan.edits import differences
 from orchestrator.plan.finding import find_plan

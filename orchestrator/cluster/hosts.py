@@ -1,4 +1,4 @@
-"""The lead's side of other hosts: who is there, their letters, and the lanes that they run."""
+"""Lets the lead use other hosts: it sees who is there, reads their letters and gives them lanes."""
 
 import base64
 from contextlib import suppress
@@ -7,20 +7,22 @@ from functools import partial
 import anyio
 import anyio.abc
 
-from orchestrator.cluster import addresses, papers
+from orchestrator.cluster import addresses, tickets
 from orchestrator.cluster.lease import StoreLease, uptime
 from orchestrator.cluster.work_transfer import WorkTransfer
-from orchestrator.core import commands, events, facts
+from orchestrator.core import events, facts
+from orchestrator.core.events import Emit
 from orchestrator.core.letters import LETTERS, HandIn, Letter
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.keeper.folder import LaneFolder
-from orchestrator.lead.attempts.keepers import failed_start, must_catch_up
-from orchestrator.lead.attempts.lanes import FieldsFor, Lanes
-from orchestrator.lead.desk import EXPECTED_ERRORS, Desk, Emit
+from orchestrator.lead.attempts.attempt import failed_start
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.hosts import Hosts
+from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.lanes.lanes import Lanes
 from orchestrator.mail.mailbox import Mailbox
-from orchestrator.model import wire
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.store.exchange import LEASE, HostRow
 from orchestrator.system.files import write_file
@@ -29,63 +31,73 @@ from orchestrator.system.waiting import in_thread
 _SURVEY_EVERY = 1
 
 
-class ClusterHosts:
-    def __init__(self, desk: Desk, tenure: StoreLease, state: State, lanes: Lanes) -> None:
-        self._desk, self._tenure, self._state, self._lanes = desk, tenure, state, lanes
-        self._layout, self._fence = desk.layout, desk.fence
-        self.carrier = WorkTransfer(desk, state, tenure.remote, lanes.keepers)
+class ClusterHosts(Hosts):
+    def __init__(
+        self, local: LaneServices, state: State, lanes: Lanes, transfer: WorkTransfer, emit: Emit
+    ) -> None:
+        super().__init__(lanes)
+        assert isinstance(local.fence.lease, StoreLease)
+        self._plan, self._layout, self._fence = local.plan, local.plan.layout, local.fence
+        self._lease, self._state, self._emit = local.fence.lease, state, emit
+        self._keepers, self._transfer = local.attempts.keepers, transfer
         self._rows: dict[str, HostRow] = {}
         self._began, self._news = uptime(), anyio.Event()
 
-    async def keep_watch(self, emit: Emit, task_status: anyio.abc.TaskStatus[None]) -> None:
-        await self._survey(emit)
+    def bring(self, task: Task) -> None:
+        self._transfer.bring(task)
+
+    def share(self, proposal: facts.Proposed) -> None:
+        self._transfer.send_proposal(proposal)
+
+    def prepare(self, launch: facts.Launch) -> None:
+        if launch.host == self._layout.host:
+            super().prepare(launch)
+
+    async def keep_watch(self, task_status: anyio.abc.TaskStatus[None]) -> None:
+        await self._survey()
         for shown in list(addresses.panes_renamed(self._state)):
-            await emit(events.Noted(shown))
+            await self._emit(events.Noted(shown))
         task_status.started()
         async with anyio.create_task_group() as group:
-            for launch in self.carrier.unkept():
+            for launch in self._transfer.unkept():
                 group.start_soon(in_thread, partial(self._keep_superseded, launch))
             while True:
                 await anyio.sleep(_SURVEY_EVERY)
-                await self._survey(emit)
+                await self._survey()
                 # Logs, and what the developer's own commands have recorded.
-                await in_thread(self._tenure.replicate)
+                await in_thread(self._lease.replicate)
 
-    async def read_letters(self, emit: Emit) -> None:
-        exchange, insist = self._tenure.exchange, self._tenure.insist
+    async def read_letters(self) -> None:
+        exchange, insist = self._lease.exchange, self._lease.insist
         for host, name, body in await in_thread(partial(insist, exchange.waiting)):
             try:
                 letter: Letter = addresses.as_from(host, LETTERS.validate_json(body))
             except ValueError:
                 warning = facts.Warned(text=f"dropped an unreadable letter from {host}, {name}")
-                await emit(events.Noted(warning))
+                await self._emit(events.Noted(warning))
             else:
                 if isinstance(letter, HandIn):
                     await self._receive(host, letter)
                 else:
-                    await emit(events.LetterArrived(letter))
+                    await self._emit(events.LetterArrived(letter))
             await in_thread(
                 partial(insist, partial(exchange.confirm, self._fence.epoch, host, name))
             )
 
-    async def run(
-        self, command: commands.RunLane, fields_for: FieldsFor, emit: Emit
-    ) -> AttemptResult:
-        launch, task = command.launch, command.task
-        lane = self._lanes.keepers.folder(launch)
-        bring = partial(
-            self.carrier.patiently, launch, partial(self.carrier.bring, task), starts=True
-        )
-        if launch.host == self._layout.host and not lane.outcome.exists():
-            result = await self._lanes.run(command, fields_for, emit, bring)
-            return await in_thread(partial(self.carrier.send, launch, result))
-        if not lane.ticket.exists() and not lane.outcome.exists():
+    async def run(self, launch: facts.Launch, task: Task) -> AttemptResult:
+        lane, is_here = self._keepers.folder(launch), launch.host == self._layout.host
+        has_begun = lane.keeper() if is_here else lane.ticket.exists()
+        if not (has_begun or lane.outcome.exists()):
             try:
-                await in_thread(bring)
-                packet = await self._lanes.accept(launch, task, fields_for, emit)
-                await in_thread(partial(self._issue_ticket, launch, task, packet))
+                bring = partial(self._transfer.bring, task)
+                await in_thread(partial(self._transfer.patiently, launch, bring, starts=True))
+                if not is_here:
+                    await self._issue_ticket(launch, task)
             except EXPECTED_ERRORS as error:
                 await self._settle(lane, failed_start(error))
+        if is_here and not lane.outcome.exists():
+            result = await super().run(launch, task)
+            return await in_thread(partial(self._transfer.send, launch, result))
         while (outcome := lane.result(lane.outcome)) is None:
             if silence := self._silence_past_lease(launch):
                 detail = f"its host {launch.host} was silent for {silence:.0f} s"
@@ -95,19 +107,19 @@ class ClusterHosts:
         await in_thread(partial(self._fence.write, partial(lane.write_result, outcome)))
         return outcome
 
-    def _issue_ticket(self, launch: facts.Launch, task: Task, packet: str | None) -> None:
+    async def _issue_ticket(self, launch: facts.Launch, task: Task) -> None:
         if (row := self._rows.get(launch.host or "")) is None:
             raise CommandError(f"the store has had no word from {launch.host}")
-        offer, asked = row.offer, self._desk.settings.task(task.id)
+        offer, asked = row.offer, self._plan.settings.task(task.id)
         there = self._layout.on_host(offer["folder"], offer["home"])
         usual = "interactive" if launch.account in offer["in_panes"] else "headless"
-        in_pane = (asked.transport or usual) == "interactive" and not launch.review
-        ask = wire.new_id() if in_pane else None
-        self._lanes.write_brief(launch, task, packet, ask, there)
-        self._lanes.delegate(launch, launch.address, there, in_pane=in_pane)
-        flags = papers.flags_of(Mailbox(self._layout.mail, task.id))
-        ticket = papers.Ticket(packet, must_catch_up(task), ask, flags)
-        self._fence.write(partial(papers.write_ticket, self._lanes.keepers.folder(launch), ticket))
+        interactive = (asked.transport or usual) == "interactive" and not launch.review
+        ticket = await self._lanes.issue(launch, task, there, interactive)
+        delegate = partial(self._lanes.delegations.delegate, launch, launch.address, there)
+        await in_thread(partial(delegate, interactive=interactive))
+        ticket = ticket._replace(flags=tickets.flags_of(Mailbox(self._layout.mail, task.id)))
+        write = partial(tickets.write_ticket, self._keepers.folder(launch), ticket)
+        await in_thread(partial(self._fence.write, write))
 
     async def _receive(self, host: str, letter: HandIn) -> None:
         """The result of an attempt that has been superseded changes nothing."""
@@ -117,30 +129,30 @@ class ClusterHosts:
             self._wake()
 
     def _file(self, launch: facts.Launch, letter: HandIn) -> None:
-        lane, mailbox = self._lanes.keepers.folder(launch), Mailbox(self._layout.mail, launch.task)
+        lane, mailbox = self._keepers.folder(launch), Mailbox(self._layout.mail, launch.task)
         if lane.outcome.exists():
             return
         if letter.work and letter.bundle:
-            self.carrier.store(letter.work, base64.b64decode(letter.bundle))
+            self._transfer.store(letter.work, base64.b64decode(letter.bundle))
         if letter.output:
             write_file(lane.output, letter.output)
         if letter.notes:
             write_file(mailbox.notes_file(launch.attempt), letter.notes)
-        papers.set_flags(mailbox, letter.flags)
-        papers.write_outcome(lane, papers.result_in(letter))
+        tickets.set_flags(mailbox, letter.flags)
+        tickets.write_outcome(lane, tickets.result_in(letter))
 
     async def _settle(self, lane: LaneFolder, result: AttemptResult) -> None:
-        await in_thread(partial(self._fence.write, partial(papers.write_outcome, lane, result)))
+        await in_thread(partial(self._fence.write, partial(tickets.write_outcome, lane, result)))
 
     def _silence_past_lease(self, launch: facts.Launch) -> float | None:
         """A host may have been cut off by what ended the last term, so it gets time to return."""
         row, watched = self._rows.get(launch.host or ""), uptime() - self._began
         silence = row.silent if row else watched
-        is_past = silence >= self._desk.settings.hosts.lease and watched >= LEASE.total_seconds()
+        is_past = silence >= self._plan.settings.hosts.lease and watched >= LEASE.total_seconds()
         return silence if is_past else None
 
-    async def _survey(self, emit: Emit) -> None:
-        rows = await in_thread(partial(self._tenure.insist, self._tenure.exchange.hosts))
+    async def _survey(self) -> None:
+        rows = await in_thread(partial(self._lease.insist, self._lease.exchange.hosts))
         self._rows = {row.name: row for row in rows}
         known = self._state.hosts
         for name in dict.fromkeys([*self._rows, *known]):
@@ -149,7 +161,9 @@ class ClusterHosts:
             accounts = row.offer.get("accounts", {}) if row else known[name].accounts
             was = known.get(name)
             if was is None or (was.present, was.accounts) != (present, accounts):
-                await emit(events.Noted(facts.Host(name=name, present=present, accounts=accounts)))
+                await self._emit(
+                    events.Noted(facts.Host(name=name, present=present, accounts=accounts))
+                )
         self._wake()
 
     def _wake(self) -> None:
@@ -159,4 +173,4 @@ class ClusterHosts:
     def _keep_superseded(self, launch: facts.Launch) -> None:
         # If it fails, it is tried again before the task next moves.
         with suppress(*EXPECTED_ERRORS):
-            self.carrier.keep_superseded(self._state.tasks[launch.task])
+            self._transfer.keep_superseded(self._state.tasks[launch.task])

@@ -6,15 +6,16 @@ from pathlib import Path
 from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import Replica
 from orchestrator.errors import BadInput, CommandError
-from orchestrator.lead.succession.fence import exclusive
+from orchestrator.lead.fence import exclusive
 from orchestrator.plan import opening
 from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.locate import started_plan
-from orchestrator.settings.model import Settings, this_host
+from orchestrator.settings.model import Settings
 from orchestrator.store.choice import database
 from orchestrator.store.exchange import Exchange
 from orchestrator.system.files import locked
 from orchestrator.system.git import Git, GitError
+from orchestrator.system.host import this_host
 from orchestrator.system.store_login import VARIABLE
 
 

@@ -1,4 +1,4 @@
-"""A member's duties as part of a host: its place in the succession, and serving another's lead."""
+"""Leads a plan that several hosts share, and serves the lead while that is on another host."""
 
 import fcntl
 import math
@@ -9,27 +9,39 @@ from functools import partial
 
 import anyio
 
+from orchestrator.cluster.hosts import ClusterHosts
 from orchestrator.cluster.lease import StoreLease, uptime
 from orchestrator.cluster.leaving import stop_own_lanes
 from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import Replica
 from orchestrator.cluster.store_sync import StoreSync, wrong_store
+from orchestrator.cluster.work_transfer import WorkTransfer
 from orchestrator.cluster.worker import HostWorker
+from orchestrator.cluster.workspaces import SharedWorkspaces
 from orchestrator.core import facts
+from orchestrator.core.events import Emit
+from orchestrator.core.state import State
+from orchestrator.core.succession import TURN, Vacancy
 from orchestrator.errors import Deposed
-from orchestrator.herdr.own_pane import OwnPane
-from orchestrator.lead.desk import EXPECTED_ERRORS
+from orchestrator.lead import roster
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.hosts import Hosts
+from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.lanes.lanes import Lanes
+from orchestrator.lead.leadership import Leadership, raise_epoch_here
 from orchestrator.lead.log import log
-from orchestrator.lead.succession import roster, takeover
-from orchestrator.lead.succession.fence import Fence
-from orchestrator.lead.succession.vacancy import TICK, TURN, Vacancy
+from orchestrator.lead.terminal import Terminal
+from orchestrator.lead.vacancy import TICK
+from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.records import LeadStatus, PlanRecords
-from orchestrator.store.exchange import LEASE, LeadRow
+from orchestrator.store.exchange import LEASE
 from orchestrator.system.files import locked
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked
 from orchestrator.system.waiting import first_error, in_thread
 from orchestrator.system.wakeup import Wakeup, journal_wakeups
+from orchestrator.workspace.workspaces import Workspaces
 
 # Long enough for another host to try, after this one won the lease and could not use it.
 _STAND_BACK = 2 * LEASE.total_seconds()
@@ -38,21 +50,23 @@ _AFTER_OUTAGE = 5 * LEASE.total_seconds()
 _LAST_DUTIES = 60
 
 
-class ClusterLeadership:
-    def __init__(self, records: PlanRecords, own_pane: OwnPane | None) -> None:
-        layout = self._layout = records.layout
-        self._records, self._own_pane = records, own_pane
-        self._link = StoreSync(records)
-        self._remote = Remote(layout.remote or "", layout.name, layout.token)
+class ClusterLeadership(Leadership):
+    # A lead that was cut off may be the only process that its host has.
+    leads_again = True
+
+    def __init__(self, records: PlanRecords, terminal: Terminal) -> None:
+        super().__init__(records)
+        self._terminal, self._sync = terminal, StoreSync(records)
+        self._remote = Remote(self._layout.remote or "", self._layout.name, self._layout.token)
         self._not_before = -math.inf
         self._on_left: Callable[[], None] | None = None
 
     @asynccontextmanager
     async def attended(self) -> AsyncIterator[None]:
         with suppress(*EXPECTED_ERRORS):
-            await in_thread(self._link.offer)
-            await in_thread(self._link.round)
-        self._link.start(offers=True)
+            await in_thread(self._sync.offer)
+            await in_thread(self._sync.round)
+        self._sync.start(offers=True)
         async with anyio.create_task_group() as group:
             group.start_soon(self._keep_serving)
             group.start_soon(self._leave_when_asked)
@@ -69,9 +83,9 @@ class ClusterLeadership:
         self._on_left = then
 
     def vacancy(self, status: LeadStatus, seen_here: Vacancy | None) -> Vacancy | None:
-        view = self._link.view
+        view = self._sync.view
         if view is None:
-            self._link.out_of_touch_at = uptime()
+            self._sync.out_of_touch_at = uptime()
         if view is None or status.lead is None or status.released:
             return None
         if self._on_left or uptime() < self._not_before:
@@ -86,55 +100,61 @@ class ClusterLeadership:
         reason = f"the lease of {standing.host} ended"
         return Vacancy(reason, waited) if waited >= 0 else None
 
-    def take(self, seen: LeadStatus, lead: facts.Lead, deputies: roster.Deputies) -> Fence | None:
-        """As `takeover.take`, with the epoch raised in the store first and the remote next."""
-        layout, records, git = self._layout, self._records, Git(self._layout.repo).with_author()
-        self._remote.fetch(git)
-        with takeover.writers_shut_out(layout, seen), ExitStack() as unless_it_works:
-            standing = self._link.reconcile()
-            if records.lead_status() != seen:
-                return None
-            stamp = self._remote.stamp(git)
-            if standing is None and (seen.elsewhere or (stamp and stamp.epoch > layout.epoch())):
-                raise wrong_store(layout)
-            self._remote.follow(git)
-            if (tenure := self._seize(git, seen, standing, lead)) is None:
-                time.sleep(TICK)
-                return None
-            unless_it_works.callback(tenure.end)
-            # The last lead could still write until just now.
-            self._link.reconcile()
-            if records.lead_status() != seen:
-                return None
-            self._not_before = uptime() + _STAND_BACK
-            end_marked(layout.mark(f"term{layout.epoch()}"))
-            takeover.raise_epoch_here(layout, tenure.epoch)
-            self._link.offer()
-            self._remote.begin(git, tenure.epoch)
-            if uptime() - self._link.out_of_touch_at < _AFTER_OUTAGE:
-                lead = lead.model_copy(update={"outage": True})
-            takeover.record_lead(records, lead, tenure.epoch, deputies)
-            tenure.replicate()
-            self._not_before = -math.inf
-            unless_it_works.pop_all()
-        return Fence(layout, tenure.epoch, tenure)
+    def runs_here(self, launch: facts.Launch) -> bool:
+        return launch.host == self._layout.host
 
-    def _seize(
-        self, git: Git, seen: LeadStatus, standing: LeadRow | None, lead: facts.Lead
-    ) -> StoreLease | None:
-        layout, exchange, stamp = self._layout, self._link.exchange, self._remote.stamp(git)
+    def workspaces(self, plan: LivePlan, fence: Fence) -> Workspaces:
+        return SharedWorkspaces(self._remote, plan, fence)
+
+    def hosts(self, local: LaneServices, state: State, lanes: Lanes, emit: Emit) -> Hosts:
+        return ClusterHosts(local, state, lanes, WorkTransfer(local, state, self._remote), emit)
+
+    def take(self, seen: LeadStatus, lead: facts.Lead, deputies: roster.Deputies) -> Fence | None:
+        self._remote.fetch(Git(self._layout.repo))
+        if fence := super().take(seen, lead, deputies):
+            self._not_before = -math.inf
+        return fence
+
+    def end_term(self, fence: Fence) -> None:
+        fence.lease.end()
+        # No successor on another host could end its gates.
+        end_marked(fence.marker)
+
+    def _latest_status(self) -> LeadStatus:
+        self._standing = self._sync.reconcile()
+        return self.records.lead_status()
+
+    def _acquire(self, seen: LeadStatus, lead: facts.Lead) -> Fence | None:
+        """The epoch is raised in the store first."""
+        layout, exchange, git = self._layout, self._sync.exchange, Git(self._layout.repo)
+        standing, stamp = self._standing, self._remote.stamp(git)
         in_store, in_remote = standing.epoch if standing else 0, stamp.epoch if stamp else 0
-        epoch = max(takeover.highest_epoch_here(layout, seen), in_store, in_remote) + 1
+        if standing is None and (seen.elsewhere or in_remote > layout.epoch()):
+            raise wrong_store(layout)
+        self._remote.follow(git)
+        epoch = max(self._highest_epoch(seen), in_store, in_remote) + 1
         about = {"folder": layout.folder.name, "base": layout.base, "base_name": layout.base_name}
         # A lead that has left need not be waited for, unless another is just beginning.
         has_left = bool(seen.released and seen.lead and seen.lead.epoch == in_store)
         asked_at = uptime()
         if not exchange.seize(in_store, epoch, about, force=has_left or lead.asked):
+            time.sleep(TICK)
             return None
-        return StoreLease(exchange, Replica(layout, exchange), self._remote, epoch, asked_at)
+        return Fence(
+            layout, epoch, StoreLease(exchange, Replica(layout, exchange), epoch, asked_at)
+        )
+
+    def _begin(self, fence: Fence, seen: LeadStatus, lead: facts.Lead) -> facts.Lead:
+        self._not_before = uptime() + _STAND_BACK
+        end_marked(self._layout.mark(f"term{self._layout.epoch()}"))
+        raise_epoch_here(self._layout, fence.epoch)
+        self._sync.offer()
+        self._remote.begin(Git(self._layout.repo).with_author(), fence.epoch)
+        outage = uptime() - self._sync.out_of_touch_at < _AFTER_OUTAGE
+        return lead.model_copy(update={"host": self._layout.host, "outage": outage or None})
 
     def _serves(self) -> bool:
-        status = self._records.lead_status()
+        status = self.records.lead_status()
         return bool(status.elsewhere and status.lead and status.lead.epoch == self._layout.epoch())
 
     async def _keep_serving(self) -> None:
@@ -153,8 +173,8 @@ class ClusterLeadership:
             except BlockingIOError:
                 return False
             try:
-                service = partial(HostWorker, self._records, self._remote, self._own_pane)
-                await (await in_thread(service)).run(last=last)
+                worker = partial(HostWorker, self.records, self._remote, self._terminal)
+                await (await in_thread(worker)).run(last=last)
             except* Deposed:
                 pass
             except* EXPECTED_ERRORS as errors:
@@ -169,7 +189,7 @@ class ClusterLeadership:
             if waiter.deputy:
                 waiter.process.kill()
         with suppress(*EXPECTED_ERRORS):
-            await in_thread(self._link.withdraw)
+            await in_thread(self._sync.withdraw)
         while await in_thread(self._is_needed):
             await anyio.sleep(TICK / 2)
         with suppress(*EXPECTED_ERRORS):
@@ -180,15 +200,15 @@ class ClusterLeadership:
         """Or a lead that begins now would give work to this host, and wait out its lease."""
         layout, me = self._layout, Process.current()
         others = [each for each in roster.able_waiters(layout) if each.process != me]
-        at_work = any(lane.launch.host == layout.host for _, lane in self._records.state().lanes())
-        status = self._records.lead_status()
+        at_work = any(lane.launch.host == layout.host for _, lane in self.records.state().lanes())
+        status = self.records.lead_status()
         if not (others or at_work or (status.occupied and not status.elsewhere)):
-            self._link.withdraw()
+            self._sync.withdraw()
 
     def _is_needed(self) -> bool:
-        state, host = self._records.state(), self._layout.host or ""
+        state, host = self.records.state(), self._layout.host or ""
         offered = host in state.hosts and state.hosts[host].accounts
         at_work = any(lane.launch.host == host for _, lane in state.lanes())
         return bool(
-            self._link.view and self._records.lead_status().occupied and (offered or at_work)
+            self._sync.view and self.records.lead_status().occupied and (offered or at_work)
         )

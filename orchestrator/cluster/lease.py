@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import Replica
 from orchestrator.errors import Deposed
+from orchestrator.lead.fence import Lease
 from orchestrator.store.contract import StoreAway, StoreError
 from orchestrator.store.exchange import LEASE, Exchange
 
@@ -24,12 +24,10 @@ def uptime() -> float:
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
-class StoreLease:
-    def __init__(
-        self, exchange: Exchange, replica: Replica, remote: Remote, epoch: int, asked_at: float
-    ) -> None:
+class StoreLease(Lease):
+    def __init__(self, exchange: Exchange, replica: Replica, epoch: int, asked_at: float) -> None:
         """`asked_at` is from before the request that won the lease."""
-        self.exchange, self.remote, self.epoch, self._replica = exchange, remote, epoch, replica
+        self.exchange, self.epoch, self._replica = exchange, epoch, replica
         self._asked_at = asked_at
         self._ended, self._pushing = threading.Event(), threading.Lock()
         threading.Thread(target=self._keep_renewing, daemon=True).start()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from orchestrator.errors import CommandError, Deposed
+from orchestrator.plan.layout import remote_branch_ref
 from orchestrator.system.git import Git, GitBusy, GitError
 
 _TIMEOUT = 300
@@ -32,7 +33,7 @@ class Remote:
         self.name, self._plan = remote, plan
         self._branch = f"refs/heads/swarm/{name}"
         self._ours = f"refs/swarmlead/{name}"
-        self._stamp, self.their_branch = f"{self._ours}/shared/epoch", f"{self._ours}/remote/head"
+        self._stamp, self.their_branch = f"{self._ours}/shared/epoch", remote_branch_ref(name)
         self._lock = threading.RLock()
 
     def fetch(self, git: Git) -> None:

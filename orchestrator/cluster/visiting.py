@@ -4,7 +4,7 @@ import atexit
 from contextlib import suppress
 
 from orchestrator.cluster.store_sync import StoreSync
-from orchestrator.lead.desk import EXPECTED_ERRORS
+from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.plan.records import PlanRecords
 
 

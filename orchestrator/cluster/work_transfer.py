@@ -19,8 +19,8 @@ from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
-from orchestrator.lead.attempts.keepers import Keepers
-from orchestrator.lead.desk import EXPECTED_ERRORS, Desk
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.lane_services import LaneServices
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.text import one_line
@@ -31,15 +31,12 @@ _PATIENCE, _QUIET_TRIES = 600, 3
 
 
 class WorkTransfer:
-    def __init__(self, desk: Desk, state: State, remote: Remote, keepers: Keepers) -> None:
-        self._desk, self._state, self._remote = desk, state, remote
-        self._workspaces, self._keepers = desk.workspaces, keepers
-        self._layout, self._fence, self._git = desk.layout, desk.fence, desk.workspaces.git
+    def __init__(self, local: LaneServices, state: State, remote: Remote) -> None:
+        self._plan, self._layout, self._fence = local.plan, local.plan.layout, local.fence
+        self._environment, self._keepers = local.environment, local.attempts.keepers
+        self._workspaces, self._git = local.workspaces, local.workspaces.git
+        self._state, self._remote = state, remote
         self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
-
-    def catch_up(self) -> None:
-        self._remote.fetch(self._git)
-        self._remote.follow(self._git)
 
     def bring(self, task: Task) -> None:
         """Have this host's worktree hold the task's last work that was handed in, if it has any."""
@@ -65,7 +62,7 @@ class WorkTransfer:
                 content = bundles.bundle(self._workspaces.source, work.commit)
                 self._agree(launch.task, work.commit)
         except EXPECTED_ERRORS as error:
-            cause = self._desk.redact(one_line(str(error), 1000))
+            cause = self._environment.redact(one_line(str(error), 1000))
             detail = f"its work stays on {launch.host}, which could not hand it in: {cause}"
             return result._replace(ending=Ending.LOST, detail=detail, withheld="stranded"), None
         return result._replace(work=work.commit), content
@@ -116,9 +113,9 @@ class WorkTransfer:
 
         def tell(attempt: tenacity.RetryCallState) -> None:
             if attempt.attempt_number == _QUIET_TRIES and attempt.outcome:
-                cause = self._desk.redact(one_line(str(attempt.outcome.exception()), 500))
+                cause = self._environment.redact(one_line(str(attempt.outcome.exception()), 500))
                 step = "start" if starts else "hand in its work"
-                self._desk.warn(f"{launch.task} cannot {step} on {launch.host} yet: {cause}")
+                self._plan.warn(f"{launch.task} cannot {step} on {launch.host} yet: {cause}")
 
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(GitBusy),
@@ -140,7 +137,7 @@ class WorkTransfer:
         if own := self._whatever_is_here(task):
             ref = self._ref(f"kept/{task.id}-{launch.number}")
             self._fence.move_refs(f"update {ref} {own}")
-            self._desk.warn(
+            self._plan.warn(
                 f"attempt {launch.attempt} of {task.id} was superseded; its work is kept as {ref} "
                 f"on {launch.host}"
             )

@@ -1,4 +1,4 @@
-"""What the core tells the shell. Each command can be repeated, or recognised as done."""
+"""The commands that the core gives the shell. Each can be repeated, or recognised as done."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -26,7 +26,7 @@ class StopLane:
     # The agent said by itself that it is through, so it is about to exit.
     leaving: bool
     notice: str | None
-    in_a_pane: bool
+    interactive: bool
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,53 @@ class WritePacket:
 
 @dataclass(frozen=True)
 class Land:
-    # A copy.
+    """Do the part of a landing that needs no place in the queue. `subject` is a copy."""
+
     subject: Task
+    # Its intent is on the branch, but the passes of that intent no longer count.
+    again: bool = False
 
     @property
     def task(self) -> str:
         return self.subject.id
+
+
+@dataclass(frozen=True)
+class Check:
+    """Merge the task's work onto `base` and check it. None stands for the head of the branch."""
+
+    task: str
+    base: str | None
+
+
+@dataclass(frozen=True)
+class StopCheck:
+    """Start no further gate in the task's current job, which still answers with its event."""
+
+    task: str
+    end_gates: bool
+
+
+@dataclass(frozen=True)
+class Conclude:
+    """If the branch is at `base`, record the result of the check, and move the branch on a pass."""
+
+    task: str
+    base: str
+
+
+@dataclass(frozen=True)
+class Close:
+    """Record the passes of a commit that is on the branch, and complete the task."""
+
+    task: str
+
+
+@dataclass(frozen=True)
+class EndLanding:
+    """Free the workspace in which the task was checked."""
+
+    task: str
 
 
 @dataclass(frozen=True)
@@ -150,7 +191,7 @@ class HandOver:
 
 @dataclass(frozen=True)
 class Amend:
-    """End the term, change the plan, and lead again: a term runs by one set of rules."""
+    """Change the plan, record the outcome, and replay the journal under the new rules."""
 
     request: Requested
 
@@ -160,10 +201,10 @@ class Release:
     why: ReleaseReason
 
 
-# Done in order, before the next event.
+# These are done in order, before the next event.
 Write = Record | Deliver | StopLane | CloseDelegation | Sample
-# Run side by side; each answers with an event.
-TaskEffect = Prepare | WritePacket | Land | Recheck | Follow
-Effect = TaskEffect | Probe | RunLane | Retire | Survey | Publish
-WayOut = HandOver | Amend | Release
-Command = Write | Effect | WakeAt | WayOut
+# These run side by side, and each answers with an event.
+TaskEffect = Prepare | WritePacket | Land | Check | Conclude | Close | Recheck | Follow
+Effect = TaskEffect | Probe | RunLane | Retire | StopCheck | EndLanding | Survey | Publish
+Departure = HandOver | Release
+Command = Write | Effect | WakeAt | Amend | Departure

@@ -1,11 +1,12 @@
-"""What the shell tells the core."""
+"""The events that the shell reports to the core."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from capacity import Account, Reading
 from orchestrator.core.commands import Work
-from orchestrator.core.facts import Fact
+from orchestrator.core.facts import Amended, Declined, Fact
 from orchestrator.core.letters import Letter
 from orchestrator.model.attempts import AttemptResult
 
@@ -20,7 +21,7 @@ class TermStarted:
     # The accounts that `ak` can be asked about.
     askable: frozenset[Account] = frozenset()
     no_wait: bool = False
-    # This change of lead as a herdr-peers message, for lanes in panes.
+    # This change of lead in the form that interactive lanes expect.
     lead_notice: str | None = None
 
 
@@ -89,6 +90,53 @@ class LaneEnded:
 
 
 @dataclass(frozen=True)
+class Queued:
+    """The task's work is collected, and can be checked."""
+
+    task: str
+
+
+@dataclass(frozen=True)
+class Merged:
+    """A check has begun. `commit` lands if it passes, and is None if a reviewer comes first."""
+
+    task: str
+    base: str
+    commit: str | None
+
+
+@dataclass(frozen=True)
+class Checked:
+    """A check is over. `commit` is None unless it passed."""
+
+    task: str
+    base: str
+    commit: str | None
+
+
+@dataclass(frozen=True)
+class Outdated:
+    """The branch or the task's contract has changed, so the task must be checked again."""
+
+    task: str
+
+
+@dataclass(frozen=True)
+class OnBranch:
+    """The commit that passed the task's checks is on the plan's branch."""
+
+    task: str
+
+
+@dataclass(frozen=True)
+class PlanAmended:
+    """The outcome is on record, and the state is the journal's replay under the new rules."""
+
+    outcome: Amended | Declined
+    askable: frozenset[Account] = frozenset()
+
+
+@dataclass(frozen=True)
 class BranchTouched:
     """The plan's branch may have moved."""
 
@@ -110,8 +158,11 @@ class Unsurveyed:
     reason: str
 
 
+LandingEvent = Queued | Merged | Checked | Outdated | OnBranch
 Event = (
     TermStarted
+    | LandingEvent
+    | PlanAmended
     | SuccessionChanged
     | Tick
     | LetterArrived
@@ -126,3 +177,7 @@ Event = (
     | Surveyed
     | Unsurveyed
 )
+
+
+# The shell's jobs report to the core through this.
+Emit = Callable[[Event], Awaitable[None]]

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from capacity import Verdict
 from orchestrator.model.attempts import Ending
 from orchestrator.model.mail import LEAD
+from orchestrator.model.pane import Pane
 
 PREFIX = "SWARM: "
 BY_COMMAND = "command"
@@ -49,6 +50,7 @@ class TaskFact(Fact):
 
 
 class Lead(Fact):
+    # "amendment" is found only in the journals of version 0.1.
     how: Literal["claim", "handover", "takeover", "amendment"]
     address: str
     pid: int
@@ -148,6 +150,10 @@ class Opened(TaskFact):
     terminal: str
     briefer: str
     ask: str
+
+    @property
+    def pane(self) -> Pane:
+        return Pane(self.address.partition(":")[2], self.terminal)
 
 
 class Shown(TaskFact):
@@ -352,7 +358,7 @@ class Answer(TaskFact):
 
 
 class Requested(Fact):
-    """The developer wants the plan amended, which is done between two terms."""
+    """The developer has asked for the plan to be amended."""
 
     kind: Literal["apply", "skip", "restore"]
     task: str | None = None
@@ -370,6 +376,13 @@ class Amended(Fact):
     restored: tuple[str, ...] = ()
     # For each task, the skipped ones that the contract no longer has among its prerequisites.
     goes_without: dict[str, tuple[str, ...]] = {}
+    # False if the settings that all checks share, such as `setup` or `review`, are unchanged.
+    affects_all: bool = True
+
+    def affects(self, task: str) -> bool:
+        """Return whether the results of the task's earlier checks no longer count."""
+        named = (*self.changed, *self.reopened, *self.skipped, *self.restored)
+        return self.affects_all or task in named
 
 
 class Declined(Fact):

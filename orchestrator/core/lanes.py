@@ -26,6 +26,7 @@ _SAFE_POINT = (
     'place, run `swarmlead handoff write --done "..." --not-verified "..." --next "..."`, and stop.'
 )
 _LOW = "Your account is low on capacity. Finish your current step, and start nothing long."
+_CANNOT_START = (Ending.LOGIN, Ending.REFUSED)
 _CHARGED = (Ending.CRASH, Ending.STALLED, Ending.SETUP_FAILED)
 
 
@@ -117,6 +118,9 @@ def take_news(turn: Turn, letter: FromHost) -> None:
 
 
 def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
+    if lane.stop and lane.stop.reason == "amended" and result.ending in _CANNOT_START:
+        # The amendment took away its task or its account while it was starting.
+        result = result._replace(ending=Ending.STOPPED, interrupted=True)
     review = _verdict(task, lane, result) if task.proposal and not result.withheld else None
     follows, reason = _what_follows(lane, result)
     if result.withheld:
@@ -164,7 +168,7 @@ def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
         turn.do(commands.Retire(lane.launch))
     if review and (proposal := task.proposal):
         turn.record(review)
-        if review.state == "clean" and proposal.epoch > task.amended_in:
+        if review.state == "clean" and not task.checks_outdated:
             turn.record(proposal.intent)
 
 
@@ -239,8 +243,8 @@ def _send_stop(turn: Turn, lane: Lane, reason: facts.StopReason) -> None:
     if reason in _CAUSES and not lane.report and not launch.review:
         notice = f"stop-{launch.number}"
         messages.tell(turn, notice, [launch.task], f"{_CAUSES[reason]} {_SAFE_POINT}")
-    leaving, in_a_pane = lane.report is not None, lane.opened is not None
-    turn.do(commands.StopLane(launch, reason, leaving, notice, in_a_pane))
+    leaving, interactive = lane.report is not None, lane.opened is not None
+    turn.do(commands.StopLane(launch, reason, leaving, notice, interactive))
 
 
 def _sample(turn: Turn, launch: facts.Launch) -> None:

@@ -3,9 +3,9 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator
-from copy import copy, deepcopy
+from copy import copy
 
-from orchestrator.core import commands, facts, placement, pool
+from orchestrator.core import commands, facts, landing_queue, placement, pool
 from orchestrator.core.reasons import why_waiting, with_denials
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
@@ -104,7 +104,7 @@ def _land(turn: Turn, ready: list[Task], landing: list[Task]) -> None:
         if len(landing) >= (1 if alone else state.rules.max_gates):
             return
         landing.append(task)
-        _start(turn, task, commands.Land(deepcopy(task)))
+        landing_queue.start(turn, task)
 
 
 def _launch(turn: Turn, ready: list[Task]) -> None:
@@ -117,8 +117,10 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
     in_use = Counter(account_named(launch.account) for launch in launches)
     # The values of `agent` with which a fresh task has just found no room.
     no_room: set[str | None] = set()
+    # After `max_lanes` is raised, the new slots are free only once the earlier checks are over.
+    max_lanes = min([state.rules.max_lanes, *(e.max_lanes for e in memory.landings.values())])
     for task in _by_urgency(state, ready):
-        if len(launches) >= state.rules.max_lanes:
+        if len(launches) >= max_lanes:
             return
         if not task.begun and (task.rule.agent in no_room or task.id in memory.busy):
             continue

@@ -1,6 +1,6 @@
 """The plan as its facts describe it. Replaying the journal gives the state that wrote it."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from capacity import Account, Cap
@@ -68,6 +68,7 @@ class State:
         self.deliveries: list[Delivery] = []
         self.open_asks: dict[str, facts.Message] = {}
         self.requests: dict[str, facts.Requested] = {}
+        self.last_intent: facts.Intent | None = None
         # The intent of the last commit that landed.
         self.proven: facts.Intent | None = None
         # What others last did to the branch, until all gates have passed on it.
@@ -80,6 +81,10 @@ class State:
         self.go_ahead: facts.GoAhead | None = None
         for fact in history:
             self.apply(fact)
+
+    def become(self, other: "State") -> None:
+        """Take over a replay under new rules, because the shell's jobs refer to this object."""
+        vars(self).update(vars(other))
 
     @property
     def epoch(self) -> int:
@@ -116,19 +121,19 @@ class State:
         authors = (task.handoff.author for task in tasks if task.handoff)
         return [*(lane.launch for _, lane in self.lanes()), *authors]
 
-    def spent_panes(self, host: str | None) -> list[facts.Opened]:
+    def spent_panes(self, runs_here: Callable[[facts.Launch], bool]) -> list[facts.Opened]:
         in_use = {launch.address for launch in self.launches_in_use()}
         spent = (opened for lane, opened in self.opened.items() if lane not in in_use)
-        return [opened for opened in spent if self.launches[opened.lane].host == host]
+        return [opened for opened in spent if runs_here(self.launches[opened.lane])]
 
     def open_needs(self, task: Task) -> list[str]:
         return [need for need in task.rule.needs if not self.tasks[need].closed]
 
     def rival(self, task: Task, busy: Collection[str] = ()) -> tuple[Task, str] | None:
         """Another task that has one of this one's locks, with the lock's name."""
-        for other in (
-            (*self.frontier.begun, *map(self.tasks.__getitem__, busy)) if task.rule.locks else ()
-        ):
+        if not task.rule.locks:
+            return None
+        for other in (*self.frontier.begun, *filter(None, map(self.tasks.get, busy))):
             # Work that waits to land goes before a new lane, because its gates need the lock too.
             queued = task.phase != "landing" and self.awaits_landing(other)
             shared = task.rule.locks & other.rule.locks
@@ -170,7 +175,7 @@ class State:
             case facts.Released():
                 self.released = fact
             case facts.Host():
-                self._seat_host(fact)
+                self._apply_host(fact)
             case facts.Pool():
                 self.pool = fact.accounts
             case facts.Capacity():
@@ -230,7 +235,7 @@ class State:
         self.lead = lead
         self.successor = self.handover = self.released = None
 
-    def _seat_host(self, host: facts.Host) -> None:
+    def _apply_host(self, host: facts.Host) -> None:
         """An account that several hosts offer is one account."""
         self.hosts[host.name] = host
         offers = [each.accounts for each in self.hosts.values() if each.present]
@@ -259,6 +264,8 @@ class State:
                 self._charge_account(task.lane.account, fact)
                 if fact.withheld == "superseded":
                     self.superseded.append(task.lane.launch)
+            case facts.Intent():
+                self.last_intent = fact
             case facts.Landed() if task.intent:
                 # One that waited for a sign-off is on record later than it landed.
                 if self.proven is None or task.intent.at >= self.proven.at:

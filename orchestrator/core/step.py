@@ -1,17 +1,19 @@
 """The core's one entry: react to an event, then do whatever the state still calls for."""
 
-from capacity import Verdict
 from orchestrator.core import (
+    amendments,
     branch,
     commands,
     events,
     facts,
     finishing,
+    landing_queue,
     lanes,
     letters,
     messages,
     pool,
     scheduling,
+    succession,
 )
 from orchestrator.core.state import State
 from orchestrator.core.turn import Memory, Turn
@@ -51,6 +53,17 @@ def _react(turn: Turn, event: events.Event) -> None:
         case events.LimitReached():
             for task, lane in state.lanes():
                 lanes.stop(turn, task, lane, "limit")
+        case events.Noted(facts.TaskFact(task=name)) if landing_queue.is_cancelled(memory, name):
+            pass
+        case events.Finished(name) | events.Contended(name) if landing_queue.is_cancelled(
+            memory, name
+        ):
+            landing_queue.remove(turn, name)
+        case _ if isinstance(event, events.LandingEvent):
+            landing_queue.react(turn, event)
+        case events.PlanAmended():
+            amendments.take_effect(turn, event)
+            _record_pool(turn)
         case events.Noted():
             _note(turn, event.fact)
         case events.Prepared():
@@ -126,6 +139,7 @@ def _read(turn: Turn, letter: letters.Letter) -> None:
 
 
 def _free(turn: Turn, task: str) -> None:
+    landing_queue.remove(turn, task)
     turn.memory.busy.discard(task)
     turn.memory.following.discard(task)
     turn.memory.preparing.pop(task, None)
@@ -135,6 +149,9 @@ def _note(turn: Turn, fact: facts.Fact) -> None:
     state = turn.state
     match fact:
         case facts.Warned() if fact.text in state.warnings:
+            return
+        case facts.Intent() if fact == state.last_intent:
+            # An earlier intent is recorded again, because the latest that lands is delivered.
             return
         case facts.Host():
             turn.record(fact)
@@ -180,12 +197,16 @@ def _reconcile(turn: Turn) -> None:
     state = turn.state
     pool.record_verdicts(turn)
     messages.close_orphaned_asks(turn)
-    if leaving := _way_out(turn):
+    if not state.requests and (leaving := succession.departure(turn)):
         turn.memory.over = True
         turn.do(leaving)
         return
     for task, lane in list(state.lanes()):
         lanes.supervise(turn, task, lane)
+    if state.requests:
+        amendments.advance(turn)
+        return
+    landing_queue.advance(turn)
     if not state.paused or state.done:
         branch.look(turn)
     if state.paused or branch.is_awaited(turn):
@@ -194,40 +215,3 @@ def _reconcile(turn: Turn) -> None:
         scheduling.advance(turn)
     elif state.publishing and branch.is_known(turn):
         finishing.advance(turn)
-
-
-def _way_out(turn: Turn) -> commands.WayOut | None:
-    state, request = turn.state, turn.memory.request
-    if state.requests:
-        return commands.Amend(next(iter(state.requests.values())))
-    if state.done and branch.is_known(turn):
-        return commands.Release("done")
-    if state.done and branch.is_awaited(turn):
-        return None
-    if state.done and turn.memory.no_wait:
-        return commands.Release("parked")
-    if state.paused:
-        why: facts.ReleaseReason = "halted" if state.paused.halted else "paused"
-        return None if any(state.lanes()) else commands.Release(why)
-    if request and request.kind == "release":
-        return commands.Release("asked")
-
-    own = pool.lead_account(state)
-    verdict = pool.standing(state, own, turn.now).verdict if own else None
-    able = [
-        candidate.address
-        for candidate in turn.memory.succession
-        if not candidate.account
-        or pool.standing(state, candidate.account, turn.now).verdict is not Verdict.CRITICAL
-    ]
-    wanted = (request and request.to, state.successor, *able)
-    successor = next((address for address in wanted if address in able), None)
-    if successor is None:
-        return None
-    if request:
-        return commands.HandOver(successor, "the developer asked for it")
-    if verdict is Verdict.CRITICAL:
-        return commands.HandOver(successor, f"{own} is critical")
-    if verdict is Verdict.LOW and successor != state.successor:
-        turn.record(facts.Successor(address=successor))
-    return None

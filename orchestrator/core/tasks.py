@@ -101,8 +101,8 @@ class Task:
     own_question: str | None = None
     decisions: list[str] = field(default_factory=list)
     changes: list[str] = field(default_factory=list)
-    # What was proved up to this epoch was proved by other rules.
-    amended_in: int = 0
+    # An amendment has changed its checks since its last intent or proposal.
+    checks_outdated: bool = False
     # The skipped tasks that it would need.
     goes_without: tuple[str, ...] = ()
     # When the developer last gave it a fresh start.

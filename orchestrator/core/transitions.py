@@ -48,10 +48,11 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             _reject(task, fact, rules)
         case facts.Proposed():
             task.phase, task.proposal, task.waiting, task.intent = "pending", fact, None, None
+            task.checks_outdated = False
         case facts.Reviewed():
             _take_review(task, fact, rules)
         case facts.Intent():
-            task.intent, task.waiting = fact, None
+            task.intent, task.waiting, task.checks_outdated = fact, None, False
             task.intended.append(fact.commit)
         case facts.Landed():
             task.phase, task.waiting, task.escalation = "done", None, None
@@ -108,7 +109,8 @@ def _let_go(task: Task) -> None:
 
 
 def amend_task(task: Task, amended: facts.Amended) -> None:
-    task.amended_in, task.goes_without = amended.epoch, amended.goes_without.get(task.id, ())
+    task.goes_without = amended.goes_without.get(task.id, ())
+    task.checks_outdated = task.checks_outdated or amended.affects(task.id)
     if task.id in amended.changed and task.phase != "done":
         _take_edit(task, amended)
     if task.id in amended.skipped:

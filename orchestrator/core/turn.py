@@ -1,7 +1,8 @@
-"""One step's working space, and what a term knows that no fact records."""
+"""Holds the working data of one step, and what a term knows beyond its recorded facts."""
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
 from capacity import Account
 from orchestrator.core.commands import Command, Deliver, Record
@@ -12,6 +13,28 @@ from orchestrator.core.state import State
 
 
 @dataclass
+class QueueEntry:
+    """One landing. A job of the shell is running for it in each stage that ends in "ing"."""
+
+    # The setting when it began. The slot numbers of its checks lie above this.
+    max_lanes: int
+    stage: Literal[
+        "preparing",
+        "queued",
+        "checking",
+        "stopping",
+        "checked",
+        "concluding",
+        "on_branch",
+        "closing",
+    ] = "preparing"
+    # The commit that its check is built on, and the commit that the next entry builds on.
+    base: str | None = None
+    offer: str | None = None
+    cancelled: bool = False
+
+
+@dataclass
 class Memory:
     """A new lead starts with this empty, and loses nothing by it."""
 
@@ -19,6 +42,10 @@ class Memory:
     over: bool = False
     no_wait: bool = False
     publishing: bool = False
+    amending: bool = False
+    # The landings by task, in the order of the queue, and the branch's head as the queue knows it.
+    landings: dict[str, QueueEntry] = field(default_factory=dict)
+    queue_head: str | None = None
     # The branch's head at the last survey, and when one that failed is tried again.
     head: str | None = None
     survey_due: bool = True

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
 
-from orchestrator.errors import CommandError
+from orchestrator.errors import CommandError, Unavailable
 
 Json = dict[str, Any]
 
@@ -20,7 +20,7 @@ class HerdrError(CommandError):
         self.code = code
 
 
-class Unreachable(HerdrError):
+class Unreachable(HerdrError, Unavailable):
     """No answer came. That says nothing about a pane, or whether the request took effect."""
 
     def __init__(self, message: str) -> None:

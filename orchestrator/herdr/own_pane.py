@@ -12,13 +12,14 @@ import anyio
 from handoff.secrets import redact
 from orchestrator.herdr import hint
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.herdr.panes import Pane, locate, own_pane
+from orchestrator.herdr.panes import locate, own_pane
 from orchestrator.herdr.peers.leadership import is_lead_notice
 from orchestrator.herdr.peers.paste import Dropped, Pastes, listening, without_signals
 from orchestrator.lead.log import log
 from orchestrator.mail.spool import Spool
 from orchestrator.model import wire
 from orchestrator.model.mail import LEAD
+from orchestrator.model.pane import Pane
 
 _TERMINAL = 0
 _SOURCE = "swarmlead"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from handoff.secrets import redact
 from orchestrator.agents.driver import AgentCommand
 from orchestrator.herdr.client import Herdr, HerdrError, Subscription
-from orchestrator.herdr.panes import Pane, locate
+from orchestrator.herdr.panes import locate
 from orchestrator.herdr.screens import ScreenReading, ScreenState
 from orchestrator.herdr.typist import Typist
 from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
@@ -18,6 +18,7 @@ from orchestrator.keeper.post import Post
 from orchestrator.keeper.watch import SHORT_GRACE, TICK
 from orchestrator.model import wire
 from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.model.pane import Pane
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.output import BoundedLog
 from orchestrator.system.wakeup import Wakeup

@@ -4,19 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from orchestrator.agents.registry import BUILT_IN
 from orchestrator.herdr.client import Herdr, HerdrError, Json, Unreachable
+from orchestrator.model.pane import Pane
 from orchestrator.system.files import write_json
 from orchestrator.system.processes import own_command
-
-
-class Pane(NamedTuple):
-    """Identifies a pane by its terminal, since its id changes in a move and is reused later."""
-
-    id: str
-    terminal: str
 
 
 def open_pane(herdr: Herdr, near: str, cwd: Path, label: str, ticket: Path) -> Pane:

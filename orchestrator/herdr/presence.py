@@ -1,25 +1,34 @@
-"""The lead as Herdr shows it: sidebar, notifications, its deputy's pane, herdr-peers' record."""
+"""Shows a term in Herdr: the sidebar, notifications, a deputy's pane and herdr-peers' record."""
 
 import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+import anyio
+
 from orchestrator.core import facts
-from orchestrator.core.state import State
-from orchestrator.herdr import hint
+from orchestrator.core.state import Delivery, State
+from orchestrator.herdr import hint, others
 from orchestrator.herdr.agent_lead import peers_plan, peers_record
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.own_pane import OwnPane
-from orchestrator.herdr.panes import Pane, close_pane, locate, open_pane, run_in
+from orchestrator.herdr.panes import close_pane, locate, open_pane, run_in
 from orchestrator.herdr.peers.leadership import MAX_LISTED, LeadRecord, lead_notice
 from orchestrator.herdr.peers.record import PeersError
-from orchestrator.lead.succession import roster
-from orchestrator.lead.succession.fence import Fence
+from orchestrator.lead import roster
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.terminal import Presence
+from orchestrator.lead.vacancy import BEAT
+from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model import wire
+from orchestrator.model.pane import Pane
+from orchestrator.plan.live_plan import LivePlan
+from orchestrator.system.waiting import every, in_thread
 from orchestrator.text import one_line
 
 _ENDINGS = {
@@ -32,7 +41,7 @@ _START_SECONDS = 20
 # Herdr shows one notification at a time, for up to 8 s, and drops those that come meanwhile.
 _TOO_SOON = ("busy", "rate_limited")
 _LAST_WORDS_SECONDS = 12
-_LAST_UPDATE_SECONDS = 10
+_FIRST_UPDATE_SECONDS, _LAST_UPDATE_SECONDS = 5, 10
 
 
 class PlanSummary(NamedTuple):
@@ -55,19 +64,20 @@ class PlanSummary(NamedTuple):
         )
 
 
-class Presence:
+class HerdrPresence(Presence):
     """Nothing here may stop the plan. Without a pane of its own, a lead does what it can."""
 
     def __init__(
         self,
         herdr: Herdr,
         own: OwnPane | None,
+        plan: LivePlan,
         fence: Fence,
+        state: State,
         no_wait: bool,
-        warn: Callable[[str], None],
     ) -> None:
-        self._herdr, self._own, self._fence, self._warn = herdr, own, fence, warn
-        self._layout, self._no_wait = fence.layout, no_wait
+        self._herdr, self._own, self._fence, self._warn = herdr, own, fence, plan.warn
+        self._layout, self._state, self._no_wait = fence.layout, state, no_wait
         self._plan = peers_plan(self._layout)
         self._peers = peers_record(self._layout, self._plan)
         self._record: LeadRecord | None = None
@@ -79,25 +89,49 @@ class Presence:
         self._deputy_delay = 0.0
         self._updating, self._released = threading.Lock(), False
 
-    def update(self, picture: PlanSummary, reason: str | None = None) -> None:
+    async def keep_up(self, task_status: anyio.abc.TaskStatus[str | None]) -> None:
+        """Claim the lead in herdr-peers before any lane starts, but wait for nothing that hangs."""
+        reason, shown = self._state.lead.reason if self._state.lead else None, anyio.Event()
+
+        async def update() -> None:
+            await in_thread(
+                partial(self._update_unless_released, PlanSummary.of(self._state), reason)
+            )
+            shown.set()
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(every, BEAT, update)
+            with anyio.move_on_after(_FIRST_UPDATE_SECONDS):
+                await shown.wait()
+            task_status.started(self._lead_notice(PlanSummary.of(self._state)))
+
+    def deliver(self, delivery: Delivery) -> None:
+        address, message = delivery.mailbox, delivery.message
+        mailbox = Mailbox(self._layout.mail, address)
+        if message.stamped and message.id not in mailbox.flagged("read"):
+            if why := others.deliver(self._herdr, address, message.stamped, 600, self._fence.check):
+                self._warn(f"the reply {message.id} did not reach {address}: {why}")
+            self._fence.write(lambda: mailbox.flag(message.id, "read"))
+
+    def _update_unless_released(self, summary: PlanSummary, reason: str | None) -> None:
         with self._updating:
             if not self._released:
-                self._update(picture, reason)
+                self._update(summary, reason)
 
-    def _update(self, picture: PlanSummary, reason: str | None) -> None:
+    def _update(self, summary: PlanSummary, reason: str | None) -> None:
         with suppress(HerdrError, OSError):
             self._keep_deputy()
         with suppress(HerdrError):
-            self._announce(picture)
+            self._announce(summary)
             if self._own:
-                self._show(self._own, picture)
-                self._sync(self._own, picture.lanes, reason)
+                self._show(self._own, summary)
+                self._sync(self._own, summary.lanes, reason)
 
-    def lead_notice(self, picture: PlanSummary) -> str | None:
+    def _lead_notice(self, summary: PlanSummary) -> str | None:
         """This change of lead, for lanes that speak herdr-peers."""
         if self._own is None:
             return None
-        me, lanes = self._own.address, picture.lanes[:MAX_LISTED]
+        me, lanes = self._own.address, summary.lanes[:MAX_LISTED]
         with suppress(ValueError):
             record = self._record or LeadRecord(self._plan, me, self._fence.epoch, (), lanes)
             return lead_notice(record, me, wire.new_id())
@@ -109,7 +143,8 @@ class Presence:
             if self._own and self._record and wire.pane_of(to):
                 self._peers.handover(self._own.address, to)
 
-    def release(self, why: facts.ReleaseReason, picture: PlanSummary, deputies: list[Pane]) -> None:
+    def release(self, why: facts.ReleaseReason, dismissed: Collection[roster.Waiter]) -> None:
+        summary, deputies = PlanSummary.of(self._state), [d.pane for d in dismissed if d.pane]
         # An update on its way would claim the record again, or open a pane that nobody closes.
         self._released = True
         if self._updating.acquire(timeout=_LAST_UPDATE_SECONDS):
@@ -124,18 +159,18 @@ class Presence:
                 close_pane(self._herdr, pane)
         deadline = time.monotonic() + _LAST_WORDS_SECONDS
         with suppress(HerdrError):
-            while self._announce_end(why, picture) in _TOO_SOON and time.monotonic() < deadline:
+            while self._announce_end(why, summary) in _TOO_SOON and time.monotonic() < deadline:
                 time.sleep(0.5)
 
-    def _show(self, own: OwnPane, picture: PlanSummary) -> None:
-        if (shown := (own.find(), picture.state, picture.progress)) != self._shown:
+    def _show(self, own: OwnPane, summary: PlanSummary) -> None:
+        if (shown := (own.find(), summary.state, summary.progress)) != self._shown:
             self._fence.check()
-            own.show(picture.state, picture.progress, working=picture.state == "leading")
+            own.show(summary.state, summary.progress, working=summary.state == "leading")
             self._shown = shown
 
-    def _announce(self, picture: PlanSummary) -> str | None:
+    def _announce(self, summary: PlanSummary) -> str | None:
         """If Herdr has no room for one of them yet, its reason."""
-        for each in picture.escalations:
+        for each in summary.escalations:
             if each not in self._notified:
                 body = f"{each.account or each.task or 'The plan'}: {each.needs}"
                 if (answer := self._notify(f"needs you ({each.escalation})", body)) in _TOO_SOON:
@@ -143,10 +178,10 @@ class Presence:
                 self._notified.add(each)
         return None
 
-    def _announce_end(self, why: facts.ReleaseReason, picture: PlanSummary) -> str | None:
-        if (answer := self._announce(picture)) or why not in _ENDINGS:
+    def _announce_end(self, why: facts.ReleaseReason, summary: PlanSummary) -> str | None:
+        if (answer := self._announce(summary)) or why not in _ENDINGS:
             return answer
-        return self._notify(_ENDINGS[why], f"{picture.progress} on {self._layout.branch}", "done")
+        return self._notify(_ENDINGS[why], f"{summary.progress} on {self._layout.branch}", "done")
 
     def _notify(self, news: str, body: str, sound: str = "request") -> str | None:
         words = {"title": one_line(f"{self._layout.name} {news}", 80), "body": one_line(body, 240)}

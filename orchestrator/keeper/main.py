@@ -6,10 +6,11 @@ Started as `python -m orchestrator.keeper.main PLAN LANE_FOLDER EPOCH`.
 import fcntl
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.agents.driver import AgentCommand, AgentSetup
-from orchestrator.agents.kinds import BUILT_IN, driver_for
+from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.agents.through_ak import AkDriver
 from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.keeper.post import Post
@@ -23,8 +24,11 @@ from orchestrator.system.sandbox.kinds import KINDS
 from orchestrator.system.sandbox.policy import Policy
 from orchestrator.system.start_up import end_start_up
 
+RunAgent = Callable[[LaneFolder, Orders, Post, BoundedLog, AgentSetup], AttemptResult]
 
-def keep(layout: Layout, lane: LaneFolder, epoch: int) -> None:
+
+def main(run_agent: RunAgent) -> None:
+    layout, lane, epoch = Layout(Path(sys.argv[1])), LaneFolder(Path(sys.argv[2])), int(sys.argv[3])
     orders = lane.orders()
     with locked(layout.task_lock(orders.task)):
         # The fence is shared with the lead's writes and excludes a takeover.
@@ -33,13 +37,15 @@ def keep(layout: Layout, lane: LaneFolder, epoch: int) -> None:
                 return
         adopt_orphans()
         try:
-            result = _attempt(layout, lane, orders)
+            result = _attempt(layout, lane, orders, run_agent)
         finally:
             end_marked(orders.marker, descendants=True)
         lane.write_result(result)
 
 
-def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> AttemptResult:
+def _attempt(
+    layout: Layout, lane: LaneFolder, orders: Orders, run_agent: RunAgent
+) -> AttemptResult:
     log, limits = BoundedLog(lane.output, os.environ), orders.confinement
     post = Post(layout.mail, orders)
     setup = AgentSetup(
@@ -68,7 +74,7 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> AttemptResult:
         return AttemptResult(Ending.STOPPED, interrupted=True)
 
     try:
-        return (_interactive if orders.pane else _headless)(lane, orders, post, log, setup)
+        return run_agent(lane, orders, post, log, setup)
     except (FileNotFoundError, PermissionError) as error:
         if orders.kind in BUILT_IN:
             # No task can run on this account, and another account may well do.
@@ -78,20 +84,11 @@ def _attempt(layout: Layout, lane: LaneFolder, orders: Orders) -> AttemptResult:
         return AttemptResult(Ending.CRASH, f"the agent cannot start: {error}")
 
 
-def _interactive(
-    lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
-) -> AttemptResult:
-    from orchestrator.agents.interactive import interactive_launch
-    from orchestrator.herdr.pane_watch import PaneWatch
-
-    return PaneWatch(lane, orders, post, log).run(_confined(interactive_launch(setup), orders))
-
-
 def _headless(
     lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
 ) -> AttemptResult:
-    driver = AkDriver(setup) if orders.through_ak else driver_for(setup)
-    launch = _confined(
+    driver = AkDriver(setup) if orders.through_ak else kind_named(setup.kind).driver(setup)
+    launch = confined(
         driver.launch(lane.brief.read_text(encoding="utf-8") + lane.addendum()), orders
     )
     outcome = Watch(lane, orders, post, log, driver).run(launch, setup.worktree)
@@ -112,7 +109,7 @@ def _headless(
     )
 
 
-def _confined(launch: AgentCommand, orders: Orders) -> AgentCommand:
+def confined(launch: AgentCommand, orders: Orders) -> AgentCommand:
     limits = orders.confinement
     if not limits.agent_inside:
         return launch
@@ -122,4 +119,4 @@ def _confined(launch: AgentCommand, orders: Orders) -> AgentCommand:
 
 if __name__ == "__main__":
     end_start_up()
-    keep(Layout(Path(sys.argv[1])), LaneFolder(Path(sys.argv[2])), int(sys.argv[3]))
+    main(_headless)

@@ -1,104 +1,140 @@
-"""The effects on one task, each of which ends in one event for the core."""
+"""Carries out the core's effects side by side, and reports how each has ended."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING
+
+import anyio
 
 from orchestrator.core import commands, events, facts
+from orchestrator.core.events import Emit
 from orchestrator.core.rules import account_named
-from orchestrator.core.state import State
-from orchestrator.herdr.client import Unreachable
-from orchestrator.herdr.lane_panes import LanePanes
-from orchestrator.lead.attempts import packets
-from orchestrator.lead.attempts.lanes import Lanes
-from orchestrator.lead.attempts.leases import AccountLeases, AccountTaken
-from orchestrator.lead.delivery.children import Children
-from orchestrator.lead.desk import EXPECTED_ERRORS, Desk, Emit
-from orchestrator.lead.landing.landing import Landing
-from orchestrator.model.attempts import AttemptResult
-from orchestrator.plan.live_contract import LiveContract
-from orchestrator.store.contract import StoreAway
-from orchestrator.system.git import GitBusy
+from orchestrator.errors import Unavailable
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.lanes.leases import AccountTaken
+from orchestrator.lead.term_services import TermServices
 from orchestrator.system.waiting import in_thread
-
-if TYPE_CHECKING:
-    from orchestrator.cluster.hosts import ClusterHosts
 
 
 class Effects:
-    def __init__(self, desk: Desk, state: State, *, no_wait: bool) -> None:
-        self._desk, self._state = desk, state
-        outline = LiveContract(desk.ledger)
-        self._landing = Landing(desk, outline)
-        self.leases, self.panes = AccountLeases(desk, state.launches_in_use()), LanePanes(desk)
-        self.children = Children(desk, state, no_wait=no_wait)
-        self.packets = packets.Packets(desk)
-        self.lanes = Lanes(desk, outline, self._landing, self.packets)
-        self.hosts: ClusterHosts | None = None
-        if tenure := desk.fence.tenure:
-            from orchestrator.cluster import hosts
+    def __init__(
+        self,
+        services: TermServices,
+        group: anyio.abc.TaskGroup,
+        emit: Emit,
+        read_letters: Callable[[], Awaitable[None]],
+    ) -> None:
+        self._services, self._state, self._local = services, services.state, services.local
+        self._group, self._emit, self._read_letters = group, emit, read_letters
+        self._following: list[anyio.CancelScope] = []
 
-            self.hosts = hosts.ClusterHosts(desk, tenure, state, self.lanes)
+    def start(self, command: commands.Effect) -> None:
+        """The steps that are taken here keep the order in which the core gave its commands."""
+        landing, scope = self._services.landing, anyio.CancelScope()
+        match command:
+            case commands.Land():
+                landing.begin(command)
+            case commands.Check(task):
+                landing.begin_check(task)
+            case commands.StopCheck():
+                landing.stop_check(command)
+            case commands.EndLanding(task):
+                landing.end(task)
+            case commands.Follow():
+                self._following.append(scope)
+        self._group.start_soon(self._run, command, scope)
 
-    async def run_lane(self, command: commands.RunLane, emit: Emit) -> AttemptResult:
-        fields_for = partial(packets.lane_fields, self._state)
-        return await (self.hosts or self.lanes).run(command, fields_for, emit)
+    def stop_following(self) -> None:
+        while self._following:
+            self._following.pop().cancel()
 
-    async def run(self, command: commands.TaskEffect, emit: Emit) -> events.Event:
-        task = command.task
+    async def _run(self, command: commands.Effect, scope: anyio.CancelScope) -> None:
+        with scope:
+            if event := await self._outcome_of(command):
+                await self._emit(event)
+
+    async def _outcome_of(self, command: commands.Effect) -> events.Event | None:
+        services = self._services
+        match command:
+            case commands.Probe(account, fresh):
+                read = partial(self._local.environment.reading, account, fresh=fresh)
+                return events.Probed(account, await in_thread(read))
+            case commands.RunLane(launch, task):
+                result = await services.hosts.run(launch, task)
+                # What the lane said before it ended must not be taken for stale.
+                await self._read_letters()
+                return events.LaneEnded(task.id, result)
+            case commands.Retire(launch):
+                await in_thread(partial(services.leases.release, launch, self._local.fence))
+                if spent := [
+                    each for each in services.spent_panes() if each.lane == launch.address
+                ]:
+                    await in_thread(partial(self._local.attempts.interactive.close, spent))
+            case commands.Survey():
+                return await in_thread(partial(services.branch.survey, command))
+            case commands.Publish(commit):
+                return events.Noted(await in_thread(partial(services.publish, commit)))
+            case _ if isinstance(command, commands.TaskEffect):
+                return await self._work_on_task(command)
+        return None
+
+    async def _work_on_task(self, command: commands.TaskEffect) -> events.Event:
+        task, hosts, redact = command.task, self._services.hosts, self._local.environment.redact
         try:
-            if self.hosts:
-                await in_thread(partial(self.hosts.carrier.bring, self._state.tasks[task]))
-            outcome = await self._outcome_of(command, emit)
-            if self.hosts and isinstance(outcome, facts.Proposed):
-                await in_thread(partial(self.hosts.carrier.send_proposal, outcome))
-        except (GitBusy, StoreAway, Unreachable) as busy:
-            return events.Contended(task, self._desk.redact(str(busy))[:500])
+            if known := self._state.tasks.get(task):
+                await in_thread(partial(hosts.bring, known))
+            event = await self._task_outcome_of(command)
+            if isinstance(event, events.Finished) and isinstance(event.fact, facts.Proposed):
+                await in_thread(partial(hosts.share, event.fact))
+        except Unavailable as busy:
+            return events.Contended(task, redact(str(busy))[:500])
         except AccountTaken as error:
             assert isinstance(command, commands.Prepare)
             account = account_named(command.launch.account)
             return events.Contended(task, str(error), account, error.retry_in)
         except EXPECTED_ERRORS as error:
-            outcome = facts.Setback(task=task, reason=self._desk.redact(str(error))[:2000])
-        return events.Finished(task, outcome) if outcome else events.Prepared(task)
+            setback = facts.Setback(task=task, reason=redact(str(error))[:2000])
+            return events.Finished(task, setback)
+        return event
 
-    async def _outcome_of(self, command: commands.TaskEffect, emit: Emit) -> facts.Fact | None:
+    async def _task_outcome_of(self, command: commands.TaskEffect) -> events.Event:
+        services, task = self._services, command.task
+        fact: facts.Fact | None
         match command:
-            case commands.Prepare():
-                return await in_thread(partial(self._prepare, command, self._ended()))
+            case commands.Land():
+                return await services.landing.prepare(command)
+            case commands.Check(base=base):
+                return await services.landing.check(task, base)
+            case commands.Conclude(base=base):
+                return await services.landing.conclude(task, base)
+            case commands.Close():
+                return await services.landing.close(task)
+            case commands.Prepare(launch, spent):
+                fact = await in_thread(partial(self._prepare, launch, [*spent, *self._ended()]))
             case commands.WritePacket(handoff):
-                fields = packets.lane_fields(self._state, handoff)
-                return await in_thread(partial(self.packets.write_for_lane, handoff.author, fields))
-            case commands.Land(subject):
-                return await self._landing.land(subject, emit)
-            case commands.Follow(task):
-                if waiting := await in_thread(partial(self._landing.before_launch, task)):
-                    return waiting
-                await in_thread(partial(self._landing.start, task))
-                return await self.children.follow(task, emit)
-            case commands.Recheck(task, landing, intent):
-                return await in_thread(partial(self._landing.recheck, task, landing, intent))
+                fact = await services.lanes.write_packet(handoff)
+            case commands.Recheck(_, landing, intent):
+                fact = await in_thread(partial(services.progress.recheck, task, landing, intent))
+            case commands.Follow():
+                if not (fact := await in_thread(partial(services.progress.before_launch, task))):
+                    await in_thread(partial(services.progress.start, task))
+                    fact = await services.children.follow(task, self._emit)
+        return events.Finished(task, fact) if fact else events.Prepared(task)
 
     def _ended(self) -> list[facts.Launch]:
-        """Lanes whose seat in the store a launch would otherwise find taken for a moment."""
-        if not self._desk.store.spans_hosts:
-            return []
-        recorded = (each for each in self.leases.held() if each.address in self._state.launches)
-        in_use = self._state.launches_in_use()
-        return [launch for launch in recorded if launch not in in_use]
+        """Return the lanes whose lease a launch would otherwise find taken for a moment."""
+        held, in_use = self._services.leases.held(), self._state.launches_in_use()
+        return [
+            each for each in held if each.address in self._state.launches and each not in in_use
+        ]
 
-    def _prepare(
-        self, command: commands.Prepare, ended: list[facts.Launch]
-    ) -> facts.Waiting | None:
-        launch, fence = command.launch, self._desk.fence
-        if waiting := self._landing.before_launch(launch.task):
+    def _prepare(self, launch: facts.Launch, ended: list[facts.Launch]) -> facts.Waiting | None:
+        progress, leases, fence = self._services.progress, self._services.leases, self._local.fence
+        if waiting := progress.before_launch(launch.task):
             return waiting
-        if not launch.review and launch.host == self._desk.layout.host:
-            if self.panes.wanted_for(launch):
-                self.panes.check_server()
-            self._desk.workspaces.ensure(launch.task)
-        for earlier in (*command.spent, *ended):
-            self.leases.release(earlier, fence)
-        self.leases.acquire(launch)
-        if waiting := self._landing.count_dispatch(launch.task):
-            self.leases.release(launch, fence)
+        self._services.hosts.prepare(launch)
+        for earlier in ended:
+            leases.release(earlier, fence)
+        leases.acquire(launch)
+        if waiting := progress.count_dispatch(launch.task):
+            leases.release(launch, fence)
         return waiting

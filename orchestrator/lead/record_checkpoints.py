@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import anyio
 
-from orchestrator.lead.desk import EXPECTED_ERRORS
-from orchestrator.lead.succession.fence import Fence
-from orchestrator.lead.succession.vacancy import BEAT
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.vacancy import BEAT
 from orchestrator.plan import checkpoint
 from orchestrator.plan.layout import Layout
 from orchestrator.system.files import file_stamp, write_json

@@ -1,4 +1,4 @@
-"""Carrying out `apply`, `skip`, and the `retry` of a skipped task. No term may run meanwhile.
+"""Carries out `apply`, `skip`, and the `retry` of a skipped task.
 
 Each step can be repeated, and the fact comes last, so a successor finishes what a crash cut short.
 """
@@ -22,6 +22,8 @@ from orchestrator.settings.model import FINAL_TASK, Settings
 from orchestrator.system.files import read_json, write_file, write_json
 from orchestrator.system.git import Git
 
+# The result of every check depends on these settings.
+_SHARED_BY_CHECKS = ("workdir", "setup", "teardown", "copied", "gate_timeout", "review", "sandbox")
 _REASONS = {
     "apply": "swarm.toml was edited and applied",
     "skip": "{} was skipped",
@@ -101,6 +103,7 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
         skipped=tuple(sorted(skipped - were_skipped)),
         restored=tuple(sorted(were_skipped - skipped)),
         goes_without={name: gone for name, gone in lacking.items() if gone},
+        affects_all=any(getattr(old, key) != getattr(new, key) for key in _SHARED_BY_CHECKS),
     )
 
 

@@ -19,6 +19,10 @@ def creation_lock(repo: Path) -> Path:
     return repo / ".dwp" / "plans" / ".swarmlead.lock"
 
 
+def remote_branch_ref(name: str) -> str:
+    return f"refs/swarmlead/{name}/remote/head"
+
+
 def task_id(spelling: str) -> str:
     return spelling if spelling.startswith("T-") else f"T-{spelling}"
 
@@ -52,6 +56,8 @@ class Layout:
         self.first_repo = Path(marker["repo"])
         self.branch = f"swarm/{self.name}"
         self.epoch_ref = f"refs/swarmlead/{self.name}/epoch"
+        # In a shared plan, this is the remote's branch as it was last fetched.
+        self.remote_branch = remote_branch_ref(self.name)
         self.journal = self.folder / "journal.ndjson"
         self.epoch_file = self.folder / "swarm" / "epoch"
         self.fence_file = self.folder / "swarm" / "fence.lock"

@@ -4,6 +4,7 @@ import threading
 from typing import Any, NamedTuple
 
 from ledger import Ledger
+from orchestrator.system.files import read_json
 
 Json = dict[str, Any]
 
@@ -50,5 +51,22 @@ class LiveContract:
             if "observed" in live.criteria[intent["criterion"]]["accepted_evidence"]
         ]
 
+    def checks_as_in(self, contract_id: str, task: str) -> bool:
+        """Return whether the revision `contract_id` gave the task the checks that it has now."""
+        live = self.live.contract
+        if contract_id == live["contract_id"]:
+            return True
+        revisions = map(read_json, self._ledger.folder.glob("contracts/*.json"))
+        earlier = next((each for each in revisions if each.get("contract_id") == contract_id), None)
+        return earlier is not None and _checks(earlier, task) == _checks(live, task)
+
     def accepts_signoff(self, criterion: str) -> bool:
         return "asserted" in self.live.criteria[criterion]["accepted_evidence"]
+
+
+def _checks(contract: Json, name: str) -> object:
+    task: Json = next((each for each in contract["tasks"] if each["id"] == name), {})
+    gates = task.get("gate_intent", [])
+    named = {gate["criterion"] for gate in gates}
+    criteria = [each for each in contract["acceptance"]["criteria"] if each["id"] in named]
+    return task.get("touched_surface"), gates, criteria, contract.get("invariants")

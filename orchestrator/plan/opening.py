@@ -11,9 +11,10 @@ from orchestrator.plan.contract import draft_contract, markdown_files
 from orchestrator.plan.layout import Layout, creation_lock
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.stored_settings import StoredSettings
-from orchestrator.settings.model import Settings, this_host
+from orchestrator.settings.model import Settings
 from orchestrator.system.files import locked, write_file
 from orchestrator.system.git import Git
+from orchestrator.system.host import this_host
 
 _OUR_FILES = "/.gitignore\n/.next-plan-id\n/.plan-id.lock\n/.swarmlead.lock\n"
 

@@ -75,7 +75,7 @@ class PlanRecords:
 
     def _forget(self) -> None:
         self._facts: list[facts.Fact] = []
-        self._seat = LeadStatus()
+        self._status = LeadStatus()
         self.others = OtherWriters(self.layout.folder)
         # The versions that children have released, and the token of this plan's parent.
         self.pins: dict[str, facts.Pin] = {}
@@ -93,7 +93,12 @@ class PlanRecords:
     def lead_status(self) -> LeadStatus:
         with self._lock:
             self._read_on()
-            return self._seat
+            return self._status
+
+    def read_on(self) -> None:
+        """Bring `others`, `pins`, `workspace` and `offers` up to date with the journal."""
+        with self._lock:
+            self._read_on()
 
     def state(self, snapshot: StoredSettings | None = None) -> State:
         return self.state_and_length(snapshot)[0]
@@ -125,12 +130,12 @@ class PlanRecords:
 
     def holds(self, able: Collection[str]) -> list[Need]:
         found = self.ledger.holds(able)
-        self.lead_status()  # Reads on, for `others`.
+        self.read_on()
         return self.others.holds(found)
 
     def _state_review(self, review: facts.Reviewed) -> None:
         """In DWP's words. The latest wins there, so ours must not lift someone else's hold."""
-        self.lead_status()
+        self.read_on()
         if not self.others.review_is_critical:
             detail = one_line(f"{review.task} {review.findings}", 1000)
             self.ledger.observe(f"REVIEW: {review.state}: {detail}")
@@ -144,9 +149,9 @@ class PlanRecords:
         for event in self.ledger.events(self._seq):
             if fact := _fact_in(event):
                 self._facts.append(fact)
-                self._seat = _seat_after(self._seat, fact)
+                self._status = status_after(self._status, fact)
             if isinstance(fact, facts.Lead) and fact.host != self.layout.host:
-                self._seat = self._seat._replace(elsewhere=self.layout.beat_file)
+                self._status = self._status._replace(elsewhere=self.layout.beat_file)
             elif isinstance(fact, facts.Host):
                 self.offers = self.offers | {fact.name: fact.accounts}
             elif isinstance(fact, facts.GoAhead):
@@ -235,7 +240,7 @@ def _fact_in(event: dict[str, Any]) -> facts.Fact | None:
         ) from None
 
 
-def _seat_after(status: LeadStatus, fact: facts.Fact) -> LeadStatus:
+def status_after(status: LeadStatus, fact: facts.Fact) -> LeadStatus:
     match fact:
         case facts.Lead():
             return LeadStatus(fact)

@@ -96,10 +96,8 @@ class Surveyor:
         # Unlike `rev-parse`, this tells a branch that is gone from a git that fails.
         ours = self._resolve(f"refs/heads/{self._layout.branch}")
         if ours and self._layout.host:
-            from orchestrator.cluster.remote import Remote
-
             # A lead brings the branch up to the remote's, so that one counts unless it is behind.
-            theirs = self._resolve(Remote("", self._layout.name).their_branch)
+            theirs = self._resolve(self._layout.remote_branch)
             return theirs if theirs and not self._git.contains(ours, theirs) else ours
         return ours
 

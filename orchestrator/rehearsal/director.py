@@ -13,9 +13,9 @@ from typing import TypeVar
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr
-from orchestrator.herdr.panes import Pane
-from orchestrator.lead.succession.roster import able_waiters
+from orchestrator.lead.roster import able_waiters
 from orchestrator.model import wire
+from orchestrator.model.pane import Pane
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.records import PlanRecords

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.herdr.panes import Pane, close_pane, locate, open_pane, run_in
+from orchestrator.herdr.panes import close_pane, locate, open_pane, run_in
+from orchestrator.model.pane import Pane
 from orchestrator.system.processes import own_command
 
 _RUN = own_command("orchestrator", "run", "--no-wait")

@@ -1,7 +1,6 @@
 """What `swarm.toml` may say."""
 
 import math
-import os
 import posixpath
 import re
 import shlex
@@ -12,8 +11,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from capacity import Account, CapacityError, profile_name
-from orchestrator.errors import BadInput
 from orchestrator.model.surface import RECORDS_ONLY
+from orchestrator.system.host import HOST_NAME
 
 FINAL_TASK = "T-final"
 # Starts each value that `init` leaves to the developer.
@@ -21,20 +20,8 @@ PLACEHOLDER = "EDIT-ME"
 DURATION = r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d)"
 SHARE = r"[0-9]+(\.[0-9]+)? ?%"
 TASK_NAME = r"[a-z0-9]+(-[a-z0-9]+)*"
-HOST_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,55}"
 LONGEST_GATE = 500
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def this_host() -> str:
-    in_herdr = os.environ.get("HERDR_PEERS_SELF", "").partition(":")[0]
-    name = os.environ.get("SWARMLEAD_HOST") or in_herdr or os.uname().nodename.partition(".")[0]
-    # Herdr calls each reader's own machine `local`.
-    if not re.fullmatch(HOST_NAME, name) or name == "local":
-        raise BadInput(
-            f"{name[:60]!r} is no name for a host; set SWARMLEAD_HOST to one like `desk`"
-        )
-    return name
 
 
 def _seconds(value: object) -> object:

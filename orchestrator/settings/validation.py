@@ -18,7 +18,8 @@ from orchestrator.model.surface import is_records_only
 from orchestrator.settings import model as tables
 from orchestrator.settings.descriptions import AGENT_CHOICES
 from orchestrator.settings.file import read_toml
-from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings, this_host
+from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings
+from orchestrator.system.host import this_host
 from orchestrator.text import one_line
 
 Place = tuple[str | int, ...]

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
-from orchestrator.errors import CommandError
+from capacity import Account
+from orchestrator.errors import CommandError, Unavailable
 from orchestrator.system.processes import Process, any_marked
 
 
@@ -11,7 +12,7 @@ class StoreError(CommandError):
     pass
 
 
-class StoreAway(StoreError):
+class StoreAway(StoreError, Unavailable):
     """It may answer later, and whether the last write happened is unknown."""
 
 
@@ -22,11 +23,29 @@ class LoginLease(NamedTuple):
     marker: str
 
 
+class LoginClaim(NamedTuple):
+    """What a store needs to know to name the seats that a lane must hold."""
+
+    account: Account
+    lanes: int
+    # The host that runs the lane, and the token that the plan shares with its parent or children.
+    host: str | None
+    family: str | None
+    # This identifies a login that only one lane may use, if that login is on this machine.
+    identity: str | None
+
+    def seats_in(self, scope: str) -> list[str]:
+        return [f"{scope}:{self.account}:{seat}" for seat in range(min(self.lanes, 1000))]
+
+
 class Store(Protocol):
     """One plan's view. A write with an epoch that has been passed raises `Deposed`."""
 
-    # Several machines use it, so a lease also needs `keep_leases` now and then.
-    spans_hosts: bool
+    # A lease lapses unless `keep_leases` is called this often, in seconds.
+    keep_every: float
+
+    def seats(self, claim: LoginClaim) -> list[list[str]]:
+        """Return lists of seats. The lane needs one seat of each list."""
 
     def epoch(self) -> int: ...
 

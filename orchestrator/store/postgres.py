@@ -5,18 +5,25 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from orchestrator.errors import Deposed
-from orchestrator.store.contract import LoginLease, is_in_use_here
+from orchestrator.store.contract import LoginClaim, LoginLease, is_in_use_here
 from orchestrator.store.database import Connection, Database
+from orchestrator.system.host import this_host
 from orchestrator.system.processes import Process
 
 ACCOUNT_LEASE = timedelta(seconds=60)
 
 
 class PostgresStore:
-    spans_hosts = True
+    keep_every = ACCOUNT_LEASE.total_seconds() / 4
 
     def __init__(self, database: Database, plan: str) -> None:
         self._database, self._plan = database, plan
+
+    def seats(self, claim: LoginClaim) -> list[list[str]]:
+        """In one database a name stands for one login, but each machine has its own default."""
+        host = claim.host or this_host()
+        own = [[f"{host}:{claim.identity}"]] if claim.identity else []
+        return [*own, claim.seats_in(host if claim.account.profile == "default" else "*")]
 
     def epoch(self) -> int:
         with self._database.transaction() as connection:

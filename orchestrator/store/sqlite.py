@@ -1,5 +1,6 @@
 """The store as one SQLite file. Deleting it loses no fact of any plan."""
 
+import math
 import os
 import re
 import sqlite3
@@ -8,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from orchestrator.errors import BadInput, Deposed
-from orchestrator.store.contract import LoginLease, StoreError, is_in_use_here
+from orchestrator.store.contract import LoginClaim, LoginLease, StoreError, is_in_use_here
 from orchestrator.system.files import state_home
 from orchestrator.system.processes import Process
 from orchestrator.system.store_login import VARIABLE
@@ -24,10 +25,15 @@ _TABLES = (
 class SqliteStore:
     """Each call connects anew, so a deleted file is simply made again."""
 
-    spans_hosts = False
+    keep_every = math.inf
 
     def __init__(self, path: Path, plan: str) -> None:
         self._path, self._plan = path, plan
+
+    def seats(self, claim: LoginClaim) -> list[list[str]]:
+        if claim.identity:
+            return [[claim.identity]]
+        return [claim.seats_in(claim.family)] if claim.family else []
 
     def epoch(self) -> int:
         with self._transaction() as database:

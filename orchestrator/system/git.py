@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orchestrator.errors import CommandError
+from orchestrator.errors import CommandError, Unavailable
 from orchestrator.system.store_login import without_login
 
 # These would point git at another repository or index than the folder we name.
@@ -46,7 +46,7 @@ class GitError(CommandError):
         self.verb, self.status, self.output = arguments[0], status, output
 
 
-class GitBusy(GitError):
+class GitBusy(GitError, Unavailable):
     """Another process holds one of git's locks. It is never ours to delete."""
 
 

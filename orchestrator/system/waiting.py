@@ -1,7 +1,7 @@
 """Waiting inside the event loop."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 import anyio
@@ -31,3 +31,9 @@ async def in_thread(work: Callable[[], T]) -> T:
 def first_error(group: BaseExceptionGroup[BaseException]) -> BaseException:
     error = group.exceptions[0]
     return first_error(error) if isinstance(error, BaseExceptionGroup) else error
+
+
+async def every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await work()
+        await anyio.sleep(seconds)

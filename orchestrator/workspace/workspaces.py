@@ -59,6 +59,30 @@ class Workspaces:
             return commit
         raise CommandError(f"the branch {self._layout.branch} is gone; restore it")
 
+    def has_commit(self, commit: str) -> bool:
+        """Return whether the commit is on the plan's branch."""
+        return self.git.contains(self.head(), commit)
+
+    def land(self, task: str, commit: str, base: str) -> None:
+        """Move the plan's branch from `base` to `commit`. It fails if the branch is elsewhere."""
+        if commit != base:
+            updates = [f"update refs/heads/{self._layout.branch} {commit} {base}"]
+            if (note := self._read(self._ref("merged", task))) and note.start == commit:
+                updates.append(f"update {self._ref('landed', task)} {note.commit}")
+            self._move_refs(*updates)
+
+    def fetch_branch(self) -> None:
+        """Take over what others have added to the plan's branch on other machines."""
+
+    def git_status(self, task: str, work: Checkpoint) -> tuple[str, list[TreeChange], bool]:
+        """Return the lane's HEAD, its uncommitted changes, and whether other machines have it.
+
+        A real `git status` there would run the lane's configuration.
+        """
+        own_git = self.lane(task).checkout.own_git
+        head = own_git.head() or work.start
+        return head, objects.changes(own_git.reader(), head, work.tree), False
+
     def lane(self, task: str) -> LaneWorkspace:
         return LaneWorkspace(self.source, self._layout.worktree(task), self.copied)
 
@@ -175,12 +199,6 @@ class Workspaces:
             self.note_merge(task, landed.commit, commit, landed=True)
         elif landed:
             self._move_refs(f"delete {ref}")
-
-    def updates_for_landing(self, task: str, commit: str) -> list[str]:
-        """For the transaction that moves the plan's branch to `commit`."""
-        note = self._read(self._ref("merged", task))
-        is_it = note and note.start == commit
-        return [f"update {self._ref('landed', task)} {note.commit}"] if note and is_it else []
 
     def remove_if_landed(
         self, task: str, made: Collection[str], checked: Path | None = None, *, force: bool = False

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.roster import is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords

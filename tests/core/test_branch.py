@@ -36,7 +36,7 @@ class Term:
         for command in step(self.state, self.memory, event, self.now):
             if isinstance(command, commands.Record):
                 self.journal.append(command.fact)
-            elif not isinstance(command, commands.WakeAt):
+            elif not isinstance(command, commands.WakeAt | commands.EndLanding):
                 self.todo.append(command)
         assert is_replay(self.state, self.journal)
 

@@ -19,12 +19,12 @@ done
 # Once the agent has been idle for long, its keeper's look at the screen lasts until a stop comes.
 SLOW_LOOK = """\
 import pathlib, sys, time
-if "orchestrator.keeper.main" in sys.orig_argv:
-    from orchestrator.herdr.pane_watch import SHORT_GRACE, PaneWatch, State
+if "orchestrator.herdr.pane_keeper" in sys.orig_argv:
+    from orchestrator.herdr.pane_watch import SHORT_GRACE, PaneWatch, ScreenState
     see = PaneWatch._see
     def slowly(self, sight, now):
         see(self, sight, now)
-        if sight.state is State.IDLE and now - self._steady_since >= SHORT_GRACE:
+        if sight.state is ScreenState.IDLE and now - self._steady_since >= SHORT_GRACE:
             pathlib.Path({shared!r}, "looking").touch()
             while not self._lane.stop_request():
                 time.sleep(0.02)

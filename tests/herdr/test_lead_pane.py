@@ -8,7 +8,7 @@ from tests.support.swarm import task
 SLOW_CLAIM = """\
 import pathlib, sys, threading
 if "run" in sys.orig_argv:
-    from orchestrator.herdr.presence import Presence
+    from orchestrator.herdr.presence import HerdrPresence as Presence
     from orchestrator.herdr.peers.record import PeersRecord
     claim, release, leave = PeersRecord.claim, PeersRecord.release, Presence.release
     leaving, released, shared = threading.Event(), threading.Event(), pathlib.Path({shared!r})

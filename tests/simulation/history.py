@@ -1,16 +1,22 @@
 """One seeded history: faults strike for a while, and then the plan must finish."""
 
+import asyncio
 from collections import Counter
+from functools import partial
 
-from orchestrator.core import facts
+from orchestrator.core import facts, succession
 from orchestrator.core.state import State
+from orchestrator.core.succession import LEASE, Bid, Vacancy
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.model.mail import LEAD
 from orchestrator.views.audit.checker import AuditInput, violations
-from tests.simulation.lead import CONTRACT, Lead
-from tests.simulation.world import Owner, World
+from tests.simulation import cluster, shell
+from tests.simulation.fakes import CONTRACT
+from tests.simulation.machine import current
+from tests.simulation.world import World
 
-LEASE = 4
-# A calm plan needs far fewer.
-MOST_CALM_STEPS = 100_000
+# A calm plan needs far less, even if it has to wait for several resets.
+MOST_CALM_SECONDS = 3 * 24 * 3600
 
 
 def is_replay(state, journal):
@@ -19,110 +25,114 @@ def is_replay(state, journal):
 
 
 class History:
-    def __init__(self, seed, without=None):
-        self.world, self.without = World(seed), without
-        self.random, self.faults = self.world.random, Counter()
-        self.fault_rate = self.random.choice([0.003, 0.01, 0.03])
-        self.stormy_steps = self.random.randint(100, 2500)
-        self.lead, self.others = Lead(self.world, "claim", without), Owner()
-        self._replacing = self._answering = False
+    """An odd seed has three hosts."""
+
+    def __init__(self, seed):
+        self.world, self.faults = World(seed, hosts=3 if seed % 2 else 1), Counter()
+        self.random = self.world.random
+        self.lead = self.term = None
+        self._state, self._applied = State(self.world.rules), 0
 
     def run(self):
-        """Give what went wrong, by rule."""
+        """Return what went wrong, by rule."""
+        self.world.run(self._run)
+        return {rule: lines for rule, lines in self.world.broken.items() if lines}
+
+    def state(self):
+        for fact in self.world.journal[self._applied :]:
+            self._state.apply(fact)
+        self._applied = len(self.world.journal)
+        return self._state
+
+    async def _run(self):
         world = self.world
-        for number in range(self.stormy_steps + MOST_CALM_STEPS):
-            world.calm = number >= self.stormy_steps
-            self._keep_going()
-            if world.idle or self._released() == "done":
-                break
-            world.advance()
-            if world.chance(self.fault_rate):
+        world.spawn(self._storm)
+        world.spawn(self._answer)
+        for host in world.hosts if world.shared else ():
+            world.spawn(partial(cluster.Worker(world, host).serve, self.state))
+        while not self._is_done() and world.loop.time() < MOST_CALM_SECONDS:
+            await self._replace_lead()
+            await asyncio.sleep(10)
+        # What a frozen lead does when it wakes is part of the history.
+        world.calm = True
+        await asyncio.sleep(1000)
+        self._judge()
+
+    def _is_done(self):
+        return self.world.status.released and self.world.status.released.why == "done"
+
+    async def _replace_lead(self):
+        """Two deputies race for it, or the developer runs the plan again."""
+        world, seen = self.world, self.world.status
+        if self.lead and not (self.lead.dead or self.lead.frozen or self._is_cut_off()):
+            return
+        await asyncio.sleep(600 if seen.released else LEASE)
+        if seen.lead is None or seen.released:
+            bid = Bid("claim", None)
+        elif self.lead.dead or self.lead.frozen or self._is_cut_off():
+            bid = succession.bid("deputy", ["deputy"], Vacancy("gone", 0), handover=seen.handover)
+        else:
+            return
+        hosts = [host for host in world.hosts if host.cut_off_at is None]
+        for host in self.random.choices(hosts, k=2):
+            world.spawn(partial(shell.lead, world, host, bid, seen, self._note_term))
+
+    def _note_term(self, term):
+        self.lead, self.term = current(), term
+
+    def _is_cut_off(self):
+        return self.world.lease and self.world.lease.is_over()
+
+    async def _answer(self):
+        while True:
+            await asyncio.sleep(self.random.uniform(60, 3600))
+            for escalation in self.state().escalations():
+                if escalation.task:
+                    self.world.post("answer", task=escalation.task, text="go on")
+
+    async def _storm(self):
+        apart = self.random.choice([20, 100, 300])
+        for _ in range(self.random.randint(3, 25)):
+            await asyncio.sleep(self.random.expovariate(1 / apart))
+            if self.lead and not self.world.calm:
                 fault = self.random.choice(_FAULTS)
                 self.faults[fault.__name__.strip("_")] += bool(fault(self))
-        # What a frozen lead does when it wakes is part of the history.
-        for _ in range(200):
-            world.idle or world.advance()
-        found = violations(self._evidence())
-        found["one_writer"] += world.overlaps
-        if self._released() != "done":
-            found["progress"].append(f"it did not finish; it ends in {world.journal[-3:]}")
-        if world.calm and not is_replay(self._last_state(), world.journal):
-            found["progress"].append("a replay of the journal is not the lead's state")
-        return {rule: lines for rule, lines in found.items() if lines}
-
-    def _last_state(self):
-        if isinstance(last := self.world.journal[-1], facts.Released):
-            self.lead.state.apply(last)
-        return self.lead.state
-
-    def _released(self):
-        last = self.world.journal[-1]
-        return last.why if isinstance(last, facts.Released) else None
-
-    def _keep_going(self):
-        """What deputies and the developer do."""
-        lead = self.lead
-        if (lead.dead or lead.frozen) and not self._replacing and self._released() != "done":
-            self._replacing = True
-            self.world.spawn(self.others, self._replace(lead))
-        if lead.state.parked and lead.state.escalations() and not self._answering:
-            self._answering = True
-            self.world.spawn(self.others, self._answer(), self.random.uniform(60, 3600))
-
-    def _replace(self, lead):
-        last = self.world.journal[-1]
-        how = "handover" if isinstance(last, facts.Handover) else "takeover"
-        how = "claim" if self._released() else how
-        yield LEASE if lead.frozen else 600 if how == "claim" else 0.2
-        if (lead.dead or lead.frozen) and self._released() != "done":
-            self.lead = Lead(self.world, "claim" if self._released() else how, self.without)
-        self._replacing = False
-
-    def _answer(self):
-        for escalation in self.lead.state.escalations():
-            if escalation.task:
-                self.world.post("answer", task=escalation.task, text="go on")
-        yield 60
-        self._answering = False
-
-    def _later(self, seconds, action):
-        def process():
-            yield seconds
-            action()
-
-        self.world.spawn(self.others, process())
-
-    def _running_lane(self):
-        lanes = [lane for lane in self.world.lanes.values() if lane.writing]
-        return self.random.choice(lanes) if lanes else None
+        self.world.calm = True
 
     def _kill_lead(self):
-        was_alive, self.lead.dead = not self.lead.dead, True
+        was_alive = not self.lead.dead
+        self.lead.kill()
         return was_alive
 
     def _freeze_lead(self):
-        lead = self.lead
-        if not (lead.dead or lead.frozen):
-            lead.frozen = True
-            self._later(self.random.choice([1, 5, 30, 900]), lambda: self.world.thaw(lead))
-            return True
-        return False
+        if self.lead.dead or self.lead.frozen:
+            return False
+        self.lead.frozen = True
+        self.world.later(self.random.choice([1, 5, 30, 900]), self.lead.thaw)
+        return True
+
+    def _cut_off_host(self):
+        if not self.world.shared or any(host.cut_off_at for host in self.world.hosts):
+            return False
+        host = self.random.choice(self.world.hosts)
+        host.cut_off_at = self.world.now
+        self.world.later(self.random.choice([30, 900]), lambda: setattr(host, "cut_off_at", None))
+        return True
 
     def _kill_keeper(self):
-        if lane := self._running_lane():
-            lane.keeper.dead = True
-            self.world.wake(lane.waiters)
-        return lane
+        running = [each for each in self.world.attempts.values() if not each.agent.dead]
+        if running:
+            self.random.choice(running).keeper_gone.set()
+        return running
 
     def _sleep(self):
         self.world.slept += 8 * 3600
-        self.lead.notice_wall_time()
         return True
 
     def _cap(self):
         profile = self.random.choice(list(self.world.quotas)).profile
         self.world.post("cap", cap={"profile": profile, "percent": self.random.choice([0, 8, 20])})
-        self._later(1800, lambda: self.world.post("cap", cap={"profile": profile}))
+        self.world.later(1800, lambda: self.world.post("cap", cap={"profile": profile}))
         return True
 
     def _drain_quota(self):
@@ -131,38 +141,64 @@ class History:
         return True
 
     def _edit_by_hand(self):
-        waiting = [
-            task.id for task in self.lead.state.tasks.values() if task.handoff and not task.lane
-        ]
-        if waiting and self.lead.epoch == self.world.epoch:
-            self.world.edit(self.random.choice(waiting), "by hand")
+        tasks = [] if self.world.shared else self.state().tasks.values()
+        if waiting := [task.id for task in tasks if task.handoff and not task.lane]:
+            self.world.edit(self.world.hosts[0], self.random.choice(waiting), "by hand")
         return waiting
 
     def _steer(self):
-        self.world.post(
-            self.random.choice(["pause", "handover", "release"]), epoch=self.world.epoch
-        )
+        kind = self.random.choice(["pause", "handover", "release"])
+        self.world.post(kind, epoch=self.world.epoch)
         return True
 
+    def _amend(self):
+        task = self.random.choice(self.world.rules.tasks).id
+        if self.random.random() < 0.3:
+            self.world.post("apply", task="")
+        else:
+            self.world.post("skip", task=task)
+            self.world.later(
+                self.random.choice([1, 300]), lambda: self.world.post("restore", task=task)
+            )
+        return True
+
+    def _judge(self):
+        world, broken = self.world, self.world.broken
+        for rule, lines in violations(self._evidence()).items():
+            broken[rule] += lines
+        intended = {fact.commit for fact in world.journal if isinstance(fact, facts.Intent)}
+        unproved = set(world.branch()) - intended - {"base"}
+        broken["gates"] += [f"{commit} is on the branch, and never passed" for commit in unproved]
+        if not self._is_done():
+            broken["progress"].append(f"it did not finish; it ends in {world.journal[-3:]}")
+        elif not is_replay(self.term._state, world.journal[:-1]):
+            broken["progress"].append("a replay of the journal is not the lead's state")
+
     def _evidence(self):
-        world = self.world
-        landed = world.commits[world.branch[-1]]
+        world, mail = self.world, self.world.hosts[0].layout.mail
         closed = {fact.task for fact in world.journal if isinstance(fact, facts.Landed)}
+        superseded = self.state().superseded
         return AuditInput(
             history=world.journal,
-            tasks=list(world.worktrees),
+            tasks=list(world.steps_needed),
             done_before=(),
-            on_branch=world.branch,
+            on_branch=world.branch(),
             passes=world.passes,
-            criteria={(CONTRACT, task): ["gate"] for task in world.worktrees},
-            writers=[address for address, lane in world.lanes.items() if lane.writing],
-            mail=world.mail,
+            criteria={(CONTRACT, task): ["gate"] for task in world.steps_needed},
+            writers=[
+                address
+                for address, attempt in world.attempts.items()
+                if not attempt.agent.dead and attempt.launch not in superseded
+            ],
+            mail={
+                n: {each.id for each in Mailbox(mail, n).all()} for n in [LEAD, *world.steps_needed]
+            },
             acknowledged=world.acknowledged,
-            spooled=[letter.id for letter in world.spool],
+            spooled=[path.stem[21:] for path in world.spool.waiting()],
             lost={
                 task: f"{len(missing)} edits did not land"
                 for task in closed
-                if (missing := set(world.written[task]) - landed)
+                if (missing := world.written[task] - world.commits[world.head])
             },
             led=not self.lead.dead,
             now=world.now,
@@ -171,7 +207,7 @@ class History:
 
 _FAULTS = [
     *[History._kill_lead] * 3,
-    *[History._freeze_lead] * 2,
+    *[History._freeze_lead, History._cut_off_host, History._amend] * 2,
     History._kill_keeper,
     History._sleep,
     History._cap,

@@ -1,15 +1,21 @@
 """A quick set of seeds. `make soak` runs the long one."""
 
+from contextlib import contextmanager
+
 import pytest
 
+from orchestrator.core import landing_queue
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.landing.landing import Landing
+from orchestrator.lead.lanes.lanes import Lanes
+from tests.simulation import fakes
+from tests.simulation.fakes import nothing, nothing_async
 from tests.simulation.history import History
 
 
-@pytest.mark.parametrize("first", range(0, 100, 25))
-def test_every_history_keeps_the_rules(first):
-    assert {
-        seed: found for seed in range(first, first + 25) if (found := History(seed).run())
-    } == {}
+@pytest.mark.parametrize("seed", range(16))
+def test_every_history_keeps_the_rules(seed):
+    assert History(seed).run() == {}
 
 
 def test_a_seed_replays_its_history():
@@ -19,8 +25,33 @@ def test_a_seed_replays_its_history():
     assert one.faults.total() > 0
 
 
+def without_the_fence(patch):
+    patch(Fence, "held", contextmanager(lambda _: (yield)))
+
+
+def with_stale_bases(patch):
+    conclude = Landing.conclude
+    patch(landing_queue, "_restart", nothing)
+    patch(Landing, "conclude", lambda self, task, _: conclude(self, task, self._workspaces.head()))
+
+
+def without_gates(patch):
+    patch(fakes.Proof, "pass_gates", lambda _: ())
+
+
+def without_acceptance(patch):
+    patch(Lanes, "accept", nothing_async)
+
+
 @pytest.mark.parametrize(
-    ("safeguard", "rule"), [("fence", "one_lead"), ("acceptance", "one_writer"), ("gate", "gates")]
+    ("mutate", "rule"),
+    [
+        (without_the_fence, "one_lead"),
+        (with_stale_bases, "gates"),
+        (without_gates, "gates"),
+        (without_acceptance, "one_writer"),
+    ],
 )
-def test_the_checker_notices_a_missing_safeguard(safeguard, rule):
-    assert any(rule in History(seed, without=safeguard).run() for seed in range(30))
+def test_a_missing_safeguard_is_noticed(monkeypatch, mutate, rule):
+    mutate(monkeypatch.setattr)
+    assert any(rule in History(seed).run() for seed in range(50))

@@ -1,31 +1,28 @@
-"""A machine on virtual time: its records, repository, accounts and agents.
+"""Everything outside the lead, in memory: records, a repository, hosts, accounts and agents."""
 
-A process is a generator that yields the seconds until its next step. Faults strike between steps.
-"""
-
-import heapq
+import asyncio
 import itertools
 import random
+import tempfile
+from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
 
 from capacity import Account, Reading
-from orchestrator.core.letters import LETTERS
 from orchestrator.core.rules import Rules, TaskRule, account_named
+from orchestrator.mail.spool import Spool
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.model.mail import LEAD
+from orchestrator.plan.layout import Layout, marker_file
+from orchestrator.plan.records import LeadStatus
+from orchestrator.system.files import write_json
+from tests.simulation.machine import Process, VirtualLoop, virtual_machine
 
 ACCOUNTS = [Account("claude", "a"), Account("claude", "b"), Account("codex", "c")]
 WINDOW = 5 * 3600
 STEP_SECONDS = 120
-
-
-class Owner:
-    """Processes that live, freeze and die together."""
-
-    dead = frozen = False
-
-    def __init__(self):
-        self.parked = []
 
 
 @dataclass
@@ -41,26 +38,42 @@ class Quota:
         return self
 
 
+class Host:
+    """It has its own epoch file and fence. The hosts share their mail and their lanes' folders."""
+
+    def __init__(self, root, name):
+        folder = root / f"{name}/.dwp/plans/PLAN_001_sim"
+        about = {"name": "sim", "token": "sim", "base": "base", "base_name": None, "host": name}
+        places = {"home": str(root / "home"), "repo": str(folder.parents[2])}
+        write_json(marker_file(folder), {"format": 1, **about, **places})
+        self.name, self.layout = name, Layout(folder)
+        self.layout.lanes = root / "lanes"
+        self.cut_off_at = None
+        # By task, these are the edits in its workspace, and the work that it last sent or took.
+        self.worktrees, self.agreed = defaultdict(list), {}
+
+
 @dataclass
-class Lane:
+class Attempt:
     launch: object
-    keeper: Owner = field(default_factory=Owner)
-    agent: Owner = field(default_factory=Owner)
-    claimed: bool = False
+    host: Host
+    agent: Process = field(default_factory=Process)
+    keeper_gone: anyio.Event = field(default_factory=anyio.Event)
     stop: str | None = None
     result: AttemptResult | None = None
-    waiters: list = field(default_factory=list)
 
-    @property
-    def writing(self):
-        return self.claimed and not self.agent.dead
+    pid = 1
+
+    def alive(self):
+        return not self.keeper_gone.is_set()
 
 
 class World:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.awake, self.slept = 0.0, 0.0
-        self._queue, self._order = [], itertools.count()
+    longest_gate, failing_gates = 600, 0.25
+
+    def __init__(self, seed, hosts=1):
+        self.random, self.loop, self.slept = random.Random(seed), VirtualLoop(), 0.0
+        self._order, self._names = itertools.count(), [f"host{n}" for n in range(hosts)]
         self.rules, self.steps_needed = self._plan()
         self.quotas = {
             account: Quota(
@@ -70,154 +83,146 @@ class World:
             )
             for account in self.rules.lanes_per_account
         }
-        self.askable, self.calm = frozenset(self.quotas), False
-        self.epoch, self.journal, self.spool, self.acknowledged = 0, [], [], []
-        self.mail, self.lanes, self.packets, self.listeners = {}, {}, {}, []
-        self.worktrees = {task.id: [] for task in self.rules.tasks}
-        self.written = {task.id: [] for task in self.rules.tasks}
-        self.commits, self.branch, self.passes = {"base": frozenset()}, ["base"], {}
-        self.overlaps = []
+        self.askable, self.calm, self.shared = frozenset(self.quotas), False, hosts > 1
+        self.epoch, self.lease, self.journal, self.status = 0, None, [], LeadStatus()
+        self.acknowledged, self.attempts, self.packets, self.passes = [], {}, {}, {}
+        # These are the edits that must land, by task, and the work that hosts have handed in.
+        self.written, self.works, self.hand_ins = defaultdict(set), {}, {}
+        self.commits, self.parents, self.head = {"base": frozenset()}, {}, "base"
+        self.broken = defaultdict(list)
+
+    def run(self, main):
+        """Run `main`, and end every process when it returns."""
+
+        async def run():
+            async with anyio.create_task_group() as self._group:
+                await main()
+                for process in self._processes:
+                    process.kill()
+
+        with tempfile.TemporaryDirectory() as root, virtual_machine(self):
+            self.hosts = [Host(Path(root), name if self.shared else None) for name in self._names]
+            self.spool, self._processes = Spool(self.hosts[0].layout.mail), []
+            with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
+                runner.run(run())
 
     @property
     def now(self):
-        return 1e9 + self.awake + self.slept
+        return 1e9 + self.loop.time() + self.slept
 
     def chance(self, probability):
-        """Bad luck, which stops when the faults do."""
+        """Return whether bad luck strikes. It stops when the faults do."""
         return not self.calm and self.random.random() < probability
 
-    def spawn(self, owner, process, after=0.0):
-        heapq.heappush(self._queue, (self.awake + after, next(self._order), owner, process))
+    def spawn(self, work, process=None):
+        self._processes.append(process := process or Process())
+        self._group.start_soon(process.run, work)
+        return process
 
-    def advance(self):
-        """Run one step of one process, and give its owner."""
-        self.awake, _, owner, process = heapq.heappop(self._queue)
-        if owner.frozen:
-            owner.parked.append(process)
-        elif not owner.dead and (wait := next(process, None)) is not None:
-            if isinstance(wait, list):
-                wait.append((owner, process))
-            else:
-                self.spawn(owner, process, wait)
-        return owner
+    def later(self, seconds, action):
+        async def wait():
+            await asyncio.sleep(seconds)
+            action()
 
-    @property
-    def idle(self):
-        return not self._queue
+        self.spawn(wait)
 
-    def wake(self, waiters):
-        """Resume the processes that yielded this list."""
-        while waiters:
-            self.spawn(*waiters.pop())
-
-    def thaw(self, owner):
-        owner.frozen = False
-        self.random.shuffle(owner.parked)
-        while owner.parked:
-            self.spawn(owner, owner.parked.pop())
+    def branch(self):
+        commits = [self.head]
+        while commits[-1] in self.parents:
+            commits.append(self.parents[commits[-1]])
+        return commits
 
     def post(self, kind, **fields):
-        letter = LETTERS.validate_python(
-            {"id": f"{next(self._order):016x}", "kind": kind, **fields}
-        )
+        letter = self.spool.post(kind, id=f"{next(self._order):016x}", **fields)
         if kind in ("notice", "ask", "cap", "answer"):
-            self.acknowledged.append(letter.id)
-        self._spool(letter)
+            self.acknowledged.append(letter)
         if kind != "signal" and self.chance(0.1):
-            self.spawn(Owner(), self._repeat(letter), self.random.uniform(0, 900))
+            again = self.random.uniform(0, 900)
+            self.later(again, lambda: self.spool.post(kind, id=letter, **fields))
 
     def reading(self, account):
         quota = self.quotas[account].at(self.now)
         return Reading(max(quota.free, 0), quota.resets_at)
 
-    def start(self, lane):
-        task = lane.launch.task
-        rivals = [each for each in self.lanes.values() if each.writing and each.launch.task == task]
-        self.overlaps += [
-            f"{lane.launch.address} started beside {each.launch.address}" for each in rivals
+    def start(self, launch, host):
+        self.broken["one_writer"] += [
+            f"{launch.address} started beside {each.launch.address}"
+            for each in self.attempts.values()
+            if (each.launch.task, each.host) == (launch.task, host) and not each.agent.dead
         ]
-        lane.claimed = True
-        self.spawn(lane.agent, self._agent(lane))
+        attempt = self.attempts[launch.address] = Attempt(launch, host)
 
-    def end(self, lane, result):
+        async def agent():
+            self.end(attempt, await (self._review if launch.review else self._work)(attempt))
+
+        self.spawn(agent, attempt.agent)
+        return attempt
+
+    def end(self, attempt, result):
         """The agent exits. Only a living keeper writes that down."""
-        lane.agent.dead = True
-        if not lane.keeper.dead:
-            lane.result, lane.keeper.dead = result, True
-            self.wake(lane.waiters)
+        attempt.agent.kill()
+        if attempt.alive():
+            attempt.result = result
+            attempt.keeper_gone.set()
 
-    def _agent(self, lane):
-        work = self._review if lane.launch.review else self._work
-        self.end(lane, (yield from work(lane)))
+    def say(self, attempt, kind, **fields):
+        if attempt.host.cut_off_at is None:
+            self.post(kind, sender=attempt.launch.address, **fields)
 
-    def _work(self, lane):
-        task, account = lane.launch.task, account_named(lane.launch.account)
-        me = {"sender": lane.launch.address}
-        while self.progress(self.worktrees[task], task) < self.steps_needed[task]:
-            yield STEP_SECONDS * self.random.uniform(0.5, 1.5)
+    async def _work(self, attempt):
+        task, account = attempt.launch.task, account_named(attempt.launch.account)
+        while self.progress(attempt.host.worktrees[task], task) < self.steps_needed[task]:
+            await asyncio.sleep(STEP_SECONDS * self.random.uniform(0.5, 1.5))
             quota = self.quotas[account].at(self.now)
             quota.free -= quota.cost
             if quota.free < 0:
                 return AttemptResult(Ending.USAGE_LIMIT, resets_at=quota.resets_at)
-            self.edit(task, "work")
+            self.edit(attempt.host, task, "work")
             signal = {"headroom": quota.free, "resets_at": quota.resets_at}
             signal |= {"context_pct": 70} if self.chance(0.03) else {}
-            if not lane.keeper.dead:
-                self.post("signal", signal=signal, **me)
+            if attempt.alive():
+                self.say(attempt, "signal", signal=signal)
             if self.chance(0.3):
-                others = [LEAD, *(name for name in self.worktrees if name != task)]
+                others = [LEAD, *(name for name in self.steps_needed if name != task)]
                 kind, to = self.random.choice(["notice", "ask"]), self.random.choice(others)
-                self.post(kind, to=to, text="hello", **me)
-            yield 1
-            if lane.stop:
+                self.say(attempt, kind, to=to, text="hello")
+            await asyncio.sleep(1)
+            if attempt.stop:
                 return AttemptResult(Ending.STOPPED, interrupted=True)
             if self.chance(0.01):
-                self.post("notice", to=LEAD, text="blocked C3 which?", **me)
+                self.say(attempt, "notice", to=LEAD, text="blocked C3 which?")
                 return AttemptResult(Ending.DONE)
             if self.chance(0.08):
-                bad = (
-                    Ending.CRASH,
-                    Ending.OVERLOAD,
-                    Ending.CONTEXT_FULL,
-                    Ending.STALLED,
-                    Ending.DONE,
-                )
-                return AttemptResult(self.random.choice(bad))
+                bad = ("crash", "overload", "context_full", "stalled", "done")
+                return AttemptResult(Ending(self.random.choice(bad)))
         if self.random.random() < 0.5:
-            self.post("notice", to=LEAD, text="done", **me)
-        yield 1
+            self.say(attempt, "notice", to=LEAD, text="done")
+        await asyncio.sleep(1)
         return AttemptResult(Ending.DONE)
 
-    def _review(self, lane):
-        yield 60
+    async def _review(self, attempt):
+        await asyncio.sleep(60)
         if not self.chance(0.1):
             verdict = "critical: no" if self.chance(0.2) else "clean"
-            self.post("notice", to=LEAD, text=f"REVIEW: {verdict}", sender=lane.launch.address)
+            self.say(attempt, "notice", to=LEAD, text=f"REVIEW: {verdict}")
         return AttemptResult(Ending.DONE)
 
-    def edit(self, task, kind):
-        edit = (task, kind, next(self._order))
-        self.worktrees[task].append(edit)
-        self.written[task].append(edit)
+    def edit(self, host, task, kind):
+        host.worktrees[task].append(edit := (task, kind, next(self._order)))
+        # In a shared plan, an edit is safe only once its host has handed it in.
+        if not self.shared:
+            self.written[task].add(edit)
 
     @staticmethod
     def progress(edits, task):
         return sum(edit[:2] == (task, "work") for edit in edits)
 
-    def _spool(self, letter):
-        self.spool.append(letter)
-        self.wake(self.listeners)
-
-    def _repeat(self, letter):
-        self._spool(letter)
-        yield 0
-
     def _plan(self):
-        names = [f"T-{number}" for number in range(self.random.randint(2, 7))]
+        names = [f"T-{number}" for number in range(self.random.randint(3, 7))]
         tasks = [
             TaskRule(
                 name,
-                needs=tuple(self.random.sample(names[:n], self.random.randint(0, min(n, 2)))),
+                needs=tuple(self.random.sample(names[:n], self.random.randint(0, min(n, 1)))),
                 delegable=self.random.random() < 0.8,
                 locks=frozenset(["db"] * (self.random.random() < 0.2)),
                 protocol_change=self.random.random() < 0.15,
@@ -225,7 +230,6 @@ class World:
             for n, name in enumerate(names)
         ]
         seats = {each: 1 if each.exclusive else self.random.randint(1, 2) for each in ACCOUNTS}
-        rules = Rules(
-            "sim", tuple(tasks), seats, self.random.randint(1, 4), self.random.randint(1, 4)
-        )
-        return rules, {name: self.random.randint(1, 8) for name in names}
+        lanes, gates = self.random.choices([1, 2, 3, 4, 4], k=2)
+        rules = Rules("sim", tuple(tasks), seats, lanes, gates)
+        return rules, {name: self.random.randint(1, 4) for name in names}

@@ -17,7 +17,7 @@ import pytest
 
 from handoff import all_packets
 from orchestrator.cli.commands.status import describe
-from orchestrator.lead.succession.roster import waiters
+from orchestrator.lead.roster import waiters
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
@@ -146,7 +146,7 @@ class Project:
         return process
 
     def deputy_has_loaded(self):
-        """One that dozes has no thread but its first."""
+        """One that is still loading its code has no thread but its first."""
         deputy = next(each for each in waiters(Layout(self.folder)) if each.deputy)
         return psutil.Process(deputy.process.pid).num_threads() > 1
 

@@ -141,7 +141,7 @@ def test_a_new_lead_renews_the_leases_and_releases_only_its_plans_strays(project
 
 def test_a_lease_is_renewed_while_its_lane_works(project, ak, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(
-        "import orchestrator.lead.attempts.leases as leases\nleases.RENEW_EVERY = 0.2\n"
+        "import orchestrator.lead.lanes.leases as leases\nleases.RENEW_EVERY = 0.2\n"
     )
     on_pi(project, ak, "cue go; finish")
     run = project.start(env={"PYTHONPATH": f"{tmp_path}:{Path(__file__).parents[2]}"})

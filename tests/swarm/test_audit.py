@@ -97,7 +97,7 @@ def test_a_lead_without_the_fence_is_caught(project):
 def test_a_successor_without_the_acceptance_check_is_caught(project):
     project.write([task("a")], HALF, accounts=TWO)
     patch = """
-    from orchestrator.lead.attempts.lanes import Lanes
+    from orchestrator.lead.lanes.lanes import Lanes
     async def accept(*_): pass
     Lanes.accept = accept
     """

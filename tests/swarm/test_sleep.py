@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from orchestrator.lead.succession.vacancy import LEASE
+from orchestrator.store.exchange import LEASE
 from tests.support.ak_standin import AkStandIn
 from tests.support.swarm import account, alive, signal_all, task
 
@@ -35,7 +35,6 @@ def test_laptop_sleep(project, tmp_path, order):
     agent = project.marked("started-a-1")
 
     if order:
-        # Otherwise it is a dozing deputy that sleeps.
         project.wait(project.deputy_has_loaded)
     ours = project.processes()
     signal_all(ours, signal.SIGSTOP)

@@ -12,8 +12,8 @@ import pytest
 from handoff import accepted_by, read_packet
 from orchestrator.core.facts import Handover
 from orchestrator.errors import Deposed
-from orchestrator.lead.succession.fence import Fence
-from orchestrator.lead.succession.roster import waiters
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.roster import waiters
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords

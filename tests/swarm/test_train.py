@@ -1,12 +1,7 @@
 """Landings that are gated at the same time, and the final run in several trees."""
 
-import random
-import threading
-from contextlib import suppress
-
 import pytest
 
-from orchestrator.lead.landing.train import Derailed, Train
 from tests.ledger import plans
 from tests.support.swarm import alive, task
 from tests.swarm.test_existing_plans import adopt, give
@@ -174,39 +169,3 @@ def test_final_gates_that_disturb_each_other_run_again_in_turn(project):
     project.cli("run")
     assert project.facts("rejected") == []
     assert not any(each["exit_code"] for each in project.events("gate_run"))
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_whatever_the_order_only_what_passed_on_the_head_lands(seed):
-    """A commit is the names of the cars in it."""
-    chance, branch, rejected = random.Random(seed), ["-"], {}
-    train = Train(lambda: branch[-1], f"TEST_UNUSED_{seed}")
-    # Each fails on a tree that has this in it, which may be itself or no car.
-    poison = {name: chance.choice("abcdefxxxxxx") for name in "abcdef"}
-    pauses = {name: chance.random() / 200 for name in poison}
-
-    def land(name):
-        with train.boarded() as car:
-            while True:
-                with suppress(Derailed):
-                    commit = car.depart() + name
-                    car.offer(commit)
-                    threading.Event().wait(pauses[name])
-                    car.offer(None if poison[name] in commit else commit)
-                    car.arrive()
-                    assert commit == branch[-1] + name
-                    if poison[name] in commit:
-                        rejected[name] = commit
-                    else:
-                        branch.append(commit)
-                        car.landed()
-                    return
-
-    threads = [threading.Thread(target=land, args=[name], daemon=True) for name in poison]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert sorted([*branch[-1][1:], *rejected]) == list(poison)
-    assert all(poison[commit[-1]] not in commit for commit in branch[1:])
-    assert all(commit[:-1] in branch for commit in rejected.values())

@@ -19,7 +19,7 @@ from orchestrator.cli.shared import (
 )
 from orchestrator.core import facts
 from orchestrator.errors import NotAllowed, WrongState
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.roster import is_led
 from orchestrator.plan import amending, edits
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.skipped import is_on_branch

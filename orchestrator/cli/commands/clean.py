@@ -8,7 +8,7 @@ import typer
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, open_records, say, warn
 from orchestrator.core.tasks import Task
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.roster import is_led
 from orchestrator.plan.checkpoint import settings_copy
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.stored_settings import StoredSettings

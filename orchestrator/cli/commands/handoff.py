@@ -16,7 +16,7 @@ from orchestrator.cli.caller import lane_address, lane_attempt
 from orchestrator.cli.shared import JsonOption, PlanOption, say
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.errors import BadInput, CommandError, NotAllowed
-from orchestrator.lead.attempts.packets import NOTES
+from orchestrator.lead.lanes.packets import NOTES
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.plan.finding import find_plan, named_plan

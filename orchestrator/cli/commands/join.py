@@ -10,7 +10,7 @@ from orchestrator.app.starting import herdr_problem, own_account
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.drafting.readiness import require_ready
 from orchestrator.errors import BadInput, WrongState
-from orchestrator.lead.succession.roster import MemberOptions, has_member, start_member
+from orchestrator.lead.roster import MemberOptions, has_member, start_member
 from orchestrator.plan import opening
 from orchestrator.plan.locate import repository_root
 from orchestrator.plan.logins import Logins

@@ -18,7 +18,7 @@ from orchestrator.cli.shared import (
 )
 from orchestrator.core import facts
 from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.succession.roster import MemberOptions, able_waiters, is_led
+from orchestrator.lead.roster import MemberOptions, able_waiters, is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings

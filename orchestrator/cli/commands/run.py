@@ -14,7 +14,7 @@ from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.lead.delivery.children import has_running_child
-from orchestrator.lead.succession.roster import MemberOptions, is_led, start_member
+from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords

@@ -22,7 +22,7 @@ from orchestrator.core.facts import Launch
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.roster import is_led
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.system.git import Git

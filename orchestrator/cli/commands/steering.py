@@ -25,7 +25,7 @@ from orchestrator.core.facts import FINISH, Capped
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.succession.roster import MemberOptions, is_led
+from orchestrator.lead.roster import MemberOptions, is_led
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
 

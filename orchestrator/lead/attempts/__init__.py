@@ -1,1 +1,1 @@
-"""What the lead does for one attempt: its brief, lease, keeper, pane and packet."""
+"""Runs the attempts of lanes on this machine, whichever host leads."""

@@ -1,25 +1,26 @@
-"""All that an agent is told, for an agent that knows nothing else."""
+"""Writes the brief, which must do for an agent that knows nothing else."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from handoff import describe_packet, read_packet
 from ledger import describe_dead_end
-from orchestrator.agents import grants as agent_grants
+from orchestrator.agents.registry import kind_named
 from orchestrator.core.facts import Launch
 from orchestrator.core.reports import RECORD_DECISION
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
-from orchestrator.lead.desk import Desk
+from orchestrator.lead.environment import Environment
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.live_contract import LiveContract
+from orchestrator.plan.live_plan import LivePlan
+from orchestrator.settings.model import Settings
 from orchestrator.system.files import tail
 from orchestrator.text import fenced, printable
 
 _EXIT = "When the criteria hold, stop (exit with 0)."
 _REPLY = (
-    'When the criteria hold, answer this brief with `swarmlead reply {} "done"`, and stop. That '
-    "reaches whoever leads by then, and herdr-peers may not. Answer once, and not before."
+    'When the criteria hold, answer this brief with `swarmlead reply {} "done"`, and stop. Only '
+    "that command is sure to reach whoever leads by then. Answer once, and not before."
 )
 _ONLY = "Nothing lands while a file outside these is changed, added or left behind:\n\n"
 _METHOD = """\
@@ -52,7 +53,6 @@ Only in these cases run `swarmlead notify lead "blocked <class> <what you need>"
 - C5: shared state or someone else's work is damaged.
 - C6: law, a licence, a vendor's terms or privacy forbids it.
 - C7: no account has capacity left."""
-_GRANTED = "What you are granted"
 _INLINE_DIFF = 100_000
 _PROTOCOL = "This changes a protocol, so check it against every party that speaks it.\n\n"
 _REVIEWING = """\
@@ -67,8 +67,7 @@ a gate only by weakening or sidestepping it. Style is not. Run one of these, and
 
 
 def compose(
-    desk: Desk,
-    outline: LiveContract,
+    plan: LivePlan,
     launch: Launch,
     task: Task,
     packet: str | None,
@@ -76,16 +75,16 @@ def compose(
     there: Layout,
 ) -> str:
     """`there` has the paths on the lane's machine."""
-    layout, live = desk.layout, outline.live
+    layout, live = plan.layout, plan.contract.live
     contract, declared = live.contract, live.tasks[task.id]
     # An empty tree, because hashing the touched files would only delay the launch.
     (nowhere := layout.home / "empty").mkdir(exist_ok=True)
-    manifest = desk.ledger.context(task.id, tree=nowhere)
+    manifest = plan.ledger.context(task.id, tree=nowhere)
     rules = manifest["repository_rules"]
-    surface, workdir = declared["touched_surface"], desk.settings.workdir
+    surface, workdir = declared["touched_surface"], plan.settings.workdir
     sections = {
         "Goal of the plan": contract["outcome"]["statement"],
-        "Your task": (live.texts.get(task.id) or outline.title(task.id)).strip(),
+        "Your task": (live.texts.get(task.id) or plan.contract.title(task.id)).strip(),
         "Acceptance criteria": "\n\n".join(
             _criterion(intent, live.criteria[intent["criterion"]])
             for intent in declared.get("gate_intent", ())
@@ -96,67 +95,67 @@ def compose(
             + ("" if workdir == "." else f"The gates run in its folder {workdir}. ")
             + ("You may change any file in it." if surface == ["."] else _ONLY + _bullets(surface))
         ),
-        _GRANTED: _grants(desk, launch) if launch.host == layout.host else "",
         "Denied to an earlier attempt, so do without it": _bullets(map(printable, task.denied)),
         "Versions to build on": _bullets(
             f"{name.removeprefix('T-')}: {pin.version} (commit {pin.commit}), from {pin.repo}"
-            for name, pin in desk.pins().items()
+            for name, pin in plan.pins().items()
         ),
         "How to work": _METHOD,
         "Not allowed": _bullets(
             [*rules["scope"]["forbidden_operations"], *contract["outcome"].get("out_of_scope", ())]
         ),
         "Must stay true": _bullets(f"{i['id']}: {i['statement']}" for i in rules["invariants"]),
-        "What happened before": "\n\n".join(_history(desk, task, packet, there)),
+        "What happened before": "\n\n".join(_history(layout, task, packet, there)),
         "Skipped by the developer, so not there to build on": _bullets(task.goes_without),
         "What already failed": _bullets(map(describe_dead_end, manifest["dead_ends"])),
         "How to report": f"{_REPLY.format(ask) if ask else _EXIT}\n\n{_REPORTING}",
     }
-    return _document(desk, f"{task.id}, attempt {launch.attempt}: {declared['title']}", sections)
+    return _document(f"{task.id}, attempt {launch.attempt}: {declared['title']}", sections)
 
 
-def for_reviewer(desk: Desk, outline: LiveContract, task: Task, diff: Path, there: Layout) -> str:
-    live = outline.live
+def for_reviewer(plan: LivePlan, task: Task, diff: Path, there: Layout) -> str:
+    live = plan.contract.live
     small = diff.stat().st_size <= _INLINE_DIFF
     sections = {
         "Goal of the plan": live.contract["outcome"]["statement"],
-        "The task that was given": fenced(live.texts.get(task.id) or outline.title(task.id)),
-        "Gates that it passed": fenced("\n".join(check for _, check in outline.gates(task.id))),
+        "The task that was given": fenced(live.texts.get(task.id) or plan.contract.title(task.id)),
+        "Gates that it passed": fenced(
+            "\n".join(check for _, check in plan.contract.gates(task.id))
+        ),
         "What the developer answered": "\n\n".join(
             fenced(answer.text) for answer in task.answers if not answer.relayed_by
         ),
-        "The change, as data": f"It is in {there.folder / diff.relative_to(desk.layout.folder)}."
+        "The change, as data": f"It is in {there.folder / diff.relative_to(plan.layout.folder)}."
         + (f"\n\n{fenced(printable(tail(diff, _INLINE_DIFF)))}" if small else ""),
         "Your job": _PROTOCOL * task.rule.protocol_change + _REVIEWING,
     }
-    return _document(desk, f"Review of {task.id}: {outline.title(task.id)}", sections)
+    return _document(f"Review of {task.id}: {plan.contract.title(task.id)}", sections)
 
 
-def from_its_host(desk: Desk, launch: Launch, conflicts: list[str], *, grants: bool) -> str:
-    """What only the lane's own machine can add. Each host has its own settings for agents."""
+def addendum(
+    settings: Settings, environment: Environment, launch: Launch, conflicts: list[str]
+) -> str:
+    """Return what only the lane's own machine knows, as each has its own settings for agents."""
+    kind = account_named(launch.account).agent
+    agent = settings.agent(kind)
+    grants = kind_named(kind).describe_grants(
+        allow=[*agent.allow, *(each for each in settings.sandbox.allow if each.endswith("/"))],
+        network=agent.network,
+        bypass=environment.bypasses(launch),
+        sandbox=settings.sandbox.enabled,
+    )
     resolve = f"Resolve the conflicts that are marked in these files:\n\n{_bullets(conflicts)}"
     sections = {
-        _GRANTED: _grants(desk, launch) if grants else "",
+        "What you are granted": _bullets(grants),
         "Conflicts": printable(resolve) if conflicts else "",
     }
-    return _document(desk, None, sections) if any(sections.values()) else ""
+    return environment.redact(_document(None, sections)) if grants or conflicts else ""
 
 
-def _grants(desk: Desk, launch: Launch) -> str:
-    kind = account_named(launch.account).agent
-    agent, bypass = desk.settings.agent(kind), desk.bypasses(launch)
-    allow = [*agent.allow, *(each for each in desk.settings.sandbox.allow if each.endswith("/"))]
-    sandbox = desk.settings.sandbox.enabled
-    lines = agent_grants.describe(
-        kind, allow=allow, network=agent.network, bypass=bypass, sandbox=sandbox
-    )
-    return _bullets(lines)
-
-
-def _document(desk: Desk, heading: str | None, sections: dict[str, str]) -> str:
+def _document(heading: str | None, sections: dict[str, str]) -> str:
     parts = [f"# {heading}"] if heading else []
     parts += [f"## {title}\n\n{text}" for title, text in sections.items() if text]
-    return desk.redact("\n\n".join(parts) + "\n").encode(errors="replace").decode()
+    return ("\n\n".join(parts) + "\n").encode(errors="replace").decode()
 
 
 def _criterion(intent: dict[str, str], criterion: dict[str, str]) -> str:
@@ -166,8 +165,7 @@ def _criterion(intent: dict[str, str], criterion: dict[str, str]) -> str:
     return f"{words}\n\n{fenced(intent['check'])}"
 
 
-def _history(desk: Desk, task: Task, packet: str | None, there: Layout) -> Iterator[str]:
-    layout = desk.layout
+def _history(layout: Layout, task: Task, packet: str | None, there: Layout) -> Iterator[str]:
     if task.attempts > 1:
         yield "The work of the earlier attempts is in your worktree. Build on it."
     if packet:

@@ -1,42 +1,45 @@
-"""What a lane's `setup`, its agent and that agent's commands may reach."""
+"""Decides what a lane's `setup`, its agent and that agent's commands may reach."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.agents.credentials import without_credentials
-from orchestrator.agents.kinds import BUILT_IN
+from orchestrator.agents.registry import kind_named
 from orchestrator.core.facts import Launch
 from orchestrator.core.rules import account_named
 from orchestrator.keeper.folder import Confinement
-from orchestrator.lead.desk import Desk
+from orchestrator.lead.environment import Environment
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import Outbox, outbox_name
+from orchestrator.plan.live_plan import LivePlan
 from orchestrator.system.files import state_home
 from orchestrator.system.sandbox.policy import Policy
 from orchestrator.system.wakeup import journal_wakeups
 
 
-def confinement(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Confinement:
+def confinement(
+    plan: LivePlan, environment: Environment, launch: Launch, env: Mapping[str, str]
+) -> Confinement:
     """`env` is the lane's whole environment."""
-    layout, access, account = desk.layout, desk.access, account_named(launch.account)
+    layout, access, account = plan.layout, environment.access, account_named(launch.account)
     workspace, sandbox = layout.worktree(launch.task, review=launch.review), access.sandbox
     outbox = Outbox(layout.mail, outbox_name(launch.task, launch.number))
     mail = [outbox.folder, Mailbox(layout.mail, launch.task).folder, journal_wakeups(layout.mail)]
     scratch = layout.scratch(launch.number, launch.task)
     for folder in (*mail, scratch):
         folder.mkdir(parents=True, exist_ok=True)
-    own, others = desk.logins.places_apart(account)
+    own, others = environment.logins.places_apart(account)
     shown = [layout.mail, layout.members, layout.own_settings_file]
     agent = access.for_agent(workspace, [*mail, scratch, *own], shown, others)
     # A built-in agent's own sandbox cannot start inside every kind of ours.
-    has_own = account.agent in BUILT_IN and not desk.bypasses(launch)
+    has_own = kind_named(account.agent).has_own_sandbox and not environment.bypasses(launch)
     private = [
         path
         for name in ("variables.json", "swarm.toml", "tickets")
         for path in _of_every_plan(name)
     ]
     hidden = [*access.credentials(), *private] if sandbox.confines else []
-    for_setup = setup_policy(desk, launch, env)
+    for_setup = setup_policy(plan, environment, launch, env)
     return Confinement(
         sandbox=sandbox.name,
         setup=for_setup._asdict(),
@@ -49,17 +52,19 @@ def confinement(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Confineme
     )
 
 
-def setup_policy(desk: Desk, launch: Launch, env: Mapping[str, str]) -> Policy:
+def setup_policy(
+    plan: LivePlan, environment: Environment, launch: Launch, env: Mapping[str, str]
+) -> Policy:
     """`setup` and `teardown` run the agent's code, so they get nothing that pays for it."""
     logins = env.keys() - without_credentials(env, ()).keys()
-    declared = desk.logins.declared(account_named(launch.account))
-    workspace = desk.layout.worktree(launch.task, review=launch.review)
-    policy = desk.access.for_commands(workspace, env, passed=declared)
-    if not desk.access.sandbox.confines:
+    declared = environment.logins.declared(account_named(launch.account))
+    workspace = plan.layout.worktree(launch.task, review=launch.review)
+    policy = environment.access.for_commands(workspace, env, passed=declared)
+    if not environment.access.sandbox.confines:
         return policy
     # An account may have moved HOME to its login.
-    home = {"HOME": desk.logins.neutral_env().get("HOME") or str(Path.home())}
-    withheld = {*policy.withheld, *logins} - {*desk.settings.sandbox.env}
+    home = {"HOME": environment.logins.neutral_env().get("HOME") or str(Path.home())}
+    withheld = {*policy.withheld, *logins} - {*plan.settings.sandbox.env}
     return policy._replace(withheld=tuple(sorted(withheld)), variables={**policy.variables, **home})
 
 

@@ -1,4 +1,4 @@
-"""The part of a lane that needs its machine: starting its keeper, and clearing up after it."""
+"""Prepares the workspace and the orders of a keeper, watches it, and clears up after it."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -6,49 +6,52 @@ from functools import partial
 
 import anyio
 
-from orchestrator.agents.kinds import BUILT_IN
-from orchestrator.core import facts
+from orchestrator.agents.registry import kind_named
+from orchestrator.core import commands, facts
 from orchestrator.core.lanes import change_notices
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
-from orchestrator.herdr.lane_panes import LanePanes, pane_of
-from orchestrator.keeper.folder import LaneFolder, Orders
+from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
 from orchestrator.lead.attempts import brief
 from orchestrator.lead.attempts.confinement import confinement, setup_policy
-from orchestrator.lead.checkouts.task_commands import TaskCommands
-from orchestrator.lead.desk import EXPECTED_ERRORS, Desk
-from orchestrator.lead.landing.review import alteration
+from orchestrator.lead.attempts.runner import lane_folder
+from orchestrator.lead.checks.review import alteration
+from orchestrator.lead.checks.task_commands import TaskCommands
+from orchestrator.lead.environment import Environment
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.fence import Fence
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import VARIABLE as OUTBOX
 from orchestrator.mail.outbox import Outbox, outbox_name
 from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.logins import NoLogin
 from orchestrator.system import trees
 from orchestrator.system.files import tail
 from orchestrator.system.git import GitError
-from orchestrator.system.processes import Process, end_marked, own_command, start_detached
+from orchestrator.system.processes import Process, end_marked
 from orchestrator.system.waiting import in_thread, wait_gone
+from orchestrator.system.wakeup import wake
+from orchestrator.workspace.workspaces import Workspaces
 
 # A keeper is given up after this many looks in a row without a beat.
 _LOOK_EVERY, _SILENT_LOOKS = 10, 6
 
 
-class NotDelegable(CommandError):
-    pass
-
-
 class Keepers:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._workspaces = desk, desk.workspaces
-        self._layout, self._fence = desk.layout, desk.fence
+    def __init__(
+        self, plan: LivePlan, fence: Fence, environment: Environment, workspaces: Workspaces
+    ) -> None:
+        self._plan, self._layout, self._fence = plan, plan.layout, fence
+        self._environment, self._workspaces = environment, workspaces
 
     def folder(self, launch: facts.Launch) -> LaneFolder:
-        return LaneFolder(self._layout.lane_folder(launch.number, launch.task))
+        return lane_folder(self._layout, launch)
 
     def environment(self, launch: facts.Launch, task: Task, packet: str | None) -> dict[str, str]:
         worktree = self._layout.worktree(task.id, review=launch.review)
-        env = self._env(launch, self._desk.logins.env(account_named(launch.account)))
+        env = self._env(launch, self._environment.logins.env(account_named(launch.account)))
         env |= {"PWD": str(worktree), self._marker(launch): "1"}
         env[OUTBOX] = outbox_name(launch.task, launch.number)
         if packet:
@@ -69,9 +72,8 @@ class Keepers:
         with suppress(GitError):
             conflicts = self._workspaces.catch_up(task.id) if catch_up else []
         self._workspaces.ensure(task.id)
-        lane, for_another_host = self.folder(launch), self.folder(launch).ticket.exists()
-        if text := brief.from_its_host(self._desk, launch, conflicts, grants=for_another_host):
-            self._fence.write(lambda: lane.add_to_brief(text))
+        if text := brief.addendum(self._plan.settings, self._environment, launch, conflicts):
+            self._fence.write(lambda: self.folder(launch).add_to_brief(text))
 
     def give_orders(
         self, launch: facts.Launch, opened: facts.Opened | None, env: Mapping[str, str]
@@ -81,23 +83,30 @@ class Keepers:
             self._workspaces.lane(launch.task).disown_changes()
             orders = orders._replace(has_work=self._workspaces.has_work(launch.task))
         if opened:
-            orders = orders._replace(pane=pane_of(opened), ask=opened.ask, briefer=opened.briefer)
+            orders = orders._replace(pane=opened.pane, ask=opened.ask, briefer=opened.briefer)
         with self._fence.held():
             self.folder(launch).write_orders(orders)
 
-    def start(
-        self, launch: facts.Launch, opened: facts.Opened | None, env: dict[str, str]
-    ) -> Process:
-        lane = self.folder(launch)
-        arguments = (str(self._layout.folder), str(lane.path), str(self._fence.epoch))
-        keeper = own_command("orchestrator.keeper.main", *arguments)
-        if opened:
-            return LanePanes(self._desk).start_keeper(launch, opened, lane, keeper, env)
-        with self._fence.held():
-            return start_detached(keeper, lane.keeper_log, env)
+    def stop(self, command: commands.StopLane) -> None:
+        """The caller holds the fence."""
+        launch = command.launch
+        hears = kind_named(account_named(launch.account).agent).hears_notices or command.interactive
+        if command.reason in ("pause", "limit", "amended") or (
+            launch.review and not command.leaving
+        ):
+            request = StopRequest(linger=0, grace=5)
+        elif command.leaving:
+            request = StopRequest(linger=30 if hears else 3, grace=5)
+        elif hears:
+            request = StopRequest(self._plan.settings.handoff_grace, 5, command.notice)
+        else:
+            # Any other program learns of it from SIGTERM, and has the grace to leave its notes.
+            request = StopRequest(0, min(self._plan.settings.handoff_grace, 10), command.notice)
+        self.folder(launch).request_stop(request)
+        wake(Mailbox(self._layout.mail, launch.task).wakeups)
 
     async def watch(self, launch: facts.Launch, keeper: Process) -> None:
-        """Until the keeper is gone, or has stopped working."""
+        """Wait until the keeper is gone, or has stopped working."""
         async with anyio.create_task_group() as group:
             if not launch.review:
                 group.start_soon(self._keep_saving, launch.task)
@@ -106,7 +115,7 @@ class Keepers:
 
     async def _keep_saving(self, task: str) -> None:
         while True:
-            await anyio.sleep(self._desk.settings.checkpoint_interval)
+            await anyio.sleep(self._plan.settings.checkpoint_interval)
             await in_thread(partial(self._save_work, task))
 
     def _save_work(self, task: str) -> None:
@@ -158,9 +167,9 @@ class Keepers:
             result = result._replace(altered=alteration(tree, task.proposal.intent.commit))
         elif not launch.review:
             self.clear_up(launch)
-        self._desk.ak.forget_readings()
-        denied = tuple(map(self._desk.redact, result.denied))
-        result = result._replace(detail=self._desk.redact(result.detail), denied=denied)
+        self._environment.ak.forget_readings()
+        denied = tuple(map(self._environment.redact, result.denied))
+        result = result._replace(detail=self._environment.redact(result.detail), denied=denied)
         unread = Mailbox(self._layout.mail, task.id).unread(launch.attempt)
         if any(mail.id.startswith(change_notices(launch)) for mail in unread):
             result = result._replace(missed_change=True)
@@ -174,14 +183,14 @@ class Keepers:
         try:
             self._tear_down(launch, self.folder(launch))
         except EXPECTED_ERRORS as error:
-            self._desk.warn(f"teardown could not run for {launch.task}: {error}")
+            self._plan.warn(f"teardown could not run for {launch.task}: {error}")
 
     def _marker(self, launch: facts.Launch) -> str:
         return self._layout.mark(f"lane{launch.number}")
 
     def _env(self, launch: facts.Launch, login: dict[str, str]) -> dict[str, str]:
         account = account_named(launch.account)
-        return self._desk.for_task(login, launch.task, launch.slot) | {
+        return self._environment.for_task(login, launch.task, launch.slot) | {
             "SWARMLEAD_ATTEMPT": str(launch.attempt),
             "SWARMLEAD_LANE": launch.address,
             "SWARMLEAD_PROFILE": account.profile,
@@ -190,28 +199,33 @@ class Keepers:
 
     def _tear_down(self, launch: facts.Launch, lane: LaneFolder) -> None:
         """The lead does it, because a keeper that is killed would not."""
-        if self._desk.settings.teardown and lane.output.exists() and not lane.torn_down.exists():
-            worktree, logins = self._layout.worktree(launch.task), self._desk.logins
+        if self._plan.settings.teardown and lane.output.exists() and not lane.torn_down.exists():
+            worktree, logins = self._layout.worktree(launch.task), self._environment.logins
             try:
                 login = logins.env(account_named(launch.account))
             except NoLogin:
                 # The account may have been removed since.
                 login = logins.neutral_env()
             env = self._env(launch, login)
-            policy = setup_policy(self._desk, launch, env)
+            policy = setup_policy(self._plan, self._environment, launch, env)
             with self._workspaces.not_work(launch.task):
-                TaskCommands(self._desk, launch.task, worktree, env=env, policy=policy).tear_down()
+                TaskCommands(
+                    self._plan, self._fence, self._environment, launch.task, worktree, env, policy
+                ).tear_down()
             self._fence.write(lane.torn_down.touch)
 
     def _orders(self, launch: facts.Launch, env: Mapping[str, str]) -> Orders:
-        settings, account = self._desk.settings, account_named(launch.account)
-        agent, through_ak = settings.agent(account.agent), self._desk.logins.through_ak(account)
-        command, bypass = agent.command, self._desk.bypasses(launch)
+        settings, account = self._plan.settings, account_named(launch.account)
+        agent, through_ak = (
+            settings.agent(account.agent),
+            self._environment.logins.through_ak(account),
+        )
+        command, bypass = agent.command, self._environment.bypasses(launch)
         if through_ak:
-            if not self._desk.ak.present:
+            if not self._environment.ak.present:
                 raise CommandError(f"{account} needs `ak`, which is not on this lead's PATH")
             worktree = self._layout.worktree(launch.task, review=launch.review)
-            command = self._desk.ak.run_command(account, worktree, bypass=bypass)
+            command = self._environment.ak.run_command(account, worktree, bypass=bypass)
         orders = Orders(
             task=launch.task,
             attempt=launch.attempt,
@@ -227,7 +241,7 @@ class Keepers:
             setup=settings.setup,
             workdir=settings.workdir,
             copied=self._workspaces.copied,
-            confinement=confinement(self._desk, launch, env),
+            confinement=confinement(self._plan, self._environment, launch, env),
             stall_seconds=settings.stall_timeout,
         )
         if launch.review:
@@ -237,30 +251,11 @@ class Keepers:
     def _explain_crash(self, launch: facts.Launch, result: AttemptResult) -> AttemptResult:
         """An agent without a driver has no typed events, so only a reading can show a limit."""
         account = account_named(launch.account)
-        readable = account.agent not in BUILT_IN and self._desk.logins.known_to_ak(account)
+        readable = not kind_named(
+            account.agent
+        ).reports_limits and self._environment.logins.known_to_ak(account)
         if result.ending is Ending.CRASH and readable and not result.interrupted:
-            reading = self._desk.ak.reading(account, max_age=0)
+            reading = self._environment.ak.reading(account, max_age=0)
             if reading.rate_limited or reading.headroom == 0:
                 return result._replace(ending=Ending.USAGE_LIMIT, resets_at=reading.resets_at)
         return result
-
-
-def must_catch_up(task: Task) -> bool:
-    return task.rejection is not None and task.handoff is None
-
-
-def why_not_start(task: Task) -> AttemptResult | None:
-    """For a lane that is on record and has no keeper."""
-    if task.lane and task.lane.stop and task.lane.stop.reason == "amended":
-        return AttemptResult(Ending.STOPPED, interrupted=True)
-    if task.lane and task.lane.opened:
-        return AttemptResult(Ending.LOST, "its lead was lost before anything ran in its pane")
-    return None
-
-
-def failed_start(error: Exception) -> AttemptResult:
-    if isinstance(error, NotDelegable):
-        return AttemptResult(Ending.REFUSED, str(error))
-    if isinstance(error, NoLogin):
-        return AttemptResult(Ending.LOGIN, str(error))
-    return AttemptResult(Ending.LOST, f"the lane could not start: {error}")

@@ -1,10 +1,10 @@
-"""Starting and following the plans of other repositories. Their tasks are never ours to run."""
+"""Starts and follows the plans of other repositories. Their tasks are never ours to run."""
 
 import os
 import shlex
 import subprocess
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,13 +13,14 @@ from pathlib import Path
 import anyio
 
 from orchestrator.core import facts
-from orchestrator.core.events import Noted
+from orchestrator.core.events import Emit, Noted
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
-from orchestrator.lead.desk import EXPECTED_ERRORS, Desk, Emit
-from orchestrator.lead.succession.fence import Fence
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.roster import is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.children import DONE_WITHOUT, child_repository, child_settings, manifest
 from orchestrator.plan.layout import Layout, marker_file
@@ -37,10 +38,11 @@ _PAUSE_SECONDS = 60
 
 
 class Children:
-    def __init__(self, desk: Desk, state: State, *, no_wait: bool) -> None:
-        self._desk, self._layout, self._state, self._no_wait = desk, desk.layout, state, no_wait
-        # A starter outlives the end of the term, and so may start a child that is on no record.
-        self._starting = {child.task: threading.Lock() for child in desk.settings.children}
+    def __init__(self, local: LaneServices, state: State, *, no_wait: bool) -> None:
+        self._plan, self._layout, self._fence = local.plan, local.plan.layout, local.fence
+        self._environment, self._state, self._no_wait = local.environment, state, no_wait
+        # A starter outlives the job that began it, and so may start a child that is on no record.
+        self._starting: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._started: dict[str, str] = {}
 
     async def follow(self, name: str, emit: Emit) -> facts.ChildDone:
@@ -130,11 +132,13 @@ class Children:
         return {name: pin for name in sorted(earlier) if (pin := self._state.tasks[name].pin)}
 
     def _run_starter(self, task: str, go_ahead: facts.GoAhead) -> str:
-        repo = child_repository(self._layout.repo, self._desk.settings, task)
+        repo = child_repository(self._layout.repo, self._plan.settings, task)
         own = {VARIABLE, *login_variables(), *variables_read_by(child_settings(repo))}
-        env = self._desk.logins.neutral_env() | {k: v for k, v in os.environ.items() if k in own}
+        env = self._environment.logins.neutral_env() | {
+            k: v for k, v in os.environ.items() if k in own
+        }
         arguments = (go_ahead.statement(), *["no-wait"] * self._no_wait)
-        with self._desk.fence.held():
+        with self._fence.held():
             starter = subprocess.Popen(
                 own_command("orchestrator.app.child_process", *arguments),
                 cwd=repo,
@@ -152,12 +156,10 @@ class Children:
 
     async def _write_manifest(self, new_pins: dict[str, facts.Pin]) -> None:
         """A plan that DWP wrote keeps its own."""
-        if not self._desk.settings.plan:
-            text = manifest(self._layout, self._desk.settings, self._state, new_pins)
+        if not self._plan.settings.plan:
+            text = manifest(self._layout, self._plan.settings, self._state, new_pins)
             path = self._layout.folder / "ORCHESTRATOR_MANIFEST.md"
-            await in_thread(
-                lambda: self._desk.fence.write(lambda: write_file(path, text, mode=0o644))
-            )
+            await in_thread(lambda: self._fence.write(lambda: write_file(path, text, mode=0o644)))
 
 
 def has_running_child(state: State) -> bool:

@@ -1,14 +1,15 @@
-"""What `on_event` is told. An event's id depends only on the records, so every lead knows it."""
+"""Runs `on_event`. An event's id depends only on the records, so every lead knows it."""
 
 import hashlib
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from orchestrator.core.state import State
-from orchestrator.lead.desk import Desk
-from orchestrator.lead.succession.fence import Fence
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.lane_services import LaneServices
 from orchestrator.system.files import read_json, write_json
 from orchestrator.system.processes import own_command, start_detached
 from orchestrator.text import utc
@@ -36,14 +37,36 @@ def standing_events(state: State) -> Iterator[Json]:
 
 
 class Hooks:
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._layout = desk, desk.layout
-        self._folder = desk.layout.folder / "swarm" / "events"
+    def __init__(self, local: LaneServices) -> None:
+        self._plan, self._layout, self._environment = (
+            local.plan,
+            local.plan.layout,
+            local.environment,
+        )
+        self._folder = self._layout.folder / "swarm" / "events"
         self._lock = threading.Lock()
+        self._announced: set[str] = set()
 
-    def fire(self, events: Iterable[Json], fence: Fence) -> Iterator[str]:
-        """Wait until the command has run for these, and give a warning for each that it failed."""
-        command, layout = self._desk.settings.on_event, self._layout
+    def news(self, state: State, *, done: bool = False) -> list[Json]:
+        """Return each event once. A plan is `done` only after its branch has been surveyed."""
+        standing = standing_events(state) if self._plan.settings.on_event else ()
+        found = [each for each in standing if done or each["event"] != "done"]
+        news = [each for each in found if each["id"] not in self._announced]
+        self._announced.update(each["id"] for each in news)
+        return news
+
+    def finish(self, state: State, fence: Fence, *, done: bool) -> None:
+        """Fire whatever a job of the closed term may not have lived to fire."""
+        self._announced.clear()
+        self.fire(self.news(state, done=done), fence)
+
+    def fire(self, events: Iterable[Json], fence: Fence) -> None:
+        """Wait until the command has run for these events, and warn of each that it failed."""
+        with suppress(OSError):
+            self._fire(events, fence)
+
+    def _fire(self, events: Iterable[Json], fence: Fence) -> None:
+        command, layout = self._plan.settings.on_event, self._layout
         if command is None:
             return
         plan = {"format": 1, "plan": layout.folder.name, "dir": str(layout.folder)}
@@ -61,13 +84,13 @@ class Hooks:
             announcer = start_detached(
                 own_command("orchestrator.lead.delivery.announcer", *arguments),
                 layout.log_file,
-                self._desk.for_plan(self._desk.logins.neutral_env()),
+                self._environment.for_plan(self._environment.logins.neutral_env()),
             )
         while announcer.alive():
             time.sleep(0.02)
         for path in unsettled:
             if (problem := read_json(path)) and problem != was[path]:
-                yield f"on_event {problem}; see {path.with_suffix('.log')}"
+                self._plan.warn(f"on_event {problem}; see {path.with_suffix('.log')}")
 
 
 def _event(kind: str, moment: float, causes: list[Any], fields: Json) -> Json:

@@ -1,4 +1,4 @@
-"""`[finish]`: the push, the tag and the pull request.
+"""Carries out `[finish]`: the push, the tag and the pull request.
 
 Each step looks first whether it is done, because a lead may die between it and its record.
 """
@@ -8,11 +8,14 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
-from orchestrator.lead.desk import EXPECTED_ERRORS, Desk
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.lane_services import LaneServices
+from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import write_file
 from orchestrator.system.git import GitError, finish, without_git_location
 from orchestrator.system.store_login import without_login
@@ -21,6 +24,8 @@ from orchestrator.text import one_line
 # GitHub takes 65,536 characters.
 _LONGEST_BODY = 60_000
 _GH_NEEDS_LOGIN = 4
+# It writes the report of a plan as Markdown, without these secrets.
+ReportWriter = Callable[[PlanRecords, Mapping[str, str]], str]
 
 
 class _Refusal(Exception):
@@ -31,11 +36,12 @@ class _Refusal(Exception):
 
 
 class Publishing:
-    def __init__(self, desk: Desk, commit: str) -> None:
-        self._desk, self._layout, self._commit = desk, desk.layout, commit
-        self._finish, self._timeout = desk.settings.finish, desk.settings.gate_timeout
-        self._git = replace(desk.fence.git.with_author(), timeout=self._timeout)
-        self._branch = f"refs/heads/{desk.layout.branch}"
+    def __init__(self, local: LaneServices, report: ReportWriter, commit: str) -> None:
+        self._plan, self._fence, self._environment = local.plan, local.fence, local.environment
+        self._layout, self._report, self._commit = local.plan.layout, report, commit
+        self._finish, self._timeout = local.plan.settings.finish, local.plan.settings.gate_timeout
+        self._git = replace(local.fence.git.with_author(), timeout=self._timeout)
+        self._branch = f"refs/heads/{self._layout.branch}"
         self._tag = self._finish.tag and f"refs/tags/{self._finish.tag}"
 
     def run(self) -> facts.Published | facts.Unpublished:
@@ -56,7 +62,7 @@ class Publishing:
             tag_object = self._push(url, there, tag_object)
         if self._tag and self._git.commit_of(self._tag) is None:
             # Only now, so that a push that was rejected leaves no tag in the way of the next.
-            self._desk.fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
+            self._fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
         if url and self._finish.pull_request:
             pull_request = self._open_pull_request(url, there)
         return facts.Published(
@@ -67,8 +73,8 @@ class Publishing:
         )
 
     def _check_authority(self) -> None:
-        desk, contract = self._desk, self._desk.ledger.contract
-        for hold in desk.records.holds(desk.abilities):
+        contract = self._plan.ledger.contract
+        for hold in self._plan.holds():
             if hold.kind != "limit":
                 raise _Refusal("C1", f"{hold.reason}; run: {hold.command}")
         for grant in ("git_operations", *["network_access"] * self._finish.pushes):
@@ -77,7 +83,7 @@ class Publishing:
                     f"swarmlead ledger amend --grant {grant} --authority developer --note finish"
                 )
                 raise _Refusal("C1", f"the contract does not grant {grant}; run: {amend}")
-        if desk.settings.plan and self._finish.pushes:
+        if self._plan.settings.plan and self._finish.pushes:
             for rule in contract["scope"]["forbidden_operations"]:
                 if re.search(r"push|publish", rule, re.I) and "force" not in rule.lower():
                     raise _Refusal("C1", f"the contract forbids {rule!r}; amend it, or [finish]")
@@ -166,23 +172,20 @@ class Publishing:
                     return str(known["url"])
         except (ValueError, TypeError, KeyError):
             raise CommandError(f"`gh pr list` gave no list: {one_line(listing)}") from None
-        # Here, because every lead and deputy would otherwise load it as it starts.
-        from orchestrator.views.report.markdown import report
-
-        text = report(self._desk.records, self._desk.logins.secrets())
+        text = self._report(self._plan.records, self._environment.logins.secrets())
         if len(text) > _LONGEST_BODY:
             text = (
                 text[:_LONGEST_BODY].rpartition("\n")[0] + "\n\n`swarmlead report` has the rest.\n"
             )
         body = layout.folder / "analysis_results" / "pull-request.md"
-        self._desk.fence.write(lambda: write_file(body, text))
+        self._fence.write(lambda: write_file(body, text))
         started_from = layout.base_name if f"refs/heads/{layout.base_name}" in there else None
         into = [f"--base={name}" for name in [self._finish.into or started_from] if name]
         said = self._gh("create", *ours, *into, f"--title={self._title()}", f"--body-file={body}")
         return said.strip().rpartition("\n")[2]
 
     def _gh(self, *arguments: str) -> str:
-        fence = self._desk.fence
+        fence = self._fence
         env = {
             **without_login(os.environ),
             fence.marker: "1",
@@ -209,7 +212,9 @@ class Publishing:
         return output
 
     def _title(self) -> str:
-        return one_line(self._desk.redact(self._desk.ledger.contract["outcome"]["statement"]), 120)
+        return one_line(
+            self._environment.redact(self._plan.ledger.contract["outcome"]["statement"]), 120
+        )
 
     def _address(self, url: str) -> str:
         """The remote as another repository could name it."""
@@ -217,7 +222,7 @@ class Publishing:
         return str((self._layout.repo / url).resolve()) if is_path else _without_login(url)
 
     def _tidy(self, text: str) -> str:
-        return one_line(self._desk.redact(_without_login(text)), 2000)
+        return one_line(self._environment.redact(_without_login(text)), 2000)
 
 
 def _without_login(text: str) -> str:

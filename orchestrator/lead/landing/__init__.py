@@ -1,1 +1,1 @@
-"""From a lane's claim to the plan's branch. `landing` runs it, and `proof` judges."""
+"""Takes a task from its lane's claim to the plan's branch, in the steps that the core orders."""

@@ -1,4 +1,4 @@
-"""One task's work as one commit on top of the plan's branch."""
+"""Makes one commit of a task's work, on top of the plan's branch."""
 
 import re
 from collections.abc import Collection
@@ -7,11 +7,10 @@ from typing import NamedTuple
 from orchestrator.core.facts import Landed
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
-from orchestrator.lead.checkouts.task_commands import Rejection
-from orchestrator.lead.desk import Desk
+from orchestrator.lead.checks.check_slots import CheckSlots
+from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.landing.message import commit_message
 from orchestrator.model.surface import outside
-from orchestrator.plan.live_contract import LiveContract
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.text import listed, one_line
 from orchestrator.workspace import objects
@@ -27,12 +26,12 @@ class Merge(NamedTuple):
 
 
 class Merging:
-    def __init__(self, desk: Desk, outline: LiveContract, task: Task) -> None:
-        self._desk, self._outline, self._task = desk, outline, task
-        self._workspaces, self._git = desk.workspaces, desk.workspaces.git
+    def __init__(self, slots: CheckSlots, task: Task) -> None:
+        self._plan, self._environment, self._task = slots.plan, slots.environment, task
+        self._workspaces, self._git = slots.workspaces, slots.workspaces.git
 
     def collect(self) -> Checkpoint | None:
-        """None if the task has no work to merge."""
+        """Return the task's work, or None if it has none to merge."""
         task = self._task
         if task.only_gates:
             self._workspaces.move_landed_part(task.id, self._workspaces.head())
@@ -55,7 +54,7 @@ class Merging:
         task = self._task
         tree, conflicts = self._workspaces.merge(task.id, work, head)
         if conflicts:
-            raise Rejection(f"it conflicts with {self._desk.layout.branch} in {listed(conflicts)}")
+            raise Rejection(f"it conflicts with {self._plan.layout.branch} in {listed(conflicts)}")
         changes = objects.changes(self._git, head, tree)
         # Also what a server that `setup` started has written there since.
         made = task.baseline.made if task.baseline else ()
@@ -70,11 +69,11 @@ class Merging:
         return Merge(head, work.commit, commit, [each.path for each in changes])
 
     def _has_landed_before(self) -> bool:
-        landings = (fact for fact in self._desk.records.history() if isinstance(fact, Landed))
+        landings = (fact for fact in self._plan.records.history() if isinstance(fact, Landed))
         return any(fact.task == self._task.id for fact in landings)
 
     def _check_shape(self, head: str, tree: str, changes: Collection[objects.TreeChange]) -> None:
-        branch = re.escape(self._desk.layout.branch).replace("\\-", "-")
+        branch = re.escape(self._plan.layout.branch).replace("\\-", "-")
         marker = f"-S>>>>>>> (refs/heads/)?{branch}"
         query = ("diff-tree", "-r", "-z", "--name-only", "--pickaxe-regex", marker, head, tree)
         if unresolved := self._git.names(*query):
@@ -84,7 +83,7 @@ class Merging:
                 f"{listed(each.path for each in nested)} is a git repository of its own, so its "
                 "files would not land; remove the `.git` in it"
             )
-        surface = self._outline.surface(self._task.id)
+        surface = self._plan.contract.surface(self._task.id)
         if strays := outside((each.path for each in changes), surface):
             raise Rejection(
                 f"it changed {listed(strays)}, outside its `touches`; undo that there, and change "
@@ -92,10 +91,10 @@ class Merging:
             )
 
     def _message(self) -> str:
-        task, settings = self._task, self._desk.settings
-        text = self._outline.live.texts.get(task.id, "") if settings.plan else None
+        task, settings = self._task, self._plan.settings
+        text = self._plan.contract.live.texts.get(task.id, "") if settings.plan else None
         brief = settings.task(task.id).brief if text is None else text
         agents = [account_named(account).agent for account in task.accounts]
-        return self._desk.redact(
-            commit_message(task.id, self._outline.title(task.id), brief, agents)
+        return self._environment.redact(
+            commit_message(task.id, self._plan.contract.title(task.id), brief, agents)
         )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from ledger import LedgerError
 from orchestrator.core import facts
 from orchestrator.core.state import State
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.roster import is_led
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.outbox import Outbox
 from orchestrator.mail.spool import Spool

@@ -9,7 +9,7 @@ from handoff import HandoffError, Packet, read_packet
 from handoff.secrets import redact
 from orchestrator.core import facts
 from orchestrator.core.state import State
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.roster import is_led
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.text import printable

@@ -15,7 +15,7 @@ from orchestrator.core.reasons import FREE_LANE, why_waiting
 from orchestrator.core.reports import without_capacity_line
 from orchestrator.core.tasks import Lane
 from orchestrator.keeper.folder import LaneFolder
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.roster import is_led
 from orchestrator.model.mail import LEAD
 from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from orchestrator.core import facts
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.roster import is_led
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.wakeup import Wakeup, journal_wakeups
 

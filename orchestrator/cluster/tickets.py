@@ -1,0 +1,38 @@
+"""Stores what passes between the lead and a lane's host: a ticket out, and its result back."""
+
+from collections.abc import Iterable
+
+from orchestrator.core.letters import HandIn
+from orchestrator.keeper.folder import LaneFolder
+from orchestrator.lead.attempts.attempt import Ticket
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.model.attempts import AttemptResult
+from orchestrator.system.files import read_json, write_json
+
+
+def write_ticket(lane: LaneFolder, ticket: Ticket) -> None:
+    write_json(lane.ticket, ticket._asdict(), replace=False)
+
+
+def read_ticket(lane: LaneFolder) -> Ticket | None:
+    stored = read_json(lane.ticket)
+    return Ticket(**stored) if stored else None
+
+
+def write_outcome(lane: LaneFolder, result: AttemptResult) -> None:
+    """The first one stands: the host's, or the lead's that supersedes it."""
+    write_json(lane.outcome, result._asdict(), replace=False)
+
+
+def result_in(letter: HandIn) -> AttemptResult:
+    return AttemptResult(**letter.model_dump(include=set(AttemptResult._fields)))
+
+
+def flags_of(mailbox: Mailbox) -> list[str]:
+    kinds = ("read", "asked", "answered")
+    return [f"{mail}.{flag}" for flag in kinds for mail in sorted(mailbox.flagged(flag))]
+
+
+def set_flags(mailbox: Mailbox, flags: Iterable[str]) -> None:
+    for name in flags:
+        mailbox.flag(*name.rsplit(".", 1))

@@ -1,0 +1,96 @@
+"""The landing queue: each task is checked on top of those ahead of it, all at the same time.
+
+A result counts only when its task is at the front, and was built on the head of the branch.
+"""
+
+from copy import deepcopy
+
+from orchestrator.core import commands, events
+from orchestrator.core.tasks import Task
+from orchestrator.core.turn import Memory, QueueEntry, Turn
+
+
+def start(turn: Turn, task: Task) -> None:
+    turn.memory.busy.add(task.id)
+    turn.memory.landings[task.id] = QueueEntry(turn.state.rules.max_lanes)
+    turn.do(commands.Land(deepcopy(task)))
+
+
+def react(turn: Turn, event: events.LandingEvent) -> None:
+    memory = turn.memory
+    entry = memory.landings[event.task]
+    if entry.cancelled:
+        if not isinstance(event, events.Merged):
+            remove(turn, event.task)
+        return
+    match event:
+        case events.Queued():
+            entry.stage = "queued"
+            memory.landings[event.task] = memory.landings.pop(event.task)
+        case events.Checked() if entry.stage == "stopping":
+            entry.stage = "queued"
+        case events.Merged() | events.Checked() if entry.stage == "checking":
+            if entry.base is None:
+                memory.queue_head = event.base
+            # If nothing of this task will land, those behind it build on its base.
+            entry.base, entry.offer = event.base, event.commit or event.base
+            entry.stage = "checked" if isinstance(event, events.Checked) else "checking"
+        case events.OnBranch():
+            if entry.stage == "concluding":
+                memory.queue_head = entry.offer
+            entry.stage = "on_branch"
+        case events.Outdated() if entry.stage == "concluding":
+            entry.stage, entry.base, entry.offer = "queued", None, None
+        case events.Outdated():
+            memory.landings[event.task] = QueueEntry(entry.max_lanes)
+            turn.do(commands.Land(deepcopy(turn.state.tasks[event.task]), again=True))
+
+
+def advance(turn: Turn) -> None:
+    """Restart each check that has lost its base, and conclude the one at the front."""
+    expected, is_front = turn.memory.queue_head, True
+    for task, entry in turn.memory.landings.items():
+        if entry.stage == "on_branch":
+            entry.stage = "closing"
+            turn.do(commands.Close(task))
+        if entry.cancelled or entry.stage in ("preparing", "closing"):
+            continue
+        if entry.base and entry.base != expected:
+            _restart(turn, task, entry)
+        if entry.stage == "queued" and (is_front or expected):
+            # The front reads the branch itself, because someone else may have moved it.
+            entry.stage, entry.base = "checking", None if is_front else expected
+            turn.do(commands.Check(task, entry.base))
+        elif entry.stage == "checked" and is_front:
+            assert entry.base is not None
+            entry.stage = "concluding"
+            turn.do(commands.Conclude(task, entry.base))
+        expected, is_front = entry.offer, False
+
+
+def cancel(turn: Turn, task: str) -> None:
+    """Drop a landing with all that it has found. The task is free once its job has ended."""
+    entry = turn.memory.landings[task]
+    if entry.stage in ("queued", "checked", "on_branch"):
+        remove(turn, task)
+    else:
+        entry.cancelled = True
+        turn.do(commands.StopCheck(task, end_gates=True))
+
+
+def is_cancelled(memory: Memory, task: str) -> bool:
+    return task in memory.landings and memory.landings[task].cancelled
+
+
+def remove(turn: Turn, task: str) -> None:
+    if turn.memory.landings.pop(task, None):
+        turn.memory.busy.discard(task)
+        turn.do(commands.EndLanding(task))
+
+
+def _restart(turn: Turn, task: str, entry: QueueEntry) -> None:
+    if entry.stage == "checking":
+        # A gate that holds a lock must get the chance to put the shared thing back in order.
+        turn.do(commands.StopCheck(task, end_gates=not turn.state.tasks[task].rule.locks))
+    entry.stage = "stopping" if entry.stage == "checking" else "queued"
+    entry.base = entry.offer = None

@@ -1,1 +1,0 @@
-"""A term's workspaces for checks, and the developer's commands in any workspace."""

@@ -1,0 +1,1 @@
+"""Runs the repository's own commands, and keeps the workspaces in which tasks are checked."""

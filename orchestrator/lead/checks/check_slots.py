@@ -1,0 +1,102 @@
+"""Hands out the workspaces in which landings are checked."""
+
+import itertools
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from orchestrator.lead.checks.task_commands import Rejection, SetupFailed, TaskCommands
+from orchestrator.lead.environment import Environment
+from orchestrator.lead.fence import Fence
+from orchestrator.plan.live_plan import LivePlan
+from orchestrator.system.files import read_json, write_json
+from orchestrator.workspace.checks import CheckWorkspace
+from orchestrator.workspace.source import MissingCommit
+from orchestrator.workspace.workspaces import Workspaces
+
+
+class CheckSlots:
+    def __init__(
+        self, plan: LivePlan, fence: Fence, environment: Environment, workspaces: Workspaces
+    ) -> None:
+        self.plan, self.fence = plan, fence
+        self.environment, self.workspaces = environment, workspaces
+        self._taken: set[int] = set()
+        self._taking, self._sweeping = threading.Lock(), threading.Lock()
+        self._swept, self._lane_slots = False, 0
+
+    @contextmanager
+    def taken(self, task: str) -> Iterator["CheckSlot"]:
+        """Take the first that is free, so that no more are made than are used at once."""
+        with self._taking:
+            # Lanes have the slots from 1 to `max_lanes`, and keep them when that is lowered.
+            self._lane_slots = max(self._lane_slots, self.plan.settings.max_lanes)
+            numbers = itertools.chain([0], itertools.count(self._lane_slots + 1))
+            self._taken.add(number := next(each for each in numbers if each not in self._taken))
+        try:
+            yield CheckSlot(self, task, number)
+        finally:
+            self._taken.remove(number)
+
+    def sweep(self) -> None:
+        """Undo, once, each `setup` and workspace that an earlier lead or a closed term has left."""
+        with self._sweeping:
+            if not self._swept:
+                for path in self.plan.layout.owed_teardowns.glob("*.json"):
+                    self.tear_down(path)
+                self.workspaces.discard_checks()
+                self._swept = True
+
+    def commands(self, task: str, root: Path, slot: int) -> TaskCommands:
+        env = self.environment.for_task(self.environment.logins.neutral_env(), task, slot)
+        return TaskCommands(self.plan, self.fence, self.environment, task, root, env)
+
+    def tear_down(self, note: Path) -> None:
+        """Run the teardown that this note says is owed, if the note exists."""
+        if owed := read_json(note):
+            self.commands(owed["task"], Path(owed["tree"]), owed["slot"]).tear_down()
+            self.fence.write(lambda: note.unlink(missing_ok=True))
+
+
+class CheckSlot:
+    def __init__(self, pool: CheckSlots, task: str, number: int) -> None:
+        self.pool, self.task, self.number = pool, task, number
+        self.path = pool.plan.layout.landing_trees / f"epoch{pool.fence.epoch}-{number}"
+
+    @cached_property
+    def commands(self) -> TaskCommands:
+        return self.pool.commands(self.task, self.path, self.number)
+
+    def at(self, commit: str) -> CheckWorkspace:
+        """Return the workspace, holding `commit` and nothing else."""
+        self.pool.sweep()
+        workspace = self.pool.workspaces.for_checks(self.path)
+        try:
+            workspace.hold(commit)
+        except MissingCommit as error:
+            raise Rejection(f"{error}, so nobody else could check it out") from None
+        return workspace
+
+    @contextmanager
+    def prepared(self) -> Iterator[CheckWorkspace]:
+        """Run `setup` before the block and `teardown` after it, as for a lane."""
+        pool, settings = self.pool, self.pool.plan.settings
+        workspace = pool.workspaces.for_checks(self.path)
+        workspace.copy_in(pool.workspaces.copied)
+        if not self.commands.folder.is_dir():
+            raise SetupFailed(f"the `workdir`, {settings.workdir}, is not in the tree")
+        note = pool.plan.layout.owed_teardowns / f"{self.number}.json"
+        if settings.teardown:
+            pool.tear_down(note)
+            owed = {"task": self.task, "tree": str(self.path), "slot": self.number}
+            pool.fence.write(lambda: write_json(note, owed))
+        with ExitStack() as servers:
+            try:
+                if settings.setup:
+                    self.commands.set_up(settings.setup, self.number, servers)
+                    workspace.note_setup()
+                yield workspace
+            finally:
+                pool.tear_down(note)

@@ -1,0 +1,101 @@
+"""Runs the developer's commands for a task: `setup`, `teardown`, comparisons and reviews."""
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+from ledger import ControlRun, GateRun
+from ledger.gates import execute
+from ledger.process import TIMED_OUT
+from orchestrator.lead.environment import Environment
+from orchestrator.lead.fence import Fence
+from orchestrator.plan.live_plan import LivePlan
+from orchestrator.system.files import tail
+from orchestrator.system.runner import Runner
+from orchestrator.system.sandbox.policy import Policy
+
+_WHOLE_LOG = 3 * 2**20
+
+
+class Rejection(Exception):
+    """The work is at fault, so it goes back to a lane."""
+
+    def __init__(
+        self, reason: str, log: str | None = None, run: GateRun | ControlRun | None = None
+    ) -> None:
+        self.reason, self.log, self.run = reason, log, run
+
+
+class CommandRun(NamedTuple):
+    code: int
+    log: str
+    output: str
+
+
+class TaskCommands:
+    """It belongs to one workspace, `root`. Commands run in its `workdir`."""
+
+    def __init__(
+        self,
+        plan: LivePlan,
+        fence: Fence,
+        environment: Environment,
+        task: str,
+        root: Path,
+        env: Mapping[str, str],
+        policy: Policy | None = None,
+    ) -> None:
+        self._plan, self._layout, self._fence, self._task = plan, plan.layout, fence, task
+        self.timeout, self.folder = plan.settings.gate_timeout, root / plan.settings.workdir
+        self.env = {**env, fence.marker: "1"}
+        self.runner: Runner = environment.access.runner(root, environment.secrets, policy)
+
+    def run(self, label: str, command: str, cwd: Path | None = None) -> CommandRun:
+        log = self._new_log(label)
+        self._fence.check()
+        path, cwd, shell = self._layout.folder / log, cwd or self.folder, self.runner.run
+        code = execute(command, path, cwd=cwd, env=self.env, timeout=self.timeout, shell=shell)
+        # One that a takeover has ended has given no answer.
+        self._fence.check()
+        return CommandRun(code, log, self.output_of(log, command))
+
+    def output_of(self, log: str, command: str) -> str:
+        text = tail(self._layout.folder / log, _WHOLE_LOG)
+        return text.removeprefix(f"$ {command}\n").rstrip("\n").rpartition("\n")[0]
+
+    def outcome(self, command: str, code: int, log: str) -> str:
+        """Return how a command failed."""
+        limit = f" (gate_timeout, {self.timeout:g} s, gives this)" if code == TIMED_OUT else ""
+        refusal = self.runner.refusal(command, tail(self._layout.folder / log, _WHOLE_LOG))
+        return f"exited with {code}{limit}" + (f" ({refusal})" if refusal else "")
+
+    def tear_down(self) -> None:
+        if (command := self._plan.settings.teardown) and self.folder.is_dir():
+            run = self.run("teardown", command)
+            if run.code:
+                outcome = self.outcome(command, run.code, run.log)
+                self._plan.warn(f"teardown {outcome}; see {run.log}")
+
+    def set_up(self, command: str, slot: int, servers: ExitStack) -> None:
+        """What the command starts keeps running until `servers` is closed."""
+        log = self._new_log("setup")
+        setup = self.runner.serving(
+            command,
+            cwd=self.folder,
+            env=self.env,
+            timeout=self.timeout,
+            log=self._layout.folder / log,
+            marker=f"{self._fence.marker}_SETUP{slot}",
+            guard=self._fence.held,
+        )
+        if code := servers.enter_context(setup):
+            raise SetupFailed(f"setup {self.outcome(command, code, log)} on the merged tree", log)
+
+    def _new_log(self, label: str) -> str:
+        return f"gates/{self._task}/{label}-{os.urandom(4).hex()}.log"
+
+
+class SetupFailed(Rejection):
+    pass

@@ -1,0 +1,58 @@
+"""Takes the last steps of a term, when its lead hands over or releases the plan."""
+
+import shutil
+import time
+from contextlib import suppress
+
+from orchestrator.core import commands, facts
+from orchestrator.errors import Deposed
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.lanes.packets import lead_fields
+from orchestrator.lead.log import log
+from orchestrator.lead.term_services import TermServices
+from orchestrator.plan.records import PlanRecords
+
+
+def hand_over(services: TermServices, command: commands.HandOver) -> None:
+    fence, packet = services.local.fence, None
+    try:
+        packet = services.packets.write_for_lead(lead_fields(services.state))
+    except EXPECTED_ERRORS as error:
+        log("handing over without a packet", error=str(error))
+    fence.close()
+    services.presence.hand_over(command.to)
+    handover = facts.Handover(to=command.to, reason=command.reason, packet=packet)
+    record(services.local.plan.records, fence.reopened(), handover)
+
+
+def release(services: TermServices, why: facts.ReleaseReason, warnings: list[str]) -> None:
+    """`warnings` still grows while this runs."""
+    local, state, records = services.local, services.state, services.local.plan.records
+    local.fence.close()
+    last = local.fence.reopened()
+    if why in ("paused", "halted"):
+        services.children.pause(state.tasks.values(), last)
+    services.leases.release_all_but([lane.launch.address for _, lane in state.lanes()], last)
+    local.attempts.interactive.close(services.spent_panes())
+    # A ticket that no pane took holds an environment.
+    shutil.rmtree(last.layout.tickets, ignore_errors=True)
+    local.sweep_checks(last)
+    services.hooks.finish(state, last, done=why == "done")
+    # This also comes before the release, as `stop` returns with that and a `git clean` may follow.
+    services.checkpoints.save(last, prune=True)
+    for text in dict.fromkeys(warnings):
+        record(records, last, facts.Warned(text=text))
+    record(records, last, facts.Released(why=why))
+    with suppress(Deposed, *EXPECTED_ERRORS):
+        with last.held():
+            records.ledger.project()
+        last.lease.replicate()
+    with suppress(Deposed):
+        services.checkpoints.save(last)
+
+
+def record(records: PlanRecords, fence: Fence, fact: facts.Fact) -> None:
+    """Write a fact that does not come from the core."""
+    stamped = fact.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)})
+    fence.write(lambda: records.write(stamped))

@@ -1,0 +1,140 @@
+"""Asks the ledger whether a task may start, land and complete, and records that it has."""
+
+import shlex
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from ledger import ControlRun, Need
+from ledger.errors import Refused
+from orchestrator.core import facts
+from orchestrator.core.tasks import Task
+from orchestrator.errors import CommandError
+from orchestrator.lead.checks.task_commands import Rejection
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.lane_services import LaneServices
+from orchestrator.system.branches import in_use_at
+
+
+class TaskProgress:
+    def __init__(self, local: LaneServices) -> None:
+        self._plan, self._fence, self._environment = local.plan, local.fence, local.environment
+        self._layout, self._ledger = local.plan.layout, local.plan.ledger
+        self._workspaces, self._git = local.workspaces, local.workspaces.git
+        self._dispatching = threading.Lock()
+
+    def before_launch(self, task: str) -> facts.Waiting | None:
+        holds, needs = self._plan.holds(), self._needs(task)
+        return _waiting_for(task, [*holds, *(need for need in needs if need.blocks == "start")])
+
+    def count_dispatch(self, task: str) -> facts.Waiting | None:
+        """DWP counts dispatches by `selection` events. The one that passes the limit is held."""
+        abilities = self._plan.abilities
+        if not any(limit.enforced and not limit.meter for limit in self._ledger.limits(abilities)):
+            return None
+        with self._dispatching:
+            if not self._plan.holds():
+                selection = {"task": task, "priority_boost": False}
+                self._fence.write(lambda: self._ledger.append("selection", selection))
+            return _waiting_for(task, self._plan.holds())
+
+    def recheck(self, task: str, landing: bool, intent: facts.Intent | None) -> facts.Waiting:
+        if not landing:
+            waiting = self.before_launch(task)
+        elif self.is_on_branch(intent):
+            waiting = self._before_completing(task)
+        else:
+            waiting = self.before_moving(task, intent)
+        return waiting or facts.Waiting(task=task)
+
+    def start(self, task: str) -> None:
+        """Controls later compare with the revision that the task's work began from."""
+        if not self._ledger.started(task):
+            work = self._workspaces.last_checkpoint(task)
+            base = work.start if work else self._workspaces.head()
+            fingerprint = {"revision": base, "dirty": ""}
+            self._fence.write(lambda: self._ledger.start(task, fingerprint=fingerprint))
+
+    def before_moving(
+        self, task: str, intent: facts.Intent | None, moves: bool = True
+    ) -> facts.Waiting | None:
+        needs = (n for n in self._needs(task) if n.blocks == "start" or n.kind == "gate")
+        waiting = _waiting_for(task, needs)
+        if moves and not waiting and (place := in_use_at(self._git, self._layout.branch)):
+            detach = shlex.join(["git", "-C", place, "switch", "--detach"])
+            reason = (
+                f"{self._layout.branch} is checked out, or is being rebased or bisected; finish "
+                f"that and switch to another branch, or run: {detach}"
+            )
+            waiting = facts.Waiting(task=task, reason=reason, for_developer=True)
+        return None if waiting is None or self.is_on_branch(intent) else waiting
+
+    def _before_completing(self, task: str) -> facts.Waiting | None:
+        needs = self._ledger.needs(task, revision=self._layout.branch)
+        return _waiting_for(task, (need for need in needs if need.kind != "control"))
+
+    def moved_by_others(self, head: str) -> list[facts.Warned]:
+        history = reversed(self._plan.records.history())
+        intended = (fact.commit for fact in history if isinstance(fact, facts.Intent))
+        if head == self._layout.base or head in intended:
+            return []
+        branch = self._layout.branch
+        return [facts.Warned(text=f"someone else moved {branch} to {head[:10]}, past the gates")]
+
+    def reject(self, task: str, rejection: Rejection) -> facts.Rejected:
+        if isinstance(run := rejection.run, ControlRun):
+            self._fence.write(partial(self._ledger.record_control, run))
+        elif run:
+            self._fence.write(partial(self._ledger.record_gate, run))
+        reason = self._environment.redact(rejection.reason)
+        return facts.Rejected(task=task, reason=reason, log=rejection.log)
+
+    def complete(self, subject: Task, intent: facts.Intent, checked_in: Path) -> facts.Fact | None:
+        """Return None if the contract has changed, so that the gates must run again."""
+        task = intent.task
+        # In DWP a pass alone completes a task, so passes are recorded only now.
+        try:
+            for log in intent.gates:
+                run = self._ledger.load_gate_run(log)
+                self._fence.write(partial(self._ledger.record_gate, run))
+            for control in intent.controls:
+                self._fence.write(partial(self._ledger.record_control, ControlRun(task, *control)))
+        except Refused:
+            # No gate could run either, if what is missing is an approval.
+            return self._before_completing(task)
+        if waiting := self._before_completing(task):
+            return waiting
+        if obstacles := self._ledger.obstacles(task):
+            if intent.contract != self._ledger.contract_id:
+                return None
+            raise CommandError(f"the ledger does not count it as complete: {obstacles[0]}")
+        self._fence.write(lambda: self._ledger.complete(task))
+        kept = None
+        with suppress(*EXPECTED_ERRORS):
+            if (review := self._workspaces.for_review(task)).path.exists():
+                self._workspaces.discard(review)
+            made = subject.baseline.made if subject.baseline else ()
+            kept = self._workspaces.remove_if_landed(task, made, checked_in)
+        return facts.Landed(task=task, commit=intent.commit, kept=kept)
+
+    def _needs(self, task: str) -> list[Need]:
+        needs = self._ledger.needs(task)
+        self._plan.records.read_on()
+        return [*needs, *self._plan.records.others.needs(task, needs, self._git)]
+
+    def is_on_branch(self, intent: facts.Intent | None) -> bool:
+        return bool(intent and self._workspaces.has_commit(intent.commit))
+
+    def can_reuse(self, intent: facts.Intent, base: str) -> bool:
+        """Return whether the passes of an earlier intent still count on top of `base`."""
+        same_checks = self._plan.contract.checks_as_in(intent.contract, intent.task)
+        return same_checks and self._git.contains(intent.commit, base)
+
+
+def _waiting_for(task: str, needs: Iterable[Need]) -> facts.Waiting | None:
+    for need in needs:
+        reason = f"{need.reason}; run: {need.command}"
+        return facts.Waiting(task=task, reason=reason, for_developer=True)
+    return None

@@ -1,0 +1,44 @@
+"""Builds what any machine needs to run the lanes of a plan during one epoch."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from orchestrator.lead.attempts.attempt import Attempts
+from orchestrator.lead.attempts.keepers import Keepers
+from orchestrator.lead.attempts.runner import AttemptRunner
+from orchestrator.lead.checks.check_slots import CheckSlots
+from orchestrator.lead.environment import Environment
+from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.fence import Fence
+from orchestrator.lead.terminal import Terminal
+from orchestrator.plan.live_plan import LivePlan
+from orchestrator.workspace.copies import real_names
+from orchestrator.workspace.workspaces import Workspaces
+
+
+class LaneServices:
+    def __init__(
+        self,
+        plan: LivePlan,
+        fence: Fence,
+        terminal: Terminal,
+        new_workspaces: Callable[[LivePlan, Fence], Workspaces],
+    ) -> None:
+        self.plan, self.fence, self._new_workspaces = plan, fence, new_workspaces
+        self.environment = Environment(plan, fence, terminal.variables)
+        self.workspaces = new_workspaces(plan, fence)
+        keepers = Keepers(plan, fence, self.environment, self.workspaces)
+        runners = AttemptRunner(fence), terminal.interactive_runner(fence)
+        self.attempts = Attempts(keepers, *runners)
+        self.slots = CheckSlots(plan, fence, self.environment, self.workspaces)
+
+    def reload(self) -> None:
+        """Take up the settings that an amendment has stored."""
+        self.plan.reload()
+        self.environment.reload()
+        self.workspaces.copied = real_names(self.plan.layout.repo, self.plan.settings.copied)
+
+    def sweep_checks(self, fence: Fence) -> None:
+        with suppress(*EXPECTED_ERRORS):
+            workspaces = self._new_workspaces(self.plan, fence)
+            CheckSlots(self.plan, fence, self.environment, workspaces).sweep()

@@ -1,0 +1,129 @@
+"""Keeps the list of the processes that wait to lead, as one small file each."""
+
+import json
+import math
+import os
+import time
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from orchestrator.model import wire
+from orchestrator.model.pane import Pane
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import PlanRecords
+from orchestrator.system.files import read_json, write_json
+from orchestrator.system.processes import Process, own_command, start_detached
+
+
+class MemberOptions(NamedTuple):
+    """What a process is started to do. Without `how`, it only stands by."""
+
+    how: Literal["claim", "takeover"] | None = None
+    reason: str | None = None
+    account: str | None = None
+    no_wait: bool = False
+    # It came by `join`, and stays through pauses until the plan is done.
+    joined: bool = False
+
+
+class Waiter(NamedTuple):
+    since: int
+    process: Process
+    address: str
+    account: str | None
+    # Started by a lead, and of no use once the plan is released.
+    deputy: bool
+    pane: Pane | None = None
+
+
+def address_of(layout: Layout, process: Process, pane: Pane | None) -> str:
+    return wire.address_of(pane.id) if pane else layout.lead_address(process.pid)
+
+
+def enrol(
+    layout: Layout, process: Process, account: str | None, *, deputy: bool, pane: Pane | None = None
+) -> None:
+    address = address_of(layout, process, pane)
+    waiter = Waiter(time.time_ns(), process, address, account, deputy, pane)
+    write_json(_file(layout, process), waiter._asdict(), replace=False)
+
+
+def withdraw(layout: Layout, process: Process) -> None:
+    _file(layout, process).unlink(missing_ok=True)
+
+
+def waiters(layout: Layout) -> list[Waiter]:
+    """Return the living ones in their order of succession: those in panes, then by start order."""
+    found = []
+    for entry in filter(None, map(read_json, layout.members.glob("*.json"))):
+        waiter = Waiter(
+            **{
+                **entry,
+                "process": Process(*entry["process"]),
+                "pane": entry["pane"] and Pane(*entry["pane"]),
+            }
+        )
+        if waiter.process.alive():
+            found.append(waiter)
+        else:
+            withdraw(layout, waiter.process)
+    return sorted(found, key=lambda waiter: (waiter.pane is None, waiter.since))
+
+
+def able_waiters(layout: Layout) -> list[Waiter]:
+    return [waiter for waiter in waiters(layout) if not waiter.process.frozen()]
+
+
+def is_led(records: PlanRecords) -> bool:
+    """Whether a lead runs, or a deputy is about to take its place."""
+    status = records.lead_status()
+    return status.occupied or bool(
+        status.lead and not status.released and able_waiters(records.layout)
+    )
+
+
+def has_member(records: PlanRecords) -> bool:
+    """Whether a process of the succession runs on this machine."""
+    status = records.lead_status()
+    return (status.occupied and not status.elsewhere) or bool(able_waiters(records.layout))
+
+
+def member_command(layout: Layout, options: MemberOptions) -> tuple[list[str], dict[str, str]]:
+    command = own_command(
+        "orchestrator.app.member_process", str(layout.folder), json.dumps(options)
+    )
+    return command, {**os.environ, layout.mark("member"): "1"}
+
+
+def start_member(layout: Layout, options: MemberOptions) -> Process:
+    command, env = member_command(layout, options)
+    return start_detached(command, layout.log_file, env)
+
+
+class Deputies:
+    """Keeps one process waiting, with growing delays if they keep dying."""
+
+    def __init__(self, layout: Layout, no_wait: bool) -> None:
+        self._layout, self._no_wait = layout, no_wait
+        self._started_at = -math.inf
+        self._delay = 0.0
+
+    def ensure(self) -> list[Waiter]:
+        lasted = time.monotonic() - self._started_at
+        able = able_waiters(self._layout)
+        # A process in a pane dies with its terminal, and so may the lead.
+        if all(waiter.pane for waiter in able) and lasted >= self._delay:
+            self._delay = 0.25 if lasted > self._delay + 10 else min(self._delay * 2, 60)
+            self._started_at = time.monotonic()
+            deputy = start_member(self._layout, MemberOptions(no_wait=self._no_wait))
+            # It is enrolled from here, so that it is in line while it still starts up.
+            enrol(self._layout, deputy, None, deputy=True)
+            return able_waiters(self._layout)
+        return able
+
+    def waiting(self) -> list[Waiter]:
+        return [each for each in waiters(self._layout) if each.deputy]
+
+
+def _file(layout: Layout, process: Process) -> Path:
+    return layout.members / f"{process.pid}-{process.started}.json"
