@@ -7,10 +7,10 @@ from pathlib import Path
 from handoff.checkout import CheckoutFacts, facts_of
 from handoff.contract import live_contract_id
 from handoff.errors import HandoffError, Mismatch, NothingPending, PacketRefused
-from handoff.files import create_json
 from handoff.folder import (
     accepted_by,
     all_packets,
+    create_json,
     packet_if_readable,
     packet_status,
     pending_packets,

@@ -1,31 +1,16 @@
 """What git says about a checkout. Reading it changes nothing, not even the index."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from handoff.errors import HandoffError
+from ledger.checkout import commit
+from ledger.errors import LedgerError
+from ledger.git import git
 
 _GIT_TIMEOUT_SECONDS = 120
-# A hook or a parent git command sets these, and they would win over the folder we name.
-_REPOSITORY_VARIABLES = frozenset(
-    {
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-        "GIT_COMMON_DIR",
-        "GIT_DIR",
-        "GIT_GRAFT_FILE",
-        "GIT_IMPLICIT_WORK_TREE",
-        "GIT_INDEX_FILE",
-        "GIT_NAMESPACE",
-        "GIT_OBJECT_DIRECTORY",
-        "GIT_PREFIX",
-        "GIT_REPLACE_REF_BASE",
-        "GIT_SHALLOW_FILE",
-        "GIT_WORK_TREE",
-    }
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +28,7 @@ class CheckoutFacts:
 def checkout_facts(path: Path) -> CheckoutFacts:
     """The facts of the checkout that holds `path`."""
     root = Path(_rev_parse(path, "--show-toplevel"))
-    head = _git(root, "rev-parse", "--verify", "--quiet", "HEAD").stdout.decode().strip()
+    head = commit(root, "HEAD")
     if not head:
         raise HandoffError(f"the checkout {str(root)!r} has no commit yet; make one first")
     common = (root / _rev_parse(root, "--git-common-dir")).resolve()
@@ -52,7 +37,7 @@ def checkout_facts(path: Path) -> CheckoutFacts:
         checkout=str(root),
         branch=_rev_parse(root, "--abbrev-ref", "HEAD"),
         head=head,
-        pushed=_git(root, "merge-base", "--is-ancestor", head, "@{upstream}").returncode == 0,
+        pushed=_is_pushed(root, head),
         dirty=tuple(sorted(set(_dirty_paths(root)))),
     )
 
@@ -65,7 +50,7 @@ def facts_of(checkout: Path | CheckoutFacts) -> CheckoutFacts:
 def _dirty_paths(root: Path) -> Iterator[str]:
     status = _output(root, "status", "--porcelain", "-z", "--untracked-files=all")
     # DWP's tools decode names this way, and acceptance compares our list with theirs.
-    entries = iter(status.decode(errors="replace").split("\0")[:-1])
+    entries = iter(os.fsencode(status).decode(errors="replace").split("\0")[:-1])
     for entry in entries:
         codes, path = entry[:2], entry[3:]
         if "R" in codes or "C" in codes:
@@ -74,29 +59,18 @@ def _dirty_paths(root: Path) -> Iterator[str]:
             yield path
 
 
+def _is_pushed(root: Path, head: str) -> bool:
+    upstream = commit(root, "@{upstream}")
+    return upstream is not None and not _output(root, "rev-list", "-1", f"{upstream}..{head}")
+
+
 def _rev_parse(folder: Path, *arguments: str) -> str:
-    return os.fsdecode(_output(folder, "rev-parse", *arguments).removesuffix(b"\n"))
+    return _output(folder, "rev-parse", *arguments).removesuffix("\n")
 
 
-def _output(folder: Path, *arguments: str) -> bytes:
-    result = _git(folder, *arguments)
-    if result.returncode != 0:
-        cause = result.stderr.decode(errors="replace").strip()
-        raise HandoffError(f"cannot read the git checkout {str(folder)!r}: {cause!r}")
-    return result.stdout
-
-
-def _git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    env = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+def _output(folder: Path, *arguments: str) -> str:
     try:
-        return subprocess.run(
-            # With a file monitor configured, `status` would leave a daemon behind.
-            ["git", "-C", folder, "-c", "core.fsmonitor=", *arguments],
-            env={**env, "GIT_OPTIONAL_LOCKS": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_GIT_TIMEOUT_SECONDS,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise HandoffError(f"cannot run git in {str(folder)!r}: {error}") from error
+        return git(folder, *arguments, timeout=_GIT_TIMEOUT_SECONDS)
+    except LedgerError as error:
+        cause = str(error)
+        raise HandoffError(f"cannot read the git checkout {str(folder)!r}: {cause!r}") from error

@@ -7,12 +7,14 @@ is created once, and a packet's name decides its place in the order.
 import json
 import os
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
 from handoff.errors import HandoffError
 from handoff.packet import Packet, read_packet
+from ledger.files import sync, write_file
 
 Status = Literal["pending", "accepted", "superseded"]
 
@@ -118,3 +120,16 @@ def _slug(task: str) -> str:
     slug = re.sub(r"[^A-Za-z0-9_.-]+", "_", task)[:60]
     # The packet of a task called `x.accepted` must not look like a sidecar.
     return re.sub(r"\.(accepted|superseded)$", r"_\1", slug)
+
+
+def make_private_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        sync(folder.parent)
+        sync(folder.parent.parent)
+    folder.chmod(0o700)
+
+
+def create_json(path: Path, document: Mapping[str, object]) -> bool:
+    """Create `path` unless it exists. Of several racing callers, exactly one gets True."""
+    return write_file(path, json.dumps(document, indent=2, sort_keys=True) + "\n", replace=False)

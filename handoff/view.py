@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from handoff.errors import HandoffError
-from handoff.files import replace_text
 from handoff.folder import all_packets, packet_folder, packet_status, pending_packets
 from handoff.packet import read_packet
+from ledger.files import write_file
 
 _DIRTY_PATHS_SHOWN = 50
 _PREAMBLE = (
@@ -65,7 +65,7 @@ def refresh_view(plan: Path) -> None:
         while shown != (wanted := _packets_to_show(plan)):
             shown = wanted
             text = "\n".join([_PREAMBLE, *(_section(path) for path, _ in shown)])
-            replace_text(packet_folder(plan) / "HANDOFF.md", text)
+            write_file(packet_folder(plan) / "HANDOFF.md", text)
 
 
 def _packets_to_show(plan: Path) -> list[tuple[Path, str]]:

@@ -10,8 +10,15 @@ from typing import Any
 from handoff.checkout import CheckoutFacts, facts_of
 from handoff.contract import live_contract_id
 from handoff.errors import HandoffError, PacketRefused
-from handoff.files import create_json, make_private_folder
-from handoff.folder import all_packets, next_packet_path, packet_folder, sidecar, timestamp
+from handoff.folder import (
+    all_packets,
+    create_json,
+    make_private_folder,
+    next_packet_path,
+    packet_folder,
+    sidecar,
+    timestamp,
+)
 from handoff.packet import SCHEMA_URL, Packet, parse_packet
 from handoff.secrets import find_secret, redact
 from handoff.view import refresh_view

@@ -2,7 +2,6 @@
 
 import glob
 import os
-import subprocess
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,27 +9,10 @@ from pathlib import Path
 from ledger.encoding import Json, digest, file_digest
 from ledger.errors import LedgerError
 from ledger.files import reporting
+from ledger.git import git
 
-_REDIRECTIONS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 # The ledger's own writes are no change to the work, even where git does not ignore them.
 _NOT_RECORDS = ("--", ":/", ":(exclude).dwp")
-
-
-def git(tree: Path, *arguments: str) -> str:
-    # Inside a git hook these variables would point every command at the hook's own repository.
-    env = {name: value for name, value in os.environ.items() if name not in _REDIRECTIONS}
-    try:
-        result = subprocess.run(
-            ["git", "--no-optional-locks", "-C", str(tree), *arguments],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        )
-    except OSError as error:
-        raise LedgerError(f"cannot run git: {error}") from error
-    if result.returncode:
-        raise LedgerError(f"git failed in {tree}: {os.fsdecode(result.stderr).strip()}")
-    return os.fsdecode(result.stdout)
 
 
 def commit(tree: Path, revision: str) -> str | None:

@@ -17,6 +17,7 @@ from ledger.encoding import Json, pretty, read_object
 from ledger.errors import LedgerError, Refused
 from ledger.events import MAX_NOTE_CHARS, Fingerprint, NewLeg, OldLeg, verdict_of
 from ledger.files import reporting, write_atomically
+from ledger.git import git
 from ledger.model import Closed, Position, Text
 from ledger.records import Records, present, transaction
 
@@ -142,8 +143,8 @@ def scratch_checkout(tree: Path, revision: str) -> Iterator[Path]:
     with ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="ledger-control-", ignore_cleanup_errors=True)
         clone = Path(stack.enter_context(scratch)).resolve() / top.name
-        checkout.git(tree, "clone", "--quiet", "--shared", "--no-checkout", str(top), str(clone))
-        checkout.git(clone, "-c", f"core.hooksPath={os.devnull}", "checkout", "--detach", commit)
+        git(tree, "clone", "--quiet", "--shared", "--no-checkout", str(top), str(clone))
+        git(clone, "-c", f"core.hooksPath={os.devnull}", "checkout", "--detach", commit)
         inside = clone / tree.resolve().relative_to(top)
         inside.mkdir(parents=True, exist_ok=True)
         yield inside

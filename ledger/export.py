@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from ledger.encoding import Json, digest, file_digest, pretty, read_object
 from ledger.errors import LedgerError
-from ledger.files import reporting, sync, write_atomically
+from ledger.files import reporting, staged, write_atomically
 from ledger.records import Records, transaction
 from ledger.snapshot import write_snapshot
 
@@ -107,11 +107,6 @@ def _walk(folder: Path) -> Iterator[Path]:
 def _copy(source: Path, target: Path) -> str:
     """Copied beside the target first, so that a failure keeps the earlier export's file."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    staged = target.with_name(".tmp-export")
-    try:
-        shutil.copy2(source, staged)
-        sync(staged)
-        staged.replace(target)
-    finally:
-        staged.unlink(missing_ok=True)
+    with staged(target) as draft:
+        shutil.copy2(source, draft)
     return file_digest(target)

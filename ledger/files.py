@@ -1,7 +1,6 @@
-"""Durable file writes."""
+"""Writes files so that they appear whole or not at all, and survive a power cut."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,15 +30,41 @@ def move(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
+@contextmanager
+def staged(path: Path, *, replace: bool = True) -> Iterator[Path]:
+    """Give a temporary name to write, and publish that file as `path` when the block ends.
+
+    Without `replace`, raise FileExistsError if `path` exists.
+    """
+    draft = path.with_name(f".tmp-{os.urandom(8).hex()}")
+    try:
+        yield draft
+        sync(draft)
+        (os.replace if replace else os.link)(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def write_file(path: Path, content: str, *, replace: bool = True, mode: int = 0o600) -> bool:
+    """Write `path` atomically. Without `replace`, only the first of several writers gets True."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with (
+            staged(path, replace=replace) as draft,
+            open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file,
+        ):
+            file.write(content.encode())
+    except FileExistsError:
+        return False
+    return True
+
+
 def write_atomically(path: Path, data: bytes) -> None:
-    staged = path.with_name(f".tmp-{secrets.token_hex(8)}")
+    """Replace one of the plan's records and keep its permissions, or raise LedgerError."""
     with reporting(f"write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            staged.write_bytes(data)
+        with staged(path) as draft:
+            draft.write_bytes(data)
             if path.exists():
-                staged.chmod(path.stat().st_mode)
-            sync(staged)
-            move(staged, path)
-        finally:
-            staged.unlink(missing_ok=True)
+                draft.chmod(path.stat().st_mode)

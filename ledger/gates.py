@@ -121,7 +121,7 @@ def execute(
         log.parent.mkdir(parents=True, exist_ok=True)
         with open(log, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(f"$ {command}\n".encode())
-            output = process.BoundedLog(file)
+            output = process.HeadAndTailLog(file)
             code = shell(command, cwd=cwd, env=env, timeout=timeout, output=output.write)
             output.finish()
             ending = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"

@@ -4,14 +4,13 @@ import os
 import secrets
 import selectors
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import psutil
+from ledger.process_tree import end_marked
 
 TIMED_OUT = 124
 LOG_HEAD_BYTES = LOG_TAIL_BYTES = 2**20
@@ -21,7 +20,7 @@ _POLL_SECONDS = 0.02
 _CHUNK_BYTES = 2**16
 
 
-class BoundedLog:
+class HeadAndTailLog:
     """Writes the start of a stream as it arrives, and its end on `finish`."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -56,7 +55,6 @@ def run(
     stderr: int = subprocess.STDOUT,
 ) -> int | None:
     """The exit code, or None on a timeout. No process of the run survives the call."""
-    # The marker is in the name, so that a run inside another run carries both.
     marker = f"LEDGER_RUN_{secrets.token_hex(8).upper()}"
     deadline = time.monotonic() + timeout
     with (
@@ -85,63 +83,15 @@ def run(
                         child.wait(left)
             code = child.poll()
         finally:
-            _end_tree(child.pid, marker)
+            end_marked(
+                marker,
+                grace=_TERM_GRACE_SECONDS,
+                patience=_KILL_PATIENCE_SECONDS,
+                session=child.pid,
+            )
         drain_until = time.monotonic() + _TERM_GRACE_SECONDS
         while time.monotonic() < drain_until and selector.select(0):
             if not (chunk := os.read(pipe, _CHUNK_BYTES)):
                 break
             output(chunk)
     return code if code is None or code >= 0 else 128 - code
-
-
-def _end_tree(session: int, marker: str) -> None:
-    began = time.monotonic()
-    asked: set[psutil.Process] = set()
-    while members := _members(session, marker, asked):
-        waited = time.monotonic() - began
-        if waited > _KILL_PATIENCE_SECONDS:
-            return
-        for member in members:
-            with suppress(psutil.Error):
-                if waited > _TERM_GRACE_SECONDS:
-                    member.kill()
-                elif member not in asked:
-                    member.terminate()
-                    member.resume()
-        asked.update(members)
-        time.sleep(_POLL_SECONDS)
-
-
-def _members(session: int, marker: str, known: set[psutil.Process]) -> set[psutil.Process]:
-    """Those that bear the run's session id or its variable, and all their descendants."""
-    found = set()
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            # Kernel threads, often most processes, have no session; the run's own all have one.
-            if not (pid and (own_session := os.getsid(pid))):
-                continue
-            if not (known or own_session == session or _may_bear(pid, marker)):
-                continue
-            process = psutil.Process(pid)
-            if process in known or own_session == session or marker in process.environ():
-                found.add(process)
-    for process in list(found):
-        with suppress(psutil.Error):
-            if process.parent() not in found:
-                found.update(process.children(recursive=True))
-    return set(filter(_running, found))
-
-
-def _may_bear(pid: int, marker: str) -> bool:
-    """Linux rules most processes out at a fraction of psutil's cost."""
-    if sys.platform != "linux":
-        return True
-    with open(f"/proc/{pid}/environ", "rb", buffering=0) as variables:
-        return marker.encode() in variables.read()
-
-
-def _running(process: psutil.Process) -> bool:
-    try:
-        return bool(process.status() != psutil.STATUS_ZOMBIE)
-    except psutil.Error:
-        return False

@@ -1,9 +1,7 @@
-import gc
 import signal
 
 import pytest
 
-from orchestrator.system.start_up import end_start_up
 from tests.support import preloaded
 
 # Children inherit that `nohup` or `&` ignores these, but not a handler that does nothing.
@@ -14,15 +12,6 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 
 def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start every command as its script")
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        end_start_up()
 
 
 @pytest.fixture(scope="session", autouse=True)

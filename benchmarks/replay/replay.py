@@ -7,6 +7,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from tomlkit import dumps
+
 from benchmarks.replay.developer import belongings, differences, make_checkout
 from benchmarks.replay.disk import PeakDisk
 from benchmarks.replay.history import History
@@ -14,7 +16,6 @@ from benchmarks.replay.records import Records
 from benchmarks.replay.result import Result
 from benchmarks.replay.scripted import Agent, Job
 from orchestrator.errors import BadInput, CommandError
-from orchestrator.rehearsal.toml import dumps
 from orchestrator.settings.model import PLACEHOLDER
 
 SWARMLEAD = Path(sys.executable).parent / "swarmlead"

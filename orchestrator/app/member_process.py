@@ -3,13 +3,11 @@
 A lead's deputy also gets the descriptor of the pipe that rouses it.
 """
 
-import gc
 import json
 import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    gc.disable()
     from orchestrator.lead.succession.vacancy import VacancyWatch
     from orchestrator.plan.layout import Layout
 
@@ -24,10 +22,8 @@ if __name__ == "__main__":
     from orchestrator.lead.succession.member import Member
     from orchestrator.lead.succession.roster import MemberOptions
     from orchestrator.plan.records import PlanRecords
-    from orchestrator.system.start_up import end_start_up
     from orchestrator.views.watch.display import Display
 
-    end_start_up()
     try:
         records, options = PlanRecords(layout), MemberOptions(*json.loads(sys.argv[2]))
         with entered() as pane:

@@ -5,15 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from capacity.ak import Ak
-from ledger import load_config
 from orchestrator.cli.shared import unapplied_edits, unapplied_note, wait_until, warn
 from orchestrator.core.facts import Lead
 from orchestrator.drafting.caveats import caveats
-from orchestrator.drafting.readiness import require_ready, try_setup
+from orchestrator.drafting.readiness import herdr_problem, require_ready, try_setup
 from orchestrator.errors import BadInput, CommandError
-from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.lead.succession.roster import MemberOptions, has_member, is_led, start_member
-from orchestrator.model import wire
 from orchestrator.plan import edits, opening
 from orchestrator.plan.finding import named_plan, restore_if_gone
 from orchestrator.plan.layout import Layout
@@ -136,31 +133,6 @@ def _can_share(repo: Path, settings: Settings) -> bool:
         return False
     joining.check_remote(repo, settings)
     return True
-
-
-def herdr_problem(repo: Path, settings: Settings) -> str | None:
-    herdr = Herdr.from_env(os.environ)
-    try:
-        scope, may_ask = wire.scope_of(os.environ), wire.may_ask(os.environ)
-        wire.max_bytes(os.environ), wire.fanout(os.environ)
-    except wire.BadSetting as error:
-        return str(error) if herdr else None
-    if not settings.uses_panes():
-        return None
-    asks = f'{SETTINGS_NAME} has transport = "interactive"'
-    if herdr is None:
-        return f"{asks}, and this is no Herdr pane; run it in one, or remove that"
-    if not may_ask:
-        return f"{asks}, and HERDR_PEERS_DEPTH marks this pane as a delegate, which may not ask"
-    if not wire.in_scope(wire.address_of(os.environ["HERDR_PANE_ID"]), scope):
-        return f"{asks}, and HERDR_PEERS_SCOPE leaves out this workspace, where lanes would open"
-    if load_config(repo).addons.get("herdr", {}).get("enabled") is False:
-        return f"{asks}, and DWP's config disables the herdr addon; change one of them"
-    try:
-        herdr.call("ping")
-    except HerdrError as error:
-        return f"{asks}, and its server cannot be reached ({error}); start Herdr again"
-    return None
 
 
 def own_account(settings: Settings, *, standby: bool = False) -> str | None:

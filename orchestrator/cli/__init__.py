@@ -1,6 +1,5 @@
 """The `swarmlead` command. Lanes run the mail commands often, so those import little."""
 
-import gc
 import os
 import signal
 import sys
@@ -45,7 +44,6 @@ def _dispatch(arguments: list[str]) -> int:
         from orchestrator.herdr.hint import restart_with_hint
 
         restart_with_hint()
-    gc.disable()  # Until `end_start_up`.
     from orchestrator.cli import app
 
     return app.main(arguments)

@@ -9,7 +9,6 @@ import typer
 from ledger import LedgerError
 from orchestrator.cli.commands import mail
 from orchestrator.errors import CommandError
-from orchestrator.system.start_up import end_start_up
 
 # In the order of the help.
 _COMMANDS = (
@@ -75,7 +74,6 @@ def main(arguments: list[str]) -> int:
     # Only the command that is asked for is loaded, as the lead's imports are slow.
     asked = set(_COMMANDS).intersection(arguments[:1])
     app = with_commands(asked if asked or arguments == ["--version"] else _COMMANDS)
-    end_start_up()
     try:
         app(arguments, prog_name="swarmlead")
     except LedgerError as error:

@@ -1,15 +1,19 @@
 """The text of a first `swarm.toml`."""
 
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
+
+import tomlkit
 
 from orchestrator.drafting.accounts import FoundAccount, FoundAccounts
 from orchestrator.drafting.task_list import DraftTask, TaskList
 from orchestrator.drafting.toolchain import Guess
 from orchestrator.settings.descriptions import AGENT_CHOICES
 from orchestrator.settings.model import PLACEHOLDER
-from orchestrator.settings.toml_values import toml_pairs, toml_prose, toml_value
 from orchestrator.text import one_line
 
+# TOML allows these in a string, but a terminal or an editor would obey them.
+_INVISIBLE = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
 _NO_GATE = f"{PLACEHOLDER}: a command that passes once the task is done"
 _NO_AGENT = f"""\
 # No agent is installed. Once one is, write agent = {AGENT_CHOICES} below. Or name any
@@ -60,10 +64,11 @@ def draft(name: str, work: TaskList, pool: FoundAccounts, found: Findings) -> st
 
 
 def _account(found: FoundAccount) -> str:
-    keys: dict[str, object] = {"agent": found.account.agent}
-    keys |= {} if found.account.profile == "default" else {"profile": found.account.profile}
-    keys |= {"env": found.env} if found.env else {}
-    table = f"[[accounts]]\n{toml_pairs(keys)}"
+    profile, env = found.account.profile, tomlkit.inline_table()
+    env.update(found.env or {})
+    keys = {"agent": found.account.agent, "profile": profile != "default" and profile, "env": env}
+    pairs = (f"{key} = {toml_value(value)}\n" for key, value in keys.items() if value)
+    table = f"[[accounts]]\n{''.join(pairs)}"
     if not found.declared:
         table = "".join(f"# {line}\n" for line in table.splitlines())
     remark = f"{found.remark}; {found.fix}" if found.fix else found.remark
@@ -86,3 +91,17 @@ def _task(task: DraftTask, found: Findings, *, explained: bool = False) -> str:
         inside = "" if found.workdir == "." else f"{found.workdir}/"
         lines += [f"# touches = {toml_value([f'{inside}src/', f'{inside}tests/'])}"]
     return "\n".join(lines) + "\n"
+
+
+def toml_value(value: Any) -> str:
+    text: str = tomlkit.item(value).as_string()
+    return _INVISIBLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def toml_prose(text: str) -> str:
+    """Write a string so that its lines stay lines, for a person to edit."""
+    # TOML drops the first line break of such a string, and reads CRLF in it as LF.
+    if "\n" not in text or "\r" in text:
+        return toml_value(text)
+    body = toml_value(tomlkit.string(f"x{text}", multiline=True)).removeprefix('"""x')
+    return f'"""\n{body}'

@@ -21,7 +21,6 @@ from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import Process, adopt_orphans, end_marked
 from orchestrator.system.sandbox.kinds import KINDS
 from orchestrator.system.sandbox.policy import Policy
-from orchestrator.system.start_up import end_start_up
 
 
 def keep(layout: Layout, lane: LaneFolder, epoch: int) -> None:
@@ -121,5 +120,4 @@ def _confined(launch: AgentCommand, orders: Orders) -> AgentCommand:
 
 
 if __name__ == "__main__":
-    end_start_up()
     keep(Layout(Path(sys.argv[1])), LaneFolder(Path(sys.argv[2])), int(sys.argv[3]))

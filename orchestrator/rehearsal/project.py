@@ -5,10 +5,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from tomlkit import dumps
+
 from capacity.ak import Ak
 from orchestrator.errors import BadInput
 from orchestrator.plan.logins import Logins
-from orchestrator.rehearsal.toml import dumps
 from orchestrator.settings.model import Settings
 from orchestrator.settings.validation import read_settings
 from orchestrator.system.files import write_file

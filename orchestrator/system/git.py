@@ -10,13 +10,10 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ledger.git import without_git_location as without_git_location
 from orchestrator.errors import CommandError
 from orchestrator.system.store_login import without_login
 
-# These would point git at another repository or index than the folder we name.
-_LOCATION = re.compile(
-    r"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|PREFIX|NAMESPACE|OBJECT_DIRECTORY)"
-)
 # The last is what git says of a worktree that another git is half way through adding.
 _LOCK_BUSY = re.compile(
     r"\.lock'?: File exists|could not lock|Another git process|failed to read .*/commondir"
@@ -48,10 +45,6 @@ class GitError(CommandError):
 
 class GitBusy(GitError):
     """Another process holds one of git's locks. It is never ours to delete."""
-
-
-def without_git_location(env: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in env.items() if not _LOCATION.fullmatch(name)}
 
 
 def finish(

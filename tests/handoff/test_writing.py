@@ -230,4 +230,4 @@ def test_a_view_that_cannot_be_written_does_not_undo_the_handoff(desk):
     path = desk.write()
     desk.accept()
     assert packet_status(path) == "accepted"
-    assert not list(desk.folder.glob("*.tmp"))
+    assert not list(desk.folder.glob(".tmp-*"))

@@ -5,9 +5,9 @@ import tomllib
 
 import pytest
 
+from orchestrator.drafting.draft import toml_prose, toml_value
 from orchestrator.drafting.task_list import parse_task_list
 from orchestrator.settings.model import TaskSettings
-from orchestrator.settings.toml_values import toml_prose, toml_value
 
 # Each task is written as its id, with its needs after a colon.
 PLANS = {

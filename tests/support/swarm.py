@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from tomlkit import dumps
 
 from handoff import all_packets
 from orchestrator.cli.commands.status import describe
@@ -21,7 +22,6 @@ from orchestrator.lead.succession.roster import waiters
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
-from orchestrator.rehearsal.toml import dumps
 from orchestrator.system.files import locked
 from orchestrator.system.processes import end_marked
 from tests.support import preloaded

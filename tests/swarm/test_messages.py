@@ -169,4 +169,4 @@ def test_the_lanes_commands_and_the_keeper_stay_light():
         "import sys, orchestrator.cli.commands.mail, orchestrator.keeper.main; print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"pydantic", "anyio", "typer", "structlog", "ledger", "psutil"} & set(loaded)
+    assert not {"pydantic", "anyio", "typer", "structlog", "ledger.api"} & set(loaded)

@@ -6,14 +6,14 @@ import typer
 
 from ledger import Ledger
 from ledger.needs import WORKING_GRANTS
-from orchestrator.app.starting import checked_settings, herdr_problem
+from orchestrator.app.starting import checked_settings
 from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.cli.shared import PlanOption, say, unapplied_edits, unapplied_note
 from orchestrator.cli.trial import try_on_base
 from orchestrator.core.rules import TaskRule
 from orchestrator.drafting.caveats import caveats
 from orchestrator.drafting.graph import Row, graph_lines, lane_lines
-from orchestrator.drafting.readiness import require_ready
+from orchestrator.drafting.readiness import herdr_problem, require_ready
 from orchestrator.model.surface import is_records_only
 from orchestrator.plan.contract import parallel_safe
 from orchestrator.plan.locate import started_plan

@@ -6,9 +6,9 @@ import typer
 
 from capacity.ak import Ak
 from orchestrator.app.membership import run_member
-from orchestrator.app.starting import herdr_problem, own_account
+from orchestrator.app.starting import own_account
 from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.drafting.readiness import require_ready
+from orchestrator.drafting.readiness import herdr_problem, require_ready
 from orchestrator.errors import BadInput, WrongState
 from orchestrator.lead.succession.roster import MemberOptions, has_member, start_member
 from orchestrator.plan import opening

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.app.noticing import noticed_state
-from orchestrator.app.starting import herdr_problem, lead_detached, own_account, ready_plan
+from orchestrator.app.starting import lead_detached, own_account, ready_plan
 from orchestrator.cli.caller import fit_to_send, refuse_in_lane
 from orchestrator.cli.commands.status import describe_lead
 from orchestrator.cli.shared import (
@@ -17,6 +17,7 @@ from orchestrator.cli.shared import (
     wait_until,
 )
 from orchestrator.core import facts
+from orchestrator.drafting.readiness import herdr_problem
 from orchestrator.errors import BadInput, CommandError, WrongState
 from orchestrator.lead.succession.roster import MemberOptions, able_waiters, is_led
 from orchestrator.mail.spool import Spool

@@ -1,22 +1,16 @@
-"""HTML in which every string is escaped, unless it was made here."""
+"""Builds HTML elements. Every string that is not already `Markup` is escaped."""
 
-from dataclasses import dataclass
-from html import escape
+from markupsafe import Markup, escape
 
 _VOID = ("input", "meta")
 
 
-@dataclass(frozen=True)
-class Html:
-    source: str
-
-
-def tag(name: str, /, *content: str | Html, **attributes: str | None) -> Html:
+def tag(name: str, /, *content: str, **attributes: str | None) -> Markup:
     """`class_` is `class` and `aria_label` is `aria-label`. An attribute of None is left out."""
     pairs = "".join(
         f' {key.rstrip("_").replace("_", "-")}="{escape(value)}"'
         for key, value in attributes.items()
         if value is not None
     )
-    inner = "".join(each.source if isinstance(each, Html) else escape(each) for each in content)
-    return Html(f"<{name}{pairs}>" if name in _VOID else f"<{name}{pairs}>{inner}</{name}>")
+    inner = "".join(map(escape, content))
+    return Markup(f"<{name}{pairs}>" if name in _VOID else f"<{name}{pairs}>{inner}</{name}>")

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 
+from markupsafe import Markup
+
 from orchestrator.plan.records import PlanRecords
 from orchestrator.views.report.content import compose
 from orchestrator.views.report.document import (
@@ -15,7 +17,7 @@ from orchestrator.views.report.document import (
     ReportSection,
     TaskOutcome,
 )
-from orchestrator.views.report.markup import Html, tag
+from orchestrator.views.report.markup import tag
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.timeline.chart import timeline
 from orchestrator.views.report.wording import clock, zone
@@ -36,7 +38,7 @@ def report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("title", f"{document.title.text}: swarmlead report"),
-        tag("style", Html(style)),
+        tag("style", Markup(style)),
     )
     sections = [_section(each) for each in document.sections]
     if sources.history:
@@ -44,12 +46,12 @@ def report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
         sections.insert(sum(each.urgent for each in document.sections), chart)
     footer = tag("footer", f"Made by swarmlead from the plan's records, {clock(now)} {zone(now)}.")
     body = tag("body", _header(document, _delivery(sources)), tag("main", *sections), footer)
-    page = f"<!doctype html>\n{tag('html', head, body, lang='en').source}\n"
+    page = f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
     # ASCII reads the same whatever the encoding of stdout.
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _header(document: Document, more: Iterable[Line]) -> Html:
+def _header(document: Document, more: Iterable[Line]) -> Markup:
     links = (tag("a", each.title, href=f"#{_anchor(each)}") for each in document.sections)
     return tag(
         "header",
@@ -67,7 +69,7 @@ def _delivery(sources: Sources) -> Iterator[Line]:
         yield from ((f"{step} ", sources.code(name)) for step, name in steps.items() if name)
 
 
-def _section(section: ReportSection) -> Html:
+def _section(section: ReportSection) -> Markup:
     count = len(section.items)
     heading = tag("h2", section.title, *[tag("small", f" {count}")] * (count > _MOST_UNFOLDED))
     listing = _list(section.items, folded=count > _MOST_UNFOLDED)
@@ -81,11 +83,11 @@ def _anchor(section: ReportSection) -> str:
     return section.title.lower().replace(" ", "-")
 
 
-def _list(items: Iterable[Item], *, folded: bool = False) -> Html:
+def _list(items: Iterable[Item], *, folded: bool = False) -> Markup:
     return tag("ul", *(_item(each, folded) for each in items))
 
 
-def _item(item: Item, folded: bool) -> Html:
+def _item(item: Item, folded: bool) -> Markup:
     line = _line(item.line)
     if not item.details:
         return tag("li", *line, id=item.anchor)
@@ -95,11 +97,11 @@ def _item(item: Item, folded: bool) -> Html:
     return tag("li", details, id=item.anchor)
 
 
-def _line(line: Line) -> list[str | Html]:
+def _line(line: Line) -> list[str]:
     return [_part(part) for part in line]
 
 
-def _part(part: Part) -> str | Html:
+def _part(part: Part) -> str:
     match part:
         case Quote(style="block"):
             return tag("pre", part.text)

@@ -4,9 +4,11 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+from markupsafe import Markup
+
 from orchestrator.core import facts
 from orchestrator.text import one_line
-from orchestrator.views.report.markup import Html, tag
+from orchestrator.views.report.markup import tag
 from orchestrator.views.report.sections.handoffs import lane_handoffs
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.timeline import headroom, spans
@@ -44,7 +46,7 @@ _LEGEND = {
 }
 
 
-def timeline(sources: Sources, now: float) -> Html:
+def timeline(sources: Sources, now: float) -> Markup:
     zooms = (
         tag(
             "label",
@@ -61,7 +63,7 @@ def timeline(sources: Sources, now: float) -> Html:
     )
 
 
-def _legend_group(title: str) -> Html:
+def _legend_group(title: str) -> Markup:
     keys = (tag("span", tag("i", class_=look), word) for look, word in _LEGEND[title].items())
     return tag("div", tag("b", title), *keys)
 
@@ -71,13 +73,13 @@ class _Chart:
         self._sources = sources
         self._course = Course.of(sources.state, sources.history, now if sources.led else None)
         self._axis = self._course.axis()
-        self._names: list[Html] = []
-        self._tracks: list[Html] = []
+        self._names: list[Markup] = []
+        self._tracks: list[Markup] = []
         self._height = _AXIS_HEIGHT
         # Of each lane's bar, from the top of the chart.
         self._middles: dict[Span, float] = {}
 
-    def draw(self) -> Html:
+    def draw(self) -> Markup:
         self._add_group("Lead", self._course.epochs)
         if self._course.parked:
             self._add_group("Parked", self._course.parked)
@@ -130,28 +132,28 @@ class _Chart:
         height = round(max(height, _PADDING + _ROW)) + _PADDING - 1
         self._add_track(name, content, height, "headroom" if read and rows else "")
 
-    def _add_track(self, name: str, content: Iterable[Html], height: int, foot: str = "") -> None:
+    def _add_track(self, name: str, content: Iterable[Markup], height: int, foot: str = "") -> None:
         name, style = self._sources.scrub(name), f"height:{height}px"
         self._names.append(tag("div", name, tag("small", foot), title=name, style=style))
         self._tracks.append(tag("div", *content, class_="track", style=style))
         self._height += height
 
-    def _bar(self, span: Span, top: float, height: float) -> Html:
+    def _bar(self, span: Span, top: float, height: float) -> Markup:
         label = [tag("span", span.label)] if height >= _ROW - 6 else []
         style = f"{self._across(span.start, span.end)};top:{top:.1f}px;height:{height:.1f}px"
         return self._link(span, f"bar {span.kind}", style, *label)
 
-    def _mark(self, span: Span) -> Html:
+    def _mark(self, span: Span) -> Markup:
         return self._link(span, f"mark {span.kind}", f"left:{self._axis.place(span.start):.3f}%")
 
-    def _link(self, span: Span, look: str, style: str, *label: Html) -> Html:
+    def _link(self, span: Span, look: str, style: str, *label: Markup) -> Markup:
         # Scrubbed before it is cut, which could leave half of a secret.
         lines = (one_line(line, 300) for line in self._sources.scrub(span.note).splitlines()[:6])
         tip = "\n".join([*lines, _when(span.start, span.end)])
         href = span.anchor and f"#{span.anchor}"
         return tag("a", *label, class_=look, style=style, title=tip, href=href)
 
-    def _level(self, level: headroom.Level) -> Html:
+    def _level(self, level: headroom.Level) -> Markup:
         style, look = self._across(level.start, level.end), f"level {level.verdict}"
         when = _when(level.start, level.end)
         if level.percent is None:
@@ -165,12 +167,12 @@ class _Chart:
             title=f"{level.verdict}, read as {figure} free\n{when}",
         )
 
-    def _cap(self, cap: headroom.CapSpan) -> Html:
+    def _cap(self, cap: headroom.CapSpan) -> Markup:
         style = f"{self._across(cap.start, cap.end)};bottom:{cap.percent}%"
         tip = f"capped at {cap.percent}%\n{_when(cap.start, cap.end)}"
         return tag("div", class_="cap", style=style, title=tip)
 
-    def _ticks(self) -> Iterator[Html]:
+    def _ticks(self) -> Iterator[Markup]:
         for zoom in ZOOMS:
             for index, tick in enumerate(self._axis.ticks(zoom)):
                 # A narrow window labels every second tick, or every fourth.
@@ -179,13 +181,13 @@ class _Chart:
                 look = f"tick x{zoom} every-{rank}"
                 yield tag("div", *labels, class_=look, style=f"left:{tick.place:.3f}%")
 
-    def _folds(self) -> Iterator[Html]:
+    def _folds(self) -> Iterator[Markup]:
         for fold in (each for each in self._axis.stretches if each.folded):
             tip = f"A wait, drawn shorter than it was\n{_when(fold.start, fold.end)}"
             label = tag("span", duration(fold.seconds), title=tip)
             yield tag("div", label, class_="fold", style=self._across(fold.start, fold.end))
 
-    def _arrows(self) -> Html:
+    def _arrows(self) -> Markup:
         by_number = {lane.number: lane.span for lane in self._course.lanes}
         lines = []
         for handoff in lane_handoffs(self._sources.history):
