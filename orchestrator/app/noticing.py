@@ -1,10 +1,10 @@
-"""What a command does in a lead's place: noting a change of the branch, and a checkpoint."""
+"""Does two of the lead's jobs when there is none: recording a moved branch, and checkpoints."""
 
 import time
 from contextlib import suppress
 
 from ledger import LedgerError
-from orchestrator.cli.shared import wait_until
+from orchestrator.app.plans import wait_until
 from orchestrator.core.facts import Moved
 from orchestrator.core.state import State
 from orchestrator.errors import CommandError
@@ -19,7 +19,7 @@ _PATIENCE = 10
 
 
 def noticed_state(records: PlanRecords) -> State:
-    """The state, once the records agree with the branch."""
+    """Return the plan's state, after any change of its branch has been recorded."""
     state, seen = records.state_and_length()
     if records.lead_status().elsewhere or not branch_news(records, state):
         return state
@@ -37,7 +37,7 @@ def noticed_state(records: PlanRecords) -> State:
 
 
 def save_records(layout: Layout) -> None:
-    """A lead does this by itself, once it sees that the journal has grown."""
+    """Save a checkpoint of the records, unless there is a lead, which does that itself."""
     with suppress(CommandError, LedgerError):
         if not is_led(records := PlanRecords(layout)):
             with exclusive(layout, ()):

@@ -1,30 +1,31 @@
-"""Getting the developer's word on record, through the lead or, where there is none, without it."""
+"""Records the developer's orders: through the lead, or directly if there is no lead."""
 
 import os
 import time
 
-from orchestrator.cli.shared import wait_until
+from orchestrator.app.plans import wait_until
 from orchestrator.core import facts
 from orchestrator.core.letters import LETTERS, Go, Steer
 from orchestrator.errors import WrongState
 from orchestrator.lead.succession.fence import exclusive
 from orchestrator.lead.succession.roster import is_led
+from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.mail.spool import Spool
 from orchestrator.plan import amending, checkpoint
 from orchestrator.plan.records import PlanRecords
 
 QUEUED = "queued for the next lead; `swarmlead run` starts one"
-_OF_NO_ORDER = {"signal", "cap", "pause", "handover", "release"}
+_MAY_BE_OVERTAKEN = {"signal", "cap", "pause", "handover", "release"}
 
 
 def order(records: PlanRecords, kind: str, **fields: object) -> bool:
-    """True if it is on record. Otherwise it waits in the spool."""
+    """Return whether the order was recorded. Otherwise it waits for the next lead."""
     letter = {"id": os.urandom(8).hex(), **fields}
     spool = Spool(records.layout.mail)
     if not is_led(records) and not records.lead_status().elsewhere:
         with exclusive(records.layout, ()):
             # What was said earlier comes first, and only a lead can act on that.
-            earlier = spool.kinds(records.state().seen_ids) - _OF_NO_ORDER
+            earlier = spool.kinds(records.state().seen_ids) - _MAY_BE_OVERTAKEN
             if not is_led(records) and not earlier:
                 steer = LETTERS.validate_python({"kind": kind, **letter})
                 assert isinstance(steer, Steer | Go)
@@ -40,7 +41,7 @@ def order(records: PlanRecords, kind: str, **fields: object) -> bool:
 
 
 def amend(records: PlanRecords, kind: str, request: str, task: str = "") -> facts.Amended | None:
-    """None if it is left to the next lead."""
+    """Change the plan and return the record of that, or None if it waits for the next lead."""
 
     def outcome() -> facts.Amended | facts.Declined | None:
         outcomes = (f for f in records.history() if isinstance(f, facts.Amended | facts.Declined))
@@ -66,3 +67,11 @@ def _record(records: PlanRecords, fact: facts.Fact) -> None:
     stamp = {"epoch": records.layout.epoch(), "at": round(time.time(), 3)}
     records.write(fact.model_copy(update=stamp))
     checkpoint.save_for_command(records.layout)
+
+
+def tell_lead(records: PlanRecords, kind: str, **fields: object) -> bool:
+    """Send a letter. Return whether a lead has acted on it; otherwise the next one will."""
+    spool = spool_of_caller(records.layout.mail)
+    letter = spool.post(kind, **fields)
+    wait_until(records, lambda: not spool.holds(letter) or not is_led(records), 15)
+    return any(fact.letter == letter for fact in records.history())

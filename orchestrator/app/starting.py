@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from capacity.ak import Ak
-from orchestrator.cli.shared import unapplied_edits, unapplied_note, wait_until, warn
+from orchestrator.app.plans import wait_until
 from orchestrator.core.facts import Lead
 from orchestrator.drafting.caveats import caveats
 from orchestrator.drafting.readiness import herdr_problem, require_ready, try_setup
@@ -23,9 +23,11 @@ from orchestrator.settings.model import Settings
 from orchestrator.settings.validation import read_settings
 from orchestrator.store.choice import database, open_store
 from orchestrator.store.sqlite import sqlite_path
+from orchestrator.system.console import warn
 from orchestrator.system.files import tail
 from orchestrator.system.git import Git
 from orchestrator.system.store_login import VARIABLE, postgres_url
+from orchestrator.views.edits import unapplied_edits, unapplied_note
 
 _NEEDS_TASKS = f"run with a {SETTINGS_NAME} that has the plan's tasks"
 

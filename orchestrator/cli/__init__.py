@@ -37,9 +37,9 @@ def _dispatch(arguments: list[str]) -> int:
 
         return mail.main(arguments)
     if arguments[:1] == ["ledger"]:
-        from orchestrator.cli.commands import ledger
+        from orchestrator.app.ledger_verbs import run_verb
 
-        return ledger.main(arguments[1:])
+        return run_verb(arguments[1:])
     if arguments[:1] == ["run"]:
         from orchestrator.herdr.hint import restart_with_hint
 

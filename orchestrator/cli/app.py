@@ -1,27 +1,23 @@
-"""The developer's commands."""
+"""Builds the typer application from the modules in `commands`."""
 
 from collections.abc import Iterable
 from importlib import import_module
 from typing import Annotated
 
 import typer
+from typer.completion import completion_init  # type: ignore[attr-defined]
 
-from ledger import LedgerError
+from ledger.errors import LedgerError
 from orchestrator.cli.commands import mail
 from orchestrator.errors import CommandError
 
-# In the order of the help.
-_COMMANDS = (
-    *("rehearse", "init", "check", "run", "join", "stop", "clean", "doctor"),
-    *("status", "logs", "report", "audit"),
-    *("answer", "retry", "skip", "apply", "cap"),
-    *("capacity", "lead", "handoff", "schema", "completion"),
-)
-# Any other has a module of its own name.
-_MODULE_OF = {
-    "stop": "run",
-    "skip": "apply",
-    **dict.fromkeys(["answer", "retry", "cap"], "steering"),
+# Each command's module, in the order of the help.
+_COMMANDS = {
+    **dict.fromkeys(["rehearse", "init", "check", "doctor", "schema"], "setup"),
+    **dict.fromkeys(["run", "join", "stop", "clean"], "running"),
+    **dict.fromkeys(["status", "logs", "report", "audit"], "watching"),
+    **dict.fromkeys(["answer", "retry", "skip", "apply", "cap"], "steering"),
+    **{name: name for name in ("capacity", "lead", "handoff", "completion")},
 }
 _GROUPS = ("lead", "handoff")
 
@@ -59,7 +55,7 @@ def with_commands(names: Iterable[str] = _COMMANDS) -> typer.Typer:
     )
     app.callback(result_callback=_exit_with)(_options)
     for name in names:
-        module = import_module(f"orchestrator.cli.commands.{_MODULE_OF.get(name, name)}")
+        module = import_module(f"orchestrator.cli.commands.{_COMMANDS[name]}")
         if name in _GROUPS:
             app.add_typer(module.app, name=name)
         else:
@@ -74,6 +70,7 @@ def main(arguments: list[str]) -> int:
     # Only the command that is asked for is loaded, as the lead's imports are slow.
     asked = set(_COMMANDS).intersection(arguments[:1])
     app = with_commands(asked if asked or arguments == ["--version"] else _COMMANDS)
+    completion_init()
     try:
         app(arguments, prog_name="swarmlead")
     except LedgerError as error:

@@ -35,9 +35,17 @@ class FirstSettings:
     """A draft from this machine's logins, the repository's tests, and the task list `source`."""
 
     def __init__(
-        self, repo: Path, source: Path | None, gate: str | None, warn: Callable[[str], None]
+        self,
+        repo: Path,
+        source: Path | None,
+        gate: str | None,
+        warn: Callable[[str], None],
+        *,
+        to_write: bool,
     ) -> None:
-        self._source = source
+        self._source, self.path = source, repo / SETTINGS_NAME
+        if to_write and os.path.lexists(self.path):
+            _refuse_existing(self.path)
         self._work = read_task_list(source) if source else blank_task_list()
         self._pool, package = find_pool(Ak(warn=warn)), _nearest_package(repo)
         tests = Guess(gate, "--gate") if gate else find_test_command(package)
@@ -48,10 +56,11 @@ class FirstSettings:
         # Arguments and paths may hold bytes that are not valid text.
         self.content = text.encode(errors="replace")
 
-    def write(self, path: Path) -> None:
+    def write(self) -> None:
+        path = self.path
         try:
             if not write_file(path, self.content.decode(), replace=False, mode=0o644):
-                refuse_existing(path)
+                _refuse_existing(path)
         except OSError as error:
             advice = "make the folder writable, or use `init --print`"
             raise CommandError(f"cannot write {path}: {error.strerror}; {advice}") from None
@@ -62,7 +71,7 @@ class FirstSettings:
 
     def next_steps(self) -> Iterator[str]:
         package, pool, source = self._package, self._pool, self._source
-        git, path = Git(package.repo), package.repo / SETTINGS_NAME
+        git, path = Git(package.repo), self.path
         if not pool.accounts:
             steps = ((how, kind_named(kind).login_command) for kind, how in pool.missing.items())
             ways = "".join(f"\n  {' && '.join(filter(None, each))}" for each in steps)
@@ -88,7 +97,7 @@ class FirstSettings:
         yield "swarmlead run"
 
 
-def refuse_existing(path: Path) -> None:
+def _refuse_existing(path: Path) -> None:
     raise BadInput(f"{path} exists, and is kept; edit it, or see a new one with `init --print`")
 
 

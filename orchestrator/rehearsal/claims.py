@@ -31,7 +31,7 @@ def _require(condition: object, otherwise: str) -> None:
         raise _Unfounded(otherwise)
 
 
-class Audit:
+class ClaimChecks:
     """Each check gives its evidence, or raises with what it found instead."""
 
     def __init__(self, records: PlanRecords, witnessed: Witnessed) -> None:

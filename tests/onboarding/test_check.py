@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from ledger import allocate_plan, materialize
-from orchestrator.cli.commands.check import check
+from orchestrator.cli.commands.setup import check
 from orchestrator.core.rules import TaskRule
 from orchestrator.drafting.width import Count, Graph
 from tests.ledger import plans

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.app.starting import ready_plan
-from orchestrator.cli.commands.check import check
-from orchestrator.cli.commands.init import init
+from orchestrator.cli.commands.setup import check, init
 from orchestrator.drafting.toolchain import (
     Package,
     find_setup,

@@ -9,7 +9,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import ValidationError
 
-from orchestrator.cli.commands.schema import schema as print_schema
+from orchestrator.cli.commands.setup import schema as print_schema
 from orchestrator.errors import BadInput
 from orchestrator.settings.descriptions import MEANINGS
 from orchestrator.settings.model import Settings

@@ -17,13 +17,13 @@ import pytest
 from tomlkit import dumps
 
 from handoff import all_packets
-from orchestrator.cli.commands.status import describe
 from orchestrator.lead.succession.roster import waiters
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.system.files import locked
 from orchestrator.system.processes import end_marked
+from orchestrator.views.status import describe
 from tests.support import preloaded
 from tests.support.schemas import validate
 

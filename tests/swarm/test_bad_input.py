@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from orchestrator.cli.commands.run import run
+from orchestrator.cli.commands.running import run
 from orchestrator.errors import BadInput
 from tests.support.swarm import task
 

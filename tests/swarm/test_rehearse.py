@@ -4,7 +4,7 @@ import json
 
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
-from orchestrator.rehearsal.claims import Audit
+from orchestrator.rehearsal.claims import ClaimChecks
 from orchestrator.rehearsal.director import Witnessed
 from orchestrator.system.processes import any_marked
 from tests.support.swarm import assert_valid_records
@@ -24,7 +24,7 @@ def test_a_rehearsal_leaves_evidence_and_a_project_that_runs_again(project):
     # The claims can fail: here the branch has lost its work, and a packet its acceptance.
     project.git("branch", "-f", "swarm/wordstats", "main")
     next(project.folder.glob("analysis_results/handoff/*words.accepted.json")).unlink()
-    claims = Audit(PlanRecords(Layout(project.folder)), Witnessed(0, 0)).claims()
+    claims = ClaimChecks(PlanRecords(Layout(project.folder)), Witnessed(0, 0)).claims()
     assert [claim.evidence for claim in claims if not claim.holds][:2] == [
         "it has no acceptance",
         "T-words is off the branch",

@@ -1,103 +1,26 @@
-"""`capacity`: whether the caller should continue, prepare or hand off."""
+"""The `capacity` command. Lanes run it, so it has a module of its own that loads little."""
 
-import json
-import os
-import time
-from contextlib import suppress
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-import capacity as quota
-from capacity.ak import Ak
-from handoff import must_not_resume
-from orchestrator.cli.caller import lane_address
-from orchestrator.cli.commands.status import account_line, describe_account
-from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say, warn
-from orchestrator.core import pool
-from orchestrator.core.reports import HANDOFF_REASONS
-from orchestrator.core.rules import Rules, account_named
-from orchestrator.core.state import State
-from orchestrator.errors import BadInput
-from orchestrator.mail.outbox import spool_of_caller
-from orchestrator.plan.finding import named_plan
-from orchestrator.plan.records import PlanRecords
-from orchestrator.plan.stored_settings import StoredSettings
-from orchestrator.settings.model import Settings
-from orchestrator.text import utc
+from orchestrator.app.advice import advise
+from orchestrator.cli.shared import JsonOption, PlanOption, print_json
+from orchestrator.system.console import say
+from orchestrator.views.status import account_line
 
 
 def capacity(
     plan: PlanOption = None,
     as_json: JsonOption = False,
     context_pct: Annotated[
-        float | None, typer.Option(min=0, max=100, help="How full your context is.")
+        float | None, typer.Option(min=0, max=100, help="How full your context is, in percent.")
     ] = None,
 ) -> None:
     """Say whether to continue, prepare or hand off. In a lane, the lead acts on it too."""
-    records, now = _records_if_any(plan), time.time()
-    state = records.state() if records else State(_rules_from_environment())
-    launch = state.launches.get(lane_address() or "")
-    barred, stop = False, None
-    if records and launch:
-        account: quota.Account | None = account_named(launch.account)
-        standing = pool.standing(state, account_named(launch.account), now)
-        barred = must_not_resume(records.layout.folder, launch.address, launch.task) is not None
-        lane = state.tasks[launch.task].lane
-        stop = lane.stop.reason if lane and lane.stop and lane.launch == launch else None
-        signal = {} if context_pct is None else {"context_pct": context_pct}
-        spool_of_caller(records.layout.mail).post("signal", sender=launch.address, signal=signal)
+    advice = advise(plan, context_pct)
+    if as_json:
+        print_json(advice)
     else:
-        account, standing = _own_standing(state, now)
-    advice = quota.decide(
-        standing,
-        context_pct=context_pct,
-        context_limit=state.rules.context_limit,
-        pending_packet=barred,
-    )
-    if stop in HANDOFF_REASONS and advice.decision is not quota.Decision.HANDOFF:
-        # Once told to hand off, a lane is not called back by a better reading.
-        advice = quota.Advice(quota.Decision.HANDOFF, stop)
-    line = quota.capacity_line(standing, account.profile) if account else "capacity=unknown"
-    accounts = (
-        [] if launch else [describe_account(state, each, now) for each in state.lanes_per_account]
-    )
-    if not as_json:
-        say("\n".join([*map(account_line, accounts), f"{advice.decision} ({advice.reason})", line]))
-        return
-    report = {
-        "decision": advice.decision,
-        "reason": advice.reason,
-        "verdict": standing.verdict,
-        "headroom_pct": standing.headroom,
-        "capped": standing.capped,
-        "resets_at": utc(standing.resets_at) if standing.resets_at else None,
-        "profile": account and account.profile,
-        "line": line,
-        "accounts": accounts,
-    }
-    print(json.dumps(report, indent=2))
-
-
-def _records_if_any(plan: Path | None) -> PlanRecords | None:
-    if named_plan(plan):
-        return open_records(plan)
-    with suppress(BadInput):
-        return open_records(None)
-    return None
-
-
-def _rules_from_environment() -> Rules:
-    snapshot = StoredSettings.take(Settings())
-    return Rules("", (), {}, thresholds=snapshot.thresholds(), caps=snapshot.caps())
-
-
-def _own_standing(state: State, now: float) -> tuple[quota.Account | None, quota.Assessment]:
-    """The account that `ak` launched the caller on, else the lead's."""
-    ak = Ak(os.environ, warn=warn)
-    if own := ak.own_account() if ak.present else None:
-        return own, pool.judge(state, own, ak.reading(own), now)
-    if lead := pool.lead_account(state):
-        return lead, pool.standing(state, lead, now)
-    return None, quota.assess(None, cap=None, thresholds=state.rules.thresholds, now=now)
+        decision = f"{advice['decision']} ({advice['reason']})"
+        say("\n".join([*map(account_line, advice["accounts"]), decision, advice["line"]]))

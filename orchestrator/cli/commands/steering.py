@@ -1,143 +1,50 @@
-"""`retry`, `answer` and `cap`."""
+"""The commands that change a plan while it runs: `answer`, `retry`, `skip`, `apply` and `cap`."""
 
-import os
-import shlex
 from typing import Annotated
 
 import typer
 
-from capacity import CapacityError, parse_caps
-from orchestrator.app.noticing import noticed_state
-from orchestrator.app.orders import QUEUED, amend, order
-from orchestrator.app.starting import lead_detached, own_account, ready_plan
-from orchestrator.cli.caller import fit_to_send, lane_address, refuse_in_lane
-from orchestrator.cli.shared import (
-    PlanOption,
-    TaskArgument,
-    open_records,
-    say,
-    task_named,
-    tell_lead,
-    warn,
-)
-from orchestrator.core import pool
-from orchestrator.core.facts import FINISH, Capped
-from orchestrator.core.state import State
-from orchestrator.core.tasks import Task
-from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.succession.roster import MemberOptions, is_led
-from orchestrator.plan.records import PlanRecords
-from orchestrator.plan.stored_settings import StoredSettings
-
-
-def retry(task: TaskArgument, plan: PlanOption = None) -> None:
-    """Give a blocked or skipped task a fresh set of attempts."""
-    refuse_in_lane("retry")
-    records = open_records(plan)
-    state = noticed_state(records)
-    if task == FINISH and state.publishing:
-        _say_retried(records, "[finish]", order(records, "retry", task=FINISH))
-        return
-    known = _open_task(state, task)
-    if known.skipped:
-        taken = amend(records, "restore", os.urandom(8).hex(), known.id) is not None
-    elif known.phase == "running" and not state.escalations():
-        raise WrongState(f"{known.id} is running, and nothing blocks it")
-    else:
-        taken = order(records, "retry", task=known.id)
-    _say_retried(records, known.id, taken)
-
-
-def _say_retried(records: PlanRecords, subject: str, taken: bool) -> None:
-    when = "" if is_led(records) else " by the next `swarmlead run`"
-    say(f"{subject}: {f'will be tried again{when}' if taken else QUEUED}")
+from orchestrator.app import amending, steering
+from orchestrator.cli.shared import PlanOption, TaskArgument
+from orchestrator.system.console import say
 
 
 def answer(
     task: TaskArgument,
-    text: Annotated[str, typer.Argument(help="Your words, which its next brief carries.")],
+    text: Annotated[str, typer.Argument(help="Your answer, for its next agent.")],
     plan: PlanOption = None,
 ) -> None:
     """Answer a blocked task, and let it go on. With no lead running, this starts one."""
-    records = open_records(plan)
-    state = records.state() if lane_address() else noticed_state(records)
-    known, words = _open_task(state, task), fit_to_send(text)
-    if sender := lane_address():
-        tell_lead(records, "answer", task=known.id, text=words, sender=sender)
-        say(f"{known.id}: recorded as relayed, which closes nothing; only the developer can answer")
-        return
-    if known.skipped:
-        raise WrongState(f"{known.id} is skipped; `swarmlead retry {known.id[2:]}` brings it back")
-    if known.awaits_child and known.child and not known.escalation:
-        there = shlex.join(["swarmlead", "status", "--plan", known.child.folder])
-        raise WrongState(
-            f"{known.id} follows a child plan, whose agents this would not reach; "
-            f"answer the task that this names: {there}"
-        )
-    taken = order(records, "answer", task=known.id, text=words)
-    if not is_led(records) and known.escalation and _resume(records):
-        say(f"{known.id}: answered; the plan goes on in the background, see `swarmlead status`")
-    elif taken:
-        say(f"{known.id}: answered" + ("" if is_led(records) else "; `swarmlead run` goes on"))
-    else:
-        say(f"{known.id}: {QUEUED}")
+    say(steering.answer(plan, task, text))
 
 
-def _resume(records: PlanRecords) -> bool:
-    """A plan that the developer has stopped stays so."""
-    released = records.lead_status().released
-    if released and released.why in ("paused", "asked"):
-        return False
-    try:
-        records, settings = ready_plan(records.layout.folder)
-        lead_detached(records, MemberOptions("claim", account=own_account(settings)))
-    except CommandError as error:
-        warn(f"no lead could be started: {error}")
-        return False
-    return True
+def retry(task: TaskArgument, plan: PlanOption = None) -> None:
+    """Give a blocked or skipped task a fresh set of attempts."""
+    say(steering.retry(plan, task))
+
+
+def skip(task: TaskArgument, plan: PlanOption = None) -> None:
+    """Give up a task, and let those that need it go on. Its work is kept, and `retry` undoes it."""
+    amending.skip(plan, task, say)
+
+
+def apply(
+    plan: PlanOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what differs.")] = False,
+) -> None:
+    """Show how swarm.toml differs from the plan, and amend the plan. Finished work stays."""
+    amending.apply(plan, say, dry_run=dry_run)
 
 
 def cap(
     caps: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[AGENT]@PROFILE=N|off...", help="None lists the caps."),
+        typer.Argument(metavar="[AGENT]@PROFILE=N|off...", help="Leave out to list the caps."),
     ] = None,
     plan: PlanOption = None,
 ) -> None:
-    """Lower an account's reading to at most N percent. `=off` lifts that."""
-    records = open_records(plan)
-    state = records.state()
-    if not caps:
-        from_env = [f"{each} (from AGENTKIT_CAPACITY_CAP)" for each in state.rules.caps]
-        say("\n".join([*map(str, state.caps.values()), *from_env]) or "no caps")
-        return
-    refuse_in_lane("cap")
-    entries = [entry.strip() for text in caps for entry in text.split(",")]
-    for entry, change in [(entry, _parse(records, state, entry)) for entry in entries]:
-        taken = tell_lead(records, "cap", cap=change.model_dump(exclude_none=True))
-        say(f"{entry}: {'applied' if taken else QUEUED}")
-        if change.percent is None and any(c.profile == change.profile for c in state.rules.caps):
-            warn("AGENTKIT_CAPACITY_CAP caps it too; unset that, then `stop` and `run` again")
-
-
-def _parse(records: PlanRecords, state: State, entry: str) -> Capped:
-    named = StoredSettings.load(records.layout).settings.lead_account()
-    accounts = [*state.lanes_per_account, *filter(None, {named, pool.lead_account(state)})]
-    lifted = entry.lower().endswith("=off")
-    try:
-        text = f"{entry[:-3]}100" if lifted else entry or "?"
-        (parsed,) = parse_caps(text, extra_prefixes=(account.agent for account in accounts))
-    except CapacityError as error:
-        raise BadInput(str(error)) from None
-    known = any(map(parsed.matches, accounts)) or (parsed.prefix, parsed.profile) in state.caps
-    if not known:
-        raise BadInput(f"{entry} names no account; there are {', '.join(map(str, accounts))}")
-    percent = None if lifted else parsed.percent
-    return Capped(profile=parsed.profile, prefix=parsed.prefix, percent=percent)
-
-
-def _open_task(state: State, spelling: str) -> Task:
-    task = task_named(state, spelling)
-    if task.phase == "done":
-        raise WrongState(f"{task.id} is done")
-    return task
+    """Treat an account as having at most N percent of its quota left. `=off` lifts the cap."""
+    if caps:
+        steering.set_caps(plan, caps, say)
+    else:
+        say("\n".join(steering.list_caps(plan)) or "no caps")

@@ -1,12 +1,12 @@
-"""`check --try`: which commands to try, and how their results are shown."""
+"""Chooses the gates that `check --try` runs, and words their results."""
 
 import signal
 import textwrap
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from ledger import Ledger
-from orchestrator.cli.shared import say
 from orchestrator.drafting.trial import Trial, TrialResult
 from orchestrator.plan.live_contract import LiveContract
 from orchestrator.settings.model import Settings
@@ -15,14 +15,16 @@ from orchestrator.text import one_line
 _LINES_SHOWN = 8
 
 
-def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None) -> int:
-    """`ledger` is that of a plan that DWP wrote. Gives the exit code."""
+def try_on_base(
+    repo: Path, settings: Settings, base: str, ledger: Ledger | None, say: Callable[[str], None]
+) -> bool:
+    """Return whether no problem was found. `ledger` is given for a plan that DWP wrote."""
     gates: dict[str, list[str]] = defaultdict(list)
-    for task, command in _permitted_gates(ledger) if ledger else _own_gates(settings):
+    for task, command in _permitted_gates(ledger, say) if ledger else _own_gates(settings):
         gates[command] += [] if task in gates[command] else [task]
     if not gates:
         say("There is no gate to try.")
-        return 0
+        return True
     results: list[TrialResult] = []
 
     def report(result: TrialResult) -> None:
@@ -40,17 +42,17 @@ def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None
     trial.run(base, gates)
     if problems := sum(result.state == "problem" for result in results):
         say(f"{problems} problem{'s' * (problems > 1)} to mend; then `swarmlead check --try` again")
-        return 1
+        return False
     say("No problem found. Next: swarmlead run")
-    return 0
+    return True
 
 
 def _own_gates(settings: Settings) -> list[tuple[str, str]]:
     return [(task.id, gate) for task in settings.tasks for gate in task.gates]
 
 
-def _permitted_gates(ledger: Ledger) -> list[tuple[str, str]]:
-    """Trying gives no authority: a check that a run would wait with is left out."""
+def _permitted_gates(ledger: Ledger, say: Callable[[str], None]) -> list[tuple[str, str]]:
+    """Leave out the gates that a run could not start without the developer's permission."""
     outline, needs = LiveContract(ledger), ledger.needs()
     held = {need.task for need in needs if need.blocks == "start"}
     unrunnable = {(need.task, need.subject) for need in needs if need.kind in ("gate", "signoff")}

@@ -1,11 +1,11 @@
-"""`swarmlead ledger`: the ledger's own command line, with the plan found as for other commands."""
+"""Runs the ledger's own command line on the plan that the other commands would use."""
 
 import argparse
 from contextlib import suppress
 from pathlib import Path
 
 from ledger import cli
-from orchestrator.cli.caller import refuse_in_lane
+from orchestrator.app.caller import refuse_in_lane
 from orchestrator.errors import BadInput
 from orchestrator.plan.finding import find_plan, named_plan, restore_if_gone
 from orchestrator.plan.layout import Layout, marker_file
@@ -13,7 +13,7 @@ from orchestrator.plan.locate import repository_root
 from orchestrator.settings.file import SETTINGS_NAME, read_toml
 
 
-def main(arguments: list[str]) -> int:
+def run_verb(arguments: list[str]) -> int:
     if cli.writes(arguments):
         refuse_in_lane("ledger, with a verb that writes,")
     if not any(word.partition("=")[0] == "--plan" for word in arguments):
@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> int:
             arguments = ["--plan", _default_plan(), *arguments]
     layout = _swarm_plan(arguments) if cli.writes(arguments) else None
     if layout and layout.host:
-        from orchestrator.cli.shared import open_records, require_own_records
+        from orchestrator.app.plans import open_records, require_own_records
 
         require_own_records(open_records(layout.folder), "ledger")
     code = cli.main(arguments)

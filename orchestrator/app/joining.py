@@ -1,13 +1,9 @@
-"""`join`."""
-
-from typing import Annotated
-
-import typer
+"""Makes this machine one of the hosts of a plan that another machine started."""
 
 from capacity.ak import Ak
+from orchestrator.app.caller import refuse_in_lane
 from orchestrator.app.membership import run_member
 from orchestrator.app.starting import own_account
-from orchestrator.cli.caller import refuse_in_lane
 from orchestrator.drafting.readiness import herdr_problem, require_ready
 from orchestrator.errors import BadInput, WrongState
 from orchestrator.lead.succession.roster import MemberOptions, has_member, start_member
@@ -23,13 +19,8 @@ from orchestrator.system.git import Git
 from orchestrator.views.watch.display import display_for
 
 
-def join(
-    detach: Annotated[
-        bool, typer.Option("--detach", help="Take part in the background, and return at once.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
-) -> int:
-    """Offer this machine's accounts to a plan that another host runs, and stand by to lead it."""
+def join(*, detach: bool, as_json: bool) -> int:
+    """Take part until the plan is done or this host leaves, and return the exit code."""
     refuse_in_lane("join")
     records = _ready_to_join()
     layout, settings = records.layout, StoredSettings.load(records.layout).settings

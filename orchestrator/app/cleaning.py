@@ -1,29 +1,23 @@
-"""`clean`: removing what has landed, and nothing else."""
+"""Removes the workspaces whose work has landed, and nothing else."""
 
 import shutil
-from typing import Annotated
+from pathlib import Path
 
-import typer
-
-from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.shared import PlanOption, open_records, say, warn
+from orchestrator.app.caller import refuse_in_lane
+from orchestrator.app.plans import open_records
 from orchestrator.core.tasks import Task
 from orchestrator.lead.succession.roster import is_led
 from orchestrator.plan.checkpoint import settings_copy
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.system.console import warn
 from orchestrator.system.git import Git, GitError
 from orchestrator.text import one_line
 from orchestrator.workspace.workspaces import Workspaces
 
 
-def clean(
-    plan: PlanOption = None,
-    ignored: Annotated[
-        bool, typer.Option("--ignored", help="Files that git ignores keep no landed worktree.")
-    ] = False,
-) -> None:
-    """Remove the worktrees of landed tasks, and say what is kept."""
+def clean(plan: Path | None, *, ignored: bool) -> list[str]:
+    """Return a line for each thing that was removed or kept."""
     refuse_in_lane("clean")
     records = open_records(plan)
     layout, state = records.layout, records.state()
@@ -43,7 +37,7 @@ def clean(
         layout.variables_file.unlink(missing_ok=True)
         settings_copy(layout.home).unlink(missing_ok=True)
         shutil.rmtree(layout.home / "scratch", ignore_errors=True)
-    say("\n".join(lines) or "nothing to clean")
+    return lines
 
 
 def _clean(layout: Layout, workspaces: Workspaces, task: Task, ignored: bool) -> str | None:

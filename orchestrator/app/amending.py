@@ -1,22 +1,14 @@
-"""`apply` and `skip`: changing what the plan consists of."""
+"""Changes what a plan consists of: applies the edits of `swarm.toml`, or skips a task."""
 
 import os
-from typing import Annotated
+from collections.abc import Callable
+from pathlib import Path
 
-import typer
-
+from orchestrator.app.caller import refuse_in_lane
 from orchestrator.app.noticing import noticed_state
 from orchestrator.app.orders import QUEUED, amend
+from orchestrator.app.plans import open_records, require_own_records, task_named
 from orchestrator.app.starting import checked_settings
-from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.shared import (
-    PlanOption,
-    TaskArgument,
-    open_records,
-    require_own_records,
-    say,
-    task_named,
-)
 from orchestrator.core import facts
 from orchestrator.errors import NotAllowed, WrongState
 from orchestrator.lead.succession.roster import is_led
@@ -28,11 +20,7 @@ from orchestrator.settings.model import FINAL_TASK
 from orchestrator.text import listed
 
 
-def apply(
-    plan: PlanOption = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what differs.")] = False,
-) -> None:
-    """Show how swarm.toml differs from the plan, and amend the plan. Finished work stays."""
+def apply(plan: Path | None, say: Callable[[str], None], *, dry_run: bool) -> None:
     refuse_in_lane("apply")
     records = open_records(plan)
     require_own_records(records, "apply")
@@ -43,11 +31,11 @@ def apply(
     lines = edits.differences(applied, edited, records.state())
     say("\n".join(lines) or "swarm.toml has no edits to apply")
     if lines and not dry_run:
-        _tell(records, amend(records, "apply", amending.stage(records.layout, edited)), "applied")
+        amended = amend(records, "apply", amending.stage(records.layout, edited))
+        say(_outcome(records, amended, "applied"))
 
 
-def skip(task: TaskArgument, plan: PlanOption = None) -> None:
-    """Give up a task, and let those that need it go on. Its work is kept, and `retry` undoes it."""
+def skip(plan: Path | None, task: str, say: Callable[[str], None]) -> None:
     refuse_in_lane("skip")
     records = open_records(plan)
     state = noticed_state(records)
@@ -62,18 +50,18 @@ def skip(task: TaskArgument, plan: PlanOption = None) -> None:
         say(f"{listed(freed)} will go on without it")
     if amended and is_on_branch(records.layout, known):
         say(f"its change is on {records.layout.branch} already, and stays unless you revert it")
-    _tell(records, amended, f"{known.id}: skipped")
+    say(_outcome(records, amended, f"{known.id}: skipped"))
 
 
-def _tell(records: PlanRecords, amended: facts.Amended | None, news: str) -> None:
+def _outcome(records: PlanRecords, amended: facts.Amended | None, news: str) -> str:
     if amended is None:
-        say(QUEUED)
-        return
-    state = records.state()
+        return QUEUED
+    state, lines = records.state(), []
     if finished := [name for name in amended.reworded if state.tasks[name].phase == "done"]:
-        say(f"{listed(finished)} stays done; add a task for what it should do differently")
+        lines.append(f"{listed(finished)} stays done; add a task for what it should do differently")
     if amended.reopened:
-        say(f"the gates of {listed(amended.reopened)} will run again")
+        lines.append(f"the gates of {listed(amended.reopened)} will run again")
     if blocked := [task.id for task in state.tasks.values() if task.escalation]:
-        say(f"still blocked: {listed(blocked)}; see `swarmlead status`")
-    say(news if is_led(records) or state.done else f"{news}; `swarmlead run` goes on")
+        lines.append(f"still blocked: {listed(blocked)}; see `swarmlead status`")
+    lines.append(news if is_led(records) or state.done else f"{news}; `swarmlead run` goes on")
+    return "\n".join(lines)

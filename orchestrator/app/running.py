@@ -1,15 +1,13 @@
-"""`run` and `stop`."""
+"""Runs a plan to its end, and pauses it."""
 
 from contextlib import suppress
-from typing import Annotated
+from pathlib import Path
 
-import typer
-
+from orchestrator.app.caller import refuse_in_lane
 from orchestrator.app.membership import lead_to_pause, run_member
 from orchestrator.app.noticing import noticed_state
+from orchestrator.app.plans import open_records, wait_until
 from orchestrator.app.starting import lead_detached, own_account, ready_plan
-from orchestrator.cli.caller import refuse_in_lane
-from orchestrator.cli.shared import PlanOption, open_records, say, wait_until, warn
 from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.errors import CommandError
@@ -20,6 +18,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.skipped import describe_skipped
 from orchestrator.plan.survey import branch_news
+from orchestrator.system.console import warn
 from orchestrator.system.git import Git, GitError
 from orchestrator.views.watch.display import display_for
 from orchestrator.views.watch.standing import needs_of_developer, unchecked_note
@@ -27,20 +26,8 @@ from orchestrator.views.watch.standing import needs_of_developer, unchecked_note
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
 
 
-def run(
-    plan: PlanOption = None,
-    standby: Annotated[
-        bool, typer.Option("--standby", help="Wait, and lead only when the lead is lost.")
-    ] = False,
-    detach: Annotated[
-        bool, typer.Option("--detach", help="Lead in the background, and return at once.")
-    ] = False,
-    no_wait: Annotated[
-        bool, typer.Option("--no-wait", help="Exit 3 once only you or a reset can move it on.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON lines.")] = False,
-) -> int:
-    """Run the plan of swarm.toml to its end, or resume it."""
+def run(plan: Path | None, *, standby: bool, detach: bool, no_wait: bool, as_json: bool) -> int:
+    """Start or resume the plan, and return the exit code of its result."""
     refuse_in_lane("run")
     records, settings = ready_plan(plan)
     layout, display = records.layout, display_for(records, as_json=as_json)
@@ -67,7 +54,7 @@ def run(
     if standby:
         display.say("standing by")
     elif status.lead and status.occupied:
-        display.say(f"{status.lead.address} already leads it, by the settings that it started with")
+        display.say(f"{status.lead.address} already leads it, with the settings it started with")
     if detach:
         if standby:
             start_member(layout, options)
@@ -91,8 +78,8 @@ def run(
     return _EXIT_CODES[result]
 
 
-def stop(plan: PlanOption = None) -> None:
-    """Pause: stop the lanes and keep their work. `run` resumes."""
+def stop(plan: Path | None) -> bool:
+    """Pause the plan. Return whether anything was running."""
     refuse_in_lane("stop")
     records = open_records(plan)
     if is_led(records):
@@ -100,17 +87,15 @@ def stop(plan: PlanOption = None) -> None:
         if not wait_until(records, lambda: not is_led(records), 120):
             raise CommandError("the lead has not paused yet; see `swarmlead status`")
         _stop_leaderless_work(records)
-    elif not _stop_leaderless_work(records):
-        say("nothing is running")
-        return
-    say("stopped, with all work kept; `swarmlead run` resumes")
+        return True
+    return _stop_leaderless_work(records)
 
 
 def _state_to_start_from(records: PlanRecords) -> State:
     if is_led(records):
         return records.state()
     finished = records.layout.host and (state := records.state()).done
-    if finished and _catch_up(records.layout) and records.lead_status().elsewhere:
+    if finished and _fetch_shared_branch(records.layout) and records.lead_status().elsewhere:
         # Only a lead can record on this host what was pushed since.
         for fact in branch_news(records, state):
             state.apply(fact)
@@ -119,7 +104,7 @@ def _state_to_start_from(records: PlanRecords) -> State:
 
 
 def _stop_leaderless_work(records: PlanRecords) -> bool:
-    """Lanes, children and the gates of a dead lead outlive it. Only a lead can end them."""
+    """End the lanes, children and gates that outlived a lead. Return whether there were any."""
     status, state = records.lead_status(), records.state()
     cut_short = bool(status.lead and not status.released)
     if found := cut_short or any(state.lanes()) or has_running_child(state):
@@ -132,7 +117,7 @@ def _stop_leaderless_work(records: PlanRecords) -> bool:
     return found
 
 
-def _catch_up(layout: Layout) -> bool:
+def _fetch_shared_branch(layout: Layout) -> bool:
     from orchestrator.cluster.remote import Remote
 
     git, remote = Git(layout.repo), Remote(layout.remote or "", layout.name, layout.token)

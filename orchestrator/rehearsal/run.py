@@ -1,4 +1,4 @@
-"""`rehearse`."""
+"""Runs a whole rehearsal: builds the project, directs the run, and checks its claims."""
 
 import json
 import os
@@ -6,16 +6,13 @@ import shutil
 import signal
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from orchestrator.cli.shared import say
 from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr
 from orchestrator.rehearsal import project
-from orchestrator.rehearsal.claims import Audit, Claim
+from orchestrator.rehearsal.claims import Claim, ClaimChecks
 from orchestrator.rehearsal.director import Director, OffScript
 
 _SCRIPTED = (
@@ -26,17 +23,9 @@ _OWN_POOL = "The agents are your own, and spend their accounts' quota on four sm
 
 
 def rehearse(
-    folder: Annotated[
-        Path | None, typer.Option("--dir", help="Build the project here, and leave it.")
-    ] = None,
-    pool: Annotated[
-        Path | None, typer.Option(help="Use the agents and accounts of this swarm.toml.")
-    ] = None,
-    in_panes: Annotated[
-        bool, typer.Option("--herdr", help="Run the leads and the lanes in Herdr panes.")
-    ] = False,
-) -> int:
-    """Show a whole run, with a handoff, a handover and a takeover."""
+    folder: Path | None, pool: Path | None, say: Callable[[str], None], *, in_panes: bool
+) -> bool:
+    """Return whether every claim held."""
     own_pool = (pool, project.read_pool(pool)) if pool else None
     herdr = Herdr.from_env(os.environ) if in_panes else None
     if in_panes and herdr is None:
@@ -53,7 +42,7 @@ def rehearse(
         try:
             witnessed = director.perform(herdr)
             assert director.records is not None
-            claims = Audit(director.records, witnessed).claims()
+            claims = ClaimChecks(director.records, witnessed).claims()
         except OffScript as error:
             claims = [Claim("The run went as staged", False, str(error))]
     seconds, passed = time.monotonic() - began, all(claim.holds for claim in claims)
@@ -62,7 +51,7 @@ def rehearse(
         say(f"{'ok    ' if claim.holds else 'FAILED'} {claim.claim}: {claim.evidence}")
     say(f"\nThe rehearsal {'passed' if passed else 'failed'} in {seconds:.1f} s.")
     if director.records is None:
-        return 1
+        return False
     layout = director.records.layout
     evidence = layout.folder / "analysis_results" / "rehearsal.json"
     report = {"format": 1, "passed": passed, "scripted": not pool, "seconds": round(seconds, 2)}
@@ -74,4 +63,4 @@ def rehearse(
         shutil.rmtree(repo)
         shutil.rmtree(layout.home)
         say("The scratch project is removed; --dir keeps it, with the evidence.")
-    return 0 if passed else 1
+    return passed

@@ -1,4 +1,4 @@
-"""Who gives a command: a lane or the developer."""
+"""Tells a lane from the developer, and checks what either may send."""
 
 import os
 
@@ -18,12 +18,13 @@ def lane_attempt() -> int | None:
 def refuse_in_lane(command: str) -> None:
     if lane_address():
         raise NotAllowed(
-            f"`{command}` is the developer's, and this is a lane; tell the lead what you need "
-            "with `swarmlead notify lead`"
+            f"`{command}` is the developer's command, and a lane may not run it; tell the lead "
+            "what you need with `swarmlead notify lead`"
         )
 
 
 def fit_to_send(text: str) -> str:
+    """Return the text of a message, or raise if it is empty, too long or holds a secret."""
     data = text.encode(errors="replace")
     if not text.strip():
         raise BadInput("the text is empty; say something")

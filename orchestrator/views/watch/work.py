@@ -1,13 +1,9 @@
-"""`logs`."""
+"""Shows the logs: what has happened in a plan, or the work of one task's agents."""
 
 import os
 from collections.abc import Iterable
-from typing import Annotated
-
-import typer
 
 from handoff.secrets import redact
-from orchestrator.cli.shared import JsonOption, PlanOption, open_records, say, task_named
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
@@ -18,48 +14,25 @@ from orchestrator.keeper.folder import LaneFolder
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords
+from orchestrator.system.console import say
 from orchestrator.system.files import tail
 from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import own_command
 from orchestrator.views.watch import following, narration
-from orchestrator.views.watch.display import Display, JsonLines
+from orchestrator.views.watch.display import Display
 from orchestrator.views.watch.output import OutputReader
 
 _FOLLOW_PAUSE = 0.15
 
 
-def logs(
-    task: Annotated[str | None, typer.Argument(help="Show this task's agents at work.")] = None,
-    plan: PlanOption = None,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on until it is closed, or nobody leads.")
-    ] = False,
-    raw: Annotated[bool, typer.Option("--raw", help="Leave the agents' events as JSON.")] = False,
-    pane: Annotated[bool, typer.Option("--pane", help="Follow it in a new Herdr pane.")] = False,
-    as_json: JsonOption = False,
-) -> None:
-    """Show what has happened, or the work of one task's agents."""
-    records = open_records(plan, only_to_read=True)
-    if task is None and (pane or raw):
-        raise BadInput("--pane and --raw show one task; name it, as in `swarmlead logs TASK`")
-    if task and as_json:
-        raise BadInput("--json shows the whole plan; leave the task out, or use --raw")
-    stream = following.follow(records, 0, _FOLLOW_PAUSE) if follow else [records.history()]
-    if task is None:
-        display = JsonLines() if as_json else Display()
-        for news in stream:
-            display.tell(news)
-        if own := tail(records.layout.log_file).strip():
-            display.say(f"\nThe end of {records.layout.log_file}:\n{own}")
-    elif pane:
-        _follow_in_pane(records.layout, task_named(records.state(), task).id)
-    else:
-        _show_work(records, task_named(records.state(), task), stream, raw)
+def show_history(records: PlanRecords, display: Display, *, follow: bool) -> None:
+    for news in _news(records, follow):
+        display.tell(news)
+    if own := tail(records.layout.log_file).strip():
+        display.say(f"\nThe end of {records.layout.log_file}:\n{own}")
 
 
-def _show_work(
-    records: PlanRecords, known: Task, stream: Iterable[list[facts.Fact]], raw: bool
-) -> None:
+def show_work(records: PlanRecords, known: Task, *, follow: bool, raw: bool) -> None:
     task, closed = known.id, known.rule.finished_before
     output, secrets = None, secrets_of(records.layout)
 
@@ -69,7 +42,7 @@ def _show_work(
             # Cutting a secret out could break the JSON around it.
             print(text if raw else redact(text, secrets), flush=True)
 
-    for news in stream:
+    for news in _news(records, follow):
         for fact in news:
             if isinstance(fact, facts.Amended):
                 back = task in (*fact.restored, *fact.reopened)
@@ -93,7 +66,12 @@ def _show_work(
     catch_up(ended=True)
 
 
-def _follow_in_pane(layout: Layout, task: str) -> None:
+def _news(records: PlanRecords, follow: bool) -> Iterable[list[facts.Fact]]:
+    return following.follow(records, 0, _FOLLOW_PAUSE) if follow else [records.history()]
+
+
+def follow_in_pane(layout: Layout, task: str) -> str:
+    """Follow the task's log in a new Herdr pane, and return that pane's id."""
     herdr = Herdr.from_env(os.environ)
     if herdr is None:
         raise BadInput("--pane needs a Herdr pane; run it in one, or use --follow")
@@ -101,4 +79,4 @@ def _follow_in_pane(layout: Layout, task: str) -> None:
     pane = open_pane(herdr, os.environ["HERDR_PANE_ID"], layout.repo, f"{task[2:]} log", ticket)
     command = own_command("orchestrator", "logs", task, "--follow", "--plan", str(layout.folder))
     run_in(herdr, pane, command, os.environ, ticket)
-    say(f"following {task} in the pane {pane.id}")
+    return pane.id

@@ -1,32 +1,23 @@
-"""`status`."""
+"""Describes where a plan stands, as the JSON of `status --json` and as lines of text."""
 
 import json
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from capacity import Account
-from orchestrator.cli.shared import (
-    JsonOption,
-    PlanOption,
-    open_records,
-    say,
-    unapplied_edits,
-    unapplied_note,
-)
 from orchestrator.core import pool
 from orchestrator.core.facts import Launch
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
-from orchestrator.lead.succession.roster import is_led
+from orchestrator.lead.succession.roster import able_waiters, is_led
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.system.git import Git
 from orchestrator.text import one_line, utc
+from orchestrator.views.edits import unapplied_edits, unapplied_note
 from orchestrator.views.watch.display import Display, display_for
 from orchestrator.views.watch.following import follow
 from orchestrator.views.watch.standing import (
@@ -40,15 +31,7 @@ from orchestrator.views.watch.standing import (
 Json = dict[str, Any]
 
 
-def status(
-    plan: PlanOption = None,
-    as_json: JsonOption = False,
-    watch: Annotated[
-        bool, typer.Option("--watch", "-w", help="Show the live board until nobody leads.")
-    ] = False,
-) -> None:
-    """Show the plan's tasks, lanes and accounts, and what needs you."""
-    records = open_records(plan, only_to_read=True)
+def show_status(records: PlanRecords, *, as_json: bool, watch: bool) -> None:
     state, seen = records.state_and_length()
     state = with_branch_news(records, state)
     if watch and as_json:
@@ -59,7 +42,7 @@ def status(
         display = display_for(records) if watch else Display()
         if not display.has_board:
             for text in (*_lines(describe(records, state), state), *needs_of_developer(state)):
-                say(text)
+                display.say(text)
         with display:
             for news in follow(records, seen, display.patience) if watch else ():
                 display.tell(news)
@@ -160,16 +143,29 @@ def _describe_finish(state: State) -> Json | None:
 
 
 def describe_lead(records: PlanRecords) -> Json:
-    """With no live lead, all but the last epoch is null."""
-    seat = records.lead_status()
-    lead = seat.lead if seat.occupied else None
+    """Describe the lead. If there is none, only the last epoch is not null."""
+    status = records.lead_status()
+    lead = status.lead if status.occupied else None
     return {
         "address": lead and lead.address,
-        "epoch": seat.lead.epoch if seat.lead else 0,
+        "epoch": status.lead.epoch if status.lead else 0,
         "pid": lead and lead.pid,
         "profile": account_named(lead.account).profile if lead and lead.account else None,
         **({"host": lead and lead.host} if records.layout.host else {}),
     }
+
+
+def describe_succession(records: PlanRecords) -> Json:
+    """Describe the lead, and those who would follow it, in their order."""
+    lead, status = describe_lead(records), records.lead_status()
+    # A handover stays on the lead's host.
+    waiting = [] if status.elsewhere else able_waiters(records.layout)
+    in_order = sorted(waiting, key=lambda each: each.address != status.successor)
+    lead["successors"] = [{"address": each.address, "pid": each.process.pid} for each in in_order]
+    if records.layout.host:
+        hosts = records.state().hosts.values()
+        lead["other_hosts"] = [h.name for h in hosts if h.present and h.name != lead["host"]]
+    return lead
 
 
 def describe_account(state: State, account: Account, now: float) -> Json:

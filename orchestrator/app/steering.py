@@ -1,0 +1,121 @@
+"""Retries or answers a blocked task, and caps accounts. Each function returns its outcome."""
+
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from capacity import CapacityError, parse_caps
+from orchestrator.app.caller import fit_to_send, lane_address, refuse_in_lane
+from orchestrator.app.noticing import noticed_state
+from orchestrator.app.orders import QUEUED, amend, order, tell_lead
+from orchestrator.app.plans import open_records, task_named
+from orchestrator.app.starting import lead_detached, own_account, ready_plan
+from orchestrator.core import pool
+from orchestrator.core.facts import FINISH, Capped
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
+from orchestrator.errors import BadInput, CommandError, WrongState
+from orchestrator.lead.succession.roster import MemberOptions, is_led
+from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.system.console import warn
+
+
+def retry(plan: Path | None, task: str) -> str:
+    refuse_in_lane("retry")
+    records = open_records(plan)
+    state = noticed_state(records)
+    if task == FINISH and state.publishing:
+        return _retried(records, "[finish]", order(records, "retry", task=FINISH))
+    known = _unfinished_task(state, task)
+    if known.skipped:
+        taken = amend(records, "restore", os.urandom(8).hex(), known.id) is not None
+    elif known.phase == "running" and not state.escalations():
+        raise WrongState(f"{known.id} is running, and nothing blocks it")
+    else:
+        taken = order(records, "retry", task=known.id)
+    return _retried(records, known.id, taken)
+
+
+def _retried(records: PlanRecords, subject: str, taken: bool) -> str:
+    when = "" if is_led(records) else " by the next `swarmlead run`"
+    return f"{subject}: {f'will be tried again{when}' if taken else QUEUED}"
+
+
+def answer(plan: Path | None, task: str, text: str) -> str:
+    records = open_records(plan)
+    state = records.state() if lane_address() else noticed_state(records)
+    known, words = _unfinished_task(state, task), fit_to_send(text)
+    if sender := lane_address():
+        tell_lead(records, "answer", task=known.id, text=words, sender=sender)
+        return f"{known.id}: recorded as relayed; only the developer's own answer unblocks it"
+    if known.skipped:
+        raise WrongState(f"{known.id} is skipped; `swarmlead retry {known.id[2:]}` brings it back")
+    if known.awaits_child and known.child and not known.escalation:
+        there = shlex.join(["swarmlead", "status", "--plan", known.child.folder])
+        raise WrongState(
+            f"{known.id} is done by a child plan, whose agents would not get this answer; "
+            f"answer the blocked task that this command shows: {there}"
+        )
+    taken = order(records, "answer", task=known.id, text=words)
+    if not is_led(records) and known.escalation and _resume(records):
+        return f"{known.id}: answered; the plan goes on in the background, see `swarmlead status`"
+    if not taken:
+        return f"{known.id}: {QUEUED}"
+    return f"{known.id}: answered" + ("" if is_led(records) else "; `swarmlead run` goes on")
+
+
+def _resume(records: PlanRecords) -> bool:
+    """Start a lead, unless the developer stopped the plan. Return whether one started."""
+    released = records.lead_status().released
+    if released and released.why in ("paused", "asked"):
+        return False
+    try:
+        records, settings = ready_plan(records.layout.folder)
+        lead_detached(records, MemberOptions("claim", account=own_account(settings)))
+    except CommandError as error:
+        warn(f"no lead could be started: {error}")
+        return False
+    return True
+
+
+def list_caps(plan: Path | None) -> list[str]:
+    state = open_records(plan).state()
+    from_env = [f"{each} (from AGENTKIT_CAPACITY_CAP)" for each in state.rules.caps]
+    return [*map(str, state.caps.values()), *from_env]
+
+
+def set_caps(plan: Path | None, caps: list[str], say: Callable[[str], None]) -> None:
+    refuse_in_lane("cap")
+    records = open_records(plan)
+    state = records.state()
+    entries = [entry.strip() for text in caps for entry in text.split(",")]
+    for entry, change in [(entry, _parse_cap(records, state, entry)) for entry in entries]:
+        taken = tell_lead(records, "cap", cap=change.model_dump(exclude_none=True))
+        say(f"{entry}: {'applied' if taken else QUEUED}")
+        if change.percent is None and any(c.profile == change.profile for c in state.rules.caps):
+            warn("AGENTKIT_CAPACITY_CAP caps it too; unset that, then `stop` and `run` again")
+
+
+def _parse_cap(records: PlanRecords, state: State, entry: str) -> Capped:
+    named = StoredSettings.load(records.layout).settings.lead_account()
+    accounts = [*state.lanes_per_account, *filter(None, {named, pool.lead_account(state)})]
+    lifted = entry.lower().endswith("=off")
+    try:
+        text = f"{entry[:-3]}100" if lifted else entry or "?"
+        (parsed,) = parse_caps(text, extra_prefixes=(account.agent for account in accounts))
+    except CapacityError as error:
+        raise BadInput(str(error)) from None
+    known = any(map(parsed.matches, accounts)) or (parsed.prefix, parsed.profile) in state.caps
+    if not known:
+        raise BadInput(f"{entry} names no account; there are {', '.join(map(str, accounts))}")
+    percent = None if lifted else parsed.percent
+    return Capped(profile=parsed.profile, prefix=parsed.prefix, percent=percent)
+
+
+def _unfinished_task(state: State, spelling: str) -> Task:
+    task = task_named(state, spelling)
+    if task.phase == "done":
+        raise WrongState(f"{task.id} is done")
+    return task

@@ -1,0 +1,91 @@
+"""The commands for getting started: `rehearse`, `init`, `check`, `doctor` and `schema`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.app import checking
+from orchestrator.app.caller import refuse_in_lane
+from orchestrator.cli.shared import JsonOption, PlanOption, print_json
+from orchestrator.drafting.doctor import diagnose
+from orchestrator.drafting.init import FirstSettings
+from orchestrator.plan.locate import repository_root
+from orchestrator.rehearsal import run as rehearsal
+from orchestrator.settings.schema import settings_schema
+from orchestrator.system.console import say, warn
+
+
+def rehearse(
+    folder: Annotated[
+        Path | None, typer.Option("--dir", help="Build the project here, and leave it.")
+    ] = None,
+    pool: Annotated[
+        Path | None, typer.Option(help="Use the agents and accounts of this swarm.toml.")
+    ] = None,
+    in_panes: Annotated[
+        bool, typer.Option("--herdr", help="Run the leads and the lanes in Herdr panes.")
+    ] = False,
+) -> int:
+    """Show a whole run, with a handoff, a handover and a takeover."""
+    return 0 if rehearsal.rehearse(folder, pool, say, in_panes=in_panes) else 1
+
+
+def init(
+    source: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="PLAN.md", help="Take the tasks from a markdown list."),
+    ] = None,
+    gate: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="The tasks' gate, instead of your test command."),
+    ] = None,
+    to_stdout: Annotated[
+        bool, typer.Option("--print", help="Print the file, and write nothing.")
+    ] = False,
+) -> None:
+    """Write a first swarm.toml with your logins and your tests."""
+    refuse_in_lane("init")
+    settings = FirstSettings(repository_root(), source, gate, warn, to_write=not to_stdout)
+    if to_stdout:
+        # TOML is UTF-8 in any locale.
+        sys.stdout.buffer.write(settings.content)
+        return
+    settings.write()
+    say(f"Wrote {os.path.relpath(settings.path)}.")
+    for line in settings.summary():
+        say(f"  {line}")
+    say("Next:")
+    for number, step in enumerate(settings.next_steps(), 1):
+        say(f"  {number}. {step}".replace("\n", "\n     "))
+
+
+def check(
+    plan: PlanOption = None,
+    trying: Annotated[
+        bool, typer.Option("--try", help="Also run setup and the gates, in a throw-away checkout.")
+    ] = False,
+) -> int:
+    """Check swarm.toml, and show its tasks, lanes and needs."""
+    return 0 if checking.check(plan, say, trying=trying) else 1
+
+
+def doctor(as_json: JsonOption = False) -> int:
+    """Check the agents and accounts, and say how to fix them."""
+    findings = diagnose()
+    healthy = all(each.state != "problem" for each in findings)
+    if as_json:
+        print_json({"ok": healthy, "checks": [each._asdict() for each in findings]})
+    else:
+        for each in findings:
+            say(f"{each.state:<8}{each.subject}: {each.detail}".replace("\n", "\n" + " " * 8))
+            if each.fix:
+                say(f"{'':<8}fix: {each.fix}")
+    return 0 if healthy else 1
+
+
+def schema() -> None:
+    """Print the JSON Schema of swarm.toml, for your editor."""
+    print_json(settings_schema())
