@@ -15,11 +15,11 @@ from handoff.folder import (
     packet_status,
     pending_packets,
     sidecar,
-    timestamp,
 )
 from handoff.packet import Packet, load_packet
 from handoff.secrets import find_secret, redact
 from handoff.view import refresh_view
+from ledger.encoding import timestamp
 
 _PATHS_SHOWN = 5
 

@@ -43,7 +43,7 @@ def checkout_facts(path: Path) -> CheckoutFacts:
 
 
 def facts_of(checkout: Path | CheckoutFacts) -> CheckoutFacts:
-    """A caller that does not trust a checkout's git configuration gathers the facts itself."""
+    """Read a checkout's facts, unless the caller has already gathered them itself."""
     return checkout if isinstance(checkout, CheckoutFacts) else checkout_facts(checkout)
 
 

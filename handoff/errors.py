@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class HandoffError(Exception):
-    """Raised as it is for bad input: unusable fields, a damaged packet, no checkout."""
+    """The base class, raised itself for unusable fields, a damaged packet or no checkout."""
 
 
 class PacketRefused(HandoffError):

@@ -32,10 +32,6 @@ def sidecar(packet: Path, status: Literal["accepted", "superseded"]) -> Path:
     return packet.with_suffix(f".{status}.json")
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 def next_packet_path(plan: Path, task: str) -> Path:
     """A name that sorts after every packet's, even when the clock has been set back."""
     moment = datetime.now(UTC).replace(tzinfo=None)

@@ -17,11 +17,11 @@ from handoff.folder import (
     next_packet_path,
     packet_folder,
     sidecar,
-    timestamp,
 )
 from handoff.packet import SCHEMA_URL, Packet, parse_packet
 from handoff.secrets import find_secret, redact
 from handoff.view import refresh_view
+from ledger.encoding import timestamp
 
 _LISTS = ("next", "done", "verified", "not_verified", "open_asks", "decisions", "lanes")
 _NOTES = ("step", *_LISTS)

@@ -27,7 +27,7 @@ def amend(
     marker: str | None,
     mechanism: str | None,
 ) -> str:
-    """Gives the id of the contract that is live afterwards."""
+    """Make the draft the live contract, and return its id."""
     live = records.chain[-1]
     document: Json = plain(draft, "the contract")
     if live.contract.revision > 1 and substance(document) == substance(live.document):

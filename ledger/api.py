@@ -1,4 +1,4 @@
-"""The `Ledger` object: the library's front door to one plan folder."""
+"""The `Ledger` class, through which the library's users read and write one plan folder."""
 
 import copy
 import os
@@ -222,7 +222,7 @@ class Ledger:
         evidence_path: str,
         authority: str,
     ) -> Json:
-        """A person's word for a criterion that accepts it, or for a task that has no gates."""
+        """Record a person's sign-off of a criterion that accepts one, or of a gateless task."""
         return signoff(self._records, criterion, task, evidence_path, authority)
 
     def consent(self, checkpoint: int, *, authority: str, before: Sequence[str] = ()) -> Json:

@@ -203,7 +203,7 @@ def _fail(message: str, code: int) -> int:
 
 @contextmanager
 def _signals_as_exceptions() -> Iterator[None]:
-    """A gate runs in its own session, so only our own unwinding can end it."""
+    """Turn SIGTERM and SIGHUP into exceptions, so that a running gate is ended too."""
     numbers = [signal.SIGTERM, signal.SIGHUP]
     if threading.current_thread() is not threading.main_thread():
         numbers = []

@@ -117,7 +117,7 @@ def _sections(sources: list[_Source], name: str, warnings: list[str]) -> list[_S
 
 
 def _addons(sources: list[_Source], warnings: list[str]) -> dict[str, Json]:
-    """The repository wins per key, even with an entry that is malformed."""
+    """Merge the addons. The repository's entry wins, even if it is malformed."""
     addons: dict[str, Json] = {}
     for path, section in _sections(sources, "addons", warnings):
         for key, entry in section.items():
@@ -134,7 +134,7 @@ def _addons(sources: list[_Source], warnings: list[str]) -> dict[str, Json]:
 
 
 def _host(sources: list[_Source], warnings: list[str]) -> dict[str, bool]:
-    """The user wins per ability, because this section describes a machine."""
+    """Merge the host's abilities. The user's file wins, because they describe a machine."""
     host: dict[str, bool] = {}
     for path, section in _sections(sources, "host", warnings):
         for ability, value in section.items():

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -140,9 +140,8 @@ def scratch_checkout(tree: Path, revision: str) -> Iterator[Path]:
     if commit is None:
         raise LedgerError(f"{revision!r} is not a commit of the repository at {tree}")
     top = checkout.top_level(tree)
-    with ExitStack() as stack:
-        scratch = tempfile.TemporaryDirectory(prefix="ledger-control-", ignore_cleanup_errors=True)
-        clone = Path(stack.enter_context(scratch)).resolve() / top.name
+    with tempfile.TemporaryDirectory(prefix="ledger-control-", ignore_cleanup_errors=True) as home:
+        clone = Path(home).resolve() / top.name
         git(tree, "clone", "--quiet", "--shared", "--no-checkout", str(top), str(clone))
         git(clone, "-c", f"core.hooksPath={os.devnull}", "checkout", "--detach", commit)
         inside = clone / tree.resolve().relative_to(top)

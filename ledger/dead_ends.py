@@ -12,7 +12,7 @@ MAX_DEAD_ENDS = 50
 
 
 def dead_ends(records: Records, task: ContractTask) -> list[Json]:
-    """The latest ones in the plan. A busy sibling never crowds out the task's own."""
+    """Return the plan's latest failed approaches, giving the task's own priority."""
 
     def rank(entry: Json) -> tuple[bool, int]:
         if "task" in entry:
@@ -29,7 +29,7 @@ def _entry(kind: str, event: Json, *keys: str, **more: object) -> Json:
 
 
 def _failed_gates(records: Records) -> Iterator[Json]:
-    """A failure leaves only when the very same inputs later pass."""
+    """Find the failed gate runs, except those whose exact inputs passed later."""
     for runs in records.history.gate_runs.values():
         if not any(run["exit_code"] for run in runs):
             continue

@@ -1,4 +1,4 @@
-"""Direct appends: everything that a caller may say, and nothing that the ledger must witness."""
+"""Appends a caller's events, and refuses those that only the ledger itself may write."""
 
 import re
 from collections.abc import Mapping

@@ -14,7 +14,7 @@ class Collision(LedgerBusy):
 
 
 class Refused(LedgerError):
-    """A guard said no."""
+    """A rule of the plan or of DWP forbids the operation."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)

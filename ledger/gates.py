@@ -70,7 +70,7 @@ class Check:
 
 
 class Receipt(Closed):
-    """What the runner witnessed, kept beside the log until somebody records it."""
+    """The result of a gate run, stored beside its log so that it can be recorded later."""
 
     version: Literal[1]
     task: TaskId

@@ -1,4 +1,4 @@
-"""What the events add up to, kept current one event at a time and independent of the contract."""
+"""Summarises the journal's events one at a time, without reference to the contract."""
 
 import re
 from dataclasses import dataclass, field

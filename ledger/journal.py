@@ -142,7 +142,7 @@ class Journal:
         self._hashed_seq = 0
 
     def _catch_up(self) -> bool:
-        """False when what was read before is no longer what the files hold."""
+        """Read the new events. Return False if those read earlier have changed on disk."""
         live = self._live
         from_start = not live.behind.strip()
         if from_start and (found := archives(self.path.parent)) != self.archives:

@@ -101,7 +101,7 @@ def _grants(records: Records, grants: Collection[str]) -> Iterator[Need]:
 
 
 def _consents(records: Records, tasks: list[ContractTask]) -> Iterator[Need]:
-    """A checkpoint is free text: unless it names tasks or was tied to some, it holds them all."""
+    """Find the open checkpoints. One that names no task and is tied to none holds them all."""
     contract, history = records.contract, records.history
     for number, checkpoint in enumerate(contract.authorization.consent_checkpoints, 1):
         text = checkpoint.strip()

@@ -68,7 +68,7 @@ def passing_run(records: Records, task: str, criterion: str) -> Json | None:
 
 
 def owes_control(records: Records, task: str, criterion: str) -> bool:
-    """A control falls to the first task that declares the criterion: later ones start fixed."""
+    """Whether the task must run the control, as the first one that declares the criterion."""
     contract = records.contract
     return contract.criteria[criterion].controlled and contract.owners(criterion)[0].id == task
 

@@ -113,7 +113,7 @@ def settle(records: Records, key: str, disposition: str, detail: str) -> Json:
 
 
 def check_reservation(records: Records, key: str) -> None:
-    """Settled in advance, a reservation would never count."""
+    """Refuse to settle a reservation that does not exist yet, as it would never count."""
     history = records.history
     reservations = _reservations(history)
     if key not in reservations:

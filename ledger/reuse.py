@@ -40,7 +40,7 @@ def fingerprint(
 
 
 def fingerprint_of(records: Records, run: Json) -> str | None:
-    """None for a run that has no intact receipt, such as one that DWP recorded."""
+    """Return a run's input fingerprint, or None if it has no intact receipt, as DWP's runs."""
     try:
         return gates.read_receipt(records, run.get("evidence_path", "")).fingerprint
     except LedgerError:

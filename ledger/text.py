@@ -9,6 +9,7 @@ _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey rather than show."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 

@@ -10,7 +10,7 @@ class BadInput(CommandError):
 
 
 class NotAllowed(CommandError):
-    """A guard of a message or a packet said no."""
+    """A rule forbids the request, such as a lane giving one of the developer's commands."""
 
     exit_code = 3
 

@@ -1,15 +1,10 @@
-"""Other people's text, made safe to show."""
+"""Formats text and times for display, and makes untrusted text safe for a terminal."""
 
 import re
 import time
 from collections.abc import Iterable
 
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Spell out whatever a terminal would obey rather than show."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+from ledger.text import printable as printable
 
 
 def one_line(text: str, limit: int = 200) -> str:
@@ -22,7 +17,7 @@ def listed(names: Iterable[str]) -> str:
 
 
 def fenced(text: str) -> str:
-    """As a block of Markdown code that nothing in it can end."""
+    """Wrap text in a Markdown code block that the text itself cannot close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text.strip()}\n{fence}"
 

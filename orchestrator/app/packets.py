@@ -10,8 +10,7 @@ from handoff.secrets import find_secret
 from orchestrator.app.caller import lane_address, lane_attempt
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.errors import BadInput, CommandError, NotAllowed
-from orchestrator.lead.attempts.packets import NOTES
-from orchestrator.mail.mailbox import Mailbox
+from orchestrator.mail.mailbox import NOTES, Mailbox
 from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.plan.finding import find_plan, named_plan
 from orchestrator.plan.layout import task_id

@@ -1,5 +1,7 @@
 """Builds the typer application from the modules in `commands`."""
 
+import os
+import re
 from collections.abc import Iterable
 from importlib import import_module
 from typing import Annotated
@@ -68,7 +70,10 @@ def with_commands(names: Iterable[str] = _COMMANDS) -> typer.Typer:
 
 def main(arguments: list[str]) -> int:
     # Only the command that is asked for is loaded, as the lead's imports are slow.
-    asked = set(_COMMANDS).intersection(arguments[:1])
+    being_completed = os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")
+    # A word that is still being typed, such as `cap`, may become another command.
+    first = arguments[:1] or re.findall(r"^\S+ +(\S+) ", being_completed)
+    asked = set(_COMMANDS).intersection(first)
     app = with_commands(asked if asked or arguments == ["--version"] else _COMMANDS)
     completion_init()
     try:

@@ -59,7 +59,7 @@ class Outline:
             open_sections.append((level, section))
 
     def text(self, entry: OutlineItem, without: list[OutlineItem] | None = None) -> str:
-        """As it was written, less its own bullet or `#`, and less the entries `without`."""
+        """Return an entry's source, without its bullet or `#` and the entries in `without`."""
         gone = {line for each in without or () for line in range(each.start, each.end)}
         lines = [self._lines[n] for n in range(entry.start, entry.end) if n not in gone]
         if entry.kind != "file":

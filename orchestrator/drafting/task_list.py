@@ -1,4 +1,4 @@
-"""From a markdown plan, as people write one, to tasks."""
+"""Turns a hand-written markdown plan into tasks."""
 
 import re
 import unicodedata
@@ -76,7 +76,7 @@ def parse_task_list(text: str) -> TaskList:
 
 
 def words_of(text: str) -> list[str]:
-    """Its words in ASCII, for a name. Other scripts give none."""
+    """Return the text's words in ASCII, for a name. Words in other scripts are dropped."""
     letters = unicodedata.normalize("NFKD", text.casefold())
     plain = "".join(each for each in letters if not unicodedata.combining(each))
     return [word[:20] for word in re.findall(r"[^\W_]+", plain) if word.isascii()]
@@ -101,7 +101,7 @@ class _Reader:
         return self._found
 
     def _gather(self, group: OutlineItem, needs: list[str], context: list[str]) -> list[str]:
-        """Take the group's tasks. Gives the ids that stand for all of them."""
+        """Add the group's tasks, and return the ids to wait for to have them all done."""
         ends: list[str] = []
         # Of each numbered series, what its next member waits for.
         last: dict[object, list[str]] = {}
@@ -166,7 +166,7 @@ class _Reader:
         return any(map(self._is_task, entry.descendants()))
 
     def _is_finished(self, entry: OutlineItem) -> bool:
-        """An empty box below it is work that is left, whatever it says itself."""
+        """Whether an entry is done. It is not while an entry below it has an empty checkbox."""
         boxes = [each for each in entry.descendants() if each.boxed]
         if entry.boxed and not entry.done:
             return False
@@ -179,7 +179,7 @@ class _Reader:
 
 
 def _task_rule(root: OutlineItem) -> Callable[[OutlineItem], bool]:
-    """The first of these ways to mark a task that the file uses decides."""
+    """Decide what counts as a task, by the first of these styles that the file uses."""
     work = list(_work(root))
     headings = [each for each in work if each.kind == "heading"]
     items = [each for each in work if each.kind != "heading"]

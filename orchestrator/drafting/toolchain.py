@@ -90,7 +90,7 @@ _NODE_DEPENDENCIES = {"dependencies", "devDependencies"}
 
 
 def is_package(folder: Path) -> bool:
-    """A manifest that only configures a tool, such as {"type": "module"}, makes none."""
+    """Whether the folder is a package. A manifest that only configures a tool is not enough."""
     python = _pyproject(folder)
     return bool(
         _package(folder).keys() & {"name", "scripts", "workspaces", *_NODE_DEPENDENCIES}
@@ -102,7 +102,7 @@ def is_package(folder: Path) -> bool:
 
 
 def find_test_command(package: Package) -> Guess | None:
-    """A recipe that the developer wrote comes before a language's habit."""
+    """Guess the test command. A make or just recipe wins over a language's usual command."""
     finders = (_recipes, _node_tests, _manifest_tests, _python_tests)
     return next((guess for finder in finders for guess in finder(package)), None)
 
@@ -121,7 +121,7 @@ def find_setup(package: Package) -> Guess | None:
 
 
 def has_dependencies(package: Package) -> bool:
-    """Also where no `setup` is needed, because the test command fetches them."""
+    """Whether the package has dependencies, even ones that its test command fetches itself."""
     folder = package.folder
     cargo = _strings(_table(_toml(folder / "Cargo.toml"), "workspace").get("members"))
     # A folder that only holds packages has their dependencies.
@@ -255,7 +255,7 @@ def _uv(package: Package) -> _Uv | None:
 
 
 def _pytest_option(pyproject: dict[str, Any]) -> str | None:
-    """Empty if uv installs pytest unasked, and None if the file does not ask for it."""
+    """Return uv's option that installs pytest: empty if none is needed, None if none does."""
     having = [
         option
         for option, names in _python_requirements(pyproject).items()
@@ -268,7 +268,7 @@ def _pytest_option(pyproject: dict[str, Any]) -> str | None:
 
 
 def _python_requirements(pyproject: dict[str, Any]) -> dict[str, list[str]]:
-    """By the option of uv that selects them."""
+    """Return the requirements, keyed by the option of uv that selects them."""
     always = _strings(_table(pyproject, "project").get("dependencies"))
     found = {"": always + _strings(_table(pyproject, "tool", "uv").get("dev-dependencies"))}
     for option, table in (
@@ -280,7 +280,7 @@ def _python_requirements(pyproject: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def _is_member(folder: Path, root: Path, patterns: list[str]) -> bool:
-    """A pattern that starts with `!` takes members away."""
+    """Whether the folder matches a workspace's patterns. One that starts with `!` excludes."""
     parts = folder.relative_to(root).parts
     matching = [each for each in patterns if _matches(parts, Path(each.removeprefix("!")).parts)]
     return bool(matching) and not any(each.startswith("!") for each in matching)

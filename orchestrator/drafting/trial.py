@@ -24,7 +24,7 @@ from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.copies import real_names
 from orchestrator.workspace.source import Source
 
-State = Literal["ok", "note", "problem"]
+Severity = Literal["ok", "note", "problem"]
 
 _OUTPUT_READ = 3 * 2**20
 # As a shell says it, and as make does.
@@ -43,7 +43,7 @@ class TrialRun(NamedTuple):
     refusal: str | None
 
 
-class Place(NamedTuple):
+class TrialCheckout(NamedTuple):
     workspace: CheckWorkspace
     runner: Runner
     folder: Path
@@ -51,9 +51,9 @@ class Place(NamedTuple):
 
 
 class TrialResult(NamedTuple):
-    """A problem is one that no agent's work would mend."""
+    """The result of one command. It is a `problem` only if no agent's work could fix it."""
 
-    state: State
+    state: Severity
     meaning: str
     seconds: float
     # Empty where it would explain nothing.
@@ -92,7 +92,7 @@ class Trial:
                     )
 
     def set_up_only(self, base: str) -> None:
-        """As in a run, a `teardown` that fails stops nothing."""
+        """Run only `setup` and `teardown`. As in a run, a failing `teardown` is ignored."""
         task = self._env["SWARMLEAD_TASK"] = next((task.id for task in self._settings.tasks), "")
         with self._checkout(base) as place, ExitStack() as servers:
             try:
@@ -102,7 +102,7 @@ class Trial:
                     self._execute(command, place, task)
 
     @contextmanager
-    def _checkout(self, base: str) -> Iterator[Place]:
+    def _checkout(self, base: str) -> Iterator[TrialCheckout]:
         settings, logins = self._settings, self._logins
         state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
         home = Path(tempfile.mkdtemp(prefix="trial-", dir=state_home())).resolve()
@@ -113,12 +113,12 @@ class Trial:
             workspace.copy_in(real_names(self._repo, settings.copied))
             access = Access(source, settings, logins.neutral_env(), logins.places(), home)
             runner = access.runner(workspace.path, logins.secrets())
-            yield Place(workspace, runner, workspace.path / settings.workdir, home)
+            yield TrialCheckout(workspace, runner, workspace.path / settings.workdir, home)
         finally:
             trees.remove(home)
 
-    def _set_up(self, place: Place, servers: ExitStack) -> bool:
-        """Unlike a gate, it may leave a server running for the gates."""
+    def _set_up(self, place: TrialCheckout, servers: ExitStack) -> bool:
+        """Run `setup`, and return whether it worked. It may leave a server running."""
         if not (command := self._settings.setup):
             return True
         self._announce("setup", command)
@@ -141,7 +141,7 @@ class Trial:
         self._report(self._judge_step(run, consequence))
         return code == 0
 
-    def _run_gates(self, place: Place, gates: Mapping[str, list[str]]) -> None:
+    def _run_gates(self, place: TrialCheckout, gates: Mapping[str, list[str]]) -> None:
         # As in a landing: what `setup` changed stays, and what a gate changed is undone.
         undo = place.workspace.remember()
         for command, tasks in gates.items():
@@ -151,7 +151,7 @@ class Trial:
             self._report(TrialResult(state, meaning, run.seconds, run.output if run.code else ""))
             undo()
 
-    def _execute(self, command: str, place: Place, task: str) -> TrialRun:
+    def _execute(self, command: str, place: TrialCheckout, task: str) -> TrialRun:
         began, log = time.monotonic(), place.logs / f"{os.urandom(8).hex()}.log"
         env, timeout = self._env | {"SWARMLEAD_TASK": task}, self._settings.gate_timeout
         code = execute(
@@ -169,7 +169,7 @@ class Trial:
         meaning = self._overran(run) or run.refusal or f"it exits with {run.code}, {consequence}"
         return TrialResult("problem", meaning, run.seconds, run.output)
 
-    def _judge_gate(self, command: str, tasks: list[str], run: TrialRun) -> tuple[State, str]:
+    def _judge_gate(self, command: str, tasks: list[str], run: TrialRun) -> tuple[Severity, str]:
         if overran := self._overran(run):
             return "problem", overran
         if run.code and run.refusal:

@@ -1,1 +1,1 @@
-"""Messages as files: a spool towards the lead, a mailbox per task, and bells to wake readers."""
+"""Messages as files: one spool of letters to the lead, and one mailbox for each task."""

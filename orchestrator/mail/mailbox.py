@@ -1,4 +1,4 @@
-"""What the lead has passed on to one task, or kept for the developer."""
+"""Holds the messages that the lead has delivered to one task, or to the developer."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,9 +7,12 @@ from orchestrator.model.mail import Mail
 from orchestrator.system.files import read_json, write_json
 from orchestrator.system.wakeup import wake
 
+# The fields of a packet that its agent writes.
+NOTES = ("step", "done", "verified", "not_verified", "next", "decisions")
+
 
 class Mailbox:
-    """It belongs to a task, not an attempt, so mail survives a handoff."""
+    """A mailbox belongs to a task and not to an attempt, so its messages survive a handoff."""
 
     def __init__(self, mail: Path, owner: str) -> None:
         self.folder = mail / owner
@@ -41,5 +44,5 @@ class Mailbox:
         return {path.stem for path in self.folder.glob(f"*.{flag}")}
 
     def notes_file(self, attempt: int) -> Path:
-        """The agent's own words for its packet."""
+        """Return the file in which the agent leaves the notes for its packet."""
         return self.folder / f"notes-{attempt}.json"

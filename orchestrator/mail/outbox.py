@@ -1,4 +1,4 @@
-"""A lane's letters. In the spool itself it could speak as the developer or as a reviewer."""
+"""Holds a lane's outgoing letters, as a lane that wrote to the spool could forge the sender."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Letters to whoever leads. Posting takes no lock, so a frozen sender holds up nobody."""
+"""Queues letters for the lead. Posting takes no lock, so a frozen sender blocks nobody."""
 
 import os
 import time
@@ -26,7 +26,7 @@ class Spool:
         return letter_id
 
     def waiting(self) -> list[Path]:
-        """Letters in the order they were posted."""
+        """Return the letters in the order in which they were posted."""
         # A listing may miss a file that appears during it and show a later one; a second
         # listing has everything up to the first one's last.
         last = max(self._names(), default="")
@@ -36,7 +36,7 @@ class Spool:
         return any(letter_id in name for name in self._names())
 
     def kinds(self, seen: Container[str]) -> set[str]:
-        """Those of the waiting letters. One that ended a term is still here, but `seen`."""
+        """Return the kinds of the waiting letters, except those whose ids are in `seen`."""
         found = set()
         for path in self.waiting():
             with suppress(ValueError, TypeError, KeyError, RecursionError):

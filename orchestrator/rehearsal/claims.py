@@ -32,7 +32,7 @@ def _require(condition: object, otherwise: str) -> None:
 
 
 class ClaimChecks:
-    """Each check gives its evidence, or raises with what it found instead."""
+    """Checks each claim. A check returns its evidence, or raises with what it found instead."""
 
     def __init__(self, records: PlanRecords, witnessed: Witnessed) -> None:
         self._layout, self._ledger, self._witnessed = records.layout, records.ledger, witnessed

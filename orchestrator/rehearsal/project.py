@@ -68,7 +68,7 @@ def lay_out(repo: Path, pool: tuple[Path, Settings] | None, *, in_panes: bool) -
 
 
 def _example() -> Path:
-    """A wheel carries a copy; a checkout has the original."""
+    """Find the example project, which is inside a wheel and in `examples/` in a checkout."""
     here = Path(__file__).parent
     return (
         here / "wordstats"
@@ -95,5 +95,5 @@ def _on_pool(document: dict[str, Any], path: Path, pool: Settings) -> dict[str, 
 
 
 def _from(folder: Path, word: str) -> str:
-    """A command's files are in the user's repository, and not in the scratch one."""
+    """Make a word of a command absolute if it names a file in the developer's repository."""
     return str(folder / word) if (folder / word).is_file() else word

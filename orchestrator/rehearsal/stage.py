@@ -43,7 +43,7 @@ class InPane:
         return int(self._exit_file.read_text()) if self._exit_file.exists() else None
 
     def prompt(self, text: str) -> bool:
-        """As herdr-peers does it. It fails until Herdr has noticed the lead."""
+        """Send the lead a prompt as herdr-peers would. It fails until Herdr notices the lead."""
         herdr = os.environ.get("HERDR_BIN_PATH") or "herdr"
         command = [herdr, "agent", "prompt", locate(self._herdr, self.pane) or self.pane.id, text]
         return subprocess.run(command, capture_output=True, check=False).returncode == 0

@@ -30,7 +30,7 @@ def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
 
 
 def _remedy(text: str, error: Exception) -> str:
-    """A curly quote or a no-break space looks right, so it is named."""
+    """Say how to fix a syntax error, naming a look-alike such as a curly quote."""
     import unicodedata
 
     if place := re.search(r"at line (\d+), column (\d+)", str(error)):

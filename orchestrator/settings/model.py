@@ -318,7 +318,7 @@ class Settings(Table):
         return self.agents.get(name) or AgentSettings()
 
     def task(self, name: str) -> TaskSettings:
-        """The defaults, for a task that `swarm.toml` does not describe."""
+        """Return a task's settings, or the defaults if `swarm.toml` does not describe it."""
         return self._tasks_by_id.get(name) or TaskSettings.model_construct(id=name)
 
     @cached_property
@@ -326,7 +326,7 @@ class Settings(Table):
         return {task.id: task for task in self.tasks}
 
     def planned_tasks(self) -> list[TaskSettings]:
-        """The work of a child's task is in another repository, unless it names `touches`."""
+        """Return the tasks. One that a child plan does changes nothing here, by default."""
         elsewhere = {child.task for child in self.children}
         return [
             task.model_copy(update={"touches": [RECORDS_ONLY]})
@@ -336,7 +336,7 @@ class Settings(Table):
         ]
 
     def lead_account(self) -> Account | None:
-        """The account that `[lead]` names outright. `self` names none: only `ak` knows it."""
+        """Return the account that `[lead]` names. For `self` it is None, as only `ak` knows."""
         if self.lead.account in (None, "self"):
             return None
         agent, _, profile = self.lead.account.rpartition("@")
@@ -346,7 +346,7 @@ class Settings(Table):
         return Account(agent or (same_profile[0].agent if same_profile else "lead"), profile)
 
     def is_interactive(self, task: str, account: Account) -> bool:
-        """A task's own transport wins over its account's."""
+        """Whether the task runs in a pane. Its own `transport` overrides its account's."""
         of_task = (each.transport for each in self.tasks if each.id == task and each.transport)
         of_account = (each.transport for each in self.accounts if each.account == account)
         return next(of_task, next(of_account, "headless")) == "interactive"

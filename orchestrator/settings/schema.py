@@ -9,10 +9,9 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
+from ledger.encoding import Json
 from orchestrator.settings.descriptions import MEANINGS
 from orchestrator.settings.model import DURATION, LONGEST_GATE, SHARE, TASK_NAME, Form, Settings
-
-Json = dict[str, Any]
 
 _TEXT = {"type": "string"}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}

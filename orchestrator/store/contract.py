@@ -1,6 +1,6 @@
-"""What every store does. `tests/store` holds both kinds to it."""
+"""The interface of a store. `tests/store` tests SQLite and PostgreSQL against it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from orchestrator.errors import CommandError
@@ -12,18 +12,24 @@ class StoreError(CommandError):
 
 
 class StoreAway(StoreError):
-    """It may answer later, and whether the last write happened is unknown."""
+    """The store cannot be reached for now. The last write may or may not have happened."""
 
 
 class LoginLease(NamedTuple):
-    seats: Sequence[str]
+    # One for each lane that may use the login at once.
+    slots: Sequence[str]
     owner: str
     # The lease lasts while its lead lives or any process carries this mark.
     marker: str
 
+    def choose(self, holders: Mapping[str, str]) -> str | None:
+        """Return the slot that the owner holds, or else a free one, or None."""
+        own = (slot for slot, owner in holders.items() if owner == self.owner)
+        return next(own, None) or next((slot for slot in self.slots if slot not in holders), None)
+
 
 class Store(Protocol):
-    """One plan's view. A write with an epoch that has been passed raises `Deposed`."""
+    """One plan's access to the store. A write with an outdated epoch raises `Deposed`."""
 
     # Several machines use it, so a lease also needs `keep_leases` now and then.
     spans_hosts: bool
@@ -33,10 +39,10 @@ class Store(Protocol):
     def raise_epoch(self, epoch: int) -> None: ...
 
     def lease(self, epoch: int, lease: LoginLease) -> str | None:
-        """Take or keep one of its seats. If other lanes have them all, give the address of one."""
+        """Take or keep a slot of the login. If all are taken, return a holder's address."""
 
     def keep_leases(self, epoch: int, owners: Collection[str]) -> None:
-        """Release this plan's other leases."""
+        """Renew the leases of `owners`, and release this plan's other leases."""
 
 
 def is_in_use_here(marker: str, lead_pid: int, lead_started: str) -> bool:

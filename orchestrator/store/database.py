@@ -44,7 +44,7 @@ class Database:
 
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[Connection]:
-        """With `snapshot`, all that it reads is of one moment."""
+        """Run a transaction. With `snapshot`, all its reads see the same state."""
         with self._explained(), self._connection() as connection, connection.transaction():
             if snapshot:
                 connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
@@ -76,7 +76,7 @@ class Database:
             while True:
                 connection = self._idle.pop()
                 selector.register(connection, selectors.EVENT_READ)
-                # An idle server speaks only to say goodbye.
+                # An idle connection is readable only if the server has closed it.
                 if not selector.select(0):
                     return connection
                 selector.unregister(connection)
@@ -119,7 +119,7 @@ class Listener:
         self._connection = connection
 
     def wait(self, wakeup: Wakeup, timeout: float) -> set[str]:
-        """Until a notice comes or the bell rings. Gives what the notices say."""
+        """Wait for a notification or a wake-up, and return the notifications' payloads."""
         with selectors.DefaultSelector() as selector:
             selector.register(self._connection, selectors.EVENT_READ)
             selector.register(wakeup, selectors.EVENT_READ)

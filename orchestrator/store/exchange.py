@@ -62,7 +62,7 @@ class Files:
         ((self.version,),) = connection.execute(f"SELECT {_VERSION}", {"plan": plan})
 
     def entries(self, after: int = 0) -> dict[str, StoredFile | None]:
-        """Those that have changed since that version. None for one that was removed."""
+        """Return the files that changed after that version. A removed one maps to None."""
         rows = self._connection.execute(
             "SELECT DISTINCT ON (path) path, content IS NULL, size, digest, mtime"
             " FROM swarmlead.files WHERE plan = %s AND version > %s ORDER BY path, start DESC",
@@ -90,7 +90,7 @@ class Exchange:
         return self._database.listening(self._channel)
 
     def standing(self) -> LeadRow | None:
-        """None if the database does not know the plan."""
+        """Return the plan's lead and lease, or None if the database does not know the plan."""
         rows = self._query(
             f"SELECT epoch, host, extract(epoch FROM now() - {_LEASE_END})::float, {_VERSION}"
             " FROM swarmlead.plans WHERE plan = %(plan)s AND host IS NOT NULL"
@@ -136,7 +136,7 @@ class Exchange:
         return next(name for name in names if self._query(reserve, name=name))
 
     def offer(self, offer: Mapping[str, Any]) -> None:
-        """This host's sign of life."""
+        """Record that this host is alive, and what it offers."""
         self._query(
             "INSERT INTO swarmlead.hosts (plan, name, seen, offer)"
             " SELECT plan, %(host)s, now(), %(offer)s FROM swarmlead.plans WHERE plan = %(plan)s"
@@ -146,7 +146,7 @@ class Exchange:
         )
 
     def hosts(self) -> list[HostRow]:
-        """In the order in which they joined."""
+        """Return the plan's hosts in the order in which they joined."""
         rows = self._query(
             "SELECT name, offer, extract(epoch FROM now() - seen)::float FROM swarmlead.hosts"
             " WHERE plan = %(plan)s AND seen IS NOT NULL ORDER BY joined"

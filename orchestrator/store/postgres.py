@@ -34,19 +34,17 @@ class PostgresStore:
             rows = connection.execute(
                 "SELECT login, owner, greatest(until, pg_postmaster_start_time() + %s) > now(),"
                 " marker, lead_pid, lead_started FROM swarmlead.leases WHERE login = ANY(%s)",
-                [ACCOUNT_LEASE, list(lease.seats)],
+                [ACCOUNT_LEASE, list(lease.slots)],
             )
             held = {
-                seat: owner for seat, owner, runs, *user in rows if runs or is_in_use_here(*user)
+                slot: owner for slot, owner, runs, *user in rows if runs or is_in_use_here(*user)
             }
-            own = (seat for seat, owner in held.items() if owner == lease.owner)
-            free = (seat for seat in lease.seats if seat not in held)
-            if (seat := next(own, None) or next(free, None)) is None:
-                return str(held[lease.seats[0]])
-            connection.execute("DELETE FROM swarmlead.leases WHERE login = %s", [seat])
+            if (slot := lease.choose(held)) is None:
+                return str(held[lease.slots[0]])
+            connection.execute("DELETE FROM swarmlead.leases WHERE login = %s", [slot])
             connection.execute(
                 "INSERT INTO swarmlead.leases VALUES (%s, %s, %s, now() + %s, %s, %s, %s)",
-                [seat, self._plan, lease.owner, ACCOUNT_LEASE, lease.marker, *Process.current()],
+                [slot, self._plan, lease.owner, ACCOUNT_LEASE, lease.marker, *Process.current()],
             )
         return None
 
@@ -79,7 +77,7 @@ class PostgresStore:
 
 
 def hold_epoch(connection: Connection, plan: str, epoch: int) -> None:
-    """No other epoch begins until this transaction ends."""
+    """Keep another epoch from starting during this transaction, or raise if one already has."""
     query = "SELECT FROM swarmlead.plans WHERE plan = %s AND epoch = %s FOR KEY SHARE"
     if not connection.execute(query, [plan, epoch]).rowcount:
         raise Deposed

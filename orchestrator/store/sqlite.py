@@ -40,16 +40,14 @@ class SqliteStore:
     def lease(self, epoch: int, lease: LoginLease) -> str | None:
         with self._fenced(epoch) as database:
             query = "SELECT login, owner, marker, lead_pid, lead_started FROM leases"
-            held = {row[0]: row[1:] for row in database.execute(query) if row[0] in lease.seats}
-            own = (seat for seat, (owner, *_) in held.items() if owner == lease.owner)
-            free = (
-                seat
-                for seat in lease.seats
-                if seat not in held or not is_in_use_here(*held[seat][1:])
-            )
-            if (seat := next(own, None) or next(free, None)) is None:
-                return str(held[lease.seats[0]][0])
-            row = (seat, self._plan, lease.owner, lease.marker, *Process.current())
+            held = {
+                slot: owner
+                for slot, owner, *user in database.execute(query)
+                if slot in lease.slots and (owner == lease.owner or is_in_use_here(*user))
+            }
+            if (slot := lease.choose(held)) is None:
+                return str(held[lease.slots[0]])
+            row = (slot, self._plan, lease.owner, lease.marker, *Process.current())
             database.execute("INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?, ?, ?)", row)
         return None
 

@@ -1,4 +1,4 @@
-"""Whether someone is at work on a branch, so that moving it would upset them or be undone."""
+"""Finds out whether a checkout is using a branch, in which case it must not be moved."""
 
 import os
 from contextlib import suppress
@@ -34,7 +34,7 @@ def common_folder(git: Git) -> Path:
 
 
 def files_of(git: Git, branch: str) -> list[Path]:
-    """One of these changes whenever the branch moves, so watching them starts no process."""
+    """Return the files of which one changes when the branch moves, for watching without git."""
     common = common_folder(git)
     return [common / "refs/heads" / branch, common / "packed-refs", common / "reftable/tables.list"]
 

@@ -1,4 +1,4 @@
-"""Files that other processes read while we write them."""
+"""Writes, reads and locks files that several processes share."""
 
 import fcntl
 import json
@@ -16,7 +16,7 @@ def write_json(path: Path, value: object, *, replace: bool = True) -> bool:
 
 
 def open_log(path: Path) -> BinaryIO:
-    """Unbuffered, for appending, and for its owner alone."""
+    """Open a file for unbuffered appending. A new one is readable only by its owner."""
     return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
@@ -29,7 +29,7 @@ def read_json(path: Path) -> Any:
 
 
 def file_stamp(path: Path) -> tuple[int, int, int] | None:
-    """It changes whenever the file does. None if the file cannot be reached."""
+    """Return a value that changes whenever the file does, or None if it cannot be reached."""
     try:
         stat = path.stat()
     except OSError:

@@ -50,7 +50,7 @@ class GitBusy(GitError):
 def finish(
     child: "subprocess.Popen[bytes]", timeout: float | None, stdin: bytes | None = None
 ) -> tuple[bytes, bytes]:
-    """The output and errors of a child that leads a session, which is ended if it overruns."""
+    """Wait for a child's output and errors. After `timeout`, kill its process group."""
     try:
         return child.communicate(stdin, timeout)
     except subprocess.TimeoutExpired:

@@ -1,4 +1,4 @@
-"""A long-lived process's output, without secrets and within bounds of memory and disk."""
+"""Stores a long-lived process's output with secrets masked, and with limits on its size."""
 
 from collections.abc import Hashable, Mapping
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Telling our processes from everyone else's, and ending them."""
+"""Identifies, starts and ends processes."""
 
 import os
 import signal
@@ -18,7 +18,7 @@ from orchestrator.system.files import open_log
 
 
 class Process(NamedTuple):
-    """One process for all time: a pid alone may be reused."""
+    """Identifies a process by its pid and start time, because a pid alone may be reused."""
 
     pid: int
     started: str

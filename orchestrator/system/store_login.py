@@ -1,4 +1,4 @@
-"""The login in `SWARMLEAD_STORE`, which no other program may get."""
+"""Keeps the database login in `SWARMLEAD_STORE` from the programs that swarmlead starts."""
 
 import os
 import re
@@ -17,7 +17,7 @@ def postgres_url() -> str | None:
 
 
 def passwords() -> set[str]:
-    """As they are written and as they are sent."""
+    """Return the store's passwords, both percent-encoded and decoded."""
     if (url := postgres_url()) is None:
         return set()
     from urllib.parse import unquote  # Keepers load this module.
@@ -27,7 +27,7 @@ def passwords() -> set[str]:
 
 
 def login_variables() -> set[str]:
-    """Those of this process that lead to the database, under any name."""
+    """Return the names of this process's variables that hold the database login."""
     if postgres_url() is None:
         return set()
     forms = [form for each in passwords() for form in (f":{each}@", f"password={each}")]
@@ -46,5 +46,5 @@ def without_login(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def as_secrets() -> dict[str, str]:
-    """Under names that `redact` takes for secrets."""
+    """Return the passwords under names that `redact` treats as secrets."""
     return {f"{VARIABLE}_{n}_PASSWORD": each for n, each in enumerate(passwords())}

@@ -16,7 +16,7 @@ def behind_link(root: Path, name: str) -> bool:
 
 
 def read_file(root: Path, name: str) -> bytes | None:
-    """None unless it is a plain file, as reading a pipe would never end."""
+    """Read a regular file. Return None for anything else, as reading a pipe may never end."""
     path = root / name
     try:
         is_plain = stat.S_ISREG(path.lstat().st_mode) and not behind_link(root, name)
@@ -48,7 +48,7 @@ def make_writable(folder: Path) -> None:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """In place of whatever is there."""
+    """Write a file, first removing whatever has that name."""
     remove(path)
     with path.open("xb") as file:
         file.write(content)

@@ -1,4 +1,4 @@
-"""Wake-ups between processes. A bell carries no data, so a missed ring only costs time."""
+"""Lets one process wake another. A wake-up carries no data, so missing one only costs time."""
 
 import errno
 import os
@@ -9,14 +9,14 @@ from typing import Self
 
 
 class Wakeup:
-    """A FIFO of one listener, readable after anyone rings its folder."""
+    """One listener's FIFO, which becomes readable when someone calls `wake` on its folder."""
 
     def __init__(self, folder: Path) -> None:
         if folder.is_symlink():
             folder.unlink()
         folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / os.urandom(6).hex()
-        # Opened before it gets its name: a ringer removes bells that nobody has open.
+        # Opened before it gets its name: `wake` removes the FIFOs that nobody has open.
         draft = folder / f".{self._path.name}"
         os.mkfifo(draft, 0o600)
         self._descriptor = os.open(draft, os.O_RDWR | os.O_NONBLOCK)
@@ -53,7 +53,7 @@ class Wakeup:
 
 
 def wake(folder: Path) -> None:
-    # A lane can put anything in its mailbox, so nothing but a FIFO that is really there is rung.
+    # A lane can put anything in its mailbox, so only a real FIFO is written to.
     for path in () if folder.is_symlink() else folder.glob("[!.]*"):
         try:
             descriptor = os.open(path, os.O_WRONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
@@ -68,5 +68,5 @@ def wake(folder: Path) -> None:
 
 
 def journal_wakeups(mail: Path) -> Path:
-    """Rung after the lead records something."""
+    """Return the folder whose listeners are woken after the lead records something."""
     return mail / "journal-bells"

@@ -4,9 +4,9 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from capacity import Account
+from ledger.encoding import Json
 from orchestrator.core import pool
 from orchestrator.core.facts import Launch
 from orchestrator.core.reasons import why_waiting
@@ -27,8 +27,6 @@ from orchestrator.views.watch.standing import (
     task_state,
     unchecked_note,
 )
-
-Json = dict[str, Any]
 
 
 def show_status(records: PlanRecords, *, as_json: bool, watch: bool) -> None:

@@ -78,8 +78,8 @@ def test_a_lease_outlives_its_lead_while_its_lane_has_a_process(outlast_leases):
     marker = f"TEST_MARK_{os.urandom(6).hex().upper()}"
     program = (
         "from orchestrator.store.choice import open_store\n"
-        "from orchestrator.store.contract import Lease\n"
-        f"open_store('dead').lease(1, Lease(['seat'], 'lane', {marker!r}))"
+        "from orchestrator.store.contract import LoginLease\n"
+        f"open_store('dead').lease(1, LoginLease(['seat'], 'lane', {marker!r}))"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
     outlast_leases()

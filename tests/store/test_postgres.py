@@ -28,8 +28,8 @@ def host(name):
 def test_a_lease_of_another_machine_ends_by_the_databases_clock(server, new_database, monkeypatch):
     program = (
         "from orchestrator.store.choice import open_store\n"
-        "from orchestrator.store.contract import Lease\n"
-        "open_store('far').lease(1, Lease(['seat'], 'far', 'UNSEEN'))"
+        "from orchestrator.store.contract import LoginLease\n"
+        "open_store('far').lease(1, LoginLease(['seat'], 'far', 'UNSEEN'))"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
     near, wanted = open_store("near"), LoginLease(["seat"], "near", "UNSEEN")

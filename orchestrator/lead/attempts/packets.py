@@ -12,7 +12,7 @@ from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Handoff
 from orchestrator.lead.desk import Desk
-from orchestrator.mail.mailbox import Mailbox
+from orchestrator.mail.mailbox import NOTES, Mailbox
 from orchestrator.model.mail import LEAD
 from orchestrator.system.files import read_json
 from orchestrator.system.git import GitError
@@ -20,7 +20,6 @@ from orchestrator.workspace import objects
 
 Fields = dict[str, object]
 
-NOTES = ("step", "done", "verified", "not_verified", "next", "decisions")
 _NO_NOTES: Fields = {
     "not_verified": ["The author left no notes, so what it meant to do next is not known."],
     "next": ["Compare the worktree with the task, and finish what is missing."],

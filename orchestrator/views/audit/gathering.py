@@ -1,4 +1,4 @@
-"""The evidence of a real plan. It only reads, and the plan may be running."""
+"""Gathers what the audit checks from a plan, which may be running. It changes nothing."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -69,7 +69,7 @@ def _on_branch(records: PlanRecords, state: State, git: Git, branch: str) -> set
 
 
 def _passes(records: PlanRecords, history: Sequence[facts.Fact]) -> Iterator[tuple[str, Pass]]:
-    """A log that is missing, or has changed since its run, proves nothing."""
+    """Yield the passing gate runs, except those whose log is missing or was changed."""
     runs = (event for event in records.ledger.events() if event["type"] == "gate_run")
     observed = {run.get("evidence_path") for run in runs if run["trust"] == "observed"}
     for log in (log for fact in history if isinstance(fact, facts.Intent) for log in fact.gates):
@@ -79,7 +79,7 @@ def _passes(records: PlanRecords, history: Sequence[facts.Fact]) -> Iterator[tup
 
 
 def _criteria(records: PlanRecords) -> Iterator[tuple[tuple[str, str], list[str]]]:
-    """A criterion that also accepts a sign-off needs no run."""
+    """Yield each task's criteria that need a gate run, as they accept no sign-off."""
     folder = records.layout.folder
     revisions = [read_json(path) for path in folder.glob("contracts/*.json")]
     for contract in (*revisions, records.ledger.contract):

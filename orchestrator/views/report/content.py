@@ -33,7 +33,7 @@ def compose(sources: Sources) -> Document:
 
 
 def _summary(sources: Sources) -> Iterator[Line]:
-    """Once the tasks are closed it stays as it is, so it matches the pull request's."""
+    """Yield the summary. It is fixed once the tasks are closed, to match the pull request."""
     state = sources.state
     phases = Counter(task.phase for task in state.tasks.values())
     yield (

@@ -42,7 +42,7 @@ def _part(part: Part) -> str:
 
 
 def _code_span(text: str) -> str:
-    """In a code span, text can be no link, image, HTML or mention."""
+    """Quote text as code, so that it cannot become a link, image, HTML or mention."""
     line = one_line(text, _LONGEST_QUOTE)
     ticks = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     return f"{ticks} {line} {ticks}" if "`" in line or not line else f"`{line}`"

@@ -63,7 +63,7 @@ def _header(document: Document, more: Iterable[Line]) -> Markup:
 
 
 def _delivery(sources: Sources) -> Iterator[Line]:
-    """Not part of the document, which is written before the pull request that carries it."""
+    """Say what was published. The `Document` cannot, as it is written before publishing."""
     if done := sources.state.published:
         steps = {"Pushed to": done.remote, "Tagged": done.tag, "Proposed in": done.pull_request}
         yield from ((f"{step} ", sources.code(name)) for step, name in steps.items() if name)

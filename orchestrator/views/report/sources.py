@@ -1,12 +1,13 @@
-"""One reading of a plan's records. A report may be published, so all text is quoted from here."""
+"""Reads a plan's records once for a report, and removes secrets from all text that it quotes."""
 
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from handoff import HandoffError, Packet, read_packet
 from handoff.secrets import redact
+from ledger.encoding import Json
 from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.lead.succession.roster import is_led
@@ -15,7 +16,6 @@ from orchestrator.plan.survey import with_branch_news
 from orchestrator.text import printable
 from orchestrator.views.report.document import Quote
 
-Json = dict[str, Any]
 Kind = TypeVar("Kind", bound=facts.Fact)
 
 # A gate log's name spells its command, in a form in which no secret would be recognised.
@@ -49,7 +49,7 @@ class Sources:
             return None
 
     def scrub(self, text: str) -> str:
-        """Without secrets, the developer's folders and control characters, and not yet cut."""
+        """Remove secrets, the developer's folders and control characters from the text."""
         text = redact(_GATE_LOG.sub(r"\1*\2", text), self._secrets)
         for place, name in self._places:
             text = place.sub(name, text)

@@ -1,4 +1,4 @@
-"""The board: the whole plan on one screen, whatever the sizes of the two."""
+"""Draws the board, which fits a plan of any size on one screen."""
 
 import re
 import time
@@ -178,7 +178,7 @@ def _word(word: str) -> tuple[str, str]:
 
 
 def _bar(share: float, width: int, colour: str) -> Text:
-    """Two kinds of character, so that it reads without colour."""
+    """Draw a bar from two kinds of character, so that it can be read without colour."""
     full = min(max(round(share * width), share > 0), width - (share < 1))
     return Text.assemble(("█" * full, colour), ("░" * (width - full), "dim"))
 
@@ -192,7 +192,7 @@ def _names(names: list[str], width: int) -> str:
 
 
 def _need(need: DeveloperNeed, console: Console, width: int) -> Entry:
-    """Wrapped and never cut, as it may end in a command."""
+    """Wrap a need over several lines. It is never cut short, as it may end in a command."""
     text, lead_in, long_command = printable(need.text), "", ""
     # Any other may be an agent's words, which must not pass for a command of ours.
     if need.is_wait:
@@ -205,7 +205,7 @@ def _need(need: DeveloperNeed, console: Console, width: int) -> Entry:
 
 
 def _continued(command: str, width: int) -> list[str]:
-    """In lines that a shell reads as one, so that it can be pasted."""
+    """Break a command into lines that a shell reads as one, so that it can be pasted."""
     lines: list[str] = []
     for word in _SHELL_WORD.findall(command):
         if cell_len(word) + 2 > width:

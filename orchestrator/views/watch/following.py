@@ -13,7 +13,7 @@ GATHER_SECONDS = 0.1
 
 
 def follow(records: PlanRecords, seen: int, patience: float) -> Iterator[list[facts.Fact]]:
-    """The facts after the first `seen`, or none once `patience` is over, until nobody leads."""
+    """Yield the facts after the first `seen`, at least every `patience` s, until nobody leads."""
     with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
         while True:
             # In this order, so that a lead's last facts are not missed.

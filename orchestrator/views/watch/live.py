@@ -21,7 +21,7 @@ _NEWS_LINES = 3
 
 class _Terminal(Console):
     def on_broken_pipe(self) -> None:
-        """Rich would end the process, which may be the lead."""
+        """Ignore it. Rich would end the process, which may be the lead."""
 
 
 class LiveBoard(Display):

@@ -13,7 +13,7 @@ from orchestrator.views.report.wording import counted
 
 
 class Spending(NamedTuple):
-    """Of one lane. One that has not ended has only what it has reported so far."""
+    """What one lane spent. For a running lane, it is what has been reported so far."""
 
     account: str
     report: facts.End | facts.Seen | None

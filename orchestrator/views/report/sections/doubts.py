@@ -1,4 +1,4 @@
-"""What no gate that the lead ran vouches for."""
+"""Lists what the lead did not verify with a gate of its own."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Every change of hand, between lanes and between leads, with its packet."""
+"""Lists every handoff between lanes and every change of lead, with its packet."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -121,7 +121,7 @@ def _unaccepted(sources: Sources, offer: facts.Handover) -> Item:
 
 
 def _other_packets(sources: Sources) -> Iterator[Item]:
-    """Written by hand, by DWP's tools, or by a lead that died before it could record that."""
+    """List the packets that the journal lacks, such as those written by hand or by DWP."""
     named = {
         fact.packet for fact in sources.history if isinstance(fact, facts.Lead | facts.Handover)
     }

@@ -75,7 +75,7 @@ def messages(sources: Sources) -> Iterator[Item]:
 
 
 def note_text(note: object) -> str:
-    """The lists of a packet may hold any JSON."""
+    """Return an entry of a packet's lists as text. It may be any JSON value."""
     return note if isinstance(note, str) else json.dumps(note, ensure_ascii=False)
 
 

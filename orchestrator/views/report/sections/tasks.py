@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from ledger.encoding import Json
 from orchestrator.core import facts
 from orchestrator.core.tasks import Task
 from orchestrator.plan.other_writers import IDENTITY
 from orchestrator.views.report.document import Item, Line, TaskOutcome, item
-from orchestrator.views.report.sources import Json, Sources
+from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.wording import clock, counted
 
 

@@ -1,4 +1,4 @@
-"""From a moment to its place on the page. Long waits are folded, or they would fill it."""
+"""Maps a time to its position on the page. Long waits are drawn shorter, to leave room."""
 
 import math
 import time

@@ -1,4 +1,4 @@
-"""The timeline as HTML. Across is in percent, so it stretches; down is in pixels."""
+"""Draws the timeline as HTML. Widths are in percent, so it stretches; heights are in pixels."""
 
 import math
 import time
@@ -215,7 +215,7 @@ class _Chart:
 
 
 def _rows(group: Iterable[Span]) -> list[list[Span]]:
-    """As few rows as keep the spans apart."""
+    """Arrange the spans in as few rows as possible, with no overlap."""
     rows: list[list[Span]] = []
     for span in sorted(group, key=lambda each: (each.start, each.end)):
         if row := next((row for row in rows if row[-1].end <= span.start), None):

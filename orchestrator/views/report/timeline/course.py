@@ -45,7 +45,7 @@ class Course(NamedTuple):
         return Axis(self.start, self.until, self._busy())
 
     def _busy(self) -> Iterator[Interval]:
-        """A lane that is open while the plan is parked, or has no lead, does not count."""
+        """Yield the times in which work was done, leaving out those parked or without a lead."""
         waits = sorted([*((wait.start, wait.end) for wait in self.parked), *self.silences])
         work = [*(lane.span for lane in self.lanes), *self.landings]
         for epoch in self.epochs:

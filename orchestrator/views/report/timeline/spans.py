@@ -106,7 +106,7 @@ def lanes(history: Sequence[facts.Fact], until: float) -> Iterator[LaneSpan]:
 def landings(
     history: Sequence[facts.Fact], state: State, until: float, led: bool
 ) -> Iterator[Span]:
-    """From when a task could land to the verdict, with its wait in the train.
+    """Yield the time from when each task could land to its verdict, queueing included.
 
     The journal does not say when a gate started.
     """
@@ -147,7 +147,7 @@ def landings(
 
 
 def exchanges(history: Sequence[facts.Fact]) -> Iterator[Span]:
-    """With the developer. Each is an instant."""
+    """Yield the escalations to the developer and their answers, each as an instant."""
     for fact in history:
         kind: Kind = "asked" if isinstance(fact, facts.Blocked) else "answered"
         match fact:
