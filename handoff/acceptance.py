@@ -7,19 +7,19 @@ from pathlib import Path
 from handoff.checkout import CheckoutFacts, facts_of
 from handoff.contract import live_contract_id
 from handoff.errors import HandoffError, Mismatch, NothingPending, PacketRefused
-from handoff.files import create_json
 from handoff.folder import (
     accepted_by,
     all_packets,
+    create_json,
     packet_if_readable,
     packet_status,
     pending_packets,
     sidecar,
-    timestamp,
 )
 from handoff.packet import Packet, load_packet
 from handoff.secrets import find_secret, redact
 from handoff.view import refresh_view
+from ledger.encoding import timestamp
 
 _PATHS_SHOWN = 5
 

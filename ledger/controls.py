@@ -6,7 +6,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from ledger.encoding import Json, pretty, read_object
 from ledger.errors import LedgerError, Refused
 from ledger.events import MAX_NOTE_CHARS, Fingerprint, NewLeg, OldLeg, verdict_of
 from ledger.files import reporting, write_atomically
+from ledger.git import git
 from ledger.model import Closed, Position, Text
 from ledger.records import Records, present, transaction
 
@@ -139,11 +140,10 @@ def scratch_checkout(tree: Path, revision: str) -> Iterator[Path]:
     if commit is None:
         raise LedgerError(f"{revision!r} is not a commit of the repository at {tree}")
     top = checkout.top_level(tree)
-    with ExitStack() as stack:
-        scratch = tempfile.TemporaryDirectory(prefix="ledger-control-", ignore_cleanup_errors=True)
-        clone = Path(stack.enter_context(scratch)).resolve() / top.name
-        checkout.git(tree, "clone", "--quiet", "--shared", "--no-checkout", str(top), str(clone))
-        checkout.git(clone, "-c", f"core.hooksPath={os.devnull}", "checkout", "--detach", commit)
+    with tempfile.TemporaryDirectory(prefix="ledger-control-", ignore_cleanup_errors=True) as home:
+        clone = Path(home).resolve() / top.name
+        git(tree, "clone", "--quiet", "--shared", "--no-checkout", str(top), str(clone))
+        git(clone, "-c", f"core.hooksPath={os.devnull}", "checkout", "--detach", commit)
         inside = clone / tree.resolve().relative_to(top)
         inside.mkdir(parents=True, exist_ok=True)
         yield inside

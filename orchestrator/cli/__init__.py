@@ -1,6 +1,5 @@
 """The `swarmlead` command. Lanes run the mail commands often, so those import little."""
 
-import gc
 import os
 import signal
 import sys
@@ -38,14 +37,13 @@ def _dispatch(arguments: list[str]) -> int:
 
         return mail.main(arguments)
     if arguments[:1] == ["ledger"]:
-        from orchestrator.cli.commands import ledger
+        from orchestrator.app.ledger_verbs import run_verb
 
-        return ledger.main(arguments[1:])
+        return run_verb(arguments[1:])
     if arguments[:1] == ["run"]:
         from orchestrator.herdr.hint import restart_with_hint
 
         restart_with_hint()
-    gc.disable()  # Until `end_start_up`.
     from orchestrator.cli import app
 
     return app.main(arguments)

@@ -22,7 +22,6 @@ from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import Process, adopt_orphans, end_marked
 from orchestrator.system.sandbox.kinds import KINDS
 from orchestrator.system.sandbox.policy import Policy
-from orchestrator.system.start_up import end_start_up
 
 RunAgent = Callable[[LaneFolder, Orders, Post, BoundedLog, AgentSetup], AttemptResult]
 
@@ -118,5 +117,4 @@ def confined(launch: AgentCommand, orders: Orders) -> AgentCommand:
 
 
 if __name__ == "__main__":
-    end_start_up()
     main(_headless)

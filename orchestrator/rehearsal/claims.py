@@ -31,8 +31,8 @@ def _require(condition: object, otherwise: str) -> None:
         raise _Unfounded(otherwise)
 
 
-class Audit:
-    """Each check gives its evidence, or raises with what it found instead."""
+class ClaimChecks:
+    """Checks each claim. A check returns its evidence, or raises with what it found instead."""
 
     def __init__(self, records: PlanRecords, witnessed: Witnessed) -> None:
         self._layout, self._ledger, self._witnessed = records.layout, records.ledger, witnessed

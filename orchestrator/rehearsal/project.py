@@ -5,10 +5,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from tomlkit import dumps
+
 from capacity.ak import Ak
 from orchestrator.errors import BadInput
 from orchestrator.plan.logins import Logins
-from orchestrator.rehearsal.toml import dumps
 from orchestrator.settings.model import Settings
 from orchestrator.settings.validation import read_settings
 from orchestrator.system.files import write_file
@@ -67,7 +68,7 @@ def lay_out(repo: Path, pool: tuple[Path, Settings] | None, *, in_panes: bool) -
 
 
 def _example() -> Path:
-    """A wheel carries a copy; a checkout has the original."""
+    """Find the example project, which is inside a wheel and in `examples/` in a checkout."""
     here = Path(__file__).parent
     return (
         here / "wordstats"
@@ -94,5 +95,5 @@ def _on_pool(document: dict[str, Any], path: Path, pool: Settings) -> dict[str, 
 
 
 def _from(folder: Path, word: str) -> str:
-    """A command's files are in the user's repository, and not in the scratch one."""
+    """Make a word of a command absolute if it names a file in the developer's repository."""
     return str(folder / word) if (folder / word).is_file() else word

@@ -1,6 +1,6 @@
-"""What every store does. `tests/store` holds both kinds to it."""
+"""The interface of a store. `tests/store` tests SQLite and PostgreSQL against it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from capacity import Account
@@ -13,14 +13,20 @@ class StoreError(CommandError):
 
 
 class StoreAway(StoreError, Unavailable):
-    """It may answer later, and whether the last write happened is unknown."""
+    """The store cannot be reached for now. The last write may or may not have happened."""
 
 
 class LoginLease(NamedTuple):
+    # One for each lane that may use the login at once.
     seats: Sequence[str]
     owner: str
     # The lease lasts while its lead lives or any process carries this mark.
     marker: str
+
+    def choose(self, holders: Mapping[str, str]) -> str | None:
+        """Return the seat that the owner holds, or else a free one, or None."""
+        own = (seat for seat, owner in holders.items() if owner == self.owner)
+        return next(own, None) or next((seat for seat in self.seats if seat not in holders), None)
 
 
 class LoginClaim(NamedTuple):
@@ -39,7 +45,7 @@ class LoginClaim(NamedTuple):
 
 
 class Store(Protocol):
-    """One plan's view. A write with an epoch that has been passed raises `Deposed`."""
+    """One plan's access to the store. A write with an outdated epoch raises `Deposed`."""
 
     # A lease lapses unless `keep_leases` is called this often, in seconds.
     keep_every: float
@@ -52,10 +58,10 @@ class Store(Protocol):
     def raise_epoch(self, epoch: int) -> None: ...
 
     def lease(self, epoch: int, lease: LoginLease) -> str | None:
-        """Take or keep one of its seats. If other lanes have them all, give the address of one."""
+        """Take or keep a seat of the login. If all are taken, return a holder's address."""
 
     def keep_leases(self, epoch: int, owners: Collection[str]) -> None:
-        """Release this plan's other leases."""
+        """Renew the leases of `owners`, and release this plan's other leases."""
 
 
 def is_in_use_here(marker: str, lead_pid: int, lead_started: str) -> bool:

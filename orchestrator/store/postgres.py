@@ -46,9 +46,7 @@ class PostgresStore:
             held = {
                 seat: owner for seat, owner, runs, *user in rows if runs or is_in_use_here(*user)
             }
-            own = (seat for seat, owner in held.items() if owner == lease.owner)
-            free = (seat for seat in lease.seats if seat not in held)
-            if (seat := next(own, None) or next(free, None)) is None:
+            if (seat := lease.choose(held)) is None:
                 return str(held[lease.seats[0]])
             connection.execute("DELETE FROM swarmlead.leases WHERE login = %s", [seat])
             connection.execute(
@@ -86,7 +84,7 @@ class PostgresStore:
 
 
 def hold_epoch(connection: Connection, plan: str, epoch: int) -> None:
-    """No other epoch begins until this transaction ends."""
+    """Keep another epoch from starting during this transaction, or raise if one already has."""
     query = "SELECT FROM swarmlead.plans WHERE plan = %s AND epoch = %s FOR KEY SHARE"
     if not connection.execute(query, [plan, epoch]).rowcount:
         raise Deposed

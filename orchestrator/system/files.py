@@ -1,4 +1,4 @@
-"""Files that other processes read while we write them."""
+"""Writes, reads and locks files that several processes share."""
 
 import fcntl
 import json
@@ -8,27 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-
-def write_file(path: Path, content: str, *, replace: bool = True, mode: int = 0o600) -> bool:
-    """Make `path` appear whole and durable. Without `replace`, the first writer wins."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(content.encode())
-            file.flush()
-            os.fsync(file.fileno())
-        (os.replace if replace else os.link)(draft, path)
-    except FileExistsError:
-        return False
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
-    return True
+from ledger.files import write_file as write_file
 
 
 def write_json(path: Path, value: object, *, replace: bool = True) -> bool:
@@ -36,7 +16,7 @@ def write_json(path: Path, value: object, *, replace: bool = True) -> bool:
 
 
 def open_log(path: Path) -> BinaryIO:
-    """Unbuffered, for appending, and for its owner alone."""
+    """Open a file for unbuffered appending. A new one is readable only by its owner."""
     return open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))
 
 
@@ -49,7 +29,7 @@ def read_json(path: Path) -> Any:
 
 
 def file_stamp(path: Path) -> tuple[int, int, int] | None:
-    """It changes whenever the file does. None if the file cannot be reached."""
+    """Return a value that changes whenever the file does, or None if it cannot be reached."""
     try:
         stat = path.stat()
     except OSError:

@@ -1,14 +1,11 @@
 """Telling a plan's news: as plain lines, as JSON lines, or above a live board."""
 
 import json
-import os
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Self
 
 from orchestrator.core import facts
-from orchestrator.plan.records import PlanRecords
 from orchestrator.text import printable, utc
 from orchestrator.views.watch import narration
 
@@ -51,13 +48,3 @@ class JsonLines(Display):
 
     def say(self, text: str) -> None:
         print(json.dumps({"event": "note", "summary": text}), flush=True)
-
-
-def display_for(records: PlanRecords, *, as_json: bool = False) -> Display:
-    if as_json:
-        return JsonLines()
-    if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
-        return Display()
-    from orchestrator.views.watch.live import LiveBoard
-
-    return LiveBoard(records)
