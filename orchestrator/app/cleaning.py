@@ -44,7 +44,10 @@ def _clean(layout: Layout, workspaces: Workspaces, task: Task, ignored: bool) ->
     if task.closed and (review := workspaces.for_review(task.id)).path.exists():
         # A review that was cut short. It holds only a merge, which can be made again.
         workspaces.discard(review)
-    path, made = layout.worktree(task.id), task.baseline.made if task.baseline else ()
+    path, made = (
+        layout.worktree(task.id),
+        task.landing.baseline.made if task.landing.baseline else (),
+    )
     if task.phase != "done":
         place = str(path) if path.exists() else layout.work_ref(task.id)
         has_work = path.exists() or workspaces.git.commit_of(place)

@@ -52,8 +52,8 @@ def answer(plan: Path | None, task: str, text: str) -> str:
         return f"{known.id}: recorded as relayed; only the developer's own answer unblocks it"
     if known.skipped:
         raise WrongState(f"{known.id} is skipped; `swarmlead retry {known.id[2:]}` brings it back")
-    if known.awaits_child and known.child and not known.escalation:
-        there = shlex.join(["swarmlead", "status", "--plan", known.child.folder])
+    if known.awaits_child and known.child.started and not known.escalation:
+        there = shlex.join(["swarmlead", "status", "--plan", known.child.started.folder])
         raise WrongState(
             f"{known.id} is done by a child plan, whose agents would not get this answer; "
             f"answer the blocked task that this command shows: {there}"

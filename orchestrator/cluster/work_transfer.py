@@ -42,11 +42,11 @@ class WorkTransfer:
         """Have this host's worktree hold the task's last work that was handed in, if it has any."""
         with self._locks[task.id]:
             self.keep_superseded(task)
-            if task.proposal:
-                self._fetch(task.proposal.intent.commit)
+            if task.review.proposal:
+                self._fetch(task.review.proposal.intent.commit)
             agreed = self._git.commit_of(self._agreed(task.id))
-            if task.work and task.work != agreed:
-                self._take(task, task.work, agreed)
+            if task.work.commit and task.work.commit != agreed:
+                self._take(task, task.work.commit, agreed)
 
     def collect(
         self, launch: facts.Launch, result: AttemptResult

@@ -215,10 +215,12 @@ class HostWorker:
                 self._workspaces.fetch_branch()
             for task in landed:
                 self._workspaces.discard(self._workspaces.for_review(task.id))
-                if task.work and task.intent:
+                if task.work.commit and task.landing.intent:
                     self._transfer.bring(task)
-                    self._workspaces.note_merge(task.id, task.work, task.intent.commit, landed=True)
-                made = task.baseline.made if task.baseline else ()
+                    self._workspaces.note_merge(
+                        task.id, task.work.commit, task.landing.intent.commit, landed=True
+                    )
+                made = task.landing.baseline.made if task.landing.baseline else ()
                 if why := self._workspaces.remove_if_landed(task.id, made):
                     self._warn(
                         f"{task.id}: its worktree on {self._layout.host} stays, because {why}"

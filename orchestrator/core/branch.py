@@ -13,8 +13,13 @@ _RETRY_SECONDS = 5
 
 def question(state: State) -> commands.Survey:
     """The repairs of the final task are not looked for: only its gates say if they are needed."""
-    tasks = (task for task in state.tasks.values() if task.landed and not task.rule.checks_all)
-    works = (commands.Work(t.id, t.landed, tuple(t.intended), t.found_in) for t in tasks)
+    tasks = (
+        task for task in state.tasks.values() if task.landing.landed and not task.rule.checks_all
+    )
+    works = (
+        commands.Work(t.id, t.landing.landed, tuple(t.landing.intended), t.landing.found_in)
+        for t in tasks
+    )
     return commands.Survey(tuple(works), state.checked, state.frontier.all_closed)
 
 
@@ -26,7 +31,9 @@ def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> lis
     def at_rest(works: tuple[commands.Work, ...]) -> list[Task]:
         """Any other may have landed since the survey began, and the next will tell."""
         pairs = ((state.tasks[work.task], work) for work in works)
-        return [t for t, w in pairs if t.landed == w.landed and not t.lane and t.id not in busy]
+        return [
+            t for t, w in pairs if t.landing.landed == w.landed and not t.lane and t.id not in busy
+        ]
 
     lost = [task for task in at_rest(seen.missing) if not task.lost]
     found = at_rest(seen.rewritten) + [task for task in at_rest(seen.present) if task.lost]
@@ -87,10 +94,10 @@ def _checkers(state: State, lost: list[Task], found: list[Task]) -> list[Task]:
         void = state.tasks[final].phase == "pending" and lacking
         return [state.tasks[final]] if state.tasks[final].phase == "done" or void else []
     # A plan that DWP wrote has no final task, so all its gates run again, once, at its end.
-    back = {task.id for task in found if task.lost_while == "done"}
+    back = {task.id for task in found if task.landing.lost_while == "done"}
     if lost or not all(task.closed or task.id in back for task in state.tasks.values()):
         return []
-    return [task for task in state.tasks.values() if task.landed]
+    return [task for task in state.tasks.values() if task.landing.landed]
 
 
 def _is_checked(state: State, head: str) -> bool:
@@ -100,9 +107,10 @@ def _is_checked(state: State, head: str) -> bool:
         return True
     # One that was skipped while it waited for a sign-off has passed its gates there.
     skipped = (task for task in state.tasks.values() if task.skipped)
-    return not state.rules.publishes and any(head in task.intended for task in skipped)
+    return not state.rules.publishes and any(head in task.landing.intended for task in skipped)
 
 
 def _ask_about(state: State, task: Task) -> facts.Blocked:
-    needs = f"its work, which landed as {task.landed[0][:10]}, is no longer on {state.rules.branch}"
+    commit = task.landing.landed[0][:10]
+    needs = f"its work, which landed as {commit}, is no longer on {state.rules.branch}"
     return facts.Blocked(task=task.id, escalation="C5", needs=needs)

@@ -121,7 +121,7 @@ def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
     if lane.stop and lane.stop.reason == "amended" and result.ending in _CANNOT_START:
         # The amendment took away its task or its account while it was starting.
         result = result._replace(ending=Ending.STOPPED, interrupted=True)
-    review = _verdict(task, lane, result) if task.proposal and not result.withheld else None
+    review = _verdict(task, lane, result) if task.review.proposal and not result.withheld else None
     follows, reason = _what_follows(lane, result)
     if result.withheld:
         # Whatever it claimed, the work is not where the lead or a successor could take it.
@@ -166,16 +166,18 @@ def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
         _sample(turn, lane.launch)
     if follows != "handoff":
         turn.do(commands.Retire(lane.launch))
-    if review and (proposal := task.proposal):
+    if review and (proposal := task.review.proposal):
         turn.record(review)
-        if review.state == "clean" and not task.checks_outdated:
+        if review.state == "clean" and not task.landing.outdated:
             turn.record(proposal.intent)
 
 
 def _verdict(task: Task, lane: Lane, result: AttemptResult) -> facts.Reviewed | None:
     """None if the reviewer was cut short through no fault of its own."""
-    assert task.proposal is not None
-    review = partial(facts.Reviewed, task=task.id, by=lane.launch.account, work=task.proposal.work)
+    assert task.review.proposal is not None
+    review = partial(
+        facts.Reviewed, task=task.id, by=lane.launch.account, work=task.review.proposal.work
+    )
     if result.altered:
         return review(state="error", findings=result.altered)
     if lane.report and lane.report.verdict:
@@ -209,7 +211,7 @@ def _reason_to_stop(turn: Turn, task: Task, lane: Lane) -> facts.StopReason | No
     state = turn.state
     if lane.stop:
         return None
-    if task.skipped or (lane.launch.review and not task.proposal):
+    if task.skipped or (lane.launch.review and not task.review.proposal):
         return "amended"
     if lane.report:
         return lane.report.stop

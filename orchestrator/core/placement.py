@@ -23,7 +23,7 @@ def host_for(
     if not able:
         return None
     busy = Counter(launch.host for launch in launches)
-    return min(able, key=lambda name: (name != task.host, busy[name]))
+    return min(able, key=lambda name: (name != task.work.host, busy[name]))
 
 
 def is_offered(state: State, launch: facts.Launch) -> bool:
@@ -39,5 +39,5 @@ def can_start(state: State, launch: facts.Launch) -> bool:
 
 def _pinned_to(state: State, task: Task) -> facts.Host | None:
     """Work that could not be pushed goes on where it is, as long as that host is there."""
-    host = state.hosts.get(task.host or "") if task.stranded else None
+    host = state.hosts.get(task.work.host or "") if task.work.stranded else None
     return host if host and host.present and host.accounts else None

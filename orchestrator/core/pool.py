@@ -46,7 +46,7 @@ def accounts_for(state: State, task: Task) -> list[Account]:
     accounts = [
         account for account in placement.accounts_at_hand(state, task) if account != reserved
     ]
-    if task.proposal:
+    if task.review.proposal:
         return _reviewers(state, task, accounts)
     return [account for account in accounts if task.rule.agent in (None, account.agent)]
 
@@ -55,7 +55,7 @@ def _reviewers(state: State, task: Task, accounts: list[Account]) -> list[Accoun
     """Those of a vendor that wrote none of the work, or else did not finish it."""
     named = [account for account in accounts if state.rules.reviewer in (None, account.agent)]
     for candidates in (named, accounts) if task.rule.protocol_change else (named,):
-        for authors in (task.vendors, task.vendors[-1:]):
+        for authors in (task.past.vendors, task.past.vendors[-1:]):
             if others := [account for account in candidates if account.vendor not in authors]:
                 return others
     return [] if task.rule.protocol_change else named
@@ -68,8 +68,8 @@ def free_at(state: State, task: Task, account: Account, now: float) -> float | N
     assessment = standing(state, account, now)
     moment = assessment.resets_at if assessment.verdict is Verdict.CRITICAL else now
     # Moving to another account of the same vendor would be rotating to beat its limit.
-    if moment is not None and task.limited and task.limited[0] == account.vendor:
-        return max(moment, task.limited[1])
+    if moment is not None and task.past.limited and task.past.limited[0] == account.vendor:
+        return max(moment, task.past.limited[1])
     return moment
 
 

@@ -15,7 +15,7 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         return f"{task.escalation.escalation}: {one_line(task.escalation.needs, 600)}"
     if task.skipped:
         return "the developer skipped it"
-    if task.lane and task.proposal:
+    if task.lane and task.review.proposal:
         return f"{task.lane.account} reviews it"
     if task.phase in ("running", "done"):
         return task.lane.pane.undelivered if task.lane and task.lane.pane else None
@@ -24,11 +24,14 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         return f"needs {', '.join(needs[:3])}{more}"
     if task.waiting:
         return task.waiting.reason
-    if task.not_before > now:
-        return f"next try at {utc(task.not_before)}; {one_line(task.trouble or '', 300)}"
+    if task.retries.not_before > now:
+        trouble = one_line(task.retries.trouble or "", 300)
+        return f"next try at {utc(task.retries.not_before)}; {trouble}"
     if task.awaits_child:
-        return "its child plan is at work" if task.child else "its child plan has yet to start"
-    if not task.proposal and (rival := state.rival(task)):
+        return (
+            "its child plan is at work" if task.child.started else "its child plan has yet to start"
+        )
+    if not task.review.proposal and (rival := state.rival(task)):
         return f"waits for the lock {one_line(rival[1])}, which {rival[0].id} has"
     if task.phase == "landing":
         return None
@@ -38,7 +41,7 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         causes = ", ".join(f"{each} {_why_full(state, task, each, now)}" for each in accounts[:5])
         until = f" until {utc(room_at)}" if room_at else ""
         return f"no account has room{until}: {causes or 'none is declared for it'}"
-    if task.proposal:
+    if task.review.proposal:
         return "waits for a free lane to review it"
     if not state.delegable(task) and any(not lane.launch.delegated for _, lane in state.lanes()):
         return "waits for the executor lane, as it may not run beside the task there"
@@ -47,10 +50,10 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
 
 def with_denials(task: Task, needs: str) -> str:
     """What its last agent was refused may be the whole cause, and no retry would change it."""
-    if not (task.denied and task.accounts):
+    if not (task.past.denied and task.past.accounts):
         return needs
-    denied = one_line(", ".join(task.denied), 400)
-    table = f"[agents.{account_named(task.accounts[-1]).agent}]"
+    denied = one_line(", ".join(task.past.denied), 400)
+    table = f"[agents.{account_named(task.past.accounts[-1]).agent}]"
     # First, as a long text is cut at its end.
     return (
         f"its agent was denied {denied} (`allow` or `network` under {table} in swarm.toml grants "

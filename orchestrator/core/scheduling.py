@@ -24,14 +24,16 @@ def advance(turn: Turn) -> None:
     for task in open_tasks:
         if task.id in memory.busy or task.id in memory.following or _escalate(turn, task):
             continue
-        if not turn.is_due(max(task.not_before, memory.retry_at.get(task.id, 0))):
+        if not turn.is_due(max(task.retries.not_before, memory.retry_at.get(task.id, 0))):
             continue
         if task.awaits_child:
             if not state.rival(task, memory.busy):
                 memory.following.add(task.id)
                 _start(turn, task, commands.Follow(task.id))
         elif task.waiting and task.waiting.for_developer:
-            _start(turn, task, commands.Recheck(task.id, task.phase == "landing", task.intent))
+            _start(
+                turn, task, commands.Recheck(task.id, task.phase == "landing", task.landing.intent)
+            )
         elif task.phase == "landing":
             to_land.append(task)
         elif task.handoff and task.handoff.packet is None:
@@ -65,23 +67,28 @@ def _start(turn: Turn, task: Task, effect: commands.TaskEffect) -> None:
 
 
 def _escalate(turn: Turn, task: Task) -> bool:
-    if task.lost:
+    """Return whether the task waits for the developer's answer."""
+    if task.lost or task.escalation:
         return True
-    if task.escalation is None and task.failures >= turn.state.rules.max_attempts:
-        needs = f"it failed {task.failures} times; the last time: {task.trouble}"
-        needs = with_denials(task, needs)
-        turn.record(facts.Blocked(task=task.id, escalation="C4", needs=needs))
-    elif task.escalation is None and task.setbacks >= SETBACK_LIMIT:
-        needs = f"swarmlead cannot move it on after {task.setbacks} tries: {task.trouble}"
-        needs = with_denials(task, needs)
-        turn.record(facts.Blocked(task=task.id, escalation="C5", needs=needs))
-    elif task.escalation is None and task.failed_reviews >= turn.state.rules.max_attempts:
-        needs = f"its review failed {task.failed_reviews} times; the last time: {task.trouble}"
-        turn.record(facts.Blocked(task=task.id, escalation="C5", needs=needs))
-    elif task.escalation is None and task.proposal and not pool.accounts_for(turn.state, task):
+    retries, most = task.retries, turn.state.rules.max_attempts
+    if retries.failures >= most:
+        needs = f"it failed {retries.failures} times; the last time: {retries.trouble}"
+        escalation, needs = "C4", with_denials(task, needs)
+    elif retries.setbacks >= SETBACK_LIMIT:
+        needs = f"swarmlead cannot move it on after {retries.setbacks} tries: {retries.trouble}"
+        escalation, needs = "C5", with_denials(task, needs)
+    elif retries.failed_reviews >= most:
+        needs = (
+            f"its review failed {retries.failed_reviews} times; the last time: {retries.trouble}"
+        )
+        escalation = "C5"
+    elif task.review.proposal and not pool.accounts_for(turn.state, task):
         needs = "it needs a reviewer of another vendor; add such an account, and `swarmlead apply`"
-        turn.record(facts.Blocked(task=task.id, escalation="C1", needs=needs))
-    return task.escalation is not None
+        escalation = "C1"
+    else:
+        return False
+    turn.record(facts.Blocked(task=task.id, escalation=escalation, needs=needs))
+    return True
 
 
 def _escalate_accounts(turn: Turn) -> None:
@@ -96,7 +103,7 @@ def _escalate_accounts(turn: Turn) -> None:
 def _land(turn: Turn, ready: list[Task], landing: list[Task]) -> None:
     state = turn.state
     # An intent may already be on the branch, and is completed before anything else.
-    ready.sort(key=lambda task: (task.intent is None, state.rules.rank[task.id]))
+    ready.sort(key=lambda task: (task.landing.intent is None, state.rules.rank[task.id]))
     for task in ready:
         if state.rival(task, turn.memory.busy):
             continue
@@ -127,7 +134,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         kept_apart = (executor_taken and not state.delegable(task)) or state.rival(
             task, memory.busy
         )
-        if kept_apart and not task.proposal:
+        if kept_apart and not task.review.proposal:
             continue
         # An account that had no room is asked about again at its reset, and no sooner.
         if pool.choose(turn, task, in_use) is None:
@@ -143,8 +150,8 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         slots = {launch.slot for launch in launches}
         launch = facts.Launch(
             task=task.id,
-            attempt=task.attempts + (task.proposal is None),
-            review=task.proposal is not None,
+            attempt=task.attempts + (task.review.proposal is None),
+            review=task.review.proposal is not None,
             number=memory.last_number,
             address=f"local:{state.rules.token}:lane{memory.last_number}",
             account=str(account),
@@ -163,7 +170,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
 
 def _by_urgency(state: State, begun: list[Task]) -> Iterator[Task]:
     def urgency(task: Task) -> tuple[bool, int]:
-        return not (task.handoff or task.proposal), state.rules.rank[task.id]
+        return not (task.handoff or task.review.proposal), state.rules.rank[task.id]
 
     return heapq.merge(sorted(begun, key=urgency), state.frontier.fresh, key=urgency)
 

@@ -110,7 +110,9 @@ class State:
 
     def has_history(self, name: str) -> bool:
         task = self.tasks.get(name)
-        return bool(task and (task.attempts or task.intended or task.child or task.closed))
+        return bool(
+            task and (task.attempts or task.landing.intended or task.child.started or task.closed)
+        )
 
     def lanes(self) -> Iterator[tuple[Task, Lane]]:
         return ((task, task.lane) for task in self.frontier.begun if task.lane)
@@ -142,7 +144,7 @@ class State:
         return None
 
     def awaits_landing(self, task: Task) -> bool:
-        worked = (task.phase == "landing" or task.proposal) and task.attempts
+        worked = (task.phase == "landing" or task.review.proposal) and task.attempts
         return bool(worked and not task.needs_developer and not self.open_needs(task))
 
     def escalations(self) -> list[facts.Blocked]:
@@ -192,7 +194,7 @@ class State:
                 self.account_escalations[account_named(account)] = fact
             case facts.Blocked(task=str(name)):
                 if task := self.tasks.get(name):
-                    task.escalation, task.asked = fact, task.lane is not None
+                    task.escalation, task.steering.asked = fact, task.lane is not None
                     task.begun, self._frontier = True, None
             case facts.Blocked():
                 self.plan_escalation = fact
@@ -266,10 +268,10 @@ class State:
                     self.superseded.append(task.lane.launch)
             case facts.Intent():
                 self.last_intent = fact
-            case facts.Landed() if task.intent:
+            case facts.Landed() if task.landing.intent:
                 # One that waited for a sign-off is on record later than it landed.
-                if self.proven is None or task.intent.at >= self.proven.at:
-                    self.proven = task.intent
+                if self.proven is None or task.landing.intent.at >= self.proven.at:
+                    self.proven = task.landing.intent
             case facts.Waiting(reason=None) | facts.ChildDone() if task.awaits_child:
                 self.parked = None
             case facts.Retry() | facts.Answer(relayed_by=None):
@@ -348,10 +350,10 @@ class State:
         if report and (report.stop != "blocked" or report.escalation):
             lane.report = report
         elif report:
-            sender.own_question = report.needs
+            sender.past.own_question = report.needs
         elif missing_from_decision(text) is not None:
-            sender.own_question = None
-            sender.decisions.append(text)
+            sender.past.own_question = None
+            sender.past.decisions.append(text)
 
 
 def _as_declared(rule: TaskRule) -> Task:

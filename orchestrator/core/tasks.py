@@ -42,6 +42,99 @@ class Handoff:
 
 
 @dataclass
+class Retries:
+    """What has gone wrong since the task's last fresh start, and when it may be tried again."""
+
+    # Failures are the task's own, setbacks are swarmlead's, and outages are a vendor's.
+    failures: int = 0
+    setbacks: int = 0
+    outages: int = 0
+    failed_reviews: int = 0
+    trouble: str | None = None
+    not_before: float = 0
+    afresh_at: float = 0
+
+
+@dataclass
+class PastAttempts:
+    """What the next attempt needs to know of the earlier ones. A review is no attempt."""
+
+    accounts: list[str] = field(default_factory=list)
+    vendors: list[str] = field(default_factory=list)
+    denied: tuple[str, ...] = ()
+    # These are the last packet that a successor accepted, and the tree of the last one written.
+    packet: str | None = None
+    packet_tree: str | None = None
+    # This is a vendor whose hard limit the task has met, with the time at which that lifts.
+    limited: tuple[str, float] | None = None
+    delegation_refused: bool = False
+    # These are the last question that named no class, and what agents decided by themselves.
+    own_question: str | None = None
+    decisions: list[str] = field(default_factory=list)
+
+
+@dataclass
+class SharedWork:
+    """Where the task's work is, in a plan that hosts share."""
+
+    # These are the last commit that was handed in, and the host of the last lane.
+    commit: str | None = None
+    host: str | None = None
+    # That host has newer work, which it could not hand in.
+    stranded: bool = False
+
+
+@dataclass
+class LandingState:
+    """How far the task's work has come on its way to the plan's branch."""
+
+    # Its last lane says that the work is done, and no check has decided about that yet.
+    claimed: bool = False
+    baseline: facts.Baseline | None = None
+    rejection: facts.Rejected | None = None
+    intent: facts.Intent | None = None
+    # An amendment has changed its checks since its last intent or proposal.
+    outdated: bool = False
+    # These are the commits of all its intents, and of the landings that still count.
+    intended: list[str] = field(default_factory=list)
+    landed: tuple[str, ...] = ()
+    # This is a head that had the landed work in other commits, as after a rebase.
+    found_in: str | None = None
+    # This is its phase when that work left the branch, until the developer has decided about it.
+    lost_while: Phase | None = None
+    # Its work is on the branch, so landing it runs its gates there and merges nothing.
+    only_gates: bool = False
+
+
+@dataclass
+class ReviewState:
+    proposal: facts.Proposed | None = None
+    verdict: facts.Reviewed | None = None
+    # These are the commits of its work that the review command and a reviewer last found clean.
+    cleared_by_command: str | None = None
+    cleared_by_lane: str | None = None
+
+
+@dataclass
+class Steering:
+    """What the developer has said about the task, or has changed in it."""
+
+    answers: list[facts.Answer] = field(default_factory=list)
+    # Its escalation is its agent's question, and not a count of failures.
+    asked: bool = False
+    changes: list[str] = field(default_factory=list)
+    # These are the skipped tasks that it would need.
+    goes_without: tuple[str, ...] = ()
+
+
+@dataclass
+class ChildPlan:
+    started: facts.Child | None = None
+    milestones: set[str] = field(default_factory=set)
+    pin: facts.Pin | None = None
+
+
+@dataclass
 class Task:
     rule: TaskRule
     phase: Phase = "pending"
@@ -50,70 +143,21 @@ class Task:
     # Its phase follows once its lane has stopped.
     skipped: bool = False
     attempts: int = 0
-    failures: int = 0
-    setbacks: int = 0
-    outages: int = 0
-    not_before: float = 0
     lane: Lane | None = None
     handoff: Handoff | None = None
-    # In a shared plan: its last pushed commit, the host of its last lane, and whether that
-    # host has newer work.
-    work: str | None = None
-    host: str | None = None
-    stranded: bool = False
-    # The last packet that a successor accepted, and the tree of the last one written.
-    packet: str | None = None
-    packet_tree: str | None = None
-    # A vendor whose hard limit this task met, and when that lifts.
-    limited: tuple[str, float] | None = None
-    delegation_refused: bool = False
-    # Its last lane says that the work is done, and no check has decided about that yet.
-    claimed: bool = False
-    rejection: facts.Rejected | None = None
-    trouble: str | None = None
-    denied: tuple[str, ...] = ()
-    baseline: facts.Baseline | None = None
-    intent: facts.Intent | None = None
-    # The commit of each intent so far.
-    intended: list[str] = field(default_factory=list)
-    # The commit of each landing that counts, and a head that had their work in other commits.
-    landed: tuple[str, ...] = ()
-    found_in: str | None = None
-    # Its phase when that work left the branch, until the developer has decided about it.
-    lost_while: Phase | None = None
-    # Its work is on the branch, so landing it runs its gates there and merges nothing.
-    only_gates: bool = False
-    # The account and the vendor of each attempt that worked on it; a review is none.
-    accounts: list[str] = field(default_factory=list)
-    vendors: list[str] = field(default_factory=list)
-    proposal: facts.Proposed | None = None
-    review: facts.Reviewed | None = None
-    failed_reviews: int = 0
-    # The commit of its work that the review command, and a reviewer lane, last found clean.
-    cleared_by_command: str | None = None
-    cleared_by_lane: str | None = None
     waiting: facts.Waiting | None = None
     escalation: facts.Blocked | None = None
-    answers: list[facts.Answer] = field(default_factory=list)
-    # Its escalation is its agent's question, and no count of failures.
-    asked: bool = False
-    # The last question that named no class, and what its agents decided by themselves.
-    own_question: str | None = None
-    decisions: list[str] = field(default_factory=list)
-    changes: list[str] = field(default_factory=list)
-    # An amendment has changed its checks since its last intent or proposal.
-    checks_outdated: bool = False
-    # The skipped tasks that it would need.
-    goes_without: tuple[str, ...] = ()
-    # When the developer last gave it a fresh start.
-    afresh_at: float = 0
-    child: facts.Child | None = None
-    milestones: set[str] = field(default_factory=set)
-    pin: facts.Pin | None = None
+    retries: Retries = field(default_factory=Retries)
+    past: PastAttempts = field(default_factory=PastAttempts)
+    work: SharedWork = field(default_factory=SharedWork)
+    landing: LandingState = field(default_factory=LandingState)
+    review: ReviewState = field(default_factory=ReviewState)
+    steering: Steering = field(default_factory=Steering)
+    child: ChildPlan = field(default_factory=ChildPlan)
 
     @property
     def awaits_child(self) -> bool:
-        return self.rule.has_child and self.pin is None and not self.closed
+        return self.rule.has_child and self.child.pin is None and not self.closed
 
     @property
     def closed(self) -> bool:
@@ -121,7 +165,7 @@ class Task:
 
     @property
     def lost(self) -> bool:
-        return self.lost_while is not None
+        return self.landing.lost_while is not None
 
     @property
     def id(self) -> str:
@@ -129,7 +173,7 @@ class Task:
 
     @property
     def delegable(self) -> bool:
-        return self.rule.delegable and not self.delegation_refused
+        return self.rule.delegable and not self.past.delegation_refused
 
     @property
     def needs_developer(self) -> bool:

@@ -15,10 +15,10 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
     match fact:
         case facts.Launch():
             task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
-            task.waiting, task.intent, task.claimed = None, None, fact.review
-            task.only_gates = False
-            task.accounts += [] if fact.review else [fact.account]
-            task.vendors += [] if fact.review else [account_named(fact.account).vendor]
+            task.waiting, task.landing.intent, task.landing.claimed = None, None, fact.review
+            task.landing.only_gates = False
+            task.past.accounts += [] if fact.review else [fact.account]
+            task.past.vendors += [] if fact.review else [account_named(fact.account).vendor]
         case facts.Opened() if task.lane:
             task.lane.opened = fact
             task.lane.pane = facts.Shown(task=fact.task, address=fact.address)
@@ -28,43 +28,51 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             task.lane.pane = fact
         case facts.Seen() if task.lane:
             task.lane.seen = fact
-            task.denied = task.denied if task.lane.launch.review else fact.denied
+            task.past.denied = task.past.denied if task.lane.launch.review else fact.denied
         case facts.Stop() if task.lane:
             task.lane.stop = fact
         case facts.End() if task.lane:
             _end_lane(task, task.lane, fact, rules)
         case facts.Packet() if task.handoff:
             if task.handoff.packet is None and task.handoff.reason != "usage_limit":
-                if fact.tree == task.packet_tree:
+                if fact.tree == task.past.packet_tree:
                     _set_back(task, "its lanes keep handing off with nothing changed", fact.at)
                 else:
-                    task.setbacks = 0
-            task.handoff.packet, task.packet_tree = fact.path, fact.tree
+                    task.retries.setbacks = 0
+            task.handoff.packet, task.past.packet_tree = fact.path, fact.tree
         case facts.Accepted():
-            task.handoff, task.packet = None, fact.path
+            task.handoff, task.past.packet = None, fact.path
         case facts.Baseline():
-            task.baseline = fact
+            task.landing.baseline = fact
         case facts.Rejected():
             _reject(task, fact, rules)
         case facts.Proposed():
-            task.phase, task.proposal, task.waiting, task.intent = "pending", fact, None, None
-            task.checks_outdated = False
+            task.phase, task.review.proposal, task.waiting, task.landing.intent = (
+                "pending",
+                fact,
+                None,
+                None,
+            )
+            task.landing.outdated = False
         case facts.Reviewed():
             _take_review(task, fact, rules)
         case facts.Intent():
-            task.intent, task.waiting, task.checks_outdated = fact, None, False
-            task.intended.append(fact.commit)
+            task.landing.intent, task.waiting, task.landing.outdated = fact, None, False
+            task.landing.intended.append(fact.commit)
         case facts.Landed():
             task.phase, task.waiting, task.escalation = "done", None, None
-            if not task.only_gates:
-                task.landed, task.found_in = (*task.landed, fact.commit), None
-            task.claimed = task.only_gates = False
+            if not task.landing.only_gates:
+                task.landing.landed, task.landing.found_in = (
+                    (*task.landing.landed, fact.commit),
+                    None,
+                )
+            task.landing.claimed = task.landing.only_gates = False
         case facts.Child():
-            task.child = fact
+            task.child.started = fact
         case facts.Milestone():
-            task.milestones.add(fact.text)
+            task.child.milestones.add(fact.text)
         case facts.ChildDone():
-            task.pin, task.waiting, task.setbacks = fact.pin, None, 0
+            task.child.pin, task.waiting, task.retries.setbacks = fact.pin, None, 0
         case facts.Waiting():
             task.waiting = fact if fact.reason else None
         case facts.Setback():
@@ -72,170 +80,194 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Answer():
             _take_answer(task, fact)
         case facts.Retry():
-            if task.escalation and not (task.lane or task.intent or task.proposal):
+            if task.escalation and not (task.lane or task.landing.intent or task.review.proposal):
                 # The developer may have mended its child, which then has a new version.
-                task.pin = None
+                task.child.pin = None
             _let_go(task)
             _start_afresh(task, fact.at)
 
 
 def move_tasks(tasks: Mapping[str, Task], moved: facts.Moved) -> None:
     for task in filter(None, map(tasks.get, moved.lost)):
-        task.lost_while, task.found_in = "landing" if task.only_gates else task.phase, None
-        task.phase = "landing" if task.phase == "done" or task.only_gates else task.phase
-        task.intent = task.waiting = None
+        task.landing.lost_while, task.landing.found_in = (
+            "landing" if task.landing.only_gates else task.phase,
+            None,
+        )
+        task.phase = "landing" if task.phase == "done" or task.landing.only_gates else task.phase
+        task.landing.intent = task.waiting = None
     for task in filter(None, map(tasks.get, moved.found)):
-        task.found_in = moved.head
-        if task.lost_while:
-            task.phase, task.lost_while, task.escalation = task.lost_while, None, None
+        task.landing.found_in = moved.head
+        if task.landing.lost_while:
+            task.phase, task.landing.lost_while, task.escalation = (
+                task.landing.lost_while,
+                None,
+                None,
+            )
     for task in filter(None, map(tasks.get, moved.recheck)):
-        task.phase, task.only_gates, task.intent, task.proposal = "landing", True, None, None
+        task.phase, task.landing.only_gates, task.landing.intent, task.review.proposal = (
+            "landing",
+            True,
+            None,
+            None,
+        )
         _start_afresh(task, moved.at)
 
 
 def recognise_landing(task: Task, commit: str) -> None:
     """It landed, and the records of that were lost. Its gates must pass again."""
-    task.landed, task.only_gates, task.begun = (*task.landed, commit), True, True
-    task.intended.append(commit)
-    task.intent = task.proposal = task.handoff = task.escalation = task.waiting = None
+    task.landing.landed, task.landing.only_gates, task.begun = (
+        (*task.landing.landed, commit),
+        True,
+        True,
+    )
+    task.landing.intended.append(commit)
+    task.landing.intent = task.review.proposal = task.handoff = task.escalation = task.waiting = (
+        None
+    )
     task.phase = "running" if task.lane else "landing"
 
 
 def _let_go(task: Task) -> None:
     """The developer has decided about work that left the branch, so it is looked for no more."""
     if task.lost:
-        task.claimed = task.claimed or task.phase == "landing"
-        task.landed, task.lost_while, task.only_gates = (), None, False
+        task.landing.claimed = task.landing.claimed or task.phase == "landing"
+        task.landing.landed, task.landing.lost_while, task.landing.only_gates = (), None, False
 
 
 def amend_task(task: Task, amended: facts.Amended) -> None:
-    task.goes_without = amended.goes_without.get(task.id, ())
-    task.checks_outdated = task.checks_outdated or amended.affects(task.id)
+    task.steering.goes_without = amended.goes_without.get(task.id, ())
+    task.landing.outdated = task.landing.outdated or amended.affects(task.id)
     if task.id in amended.changed and task.phase != "done":
         _take_edit(task, amended)
     if task.id in amended.skipped:
         _let_go(task)
-        task.landed, task.only_gates = (), False
-        task.skipped, task.escalation, task.waiting, task.proposal = True, None, None, None
-        task.phase, task.intent = "running" if task.lane else "skipped", None
+        task.landing.landed, task.landing.only_gates = (), False
+        task.skipped, task.escalation, task.waiting, task.review.proposal = True, None, None, None
+        task.phase, task.landing.intent = "running" if task.lane else "skipped", None
     elif task.id in amended.restored or task.id in amended.reopened:
-        task.skipped, task.intent = False, None
+        task.skipped, task.landing.intent = False, None
         if not task.lane:
-            has_work = task.id in amended.reopened or task.rule.gates_first or task.claimed
-            task.phase, task.proposal = "landing" if has_work else "pending", None
+            has_work = task.id in amended.reopened or task.rule.gates_first or task.landing.claimed
+            task.phase, task.review.proposal = "landing" if has_work else "pending", None
         _start_afresh(task, amended.at)
-    elif (task.proposal or task.failed_reviews) and task.escalation and not task.asked:
+    elif (
+        (task.review.proposal or task.retries.failed_reviews)
+        and task.escalation
+        and not task.steering.asked
+    ):
         # It lacks a reviewer that works, which is mended elsewhere than in the task.
-        task.escalation, task.failed_reviews, task.not_before = None, 0, 0
+        task.escalation, task.retries.failed_reviews, task.retries.not_before = None, 0, 0
 
 
 def _take_edit(task: Task, amended: facts.Amended) -> None:
     change, reworded = amended.changed[task.id], task.id in amended.reworded
     # What blocked it may be just what was edited. A question stays open, though.
-    if (reworded or not task.asked) and not task.lost:
+    if (reworded or not task.steering.asked) and not task.lost:
         _start_afresh(task, amended.at)
-    task.baseline = task.cleared_by_command = task.cleared_by_lane = None
-    task.changes.append(change)
+    task.landing.baseline = task.review.cleared_by_command = task.review.cleared_by_lane = None
+    task.steering.changes.append(change)
     if task.lane and not task.lane.launch.review:
         task.lane.changes.append(change)
         task.lane.reworded = task.lane.reworded or reworded
     elif reworded and task.attempts:
-        task.proposal, task.intent, task.claimed = None, None, False
+        task.review.proposal, task.landing.intent, task.landing.claimed = None, None, False
         if not task.skipped:
             task.phase = "running" if task.lane else "pending"
 
 
 def _start_afresh(task: Task, moment: float) -> None:
-    task.afresh_at = moment
+    task.retries.afresh_at = moment
     task.escalation = task.waiting = None
-    task.not_before = task.failures = task.setbacks = task.failed_reviews = 0
+    task.retries.not_before = task.retries.failures = task.retries.setbacks = (
+        task.retries.failed_reviews
+    ) = 0
     if task.lane and task.lane.report and task.lane.report.escalation:
         task.lane.report = None
 
 
 def _take_answer(task: Task, answer: facts.Answer) -> None:
-    task.answers.append(answer)
+    task.steering.answers.append(answer)
     if answer.relayed_by or task.closed:
         return
     _let_go(task)
-    stuck = task.escalation and not (task.lane or task.intent or task.rule.laneless)
-    if stuck and (task.phase == "landing" or task.proposal):
+    stuck = task.escalation and not (task.lane or task.landing.intent or task.rule.laneless)
+    if stuck and (task.phase == "landing" or task.review.proposal):
         # An answer is for an agent to read.
-        task.phase, task.proposal = "pending", None
+        task.phase, task.review.proposal = "pending", None
     _start_afresh(task, answer.at)
 
 
 def _reject(task: Task, rejection: facts.Rejected, rules: Rules) -> None:
     task.phase = "landing" if task.rule.laneless else "pending"
-    task.rejection, task.trouble = rejection, rejection.reason
-    task.waiting = task.intent = task.proposal = None
-    if task.claimed or task.rule.laneless:
+    task.landing.rejection, task.retries.trouble = rejection, rejection.reason
+    task.waiting = task.landing.intent = task.review.proposal = None
+    if task.landing.claimed or task.rule.laneless:
         _charge(task, rejection.at, rules)
-    task.claimed = False
+    task.landing.claimed = False
 
 
 def _take_review(task: Task, review: facts.Reviewed, rules: Rules) -> None:
-    task.review = review
+    task.review.verdict = review
     if review.state in ("error", "incomplete"):
-        task.failed_reviews += 1
-        task.trouble = review.findings
-        task.not_before = review.at + delay(rules.retry_delay, task.failed_reviews)
+        task.retries.failed_reviews += 1
+        task.retries.trouble = review.findings
+        task.retries.not_before = review.at + delay(rules.retry_delay, task.retries.failed_reviews)
         return
-    task.failed_reviews = 0
+    task.retries.failed_reviews = 0
     if review.state == "critical":
         reason = f"its review is critical: {review.findings or 'no finding was given'}"
         _reject(
             task, facts.Rejected(task=task.id, reason=reason, log=review.log, at=review.at), rules
         )
     elif review.by == facts.BY_COMMAND:
-        task.cleared_by_command = review.work
+        task.review.cleared_by_command = review.work
     elif review.state == "clean":
         # It may have become a protocol change while its own vendor reviewed it.
-        own = account_named(review.by or "").vendor in task.vendors[-1:]
-        task.phase, task.proposal = "landing", None
-        task.cleared_by_lane = None if own and task.rule.protocol_change else review.work
+        own = account_named(review.by or "").vendor in task.past.vendors[-1:]
+        task.phase, task.review.proposal = "landing", None
+        task.review.cleared_by_lane = None if own and task.rule.protocol_change else review.work
 
 
 def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
-    task.lane, task.denied = None, task.denied if lane.launch.review else end.denied
+    task.lane, task.past.denied = None, task.past.denied if lane.launch.review else end.denied
     if lane.dialog:
         task.escalation = None
     if end.work or end.withheld:
-        task.work, task.host = end.work or task.work, lane.launch.host
-        task.stranded = end.withheld == "stranded"
-    lands = end.next == "land" or task.only_gates
+        task.work.commit, task.work.host = end.work or task.work.commit, lane.launch.host
+        task.work.stranded = end.withheld == "stranded"
+    lands = end.next == "land" or task.landing.only_gates
     task.phase = "skipped" if task.skipped else "landing" if lands else "pending"
     if lands:
-        task.rejection = task.trouble = None
-        task.setbacks, task.outages, task.claimed = 0, 0, True
+        task.landing.rejection = task.retries.trouble = None
+        task.retries.setbacks, task.retries.outages, task.landing.claimed = 0, 0, True
     elif end.charged:
-        task.trouble = end.detail
+        task.retries.trouble = end.detail
         _charge(task, end.at, rules)
     elif end.ending in (Ending.LOGIN, Ending.BILLING):
         return
     elif reason := next((each for each in HANDOFF_REASONS if each == end.reason), None):
         task.handoff = None if lane.launch.review else Handoff(lane.launch, reason)
         if reason == "usage_limit" and end.resets_at:
-            task.limited = (lane.account.vendor, end.resets_at)
+            task.past.limited = (lane.account.vendor, end.resets_at)
     elif end.ending is Ending.OVERLOAD:
-        task.outages += 1
-        task.trouble = f"its vendor is overloaded: {end.detail}"
-        task.not_before = end.at + delay(max(rules.retry_delay, 1), task.outages)
+        task.retries.outages += 1
+        task.retries.trouble = f"its vendor is overloaded: {end.detail}"
+        task.retries.not_before = end.at + delay(max(rules.retry_delay, 1), task.retries.outages)
     elif end.ending is Ending.REFUSED:
-        task.delegation_refused = True
+        task.past.delegation_refused = True
     elif end.reason is None:
         _set_back(task, end.detail, end.at)
 
 
 def _charge(task: Task, moment: float, rules: Rules) -> None:
-    task.failures += 1
-    task.not_before = moment + delay(rules.retry_delay, task.failures)
+    task.retries.failures += 1
+    task.retries.not_before = moment + delay(rules.retry_delay, task.retries.failures)
 
 
 def _set_back(task: Task, reason: str, moment: float) -> None:
-    task.setbacks += 1
-    task.trouble = reason
-    task.not_before = moment + delay(0.5, task.setbacks)
+    task.retries.setbacks += 1
+    task.retries.trouble = reason
+    task.retries.not_before = moment + delay(0.5, task.retries.setbacks)
 
 
 def delay(first: float, count: int) -> float:

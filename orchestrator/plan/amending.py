@@ -109,7 +109,9 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
 
 def _declared_needs(state: State) -> dict[str, list[str]]:
     return {
-        task.id: [name for name in (*task.goes_without, *task.rule.needs) if name in state.tasks]
+        task.id: [
+            name for name in (*task.steering.goes_without, *task.rule.needs) if name in state.tasks
+        ]
         for task in state.tasks.values()
     }
 
@@ -118,7 +120,9 @@ def _skippable(layout: Layout, state: State, name: str) -> str:
     task = state.tasks.get(name)
     if task is None:
         raise WrongState(f"the plan no longer has {name}")
-    moved = task.intent and Git(layout.repo).contains(layout.branch, task.intent.commit)
+    moved = task.landing.intent and Git(layout.repo).contains(
+        layout.branch, task.landing.intent.commit
+    )
     if task.phase == "done" or (moved and not task.needs_developer):
         raise WrongState(f"{name} has just landed")
     if moved and state.rules.publishes and is_on_branch(layout, task):

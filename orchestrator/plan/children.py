@@ -39,8 +39,10 @@ def manifest(layout: Layout, settings: Settings, state: State, new_pins: Mapping
     registry, progress = [], []
     for number, child in enumerate(settings.children, 1):
         task = state.tasks[child.task]
-        pin = new_pins.get(task.id) or task.pin
-        folder = os.path.relpath(task.child.folder, layout.repo) if task.child else ""
+        pin = new_pins.get(task.id) or task.child.pin
+        folder = (
+            os.path.relpath(task.child.started.folder, layout.repo) if task.child.started else ""
+        )
         plan, status = Path(folder).name, "done" if pin else "running" if folder else "pending"
         registry.append(_row(number, child.repo, plan, folder and f"`{folder}`", task.id, status))
         outputs = ("Available", pin.version) if pin else ("", "")

@@ -87,10 +87,8 @@ def holders(path: Path, known: Collection[Process], mark_prefix: str) -> list[Pr
     return found
 
 
-def start_detached(
-    command: list[str], log: Path, env: Mapping[str, str], keep: Collection[int] = ()
-) -> Process:
-    """Start a process that outlives this one and its terminal, with the descriptors `keep`."""
+def start_detached(command: list[str], log: Path, env: Mapping[str, str]) -> Process:
+    """Start a process that outlives this one and its terminal."""
     log.parent.mkdir(parents=True, exist_ok=True)
     with open_log(log) as output:
         child = subprocess.Popen(
@@ -101,7 +99,6 @@ def start_detached(
             stdout=output,
             stderr=output,
             start_new_session=True,
-            pass_fds=keep,
         )
     process = Process.of(child.pid)
     threading.Thread(target=child.wait, daemon=True).start()

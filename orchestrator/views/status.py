@@ -63,7 +63,7 @@ def describe(records: PlanRecords, state: State) -> Json:
         "branch": layout.branch,
         "head": Git(layout.repo).commit_of(f"refs/heads/{layout.branch}"),
         "lost_tasks": [
-            {"task": task.id, "commits": list(task.landed)}
+            {"task": task.id, "commits": list(task.landing.landed)}
             for task in state.tasks.values()
             if task.lost
         ],
@@ -76,14 +76,18 @@ def describe(records: PlanRecords, state: State) -> Json:
                 "id": task.id,
                 "state": task_state(state, task),
                 "attempts": task.attempts,
-                "failures": task.failures,
+                "failures": task.retries.failures,
                 "reason": why_waiting(state, task, now),
-                "denied": list(task.denied),
-                "last_failure": task.trouble if task.failures and task.phase != "done" else None,
-                "review": task.review and task.review.state,
-                "child": task.child and task.child.folder,
-                "pin": task.pin and task.pin.model_dump(),
-                "passed_before": list(task.baseline.passed) if task.baseline else [],
+                "denied": list(task.past.denied),
+                "last_failure": task.retries.trouble
+                if task.retries.failures and task.phase != "done"
+                else None,
+                "review": task.review.verdict and task.review.verdict.state,
+                "child": task.child.started and task.child.started.folder,
+                "pin": task.child.pin and task.child.pin.model_dump(),
+                "passed_before": list(task.landing.baseline.passed)
+                if task.landing.baseline
+                else [],
             }
             for task in state.tasks.values()
         ],

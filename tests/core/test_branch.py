@@ -54,7 +54,7 @@ class Term:
 
     def land(self, commit):
         """Pass what is being landed, and give each task's `only_gates`."""
-        landed = {each.task: each.subject.only_gates for each in self.take(commands.Land)}
+        landed = {each.task: each.subject.landing.only_gates for each in self.take(commands.Land)}
         for task in landed:
             intent, fact = landing(task, commit)
             self.send(events.Noted(intent))
@@ -86,7 +86,7 @@ def test_a_rewritten_branch_needs_only_the_final_gates():
     assert term.land("x") == {"T-final": True}
     term.see("x")
     assert (term.todo, term.blocked(), term.state.moved) == (DONE, [], None)
-    assert term.state.tasks["T-a"].found_in == "x"
+    assert term.state.tasks["T-a"].landing.found_in == "x"
 
 
 def test_lost_work_is_escalated_once_and_landed_again_only_when_asked():
@@ -208,4 +208,4 @@ def test_an_escalation_names_what_was_denied_and_the_setting_that_grants_it():
     task = term.state.tasks["T-a"]
     for words in ("Bash(npm ci)", "`allow`", "[agents.claude]", "it gave up"):
         assert words in task.escalation.needs
-    assert task.accounts == ["claude@one"]
+    assert task.past.accounts == ["claude@one"]

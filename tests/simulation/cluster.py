@@ -69,9 +69,9 @@ class Transfer(Fake):
                 if is_it and attempt.host is host and attempt.stop != "superseded":
                     world.end(attempt, AttemptResult(Ending.STOPPED))
                     attempt.stop, host.agreed[task.id] = "superseded", "nothing"
-        if host.agreed.get(task.id) != task.work:
-            host.worktrees[task.id] = list(world.works.get(task.work, ()))
-            host.agreed[task.id] = task.work
+        if host.agreed.get(task.id) != task.work.commit:
+            host.worktrees[task.id] = list(world.works.get(task.work.commit, ()))
+            host.agreed[task.id] = task.work.commit
 
     def send(self, launch, result):
         if launch.review or launch.address not in self.world.attempts:

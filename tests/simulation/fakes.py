@@ -120,7 +120,7 @@ class Proof(Fake):
     def prepare(self):
         self.take(1)
         self.work = frozenset(self.host.worktrees[self.task.id])
-        is_cleared = self.task.cleared_by_lane == str(len(self.work))
+        is_cleared = self.task.review.cleared_by_lane == str(len(self.work))
         self.needs_review = self.task.rule.protocol_change and not is_cleared
 
     def merge(self, base):

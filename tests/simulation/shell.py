@@ -79,7 +79,7 @@ class Services:
 
     def amend(self, request):
         task = self.local.plan.state().tasks.get(request.task)
-        if task and (task.phase == "done" or self.progress.is_on_branch(task.intent)):
+        if task and (task.phase == "done" or self.progress.is_on_branch(task.landing.intent)):
             return facts.Declined(request=request.letter, reason="it has landed")
         return facts.Amended(
             request=request.letter,

@@ -56,16 +56,16 @@ class Keepers:
         env[OUTBOX] = outbox_name(launch.task, launch.number)
         if packet:
             env["SWARMLEAD_PACKET"] = str(self._layout.folder / packet)
-        if task.proposal:
+        if task.review.proposal:
             diff = self.folder(launch).diff
-            env |= {"SWARMLEAD_BASE": task.proposal.base, "SWARMLEAD_DIFF": str(diff)}
+            env |= {"SWARMLEAD_BASE": task.review.proposal.base, "SWARMLEAD_DIFF": str(diff)}
         return env
 
     def check_out(self, launch: facts.Launch, task: Task, catch_up: bool) -> None:
         """With `catch_up`, the agent finds its work on the tree that its landing failed on."""
-        if task.proposal:
+        if task.review.proposal:
             self._workspaces.discard(workspace := self._workspaces.for_review(task.id))
-            workspace.hold(task.proposal.intent.commit)
+            workspace.hold(task.review.proposal.intent.commit)
             return
         conflicts: list[str] = []
         # What git cannot add is the agent's to mend, where it is.
@@ -162,9 +162,9 @@ class Keepers:
         self._empty_outbox(launch)
         with suppress(OSError):
             trees.remove(self._layout.scratch(launch.number, launch.task))
-        if task.proposal and lane.output.exists():
+        if task.review.proposal and lane.output.exists():
             tree = self._workspaces.for_review(task.id)
-            result = result._replace(altered=alteration(tree, task.proposal.intent.commit))
+            result = result._replace(altered=alteration(tree, task.review.proposal.intent.commit))
         elif not launch.review:
             self.clear_up(launch)
         self._environment.ak.forget_readings()

@@ -47,10 +47,10 @@ class Children:
 
     async def follow(self, name: str, emit: Emit) -> facts.ChildDone:
         task, started_at = self._state.tasks[name], 0.0
-        if task.child is None or not marker_file(Path(task.child.folder)).exists():
+        if task.child.started is None or not marker_file(Path(task.child.started.folder)).exists():
             started_at = await self._start(task, emit)
-        assert task.child is not None
-        records = await in_thread(partial(_open, task.child.folder))
+        assert task.child.started is not None
+        records = await in_thread(partial(_open, task.child.started.folder))
         with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
             while True:
                 # In this order, or a plan that ends in between would pass for an abandoned one.
@@ -58,14 +58,14 @@ class Children:
                 child = await in_thread(partial(_state_of, records))
                 blockers = _blockers(await in_thread(records.history))
                 for text in _milestones(child, blockers):
-                    if text not in task.milestones:
+                    if text not in task.child.milestones:
                         await emit(Noted(facts.Milestone(task=name, text=text)))
                 if child.done and not led:
                     pin = await in_thread(partial(_pin, records.layout, child))
                     await self._write_manifest({name: pin})
                     return facts.ChildDone(task=name, pin=pin)
                 # A child that has stopped goes on only once the developer has been back.
-                wanted_at = max(self._state.claimed_at, task.afresh_at)
+                wanted_at = max(self._state.claimed_at, task.retries.afresh_at)
                 if not led and (child.released is None or child.released.at < wanted_at):
                     if started_at > wanted_at:
                         raise CommandError(
@@ -96,11 +96,11 @@ class Children:
                     wakeup.wait(0.5)
 
     def _folder_once_started(self, task: Task) -> str | None:
-        if not task.rule.has_child or task.pin:
+        if not task.rule.has_child or task.child.pin:
             return None
         if self._starting[task.id].acquire(timeout=_PAUSE_SECONDS):
             self._starting[task.id].release()
-        return self._started.get(task.id, task.child.folder if task.child else None)
+        return self._started.get(task.id, task.child.started.folder if task.child.started else None)
 
     def _is_stuck(self, child: State) -> bool:
         """One that waits for a reset goes on by itself, if the developer is content to wait."""
@@ -119,8 +119,8 @@ class Children:
         await in_thread(start)
         await emit(Noted(facts.Child(task=task.id, folder=self._started[task.id])))
         await self._write_manifest({})
-        assert task.child is not None
-        return task.child.at
+        assert task.child.started is not None
+        return task.child.started.at
 
     def _pins(self, task: Task) -> dict[str, facts.Pin]:
         """The versions of the children that come before it."""
@@ -129,7 +129,7 @@ class Children:
             if (name := line.pop()) not in earlier:
                 earlier.add(name)
                 line += self._state.tasks[name].rule.needs
-        return {name: pin for name in sorted(earlier) if (pin := self._state.tasks[name].pin)}
+        return {name: pin for name in sorted(earlier) if (pin := self._state.tasks[name].child.pin)}
 
     def _run_starter(self, task: str, go_ahead: facts.GoAhead) -> str:
         repo = child_repository(self._layout.repo, self._plan.settings, task)
@@ -163,7 +163,9 @@ class Children:
 
 
 def has_running_child(state: State) -> bool:
-    for folder in (t.child.folder for t in state.tasks.values() if t.child and t.awaits_child):
+    for folder in (
+        t.child.started.folder for t in state.tasks.values() if t.child.started and t.awaits_child
+    ):
         with suppress(*EXPECTED_ERRORS):
             if is_led(_open(folder)):
                 return True

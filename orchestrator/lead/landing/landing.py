@@ -46,7 +46,7 @@ class Landing:
     def begin(self, command: commands.Land) -> None:
         task = command.subject
         self.end(task.id)
-        earlier = None if task.checks_outdated or command.again else task.intent
+        earlier = None if task.landing.outdated or command.again else task.landing.intent
         self._landings[task.id] = _TaskLanding(task, self._new_proof(task), earlier)
 
     def begin_check(self, task: str) -> None:
@@ -98,22 +98,24 @@ class Landing:
         if not isinstance(outcome, facts.Intent):
             return events.Finished(task, outcome)
         await self._emit(events.Noted(outcome))
-        landing.task.intent = outcome
-        landing.task.intended.append(outcome.commit)
+        landing.task.landing.intent = outcome
+        landing.task.landing.intended.append(outcome.commit)
         return await in_thread(partial(self._move, outcome, base))
 
     async def close(self, task: str) -> events.Event:
         landing = self._landings[task]
-        assert landing.task.intent is not None
-        complete = partial(self._progress.complete, landing.task, landing.task.intent)
+        assert landing.task.landing.intent is not None
+        complete = partial(self._progress.complete, landing.task, landing.task.landing.intent)
         outcome = await in_thread(partial(complete, landing.proof.slot.path))
         return events.Finished(task, outcome) if outcome else events.Outdated(task)
 
     def _prepare(self, landing: _TaskLanding, again: bool) -> events.Event:
         task = landing.task
-        if not again and self._progress.is_on_branch(task.intent):
+        if not again and self._progress.is_on_branch(task.landing.intent):
             return events.OnBranch(task.id)
-        if waiting := self._progress.before_moving(task.id, task.intent, not task.only_gates):
+        if waiting := self._progress.before_moving(
+            task.id, task.landing.intent, not task.landing.only_gates
+        ):
             return events.Finished(task.id, waiting)
         self._progress.start(task.id)
         try:

@@ -33,10 +33,10 @@ class Merging:
     def collect(self) -> Checkpoint | None:
         """Return the task's work, or None if it has none to merge."""
         task = self._task
-        if task.only_gates:
+        if task.landing.only_gates:
             self._workspaces.move_landed_part(task.id, self._workspaces.head())
             return None
-        if task.intended and not task.landed and self._has_landed_before():
+        if task.landing.intended and not task.landing.landed and self._has_landed_before():
             # Its work left the branch, perhaps by a revert, and the developer wants it back.
             self._workspaces.move_landed_part(task.id, None)
         try:
@@ -57,7 +57,7 @@ class Merging:
             raise Rejection(f"it conflicts with {self._plan.layout.branch} in {listed(conflicts)}")
         changes = objects.changes(self._git, head, tree)
         # Also what a server that `setup` started has written there since.
-        made = task.baseline.made if task.baseline else ()
+        made = task.landing.baseline.made if task.landing.baseline else ()
         if by_setup := [each for each in changes if not outside([each.path], made)]:
             tree = self._workspaces.edited(tree, by_setup)
             changes = objects.changes(self._git, head, tree)
@@ -94,7 +94,7 @@ class Merging:
         task, settings = self._task, self._plan.settings
         text = self._plan.contract.live.texts.get(task.id, "") if settings.plan else None
         brief = settings.task(task.id).brief if text is None else text
-        agents = [account_named(account).agent for account in task.accounts]
+        agents = [account_named(account).agent for account in task.past.accounts]
         return self._environment.redact(
             commit_message(task.id, self._plan.contract.title(task.id), brief, agents)
         )

@@ -115,7 +115,7 @@ class TaskProgress:
         with suppress(*EXPECTED_ERRORS):
             if (review := self._workspaces.for_review(task)).path.exists():
                 self._workspaces.discard(review)
-            made = subject.baseline.made if subject.baseline else ()
+            made = subject.landing.baseline.made if subject.landing.baseline else ()
             kept = self._workspaces.remove_if_landed(task, made, checked_in)
         return facts.Landed(task=task, commit=intent.commit, kept=kept)
 

@@ -84,7 +84,7 @@ class Proof:
 
     def _awaits_reviewer(self, merge: Merge) -> bool:
         wanted = self._plan.settings.review.by_lane or self._task.rule.protocol_change
-        return bool(wanted and merge.changed and self._task.cleared_by_lane != merge.work)
+        return bool(wanted and merge.changed and self._task.review.cleared_by_lane != merge.work)
 
     def _review(
         self, merge: Merge, intent: facts.Intent
@@ -92,26 +92,26 @@ class Proof:
         """A clean review holds for the same work on a later head."""
         assert merge.work is not None
         task, review = self._task, self._plan.settings.review
-        if review.command and task.cleared_by_command != merge.work:
+        if review.command and task.review.cleared_by_command != merge.work:
             verdict = review_by_command(
                 self.slot, review.command, merge.base, merge.work, merge.commit
             )
             if verdict.state != "clean":
                 return verdict
-            task.cleared_by_command = merge.work
+            task.review.cleared_by_command = merge.work
             self.findings.append(verdict)
         if self._awaits_reviewer(merge):
             return facts.Proposed(task=task.id, base=merge.base, work=merge.work, intent=intent)
         reviewed = review.command or review.by_lane or task.rule.protocol_change
-        if not reviewed and not (task.review and task.review.state == "missing"):
-            task.review = facts.Reviewed(task=task.id, state="missing", work=merge.work)
-            self.findings.append(task.review)
+        if not reviewed and not (task.review.verdict and task.review.verdict.state == "missing"):
+            task.review.verdict = facts.Reviewed(task=task.id, state="missing", work=merge.work)
+            self.findings.append(task.review.verdict)
         return intent
 
     def _look_before(self, head: str) -> None:
         """Gates run on the tree before the task once. Numbers are measured on each head."""
         task = self._task
-        first = task.baseline is None and task.attempts > 0
+        first = task.landing.baseline is None and task.attempts > 0
         if not (first or self._comparisons) or head in self._figures:
             return
         made, passed = list[str](), list[str]()
@@ -135,10 +135,10 @@ class Proof:
             figures = [Figure(None, "setup failed", failure.log)] * len(self._comparisons)
         self._gating.check()
         if first:
-            task.baseline = facts.Baseline(
+            task.landing.baseline = facts.Baseline(
                 task=self._id, commit=head, passed=tuple(passed), made=tuple(made)
             )
-            self.findings.append(task.baseline)
+            self.findings.append(task.landing.baseline)
         self._figures[head] = figures
 
     def _undoing(self, workspace: CheckWorkspace) -> Callable[[], None]:
@@ -182,7 +182,7 @@ class Proof:
         return verdicts.owes_change(
             self._task,
             may_change_nothing=exempt or self._settings.may_change_nothing,
-            has_landed=any(git.contains(merge.base, each) for each in self._task.intended),
+            has_landed=any(git.contains(merge.base, each) for each in self._task.landing.intended),
         )
 
     def _compare(self, undo: Callable[[], None], figures: list[Figure]) -> None:

@@ -69,7 +69,7 @@ class Lanes:
         """`there` has the paths on the lane's machine."""
         packet, ask = await self.accept(launch, task), wire.new_id() if interactive else None
         await in_thread(partial(self.delegations.write_brief, launch, task, packet, ask, there))
-        return Ticket(packet, task.rejection is not None and task.handoff is None, ask)
+        return Ticket(packet, task.landing.rejection is not None and task.handoff is None, ask)
 
     async def write_packet(self, handoff: Handoff) -> facts.Packet:
         fields = lane_fields(self._state, handoff)
@@ -78,7 +78,7 @@ class Lanes:
     async def accept(self, launch: facts.Launch, task: Task) -> str | None:
         """Return the packet that this attempt goes on from, if there is one."""
         if task.handoff is None:
-            return None if launch.review else task.packet
+            return None if launch.review else task.past.packet
         packet = task.handoff.packet
         for _ in range(_ACCEPT_TRIES):
             if packet:

@@ -103,8 +103,8 @@ def _lost(records: PlanRecords, state: State, git: Git) -> Iterator[tuple[str, s
             continue
         if layout.host:
             # What no host has pushed is on a disk that this one cannot see.
-            if task.work and git.commit_of(task.work) is None:
-                yield task.id, f"{layout.remote} no longer has its work, {task.work[:10]}"
+            if task.work.commit and git.commit_of(task.work.commit) is None:
+                yield task.id, f"{layout.remote} no longer has its work, {task.work.commit[:10]}"
             continue
         # Version 0.1 kept a task's work on a branch, which is migrated when the plan is resumed.
         saved = git.commit_of(layout.work_ref(task.id)) or git.commit_of(

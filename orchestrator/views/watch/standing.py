@@ -33,8 +33,8 @@ def task_state(state: State, task: Task) -> str:
     if task.needs_developer and task.phase != "done":
         return "blocked"
     if task.awaits_child:
-        return "running" if task.child else "pending"
-    return "landing" if task.proposal else task.phase
+        return "running" if task.child.started else "pending"
+    return "landing" if task.review.proposal else task.phase
 
 
 def unchecked_note(state: State) -> str | None:

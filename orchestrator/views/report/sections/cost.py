@@ -61,7 +61,7 @@ def cost(sources: Sources) -> Iterator[Item]:
         yield item(f"{meter.label}: {_total(meter, lanes)}", details=by_account)
     for limit, value in sources.records.others.spent.items():
         yield item(f"Not included: {value:,.10g} of ", sources.code(limit), ", on record before.")
-    if parents := [task.id for task in sources.state.tasks.values() if task.child]:
+    if parents := [task.id for task in sources.state.tasks.values() if task.child.started]:
         yield item(f"Not included: the child plans of {', '.join(parents)}. See their reports.")
 
 

@@ -22,7 +22,9 @@ def doubts(sources: Sources) -> Iterator[Item]:
     yield from (item(f"{describe_skipped(sources.layout, t)}.") for t in tasks if t.skipped)
     if earlier := [task.id for task in tasks if task.rule.finished_before]:
         yield _naming("Done outside swarmlead, and not landed by it:", earlier)
-    if unseen := [task.id for task in tasks if task.review and task.review.state == "missing"]:
+    if unseen := [
+        task.id for task in tasks if task.review.verdict and task.review.verdict.state == "missing"
+    ]:
         yield _naming("REVIEW: missing for", unseen)
     for task in tasks:
         yield from _of_task(sources, task)
@@ -47,7 +49,9 @@ def _of_branch(sources: Sources) -> Iterator[Item]:
     layout, state = sources.layout, sources.state
     branch = sources.code(layout.branch)
     for task in (task for task in state.tasks.values() if task.lost):
-        yield item(f"{task.id} landed as {task.landed[0][:12]}, but ", branch, " lacks its work.")
+        yield item(
+            f"{task.id} landed as {task.landing.landed[0][:12]}, but ", branch, " lacks its work."
+        )
     if state.moved and state.moved.unchecked:
         commits = name_commits(state.moved)
         yield item(branch, f" has commits on which the plan's gates have not all run: {commits}.")
@@ -60,14 +64,14 @@ def _of_branch(sources: Sources) -> Iterator[Item]:
 def _of_task(sources: Sources, task: Task) -> Iterator[Item]:
     if task.phase == "done" and not sources.declared[task.id].get("gate_intent"):
         yield item(f"{task.id} has no gate.")
-    gaps = (text for text in sorted(task.milestones) if text.startswith(DONE_WITHOUT))
+    gaps = (text for text in sorted(task.child.milestones) if text.startswith(DONE_WITHOUT))
     yield from (item(f"{task.id}: {text}.") for text in gaps)
-    for gate in task.baseline.passed if task.baseline else ():
+    for gate in task.landing.baseline.passed if task.landing.baseline else ():
         yield item(f"{task.id}: ", sources.code(gate), " passed before the task too.")
-    for denial in task.denied:
+    for denial in task.past.denied:
         yield item(f"{task.id}: its agent was denied ", sources.code(denial), ".")
-    if task.own_question:
-        question = sources.prose(task.own_question)
+    if task.past.own_question:
+        question = sources.prose(task.past.own_question)
         yield item(f"{task.id}: its agent asked ", question, " and recorded no decision.")
 
 

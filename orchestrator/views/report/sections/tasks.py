@@ -44,7 +44,7 @@ def tasks(sources: Sources) -> Iterator[Item]:
             ": ",
             _outcome(sources, task),
             f"; attempts: {task.attempts}",
-            f"; review: {task.review.state}" if task.review else "",
+            f"; review: {task.review.verdict.state}" if task.review.verdict else "",
             details=details,
             anchor=task.id,
         )
@@ -52,7 +52,7 @@ def tasks(sources: Sources) -> Iterator[Item]:
 
 def children(sources: Sources) -> Iterator[Item]:
     for task in sources.state.tasks.values():
-        if pin := task.pin:
+        if pin := task.child.pin:
             yield item(f"{task.id}: ", sources.code(pin.version), f", commit {pin.commit[:12]}")
 
 
