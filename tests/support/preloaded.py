@@ -1,13 +1,16 @@
-"""Starting `swarmlead`, or the Herdr stand-in, as a fork of a process that has its modules loaded.
+"""Starts `swarmlead`, its deputies and its keepers as forks of a process that has loaded them.
 
-Loading is most of a command's time. The fork has its own folder, variables and streams, and calls
-what the installed script calls. Until `enable`, and so outside pytest, the script itself runs.
+Loading is most of such a process's time. A fork has its own folder, streams, arguments and
+variables, also as other processes see them. Until `enable`, and so outside pytest, the installed
+script runs.
 """
 
 import atexit
+import ctypes
 import multiprocessing
 import os
 import pkgutil
+import runpy
 import signal
 import subprocess
 import sys
@@ -16,6 +19,9 @@ import time
 from contextlib import suppress
 from multiprocessing import forkserver
 from pathlib import Path
+from unittest.mock import patch
+
+from orchestrator.system.processes import Process
 
 SWARMLEAD = "orchestrator.cli:main"
 # Only a program that is starting reads these.
@@ -25,11 +31,27 @@ _enabled = False
 
 
 def enable():
-    """Before any test, so that the server carries no project's marker."""
+    """Call it before any test, so that the server carries no project's marker."""
     global _enabled
-    _context.set_forkserver_preload([__name__, "tests.support.preloaded_modules"])
-    forkserver.ensure_running()
-    _enabled = True
+    if sys.platform == "linux":
+        _context.set_forkserver_preload([__name__, "tests.support.preloaded_modules"])
+        # A fork writes its own variables over the server's, so those must take more room.
+        with patch.dict(os.environ, ROOM="-" * 2**15):
+            forkserver.ensure_running()
+        _enabled = True
+
+
+def start_detached(real, command, log, env):
+    """In a fork, this stands in for the product's function, which is `real`."""
+    if not _can_fork(env):
+        return real(command, log, env)
+    log.parent.mkdir(parents=True, exist_ok=True)
+    log.touch(0o600)
+    module = command[command.index("-m") + 1]
+    fork = Fork(command, "/", env, [Path(os.devnull), log, log], module, session=True)
+    # Otherwise this process would wait for it before it exits.
+    multiprocessing.process._children.clear()
+    return Process.of(fork.pid)
 
 
 def run(command, cwd, env, stdin, timeout):
@@ -63,9 +85,14 @@ class Fork:
     def __init__(self, command, cwd, env, streams, entry=SWARMLEAD, session=False):
         self.args = list(map(str, command))
         env = {name: os.fspath(value) for name, value in env.items()}
-        arguments = (self.args, cwd, env, streams, entry, session)
+        ours, theirs = _context.Pipe()
+        arguments = (self.args, cwd, env, streams, entry, session, theirs)
         self._process = _context.Process(target=_become, args=arguments)
         self._process.start()
+        theirs.close()
+        # The fork closes its end once it can be found by its marker.
+        with ours:
+            ours.poll(None)
         self.pid = self._process.pid
 
     def poll(self):
@@ -96,8 +123,10 @@ def _can_fork(env):
     return _enabled and usual
 
 
-def _become(words, cwd, env, streams, entry, session):
-    main = pkgutil.resolve_name(entry)
+def _become(words, cwd, env, streams, entry, session, ready):
+    """`entry` is a function, or a module that `words` run with `-m`."""
+    global _enabled
+    _enabled = True
     if session:
         os.setsid()
     for number, path in enumerate(streams):
@@ -110,8 +139,24 @@ def _become(words, cwd, env, streams, entry, session):
     os.environ.clear()
     os.environ.update(env)
     time.tzset()
-    sys.argv = words
+    _show_in_proc(words, env)
+    ready.close()
     try:
-        main()
+        if ":" in entry:
+            sys.argv = words
+            pkgutil.resolve_name(entry)()
+        else:
+            sys.argv = words[words.index(entry) :]
+            runpy.run_module(entry, run_name="__main__")
     finally:
         atexit._run_exitfuncs()
+
+
+def _show_in_proc(words, env):
+    """Overwrite the memory from which Linux reads a process's arguments and variables."""
+    bounds = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[45:49]
+    variables = [f"{name}={value}" for name, value in env.items()]
+    for items, start, end in ((words, *bounds[:2]), (variables, *bounds[2:])):
+        room = int(end) - int(start)
+        text = os.fsencode("\0".join(items))[: room - 1]
+        ctypes.memmove(int(start), text.ljust(room, b"\0"), room)

@@ -253,9 +253,7 @@ class Project:
 
     def processes(self):
         everyone = psutil.process_iter(["environ", "cmdline"])
-        # A fork shows the variables that its server started with.
-        forks = {each.pid for each in self._forks() if each.poll() is None}
-        return [p for p in everyone if p.pid in forks or self.marker in (p.info["environ"] or ())]
+        return [each for each in everyone if self.marker in (each.info["environ"] or ())]
 
     def kill_everything(self):
         """As a power cut would."""
@@ -267,15 +265,9 @@ class Project:
         self.wait(lambda: self.status()["state"] == "stopped")
 
     def close(self):
-        for fork in self._forks():
-            fork.kill()
-            fork.wait(10)
         end_marked(self.marker, grace=0)
         for process in self._started:
             process.wait(10)
-
-    def _forks(self):
-        return [each for each in self._started if isinstance(each, preloaded.Fork)]
 
     def _log(self):
         log = self.home / "lead.log" if self.folder else None
