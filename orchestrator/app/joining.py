@@ -3,10 +3,11 @@
 from capacity.ak import Ak
 from orchestrator.app.caller import refuse_in_lane
 from orchestrator.app.membership import run_member
+from orchestrator.app.plans import has_member
 from orchestrator.app.starting import own_account
 from orchestrator.drafting.readiness import herdr_problem, require_ready
 from orchestrator.errors import BadInput, WrongState
-from orchestrator.lead.roster import MemberOptions, has_member, start_member
+from orchestrator.lead.roster import MemberOptions, start_member
 from orchestrator.plan import opening
 from orchestrator.plan.locate import repository_root
 from orchestrator.plan.logins import Logins

@@ -8,7 +8,7 @@ from orchestrator.app.caller import lane_address
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
-from orchestrator.lead.roster import has_member
+from orchestrator.lead.roster import able_waiters
 from orchestrator.plan.finding import find_plan
 from orchestrator.plan.layout import task_id
 from orchestrator.plan.locate import repository_root
@@ -74,3 +74,9 @@ def wait_until(records: PlanRecords, condition: Callable[[], object], seconds: f
                 return False
             wakeup.wait(_POLL)
     return True
+
+
+def has_member(records: PlanRecords) -> bool:
+    """Whether a process of the succession runs on this machine."""
+    status = records.lead_status()
+    return (status.occupied and not status.elsewhere) or bool(able_waiters(records.layout))

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from capacity.ak import Ak
-from orchestrator.app.plans import wait_until
+from orchestrator.app.plans import has_member, wait_until
 from orchestrator.core.facts import Lead
 from orchestrator.drafting.caveats import caveats
 from orchestrator.drafting.readiness import herdr_problem, require_ready, try_setup
 from orchestrator.errors import BadInput, CommandError
-from orchestrator.lead.roster import MemberOptions, has_member, is_led, start_member
+from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.plan import edits, opening
 from orchestrator.plan.finding import named_plan, restore_if_gone
 from orchestrator.plan.layout import Layout

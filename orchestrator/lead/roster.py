@@ -82,12 +82,6 @@ def is_led(records: PlanRecords) -> bool:
     )
 
 
-def has_member(records: PlanRecords) -> bool:
-    """Whether a process of the succession runs on this machine."""
-    status = records.lead_status()
-    return (status.occupied and not status.elsewhere) or bool(able_waiters(records.layout))
-
-
 def member_command(layout: Layout, options: MemberOptions) -> tuple[list[str], dict[str, str]]:
     command = own_command(
         "orchestrator.app.member_process", str(layout.folder), json.dumps(options)

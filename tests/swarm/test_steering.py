@@ -208,3 +208,19 @@ def test_a_successor_finishes_an_amendment_that_was_cut_short(project):
     (amended,) = project.facts("amended")
     assert (amended["epoch"], amended["reworded"]) == (2, ["T-a"])
     assert project.landed("b.txt") == "b\n"
+
+
+def test_apply_and_skip_leave_the_term_and_another_tasks_gate_running(project):
+    gate, script = project.held_gate(), "[ $T = b ] && cue never; finish"
+    project.write([task("a", gates=[gate]), task("b"), task("c", ["b"])], script)
+    run = project.start()
+    project.marked("gating")
+    project.write([task("a", gates=[gate]), task("b"), task("n", ["a"])], script)
+    project.cli("apply"), project.cli("skip", "b")
+    project.cue("go")
+    assert project.exit_code(run) == 0
+    assert len(project.facts("lead")) == 1
+    # It ran once before the task, and once on its merge.
+    assert len(list(project.folder.glob("gates/T-a/*.log"))) == 2
+    assert states(project) == {"a": "done", "b": "skipped", "n": "done", "final": "done"}
+    project.cli("audit")

@@ -355,3 +355,26 @@ def test_a_log_on_a_full_disk_ends_no_lead(project):
     project.cli("lead", "takeover")
     finish_unharmed(project)
     assert project.exit_code(run) == 0
+
+
+FULL_DISK = """\
+import sys
+if "run" in sys.orig_argv:
+    from orchestrator.lead import fence
+    from orchestrator.plan.records import PlanRecords
+    fence.WRITE_PATIENCE, write = 0.2, PlanRecords.write
+    def unless_full(records, fact):
+        if type(fact).__name__ == "Launch":
+            raise OSError(28, "No space left on device")
+        write(records, fact)
+    PlanRecords.write = unless_full
+"""
+
+
+def test_a_lead_that_cannot_write_gives_up_and_says_why(project):
+    (project.shared / "sitecustomize.py").write_text(FULL_DISK)
+    project.write([task("a")])
+    run = project.start(env={"PYTHONPATH": str(project.shared)})
+    assert project.exit_code(run) == 1
+    assert "the lead cannot keep its records: [Errno 28] No space" in project.output
+    assert project.wait_for("released", why="done")["epoch"] == 2
