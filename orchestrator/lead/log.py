@@ -1,7 +1,11 @@
-"""A member's own log of trouble, as JSON lines."""
+"""Writes a member's own log of trouble, as JSON lines."""
 
+import json
+import logging
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 LIMIT = 2**20
@@ -10,25 +14,20 @@ _file = Path(os.devnull)
 
 def log_to(path: Path) -> None:
     global _file
-    _file = path
-    _rotate()
-
-
-def _rotate() -> None:
-    with suppress(OSError):
-        if _file.stat().st_size > LIMIT:
-            _file.replace(f"{_file}.1")
+    # A full disk is just what may be logged, and must not end the lead.
+    _file, logging.raiseExceptions = path, False
+    # Members also print their errors there, so it may have grown without a call of `log`.
+    with suppress(OSError), _opened() as handler:
+        if handler.shouldRollover(logging.makeLogRecord({})):
+            handler.doRollover()
 
 
 def log(event: str, **fields: object) -> None:
-    # Most leads log nothing, and loading it takes a fifth of a deputy's start.
-    import structlog
+    line = json.dumps({**fields, "event": event, "timestamp": datetime.now(UTC).isoformat()})
+    with suppress(OSError), _opened() as handler:
+        handler.emit(logging.makeLogRecord({"msg": line}))
 
-    processors: list[structlog.typing.Processor] = [
-        structlog.processors.TimeStamper(fmt="iso"),
-        structlog.processors.JSONRenderer(),
-    ]
-    _rotate()
-    # A full disk is just what may be logged, and must not end the lead.
-    with suppress(OSError), _file.open("a", encoding="utf-8") as file:
-        structlog.wrap_logger(structlog.WriteLogger(file), processors).warning(event, **fields)
+
+def _opened() -> closing[RotatingFileHandler]:
+    """It is opened for each line, because another member may have rotated the file."""
+    return closing(RotatingFileHandler(_file, maxBytes=LIMIT, backupCount=1, encoding="utf-8"))
