@@ -102,7 +102,7 @@ class Driver:
         """Send `text` so that the model sees it when its current tool call returns."""
 
     def interrupt(self) -> bool:
-        """Ask the agent to drop its turn, report its totals and exit. False if it cannot."""
+        """Ask the agent to drop its turn, report its totals and exit. Return False if it cannot."""
         return False
 
     def ending(self, exit_code: int | None) -> Ending:

@@ -4,7 +4,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-# Far above any count or time, and safe to add and divide. NaN fails the comparison too.
+# This is far above any count or time, and safe to add and divide. NaN fails the test too.
 _LARGEST = 1e15
 
 

@@ -28,7 +28,7 @@ class Credentials(NamedTuple):
 
 
 class Login(NamedTuple):
-    """None means unknown. A login that the vendor has revoked still reads as logged in."""
+    """What a login check found, with None for unknown. A revoked login still reads as valid."""
 
     installed: bool = True
     version: str | None = None

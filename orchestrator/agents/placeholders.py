@@ -6,7 +6,7 @@ from orchestrator.agents.registry import built_in_kinds
 
 
 def is_placeholder(worktree: Path, name: str) -> bool:
-    """`name` is an untracked path, as `git ls-files --others` lists it."""
+    """Return whether an untracked path is a file that an agent's program made for itself."""
     return any(kind.is_placeholder(worktree, name) for kind in built_in_kinds())
 
 

@@ -1,1 +1,1 @@
-"""One plan on several machines. Only a plan that is shared through PostgreSQL loads this."""
+"""Runs one plan on several machines. Only a plan shared through PostgreSQL loads this."""

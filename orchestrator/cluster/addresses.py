@@ -1,4 +1,4 @@
-"""Herdr calls a reader's own machine `local`. To the lead, other hosts' panes are `HOST:PANE`."""
+"""Translates pane addresses: a host's own are `local:PANE`, and others are `HOST:PANE`."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def as_from(host: str, letter: Letter) -> Letter:
 
 
 def panes_renamed(state: State) -> Iterator[facts.Shown]:
-    """For a lead that is on another host than the last."""
+    """Yield the new addresses of panes after the lead has moved to another host."""
     for _, lane in state.lanes():
         if lane.pane and state.lead and (host := lane.launch.host):
             address = _on("local" if host == state.lead.host else host, lane.pane.address)

@@ -1,4 +1,4 @@
-"""One commit as bytes, so that it can travel between hosts without entering the git remote."""
+"""Packs one commit as bytes, so that it can travel between hosts without the git remote."""
 
 import hashlib
 import io
@@ -17,7 +17,7 @@ _PACK = "objects.pack"
 
 
 def bundle(source: Source, commit: str) -> bytes:
-    """What the commit adds to its parent, with the files that LFS keeps for that."""
+    """Return what the commit adds to its parent, with the LFS files that belong to that."""
     git, archive = source.git, io.BytesIO()
     pointers = git(
         "diff-tree", "-p", "-U0", "--no-textconv", "-G^oid sha256:", f"{commit}^", commit

@@ -1,4 +1,4 @@
-"""What a host needs beside the records, and can get without the store."""
+"""Gives a host the commits and the mail that it needs beside the records."""
 
 import tenacity
 
@@ -11,7 +11,7 @@ from orchestrator.system.git import Git, GitBusy
 
 
 def complete_copy(records: PlanRecords, state: State) -> str:
-    """Get the commits and the mail that `state` speaks of. Gives the ref of the plan's branch."""
+    """Get the commits and the mail that `state` names, and return the ref of the plan's branch."""
     layout = records.layout
     remote = Remote(layout.remote or "", layout.name, layout.token)
     # A member of this host may be fetching too.
@@ -23,6 +23,6 @@ def complete_copy(records: PlanRecords, state: State) -> str:
 
 
 def deliver(layout: Layout, deliveries: list[Delivery]) -> None:
-    """Every host keeps all the mail, as any may get the task or the lead."""
+    """Put mail in this host's mailboxes. Every host has all of it, as any may get a task."""
     for delivery in deliveries:
         Mailbox(layout.mail, delivery.mailbox).deliver(delivery.order, delivery.mail)

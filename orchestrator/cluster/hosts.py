@@ -64,7 +64,7 @@ class ClusterHosts(Hosts):
             while True:
                 await anyio.sleep(_SURVEY_EVERY)
                 await self._survey()
-                # Logs, and what the developer's own commands have recorded.
+                # This sends the logs, and what the developer's own commands have recorded.
                 await in_thread(self._lease.replicate)
 
     async def read_letters(self) -> None:
@@ -122,7 +122,7 @@ class ClusterHosts(Hosts):
         await in_thread(partial(self._fence.write, write))
 
     async def _receive(self, host: str, letter: HandIn) -> None:
-        """The result of an attempt that has been superseded changes nothing."""
+        """Store the result that a host has handed in, unless its attempt was superseded."""
         launch = self._state.launches.get(letter.sender or "")
         if launch and launch.host == host:
             await in_thread(partial(self._fence.write, partial(self._file, launch, letter)))
@@ -145,7 +145,7 @@ class ClusterHosts(Hosts):
         await in_thread(partial(self._fence.write, partial(tickets.write_outcome, lane, result)))
 
     def _silence_past_lease(self, launch: facts.Launch) -> float | None:
-        """A host may have been cut off by what ended the last term, so it gets time to return."""
+        """Return the host's silence if it is too long. A new lead gives it time to return."""
         row, watched = self._rows.get(launch.host or ""), uptime() - self._began
         silence = row.silent if row else watched
         is_past = silence >= self._plan.settings.hosts.lease and watched >= LEASE.total_seconds()

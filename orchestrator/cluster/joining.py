@@ -1,4 +1,4 @@
-"""How a plan comes to be shared, and how another clone gets its folder."""
+"""Starts a shared plan, and gives another clone a copy of its folder."""
 
 import re
 from pathlib import Path
@@ -20,7 +20,7 @@ from orchestrator.system.store_login import VARIABLE
 
 
 def why_not_shared(repo: Path, settings: Settings) -> str | None:
-    """For a plan that has not started."""
+    """Return why a plan that has not started cannot be shared, if it cannot."""
     git, remote = Git(repo), settings.hosts.remote
     if git.ask("remote", "get-url", remote) is None:
         return f"git has no remote {remote!r}"
@@ -36,7 +36,7 @@ def why_not_shared(repo: Path, settings: Settings) -> str | None:
 
 
 def check_remote(repo: Path, settings: Settings) -> None:
-    """Before a plan is made that could never run."""
+    """Raise if the git remote cannot serve a shared plan of this name."""
     git, name = Git(repo), opening.plan_name(settings)
     this_host()
     remote = Remote(settings.hosts.remote, name)

@@ -43,7 +43,7 @@ from orchestrator.system.waiting import first_error, in_thread
 from orchestrator.system.wakeup import Wakeup, journal_wakeups
 from orchestrator.workspace.workspaces import Workspaces
 
-# Long enough for another host to try, after this one won the lease and could not use it.
+# A host that won the lease and could not use it waits this long, so that another can try.
 _STAND_BACK = 2 * LEASE.total_seconds()
 # Once the store is back, a lease and each turn in the line may pass before anyone leads.
 _AFTER_OUTAGE = 5 * LEASE.total_seconds()
@@ -92,7 +92,7 @@ class ClusterLeadership(Leadership):
             return None
         standing = view.standing
         if standing is None or standing.host == self._layout.host:
-            # With no standing the store has lost the plan, and the last lead's host has most of it.
+            # With no lead row the store has lost the plan, and the last lead's host has most of it.
             if not status.elsewhere:
                 return seen_here
             return standing and Vacancy(f"{status.lead.address} was lost", math.inf)
@@ -125,7 +125,7 @@ class ClusterLeadership(Leadership):
         return self.records.lead_status()
 
     def _acquire(self, seen: LeadStatus, lead: facts.Lead) -> Fence | None:
-        """The epoch is raised in the store first."""
+        """Take the lease in the store, and return the fence of the new epoch if that worked."""
         layout, exchange, git = self._layout, self._sync.exchange, Git(self._layout.repo)
         standing, stamp = self._standing, self._remote.stamp(git)
         in_store, in_remote = standing.epoch if standing else 0, stamp.epoch if stamp else 0
@@ -165,7 +165,7 @@ class ClusterLeadership(Leadership):
                 await wakeup.woken(1)
 
     async def _serve(self, *, last: bool) -> bool:
-        """False if another process of this host does it."""
+        """Run lanes for the lead. Return False if another process of this host does that."""
         with ExitStack() as stack:
             try:
                 lock = self._layout.home / "service.lock"
@@ -197,7 +197,7 @@ class ClusterLeadership(Leadership):
         self._on_left()
 
     def _withdraw_if_last(self) -> None:
-        """Or a lead that begins now would give work to this host, and wait out its lease."""
+        """Withdraw this host if no other process serves it, so that no lead gives it work."""
         layout, me = self._layout, Process.current()
         others = [each for each in roster.able_waiters(layout) if each.process != me]
         at_work = any(lane.launch.host == layout.host for _, lane in self.records.state().lanes())

@@ -20,13 +20,13 @@ _MARGIN = 1.5
 
 
 def uptime() -> float:
-    """It runs on while the machine sleeps, as the store's clock does."""
+    """Return a clock that keeps running while the machine sleeps, as the store's does."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class StoreLease(Lease):
     def __init__(self, exchange: Exchange, replica: Replica, epoch: int, asked_at: float) -> None:
-        """`asked_at` is from before the request that won the lease."""
+        """`asked_at` is the uptime just before the request that won the lease."""
         self.exchange, self.epoch, self._replica = exchange, epoch, replica
         self._asked_at = asked_at
         self._ended, self._pushing = threading.Event(), threading.Lock()
@@ -41,7 +41,7 @@ class StoreLease(Lease):
         self._ended.set()
 
     def replicate(self) -> None:
-        """It returns once the store has all that the plan's folder holds."""
+        """Return once the store has all that the plan's folder holds."""
         with self._pushing:
             self.insist(lambda: self._replica.push(self.epoch))
 

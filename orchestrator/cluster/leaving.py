@@ -1,4 +1,4 @@
-"""Stopping this host's agents when no lead can ask them to."""
+"""Stops this host's agents when no lead can ask them to."""
 
 import tenacity
 
@@ -11,7 +11,7 @@ _GRACE = 5
 
 
 def stop_own_lanes(layout: Layout) -> bool:
-    """False if none ran. Their work stays in their worktrees until this host serves again."""
+    """Stop the agents, and return whether any ran. Their work stays in their worktrees."""
     keepers = []
     for lane in map(LaneFolder, layout.lanes.glob("d*/")):
         if (keeper := lane.keeper()) and keeper.alive():

@@ -17,7 +17,7 @@ _FETCH = ("fetch", "--prune", "--no-tags", "--no-write-fetch-head", "--recurse-s
 
 
 class RemoteAway(GitBusy):
-    """Like a lock, it is worth another try."""
+    """The remote cannot be reached, and is worth another try."""
 
 
 class Stamp(NamedTuple):
@@ -27,7 +27,7 @@ class Stamp(NamedTuple):
 
 
 class Remote:
-    """Each method takes the `git` to run, which may be a term's."""
+    """The git remote of a shared plan. Each method takes the `git` to run, which may be fenced."""
 
     def __init__(self, remote: str, name: str, plan: str = "") -> None:
         self.name, self._plan = remote, plan
@@ -47,7 +47,7 @@ class Remote:
             raise self._away("fetch", error) from None
 
     def stamp(self, git: Git) -> Stamp | None:
-        """As last fetched or pushed."""
+        """Return the remote's stamp, as it was last fetched or pushed."""
         line = git("for-each-ref", "--format=%(objectname) %(subject)", self._stamp)
         if not line:
             return None
@@ -65,7 +65,7 @@ class Remote:
         return git.commit_of(self.their_branch)
 
     def begin(self, git: Git, epoch: int) -> None:
-        """From here on no earlier lead moves the branch, and both sides have the same."""
+        """Fence earlier leads out of the remote, and make its branch and ours the same."""
         self._push_fenced(git, epoch)
         self.fetch(git)
         self.follow(git)
@@ -109,7 +109,7 @@ class Remote:
             self._push(git, f":{ref}")
 
     def _push_fenced(self, git: Git, epoch: int, *refspecs: str) -> None:
-        """The remote compares only a ref that changes, so each push brings a new stamp."""
+        """Push with a new stamp each time, because the remote checks only refs that change."""
         subject = json.dumps({"plan": self._plan, "epoch": epoch, "push": os.urandom(8).hex()})
         new = git("commit-tree", git("mktree"), "-m", subject)
         with self._lock:

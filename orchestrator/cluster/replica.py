@@ -1,4 +1,4 @@
-"""The plan's folder and its copy in the store. A file that only grew sends only its end."""
+"""Syncs the plan's folder with the store. Of a file that only grew, only the end is sent."""
 
 import hashlib
 import json
@@ -22,7 +22,7 @@ from orchestrator.system.files import tail
 FILE_LIMIT, OUTPUT_SENT = 256 * 2**20, 2**20
 _JOURNAL = "journal.ndjson"
 _LANE = "analysis_results/delegations/[^/]+/"
-# Locks, drafts, and what describes one machine or its processes.
+# Locks, drafts and files about one machine or its processes are not sent.
 _STAYS = re.compile(
     r"(^|/)(\.(?!gitignore$)|/|$)|^swarm/(plan\.json|epoch|beat|[^/]*\.lock)$"
     rf"|^{_LANE}(orders\.json|keeper\.(json|log)|addendum\.md|output\.log\.1|torn-down|handed-in|kept)$"
@@ -37,7 +37,7 @@ class Replica:
         self._pulled = (0, 0)
 
     def push(self, epoch: int, *, knows_secrets: bool = True) -> None:
-        """All that has changed, in one transaction that fails if another epoch has begun.
+        """Send all that has changed, in one transaction that fails if another epoch has begun.
 
         Only a lead is sure to have the variables whose values an agent's words must lose.
         """
@@ -45,7 +45,7 @@ class Replica:
         if stored is None:
             with self._exchange.files() as files:
                 stored = {path: entry for path, entry in files.entries().items() if entry}
-        # The journal first, so that whatever it points to is found after it.
+        # The journal is read first, so that every file that it names is sent with it.
         changes = list(self._change(_JOURNAL, stored))
         found = set(_paths(self._folder))
         due = (path for path in found if knows_secrets or not _AGENTS_WORDS.fullmatch(path))
@@ -57,7 +57,7 @@ class Replica:
         self._stored = {path: entry for path, entry in latest.items() if entry}
 
     def pull(self, epoch: int, *, led_here: bool) -> bool:
-        """False if this host led last and has all that the store has, so that nothing was taken.
+        """Take the store's changes. Return False if this host led last and has them all.
 
         The caller shuts out every writer.
         """
@@ -76,7 +76,7 @@ class Replica:
             if after == 0 and journal:
                 strays = set(_paths(self._folder)) - entries.keys() - {_JOURNAL}
                 self._set_aside(path for path in strays if not re.match(_LANE, path))
-            # Last, for the same reason.
+            # The journal is written last, so that every file that it names is there.
             if journal and not has_journal:
                 self._take(files, _JOURNAL, journal)
             self._pulled = (epoch, files.version)
@@ -100,7 +100,7 @@ class Replica:
                 yield FileUpdate(path, start, content[start:], entry)
 
     def _redacted(self, path: str) -> Iterator[FileUpdate]:
-        """Sent once, when the attempt has ended. Only this host knows its accounts' secrets."""
+        """Yield an ended attempt's output without the secrets, which only this host knows."""
         file = self._folder / path
         lane = LaneFolder(file.parent)
         if (result := lane.result()) is None:
@@ -147,7 +147,7 @@ class Replica:
         return LaneFolder((self._folder / path).parent).keeper() is not None
 
     def _set_aside(self, paths: Iterator[str], *, keep: bool = False) -> None:
-        """What was written here and never reached the store."""
+        """Keep a copy of files that were written here and never reached the store."""
         aside = self._layout.home / "set-aside" / str(time.time_ns())
         for path in paths:
             write_atomically(aside / path, _read(self._folder / path))
@@ -167,7 +167,7 @@ def _paths(folder: Path | str, prefix: str = "") -> Iterator[str]:
 
 
 def _travels(path: str) -> bool:
-    """No such path leads out of the folder."""
+    """Return whether a file is synced. A path that leads out of the folder never is."""
     return path.isprintable() and not _STAYS.search(path)
 
 

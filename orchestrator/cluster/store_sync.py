@@ -1,4 +1,4 @@
-"""One process's tie to the store: records come down from another host's lead, and letters go up."""
+"""Syncs one process with the store: it fetches another lead's records, and sends letters."""
 
 import math
 import os
@@ -32,7 +32,7 @@ _LETTER_LIMIT = 2 * bundles.LIMIT
 
 class View(NamedTuple):
     standing: LeadRow | None
-    # Once the lead's lease has ended, the hosts that may succeed it before this one.
+    # This many hosts may take over before this one, once the lead's lease has ended.
     ahead: int
     at: float
 
@@ -58,19 +58,19 @@ class StoreSync:
 
     @property
     def view(self) -> View | None:
-        """None while the store is out of reach."""
+        """Return what the store last showed, or None while it is out of reach."""
         return view if (view := self._view) and uptime() - view.at < _FRESH else None
 
     def start(self, *, offers: bool) -> None:
         rounds = threading.Thread(target=self._keep_up, daemon=True)
         rounds.start()
         if offers:
-            # By itself, so that a long download does not pass for silence.
+            # It has its own thread, so that a long download is not taken for silence.
             threading.Thread(target=self._keep_offering, args=[rounds], daemon=True).start()
 
     def round(self) -> None:
         with self._lock:
-            # Before the records, so that a letter is on record here by the time it is removed.
+            # This is read first, so that a letter is on record here by the time it is removed.
             sent = self.exchange.sent()
             began, standing = uptime(), self.exchange.standing()
             status = self._records.lead_status()
@@ -114,7 +114,7 @@ class StoreSync:
         if self._replica.pull(standing.epoch, led_here=not status.elsewhere):
             wake(journal_wakeups(layout.mail))
         elif is_ours and not status.occupied:
-            # What the developer's commands recorded while nobody led.
+            # Send what the developer's commands recorded while nobody led.
             with suppress(Deposed):
                 self._replica.push(standing.epoch, knows_secrets=False)
         return standing
@@ -145,7 +145,7 @@ class StoreSync:
                 time.sleep(_ROUND / 2)
 
     def _pause(self) -> float:
-        """No longer than the lead's lease, and short while its place is to be filled."""
+        """Return the time until the next round, which is short while the lead's place is vacant."""
         standing = self._view and self._view.standing
         if standing is None or self._records.lead_status().released:
             return _ROUND
@@ -164,7 +164,7 @@ class StoreSync:
         return line.index(self._layout.host) if self._layout.host in line else len(line)
 
     def _forward(self, sent: dict[str, bool]) -> None:
-        """A letter stays in the spool until a lead has dealt with it."""
+        """Send the spool's letters. Each stays there until a lead has dealt with it."""
         letters: dict[str, bytes] = {}
         waiting = self._spool.waiting()
         for path in waiting:

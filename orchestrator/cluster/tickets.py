@@ -20,7 +20,7 @@ def read_ticket(lane: LaneFolder) -> Ticket | None:
 
 
 def write_outcome(lane: LaneFolder, result: AttemptResult) -> None:
-    """The first one stands: the host's, or the lead's that supersedes it."""
+    """Write an attempt's result, unless its host or the lead has written one already."""
     write_json(lane.outcome, result._asdict(), replace=False)
 
 

@@ -1,4 +1,4 @@
-"""A command's short stay in a shared plan, on a host where no member keeps the records fresh."""
+"""Syncs a shared plan for the length of one command, on a host where no member does that."""
 
 import atexit
 from contextlib import suppress
@@ -9,7 +9,7 @@ from orchestrator.plan.records import PlanRecords
 
 
 def keep_in_touch(records: PlanRecords) -> None:
-    """From now until this process exits, which sends off what it has recorded or posted."""
+    """Sync with the store until this process exits, and once more as it does."""
     link = StoreSync(records)
     link.round()
     link.start(offers=False)

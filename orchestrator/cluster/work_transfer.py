@@ -1,4 +1,4 @@
-"""A task's work on its way between hosts. It travels as a bundle, through the store.
+"""Moves a task's work between hosts. It travels as a bundle, through the store.
 
 The remote gets only what has landed, so a rejected attempt is in no history there.
 """
@@ -51,7 +51,7 @@ class WorkTransfer:
     def collect(
         self, launch: facts.Launch, result: AttemptResult
     ) -> tuple[AttemptResult, bytes | None]:
-        """What a lane of this host has left, as its result and its bundle."""
+        """Return the result of a lane of this host, and a bundle of its work."""
         if launch.review or not self._keepers.folder(launch).output.exists():
             return result, None
         try:
@@ -68,25 +68,25 @@ class WorkTransfer:
         return result._replace(work=work.commit), content
 
     def send(self, launch: facts.Launch, result: AttemptResult) -> AttemptResult:
-        """For a lane of the lead's own host."""
+        """Store the work of a lane that ran on the lead's own host, and return its result."""
         result, content = self.collect(launch, result)
         if result.work and content:
             self._fence.write(partial(self.store, result.work, content))
         return result
 
     def send_proposal(self, proposal: facts.Proposed) -> None:
-        """Its reviewer may be on any host."""
+        """Store the commit that awaits review, because its reviewer may be on any host."""
         commit = proposal.intent.commit
         self._fence.write(
             partial(self.store, commit, bundles.bundle(self._workspaces.source, commit))
         )
 
     def store(self, commit: str, content: bytes) -> None:
-        """In the plan's folder, which every host gets. The caller holds the lead's fence."""
+        """Put a bundle in the plan's folder, which every host gets. The caller holds the fence."""
         write_atomically(self._bundle_file(commit), content)
 
     def unkept(self) -> list[facts.Launch]:
-        """This host's attempts that were given to others while it was out of reach."""
+        """Return this host's superseded attempts whose work has not been set aside yet."""
         own = (each for each in self._state.superseded if each.host == self._layout.host)
         return [each for each in own if not self._keepers.folder(each).kept.exists()]
 
@@ -145,7 +145,7 @@ class WorkTransfer:
         self._fence.move_refs(f"delete {self._agreed(task.id)}")
 
     def _whatever_is_here(self, task: Task) -> str | None:
-        """The checkpoint of this host's work on the task, if it has any."""
+        """Return the checkpoint of this host's work on the task, if it has any."""
         workspaces = self._workspaces
         try:
             workspaces.checkpoint(task.id)
@@ -175,7 +175,7 @@ class WorkTransfer:
         self._fence.move_refs(f"update {self._agreed(task)} {commit}")
 
     def _agreed(self, task: str) -> str:
-        """The ref of the last commit that this host sent or took for the task."""
+        """Return the ref of the last commit that this host sent or took for the task."""
         return self._ref(f"agreed/{task}")
 
     def _ref(self, name: str) -> str:

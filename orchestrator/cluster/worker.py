@@ -60,7 +60,7 @@ class HostWorker:
         self._settled: set[str] = set()
 
     async def run(self, *, last: bool) -> None:
-        """Until another epoch begins. The `last` time, only what is due now."""
+        """Run lanes until another epoch begins. With `last`, only clean up and return."""
         awake = Awake()
         try:
             async with anyio.create_task_group() as self._group:
@@ -92,7 +92,7 @@ class HostWorker:
 
     async def _look(self) -> None:
         news = await in_thread(partial(self._records.history, self._applied))
-        # After the reading, so that these facts are of this epoch.
+        # The check follows the reading, so that these facts belong to this epoch.
         await in_thread(self._fence.check)
         if any(isinstance(fact, facts.Amended) for fact in news):
             await in_thread(self._local.reload)
@@ -190,7 +190,7 @@ class HostWorker:
         await self._leases.keep_up()
 
     def _report_capacity(self, account: Account) -> None:
-        """The lead's `ak` knows nothing of this host's logins."""
+        """Send the lead an account's capacity, as its `ak` does not know this host's logins."""
         if self._environment.logins.known_to_ak(account):
             read = self._environment.reading(account)
             figures = {
@@ -200,7 +200,7 @@ class HostWorker:
             self._spool.post("host", reading=reading.model_dump(mode="json"))
 
     def _landed_here(self) -> list[Task]:
-        """Each is given once."""
+        """Return the newly landed tasks that have a worktree here. Each is returned once."""
         done = (task for task in self._state.tasks.values() if task.phase == "done")
         unkept = {launch.task for launch in self._transfer.unkept()}
         not_now = self._settled | self._busy | unkept

@@ -22,5 +22,5 @@ class SharedWorkspaces(Workspaces):
         self._remote.follow(self.git)
 
     def git_status(self, task: str, work: Checkpoint) -> tuple[str, list[TreeChange], bool]:
-        """The work travels between hosts as its checkpoint, so nothing is left uncommitted."""
+        """Report no uncommitted changes, because the work travels between hosts as a checkpoint."""
         return work.commit, [], True

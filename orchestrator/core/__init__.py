@@ -1,1 +1,1 @@
-"""The lead's decisions: state and event in, commands out. No I/O, and no clock."""
+"""Makes the lead's decisions: it turns a state and an event into commands, with no I/O."""

@@ -1,4 +1,4 @@
-"""The branch is the truth: what follows when it is not as the landings left it."""
+"""Decides what to do when someone else has changed the plan's branch."""
 
 from collections.abc import Collection
 
@@ -12,7 +12,7 @@ _RETRY_SECONDS = 5
 
 
 def question(state: State) -> commands.Survey:
-    """The repairs of the final task are not looked for: only its gates say if they are needed."""
+    """Return the survey to run. It omits the final task's repairs, which its gates judge."""
     tasks = (
         task for task in state.tasks.values() if task.landing.landed and not task.rule.checks_all
     )
@@ -24,12 +24,12 @@ def question(state: State) -> commands.Survey:
 
 
 def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> list[facts.Fact]:
-    """What the records lack of a survey. A deleted branch changes nothing in them."""
+    """Return the facts to record about a survey. There are none if the branch was deleted."""
     if seen.head is None:
         return []
 
     def at_rest(works: tuple[commands.Work, ...]) -> list[Task]:
-        """Any other may have landed since the survey began, and the next will tell."""
+        """Return the idle tasks. Others may have just landed, so a later survey judges them."""
         pairs = ((state.tasks[work.task], work) for work in works)
         return [
             t for t, w in pairs if t.landing.landed == w.landed and not t.lane and t.id not in busy
@@ -41,7 +41,7 @@ def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> lis
     known = state.moved.unchecked if state.moved else ()
     unchecked = seen.unchecked
     if not unchecked and not _is_checked(state, seen.head):
-        # Commits were only taken away. The gates have still not all run on what is left.
+        # Commits were only removed, but the gates have not all run on what is left.
         unchecked = (seen.head,) if due or seen.head in known else ()
     recheck = due if unchecked or lost or found else []
     moved = facts.Moved(
@@ -53,7 +53,7 @@ def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> lis
         recheck=tuple(task.id for task in recheck),
     )
     changed = lost or found or recheck or moved.unchecked != known
-    # A lead may have died between the two facts.
+    # A lead may have died after it recorded the loss and before it asked the developer.
     untold = [t for t in state.frontier.begun if t.lost and not t.escalation and t not in found]
     return [*[moved] * bool(changed), *(_ask_about(state, task) for task in (*untold, *lost))]
 
@@ -77,17 +77,17 @@ def try_again(turn: Turn) -> None:
 
 
 def is_known(turn: Turn) -> bool:
-    """The branch was surveyed after everything that may have changed it."""
+    """Return whether the branch was surveyed after everything that may have changed it."""
     return not (turn.memory.survey_due or turn.memory.surveying)
 
 
 def is_awaited(turn: Turn) -> bool:
-    """The answer is about to come. Surveys that fail hold up only the end of the plan."""
+    """Return whether to wait for a survey. One that has failed delays only the plan's end."""
     return not is_known(turn) and not turn.memory.survey_at
 
 
 def _checkers(state: State, lost: list[Task], found: list[Task]) -> list[Task]:
-    """The tasks whose gates vouch for the whole branch, if they have all run."""
+    """Return the tasks whose gates must run again to check the whole branch."""
     if final := state.rules.final:
         # A failure on a branch that lacked work is no reason to start an agent.
         lacking = lost or any(task.lost for task in state.frontier.begun)
@@ -105,7 +105,7 @@ def _is_checked(state: State, head: str) -> bool:
         return False
     if state.proven and head == state.proven.commit:
         return True
-    # One that was skipped while it waited for a sign-off has passed its gates there.
+    # A task that was skipped while it waited for a sign-off has passed its gates there.
     skipped = (task for task in state.tasks.values() if task.skipped)
     return not state.rules.publishes and any(head in task.landing.intended for task in skipped)
 

@@ -23,7 +23,7 @@ class Deliver:
 class StopLane:
     launch: Launch
     reason: StopReason
-    # The agent said by itself that it is through, so it is about to exit.
+    # The agent has said that it is finished, so it is about to exit.
     leaving: bool
     notice: str | None
     interactive: bool
@@ -37,7 +37,7 @@ class CloseDelegation:
 
 @dataclass(frozen=True)
 class Sample:
-    """Running totals of the whole plan, last moved by this lane."""
+    """Record the whole plan's running totals, which this lane was the last to change."""
 
     launch: Launch
     tokens: int | None
@@ -60,7 +60,7 @@ class Prepare:
     """Get the lease and the worktree for a launch that is not yet on record."""
 
     launch: Launch
-    # Earlier lanes on this account whose lease may be handed on.
+    # These earlier lanes used the same account, and their leases may be released.
     spent: tuple[Launch, ...]
 
     @property
@@ -160,7 +160,7 @@ class Follow:
 
 
 class Work(NamedTuple):
-    """What a task has landed; see `Task` for the fields."""
+    """The commits that a task has landed. `LandingState` explains the fields."""
 
     task: str
     landed: tuple[str, ...]
@@ -170,7 +170,7 @@ class Work(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
-    """See which of these works the branch has, and what others have put there since `checked`."""
+    """Find which tasks' work is on the branch, and what others have added since `checked`."""
 
     works: tuple[Work, ...]
     checked: str | None

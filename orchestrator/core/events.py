@@ -18,10 +18,10 @@ class WaitingLead(NamedTuple):
 
 @dataclass(frozen=True)
 class TermStarted:
-    # The accounts that `ak` can be asked about.
+    # `ak` can report the capacity of these accounts.
     askable: frozenset[Account] = frozenset()
     no_wait: bool = False
-    # This change of lead in the form that interactive lanes expect.
+    # This tells interactive lanes of the new lead, in the format of herdr-peers.
     lead_notice: str | None = None
 
 
@@ -48,12 +48,12 @@ class Probed:
 
 @dataclass(frozen=True)
 class LimitReached:
-    """The resource envelope allows no more work."""
+    """The plan has passed a limit on money or tokens, so no more work may run."""
 
 
 @dataclass(frozen=True)
 class Noted:
-    """A fact that an effect established on its way."""
+    """An effect that is still running has a fact to record."""
 
     fact: Fact
 
@@ -143,13 +143,13 @@ class BranchTouched:
 
 @dataclass(frozen=True)
 class Surveyed:
-    # None if the branch is gone.
+    # This is None if the branch is gone.
     head: str | None
-    # In the commits that are on record; in others, as after a rebase or a squash; not at all.
+    # Work is present in its recorded commits, rewritten (by a rebase or a squash), or missing.
     present: tuple[Work, ...] = ()
     rewritten: tuple[Work, ...] = ()
     missing: tuple[Work, ...] = ()
-    # Commits that no landing made, newest first.
+    # These are the commits that no landing made, newest first.
     unchecked: tuple[str, ...] = ()
 
 

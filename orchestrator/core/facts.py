@@ -1,4 +1,4 @@
-"""What the lead records. Each fact is one statement, `SWARM: <kind> <JSON>`, in the journal."""
+"""The facts that the lead records. Each is one line, `SWARM: <kind> <JSON>`, in the journal."""
 
 import json
 from typing import ClassVar, Literal
@@ -12,12 +12,12 @@ from orchestrator.model.pane import Pane
 
 PREFIX = "SWARM: "
 BY_COMMAND = "command"
-# What `retry` calls the publishing of the work, which is no task.
+# `retry` takes this name in place of a task, to publish the work again.
 FINISH = "finish"
 
 HandoffReason = Literal["capacity_critical", "capacity_low", "context_pressure", "usage_limit"]
 StopReason = HandoffReason | Literal["done", "blocked", "pause", "limit", "amended"]
-# Its host could not push the work, or was silent until its lease had ended.
+# Work is stranded if its host could not send it, and superseded if the host fell silent.
 Withheld = Literal["stranded", "superseded"]
 ReleaseReason = Literal["done", "paused", "parked", "halted", "asked"]
 
@@ -27,7 +27,7 @@ class Fact(BaseModel):
 
     epoch: int = 0
     at: float = 0
-    # The letter that caused it. A letter that is on record is never applied again.
+    # This is the id of the letter that caused it, which is then never applied again.
     letter: str | None = None
 
     kinds: ClassVar[dict[str, type["Fact"]]] = {}
@@ -60,7 +60,7 @@ class Lead(Fact):
     packet: str | None = None
     # A takeover that the developer asked for is no sign of trouble.
     asked: bool = False
-    # In a shared plan: where it runs, and whether it had to wait for the store.
+    # In a shared plan, these say where it runs and whether it had to wait for the store.
     host: str | None = None
     outage: bool | None = None
 
@@ -103,7 +103,7 @@ class Pool(Fact):
 
 
 class Capacity(Fact):
-    """A verdict, with the reading behind it before any cap."""
+    """An account's verdict, with the reading that it is based on, before any cap is applied."""
 
     account: str
     verdict: Verdict
@@ -114,7 +114,7 @@ class Capacity(Fact):
 
 
 class Capped(Fact):
-    """`percent` is None when the cap is lifted."""
+    """The developer has capped an account, or has lifted the cap if `percent` is None."""
 
     profile: str
     prefix: str | None = None
@@ -132,7 +132,7 @@ class Launch(TaskFact):
     account: str
     slot: int
     delegated: bool
-    # It reviews the work of that attempt, and is none itself.
+    # A review judges the work of attempt number `attempt`, and does not count as an attempt.
     review: bool = False
     host: str | None = None
 
@@ -143,7 +143,7 @@ class Adopted(TaskFact):
 
 
 class Opened(TaskFact):
-    """A pane for the interactive lane at `lane`. Its brief is the ask `ask` from `briefer`."""
+    """A pane was opened for `lane`. Its brief is the question with the id `ask` from `briefer`."""
 
     lane: str
     address: str
@@ -157,7 +157,7 @@ class Opened(TaskFact):
 
 
 class Shown(TaskFact):
-    """Where the running attempt's pane is now, and what holds it up."""
+    """The running attempt's pane has moved, shows a dialog, or cannot take a message."""
 
     address: str
     dialog: str | None = None
@@ -182,21 +182,21 @@ class End(TaskFact):
     ending: Ending
     next: Literal["land", "handoff", "retry"]
     reason: StopReason | None = None
-    # A failure of the task itself, which counts against `max_attempts`.
+    # This marks a failure of the task itself, which counts against `max_attempts`.
     charged: bool = False
     detail: str = ""
     resets_at: float | None = None
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None
-    # In a shared plan: the commit that the remote has of its work, or why it has none.
+    # In a shared plan, these are the commit that its host handed in, or why there is none.
     work: str | None = None
     withheld: Withheld | None = None
 
 
 class Packet(TaskFact):
     path: str
-    # The worktree's content, which shows whether a chain of handoffs gets anywhere.
+    # This is the worktree's content, which shows whether a chain of handoffs makes progress.
     tree: str
 
 
@@ -235,7 +235,7 @@ class Intent(TaskFact):
     commit: str
     contract: str
     gates: tuple[str, ...]
-    # Criterion, verdict and log of each control pair.
+    # Each control pair has its criterion, its verdict and its log here.
     controls: tuple[tuple[str, str, str], ...] = ()
 
 
@@ -249,7 +249,7 @@ class Proposed(TaskFact):
 
 class Reviewed(TaskFact):
     state: Literal["clean", "critical", "missing", "error", "incomplete"]
-    # `command`, or the reviewer's account.
+    # This is `command`, or the reviewer's account.
     by: str | None = None
     work: str | None = None
     findings: str = ""
@@ -258,7 +258,7 @@ class Reviewed(TaskFact):
 
 class Landed(TaskFact):
     commit: str
-    # Why its worktree was not removed.
+    # This says why the task's worktree was not removed.
     kept: str | None = None
 
 
@@ -266,13 +266,13 @@ class Moved(Fact):
     """Someone else has changed the plan's branch, which is now at `head`."""
 
     head: str
-    # Tasks whose landed work is gone, and those whose work is back, or there in other commits.
+    # The landed work of `lost` tasks is gone. That of `found` ones is back, or in other commits.
     lost: tuple[str, ...] = ()
     found: tuple[str, ...] = ()
-    # The newest commits on which the plan's gates have not all run, and how many more there are.
+    # The gates have not all run on these newest commits, nor on `more` older ones.
     unchecked: tuple[str, ...] = ()
     more: int = 0
-    # Tasks that were done, and whose gates must pass on the branch as it is.
+    # These tasks were done, and their gates must pass again on the branch as it is.
     recheck: tuple[str, ...] = ()
 
 
@@ -290,7 +290,7 @@ class Published(Fact):
 
 
 class Unpublished(Fact):
-    """With `escalation`, another try would change nothing."""
+    """Publishing has failed. If `escalation` is set, another try would change nothing."""
 
     reason: str
     escalation: str | None = None
@@ -307,7 +307,7 @@ class Pin(BaseModel):
 
 
 class GoAhead(Fact):
-    """This plan is a child. `pins` are those of the children before it, by the parent's task."""
+    """A parent plan has started this one. `pins` has the earlier children's versions, by task."""
 
     parent: str
     workspace: str
@@ -327,20 +327,20 @@ class ChildDone(TaskFact):
 
 
 class Waiting(TaskFact):
-    """`reason` is None when the wait is over."""
+    """The task waits for `reason`, or has stopped waiting if that is None."""
 
     reason: str | None = None
     for_developer: bool = False
 
 
 class Setback(TaskFact):
-    """Something of ours failed. It is no failure of the task."""
+    """swarmlead itself failed to move the task on. This does not count as the task's failure."""
 
     reason: str
 
 
 class Blocked(Fact):
-    """An escalation: of an account if it names one, else of its task, else of the plan."""
+    """The developer is needed: for `account` if set, else for `task`, else for the plan."""
 
     escalation: str
     needs: str
@@ -367,14 +367,14 @@ class Requested(Fact):
 class Amended(Fact):
     request: str
     contract: str
-    # What differs, for each task that had begun. The text of those `reworded` is part of it.
+    # This says what was edited in each task that had begun. `reworded` ones have a new text.
     changed: dict[str, str] = {}
     reworded: tuple[str, ...] = ()
-    # Tasks that were done, and whose gates must pass again.
+    # These tasks were done, and their gates must pass again.
     reopened: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     restored: tuple[str, ...] = ()
-    # For each task, the skipped ones that the contract no longer has among its prerequisites.
+    # For each task, these are the prerequisites that it has lost because they were skipped.
     goes_without: dict[str, tuple[str, ...]] = {}
     # False if the settings that all checks share, such as `setup` or `review`, are unchanged.
     affects_all: bool = True
@@ -402,12 +402,12 @@ class Message(Fact):
     this_attempt: bool = False
     stale: bool = False
     refused: str | None = None
-    # For one that came by herdr-peers: its id there, and the pane that it was pasted into.
+    # A message from herdr-peers has its id there, and the pane that it was pasted into.
     peer_id: str | None = None
     pasted_at: str | None = None
     stamped: str | None = None
 
     @property
     def origin(self) -> str:
-        """The mailbox for an answer: a task's, another agent's pane, or the developer's."""
+        """Return the mailbox for an answer: a task's, another agent's pane, or the developer's."""
         return self.sender_task or (self.sender if self.pasted_at else LEAD)

@@ -1,4 +1,4 @@
-"""After the last task: publishing the work, as `[finish]` asks."""
+"""Decides when to publish the finished work, as `[finish]` asks."""
 
 from orchestrator.core import commands, facts
 from orchestrator.core.transitions import delay

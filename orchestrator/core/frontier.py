@@ -1,4 +1,4 @@
-"""The few tasks that a step must look at, however many the plan has."""
+"""Finds the few tasks that a step must look at, however many the plan has."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,13 +7,13 @@ from orchestrator.core.tasks import Task
 
 
 class Frontier(NamedTuple):
-    """It holds until a task begins or closes."""
+    """The open tasks that could move. It stays valid until a task begins or closes."""
 
-    # Open, and no longer as the plan declared them.
+    # These tasks have begun and are still open.
     begun: list[Task]
-    # Those of them whose needs are all closed.
+    # These have begun, and all their prerequisites are closed.
     free: list[Task]
-    # Those that want nothing but their first lane, the most urgent first.
+    # These are ready for their first lane. The most urgent comes first.
     fresh: list[Task]
     all_closed: bool
 

@@ -1,4 +1,4 @@
-"""Running lanes: what they reveal, when they must stop, and what their end means."""
+"""Supervises running lanes: it reads their signals, stops them, and judges how they ended."""
 
 from copy import deepcopy
 from functools import partial
@@ -54,7 +54,7 @@ def supervise(turn: Turn, task: Task, lane: Lane) -> None:
 
 
 def change_notices(launch: facts.Launch) -> str:
-    """How the ids begin of the notices that tell this lane of a changed task."""
+    """Return the id prefix of the notices that tell this lane that its task has changed."""
     return f"changed-{launch.number}-"
 
 
@@ -64,7 +64,7 @@ def stop(turn: Turn, task: Task, lane: Lane, reason: facts.StopReason) -> None:
 
 
 def hear_from(turn: Turn, address: str | None) -> Lane | None:
-    """The running lane at this address. Its word marks the end of a step."""
+    """Return the running lane at this address, and refresh its account's reading if it is old."""
     launch = turn.state.launches.get(address or "")
     lane = turn.state.tasks[launch.task].lane if launch else None
     if lane is None or lane.launch != launch:
@@ -133,13 +133,13 @@ def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
     resets_at = None
     if reason == "usage_limit":
         reset = result.resets_at or pool.standing(turn.state, lane.account, turn.now).resets_at
-        # The reset may have passed while nobody led. One from before the launch is no answer.
+        # The reset may have passed while nobody led, but one from before the launch is stale.
         resets_at = reset if reset and reset > lane.launch.at else turn.now + pool.UNKNOWN_RESET
     successors = pool.accounts_for(turn.state, task) if follows == "handoff" else []
     pool.outdate(turn, [lane.account, *successors])
-    # A keeper that was lost took its totals with it, except what it had reported.
+    # If the keeper was lost, only the totals that it had already reported are known.
     reported = turn.memory.signals.pop(lane.launch.address, None) or lane.seen or Signals()
-    # A host that leaves stops its agents without the lead's word.
+    # A host that leaves interrupts its agents, which is no failure of theirs.
     is_own_failure = result.ending in _CHARGED and not result.interrupted
     fact = facts.End(
         task=task.id,
@@ -173,7 +173,7 @@ def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
 
 
 def _verdict(task: Task, lane: Lane, result: AttemptResult) -> facts.Reviewed | None:
-    """None if the reviewer was cut short through no fault of its own."""
+    """Return the reviewer's verdict, or None if it was cut short through no fault of its own."""
     assert task.review.proposal is not None
     review = partial(
         facts.Reviewed, task=task.id, by=lane.launch.account, work=task.review.proposal.work

@@ -1,4 +1,4 @@
-"""What lanes and commands may put in the spool."""
+"""The letters that lanes and the developer's commands post to the lead."""
 
 from typing import Annotated, Literal
 
@@ -21,17 +21,17 @@ class _Letter(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     id: str = Field(pattern=r"^[0-9a-f]{16}$")
-    # A lane's address, or None for the developer.
+    # This is a lane's address, or None for the developer.
     sender: str | None = None
 
 
 class Say(_Letter):
     kind: Literal["notice", "ask", "reply"]
     text: str = Field(max_length=20_000)
-    # A task or `lead`. A reply has none: it goes to whoever asked.
+    # This is a task or `lead`. A reply has none, as it goes to whoever asked.
     to: str | None = None
     reply_to: str | None = None
-    # Set if it came by herdr-peers. Its sender is then a pane's address.
+    # This is set if it came by herdr-peers. Its sender is then a pane's address.
     peer_id: str | None = None
     pasted_at: str | None = None
 
@@ -86,13 +86,13 @@ class Go(_Letter):
 
 class LeadRequest(_Letter):
     kind: Literal["pause", "handover", "release"]
-    # The epoch that its sender saw, so that it cannot outlive the run that it was meant for.
+    # The sender saw this epoch, so a later run does not obey the request.
     epoch: int
     to: str | None = None
 
 
 class FromHost(_Letter):
-    """One thing that a host has seen while another leads."""
+    """A host reports a warning, a new pane or a capacity reading to the lead."""
 
     kind: Literal["host"]
     warning: str | None = None
@@ -101,7 +101,7 @@ class FromHost(_Letter):
 
 
 class HandIn(_Letter):
-    """The end of the sender, a lane on another host, with what the lead lacks of it."""
+    """A lane on another host has ended, and sends its result, output and work to the lead."""
 
     kind: Literal["hand_in"]
     ending: Ending
@@ -115,7 +115,7 @@ class HandIn(_Letter):
     missed_change: bool = False
     work: str | None = Field(default=None, pattern=r"^[0-9a-f]{40,64}$")
     withheld: Withheld | None = None
-    # The commit `work`, in Base64.
+    # This is a bundle of the commit `work`, in Base64.
     bundle: str | None = Field(default=None, pattern=r"^([A-Za-z0-9+/]{4})*[A-Za-z0-9+/=]{4}$")
     output: str = ""
     notes: str | None = None

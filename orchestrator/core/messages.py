@@ -1,4 +1,4 @@
-"""Who may say what to whom, and the lead's own notices."""
+"""Decides who may send which message to whom, and sends the lead's own notices."""
 
 from collections.abc import Iterable
 
@@ -119,7 +119,7 @@ def _turn_down(turn: Turn, message: facts.Message, text: str) -> None:
 
 
 def _stamped_reply(ask: facts.Message, text: str) -> str | None:
-    """herdr-peers takes a reply only from the pane that was asked."""
+    """Return the reply in the form of herdr-peers, signed by the pane that was asked."""
     if ask.peer_id and ask.pasted_at:
         return wire.reply(wire.sendable(text, {}), ask.peer_id, ask.pasted_at, {})
     return None

@@ -1,4 +1,4 @@
-"""Which host of a shared plan runs a lane. A plan on one machine has no hosts."""
+"""Decides which host of a shared plan runs a lane. A plan on one machine has no hosts."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ def accounts_at_hand(state: State, task: Task) -> Iterable[Account]:
 def host_for(
     state: State, task: Task, account: Account, launches: Iterable[facts.Launch]
 ) -> str | None:
-    """The one that has the task's worktree, else the least busy."""
+    """Return the host that has the task's worktree if it can run the lane, else the least busy."""
     able = [h.name for h in state.hosts.values() if h.present and str(account) in h.accounts]
     if not able:
         return None
@@ -27,7 +27,7 @@ def host_for(
 
 
 def is_offered(state: State, launch: facts.Launch) -> bool:
-    """A host that is out of reach has not withdrawn its accounts."""
+    """Return whether the lane's account is still offered. An unreachable host still offers it."""
     if host := state.hosts.get(launch.host or ""):
         return launch.account in host.accounts
     return account_named(launch.account) in state.rules.lanes_per_account
@@ -38,6 +38,6 @@ def can_start(state: State, launch: facts.Launch) -> bool:
 
 
 def _pinned_to(state: State, task: Task) -> facts.Host | None:
-    """Work that could not be pushed goes on where it is, as long as that host is there."""
+    """Return the host that has work of the task which it could not send, while it is present."""
     host = state.hosts.get(task.work.host or "") if task.work.stranded else None
     return host if host and host.present and host.accounts else None

@@ -1,4 +1,4 @@
-"""How each account stands, when to ask again, and which one a task gets."""
+"""Judges each account's capacity, decides when to read it again, and picks one for a task."""
 
 import math
 from collections import Counter
@@ -23,7 +23,7 @@ from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.core.turn import Turn
 
-# How long a spent account rests when nothing says when it resets.
+# A spent account rests this many seconds if nothing says when it resets.
 UNKNOWN_RESET = 30 * 60
 
 
@@ -41,7 +41,7 @@ def lead_account(state: State) -> Account | None:
 
 
 def accounts_for(state: State, task: Task) -> list[Account]:
-    """The declared accounts that this task could ever run on."""
+    """Return the declared accounts that this task could ever run on."""
     reserved = lead_account(state)
     accounts = [
         account for account in placement.accounts_at_hand(state, task) if account != reserved
@@ -52,7 +52,7 @@ def accounts_for(state: State, task: Task) -> list[Account]:
 
 
 def _reviewers(state: State, task: Task, accounts: list[Account]) -> list[Account]:
-    """Those of a vendor that wrote none of the work, or else did not finish it."""
+    """Return accounts of a vendor that wrote none of the work, or else did not finish it."""
     named = [account for account in accounts if state.rules.reviewer in (None, account.agent)]
     for candidates in (named, accounts) if task.rule.protocol_change else (named,):
         for authors in (task.past.vendors, task.past.vendors[-1:]):
@@ -62,7 +62,7 @@ def _reviewers(state: State, task: Task, accounts: list[Account]) -> list[Accoun
 
 
 def free_at(state: State, task: Task, account: Account, now: float) -> float | None:
-    """When the account has room for the task: `now`, a reset, or None if no reset gives it."""
+    """Return when the account has room for the task: `now`, a reset, or None for never."""
     if account in state.barred:
         return None
     assessment = standing(state, account, now)
@@ -99,7 +99,7 @@ def choose(turn: Turn, task: Task, in_use: Counter[Account]) -> Account | None:
 
 
 def refresh(turn: Turn, accounts: Iterable[Account], max_age: float = CACHE_SECONDS) -> bool:
-    """Ask `ak` about those accounts whose reading is old. True if no answer is outstanding."""
+    """Probe the accounts whose reading is old. Return True if no answer is outstanding."""
     memory, settled = turn.memory, True
     for account in accounts:
         if account in memory.askable and account not in memory.probing:
@@ -117,7 +117,7 @@ def refresh(turn: Turn, accounts: Iterable[Account], max_age: float = CACHE_SECO
 
 
 def outdate(turn: Turn, accounts: Iterable[Account]) -> None:
-    """Have `ak` asked again before these accounts get more work. Its cache spares the vendor."""
+    """Mark these accounts' readings as old, so that they are probed before they get work."""
     for account in accounts:
         turn.memory.probed_at.pop(account, None)
 
@@ -144,7 +144,7 @@ def take_reading(
 
 
 def record_verdicts(turn: Turn) -> None:
-    """A cap, a limit or a reset changes a verdict without any new reading."""
+    """Record each verdict that a cap, a limit or a reset has changed without a new reading."""
     state = turn.state
     for account in filter(None, [*state.lanes_per_account, lead_account(state)]):
         verdict, known = standing(state, account, turn.now).verdict, state.capacity.get(account)
@@ -160,7 +160,7 @@ def record_verdicts(turn: Turn) -> None:
 
 
 def _stands(known: facts.Capacity, from_ak: Reading, now: float) -> bool:
-    """Whether what is known outweighs this answer of `ak`."""
+    """Return whether the known reading is more trustworthy than this answer of `ak`."""
     if known.source != "agent":
         # A failed probe gives a spent account no room.
         spent = known.verdict is Verdict.CRITICAL and now < (known.resets_at or 0)

@@ -1,4 +1,4 @@
-"""Why a task is not moving, in words."""
+"""Explains why a task is not moving."""
 
 from capacity import Account, Verdict
 from orchestrator.core import pool
@@ -49,12 +49,12 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
 
 
 def with_denials(task: Task, needs: str) -> str:
-    """What its last agent was refused may be the whole cause, and no retry would change it."""
+    """Return `needs` with what the last agent was denied, which may be the whole cause."""
     if not (task.past.denied and task.past.accounts):
         return needs
     denied = one_line(", ".join(task.past.denied), 400)
     table = f"[agents.{account_named(task.past.accounts[-1]).agent}]"
-    # First, as a long text is cut at its end.
+    # The denials come first, because a long text is cut at its end.
     return (
         f"its agent was denied {denied} (`allow` or `network` under {table} in swarm.toml grants "
         f"more, with `swarmlead apply`); {needs}"

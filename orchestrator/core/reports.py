@@ -1,4 +1,4 @@
-"""The few words of a lane that the lead acts on. Everything else that it says is data."""
+"""Reads the few reports of a lane that the lead acts on. All else that it says is data."""
 
 import re
 from typing import Literal, NamedTuple, get_args
@@ -22,7 +22,7 @@ class Report(NamedTuple):
     stop: StopReason
     escalation: str | None = None
     needs: str = ""
-    # A reviewer's. `needs` then has its findings.
+    # Only a reviewer gives a verdict. `needs` then has its findings.
     verdict: Literal["clean", "critical"] | None = None
 
 
@@ -31,14 +31,14 @@ def without_capacity_line(text: str) -> str:
 
 
 def missing_from_decision(text: str) -> list[str] | None:
-    """The parts that the record of a decision lacks. None if the text is no such record."""
+    """Return the parts that the record of a decision lacks, or None for any other text."""
     if not re.match(r"decided\b", text, re.IGNORECASE):
         return None
     return [part for part in DECISION_PARTS if f"{part}:" not in text.lower()]
 
 
 def read_verdict(text: str) -> Report | None:
-    """What a reviewer may say: its verdict, or that it is blocked."""
+    """Return a reviewer's verdict or its report that it is blocked, if the text is either."""
     if found := _VERDICT.match(without_capacity_line(text)):
         is_clean = found[1].lower() == "clean"
         return Report("done", needs=found[2], verdict="clean" if is_clean else "critical")

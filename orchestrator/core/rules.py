@@ -1,4 +1,4 @@
-"""What the contract and the settings lay down for a term."""
+"""The rules that the contract and the settings give the core."""
 
 import graphlib
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ class TaskRule:
 class Rules:
     token: str
     tasks: tuple[TaskRule, ...]
-    # How many lanes may share each account of the pool.
+    # This many lanes may share each account of the pool.
     lanes_per_account: Mapping[Account, int]
     max_lanes: int = 4
     max_gates: int = 1
@@ -47,7 +47,7 @@ class Rules:
     caps: tuple[Cap, ...] = ()
     # A limit on money or tokens is enforced, so spending is recorded as it happens.
     metered: bool = False
-    # The agent whose accounts review, if not any.
+    # Only this agent's accounts review. With None, any may.
     reviewer: str | None = None
     publishes: bool = False
     branch: str = "the plan's branch"
@@ -58,7 +58,7 @@ class Rules:
 
     @cached_property
     def rank(self) -> dict[str, int]:
-        """The critical path first: a task ranks by how many wait for it, one after another."""
+        """Return each task's rank. Those with the longest chain of tasks behind them come first."""
         needs = {task.id: task.needs for task in self.tasks}
         length = dict.fromkeys(needs, 0)
         for task in reversed(list(graphlib.TopologicalSorter(needs).static_order())):

@@ -1,4 +1,4 @@
-"""Which task moves next, and what to say when none can."""
+"""Decides which task moves next, and parks the plan when none can."""
 
 import heapq
 from collections import Counter
@@ -52,7 +52,7 @@ def advance(turn: Turn) -> None:
 
 
 def confirm_launch(turn: Turn, launch: facts.Launch) -> None:
-    """A cap or a pause may have come while the worktree was being made."""
+    """Record a prepared launch, unless a cap or a pause came while its worktree was made."""
     state = turn.state
     room_at = pool.free_at(state, state.tasks[launch.task], account_named(launch.account), turn.now)
     if room_at == turn.now and not state.paused and placement.can_start(state, launch):
@@ -122,7 +122,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         not state.delegable(task) and state.awaits_landing(task) for task in state.frontier.free
     )
     in_use = Counter(account_named(launch.account) for launch in launches)
-    # The values of `agent` with which a fresh task has just found no room.
+    # No account has room for a new task whose `agent` is one of these.
     no_room: set[str | None] = set()
     # After `max_lanes` is raised, the new slots are free only once the earlier checks are over.
     max_lanes = min([state.rules.max_lanes, *(e.max_lanes for e in memory.landings.values())])
@@ -187,7 +187,7 @@ def _park_if_stuck(turn: Turn, begun: list[Task]) -> None:
     until = min((moment for moment in moments if moment is not None), default=None)
     if until is not None and turn.is_due(until):
         return
-    # What the developer gave while no lead ran counts, so look before leaving.
+    # The developer may have answered while no lead ran, so wait for the rechecks before parking.
     if any(not task.escalation and task.id in memory.busy for task in open_tasks):
         return
     first = (ours or open_tasks)[0]

@@ -49,7 +49,7 @@ class State:
         self.idle_takeovers = 0
         self.plan_escalation: facts.Blocked | None = None
         self.hosts: dict[str, facts.Host] = {}
-        # How many lanes may share each account that is on offer now.
+        # This many lanes may share each account that is on offer now.
         self.lanes_per_account: Mapping[Account, int] = rules.lanes_per_account
         self.superseded: list[facts.Launch] = []
         self.pool: tuple[str, ...] = ()
@@ -69,11 +69,11 @@ class State:
         self.open_asks: dict[str, facts.Message] = {}
         self.requests: dict[str, facts.Requested] = {}
         self.last_intent: facts.Intent | None = None
-        # The intent of the last commit that landed.
+        # This is the intent of the last commit that landed.
         self.proven: facts.Intent | None = None
-        # What others last did to the branch, until all gates have passed on it.
+        # This is the last change that others made to the branch, until all gates have passed on it.
         self.moved: facts.Moved | None = None
-        # The last commit on which they all did, and the one on which they are due to.
+        # All gates last passed on `checked`, and are due to run on `_checking`.
         self.checked: str | None = None
         self._checking: str | None = None
         self.published: facts.Published | None = None
@@ -105,7 +105,7 @@ class State:
         return bool(owed) and self.frontier.all_closed
 
     def delegable(self, task: Task) -> bool:
-        """A child plan has one executor."""
+        """Return whether the task may run beside others. A child plan runs one task at a time."""
         return task.delegable and self.go_ahead is None
 
     def has_history(self, name: str) -> bool:
@@ -118,7 +118,7 @@ class State:
         return ((task, task.lane) for task in self.frontier.begun if task.lane)
 
     def launches_in_use(self) -> list[facts.Launch]:
-        """Those that run, and those whose packet no successor has accepted yet."""
+        """Return the lanes that run, and those whose packet no successor has accepted yet."""
         tasks = (task for task in self.tasks.values() if not task.skipped)
         authors = (task.handoff.author for task in tasks if task.handoff)
         return [*(lane.launch for _, lane in self.lanes()), *authors]
@@ -132,7 +132,7 @@ class State:
         return [need for need in task.rule.needs if not self.tasks[need].closed]
 
     def rival(self, task: Task, busy: Collection[str] = ()) -> tuple[Task, str] | None:
-        """Another task that has one of this one's locks, with the lock's name."""
+        """Return another task that holds one of this task's locks, and the lock's name."""
         if not task.rule.locks:
             return None
         for other in (*self.frontier.begun, *filter(None, map(self.tasks.get, busy))):
@@ -238,7 +238,7 @@ class State:
         self.successor = self.handover = self.released = None
 
     def _apply_host(self, host: facts.Host) -> None:
-        """An account that several hosts offer is one account."""
+        """Note a host's offer. An account that several hosts offer counts once."""
         self.hosts[host.name] = host
         offers = [each.accounts for each in self.hosts.values() if each.present]
         self.lanes_per_account = {
@@ -252,7 +252,7 @@ class State:
         self.account_escalations.clear()
 
     def _apply_to_task(self, task: Task, fact: facts.TaskFact) -> None:
-        """What it means for the plan, beside what it means for the task."""
+        """Apply a fact about a task to the plan as a whole, and then to the task."""
         match fact:
             case facts.Launch():
                 self.launches[fact.address] = fact
@@ -269,7 +269,7 @@ class State:
             case facts.Intent():
                 self.last_intent = fact
             case facts.Landed() if task.landing.intent:
-                # One that waited for a sign-off is on record later than it landed.
+                # A task that waited for a sign-off is recorded later than it landed.
                 if self.proven is None or task.landing.intent.at >= self.proven.at:
                     self.proven = task.landing.intent
             case facts.Waiting(reason=None) | facts.ChildDone() if task.awaits_child:
@@ -342,7 +342,7 @@ class State:
             return
         report = (read_verdict if lane.launch.review else read_report)(message.text)
         if lane.opened and message.reply_to == lane.opened.ask:
-            # Whatever else it says, the answer to a brief is a claim to be through.
+            # Any answer to a brief counts as a claim that the work is done.
             lane.replied, report = True, report or lane.report or Report("done")
         elif message.kind != "notice":
             return

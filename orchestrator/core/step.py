@@ -1,4 +1,4 @@
-"""The core's one entry: react to an event, then do whatever the state still calls for."""
+"""The core's entry point. It reacts to an event, and then does what the state calls for."""
 
 from orchestrator.core import (
     amendments,

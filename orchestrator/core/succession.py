@@ -32,7 +32,7 @@ class Bid(NamedTuple):
 def vacancy(
     lead: facts.Lead, handover: facts.Handover | None, *, alive: bool, unchanged: float
 ) -> Vacancy | None:
-    """`unchanged` is the time since the lead's last heartbeat, death or word about leaving."""
+    """Return why nobody leads, if so. The lead has shown no change for `unchanged` seconds."""
     if handover:
         return Vacancy(f"{handover.to} did not accept the handover", unchanged)
     if not alive:

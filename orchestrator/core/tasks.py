@@ -19,9 +19,9 @@ class Lane:
     seen: facts.Seen | None = None
     opened: facts.Opened | None = None
     pane: facts.Shown | None = None
-    # The ask that was its brief has had its one reply.
+    # The agent has answered its brief, which takes only one reply.
     replied: bool = False
-    # What the developer has changed since its brief was written.
+    # The developer has changed these things since its brief was written.
     changes: list[str] = field(default_factory=list)
     reworded: bool = False
 
@@ -138,9 +138,9 @@ class ChildPlan:
 class Task:
     rule: TaskRule
     phase: Phase = "pending"
-    # Some fact is about it, or it does not start with a lane.
+    # It is set once a fact is about the task, or if the task does not start with a lane.
     begun: bool = False
-    # Its phase follows once its lane has stopped.
+    # A skipped task gets the phase "skipped" only once its lane has stopped.
     skipped: bool = False
     attempts: int = 0
     lane: Lane | None = None

@@ -1,4 +1,4 @@
-"""What each fact does to the task that it is about."""
+"""Applies each fact to the task that it is about."""
 
 from collections.abc import Mapping
 
@@ -114,7 +114,7 @@ def move_tasks(tasks: Mapping[str, Task], moved: facts.Moved) -> None:
 
 
 def recognise_landing(task: Task, commit: str) -> None:
-    """It landed, and the records of that were lost. Its gates must pass again."""
+    """Note a landing whose records were lost. The task's gates must pass again."""
     task.landing.landed, task.landing.only_gates, task.begun = (
         (*task.landing.landed, commit),
         True,
@@ -128,7 +128,7 @@ def recognise_landing(task: Task, commit: str) -> None:
 
 
 def _let_go(task: Task) -> None:
-    """The developer has decided about work that left the branch, so it is looked for no more."""
+    """Stop looking for work that left the branch, because the developer has decided about it."""
     if task.lost:
         task.landing.claimed = task.landing.claimed or task.phase == "landing"
         task.landing.landed, task.landing.lost_while, task.landing.only_gates = (), None, False
@@ -155,7 +155,7 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
         and task.escalation
         and not task.steering.asked
     ):
-        # It lacks a reviewer that works, which is mended elsewhere than in the task.
+        # It lacked a working reviewer, which any amendment may have supplied.
         task.escalation, task.retries.failed_reviews, task.retries.not_before = None, 0, 0
 
 

@@ -16,7 +16,7 @@ from orchestrator.core.state import State
 class QueueEntry:
     """One landing. A job of the shell is running for it in each stage that ends in "ing"."""
 
-    # The setting when it began. The slot numbers of its checks lie above this.
+    # This is the setting from when it began. The slot numbers of its checks lie above it.
     max_lanes: int
     stage: Literal[
         "preparing",
@@ -28,7 +28,7 @@ class QueueEntry:
         "on_branch",
         "closing",
     ] = "preparing"
-    # The commit that its check is built on, and the commit that the next entry builds on.
+    # Its check is built on `base`, and the next entry builds on `next_base`.
     base: str | None = None
     offer: str | None = None
     cancelled: bool = False
@@ -36,17 +36,17 @@ class QueueEntry:
 
 @dataclass
 class Memory:
-    """A new lead starts with this empty, and loses nothing by it."""
+    """What a lead knows beyond the journal. A new lead starts without it, and loses nothing."""
 
     started: bool = False
     over: bool = False
     no_wait: bool = False
     publishing: bool = False
     amending: bool = False
-    # The landings by task, in the order of the queue, and the branch's head as the queue knows it.
+    # The landings are in the order of the queue, which last saw the branch at `queue_head`.
     landings: dict[str, QueueEntry] = field(default_factory=dict)
     queue_head: str | None = None
-    # The branch's head at the last survey, and when one that failed is tried again.
+    # The last survey found the branch at `head`. A failed survey is retried at `survey_at`.
     head: str | None = None
     survey_due: bool = True
     surveying: bool = False
@@ -57,12 +57,12 @@ class Memory:
     probing: set[Account] = field(default_factory=set)
     probed_at: dict[Account, float] = field(default_factory=dict)
     taken_until: dict[Account, float] = field(default_factory=dict)
-    # By task.
+    # These are keyed by task.
     busy: set[str] = field(default_factory=set)
     following: set[str] = field(default_factory=set)
     preparing: dict[str, Launch] = field(default_factory=dict)
     retry_at: dict[str, float] = field(default_factory=dict)
-    # By lane address.
+    # These are keyed by lane address.
     watched: set[str] = field(default_factory=set)
     stops_sent: set[tuple[str, str]] = field(default_factory=set)
     signals: dict[str, Signals] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class Turn:
         self.memory.delivered = len(self.state.deliveries)
 
     def is_due(self, moment: float) -> bool:
-        """Whether `moment` has come; if not, the lead wakes then."""
+        """Return whether `moment` has come. If it has not, have the lead wake then."""
         if moment > self.now:
             self.wake_at = min(self.wake_at, moment)
         return moment <= self.now

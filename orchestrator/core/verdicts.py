@@ -14,7 +14,7 @@ _FINDINGS_CHARS = 4000
 
 class GateResult(NamedTuple):
     command: str
-    # How it failed, or why its pass proves nothing.
+    # These say how it failed, or why its pass proves nothing.
     failure: str | None = None
     vacuous: str | None = None
 

@@ -1,1 +1,1 @@
-"""Reading what a check printed: whether it tested anything, and what it measured."""
+"""Reads what a check printed: whether it tested anything, and what it measured."""

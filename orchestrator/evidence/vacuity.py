@@ -1,4 +1,4 @@
-"""Telling from a command's output that it passed without checking anything."""
+"""Tells from a command's output that it passed without checking anything."""
 
 import re
 
@@ -82,7 +82,7 @@ def why_vacuous(gate: str, output: str) -> str | None:
 
 
 def why_unmeasured(command: str, output: str) -> str | None:
-    """A pipe into `wc` gives 0, the best of numbers, when what it should count is not there."""
+    """Return why a number means nothing, as when `wc` counts 0 because its input is missing."""
     if "||" in command:
         return None
     output = without_colours(output)
@@ -100,5 +100,5 @@ def _missing_program(command: str, output: str) -> str | None:
 
 
 def _words(command: str) -> set[str]:
-    """A test may well print such errors itself, so they count only for what the command names."""
+    """Return the command's words. An error counts only if it is about one of them."""
     return set(re.split(r"""[\s;&|()<>'"`]+""", command))

@@ -1,4 +1,4 @@
-"""The plan as herdr-peers knows it: its id there, and an agent that leads it."""
+"""Gives the plan an id in herdr-peers, and follows an agent that leads it there."""
 
 import math
 import os
@@ -22,12 +22,12 @@ _TYPING_PATIENCE = 20
 
 
 def peers_record(layout: Layout, plan: str) -> PeersRecord:
-    # Quiet, because herdr-peers would type its notices past our guard.
+    # It is quiet, because herdr-peers would type its notices without looking at the screen.
     return PeersRecord(plan, os.environ, cwd=layout.repo, quiet=True)
 
 
 def peers_plan(layout: Layout) -> str:
-    """The plan's id for herdr-peers, whose one namespace serves every repository of a server."""
+    """Return the plan's id in herdr-peers, where all repositories of a server share names."""
     chosen = layout.home / "peers-plan.json"
     if not chosen.exists():
         plan = layout.folder.name
@@ -43,7 +43,7 @@ def peers_plan(layout: Layout) -> str:
 
 
 class AgentLead:
-    """The lead that herdr-peers knows of, while no lead of ours runs."""
+    """Follows the agent that leads through herdr-peers, while no swarmlead process leads."""
 
     def __init__(self, layout: Layout, own: OwnPane, patience: float) -> None:
         self._layout = layout
@@ -82,7 +82,7 @@ class AgentLead:
         return self._following.step(now)
 
     def packet(self) -> str | None:
-        """The packet that it left for its successor."""
+        """Return the packet that the agent left for its successor, if any."""
         with suppress(HandoffError):
             for path in reversed(pending_packets(self._layout.folder)):
                 if read_packet(path).reason == "lead_handover":

@@ -1,4 +1,4 @@
-"""Herdr's socket: one JSON line each way, and one request per connection."""
+"""Talks to Herdr's socket, with one JSON line each way and one request per connection."""
 
 import json
 import socket
@@ -34,7 +34,7 @@ class Herdr:
 
     @classmethod
     def from_env(cls, env: Mapping[str, str]) -> Self | None:
-        """The server whose pane this environment comes from, if any."""
+        """Return the server whose pane this environment comes from, if any."""
         inside = env.get("HERDR_ENV") == "1" and env.get("HERDR_PANE_ID")
         return cls(env["HERDR_SOCKET_PATH"]) if inside and env.get("HERDR_SOCKET_PATH") else None
 
@@ -67,7 +67,7 @@ class Herdr:
 
 
 class Subscription:
-    """Events get lost and replayed, so one only says that it is time to look again."""
+    """A stream of events. They get lost and replayed, so each only means: look again."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
@@ -76,7 +76,7 @@ class Subscription:
         return self._connection.fileno()
 
     def clear(self) -> None:
-        """Call it when readable. Raises once the server has closed the stream."""
+        """Discard the events that have arrived. Raise if the server has closed the stream."""
         with _unanswered("events.subscribe"):
             if not self._connection.recv(1 << 16):
                 raise ConnectionError("the stream has ended")

@@ -1,4 +1,4 @@
-"""Agents in panes that we did not open: how they stand, and getting a message to one."""
+"""Reads the state of agents in panes that we did not open, and sends them messages."""
 
 import time
 from collections.abc import Callable
@@ -16,7 +16,7 @@ _TYPING_PAUSE = 0.2
 
 
 def standing_of(herdr: Herdr, address: str) -> Standing:
-    """A pane on another machine is out of our sight, which does not make it gone."""
+    """Return the state of an agent. One on another machine is unknown, and not gone."""
     try:
         if (pane := pane_of(address)) is None:
             return "unknown"
@@ -29,7 +29,7 @@ def standing_of(herdr: Herdr, address: str) -> Standing:
 def deliver(
     herdr: Herdr, address: str, message: str, patience: float, check: Callable[[], None]
 ) -> str | None:
-    """Type `message` through the guard. If that fails, say why. `check` raises to give up."""
+    """Type `message` into a pane, or return why that failed. `check` raises to give up."""
     if (pane := pane_of(address)) is None:
         return "it is on another machine"
     clock, typist, trouble = AwakeClock(1), None, "Herdr does not answer"

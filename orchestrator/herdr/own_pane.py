@@ -29,18 +29,18 @@ class OwnPane:
     def __init__(self, herdr: Herdr, pane: Pane) -> None:
         self.herdr, self.pane = herdr, pane
         self.address = wire.address_of(pane.id)
-        # Every address that it has had. herdr-peers' record may still hold an earlier one.
+        # It keeps all its addresses, because herdr-peers' record may still hold an earlier one.
         self.addresses = frozenset({self.address})
 
     def find(self) -> str:
-        """The pane's id, which a move changes."""
+        """Return the pane's current id, which changes when the pane is moved."""
         pane_id = locate(self.herdr, self.pane) or self.pane.id
         self.address = wire.address_of(pane_id)
         self.addresses |= {self.address}
         return pane_id
 
     def show(self, state: str, progress: str = "", *, working: bool = False) -> None:
-        """Never `blocked`, because Herdr delivers nothing to a blocked pane."""
+        """Update the sidebar. It never says `blocked`, as Herdr delivers nothing to such a pane."""
         report = {"pane_id": self.find(), "source": _SOURCE, "agent": hint.KIND}
         activity = "working" if working else "idle"
         self.herdr.call("pane.report_agent", **report, state=activity, seq=time.time_ns())
@@ -74,7 +74,7 @@ class OwnPane:
                     await anyio.to_thread.run_sync(self._post, spool, message)
 
     def _post(self, spool: Spool, message: wire.Classified) -> None:
-        # The same id for the same message, so the journal applies a repeat only once.
+        # The same message gets the same id, so that the journal applies a repeat only once.
         identity = message.id or f"{message.reply_to} {message.sender} {message.body}"
         try:
             spool.post(
@@ -93,7 +93,7 @@ class OwnPane:
 
 @contextmanager
 def entered() -> Iterator[OwnPane | None]:
-    """This process's pane, set up for pastes. None outside Herdr, or if it does not answer."""
+    """Yield this process's pane, ready for pastes, or None if Herdr is absent or silent."""
     # Children must not pass for agents.
     os.environ.pop(hint.VARIABLE, None)
     herdr, own = Herdr.from_env(os.environ), None

@@ -78,7 +78,7 @@ class PaneRunner(AttemptRunner):
         return keeper
 
     def close(self, spent: Iterable[facts.Opened]) -> None:
-        """What cannot be closed now is tried again when a term begins or ends."""
+        """Close these panes. A failure is tried again when a term begins or ends."""
         terminals = {opened.terminal: opened for opened in spent}
         if terminals and (herdr := self._server):
             with suppress(HerdrError):

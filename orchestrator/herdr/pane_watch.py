@@ -1,4 +1,4 @@
-"""Owning an interactive agent from inside its pane: its screen, its mail and its end."""
+"""Supervises an interactive agent from inside its pane: its screen, its mail and its end."""
 
 import math
 import os
@@ -118,7 +118,7 @@ class PaneWatch:
         return self._judge(request, now)
 
     def _reconcile(self) -> None:
-        """Events only say when to look. The list says where the pane is."""
+        """Look up where the pane is now, because events only say that something has changed."""
         with suppress(HerdrError):
             pane_id = locate(self._herdr, self._pane) or self._pane_id
             if pane_id != self._pane_id or self._events is None:

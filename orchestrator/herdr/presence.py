@@ -65,7 +65,7 @@ class PlanSummary(NamedTuple):
 
 
 class HerdrPresence(Presence):
-    """Nothing here may stop the plan. Without a pane of its own, a lead does what it can."""
+    """Shows a term as far as Herdr allows. No failure here may stop the plan."""
 
     def __init__(
         self,
@@ -128,7 +128,7 @@ class HerdrPresence(Presence):
                 self._sync(self._own, summary.lanes, reason)
 
     def _lead_notice(self, summary: PlanSummary) -> str | None:
-        """This change of lead, for lanes that speak herdr-peers."""
+        """Return the notice that tells lanes of this lead, in the form of herdr-peers."""
         if self._own is None:
             return None
         me, lanes = self._own.address, summary.lanes[:MAX_LISTED]
@@ -138,7 +138,7 @@ class HerdrPresence(Presence):
         return None
 
     def hand_over(self, to: str) -> None:
-        """If this fails, the successor takes the record over itself."""
+        """Hand over herdr-peers' record. If this fails, the successor takes it over itself."""
         with suppress(HerdrError, PeersError):
             if self._own and self._record and wire.pane_of(to):
                 self._peers.handover(self._own.address, to)
@@ -169,7 +169,7 @@ class HerdrPresence(Presence):
             self._shown = shown
 
     def _announce(self, summary: PlanSummary) -> str | None:
-        """If Herdr has no room for one of them yet, its reason."""
+        """Notify the developer of new escalations. Return Herdr's reason if one has to wait."""
         for each in summary.escalations:
             if each not in self._notified:
                 body = f"{each.account or each.task or 'The plan'}: {each.needs}"
@@ -208,7 +208,7 @@ class HerdrPresence(Presence):
         return [each.pane for each in roster.able_waiters(self._layout) if each.pane]
 
     def _keep_deputy(self) -> None:
-        """Beside the one in the background, which outlives Herdr itself."""
+        """Keep a deputy in a pane, in addition to the one in the background."""
         lasted = time.monotonic() - self._opened_at
         if self._own is None or self._waiting_panes():
             self._deputy_delay = min(self._deputy_delay, lasted)

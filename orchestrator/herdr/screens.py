@@ -42,7 +42,7 @@ class ScreenState(StrEnum):
 
 @dataclass(frozen=True)
 class Dialog:
-    # permission, bypass, login, consent, trust, payment or unknown.
+    # This is permission, bypass, login, consent, trust, payment or unknown.
     kind: str
     line: str
 
@@ -60,19 +60,19 @@ class ScreenReading:
     state: ScreenState
     dialog: Dialog | None = None
     draft: str | None = None
-    # Epoch seconds.
+    # This is in epoch seconds.
     resets_at: float | None = None
-    # Plain text, free of escapes.
+    # This is plain text, without escape codes.
     screen: str = ""
     # The input box is on the screen, so no draft means that it is empty.
     has_input: bool = False
     failure: Failure | None = None
-    # False if Herdr gave no screen, which is not the same as a blank one.
+    # It is False if Herdr gave no screen, which is not the same as a blank one.
     readable: bool = False
 
     @property
     def gist(self) -> str:
-        """The screen without the spinners and timers that move while nothing happens."""
+        """Return the screen without the spinners and timers that move while nothing happens."""
         return _ANIMATED.sub("", self.screen)
 
 
@@ -119,7 +119,7 @@ _SPINNER = re.compile(_phrases("spinner"))
 _FRAMES = ("───", "▔▔▔")
 _HELD_BACK = re.compile(r"\s+(Send or clear your message to answer|You can answer in a moment)")
 _SCROLLED = re.compile(r"─+ ↑ \d+ more")
-# For a terminal without styles, where a placeholder is not dim.
+# This recognises a placeholder in a terminal without styles, where it is not dim.
 _PLACEHOLDER = re.compile(_phrases("placeholder"))
 _ESCAPE = re.compile(r"\x1b(?:\[([0-?]*)[ -/]*([@-~])|\][^\x07\x1b]*(?:\x07|\x1b\\)?|[ -/]*[0-~]?)")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -138,7 +138,7 @@ def look(herdr: Herdr, pane_id: str, kind: str) -> ScreenReading:
     source = "visible" if kind_named(kind).screen else "recent_unwrapped"
     try:
         status = herdr.call("pane.get", pane_id=pane_id)["pane"]["agent_status"]
-        # Read last, so that the screen is as fresh as it can be when a key follows.
+        # The screen is read last, so that it is as fresh as it can be when a key follows.
         answer = herdr.call(
             "pane.read", pane_id=pane_id, source=source, format="ansi", strip_ansi=False
         )

@@ -61,7 +61,7 @@ class HerdrTerminal:
         return PaneRunner(fence, self._herdr, self._own)
 
     def _intercept(self, message: Classified) -> bool:
-        """While an agent leads, a reply can only be to our own asks for a sign of life."""
+        """Take the replies to our asks for a sign of life, which come while an agent leads."""
         if self._agent is None or self._records.lead_status().occupied:
             return False
         self._agent.receive(message)

@@ -32,27 +32,27 @@ _TAIL_CHARS = 40
 class _Message:
     id: str
     text: str
-    # When it reached the front of the queue.
+    # This is when it reached the front of the queue.
     since: float | None = None
     pastes: int = 0
     pasted_at: float = 0
     unseen_pastes: int = 0
     enters: int = 0
     erasures: int = 0
-    # How many times its last characters were on the screen before it was pasted.
+    # Its last characters were on the screen this many times before it was pasted.
     echoes: int = 0
 
 
 class Typist:
-    """Call `advance` a few times a second while `pending`. `now` is any clock, in seconds."""
+    """Types queued messages into a pane. Call `advance` a few times a second while `pending`."""
 
     def __init__(self, herdr: Herdr, kind: str) -> None:
         self._herdr = herdr
         self._kind = kind
         self._queue: deque[_Message] = deque()
-        # Text of ours that may be in the box and must not be submitted.
+        # Our text may be left in the box, and must not be submitted.
         self._leftover: _Message | None = None
-        # The box's text and when it appeared. None after each key, and while it takes no keys.
+        # This is the box's text and when it appeared. It is None after a key, or if it takes none.
         self._steady: tuple[str | None, float] | None = None
         self._refusal = ""
         self.delivered: list[str] = []
@@ -63,7 +63,7 @@ class Typist:
         return bool(self._queue)
 
     def queue(self, id: str, text: str) -> None:
-        """An id that is already queued or delivered is ignored."""
+        """Queue a message, unless its id is already queued or delivered."""
         if id in self.delivered or any(message.id == id for message in self._queue):
             return
         self._queue.append(_Message(id, _as_plain_text(text, self._kind)))

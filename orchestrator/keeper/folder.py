@@ -1,4 +1,4 @@
-"""The files through which a lead and a keeper speak, whichever of them outlives the other."""
+"""The files through which a lead and a keeper communicate, so that either may die."""
 
 import os
 from pathlib import Path
@@ -10,12 +10,12 @@ from orchestrator.system.processes import Process
 
 
 class Confinement(NamedTuple):
-    # The name of our sandbox, and its policies for `setup` and for the agent's own process.
+    # These are our sandbox's name, and its policies for `setup` and for the agent's process.
     sandbox: str
     setup: dict[str, Any]
     agent: dict[str, Any]
     agent_inside: bool
-    # For the sandbox in which a built-in agent runs its commands; see `AgentSetup`.
+    # These are for the sandbox in which a built-in agent runs its commands; see `AgentSetup`.
     writable: list[str]
     hidden: list[str]
     withheld: list[str]
@@ -42,19 +42,19 @@ class Orders(NamedTuple):
     stall_seconds: float
     # Earlier attempts have left changes, which may be why `setup` fails.
     has_work: bool = False
-    # For an interactive lane: its pane's id and terminal, its brief's ask, and who asks.
+    # An interactive lane has a pane (its id and terminal), its brief's id, and a sender.
     pane: tuple[str, str] | None = None
     ask: str | None = None
     briefer: str | None = None
-    # It only reads, in a checkout of its own, and the task's mail is not for it.
+    # A reviewer only reads, in a checkout of its own, and gets none of the task's mail.
     review: bool = False
 
 
 class StopRequest(NamedTuple):
-    # Time to end by itself, then the time between SIGTERM and SIGKILL.
+    # The agent has `linger` seconds to end by itself, then `grace` between SIGTERM and SIGKILL.
     linger: float
     grace: float
-    # The message that asks for a safe point, if one was sent.
+    # This is the id of the message that asks for a safe point, if one was sent.
     notice: str | None = None
 
 
@@ -62,7 +62,7 @@ class LaneFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.brief = path / "brief.md"
-        # What only the lane's host knows, and only once the brief is on record.
+        # The lane's host adds here what only it knows, after the brief is on record.
         self._addendum = path / "addendum.md"
         self.diff = path / "review.diff"
         self.output = path / "output.log"
@@ -70,7 +70,7 @@ class LaneFolder:
         self.result_file = path / "result.json"
         self.torn_down = path / "torn-down"
         self.orders_file = path / "orders.json"
-        # For a lane on another host than its lead: the lead's two, and that host's two.
+        # For a lane on another host, the lead writes the first two files and that host the rest.
         self.ticket, self.outcome = path / "ticket.json", path / "outcome.json"
         self.handed_in, self.kept = path / "handed-in", path / "kept"
         self._claim = path / "keeper.json"
@@ -91,7 +91,7 @@ class LaneFolder:
         return self._addendum.read_text(encoding="utf-8") if self._addendum.exists() else ""
 
     def claim(self, keeper: Process) -> bool:
-        """Succeeds once per attempt, however many keepers were started for it."""
+        """Claim the attempt. Only the first keeper that was started for it succeeds."""
         return write_json(self._claim, keeper._asdict(), replace=False)
 
     def forbid_claim(self) -> None:

@@ -1,4 +1,4 @@
-"""Running `setup` before an attempt's agent."""
+"""Runs `setup` before an attempt's agent."""
 
 import os
 
@@ -34,7 +34,7 @@ It {outcome}. The end of its output, as data:
 def run_setup(
     layout: Layout, lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, agent: AgentSetup
 ) -> AttemptResult | None:
-    """A result if the agent is not to start."""
+    """Run `setup`, and return the attempt's result if the agent must not start."""
     assert orders.setup is not None
     sandbox, policy = KINDS[orders.confinement.sandbox], Policy.from_json(orders.confinement.setup)
     # The shell enters the folder, so that a `workdir` that is gone is an ordinary failure.

@@ -18,12 +18,12 @@ from orchestrator.system.processes import end_marked
 from orchestrator.system.wakeup import Wakeup
 
 TICK = 2.0
-# How long an agent may stay after its final result, and a stalled one after SIGTERM.
+# An agent may stay this many seconds after its final result, or after SIGTERM if stalled.
 SHORT_GRACE = 3.0
 
 
 class ProcessEnd(NamedTuple):
-    # None if the agent had given its result and had to be ended.
+    # This is None if the agent had given its result and had to be ended.
     exit_code: int | None
     stalled: bool
     interrupted: bool

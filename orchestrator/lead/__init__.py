@@ -1,1 +1,1 @@
-"""The shell around the core: who leads, and the effects that a lead has on the world."""
+"""The shell around the core. It finds out who leads, and carries out the core's commands."""

@@ -27,7 +27,7 @@ def hand_over(services: TermServices, command: commands.HandOver) -> None:
 
 
 def release(services: TermServices, why: facts.ReleaseReason, warnings: list[str]) -> None:
-    """`warnings` still grows while this runs."""
+    """Clean up, and record that nobody leads. `warnings` still grows while this runs."""
     local, state, records = services.local, services.state, services.local.plan.records
     local.fence.close()
     last = local.fence.reopened()
@@ -35,7 +35,7 @@ def release(services: TermServices, why: facts.ReleaseReason, warnings: list[str
         services.children.pause(state.tasks.values(), last)
     services.leases.release_all_but([lane.launch.address for _, lane in state.lanes()], last)
     local.attempts.interactive.close(services.spent_panes())
-    # A ticket that no pane took holds an environment.
+    # A ticket that no pane has used still holds an environment, with its secrets.
     shutil.rmtree(last.layout.tickets, ignore_errors=True)
     local.sweep_checks(last)
     services.hooks.finish(state, last, done=why == "done")

@@ -28,7 +28,7 @@ class Effects:
         self._following: list[anyio.CancelScope] = []
 
     def start(self, command: commands.Effect) -> None:
-        """The steps that are taken here keep the order in which the core gave its commands."""
+        """Start an effect. What must follow the order of the core's commands is done at once."""
         landing, scope = self._services.landing, anyio.CancelScope()
         match command:
             case commands.Land():

@@ -24,7 +24,7 @@ from orchestrator.workspace.source import Source
 
 class Environment:
     def __init__(self, plan: LivePlan, fence: Fence, withheld: Collection[str]) -> None:
-        """`withheld` are the variables that describe this process's own terminal."""
+        """`withheld` names the variables of this process's own terminal, which no child gets."""
         self._plan, self._layout = plan, plan.layout
         self._withheld = (plan.layout.mark(""), *withheld)
         self.ak = Ak(without_login(os.environ), warn=plan.warn)

@@ -101,7 +101,7 @@ def epoch_blob(git: Git, epoch: int) -> str:
 def exclusive(
     layout: Layout, leads: Collection[Process], predecessor: Process | None = None
 ) -> Iterator[None]:
-    """Shut every writer out. One of ours that is stuck while it holds the lock is ended."""
+    """Keep all writers out. A frozen process of the plan that holds the lock is killed."""
     clock, look_at = AwakeClock(0.25), _FROZEN_PATIENCE
     with ExitStack() as stack:
         while True:

@@ -22,7 +22,7 @@ class Hosts:
         """Pass on the letters that were posted on other machines."""
 
     def bring(self, task: Task) -> None:
-        """Have this machine hold the latest work of the task."""
+        """Fetch the latest work of the task to this machine."""
 
     def share(self, proposal: facts.Proposed) -> None:
         """Make the commit of a proposal available to any machine that may review it."""

@@ -1,4 +1,4 @@
-"""How a process becomes the lead. A claim, a handover and a takeover all come this way."""
+"""Makes a process the lead, by a claim, a handover or a takeover."""
 
 import time
 from collections.abc import AsyncIterator, Callable
@@ -29,7 +29,7 @@ from orchestrator.workspace.workspaces import Workspaces
 class Leadership:
     """Leads a plan on one machine. The cluster's subclass overrides the steps that differ."""
 
-    # Whether a process gets back in line after its term.
+    # This says whether a process gets back in line after its term.
     leads_again = False
 
     def __init__(self, records: PlanRecords) -> None:

@@ -1,4 +1,4 @@
-"""A member's own log of trouble, as JSON lines."""
+"""Logs the problems of a lead or a deputy, as JSON lines."""
 
 import os
 from contextlib import suppress

@@ -159,7 +159,7 @@ class Member:
                 self._leadership.take, status, lead, self._deputies
             )
         except EXPECTED_ERRORS as error:
-            # The developer is there to be told. A deputy is the plan's last process, and tries on.
+            # The developer's command fails at once. A deputy has nobody to tell, so it retries.
             self._failures[str(error)] += 1
             if bid.how == "claim" or bid.asked or self._failures.total() > _MOST_TRIES:
                 raise

@@ -1,4 +1,4 @@
-"""A lead's checkpoints of its records."""
+"""Saves the plan's records in git while a lead runs."""
 
 import time
 from collections.abc import Callable
@@ -24,7 +24,7 @@ class RecordCheckpoints:
         self._saved: object = None
 
     def begin(self, fence: Fence, *, is_first: bool) -> None:
-        """Whoever restores the folder must first see this process gone."""
+        """Note this process, so that whoever restores the folder waits until it is gone."""
         try:
             with fence.held():
                 write_json(self._layout.home / "lead.json", {"process": Process.current()})
@@ -42,7 +42,7 @@ class RecordCheckpoints:
                 await anyio.sleep(max(_LEAST_REST, _REST_RATIO * (time.monotonic() - began)))
 
     def save(self, fence: Fence, *, prune: bool = False) -> None:
-        """A checkpoint that fails stops nothing."""
+        """Save the records in git. A failure is only a warning."""
         sign = file_stamp(self._layout.journal)
         try:
             checkpoint.save(self._layout, fence.git, fence.move_refs, prune=prune)

@@ -31,7 +31,7 @@ class Waiter(NamedTuple):
     process: Process
     address: str
     account: str | None
-    # Started by a lead, and of no use once the plan is released.
+    # A deputy is started by a lead, and is ended once the plan is released.
     deputy: bool
     pane: Pane | None = None
 
@@ -75,7 +75,7 @@ def able_waiters(layout: Layout) -> list[Waiter]:
 
 
 def is_led(records: PlanRecords) -> bool:
-    """Whether a lead runs, or a deputy is about to take its place."""
+    """Return whether a lead runs, or a deputy is about to take its place."""
     status = records.lead_status()
     return status.occupied or bool(
         status.lead and not status.released and able_waiters(records.layout)

@@ -127,7 +127,7 @@ class Term:
             await self._step(event)
 
     async def _step(self, event: events.Event) -> None:
-        """The caller holds the lock."""
+        """Give the core an event, and carry out its commands. The caller holds the lock."""
         queue = [event]
         while self._warnings:
             queue.insert(0, events.Noted(facts.Warned(text=self._warnings.pop())))
@@ -183,7 +183,7 @@ class Term:
                 self._effects.start(command)
 
     async def _amend(self, request: facts.Requested) -> None:
-        """No event is handled meanwhile, but lanes and gates keep running."""
+        """Amend the plan. No event is handled meanwhile, but lanes and gates keep running."""
         services, fence = self._services, self._fence
         async with self._lock:
             self._effects.stop_following()

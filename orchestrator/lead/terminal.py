@@ -35,7 +35,7 @@ class Presence:
 
 class Terminal(Protocol):
     pane: Pane | None
-    # The variables that describe it. No process of the plan inherits them.
+    # These variables describe the terminal. No process of the plan inherits them.
     variables: Collection[str]
 
     async def listen(self) -> None:

@@ -12,7 +12,7 @@ BEAT = 1.0
 
 
 class VacancyWatch:
-    """Ask it every `TICK`. It counts only the time for which this process is awake."""
+    """Times the lead's silence when asked every `TICK`. Time spent asleep does not count."""
 
     def __init__(self, layout: Layout) -> None:
         self._beat_file, self._clock = layout.beat_file, AwakeClock(TICK)

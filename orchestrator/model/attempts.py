@@ -34,6 +34,6 @@ class AttemptResult(NamedTuple):
     # The lead adds what a reviewer did to its checkout, and that a notice of a change is unread.
     altered: str | None = None
     missed_change: bool = False
-    # And in a shared plan, what became of the work; see `facts.End`.
+    # In a shared plan, it also adds what became of the work; see `facts.End`.
     work: str | None = None
     withheld: Literal["stranded", "superseded"] | None = None

@@ -1,11 +1,11 @@
-"""Which paths a task's `touches` cover."""
+"""Works out which paths a task's `touches` cover."""
 
 import posixpath
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-# The surface of a task that changes no tracked file.
+# A task that changes no tracked file has this as its `touches`.
 RECORDS_ONLY = ".dwp/plans/"
 
 

@@ -36,7 +36,7 @@ _LEAD_LINE = re.compile(rf"(?m)^([^\S\n]*){LEAD_PREFIX}")
 _SECRET_NAME = re.compile(r"(?i)_(API_KEY|TOKEN|SECRET|SECRET_KEY|ACCESS_KEY|PASSWORD)$")
 _OPENING_KEYS = {"protocol", "from", "reply", "depth", "id"}
 _REPLY_KEYS = {"protocol", "reply-to", "depth"}
-# More than the stamp and clause of an ask from the longest address.
+# This is more than the stamp and clause of an ask from the longest address take.
 _STAMP_ROOM = 512
 _CUT = "\n[cut to fit]"
 
@@ -51,7 +51,7 @@ class BadSetting(ValueError):
 
 @dataclass(frozen=True)
 class Classified:
-    """A good reply is `never` (to be answered) by rule 7. Only rules 7, 13 and 14 give a body."""
+    """What to do with a message. A valid reply gets `never`. Rules 7, 13 and 14 give a body."""
 
     decision: Literal["none", "never", "answer", "notice"]
     rule: int
@@ -64,7 +64,7 @@ class Classified:
 
 
 def new_id() -> str:
-    """A ULID: 48 bits of milliseconds, then 80 random ones."""
+    """Return a ULID, which has 48 bits of milliseconds and then 80 random ones."""
     number = (time.time_ns() // 1_000_000) << 80 | int.from_bytes(os.urandom(10))
     return "".join(_ID_DIGITS[number >> shift & 31] for shift in range(125, -1, -5))
 
@@ -74,18 +74,18 @@ def is_address(text: str) -> bool:
 
 
 def address_of(pane: str) -> str:
-    """The address of a pane on our own server."""
+    """Return the address of a pane on our own server."""
     return f"local:{pane}"
 
 
 def pane_of(address: str) -> str | None:
-    """The pane id, or None if the address is not on our own server."""
+    """Return the pane id, or None if the address is not on our own server."""
     machine, _, pane = address.partition(":")
     return pane if machine == "local" and is_address(address) else None
 
 
 def own_addresses(me: str, env: Env) -> set[str]:
-    """`me`, and what other machines call it. HERDR_PEERS_SELF is a machine id or an address."""
+    """Return `me`, and what other machines call it according to HERDR_PEERS_SELF."""
     machine = env.get("HERDR_PEERS_SELF", "").partition(":")[0]
     return {me, f"{machine}:{me.partition(':')[2]}"} if machine else {me}
 
@@ -112,12 +112,12 @@ def max_bytes(env: Env) -> int:
 
 
 def fanout(env: Env) -> int:
-    """How many asks one pane may have open."""
+    """Return how many asks one pane may have open."""
     return min(MAX_OPEN_ASKS, _number(env, "HERDR_PEERS_FANOUT", MAX_OPEN_ASKS))
 
 
 def may_ask(env: Env) -> bool:
-    """False in a one-shot delegate, which may only reply and notify."""
+    """Return False in a one-shot delegate, which may only reply and notify."""
     return _number(env, "HERDR_PEERS_DEPTH", 0) < 1
 
 
@@ -139,7 +139,7 @@ def reply(body: str, reply_to: str, sender: str, env: Env | None = None) -> str:
 
 
 def notice(body: str, sender: str, id: str, env: Env | None = None, *, lead: bool = False) -> str:
-    """Only a lead notice, which says so with `lead`, may hold a line that changes the lead."""
+    """Return a stamped notice. Only with `lead` may it hold a line that changes the lead."""
     if not lead and _LEAD_LINE.search(body):
         raise Unsendable(f"only a lead notice may hold a line that starts with {LEAD_PREFIX}")
     ending = f"from={sender} reply=no depth=0 id={id}\nThis is a notice. Do not answer it."
@@ -147,7 +147,7 @@ def notice(body: str, sender: str, id: str, env: Env | None = None, *, lead: boo
 
 
 def sendable(text: str, env: Env | None = None) -> str:
-    """`text` as a body that every kind of message accepts. One that is too long loses its end."""
+    """Return `text` as a body that every kind of message accepts, cut short if need be."""
     env = os.environ if env is None else env
     text = text.replace("\r\n", "\n")
     if _secret_in(text, env):
@@ -256,7 +256,7 @@ def _secret_in(text: str, env: Env) -> str | None:
 
 
 def _secret_variables(env: Env) -> Env:
-    """herdr-peers matches these names in any case, and `redact` only in capitals."""
+    """Return the secret variables, with their names in capitals as `redact` needs them."""
     return {
         name.upper(): value
         for name, value in env.items()

@@ -1,1 +1,1 @@
-"""From the settings to a plan folder, its records and its amendments."""
+"""Makes a plan's folder from the settings, and keeps its records and amendments."""

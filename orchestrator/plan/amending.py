@@ -72,7 +72,7 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
         skipped.discard(request.task or "")
     if new.tasks and all(task.id in skipped for task in new.tasks):
         skipped.add(FINAL_TASK)
-    # Kept aside, because the revised contract no longer has them all.
+    # They are saved, because the revised contract no longer has them all.
     write_json(staged / "needs.json", _declared_needs(state), replace=False)
     needs = {task.id: task.needs for task in new.tasks} or read_json(staged / "needs.json")
     _revise(records, old, new, _past(records, state, skipped, needs), request)
@@ -151,7 +151,7 @@ def _revise(
 ) -> None:
     ledger, live = records.ledger, records.ledger.contract
     draft = revised_contract(live, old, new, past, shared=records.layout.host is not None)
-    # First, because the approval of a contract carries a digest of the markdown.
+    # The markdown comes first, because the approval of a contract carries its digest.
     _rewrite_markdown(records.layout.folder, old, new)
     if draft != live:
         try:

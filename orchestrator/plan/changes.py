@@ -1,4 +1,4 @@
-"""Whether what a landing changed is in another commit, judged by content alone."""
+"""Judges by content alone whether another commit has what a landing changed."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ _GITLINK = "160000"
 
 
 class FileChange(NamedTuple):
-    """One file's objects around a commit. None where it does not exist."""
+    """A file's objects before and after a commit. Each is None if the file did not exist."""
 
     path: str
     before: str | None
@@ -20,7 +20,7 @@ class FileChange(NamedTuple):
 
 
 def changes_in(git: Git, parents: Mapping[str, str]) -> dict[str, list[FileChange]]:
-    """By commit, what it changed of the parent that is given for it."""
+    """Return what each commit changed, compared with the parent that is given for it."""
     pairs = "".join(f"{commit} {parent}\n" for commit, parent in parents.items())
     fields = iter(git("diff-tree", "--stdin", "-r", "-z", "--no-renames", stdin=pairs).split("\0"))
     found: dict[str, list[FileChange]] = {commit: [] for commit in parents}
@@ -45,12 +45,12 @@ class Content:
         self._lines = lru_cache(64)(self._read_lines)
 
     def undoes(self, change: FileChange, later: Sequence[FileChange]) -> bool:
-        """The file is exactly as before the change, and no landing made it so."""
+        """Return whether the file is exactly as before the change, and no landing made it so."""
         now = self._objects.get(change.path)
         return now == change.before and now not in _versions(change, later)
 
     def lacks(self, change: FileChange, later: Sequence[FileChange]) -> bool:
-        """Most of the lines that it changed, and no later landing changed back, are unchanged."""
+        """Return whether most changed lines are missing, other than through later landings."""
         now = self._objects.get(change.path)
         if now in _versions(change, later):
             return False
@@ -70,7 +70,7 @@ class Content:
                 yield path, about.split()[2]
 
     def _difference(self, old: str | None, new: str | None) -> dict[str, int]:
-        """How many times more `new` has each line."""
+        """Return how many more times `new` has each line than `old`."""
         counts = self._lines(new).copy()
         counts.subtract(self._lines(old))
         return {line: n for line, n in counts.items() if n and line}
@@ -81,7 +81,7 @@ class Content:
 
 
 def _versions(change: FileChange, later: Sequence[FileChange]) -> list[str | None]:
-    """The file after the change, and after each landing that built on just that."""
+    """Return the file's object after the change, and after each landing that built on that."""
     versions = [change.after]
     for each in later:
         versions += [each.after] if each.before == versions[-1] else []

@@ -1,4 +1,4 @@
-"""A copy of the plan's folder in git, as a tree that `git clean` does not reach."""
+"""Keeps a copy of the plan's folder in git, as a tree that `git clean` does not reach."""
 
 import hashlib
 import os
@@ -20,13 +20,13 @@ from orchestrator.system.git import Git, GitError
 # The journal is kept as a folder of pieces, so that each checkpoint adds only its end to git.
 JOURNAL, _PIECE = "journal.ndjson", 256 * 1024
 _FILE_LIMIT = 64 * 2**20
-# Locks, drafts, and what is only about running processes.
+# Locks, drafts and files about running processes are not saved.
 _LEFT_OUT = re.compile(r"(^|/)\.(?!gitignore$)|^swarm/(epoch|beat|[^/]*\.lock)$")
 _OUTPUT = re.compile(r"analysis_results/delegations/[^/]+/output\.log(\.1)?")
 
 
 class _Entry(NamedTuple):
-    # It differs whenever the content does.
+    # This changes whenever the content does.
     sign: str
     mode: str
     blob: str
@@ -37,12 +37,12 @@ def records_ref(name: str) -> str:
 
 
 def settings_copy(home: Path) -> Path:
-    """`swarm.toml` may hold secrets, so its copy is in the state folder and not in git."""
+    """Return where `swarm.toml` is copied. It may hold secrets, so it stays out of git."""
     return home / SETTINGS_NAME
 
 
 def save(layout: Layout, git: Git, move_ref: Callable[[str], object], *, prune: bool) -> None:
-    """Only `prune` drops a file that is gone, as `git clean` may be half way through the folder."""
+    """Save the folder. Only `prune` drops missing files, as a `git clean` may be under way."""
     _copy_settings(layout)
     try:
         _save(layout, git, move_ref, prune)
@@ -52,7 +52,7 @@ def save(layout: Layout, git: Git, move_ref: Callable[[str], object], *, prune: 
 
 
 def save_for_command(layout: Layout) -> None:
-    """The caller has shut out every lead. What it has recorded stands even if this fails."""
+    """Save the folder if possible, for a command that has shut out every lead."""
     git = Git(layout.repo)
     with suppress(CommandError, OSError):
         save(layout, git, lambda line: git("update-ref", "--stdin", stdin=f"{line}\n"), prune=True)
@@ -83,7 +83,7 @@ def _save(layout: Layout, git: Git, move_ref: Callable[[str], object], prune: bo
 
 
 def _remembered(memo: Path, tree: str) -> dict[str, _Entry]:
-    """The blobs of any other tree than the ref's may have been pruned."""
+    """Return the entries that were saved for `tree`. Older blobs may have been pruned."""
     with suppress(ValueError):
         if (stored := read_json(memo)) and stored["tree"] == tree:
             return {path: _Entry(*entry) for path, entry in stored["entries"].items()}
@@ -91,8 +91,8 @@ def _remembered(memo: Path, tree: str) -> dict[str, _Entry]:
 
 
 def _parts(layout: Layout, scratch: Path) -> Iterator[tuple[str, str, str, Callable[[], str]]]:
-    """Each with its sign, its mode, and a way to get a file of its content."""
-    # The journal first, so that whatever it points to is found after it.
+    """Yield each file's path, change marker and mode, and a function that gives a file of it."""
+    # The journal is read first, so that every file that it names is saved with it.
     journal = layout.journal.read_bytes()
     journal = journal[: journal.rfind(b"\n") + 1]
     for number, start in enumerate(range(0, len(journal), _PIECE)):
@@ -131,7 +131,7 @@ def _written(path: Path, content: bytes) -> str:
 
 
 def _quoted(path: str) -> str:
-    """As git reads a path on a line of its own."""
+    """Quote a path so that git can read it from a line of its own."""
     return '"' + re.sub(r'[\\"\n\r]', lambda found: f"\\{ord(found[0]):03o}", path) + '"'
 
 
@@ -143,7 +143,7 @@ def _write_tree(git: Git, scratch: Path, top: str, entries: dict[str, _Entry]) -
 
 
 def _copy_settings(layout: Layout) -> None:
-    """Only while the file is this plan's, and can be read."""
+    """Copy `swarm.toml` to the state folder, if it can be read and belongs to this plan."""
     copy = settings_copy(layout.home)
     with suppress(CommandError, FileNotFoundError):
         if copy.exists() and copy.read_bytes() == (layout.repo / SETTINGS_NAME).read_bytes():

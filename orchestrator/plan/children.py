@@ -1,4 +1,4 @@
-"""Where a plan's children are, and the manifest in which DWP lists them."""
+"""Finds a plan's children, and writes the manifest in which DWP lists them."""
 
 import os
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from orchestrator.settings.validation import read_settings
 from orchestrator.system.git import Git
 from orchestrator.text import one_line
 
-# How the milestone begins that lists the tasks that a finished child has skipped.
+# The milestone that lists a finished child's skipped tasks starts with this.
 DONE_WITHOUT = "its child is done without "
 
 

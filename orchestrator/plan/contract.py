@@ -1,4 +1,4 @@
-"""From the tasks of `swarm.toml` to a DWP contract and its markdown."""
+"""Turns the tasks of `swarm.toml` into a DWP contract and its markdown."""
 
 import graphlib
 import hashlib
@@ -31,14 +31,14 @@ _FINAL_BRIEF = (
 
 
 class Past(NamedTuple):
-    """What an amendment must respect."""
+    """What has already happened in a plan, which an amendment must respect."""
 
     tasks: Mapping[str, Json] = MappingProxyType({})
-    # The pairs of task and criterion that have a run on record. DWP lets none of them go.
+    # These pairs of task and criterion have a run on record, so DWP forbids removing them.
     recorded: Collection[tuple[str, str]] = ()
     done: Collection[str] = ()
     skipped: Collection[str] = ()
-    # The prerequisites of each task, as they would be with none skipped.
+    # These are the prerequisites of each task, as they would be with none skipped.
     needs: Mapping[str, list[str]] = MappingProxyType({})
 
 
@@ -46,7 +46,7 @@ _NO_PAST = Past()
 
 
 def revised_contract(live: Json, old: Settings, new: Settings, past: Past, *, shared: bool) -> Json:
-    """Grants and limits that were amended by hand stay, unless `swarm.toml` changes them too."""
+    """Return the new contract. Grants and limits amended by hand stay, unless they are edited."""
     if new.plan:
         declared = [{**task, "prerequisites": past.needs[task["id"]]} for task in live["tasks"]]
         return {**live, "tasks": _around(declared, past.skipped)}
@@ -147,7 +147,7 @@ def task_text(task: TaskSettings) -> str:
 
 
 def parallel_safe(tasks: Sequence[TaskSettings], closed: Collection[str] = ()) -> set[str]:
-    """The tasks whose `touches` overlap those of no task that could run at the same time."""
+    """Return the tasks whose `touches` overlap with no task that could run at the same time."""
     needs = {task.id: task.needs for task in tasks}
     bit = {task.id: 1 << index for index, task in enumerate(tasks)}
     ancestors: dict[str, int] = {}
@@ -171,7 +171,7 @@ def parallel_safe(tasks: Sequence[TaskSettings], closed: Collection[str] = ()) -
 
 
 def _stem(path: str) -> str:
-    """What every file under `path`, which may be a pattern, has at the start of its name."""
+    """Return the prefix shared by all files under `path`, which may be a pattern."""
     normal = posixpath.normpath(path)
     return "" if normal == "." else re.split(r"[*?[]", f"{normal}/")[0]
 
@@ -205,7 +205,7 @@ def _task(task: TaskSettings, intents: list[Json], parallel_safe: bool) -> Json:
 
 
 def _intents(task: TaskSettings, past: Past) -> list[Json]:
-    """A gate keeps its criterion, and so its evidence, however the others are edited."""
+    """Return the task's gates. Each keeps its criterion and evidence when others are edited."""
     old = {each["criterion"]: each["check"] for each in _old_intents(task.id, past)}
     named = {check: name for name, check in reversed(old.items()) if check in task.gates}
     spare = [name for name in old if name not in named.values()]
@@ -219,7 +219,7 @@ def _intents(task: TaskSettings, past: Past) -> list[Json]:
 
 
 def _final_intents(tasks: list[Json], past: Past) -> list[Json]:
-    """Each distinct gate of the tasks that count. Dropping a criterion would void its evidence."""
+    """Return each distinct gate of the unskipped tasks, keeping the criteria that have evidence."""
     counting = (
         task for task in tasks if task["id"] not in past.skipped or FINAL_TASK in past.skipped
     )
@@ -240,7 +240,7 @@ def _old_intents(task: str, past: Past) -> list[Json]:
 
 
 def _around(tasks: list[Json], skipped: Collection[str]) -> list[Json]:
-    """In place of a skipped task, those that needed it need what it needed."""
+    """Return the tasks with each skipped prerequisite replaced by its own prerequisites."""
     needs = {task["id"]: task["prerequisites"] for task in tasks}
     for name in graphlib.TopologicalSorter(needs).static_order():
         groups = (needs[need] if need in skipped else [need] for need in needs[name])

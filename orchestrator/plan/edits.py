@@ -1,4 +1,4 @@
-"""How `swarm.toml` differs from the settings that a plan runs by."""
+"""Compares `swarm.toml` with the settings that a plan runs by."""
 
 import difflib
 import json
@@ -9,7 +9,7 @@ from orchestrator.core.state import State
 from orchestrator.settings.model import Settings, TaskSettings
 from orchestrator.text import one_line
 
-# The rest take effect whenever `run` starts a lead.
+# These change only by `apply`. The rest also take effect whenever `run` starts a lead.
 _APPLIED_ONLY = ("goal", "tasks", "limits", "finish", "children", "base")
 
 
@@ -18,7 +18,7 @@ def resumed(applied: Settings, edited: Settings) -> Settings:
 
 
 def as_applied(applied: Settings, edited: Settings, state: State) -> Settings:
-    """What `apply` makes of the edits. A task that has a history stays in the plan."""
+    """Return the settings after `apply`. A task that has a history stays in the plan."""
     kept = [task for task in dropped(applied, edited) if state.has_history(task.id)]
     known = {task.id for task in (*kept, *edited.tasks)}
     kept = [
@@ -33,7 +33,7 @@ def dropped(applied: Settings, edited: Settings) -> list[TaskSettings]:
 
 
 def given_up(applied: Settings, edited: Settings, state: State) -> list[str]:
-    """The unfinished tasks that were removed after they began. They count as skipped."""
+    """Return the unfinished tasks that were removed after they began. They count as skipped."""
     begun = (task.id for task in dropped(applied, edited) if state.has_history(task.id))
     return [name for name in begun if not (state.tasks[name].closed or state.tasks[name].skipped)]
 

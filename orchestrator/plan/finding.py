@@ -1,4 +1,4 @@
-"""Finding the plan that a command means, and restoring its folder if that is gone."""
+"""Finds the plan that a command means, and restores its folder if that is gone."""
 
 import os
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def _plan_of(checkout: Path) -> Layout | None:
 
 
 def _checkouts(repo: Path) -> Iterator[Path]:
-    """This one, and for a linked worktree or a lane's workspace, the main one."""
+    """Yield this checkout, and the main one if this is a linked worktree or a workspace."""
     yield repo
     borrowed = repo / ".git/objects/info/alternates"
     if repo.is_relative_to(state_home().resolve()) and borrowed.is_file():

@@ -28,7 +28,7 @@ def task_id(spelling: str) -> str:
 
 
 class Layout:
-    """A plan's places. Records are in its folder; checkouts and mail are under `home`."""
+    """The paths of a plan. Records are in its folder; checkouts and mail are under `home`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -43,12 +43,12 @@ class Layout:
                 f"format {FORMAT}; upgrade swarmlead"
             )
         self.name: str = marker["name"]
-        # Random, so equal plan ids in two repositories share nothing.
+        # It is random, so that plans with the same id in two repositories share nothing.
         self.token: str = marker["token"]
         self.base: str = marker["base"]
-        # The branch that `base` was the head of, if any.
+        # `base` was the head of this branch, if of any.
         self.base_name: str | None = marker["base_name"]
-        # For a plan that hosts share: what they call this one, and its git remote.
+        # A shared plan has a name for this host, and a git remote.
         self.host: str | None = marker.get("host")
         self.remote: str | None = marker.get("remote")
         self.home = Path(marker["home"])
@@ -63,9 +63,9 @@ class Layout:
         self.fence_file = self.folder / "swarm" / "fence.lock"
         self.beat_file = self.folder / "swarm" / "beat"
         self.settings_file = self.folder / "swarm" / "settings.json"
-        # Apart from the records, because an account's variables may be secrets.
+        # They are kept apart from the records, because an account's variables may be secrets.
         self.variables_file = self.home / "variables.json"
-        # The settings that differ from host to host, and what this one offers.
+        # These hold the settings that differ from host to host, and what this one offers.
         self.own_settings_file = self.home / "own-settings.json"
         self.offer_file = self.home / "offer.json"
         self.members = self.home / "members"
@@ -75,13 +75,13 @@ class Layout:
         self.landing_trees = self.home / "landing"
         self.submodules = self.home / "submodules"
         self.owed_teardowns = self.home / "owed-teardowns"
-        # In a shared plan, the work that travels between hosts.
+        # In a shared plan, this holds the work that travels between hosts.
         self.bundles = self.folder / "swarm" / "bundles"
         self.lanes = self.folder / "analysis_results" / "delegations"
 
     @classmethod
     def create(cls, folder: Path, about: Mapping[str, Any]) -> "Layout":
-        """`about` has the name and the base, and for a plan that is joined, its token."""
+        """Create a plan's marker. `about` has its name, its base and, if joined, its token."""
         marker = {"format": FORMAT, "token": os.urandom(5).hex(), **about}
         parts = (marker["name"], marker["token"], marker.get("host"))
         home = state_home().absolute() / "plans" / "-".join(filter(None, parts))
@@ -91,7 +91,7 @@ class Layout:
         return cls(folder)
 
     def on_host(self, folder: str, home: str) -> "Layout":
-        """Only to name another host's plan folder and worktrees."""
+        """Return a layout that serves only to name another host's plan folder and worktrees."""
         there = object.__new__(Layout)
         vars(there).update(vars(self), folder=Path(folder), home=Path(home))
         return there
@@ -113,37 +113,37 @@ class Layout:
         return int(read_json(self.epoch_file) or 0)
 
     def work_ref(self, task: str) -> str:
-        """The task's last checkpoint."""
+        """Return the ref of the task's last checkpoint."""
         return f"refs/swarmlead/{self.name}/work/{task}"
 
     def task_branch(self, task: str) -> str:
-        """In the task's own repository."""
+        """Return the name of the branch in the task's own repository."""
         return f"swarm-task/{self.name}/{task.removeprefix('T-')}"
 
     def worktree(self, task: str, *, review: bool = False) -> Path:
         return self.home / ("reviews" if review else "worktrees") / task
 
     def scratch(self, number: int, task: str) -> Path:
-        """For the files of one attempt's driver."""
+        """Return the folder for the files of one attempt's driver."""
         return self.home / "scratch" / self.lane_folder(number, task).name
 
     def task_lock(self, task: str) -> Path:
         return self.folder / "swarm" / f"{task}.lock"
 
     def lane_folder(self, number: int, task: str) -> Path:
-        """Its name is also the id of the lane's delegation."""
+        """Return a lane's folder, whose name is also the id of its delegation."""
         return self.lanes / f"d{number}-{task.removeprefix('T-')}"
 
     def lead_address(self, pid: int) -> str:
         return f"{self.host or 'local'}:{self.token}:lead{pid}"
 
     def task_at(self, address: str) -> str | None:
-        """The task of the lane that has, or had, this address."""
+        """Return the task of the lane that has, or had, this address."""
         number = address.removeprefix(f"local:{self.token}:lane")
         folder = next(self.lanes.glob(f"d{number}-*"), None) if number.isdecimal() else None
         return f"T-{folder.name.partition('-')[2]}" if folder else None
 
     def mark(self, owner: str) -> str:
-        """The name of the variable that the processes of a lane or a term carry."""
+        """Return the name of the variable that the processes of a lane or a term carry."""
         # Two hosts may be two clones on one machine.
         return f"SWARMLEAD_MARK_{self.token}{(self.host or '').encode().hex()}_{owner}".upper()

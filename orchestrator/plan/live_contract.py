@@ -43,7 +43,7 @@ class LiveContract:
         return list(self.live.tasks[task]["touched_surface"])
 
     def gates(self, task: str) -> list[tuple[str, str]]:
-        """Each criterion that a command can prove, with that command."""
+        """Return each criterion that a command can prove, with that command."""
         live = self.live
         return [
             (intent["criterion"], intent["check"])

@@ -12,7 +12,7 @@ from orchestrator.plan.stored_settings import StoredSettings
 
 class LivePlan:
     def __init__(self, records: PlanRecords, warn: Callable[[str], None]) -> None:
-        """`warn` gets a text on record as a warning of the plan."""
+        """`warn` records a text as a warning of the plan."""
         self.records, self.layout, self.ledger = records, records.layout, records.ledger
         self.contract, self.warn = LiveContract(records.ledger), warn
         self.reload()

@@ -1,4 +1,4 @@
-"""Which plan a command means."""
+"""Works out which plan a command means."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from orchestrator.system.files import read_json
 
 
 def started_plan(repo: Path, name: object, existing: object) -> Layout | None:
-    """The plan that `swarm.toml` means by its `name`, or by its `plan` if it has one."""
+    """Return the plan that `swarm.toml` means by its `name`, or by its `plan` if it has one."""
     if isinstance(existing, str):
         return Layout(repo / existing) if marker_file(repo / existing).exists() else None
     for folder in sorted((repo / ".dwp" / "plans").glob("PLAN_*/"), reverse=True):

@@ -48,11 +48,11 @@ class Logins:
         return self._ak.present and knows(account.agent) and not moved
 
     def through_ak(self, account: Account) -> bool:
-        """Whether only `ak run` knows how to start this kind of agent."""
+        """Return whether only `ak run` knows how to start this kind of agent."""
         return account.agent not in BUILT_IN and not self._settings.agent(account.agent).command
 
     def neutral_env(self) -> dict[str, str]:
-        """This process's environment, without any account's credentials or any lane's identity."""
+        """Return this process's environment, without any credentials or any lane's identity."""
         declared = {name for variables in self._variables.values() for name in variables}
         # A variable that an account reads with ${NAME} belongs to that account too.
         read = _references(self._variables.values())
@@ -144,7 +144,7 @@ class Logins:
         return chooses_login(self._variables.get(str(account), ()))
 
     def _is_aks_profile(self, account: Account) -> bool:
-        """Whether only `ak` knows where this login is. `default` is the CLI's own home."""
+        """Return whether only `ak` knows where this login is. `default` is the CLI's own home."""
         named = account.profile != "default"
         return named and self.known_to_ak(account) and not self._has_own_login(account)
 

@@ -1,4 +1,4 @@
-"""Making a plan's folder and branch, or finding them again. Checks come before any write."""
+"""Makes a plan's folder and branch, or finds them again. Checks come before any write."""
 
 import re
 from pathlib import Path
@@ -71,7 +71,7 @@ def _check_children(repo: Path, settings: Settings) -> None:
 
 
 def starting_point(git: Git, settings: Settings) -> tuple[str, str | None]:
-    """The commit, and the name of its branch if `base` is one."""
+    """Return the commit that a plan starts from, and its branch if `base` names one."""
     base = settings.base or "HEAD"
     if (commit := git.commit_of(base)) is None:
         raise BadInput(f"swarm.toml: base: git knows no {base!r}; fetch it, or name another branch")
@@ -95,7 +95,7 @@ def plan_name(settings: Settings) -> str:
 
 
 def open_plan(repo: Path, snapshot: StoredSettings, *, shared: bool = False) -> Layout:
-    """`shared` concerns only a plan that is new."""
+    """Find the plan, or create it. `shared` applies only to a new plan."""
     settings, git = snapshot.settings, Git(repo)
     make_plans_folder(repo)
     with locked(creation_lock(repo)):
@@ -118,7 +118,7 @@ def open_plan(repo: Path, snapshot: StoredSettings, *, shared: bool = False) -> 
 
 
 def _retire_refs(git: Git, name: str) -> None:
-    """Those of an earlier plan with this name must never pass for this one's. Its work is kept."""
+    """Move aside the refs of an earlier plan with this name. Its work is kept."""
     ours, updates = f"refs/swarmlead/{name}", []
     wanted = (
         records_ref(name),
@@ -151,7 +151,7 @@ def settle(layout: Layout) -> None:
 
 
 def _keep_out_of_git(git: Git, folder: Path) -> None:
-    """Of a plan that the developer tracks, only our own part."""
+    """Make git ignore the plan's folder, or only our part if the developer tracks the plan."""
     tracked = git("--literal-pathspecs", "ls-files", "--", str(folder))
     write_file(
         (folder / "swarm" if tracked else folder) / ".gitignore", "*\n", replace=False, mode=0o644

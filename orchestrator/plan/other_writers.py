@@ -1,4 +1,4 @@
-"""What DWP's tools or the developer have put in the journal, as far as a lead must heed it."""
+"""Tracks what DWP's tools or the developer have put in the journal that a lead must heed."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -19,9 +19,9 @@ class OtherWriters:
         self._starts: dict[str, dict[str, str]] = {}
         self._we_have_sampled = False
         self.review_is_critical = False
-        # Pairs of task and criterion.
+        # These are pairs of task and criterion.
         self.passes: set[tuple[str, str]] = set()
-        # By limit: the total that was spent before our own count began.
+        # For each limit, this much was spent before our own count began.
         self.spent: dict[str, float] = {}
         for event in events:
             self.note(event)
@@ -46,11 +46,11 @@ class OtherWriters:
                 self.spent[limit] = max(self.spent.get(limit, 0), event["value"])
 
     def holds(self, of_ledger: Iterable[Need]) -> list[Need]:
-        """A critical review of ours holds only its own task, which a lane must be free to mend."""
+        """Return the holds on the whole plan. Our own critical review holds only its task."""
         return [need for need in of_ledger if need.kind != "review" or self.review_is_critical]
 
     def needs(self, task: str, of_ledger: Iterable[Need], git: Git) -> Iterator[Need]:
-        """What must be put right before a lane may have the task, beside the ledger's own needs."""
+        """Yield what must be mended before a lane may have the task, beyond the ledger's needs."""
         for name in [name for name, owner in list(self._open_delegations.items()) if owner == task]:
             reason = f"another lead's delegate, {name}, may still work on it; once it has stopped"
             which = json.dumps({"delegation_id": name})

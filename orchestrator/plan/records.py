@@ -1,4 +1,4 @@
-"""The swarm's facts in the plan's journal."""
+"""Reads and writes the swarm's facts in the plan's journal."""
 
 import os
 import threading
@@ -44,7 +44,7 @@ class LeadStatus(NamedTuple):
     successor: str | None = None
     handover: facts.Handover | None = None
     released: facts.Released | None = None
-    # If the lead is on another host, the file whose time is the end of its lease.
+    # If the lead is on another host, this file's time is the end of its lease.
     elsewhere: Path | None = None
 
     @property
@@ -77,15 +77,15 @@ class PlanRecords:
         self._facts: list[facts.Fact] = []
         self._status = LeadStatus()
         self.others = OtherWriters(self.layout.folder)
-        # The versions that children have released, and the token of this plan's parent.
+        # These are the versions that children have released, and the token of the parent plan.
         self.pins: dict[str, facts.Pin] = {}
         self.workspace: str | None = None
-        # By host, the lanes that it offers on each account.
+        # Each host offers this many lanes on each account.
         self.offers: dict[str, dict[str, int]] = {}
         self._seq = 0
 
     def history(self, after: int = 0) -> list[facts.Fact]:
-        """Every fact but the first `after`."""
+        """Return every fact but the first `after`."""
         with self._lock:
             self._read_on()
             return self._facts[after:]
@@ -104,17 +104,17 @@ class PlanRecords:
         return self.state_and_length(snapshot)[0]
 
     def state_and_length(self, snapshot: StoredSettings | None = None) -> tuple[State, int]:
-        """With the number of facts that it comes from."""
+        """Return the state, and the number of facts that it comes from."""
         snapshot = snapshot or StoredSettings.load(self.layout)
         tasks = self.ledger.contract["tasks"]
-        # Before the facts: a task that is completed in between then has its landing among them.
+        # This is read first, so a task that completes meanwhile has its landing in the history.
         completed = {task["id"] for task in tasks if self.ledger.status(task["id"]) == "completed"}
         history = self.history()
         ours = {fact.task for fact in history if isinstance(fact, facts.Launch | facts.Intent)}
         return State(self._rules(snapshot, completed - ours), history), len(history)
 
     def write(self, fact: facts.Fact) -> None:
-        """The caller holds the fence."""
+        """Append a fact to the journal. The caller holds the fence."""
         if isinstance(fact, facts.Blocked):
             payload = {"category": _CATEGORIES[fact.escalation], "question": fact.needs}
             self.ledger.append("intervention", {"description": fact.statement(), **payload})
@@ -134,7 +134,7 @@ class PlanRecords:
         return self.others.holds(found)
 
     def _state_review(self, review: facts.Reviewed) -> None:
-        """In DWP's words. The latest wins there, so ours must not lift someone else's hold."""
+        """Record a review for DWP, unless that would lift another reviewer's critical verdict."""
         self.read_on()
         if not self.others.review_is_critical:
             detail = one_line(f"{review.task} {review.findings}", 1000)
@@ -162,7 +162,7 @@ class PlanRecords:
             self._seq = event["seq"]
 
     def _passed_before(self, task: dict[str, Any]) -> bool:
-        """Such a task may lack only a confirmation, which no agent can give."""
+        """Return whether the task's gates have passed for someone else, so it needs no agent."""
         gates = {(task["id"], intent["criterion"]) for intent in task.get("gate_intent", ())}
         return bool(gates) and gates <= self.others.passes
 
@@ -222,7 +222,7 @@ def abilities(ledger: Ledger, settings: Settings) -> frozenset[str]:
 
 
 def _most_lanes(settings: Settings) -> int:
-    """A brief in a pane is an open ask. `max_lanes` may exceed only the default fan-out."""
+    """Return `max_lanes`, capped by HERDR_PEERS_FANOUT since each pane's brief is an open ask."""
     if settings.uses_panes() and os.environ.get("HERDR_PEERS_FANOUT", "").isdecimal():
         return max(1, min(settings.max_lanes, wire.fanout(os.environ)))
     return settings.max_lanes

@@ -1,4 +1,4 @@
-"""Bringing a plan's folder back from its checkpoint, as after `git clean -x`."""
+"""Brings a plan's folder back from its checkpoint, as after `git clean -x`."""
 
 import json
 import os
@@ -40,13 +40,13 @@ class _Saved(NamedTuple):
 
     @property
     def marks(self) -> str:
-        """How the variables that its processes carry begin; see `Layout.mark`."""
+        """Return the prefix of the variables that its processes carry; see `Layout.mark`."""
         host = self.marker.get("host") or ""
         return f"SWARMLEAD_MARK_{self.marker['token']}{host.encode().hex()}_".upper()
 
 
 def restore(repo: Path, folder: Path | None = None) -> bool:
-    """Restore `folder`, or else the plan that `swarm.toml` means or meant. False if none was."""
+    """Restore `folder`, or else the plan of `swarm.toml`. Return whether one was restored."""
     if (saved := _wanted(repo, folder)) is None:
         return False
     # Restoring ends the plan's lanes and gates, so it is not for one of them to do.
@@ -98,7 +98,7 @@ def _lost_plans(repo: Path) -> Iterator[_Saved]:
 
 
 def _lives_elsewhere(git: Git, saved: _Saved) -> bool:
-    """In another checkout, or in the repository that this one is a copy of."""
+    """Return whether the plan is in another checkout, or in the original of this repository."""
     repo, first = git.folder.resolve(), Path(saved.marker["repo"])
     if first != repo and (first / ".git").exists():
         return True
@@ -113,7 +113,7 @@ def _markers_in(checkout: Path) -> Iterator[Path]:
 
 
 def _end_processes(saved: _Saved) -> None:
-    """None may go on with records that are older than what it knows, or that do not know it."""
+    """End the plan's processes, which must not go on with records older than they are."""
     notes = [saved.home / "lead.json", *saved.home.glob("members/*.json")]
     members = [Process(*note["process"]) for note in map(read_json, notes) if note]
     deadline = time.monotonic() + _PATIENCE
@@ -128,7 +128,7 @@ def _end_processes(saved: _Saved) -> None:
 
 
 def _unpack(git: Git, saved: _Saved) -> None:
-    """The marker comes last, so a restoration that is cut short is made again."""
+    """Write the saved files. The marker comes last, so an interrupted restore is repeated."""
     folder, name = saved.folder, saved.marker["name"]
     saved.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     aside = saved.home / "set-aside" / str(time.time_ns())
@@ -181,7 +181,7 @@ def _read(git: Git, blobs: list[str]) -> Iterator[bytes]:
 
 
 def _create(folder: Path, path: str, content: bytes, mode: int) -> None:
-    """Whole or not at all, and never outside the folder."""
+    """Write a file whole or not at all, and never outside the folder."""
     target = folder / path
     if target.resolve().is_relative_to(folder.parent.resolve() / folder.name):
         target.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Skipping takes nothing off the plan's branch, where a task may be already."""
+"""Tells whether a skipped task's change is on the plan's branch, where it then stays."""
 
 from orchestrator.core.tasks import Task
 from orchestrator.plan.layout import Layout
@@ -6,12 +6,12 @@ from orchestrator.system.git import Git
 
 
 def task_trailer(task: str) -> str:
-    """The line by which the commit that lands this task is known."""
+    """Return the line that identifies the commit that lands this task."""
     return f"Task: {task}"
 
 
 def is_on_branch(layout: Layout, task: Task) -> bool:
-    """As after a change of its gates, or while it waits for a sign-off."""
+    """Return whether a commit of the task has landed, as it has while it awaits a sign-off."""
     git = Git(layout.repo)
     # The intent of a task that changed nothing names someone else's commit. Version 0.1 landed a
     # task as a merge, whose subject names it.

@@ -54,7 +54,7 @@ class StoredSettings:
         write_json(layout.settings_file, stored)
 
     def save_own(self, layout: Layout) -> None:
-        """What stays on this machine: the accounts' variables, and a host's own settings."""
+        """Save what stays on this machine: the accounts' variables, and a host's own settings."""
         accounts, pool = self.settings.accounts, self.settings.pool()
         write_json(layout.variables_file, {str(each.account): each.env for each in accounts})
         if layout.host:

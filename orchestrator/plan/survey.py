@@ -1,4 +1,4 @@
-"""Looking at the plan's branch: whose work is on it, and which commits no landing made."""
+"""Finds whose work is on the plan's branch, and which commits no landing made."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ from orchestrator.plan.records import PlanRecords
 from orchestrator.system.git import Git
 
 _LOG = ("rev-list", "--format=%P%n%at%n%B%x00")
-# The trailer of a landing, or the subject of the merge that landed a task in an older plan.
+# This matches a landing's trailer, or the subject of a merge that version 0.1 landed.
 _TASK = re.compile(r"\ALand (T-[\w-]+): |\n\nTask: (T-[\w-]+)$", re.MULTILINE)
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{40,64})")
 
@@ -29,7 +29,7 @@ class Commit(NamedTuple):
 
 
 class Surveyor:
-    """It remembers what it has read, so a survey after one more landing reads only that one."""
+    """Surveys the branch. It remembers what it has read, and reads only new commits."""
 
     def __init__(self, records: PlanRecords, git: Git) -> None:
         self._records, self._layout, self._git = records, records.layout, git
@@ -37,7 +37,7 @@ class Surveyor:
         self._history: dict[str, Commit] = {}
         self._intents: set[tuple[str | None, str]] = set()
         self._facts_read = 0
-        # The works that are in the history, and that nobody else has had a chance to undo since.
+        # These works are in the history, and nobody else has had a chance to undo them since.
         self._intact: set[Work] = set()
 
     def survey(self, asked: Survey) -> Surveyed:
@@ -61,7 +61,7 @@ class Surveyor:
         )
 
     def unrecorded_landings(self) -> dict[str, str]:
-        """By task, the commits at the branch's end that say they land it, and have no intent."""
+        """Return, by task, the last commits that say they land it and have no recorded intent."""
         found: dict[str, str] = {}
         began = min((int(fact.at) for fact in self._records.history()), default=0)
         for commit in self._line(self._read_branch()):
@@ -73,7 +73,7 @@ class Surveyor:
 
     def _read_branch(self) -> str | None:
         head = self._find_head()
-        # After the head: an intent is on record before the branch moves.
+        # The head is read first, because an intent is on record before the branch moves.
         news = self._records.history(self._facts_read)
         self._facts_read += len(news)
         self._intents |= {(f.task, f.commit) for f in news if isinstance(f, facts.Intent)}
@@ -119,7 +119,7 @@ class Surveyor:
         return found
 
     def _line(self, commit: str | None, until: str | None = None) -> Iterator[Commit]:
-        """Along first parents, newest first."""
+        """Yield the commits along first parents, newest first."""
         while commit in self._history and commit != until:
             yield (found := self._history[commit])
             commit = found.parent
@@ -169,7 +169,7 @@ class Surveyor:
                 yield work
 
     def _own_commits(self, work: Work, known: dict[str, Commit]) -> list[Commit]:
-        """A landing that changed nothing names someone else's commit, or builds on its own."""
+        """Return the commits that the task made. An empty landing may name someone else's."""
 
         def own(names: Iterable[str]) -> list[Commit]:
             commits = (known[n] for n in dict.fromkeys(names) if n in known)
@@ -181,7 +181,7 @@ class Surveyor:
 
 
 def branch_news(records: PlanRecords, state: State) -> list[facts.Fact]:
-    """What a lead would record of the branch now."""
+    """Return the facts that a lead would record about the branch now."""
     if state.lead is None:
         return []
     seen = Surveyor(records, Git(records.layout.repo)).survey(branch.question(state))
@@ -189,7 +189,7 @@ def branch_news(records: PlanRecords, state: State) -> list[facts.Fact]:
 
 
 def with_branch_news(records: PlanRecords, state: State) -> State:
-    """`state`, with what has become of the branch applied to it. Nothing is recorded."""
+    """Return `state` with the branch's changes applied to it. Nothing is recorded."""
     # On any other host than the lead's, the branch may merely be behind.
     for fact in [] if records.lead_status().elsewhere else branch_news(records, state):
         state.apply(fact)

@@ -1,4 +1,4 @@
-"""What each kind of process may reach from a workspace."""
+"""Decides what each kind of process may reach from a workspace."""
 
 import os
 import re
@@ -45,13 +45,13 @@ class Access:
         return kinds.choose(enabled=chosen.enabled, network=chosen.network)
 
     def obstacles(self) -> list[str]:
-        """What would make checks load the developer's code, and not the code under test."""
+        """Return what would make checks load the developer's code, and not the code under test."""
         return [] if self.sandbox.has_mounts else list(self._imports.needing_mounts())
 
     def runner(
         self, workspace: Path, secrets: Mapping[str, str], policy: Policy | None = None
     ) -> Runner:
-        """For the checks in this workspace."""
+        """Return the runner for the checks in this workspace."""
         policy, own = policy or self.for_commands(workspace, self._env), None
 
         def policy_for(command: str) -> Policy:
@@ -70,7 +70,7 @@ class Access:
     def for_commands(
         self, workspace: Path, env: Iterable[str], passed: Collection[str] = ()
     ) -> Policy:
-        """For `setup`, gates and the like, whose variables have the names `env`."""
+        """Return the policy for `setup`, gates and the like, whose variables are named in `env`."""
         variables = self._imports.variables(workspace)
         if not self.sandbox.confines:
             return Policy({}, variables=variables)
@@ -86,7 +86,7 @@ class Access:
     def for_agent(
         self, workspace: Path, own: Iterable[Path], shown: Iterable[Path], hidden: Iterable[Path]
     ) -> Policy:
-        """For an agent's own process, which may write `own` and read `shown` of our state."""
+        """Return the policy for an agent's process, which may write `own` and read `shown`."""
         variables = self._imports.variables(workspace)
         if not self.sandbox.confines:
             return Policy({}, variables=variables)
@@ -102,7 +102,7 @@ class Access:
         return [*self._caches, *self._allowed]
 
     def credentials(self) -> list[Path]:
-        """Those that exist, and that `sandbox.allow` does not name."""
+        """Return the credential files that exist, and that `sandbox.allow` does not name."""
         known = [*places.credentials(self._env), *self._logins, *self._settings_with_secrets]
         known += [self._npmrc] if _NPM_CREDENTIAL.search(self._npm_settings) else []
         found = (path.resolve() for path in known if os.path.exists(path))
@@ -123,14 +123,14 @@ class Access:
 
     @cached_property
     def _allowed(self) -> list[Path]:
-        """A relative entry starts at the developer's repository, where no agent can put a link."""
+        """Return the paths of `sandbox.allow`. Relative ones start at the developer's checkout."""
         entries = (os.path.expanduser(entry) for entry in self._settings.sandbox.allow)
         paths = (os.path.join(self._repo, entry) for entry in entries)
         return [Path(path).resolve() for path in paths if places.make_allowed(path)]
 
     @cached_property
     def _developers(self) -> list[Path]:
-        """The repository with all its checkouts, and git's settings for this user."""
+        """Return the repository with all its checkouts, and git's settings for this user."""
         listing = self._source.git.names("worktree", "list", "--porcelain", "-z")
         prefix = "worktree "
         checkouts = [Path(line.removeprefix(prefix)) for line in listing if line.startswith(prefix)]
@@ -140,7 +140,7 @@ class Access:
 
     @property
     def _shown(self) -> list[Path]:
-        """Of our state: the `swarmlead` command, and the objects that submodules borrow."""
+        """Return what commands may read of our state: `swarmlead`, and submodules' objects."""
         return [self._home / "bin", self._source.clones]
 
     @property
@@ -163,7 +163,7 @@ class Access:
         return self._npmrc.read_text(errors="replace") if self._npmrc.is_file() else ""
 
     def _npm(self) -> dict[str, str]:
-        """Its settings without the tokens, as npm would otherwise install from another registry."""
+        """Give npm its settings without the tokens, so that it still uses the same registry."""
         if self._npmrc.resolve() not in self.credentials():
             return {}
         write_file(

@@ -1,4 +1,4 @@
-"""Recognising installed dependencies, caches and build output, all of which can be made again."""
+"""Recognises installed dependencies, caches and build output, which can all be made again."""
 
 import os
 from pathlib import Path
@@ -16,9 +16,9 @@ _VENV_ENTRIES = frozenset(
     "bin lib lib64 include share etc man pyvenv.cfg .gitignore .lock CACHEDIR.TAG".split()  # noqa: SIM905
 )
 _SOURCE_ENDINGS = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".m", ".py", ".sh", ".md")
-# Where package managers install, if git does not track the folder.
+# Package managers install into these folders, if git does not track them.
 _INSTALLED = ("vendor", "deps", "bower_components", "Pods", ".yarn", "__pypackages__")
-# Names that may as well hold source, so they count only beside the manifest of such a build.
+# These names may also hold source, so they count only beside the manifest of such a build.
 _BESIDE = {
     "package.json": ("dist", "build", "out", "coverage", ".next", ".nuxt", ".svelte-kit", ".cache"),
     "pyproject.toml": ("dist", "build", "htmlcov"),
@@ -36,19 +36,19 @@ _FILES = (".coverage", ".eslintcache", ".DS_Store", "CMakeCache.txt", "cmake_ins
 
 
 def is_environment(path: Path) -> bool:
-    """A folder of installed dependencies."""
+    """Return whether this is a folder of installed dependencies."""
     return path.name == "node_modules" or _is_venv(path) or _is_conda(path)
 
 
 def is_installed(path: Path) -> bool:
-    """As `is_environment`, and also by weaker signs, for an untracked folder of the developer's."""
+    """Like `is_environment`, but it accepts weaker signs, for the developer's own checkout."""
     if path.name in _INSTALLED or is_environment(path):
         return True
     return os.path.isdir(path) and any(path.glob("*.dist-info"))
 
 
 def is_never_source(folder: Path) -> bool:
-    """Whether a folder is so plainly a tool's that it is no work, even where git would add it.
+    """Return whether a folder is so plainly a tool's that it is no work, even if not ignored.
 
     One file's name is no proof, as a test's fixture or a folder of source may have it too.
     """
@@ -61,7 +61,7 @@ def is_never_source(folder: Path) -> bool:
 
 
 def is_disposable(path: Path) -> bool:
-    """Whether an untracked file or folder is certainly a tool's, with all that is in it.
+    """Return whether an untracked file or folder is certainly a tool's, with all that is in it.
 
     Someone may have put source in a virtual environment or in CMake's folder, so there each entry
     is judged by itself.
@@ -78,7 +78,7 @@ def is_disposable(path: Path) -> bool:
 
 
 def is_build_output(path: Path) -> bool:
-    """For a file or a folder that git does not track."""
+    """Return whether an untracked file or folder looks like the output of a build."""
     if path.name in _FILES or path.name.endswith(_ENDINGS):
         return True
     manifests = tuple(manifest for manifest, names in _BESIDE.items() if path.name in names)
@@ -99,7 +99,7 @@ def _is_conda(folder: Path) -> bool:
 
 
 def _is_cmake_build(folder: Path) -> bool:
-    """Whether CMake builds here, apart from the source."""
+    """Return whether CMake builds here, apart from the source."""
     is_configured = all(_has_any(folder, (name,)) for name in ("CMakeCache.txt", "CMakeFiles"))
     return is_configured and not _has_any(folder, ("CMakeLists.txt",))
 

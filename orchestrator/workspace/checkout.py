@@ -1,4 +1,4 @@
-"""A folder of files: making it hold a tree, and reading a tree back from it."""
+"""Checks a tree out into a folder, and reads a tree back from that folder."""
 
 import filecmp
 import functools
@@ -68,13 +68,13 @@ class Checkout:
             self.switch(self.git("write-tree"))
 
     def give_git(self, commit: str, branch: str | None = None) -> None:
-        """A new `.git`, for the commit whose tree has just been checked out."""
+        """Create a new `.git` for the commit whose tree has just been checked out."""
         refs = self.source.refs()
         with self.git.guard():
             self.own_git.create(commit, self.index, refs, branch)
 
     def fill_submodules(self, tree: str, fill: Callable[["Checkout", str], None]) -> None:
-        """`fill` is given each submodule whose commit can be had, and that commit."""
+        """Call `fill` with each submodule whose commit is available, and with that commit."""
         filled, missing = {}, None
         for path, commit in self._declared_submodules(tree).items():
             try:
@@ -90,19 +90,19 @@ class Checkout:
             raise missing
 
     def unfilled_submodules(self, tree: str) -> list[Path]:
-        """The folders of those that we left empty, and that someone else has put files in."""
+        """Return the submodule folders that we left empty, and that someone has put files in."""
         paths = self._declared_submodules(tree).keys() - (read_json(self._submodules_file) or {})
         folders = (self.path / path for path in paths if not trees.behind_link(self.path, path))
         return [each for each in folders if trees.is_folder(each) and any(each.iterdir())]
 
     def submodules(self) -> Iterator[tuple["Checkout", str]]:
-        """Those that were filled, with the commit that each was given."""
+        """Yield the submodules that were filled, with the commit that each was given."""
         for path, commit in (read_json(self._submodules_file) or {}).items():
             if (inner := self._submodule(path, commit)) and trees.is_folder(inner.path):
                 yield inner, commit
 
     def snapshot(self, left_out: Collection[str] = ()) -> str:
-        """The tree of the files, without what git ignores and what is plainly no work."""
+        """Return the tree of the files, without what git ignores and what is plainly no work."""
         with self._copy_of_index() as (git, _):
             before = git("write-tree")
             tagged = git.names("ls-files", "-z", "-t", "-m", "-o", "--exclude-standard")
@@ -124,14 +124,14 @@ class Checkout:
             return after
 
     def changed_names(self) -> tuple[str, list[str]]:
-        """The tree that was checked out, and the paths that differ from it. No file is stored."""
+        """Return the tree that was checked out and the paths that differ, storing no file."""
         with self._copy_of_index() as (git, _):
             tree = git("write-tree")
             new = self._worth_adding(git.names("ls-files", "-z", "-o", "--exclude-standard"), tree)
             return tree, [*git.names("ls-files", "-z", "-m"), *new]
 
     def staged(self) -> dict[str, TreeEntry] | None:
-        """The entries of the workspace's own index, if that has been written since it was given."""
+        """Return the entries of the workspace's own index, if that has been written to."""
         listing = self._ask_own_index("ls-files", "-z", "--stage")
         if listing is None:
             return None
@@ -139,14 +139,14 @@ class Checkout:
         return {path: TreeEntry(*header.split()[:2]) for header, _, path in lines}
 
     def stamp(self, name: str) -> list[int]:
-        """A file's size and time, which tell whether it has been written. Empty if it is gone."""
+        """Return a file's size and time, which show a write, or nothing if the file is gone."""
         with suppress(OSError):
             status = (self.path / name).lstat()
             return [status.st_size, status.st_ctime_ns]
         return []
 
     def files_outside(self, tree: str, copied: Collection[str] = ()) -> dict[str, list[int]]:
-        """The files that `tree` lacks, each with its stamp: ignored ones too, but no build output.
+        """Return the files that `tree` lacks with their stamps, even ignored ones, but no builds.
 
         No build makes what is in `copied`, even if it has a name such as `out`.
         """
@@ -171,7 +171,7 @@ class Checkout:
         return found
 
     def _declared_submodules(self, tree: str) -> dict[str, str]:
-        """The commit of each, by path."""
+        """Return the commit of each submodule, by path."""
         declared = (self.path / ".gitmodules").exists() and self.source.declared_submodules(tree)
         listing = self.git.names("ls-tree", "-z", tree, "--", *declared) if declared else []
         entries = (line.partition("\t") for line in listing if line.startswith(GITLINK))
@@ -197,7 +197,7 @@ class Checkout:
                 draft.replace(self.index)
 
     def _update(self, git: Git, names: Collection[str]) -> None:
-        """Not `git add`, which would run `git status` with each submodule's own configuration."""
+        """Update the index without `git add`, which would use each submodule's configuration."""
         try:
             self._update_readable(git, names)
         except GitBusy:
@@ -241,7 +241,7 @@ class Checkout:
         ]
 
     def _ignored_by_the_lanes_index(self, git: Git) -> tuple[set[str], set[str]]:
-        """The ignored files that were added with `git add --force`, and those taken out of git."""
+        """Return the ignored files added with `git add --force`, and those taken out of git."""
         query = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
         if (listing := self._ask_own_index(*query)) is None:
             return set(), set()
@@ -249,7 +249,7 @@ class Checkout:
         return theirs - ours, ours - theirs
 
     def _ask_own_index(self, *query: str) -> str | None:
-        """None if the workspace's own index is as it was given, or cannot be read."""
+        """Query the workspace's own index. Return None if it is unchanged or unreadable."""
         content = self.own_git.read("index") if self.own_git.is_ours else None
         if content is None or content == self.index.read_bytes():
             return None
@@ -258,13 +258,13 @@ class Checkout:
             return self._git_with(copy).ask(*query)
 
     def _link_to(self, name: str, stand_in: str) -> TreeEntry:
-        """A repository inside this one. One without a commit is noted too, so that it is seen."""
+        """Return the entry for a nested repository. `stand_in` serves if it has no commit."""
         return TreeEntry(GITLINK, PrivateGit(self.source, self.path / name).head() or stand_in)
 
     def _only_normalised(
         self, git: Git, before: str, after: str
     ) -> Iterator[tuple[str, TreeEntry]]:
-        """A file whose bytes are as checked out keeps its blob, whatever filters make of it now."""
+        """Yield the old entries of files with unchanged bytes, whatever filters make of them."""
         edits = [
             change
             for change in objects.changes(git, before, after)

@@ -16,7 +16,7 @@ from orchestrator.workspace.source import Source
 
 
 def beside(workspace: Path, kind: str) -> Path:
-    """Where the lead keeps a workspace's `index` or its `tmp`."""
+    """Return where the lead keeps a workspace's `index` or its `tmp`."""
     return workspace.parent / f".{kind}" / workspace.name
 
 
@@ -53,7 +53,7 @@ class CheckWorkspace:
         return _remember(self._checkout)
 
     def alteration(self, commit: str) -> str | None:
-        """How it differs from `commit`, if it does."""
+        """Return how the workspace differs from `commit`, if it does."""
         checkout = self._checkout
         if not (trees.is_folder(self.path) and checkout.own_git.is_ours):
             return "it is no checkout any more"
@@ -102,7 +102,7 @@ def _remember(checkout: Checkout) -> Callable[[], None]:
 
 
 def _untracked(checkout: Checkout) -> set[str]:
-    """Those that git does not ignore. A new folder stands for all that is in it."""
+    """Return the untracked paths that git does not ignore. A new folder counts as one path."""
     query = ("ls-files", "-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory")
     return {name.removesuffix("/") for name in checkout.git.names(*query)}
 

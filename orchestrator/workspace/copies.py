@@ -8,7 +8,7 @@ from orchestrator.system import trees
 
 
 def real_names(repository: Path, names: Iterable[str]) -> list[str]:
-    """Without links on the way. What lies outside the repository is seen through its link."""
+    """Return the paths with links in their folders resolved, unless those leave the repository."""
     root = repository.resolve()
     paths = ((root / name).parent.resolve() / Path(name).name for name in names)
     return [str(path.relative_to(root)) for path in paths if path.is_relative_to(root)]

@@ -1,4 +1,4 @@
-"""Finding what makes programs load the developer's checkout, and pointing it at a workspace."""
+"""Finds what makes programs load the developer's checkout, and points it at a workspace."""
 
 import json
 import os
@@ -34,7 +34,7 @@ class Imports:
         self._git, self._root, self._env = git, git.folder.resolve(), env
 
     def variables(self, workspace: Path) -> dict[str, str]:
-        """The search paths under which a command imports the workspace's code."""
+        """Return the search paths under which a command imports the workspace's code."""
         found = {}
         for name in SEARCH_PATHS:
             given = self._env[name].split(os.pathsep) if self._env.get(name) else []
@@ -45,7 +45,7 @@ class Imports:
         return found
 
     def needing_mounts(self) -> Iterator[str]:
-        """What points into the checkout and no variable can turn, each with its remedy."""
+        """Yield what points into the checkout and no variable can redirect, with its remedy."""
         for python, entries in self._python_paths.items():
             if any(map(self._source_folder, entries)):
                 continue
@@ -64,7 +64,7 @@ class Imports:
 
     @cached_property
     def _python_paths(self) -> dict[str, list[str]]:
-        """The search path of `python3`, and that of each environment in the checkout."""
+        """Return the search path of `python3`, and that of each environment in the checkout."""
         if not self._tracks("*.py"):
             return {}
         on_path = shutil.which("python3", path=self._env.get("PATH"))
@@ -95,7 +95,7 @@ class Imports:
         return str(workspace / name) if name else entry
 
     def _source_folder(self, entry: str) -> str | None:
-        """Its path in the checkout, unless it is outside, or ignored as an environment is."""
+        """Return the entry's path in the checkout, or None if it is outside or git ignores it."""
         path = Path(entry).resolve()
         if not (os.path.isabs(entry) and path.is_relative_to(self._root)):
             return None
@@ -113,7 +113,7 @@ class Imports:
         with suppress(OSError, subprocess.SubprocessError):
             return subprocess.run(
                 argv,
-                # There, as a version manager may choose the program by the folder.
+                # It runs in the checkout, as a version manager may choose Python by the folder.
                 cwd=self._root,
                 env={**self._env, "PYTHONDONTWRITEBYTECODE": "1"},
                 stdin=subprocess.DEVNULL,

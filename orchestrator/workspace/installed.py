@@ -9,14 +9,14 @@ from orchestrator.system import trees
 from orchestrator.system.git import Git
 from orchestrator.workspace.build_output import is_environment, is_installed
 
-# How far below an untracked folder to look, as for `.tox/py312` or `.pixi/envs/default`.
+# An untracked folder is searched this deep, as for `.tox/py312` or `.pixi/envs/default`.
 _DEPTH = 2
 # A folder with more folders than this holds data or build output.
 _MOST_FOLDERS = 50
 
 
 def installed_paths(git: Git) -> list[str]:
-    """`git` is at the root of the checkout."""
+    """Return the installed dependencies of the checkout at whose root `git` runs."""
     root, found = git.folder, list[Path]()
     for name in git.names("ls-files", "-z", "-o", "--directory"):
         if name != ".dwp/" and os.path.isdir(path := root / name):

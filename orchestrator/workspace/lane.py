@@ -28,14 +28,14 @@ Files = dict[str, list[int]]
 
 class WorkRecord(NamedTuple):
     work: str
-    # The tree of the files at that time. None while something other than the agent changes them.
+    # This is the tree of the files then. It is None while something else changes them.
     seen: str | None
-    # The files outside the work: those that the agent did not make, and those that it did.
+    # These files are outside the work: those that the agent did not make, and those it did.
     not_own: Files
     own: Files
-    # The paths that differ from the work because `setup` changed them, with their stamps.
+    # These paths differ from the work because `setup` changed them. Each has its stamp.
     by_setup: Files = {}  # noqa: RUF012
-    # While `seen` is None: the tree of the files before that, and whether it is `setup` that runs.
+    # While `seen` is None, these are the tree before that, and whether `setup` is running.
     before: str | None = None
     in_setup: bool = False
 
@@ -53,7 +53,7 @@ class LaneWorkspace:
         return trees.is_folder(self.path) and self.checkout.index.exists()
 
     def work(self) -> str:
-        """The tree of the agent's work."""
+        """Return the tree of the agent's work."""
         record = self._record()
         if record and record.seen is None:
             return record.work
@@ -65,7 +65,7 @@ class LaneWorkspace:
             write_json(self._start_file, {"tree": tree, "changed": changed})
 
     def disown_changes(self, work: str | None = None, *, for_setup: bool = True) -> None:
-        """What changes from now until `own_changes` is no work. `work` is the work until then.
+        """Count no change as work until `own_changes`. `work` is the work until then.
 
         Without `for_setup`, the agent cannot make it work by staging it either.
         """
@@ -80,7 +80,7 @@ class LaneWorkspace:
         self._save(WorkRecord(work, None, {}, own, by_setup, before, for_setup))
 
     def own_changes(self) -> None:
-        """From now on, what changes is the agent's doing."""
+        """Count what changes from now on as the agent's work."""
         if (record := self._record()) and record.seen is None:
             outside = self.checkout.files_outside(record.work, self._copied).items()
             not_own = {name: stamp for name, stamp in outside if record.own.get(name) != stamp}
@@ -90,19 +90,19 @@ class LaneWorkspace:
             )
 
     def files_outside(self, work: str, checked: Path | None = None) -> list[str]:
-        """What the agent made that is not in `work`, nor in the workspace `checked` just so."""
+        """Return the agent's files that are neither in `work` nor the same in `checked`."""
         own = self._own_files(work, self._record())
         return sorted(name for name in own if not (checked and self.is_same_in(checked, name)))
 
     def side_work(self, work: str) -> str | None:
-        """What git holds here that no tree of this repository can."""
+        """Describe what the workspace's git holds that cannot land, such as a stash."""
         if kept_by_git := self.checkout.own_git.side_work():
             return f"its own repository has {listed(kept_by_git)}"
         names = listed(self._changed_submodules(work))
         return f"what it has in the submodule {names} is nowhere else" if names else None
 
     def unseen_by_checks(self, work_tree: str, checked_path: Path) -> str:
-        """A clause for a rejection, on what the agent has here and checks do not. May be empty."""
+        """Return a clause about files that the agent has and the checks do not, if any."""
         if not self.exists:
             return ""
         clause = ""
@@ -152,7 +152,7 @@ class LaneWorkspace:
         return objects.edited(self._git, work, entries.items(), self.checkout.state)
 
     def _adopted(self, record: WorkRecord, by_setup: list[TreeChange]) -> list[str]:
-        """Those changes of `setup` that the work caused, and that the agent has taken up."""
+        """Return the changes of `setup` that the work caused and the agent has taken up."""
         if not (caused := self._caused_by_work(record.work, by_setup)):
             return []
         staged = self.checkout.staged()
@@ -166,7 +166,7 @@ class LaneWorkspace:
         return [change.path for change in caused if is_taken_up(change)]
 
     def _caused_by_work(self, work: str, by_setup: list[TreeChange]) -> list[TreeChange]:
-        """None of them, if nothing is known of what `setup` changes without the work."""
+        """Return the changes that `setup` makes only with the work, or none if that is unknown."""
         if not by_setup or (usual := self._changed_without_work()) is None:
             return []
         paths = set(usual)
@@ -213,7 +213,7 @@ class LaneWorkspace:
 
 
 def has_changes(submodule: Checkout) -> bool:
-    """Whether it holds anything that its own repository lacks."""
+    """Return whether a submodule holds anything that its own repository lacks."""
     git, head = submodule.source.git, submodule.own_git.head()
     tree = head and git.ask("rev-parse", "--verify", "--quiet", f"{head}^{{tree}}")
     if not tree or submodule.snapshot() != tree or submodule.files_outside(tree):

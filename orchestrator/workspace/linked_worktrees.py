@@ -1,4 +1,4 @@
-"""Migrating what version 0.1 stored: a linked worktree and a branch for each task."""
+"""Migrates what version 0.1 stored, which was a linked worktree and a branch for each task."""
 
 import os
 import shutil
@@ -13,14 +13,14 @@ from orchestrator.workspace.source import Source
 
 class OldWork(NamedTuple):
     tree: str
-    # The commit of the plan's branch that it builds on.
+    # The work builds on this commit of the plan's branch.
     start: str
-    # Of the task's branch, if that is still there.
+    # This is the head of the task's branch, if that is still there.
     tip: str | None
 
 
 def find_work(source: Source, layout: Layout, task: str, lane: LaneWorkspace) -> OldWork | None:
-    """The task's work, uncommitted changes included. The worktree gets the lead's index."""
+    """Return the task's work with uncommitted changes, and give the worktree a lead's index."""
     git, entry = source.git, _entry_of(source, lane.path)
     tip = git.commit_of(f"refs/heads/{layout.task_branch(task)}")
     if entry is None or not (entry / "index").exists():
@@ -30,7 +30,7 @@ def find_work(source: Source, layout: Layout, task: str, lane: LaneWorkspace) ->
         own = git.with_env(GIT_DIR=str(entry))
         commits = list(filter(None, [own.commit_of("HEAD") or tip, own.commit_of("MERGE_HEAD")]))
         lane.checkout.state.mkdir(parents=True, exist_ok=True)
-        # Its own, which knows the files that a sparse checkout left out.
+        # The worktree's own index knows the files that a sparse checkout left out.
         shutil.copy2(entry / "index", lane.checkout.index)
         lane.checkout.accept_changes()
         tree = lane.work()
@@ -52,7 +52,7 @@ def unlink(source: Source, worktree: Path) -> None:
 
 
 def _entry_of(source: Source, worktree: Path) -> Path | None:
-    """Its folder in the developer's git directory."""
+    """Return the worktree's folder in the developer's git directory."""
     for pointer in (source.common_dir / "worktrees").glob("*/gitdir"):
         target = pointer.parent / os.fsdecode(pointer.read_bytes()).removesuffix("\n")
         if os.path.normpath(target) == str(worktree / ".git"):

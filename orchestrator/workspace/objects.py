@@ -1,4 +1,4 @@
-"""Comparing, editing and merging trees in the developer's object store, with no checkout."""
+"""Compares, edits and merges trees in the developer's object store, with no checkout."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -34,7 +34,7 @@ class TreeChange(NamedTuple):
 
 
 class Merged(NamedTuple):
-    # With conflict markers in the files that conflict.
+    # The files that conflict have conflict markers in it.
     tree: str
     conflicts: list[str]
 
@@ -45,7 +45,7 @@ def with_index(git: Git, index: Path) -> Git:
 
 @contextmanager
 def draft_index(folder: Path) -> Iterator[Path]:
-    """A name of its own, so that a git that is killed leaves no lock in anyone's way."""
+    """Yield a unique path for an index, so that a killed git leaves no lock in anyone's way."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"draft-{os.urandom(6).hex()}"
     try:
@@ -68,7 +68,7 @@ def changes(git: Git, old: str, new: str) -> list[TreeChange]:
 
 
 def set_entries(git: Git, entries: Iterable[tuple[str, TreeEntry]]) -> None:
-    """In the index of `git`. An absent entry removes its path."""
+    """Set these entries in the index of `git`. An absent entry removes its path."""
     if lines := "".join(f"{entry.mode} {entry.name}\t{path}\0" for path, entry in entries):
         git("update-index", "-z", "--add", "--replace", "--index-info", stdin=lines)
 
@@ -84,7 +84,7 @@ def edited(git: Git, tree: str, entries: Iterable[tuple[str, TreeEntry]], scratc
 
 
 def merge(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) -> Merged:
-    """All three are trees. `labels` name the two sides in conflict markers."""
+    """Merge three trees. `labels` name the two sides in conflict markers."""
     if base in (ours, theirs) or ours == theirs:
         return Merged(theirs if base == ours else ours, [])
     # Before 2.40 git finds the base itself, so it is given a history that has no other.

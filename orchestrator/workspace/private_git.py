@@ -13,7 +13,7 @@ from orchestrator.workspace.source import Source
 
 _ALTERNATES = "objects/info/alternates"
 _OBJECT_NAME = re.compile(r"[0-9a-f]{40}([0-9a-f]{24})?")
-# The refs as they were given, to tell them from those that were made in the workspace.
+# This file has the refs as they were given, to tell them from those made in the workspace.
 _GIVEN_REFS = "given-refs"
 # These hold content, which stays whatever becomes of the refs.
 _STORES = ("objects", "lfs", "modules")
@@ -21,7 +21,7 @@ _STORES = ("objects", "lfs", "modules")
 _NOT_WORK = ("refs/remotes/", "refs/prefetch/", "refs/bisect/", "refs/original/", "refs/rewritten/")
 _REF_KINDS = {"refs/heads/": "the branch", "refs/tags/": "the tag", "": "the ref"}
 
-# By name, the mode of each entry, and its content or its target.
+# It maps each entry's name to its mode, and to its content or its target.
 GitState = dict[str, tuple[int, bytes]]
 
 
@@ -30,7 +30,7 @@ class PrivateGit:
         self._source, self._workspace, self.folder = source, workspace, workspace / ".git"
 
     def create(self, commit: str, index: Path, packed_refs: str, branch: str | None) -> None:
-        """In place of whatever is there. Without `branch`, HEAD is detached."""
+        """Create the `.git`, replacing whatever is there. Without `branch`, HEAD is detached."""
         trees.remove(self.folder)
         for name in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
             (self.folder / name).mkdir(parents=True)
@@ -50,14 +50,14 @@ class PrivateGit:
                 shutil.copyfile(theirs, self.folder / name)
         if (keys := self._source.git_dir / "git-crypt").exists():
             (self.folder / "git-crypt").symlink_to(keys)
-        # With its time, by which git knows the entries that it cannot trust.
+        # Its time is copied too, because git uses that to find the entries it cannot trust.
         shutil.copy2(index, self.folder / "index")
         for name, text in files.items():
             (self.folder / name).write_bytes(os.fsencode(text))
 
     @property
     def is_ours(self) -> bool:
-        """False if it was removed or replaced, or the developer's repository has moved."""
+        """Return False if it was removed or replaced, or the developer's repository has moved."""
         borrows = self.read(_ALTERNATES) == os.fsencode(self._borrowed())
         return borrows and self.read("HEAD") is not None
 
@@ -69,12 +69,12 @@ class PrivateGit:
         return text if _OBJECT_NAME.fullmatch(text) else self._refs().get(text[len("ref: ") :])
 
     def reader(self) -> Git:
-        """The developer's git, which also sees the commits that were made here."""
+        """Return the developer's git, set up to see the commits that were made here too."""
         objects = _quoted(str(self.folder / "objects"))
         return self._source.git.with_env(GIT_ALTERNATE_OBJECT_DIRECTORIES=objects)
 
     def side_work(self) -> list[str]:
-        """The stash, and the branches, tags and other refs that alone hold a commit made here."""
+        """Return the stash, and the refs that alone hold a commit that was made here."""
         refs = self._refs()
         known = {*os.fsdecode(self.read(_GIVEN_REFS) or b"").split(), self.head() or ""}
         known |= {commit for ref, commit in refs.items() if ref.startswith("refs/remotes/")}
@@ -86,7 +86,7 @@ class PrivateGit:
         ]
 
     def state(self) -> GitState:
-        """All but the objects: refs, stash, index, configuration, hooks and unfinished merges."""
+        """Return all but the objects: refs, stash, index, configuration, hooks and open merges."""
         return dict(self._entries(self.folder)) if trees.is_folder(self.folder) else {}
 
     def put_back(self, state: GitState) -> None:

@@ -14,7 +14,7 @@ from orchestrator.system import trees
 from orchestrator.system.git import Git, GitError
 
 _FETCH_SECONDS = 600
-# What git needs to show a workspace's files as unchanged, and to commit there.
+# Git needs these settings to show a workspace's files as unchanged, and to commit there.
 _INHERITED = re.compile(
     r"filter\..*|diff\..*\.textconv|user\.(name|email)|lfs\.(url|repositoryformatversion)"
     r"|core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode|(attributes|excludes)file)"
@@ -48,7 +48,7 @@ class Source:
 
     @property
     def common_dir(self) -> Path:
-        """What the repository's worktrees share: objects, refs and configuration."""
+        """Return the folder of the objects, refs and configuration that all worktrees share."""
         return (self.git.folder / self._about[1]).resolve()
 
     @property
@@ -85,7 +85,7 @@ class Source:
         return [*names, *filter(None, [self._config.get("extensions.partialclone")])]
 
     def own_filters(self) -> tuple[str, ...]:
-        """Settings under which a filter that runs a script runs the developer's, not a lane's."""
+        """Return settings that make a filter run the developer's script, and not a lane's."""
         enter = f"cd {shlex.quote(str(self.git.folder))} && "
         return tuple(
             f"{key}={enter if key.endswith('process') else enter.replace('%', '%%')}{command}"
@@ -95,12 +95,12 @@ class Source:
         )
 
     def refs(self) -> str:
-        """Branches and tags, as lines of `packed-refs`. Versions are often read from the tags."""
+        """Return branches and tags as lines of `packed-refs`. Builds often read the tags."""
         wanted = ("refs/heads", "refs/remotes", "refs/tags")
         return self.git("for-each-ref", "--format=%(objectname) %(refname)", *wanted)
 
     def declared_submodules(self, tree: str) -> dict[str, dict[str, str]]:
-        """By path, the keys that `.gitmodules` has for each, and its `name`."""
+        """Return each submodule's `name` and its keys in `.gitmodules`, by path."""
         listing = self.git.ask("config", "-z", "--blob", f"{tree}:.gitmodules", "--list") or ""
         sections: dict[str, dict[str, str]] = {}
         for key, _, value in (entry.partition("\n") for entry in listing.split("\0") if entry):
@@ -109,7 +109,7 @@ class Source:
         return {each["path"]: each for each in sections.values() if "path" in each}
 
     def submodule(self, path: str, commit: str) -> "Source | None":
-        """Its repository, which has `commit`. None for one that the base does not check out."""
+        """Return the submodule's repository with `commit`, or None if the base has none there."""
         with _fetching:
             if path not in self._submodules:
                 self._submodules[path] = self._find_submodule(path)
@@ -171,5 +171,5 @@ class Source:
         return replace(self.git, folder=folder, env=env)
 
     def _git_in(self, git_dir: Path) -> Git:
-        # With a work tree, as the one that its configuration names may be gone.
+        # It gets a work tree, because the one that its configuration names may be gone.
         return self._git_at(git_dir).with_env(GIT_DIR=str(git_dir), GIT_WORK_TREE=str(git_dir))

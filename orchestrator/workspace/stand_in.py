@@ -1,4 +1,4 @@
-"""Showing a workspace at the path of the developer's checkout, for a sandbox that has mounts.
+"""Shows a workspace at the path of the developer's checkout, in a sandbox that has mounts.
 
 Whatever points there, such as an editable install or `npm link`, then finds the code under test.
 Of the developer's own files, only installed dependencies and what the command names stay visible.
@@ -21,13 +21,13 @@ _MOUNT = ".swarmlead-workspace"
 _MOST_KEPT = 300
 # Each link takes three arguments of the launcher, and a command line has a limit.
 _MOST_EXPECTED = 1500
-# The last part of a rule of `.gitignore`, if that has no wildcard.
+# This matches the last part of a rule of `.gitignore`, if that has no wildcard.
 _IGNORED_NAME = re.compile(r"^(?:[^#!\n]*/)?([\w.@+-]{1,100})/?\r?$", re.M)
 
 
 class OwnPaths(NamedTuple):
     kept: list[str]
-    # All that git ignores in the checkout. Much of it was built there, and would be stale.
+    # Git ignores these in the checkout. Much of it was built there, and would be stale.
     ignored: list[str]
 
 
@@ -44,7 +44,7 @@ def _nearest(names: list[str]) -> list[str]:
 def standing_in(
     policy: Policy, root: Path, own: OwnPaths, workspace: Path, command: str, env: list[str]
 ) -> Policy:
-    """`own` is from `own_paths`, and `env` has other texts that may name a path for the command."""
+    """Return `policy` with the workspace shown at `root`. Paths named in `env` stay visible."""
     ruled = (Path(path) for path in policy.paths if Path(path).parent.is_relative_to(root))
     # A file that the command names is meant as it is, such as a script that no agent can change.
     named = [name for name in _named(root, [command]) if (root / name).is_file()]
@@ -82,7 +82,7 @@ def _named(root: Path, texts: Iterable[str]) -> Iterator[str]:
 
 
 def _entries(workspace: Path, folders: set[str], ignored: list[str]) -> Iterator[str]:
-    """What these folders of the workspace have, and what a build may yet make in them.
+    """Yield what these folders of the workspace have, and what a build may yet make in them.
 
     The links are made before the command starts. So each name that git ignores gets a link, which
     leads nowhere until the command makes it.

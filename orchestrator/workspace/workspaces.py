@@ -136,7 +136,7 @@ class Workspaces:
                 trees.remove(lane.checkout.own_git.folder / "index.lock")
 
     def catch_up(self, task: str) -> list[str]:
-        """Move the work onto the head of the plan's branch. Gives the files that conflict."""
+        """Move the work onto the head of the plan's branch, and return the files that conflict."""
         with self._locks[task]:
             work, head = self.checkpoint(task), self.head()
             if work is None or work.start == head:
@@ -155,7 +155,7 @@ class Workspaces:
             if text.endswith(f"\n\n{_subject(task)}"):
                 self._move_refs(f"update {self._layout.work_ref(task)} {commit}")
             else:
-                # The branch's head, or work that version 0.1 pushed with its history.
+                # This is the branch's head, or work that version 0.1 pushed with its history.
                 start = self.git("merge-base", self.head(), commit)
                 self._save(task, self._tree_of(commit), start)
             if self.lane(task).exists:
@@ -163,7 +163,7 @@ class Workspaces:
 
     @contextmanager
     def not_work(self, task: str) -> Iterator[None]:
-        """What changes in the task's workspace during this block never lands."""
+        """Keep whatever changes in the task's workspace during this block from landing."""
         if not (lane := self.lane(task)).exists:
             yield
             return
@@ -183,7 +183,7 @@ class Workspaces:
         return objects.edited(self.git, tree, entries, self._layout.home / "scratch")
 
     def nested_repositories(self, tree: str, changes: Collection[TreeChange]) -> list[TreeChange]:
-        """The new links to repositories that `.gitmodules` does not declare."""
+        """Return the new links to repositories that `.gitmodules` does not declare."""
         links = [each for each in changes if each.new.mode == GITLINK != each.old.mode]
         declared = self.source.declared_submodules(tree) if links else {}
         return [each for each in links if each.path not in declared]
@@ -234,7 +234,7 @@ class Workspaces:
             return None
 
     def set_aside(self, task: str, folder: Path, why: str) -> None:
-        """Moved, not removed: it may hold work."""
+        """Move a damaged workspace aside. It is not removed, because it may hold work."""
         with self.git.guard():
             parent = self._layout.worktree(task).parent
             place = Path(tempfile.mkdtemp(prefix=f"{task}.damaged-", dir=parent), folder.name)
@@ -285,12 +285,12 @@ class Workspaces:
         behind.unlink()
 
     def _without_nested(self, work: Checkpoint) -> str:
-        """In the lead's index, a link would hide the files that take its place."""
+        """Return the work's tree without nested repositories, whose links would hide files."""
         changes = objects.changes(self.git, self._tree_of(work.start), work.tree)
         return self.edited(work.tree, self.nested_repositories(work.tree, changes))
 
     def _landed_part(self, task: str, work: Checkpoint, head: str) -> str:
-        """The tree from which the work differs by just what `head` lacks of it."""
+        """Return the tree to diff the work against, so that only what `head` lacks is merged."""
         landed, contains = self._read(self._ref("landed", task)), self.git.contains
         if landed and contains(head, landed.start) and not contains(work.start, landed.start):
             return landed.tree
@@ -307,7 +307,7 @@ class Workspaces:
             updates.append(f"delete refs/heads/{self._layout.task_branch(task)} {old.tip}")
         if lane.exists:
             lane.disown_changes(old.tree, for_setup=False)
-            # A new index, without the marks of a sparse checkout.
+            # The index is made anew, to drop the marks of a sparse checkout.
             lane.checkout.index.unlink()
             lane.checkout.assume(old.tree)
             self._behind(task).touch()
@@ -342,7 +342,7 @@ class Workspaces:
         return self._trees[commit]
 
     def _behind(self, task: str) -> Path:
-        """This file exists while the workspace has yet to be switched to the checkpoint."""
+        """Return the file that exists while the workspace is older than its checkpoint."""
         return beside(self._layout.worktree(task), "index").with_name(f"{task}.behind")
 
     def _ref(self, kind: str, name: str) -> str:

@@ -33,7 +33,7 @@ def transcribe(event: Json) -> Iterator[TranscriptEntry]:
         case "item/completed", "agentMessage":
             yield text(item.get("text"))
         case "item/started", "commandExecution":
-            # As the model wrote it, without the shell around it.
+            # This is the command as the model wrote it, without the shell around it.
             actions = [text(each.get("command")) for each in tables(item.get("commandActions"))]
             yield ToolCall("Shell", actions[0] if len(actions) == 1 else text(item.get("command")))
         case "item/completed", "commandExecution":

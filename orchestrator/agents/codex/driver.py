@@ -56,7 +56,7 @@ class CodexDriver(JsonDriver):
         elif not self.close_stdin:
             message_id = f"notice-{next(self._ids)}"
             self._pending[message_id] = notice_id
-            # Refused if the turn has just ended; the notice then stays undelivered.
+            # Codex refuses this if the turn has just ended. The notice then stays undelivered.
             steer = {"expectedTurnId": self._turn, "clientUserMessageId": message_id}
             self._request("turn/steer", self._input(text) | steer)
 

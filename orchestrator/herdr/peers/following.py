@@ -1,4 +1,4 @@
-"""Waiting as the successor of a lead that is an agent."""
+"""Waits as the successor of a lead that is an agent."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ class Following:
             self._keep(known.moved_to(record))
 
     def step(self, now: float) -> TakeLead | None:
-        """`now` is awake time, so that a machine's sleep is nobody's silence."""
+        """Decide whether to lead. `now` is awake time, so that sleep does not count as silence."""
         record = self.record
         if record is None or record.lead is None:
             return None
@@ -115,7 +115,7 @@ class Following:
         return None
 
     def _first_reachable(self, record: LeadRecord) -> str | None:
-        """Our address in the succession, if no one before it could lead."""
+        """Return our address in the succession, if no one before it could lead."""
         if self._mine.isdisjoint(record.succession):
             return None
         first = next(
@@ -128,7 +128,7 @@ class Following:
     def _stays_silent(self, lead: str, me: str, now: float) -> bool:
         if self._idle_since is None:
             self._idle_since = now
-        # Only unbroken idleness runs an ask out: a busy agent has not come to it yet.
+        # An ask expires only in unbroken idleness, because a busy agent has not read it yet.
         if self._asks and now - max(self._idle_since, self._asked_at) < self._timeout:
             return False
         if len(self._asks) >= _ASKS_TO_MISS:

@@ -1,4 +1,4 @@
-"""Who leads a plan according to herdr-peers, and which lead notices may change that (F1 to F9)."""
+"""Decides which lead notices change who leads in herdr-peers, by its rules F1 to F9."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _SEGMENT = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 _PLAN = re.compile(f"{_SEGMENT}(?:/{_SEGMENT})*")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
 
-# True if the address is known to be gone. A probe that fails gives None, or raises.
+# It returns True if the address is known to be gone. If it fails, it gives None or raises.
 Probe = Callable[[str], bool | None]
 
 
@@ -65,7 +65,7 @@ class LeadRecord:
 
     @classmethod
     def from_json(cls, found: Mapping[str, Any]) -> Self:
-        """Ignores the schema's name and unknown keys, as befits what a newer release prints."""
+        """Read a record. It ignores the schema's name and unknown keys, which may be newer."""
         if missing := _KEYS - found.keys():
             raise BadRecord(f"it lacks {', '.join(sorted(missing))}")
         if not isinstance(found["succession"], list) or not isinstance(found["lanes"], list):
@@ -91,15 +91,15 @@ class PeerRole:
     """What a receiver keeps between notices: the record, and what it knows of how it came about."""
 
     record: LeadRecord
-    # Who released the plan, and so may claim it again.
+    # This address released the plan, and so may claim it again.
     releaser: str | None = None
-    # The successors that a takeover passed over. Each of them still wins this epoch.
+    # A takeover passed over these successors. Each of them still wins this epoch.
     passed_over: tuple[str, ...] = ()
-    # The notice that brought the record, if its lead sent it: other clocks are not comparable.
+    # This notice brought the record. It is set only if the lead sent it, as clocks differ.
     notice_id: str = ""
 
     def moved_to(self, record: LeadRecord, notice_id: str = "") -> "PeerRole":
-        """The standing once `record` has replaced this one's."""
+        """Return the role that holds once `record` has replaced the current one."""
         old = self.record
         if record.epoch == old.epoch:
             ahead = _before(record.lead, self.passed_over)
@@ -205,7 +205,7 @@ def judge(
 
 
 def _later(known: PeerRole, arrived: PeerRole) -> PeerRole:
-    """Notices of one lead can cross. Its times have whole seconds; its ids add milliseconds."""
+    """Return the later of two crossed notices. Their ids add milliseconds to their times."""
     if not known.notice_id:
         return arrived
     return max(arrived, known, key=lambda one: (one.record.updated_at, one.notice_id[:10]))

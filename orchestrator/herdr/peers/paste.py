@@ -1,4 +1,4 @@
-"""Receiving what `herdr agent prompt` pastes into our terminal."""
+"""Receives what `herdr agent prompt` pastes into our terminal."""
 
 import os
 import termios
@@ -29,7 +29,7 @@ class Pastes:
         self._size = 0
 
     def feed(self, data: bytes) -> list[str | Dropped]:
-        """The pastes that `data` ends. One that is never closed is ended by the next one."""
+        """Return the pastes that `data` completes. An unclosed one is ended by the next."""
         if data == _CTRL_C and self._text is not None:
             # By itself it is a key, which a paste that never ends must not swallow.
             self._on_ctrl_c()
@@ -95,7 +95,7 @@ def listening(fd: int) -> Iterator[None]:
 
 @contextmanager
 def without_signals(fd: int) -> Iterator[None]:
-    """The terminal cannot tell a pasted Ctrl-C, Ctrl-Z or Ctrl-\\ from a pressed one."""
+    """Turn off the signal keys, as a pasted Ctrl-C or Ctrl-Z would count as a pressed one."""
 
     def switch(signals: int) -> None:
         with suppress(termios.error):  # The pane may have been closed.
@@ -111,7 +111,7 @@ def without_signals(fd: int) -> Iterator[None]:
 
 
 def _for_writing(fd: int) -> int:
-    """Standard input may be open for reading only."""
+    """Open the terminal again, because standard input may be open for reading only."""
     return os.open(os.ttyname(fd), os.O_WRONLY | os.O_NOCTTY)
 
 

@@ -21,7 +21,7 @@ from orchestrator.model import wire
 _PROGRAM = "herdr-peers"
 _NO_RECORD = 7
 _MAX_OUTPUT = 256 * 1024
-# A scope of one machine that no one has.
+# No machine has this name, so no pane is notified.
 _NOBODY = "--scope=swarmlead-notifies-nobody"
 
 
@@ -69,7 +69,7 @@ class PeersRecord:
 
     def claim(self, me: str, lanes: Iterable[str] = (), succession: Iterable[str] = ()) -> None:
         """Claim a plan that has no lead, or replace the lists of one that we lead."""
-        # Left out, a first claim's lanes would be every pane that this one has ever asked.
+        # If `lanes` were left out, a first claim would list every pane that this one has asked.
         self._change(
             "claim",
             me,
@@ -99,7 +99,7 @@ class PeersRecord:
             self.handover(listed, me)
 
     def takeover(self, me: str, reason: str | None = None) -> None:
-        """With a reason, herdr-peers lets a successor depose a lead that is still there."""
+        """Take the lead. With a reason, herdr-peers also deposes a lead that is still there."""
         reasons = [f"--reason={wire.sendable(reason, self._env)}"] if reason else []
         self._change("takeover", me, *reasons)
 
@@ -132,7 +132,7 @@ class PeersRecord:
         return record
 
     def _others(self, me: str, addresses: Iterable[str]) -> tuple[str, ...]:
-        """As much of a list as a record holds. A pane left out can still find it by plan id."""
+        """Return as many of the other addresses as a record holds. The rest can find it by plan."""
         mine = wire.own_addresses(me, self._env)
         return tuple(one for one in dict.fromkeys(addresses) if one not in mine)[:MAX_LISTED]
 
@@ -200,7 +200,7 @@ def _read_all(process: "subprocess.Popen[bytes]", deadline: float) -> str:
 
 
 def _object_in(output: str) -> dict[str, object]:
-    """The first JSON object that starts a line. Warnings may come before and after it."""
+    """Return the first JSON object that starts a line. Warnings may surround it."""
     offset = 0
     for line in output.splitlines(keepends=True)[:100]:
         if line.startswith("{"):

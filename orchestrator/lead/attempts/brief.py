@@ -1,4 +1,4 @@
-"""Writes the brief, which must do for an agent that knows nothing else."""
+"""Writes the brief, which is all that an agent is told about its task."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -74,10 +74,10 @@ def compose(
     ask: str | None,
     there: Layout,
 ) -> str:
-    """`there` has the paths on the lane's machine."""
+    """Return the brief for a lane. `there` has the paths on the lane's machine."""
     layout, live = plan.layout, plan.contract.live
     contract, declared = live.contract, live.tasks[task.id]
-    # An empty tree, because hashing the touched files would only delay the launch.
+    # The folder is empty, because hashing the touched files would only delay the launch.
     (nowhere := layout.home / "empty").mkdir(exist_ok=True)
     manifest = plan.ledger.context(task.id, tree=nowhere)
     rules = manifest["repository_rules"]

@@ -20,7 +20,7 @@ from orchestrator.system.wakeup import journal_wakeups
 def confinement(
     plan: LivePlan, environment: Environment, launch: Launch, env: Mapping[str, str]
 ) -> Confinement:
-    """`env` is the lane's whole environment."""
+    """Return the sandbox rules for a lane whose whole environment is `env`."""
     layout, access, account = plan.layout, environment.access, account_named(launch.account)
     workspace, sandbox = layout.worktree(launch.task, review=launch.review), access.sandbox
     outbox = Outbox(layout.mail, outbox_name(launch.task, launch.number))
@@ -55,7 +55,7 @@ def confinement(
 def setup_policy(
     plan: LivePlan, environment: Environment, launch: Launch, env: Mapping[str, str]
 ) -> Policy:
-    """`setup` and `teardown` run the agent's code, so they get nothing that pays for it."""
+    """Return the policy for `setup` and `teardown`, which get none of the agent's credentials."""
     logins = env.keys() - without_credentials(env, ()).keys()
     declared = environment.logins.declared(account_named(launch.account))
     workspace = plan.layout.worktree(launch.task, review=launch.review)

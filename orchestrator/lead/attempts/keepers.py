@@ -35,7 +35,7 @@ from orchestrator.system.waiting import in_thread, wait_gone
 from orchestrator.system.wakeup import wake
 from orchestrator.workspace.workspaces import Workspaces
 
-# A keeper is given up after this many looks in a row without a beat.
+# A keeper is killed after this many looks in a row without a heartbeat.
 _LOOK_EVERY, _SILENT_LOOKS = 10, 6
 
 
@@ -62,13 +62,13 @@ class Keepers:
         return env
 
     def check_out(self, launch: facts.Launch, task: Task, catch_up: bool) -> None:
-        """With `catch_up`, the agent finds its work on the tree that its landing failed on."""
+        """Prepare the workspace. With `catch_up`, move the work onto the branch's head first."""
         if task.review.proposal:
             self._workspaces.discard(workspace := self._workspaces.for_review(task.id))
             workspace.hold(task.review.proposal.intent.commit)
             return
         conflicts: list[str] = []
-        # What git cannot add is the agent's to mend, where it is.
+        # If git cannot add some file, the work stays on its old base for the agent to mend.
         with suppress(GitError):
             conflicts = self._workspaces.catch_up(task.id) if catch_up else []
         self._workspaces.ensure(task.id)
@@ -88,7 +88,7 @@ class Keepers:
             self.folder(launch).write_orders(orders)
 
     def stop(self, command: commands.StopLane) -> None:
-        """The caller holds the fence."""
+        """Ask a lane's keeper to stop its agent. The caller holds the fence."""
         launch = command.launch
         hears = kind_named(account_named(launch.account).agent).hears_notices or command.interactive
         if command.reason in ("pause", "limit", "amended") or (
@@ -119,7 +119,7 @@ class Keepers:
             await in_thread(partial(self._save_work, task))
 
     def _save_work(self, task: str) -> None:
-        # Files change under it, or cannot be read. The landing says so if that lasts.
+        # Files may change meanwhile or be unreadable. The landing reports it if that lasts.
         with suppress(*EXPECTED_ERRORS):
             self._workspaces.checkpoint(task)
 
@@ -140,7 +140,7 @@ class Keepers:
         self._empty_outbox(launch)
 
     def _empty_outbox(self, launch: facts.Launch) -> None:
-        """Its keeper may not have lived to do it."""
+        """Pass on the agent's last messages, in case its keeper died before it could."""
         outbox = Outbox(self._layout.mail, outbox_name(launch.task, launch.number))
         if outbox.folder.exists():
             self._fence.write(partial(outbox.pass_on, launch.address))
@@ -198,7 +198,7 @@ class Keepers:
         }
 
     def _tear_down(self, launch: facts.Launch, lane: LaneFolder) -> None:
-        """The lead does it, because a keeper that is killed would not."""
+        """Run `teardown` for a lane. The lead does this, because a killed keeper could not."""
         if self._plan.settings.teardown and lane.output.exists() and not lane.torn_down.exists():
             worktree, logins = self._layout.worktree(launch.task), self._environment.logins
             try:
@@ -249,7 +249,7 @@ class Keepers:
         return orders
 
     def _explain_crash(self, launch: facts.Launch, result: AttemptResult) -> AttemptResult:
-        """An agent without a driver has no typed events, so only a reading can show a limit."""
+        """Turn a crash into a usage limit if `ak` shows one, for agents that report none."""
         account = account_named(launch.account)
         readable = not kind_named(
             account.agent

@@ -32,7 +32,7 @@ class AttemptRunner:
             )
 
     def close(self, spent: Iterable[facts.Opened]) -> None:
-        """Close those of these places that are on this machine and still open."""
+        """Close those of these panes that are on this machine and still open."""
 
     def _command(self, module: str, lane: LaneFolder) -> list[str]:
         return own_command(module, str(self._layout.folder), str(lane.path), str(self._fence.epoch))

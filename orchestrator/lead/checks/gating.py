@@ -16,7 +16,7 @@ from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.system.processes import end_marked
 
-# This is a criterion and its command.
+# A gate is a criterion and its command.
 Gate = tuple[str, str]
 
 
@@ -48,7 +48,7 @@ class Gating:
     def in_turn(
         self, slot: CheckSlot, undo: Callable[[], None], gates: Iterable[Gate]
     ) -> Iterator[tuple[GateResult, GateRun]]:
-        """`undo` brings the workspace back to how it was before the first gate."""
+        """Run the gates one by one. `undo` resets the workspace between them."""
         commands = slot.commands
         for index, (criterion, check) in enumerate(gates):
             if index:
@@ -123,7 +123,7 @@ class Gating:
         return [logs[criterion] for criterion, _ in gates]
 
     def _groups(self) -> list[tuple[Gate, ...]]:
-        """A task's gates stay together and in order, and so do those of all tasks with locks."""
+        """Group the gates that run in order: each task's, and those of all tasks with locks."""
         by_check: dict[str, list[Gate]] = {}
         for gate in self._plan.contract.gates(self._task):
             by_check.setdefault(gate[1], []).append(gate)

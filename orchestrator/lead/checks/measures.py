@@ -11,7 +11,7 @@ _NUMBER = re.compile(r"([-+]?(?:[0-9]{1,30}(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0
 
 
 class Figure(NamedTuple):
-    # None if there is a problem.
+    # This is None if there is a problem.
     value: float | None
     problem: str = ""
     log: str | None = None

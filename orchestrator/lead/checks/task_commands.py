@@ -35,7 +35,7 @@ class CommandRun(NamedTuple):
 
 
 class TaskCommands:
-    """It belongs to one workspace, `root`. Commands run in its `workdir`."""
+    """Runs commands in the `workdir` of one workspace, `root`."""
 
     def __init__(
         self,
@@ -57,7 +57,7 @@ class TaskCommands:
         self._fence.check()
         path, cwd, shell = self._layout.folder / log, cwd or self.folder, self.runner.run
         code = execute(command, path, cwd=cwd, env=self.env, timeout=self.timeout, shell=shell)
-        # One that a takeover has ended has given no answer.
+        # If a takeover has ended the command, its exit code means nothing.
         self._fence.check()
         return CommandRun(code, log, self.output_of(log, command))
 
@@ -79,7 +79,7 @@ class TaskCommands:
                 self._plan.warn(f"teardown {outcome}; see {run.log}")
 
     def set_up(self, command: str, slot: int, servers: ExitStack) -> None:
-        """What the command starts keeps running until `servers` is closed."""
+        """Run `setup`. What it starts keeps running until `servers` is closed."""
         log = self._new_log("setup")
         setup = self.runner.serving(
             command,

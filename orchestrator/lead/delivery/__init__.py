@@ -1,1 +1,1 @@
-"""What reaches beyond this repository: the remote, child plans and `on_event`."""
+"""Handles what reaches beyond this repository: the remote, child plans and `on_event`."""

@@ -21,7 +21,7 @@ def announce(folder: Path, repo: str, command: str) -> None:
     with locked(folder / ".lock"):
         for event in sorted(folder.glob("*.json")):
             result = event.with_suffix(".result")
-            # Claimed before it runs: a repeat would be worse than a crash that loses one.
+            # It is marked first, because a repeat would be worse than losing one in a crash.
             if write_json(result, "was cut short", replace=False):
                 write_json(result, _problem_of(event, repo, command))
 

@@ -53,7 +53,7 @@ class Children:
         records = await in_thread(partial(_open, task.child.started.folder))
         with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
             while True:
-                # In this order, or a plan that ends in between would pass for an abandoned one.
+                # Without this order, a plan that ends between the two reads would look abandoned.
                 led = await in_thread(partial(is_led, records))
                 child = await in_thread(partial(_state_of, records))
                 blockers = _blockers(await in_thread(records.history))
@@ -103,7 +103,7 @@ class Children:
         return self._started.get(task.id, task.child.started.folder if task.child.started else None)
 
     def _is_stuck(self, child: State) -> bool:
-        """One that waits for a reset goes on by itself, if the developer is content to wait."""
+        """Return whether the child is parked, other than for a reset that we may wait for."""
         parked = child.parked
         return bool(parked and (parked.until is None or child.escalations() or self._no_wait))
 
@@ -123,7 +123,7 @@ class Children:
         return task.child.started.at
 
     def _pins(self, task: Task) -> dict[str, facts.Pin]:
-        """The versions of the children that come before it."""
+        """Return the versions of the children that this task depends on."""
         earlier, line = set[str](), list(task.rule.needs)
         while line:
             if (name := line.pop()) not in earlier:
@@ -155,7 +155,7 @@ class Children:
         return os.fsdecode(output).removesuffix("\n")
 
     async def _write_manifest(self, new_pins: dict[str, facts.Pin]) -> None:
-        """A plan that DWP wrote keeps its own."""
+        """Write the list of child plans, unless DWP wrote the plan and keeps its own."""
         if not self._plan.settings.plan:
             text = manifest(self._layout, self._plan.settings, self._state, new_pins)
             path = self._layout.folder / "ORCHESTRATOR_MANIFEST.md"
@@ -177,7 +177,7 @@ def _open(folder: str) -> PlanRecords:
 
 
 def _state_of(records: PlanRecords) -> State:
-    """Damage in one child must park its task, and not end the lead of all the others."""
+    """Return a child's state. Damaged records fail only its task, and not the lead."""
     try:
         return records.state()
     except ValueError as error:
@@ -186,7 +186,7 @@ def _state_of(records: PlanRecords) -> State:
 
 
 def _blockers(history: Sequence[facts.Fact]) -> dict[str, facts.Blocked]:
-    """Each under words of its own, so that none passes for one that the developer has heard of."""
+    """Return the child's escalations, each under a text that no earlier one has."""
     found, times = {}, Counter[str]()
     for fact in history:
         if isinstance(fact, facts.Blocked):
@@ -197,7 +197,7 @@ def _blockers(history: Sequence[facts.Fact]) -> dict[str, facts.Blocked]:
 
 
 def _milestones(child: State, blockers: Iterable[str]) -> Iterator[str]:
-    """Names only, so that nothing of the child's content enters the parent's records."""
+    """Yield the child's progress by name only, so that none of its content is recorded here."""
     yield from (f"{task.id} is {task.phase}" for task in child.tasks.values() if task.closed)
     yield from blockers
     if child.done and (skipped := [task.id for task in child.tasks.values() if task.skipped]):

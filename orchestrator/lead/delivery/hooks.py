@@ -56,7 +56,7 @@ class Hooks:
         return news
 
     def finish(self, state: State, fence: Fence, *, done: bool) -> None:
-        """Fire whatever a job of the closed term may not have lived to fire."""
+        """Fire any event that the term's jobs did not get to before it closed."""
         self._announced.clear()
         self.fire(self.news(state, done=done), fence)
 

@@ -29,7 +29,7 @@ ReportWriter = Callable[[PlanRecords, Mapping[str, str]], str]
 
 
 class _Refusal(Exception):
-    """Trying again would change nothing."""
+    """Publishing has failed in a way that another try would not change."""
 
     def __init__(self, escalation: str, reason: str) -> None:
         self.escalation, self.reason = escalation, reason
@@ -61,7 +61,7 @@ class Publishing:
             there = self._remote_refs(url)
             tag_object = self._push(url, there, tag_object)
         if self._tag and self._git.commit_of(self._tag) is None:
-            # Only now, so that a push that was rejected leaves no tag in the way of the next.
+            # The tag is made only now, so that a rejected push leaves none in the way of the next.
             self._fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
         if url and self._finish.pull_request:
             pull_request = self._open_pull_request(url, there)
@@ -141,7 +141,7 @@ class Publishing:
         )
 
     def _fetch(self, url: str, ref: str, name: str) -> None:
-        """Its objects alone: none of the developer's refs moves."""
+        """Fetch the objects of a ref without moving any of the developer's refs."""
         if self._git.ask("cat-file", "-e", name) is None:
             self._git("fetch", "--no-tags", "--no-write-fetch-head", "--", url, ref)
 
@@ -217,7 +217,7 @@ class Publishing:
         )
 
     def _address(self, url: str) -> str:
-        """The remote as another repository could name it."""
+        """Return the remote's address in a form that another repository could use."""
         is_path = (self._layout.repo / url).exists()
         return str((self._layout.repo / url).resolve()) if is_path else _without_login(url)
 

@@ -56,7 +56,7 @@ class Merging:
         if conflicts:
             raise Rejection(f"it conflicts with {self._plan.layout.branch} in {listed(conflicts)}")
         changes = objects.changes(self._git, head, tree)
-        # Also what a server that `setup` started has written there since.
+        # Drop what `setup` made, and what a server that it started has written there since.
         made = task.landing.baseline.made if task.landing.baseline else ()
         if by_setup := [each for each in changes if not outside([each.path], made)]:
             tree = self._workspaces.edited(tree, by_setup)

@@ -11,7 +11,7 @@ _WIDTH, _LONGEST_BODY = 72, 1000
 
 
 def commit_message(task: str, title: str, brief: str, agents: Iterable[str]) -> str:
-    """It has the developer's words for the task, as an agent's would be unchecked."""
+    """Return the message, in the developer's words, because nobody has checked an agent's."""
     blocks = re.split(r"\n\s*\n", printable(brief).strip())
     prose = (block for block in blocks if not re.match(r"#|Task id: |```|\||---", block))
     body = " ".join(next(prose, "").split())

@@ -30,7 +30,7 @@ class TaskProgress:
         return _waiting_for(task, [*holds, *(need for need in needs if need.blocks == "start")])
 
     def count_dispatch(self, task: str) -> facts.Waiting | None:
-        """DWP counts dispatches by `selection` events. The one that passes the limit is held."""
+        """Count a launch against DWP's limits, and return what it waits for if one is passed."""
         abilities = self._plan.abilities
         if not any(limit.enforced and not limit.meter for limit in self._ledger.limits(abilities)):
             return None
@@ -50,7 +50,7 @@ class TaskProgress:
         return waiting or facts.Waiting(task=task)
 
     def start(self, task: str) -> None:
-        """Controls later compare with the revision that the task's work began from."""
+        """Mark the task as started, on the revision that its controls will compare with."""
         if not self._ledger.started(task):
             work = self._workspaces.last_checkpoint(task)
             base = work.start if work else self._workspaces.head()

@@ -89,7 +89,7 @@ class Proof:
     def _review(
         self, merge: Merge, intent: facts.Intent
     ) -> facts.Intent | facts.Proposed | facts.Reviewed:
-        """A clean review holds for the same work on a later head."""
+        """Return the intent if its review is clean, which then holds on a later head too."""
         assert merge.work is not None
         task, review = self._task, self._plan.settings.review
         if review.command and task.review.cleared_by_command != merge.work:
@@ -109,7 +109,7 @@ class Proof:
         return intent
 
     def _look_before(self, head: str) -> None:
-        """Gates run on the tree before the task once. Numbers are measured on each head."""
+        """Run the gates once without the task's work, and measure the numbers on each new head."""
         task = self._task
         first = task.landing.baseline is None and task.attempts > 0
         if not (first or self._comparisons) or head in self._figures:
@@ -142,7 +142,7 @@ class Proof:
         self._figures[head] = figures
 
     def _undoing(self, workspace: CheckWorkspace) -> Callable[[], None]:
-        """Nothing needs undoing where only one command runs."""
+        """Return a function that resets the workspace. It does nothing if only one command runs."""
         several = len(self._plan.contract.gates(self._id)) > 1 or self._comparisons
         return workspace.remember() if several else lambda: None
 
@@ -205,7 +205,7 @@ class Proof:
                 raise Rejection(f"{change}, and {comparison.rule}", after.log)
 
     def _measure(self, comparison: Comparison, undo: Callable[[], None]) -> Figure:
-        # What a gate rewrote does not land.
+        # What a gate rewrote does not land, so it must not be measured.
         undo()
         return measure(self.slot.commands, comparison)
 

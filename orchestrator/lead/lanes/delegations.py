@@ -27,7 +27,7 @@ class Delegations:
     def write_brief(
         self, launch: facts.Launch, task: Task, packet: str | None, ask: str | None, there: Layout
     ) -> None:
-        """`there` has the paths on the lane's machine."""
+        """Write the brief of a lane or a reviewer. `there` has the paths on the lane's machine."""
         lane = lane_folder(self._layout, launch)
         if proposal := task.review.proposal:
             self._fence.write(lambda: lane.path.mkdir(parents=True, exist_ok=True))
@@ -64,7 +64,7 @@ class Delegations:
             raise NotDelegable(refusal.reason) from None
 
     def close(self, command: commands.CloseDelegation) -> None:
-        """The caller holds the fence."""
+        """Record how a lane's delegation has ended. The caller holds the fence."""
         lane = lane_folder(self._layout, command.launch)
         name, delegation = lane.path.name, self._ledger.delegation(lane.path.name)
         if delegation is None or delegation["state"] != "launched":

@@ -66,7 +66,7 @@ class Lanes:
     async def issue(
         self, launch: facts.Launch, task: Task, there: Layout, interactive: bool
     ) -> Ticket:
-        """`there` has the paths on the lane's machine."""
+        """Accept the packet and write the brief. `there` has the paths on the lane's machine."""
         packet, ask = await self.accept(launch, task), wire.new_id() if interactive else None
         await in_thread(partial(self.delegations.write_brief, launch, task, packet, ask, there))
         return Ticket(packet, task.landing.rejection is not None and task.handoff is None, ask)

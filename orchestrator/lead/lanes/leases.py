@@ -80,7 +80,7 @@ class AccountLeases:
                 raise
 
     def renew(self) -> None:
-        """A lane that runs is never stopped over its lease, so a refusal here changes nothing."""
+        """Renew all leases. A refusal is ignored, because it is no reason to stop a lane."""
         with self._lock:
             self._release_strays(self._fence)
             self.keep()
@@ -153,12 +153,12 @@ class AccountLeases:
         return self._runs_here(launch) and self._environment.logins.known_to_ak(account)
 
     def _is_stray(self, account: Account, owner: str) -> bool:
-        """Whether this lease is the plan's own, and nobody is left to release it."""
+        """Return whether this lease is the plan's own, and nobody is left to release it."""
         launch = self._held.get(owner)
         return owner.startswith(self._ours) and not (launch and launch.account == str(account))
 
     def _release_strays(self, fence: Fence) -> None:
-        """Once per term: an earlier lead may have died between a lane's end and its release."""
+        """Release, once per term, the leases that an earlier lead died before releasing."""
         declared = {entry.account for entry in self._plan.settings.accounts}
         if self._may_have_strays and any(map(self._environment.logins.known_to_ak, declared)):
             for account, owner in self._environment.ak.leases():

@@ -111,7 +111,7 @@ class Packets:
         try:
             work = workspaces.checkpoint(task)
         except GitError:
-            # What git cannot add is the successor's to mend.
+            # If git cannot add some file, the last checkpoint is used and the successor mends it.
             work = workspaces.last_checkpoint(task)
         assert work is not None
         head, changes, pushed = workspaces.git_status(task, work)

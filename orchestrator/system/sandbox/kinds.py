@@ -1,4 +1,4 @@
-"""The sandboxes that a machine may have, and choosing the best one that starts."""
+"""Lists the sandboxes that a machine may have, and chooses the best one that starts."""
 
 import errno
 import functools
@@ -32,7 +32,7 @@ class ConfinedCommand(NamedTuple):
 
 
 class Sandbox:
-    """No sandbox: commands run with the developer's rights. The others derive from this."""
+    """The base class, which confines nothing: commands run with the developer's rights."""
 
     name = "none"
     confines = has_mounts = has_private_network = False
@@ -63,7 +63,7 @@ class Namespaces(Sandbox):
             shown = {path for path in shown if os.path.dirname(path) == _TMP}
             paths = {**dict.fromkeys(shown, "read"), **paths, _TMP: "write"}
             sources |= {path: path for path in shown} | {_TMP: policy.tmp}
-            # Not /tmp itself, where a tool's usual folder may be one of those shown.
+            # It is not /tmp itself, where a tool's usual folder may be one of those shown.
             with suppress(FileExistsError):
                 os.makedirs(f"{policy.tmp}/swarmlead-tmp")
             env["TMPDIR"] = f"{_TMP}/swarmlead-tmp"
@@ -161,7 +161,7 @@ def _existing(paths: Mapping[str, Access]) -> dict[str, Access]:
 def _with_shared_tmp(
     policy: Policy, env: Mapping[str, str]
 ) -> tuple[dict[str, Access], dict[str, str]]:
-    """Without mounts, /tmp is the machine's. It is granted unless something in it is guarded."""
+    """Return paths and variables that grant the machine's /tmp, unless it holds a guarded path."""
     paths, env = _existing(policy.paths), policy.environment(env)
     if policy.tmp:
         guarded = [path for path, access in paths.items() if access != "write"]
@@ -183,7 +183,7 @@ def _launcher(
 ) -> list[str]:
     _require_program(argv[0], env)
     words = [word for rule in sorted(rules, key=lambda rule: rule[1]) for word in rule]
-    # Isolated, or PYTHONPATH could run a workspace's code before the sandbox is up.
+    # Python is isolated, or PYTHONPATH could run a workspace's code before the sandbox is up.
     python = [sys.executable, "-I", "-S", "-c", _LAUNCHER, str(Path(__file__).parents[3])]
     return [*python, kind, lifetime, network, *words, "--", *argv]
 

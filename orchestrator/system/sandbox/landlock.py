@@ -1,4 +1,4 @@
-"""Confining this process with Landlock, for a Linux that allows no user namespaces."""
+"""Confines this process with Landlock, for a Linux that allows no user namespaces."""
 
 import os
 import stat
@@ -7,7 +7,7 @@ from orchestrator.system.sandbox.syscalls import call, i32, u64
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PATH_BENEATH, _ASK_VERSION = 1, 1
-# The first version that restricts truncation, in Linux 6.2.
+# This is the first version that restricts truncation. It came with Linux 6.2.
 _OLDEST_VERSION = 3
 _EXECUTE, _WRITE_FILE, _READ_FILE, _LIST, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _RIGHTS = {"hide": _LIST, "read": _EXECUTE | _READ_FILE | _LIST, "write": (1 << 15) - 1}
@@ -15,7 +15,7 @@ _RIGHTS_OF_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE
 
 
 def enter(rules: list[tuple[str, str, str]]) -> None:
-    """Each rule is an access, a path and a source that only namespaces use."""
+    """Confine this process. Each rule is an access, a path and a source that is unused here."""
     if call("syscall", _CREATE_RULESET, None, 0, _ASK_VERSION, about="Landlock") < _OLDEST_VERSION:
         raise OSError("Landlock is older than that of Linux 6.2")
     ruleset = call("syscall", _CREATE_RULESET, u64(_RIGHTS["write"]), 8, 0, about="Landlock")
@@ -27,7 +27,7 @@ def enter(rules: list[tuple[str, str, str]]) -> None:
 
 
 def _grant(ruleset: int, path: str, given: int, rights: dict[str, int]) -> None:
-    """Rules only add up, so a folder that holds an exception is granted entry by entry."""
+    """Grant a path. Rules only add up, so a folder with an exception is granted entry by entry."""
     prefix, everywhere = os.path.join(path, ""), given
     for other, theirs in rights.items():
         if other.startswith(prefix):

@@ -52,7 +52,7 @@ def _detach() -> int:
 
 
 def _neighbour(path: str) -> int | None:
-    """The launcher that holds the private network. If there is none, this one becomes it."""
+    """Return the launcher that holds the private network. If there is none, become it."""
     file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -63,7 +63,7 @@ def _neighbour(path: str) -> int | None:
 
 
 def _drop_capabilities() -> None:
-    """Without this, root could undo the mounts, or read the lead's variables."""
+    """Drop the rights with which root could undo the mounts, or read the lead's variables."""
     with open("/proc/self/status", "rb") as file:
         held = next(int(line.split()[1], 16) for line in file if line.startswith(b"CapPrm"))
     kept = 0 if os.geteuid() else held & sum(1 << capability for capability in _ROOT_KEEPS)

@@ -1,4 +1,4 @@
-"""Confining this process with Linux's user, mount and network namespaces."""
+"""Confines this process with Linux's user, mount and network namespaces."""
 
 import os
 
@@ -58,7 +58,7 @@ def _raise_loopback() -> None:
 
 
 def _mount(rules: list[tuple[str, str, str]]) -> None:
-    # Copied first, as a mount may cover the source of a later one.
+    # They are copied first, because a mount may cover the source of a later one.
     copies = {
         path: _copy(source, read_only=access == "read")
         for access, path, source in rules

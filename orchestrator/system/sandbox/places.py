@@ -84,7 +84,7 @@ _FILE_NAME = re.compile(r".+\.[A-Za-z]\w+|\..+(rc|history)")
 
 
 def caches(env: Mapping[str, str], repository: Path) -> list[Path]:
-    """Those that exist. An installed tool's are made, as it could not make them in the sandbox."""
+    """Return the caches, and create an installed tool's, as it could not in the sandbox."""
     found = []
     for programs, places in _CACHES.items():
         installed = any(shutil.which(name, path=env.get("PATH")) for name in programs.split())
@@ -110,7 +110,7 @@ def make(place: str) -> bool:
 
 
 def make_allowed(entry: str) -> bool:
-    """As `make`, for an entry of `sandbox.allow`, where a folder may lack its slash."""
+    """Like `make`, for an entry of `sandbox.allow`, where a folder may lack its slash."""
     if os.path.lexists(entry) or entry.endswith((".sock", ".socket")):
         # A file in a socket's place would keep its server from starting.
         return os.path.exists(entry)
@@ -122,7 +122,7 @@ def is_named_as_file(path: str) -> bool:
 
 
 def _expanded(templates: list[str], env: Mapping[str, str]) -> Iterator[str]:
-    """Without those that need a variable that is not set."""
+    """Yield the paths with variables filled in, skipping those whose variable is not set."""
     home = env.get("HOME") or str(Path.home())
     values = {
         "HOME": home,

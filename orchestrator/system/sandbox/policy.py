@@ -8,15 +8,15 @@ Access = Literal["hide", "read", "write"]
 
 
 class Policy(NamedTuple):
-    # By real path. The longest path that contains a file decides about it.
+    # The keys are real paths. The longest one that contains a file decides its access.
     paths: Mapping[str, Access]
-    # Its own temporary folder. Without one it shares the machine's.
+    # This is the command's own temporary folder. Without one it shares the machine's.
     tmp: str | None = None
     network: bool = True
-    # Variables to set, and the names of those to remove.
+    # These are the variables to set, and the names of those to remove.
     variables: Mapping[str, str] = {}
     withheld: tuple[str, ...] = ()
-    # For a sandbox that has mounts: folders to show in another place, and links to add there.
+    # A sandbox with mounts shows these folders in another place, and adds these links there.
     mounts: Mapping[str, str] = {}
     links: Mapping[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""Finding, in the output of a command that failed, what the sandbox refused to it."""
+"""Finds, in the output of a command that failed, what the sandbox refused to it."""
 
 import json
 import os
@@ -12,7 +12,7 @@ _REFUSED = re.compile(
     r"read-only file system|permission denied|operation not permitted|EROFS|EACCES|EPERM", re.I
 )
 _UNSEEN = re.compile(r"no such file|not found|ENOENT|cannot connect|connection refused", re.I)
-# In quotes, after the shell's own words, or as one word.
+# A path is in quotes, follows the shell's own words, or is one word.
 _PATH = re.compile(
     r"""['"`\u2018](/[^'"`\u2019\n]+)['"`\u2019]|cannot create (/.+): """
     r"""|(?:(?<![\w./:-])|(?<=unix://))(/[^\s:,;'"`)]+)"""
@@ -38,13 +38,13 @@ def explain_refusal(output: str, policy: Policy, repository: Path) -> str | None
 
 
 def _paths_in(line: str) -> list[Path]:
-    """The last first, as a message starts with the name of its program."""
+    """Return the paths in a line, last first, since a message starts with its program's name."""
     found = ("".join(groups).replace("\0", "") for groups in _PATH.findall(line))
     return [Path(os.path.realpath(path)) for path in found][::-1]
 
 
 def _is_refused(path: Path, policy: Policy) -> bool:
-    """Not what the developer could not write either, nor a program that complains."""
+    """Return whether the sandbox is what denies this path, and not the file's own rights."""
     if policy.access(path) == "write" or path.parts[1:2] in (("dev",), ("proc",)):
         return False
     existing = next(each for each in (path, *path.parents) if os.path.exists(each))

@@ -16,7 +16,7 @@ def call(function: str, *arguments: int | bytes | None, about: str = "") -> int:
 
 
 def u64(*values: int) -> bytes:
-    """A C struct of 64-bit fields."""
+    """Return a C struct of 64-bit fields."""
     return bytes((ctypes.c_uint64 * len(values))(*values))
 
 
