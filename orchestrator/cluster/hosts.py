@@ -80,9 +80,8 @@ class ClusterHosts(Hosts):
                     await self._receive(host, letter)
                 else:
                     await self._emit(events.LetterArrived(letter))
-            await in_thread(
-                partial(insist, partial(exchange.confirm, self._fence.epoch, host, name))
-            )
+            confirm = partial(exchange.confirm, self._fence.epoch, host, name)
+            await in_thread(partial(insist, confirm))
 
     async def run(self, launch: facts.Launch, task: Task) -> AttemptResult:
         lane, is_here = self._keepers.folder(launch), launch.host == self._layout.host
@@ -161,9 +160,8 @@ class ClusterHosts(Hosts):
             accounts = row.offer.get("accounts", {}) if row else known[name].accounts
             was = known.get(name)
             if was is None or (was.present, was.accounts) != (present, accounts):
-                await self._emit(
-                    events.Noted(facts.Host(name=name, present=present, accounts=accounts))
-                )
+                host = facts.Host(name=name, present=present, accounts=accounts)
+                await self._emit(events.Noted(host))
         self._wake()
 
     def _wake(self) -> None:

@@ -140,9 +140,8 @@ class ClusterLeadership(Leadership):
         if not exchange.seize(in_store, epoch, about, force=has_left or lead.asked):
             time.sleep(TICK)
             return None
-        return Fence(
-            layout, epoch, StoreLease(exchange, Replica(layout, exchange), epoch, asked_at)
-        )
+        lease = StoreLease(exchange, Replica(layout, exchange), epoch, asked_at)
+        return Fence(layout, epoch, lease)
 
     def _begin(self, fence: Fence, seen: LeadStatus, lead: facts.Lead) -> facts.Lead:
         self._not_before = uptime() + _STAND_BACK

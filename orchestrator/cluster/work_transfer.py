@@ -77,9 +77,8 @@ class WorkTransfer:
     def send_proposal(self, proposal: facts.Proposed) -> None:
         """Store the commit that awaits review, because its reviewer may be on any host."""
         commit = proposal.intent.commit
-        self._fence.write(
-            partial(self.store, commit, bundles.bundle(self._workspaces.source, commit))
-        )
+        content = bundles.bundle(self._workspaces.source, commit)
+        self._fence.write(partial(self.store, commit, content))
 
     def store(self, commit: str, content: bytes) -> None:
         """Put a bundle in the plan's folder, which every host gets. The caller holds the fence."""

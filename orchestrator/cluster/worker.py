@@ -104,10 +104,8 @@ class HostWorker:
         for fact in news:
             self._state.apply(fact)
         self._applied += len(news)
-        due, self._delivered = (
-            self._state.deliveries[self._delivered :],
-            len(self._state.deliveries),
-        )
+        due = self._state.deliveries[self._delivered :]
+        self._delivered = len(self._state.deliveries)
         await in_thread(partial(deliver, self._layout, due))
 
     def _start_jobs(self) -> None:

@@ -13,9 +13,7 @@ _RETRY_SECONDS = 5
 
 def question(state: State) -> commands.Survey:
     """Return the survey to run. It omits the final task's repairs, which its gates judge."""
-    tasks = (
-        task for task in state.tasks.values() if task.landing.landed and not task.rule.checks_all
-    )
+    tasks = (t for t in state.tasks.values() if t.landing.landed and not t.rule.checks_all)
     works = (
         commands.Work(t.id, t.landing.landed, tuple(t.landing.intended), t.landing.found_in)
         for t in tasks

@@ -93,10 +93,8 @@ def take_signal(turn: Turn, letter: Signal) -> None:
         pool.take_reading(turn, lane.account, Reading(now.headroom, now.resets_at), "agent")
     if now.limit_warning and not before.limit_warning and now.headroom is None:
         pool.refresh(turn, [lane.account], max_age=0)
-    spent = turn.state.rules.metered and (now.tokens, now.cost_usd) != (
-        before.tokens,
-        before.cost_usd,
-    )
+    has_spent = (now.tokens, now.cost_usd) != (before.tokens, before.cost_usd)
+    spent = turn.state.rules.metered and has_spent
     if spent or (now.denied or ()) != (before.denied or ()):
         task = lane.launch.task
         turn.record(

@@ -43,9 +43,7 @@ def lead_account(state: State) -> Account | None:
 def accounts_for(state: State, task: Task) -> list[Account]:
     """Return the declared accounts that this task could ever run on."""
     reserved = lead_account(state)
-    accounts = [
-        account for account in placement.accounts_at_hand(state, task) if account != reserved
-    ]
+    accounts = [each for each in placement.accounts_at_hand(state, task) if each != reserved]
     if task.review.proposal:
         return _reviewers(state, task, accounts)
     return [account for account in accounts if task.rule.agent in (None, account.agent)]

@@ -31,9 +31,8 @@ def advance(turn: Turn) -> None:
                 memory.following.add(task.id)
                 _start(turn, task, commands.Follow(task.id))
         elif task.waiting and task.waiting.for_developer:
-            _start(
-                turn, task, commands.Recheck(task.id, task.phase == "landing", task.landing.intent)
-            )
+            is_landing = task.phase == "landing"
+            _start(turn, task, commands.Recheck(task.id, is_landing, task.landing.intent))
         elif task.phase == "landing":
             to_land.append(task)
         elif task.handoff and task.handoff.packet is None:
@@ -131,9 +130,8 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
             return
         if not task.begun and (task.rule.agent in no_room or task.id in memory.busy):
             continue
-        kept_apart = (executor_taken and not state.delegable(task)) or state.rival(
-            task, memory.busy
-        )
+        lacks_executor = executor_taken and not state.delegable(task)
+        kept_apart = lacks_executor or state.rival(task, memory.busy)
         if kept_apart and not task.review.proposal:
             continue
         # An account that had no room is asked about again at its reset, and no sooner.

@@ -47,12 +47,8 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Rejected():
             _reject(task, fact, rules)
         case facts.Proposed():
-            task.phase, task.review.proposal, task.waiting, task.landing.intent = (
-                "pending",
-                fact,
-                None,
-                None,
-            )
+            task.phase, task.review.proposal = "pending", fact
+            task.waiting = task.landing.intent = None
             task.landing.outdated = False
         case facts.Reviewed():
             _take_review(task, fact, rules)
@@ -62,10 +58,8 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Landed():
             task.phase, task.waiting, task.escalation = "done", None, None
             if not task.landing.only_gates:
-                task.landing.landed, task.landing.found_in = (
-                    (*task.landing.landed, fact.commit),
-                    None,
-                )
+                task.landing.landed += (fact.commit,)
+                task.landing.found_in = None
             task.landing.claimed = task.landing.only_gates = False
         case facts.Child():
             task.child.started = fact
@@ -89,41 +83,28 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
 
 def move_tasks(tasks: Mapping[str, Task], moved: facts.Moved) -> None:
     for task in filter(None, map(tasks.get, moved.lost)):
-        task.landing.lost_while, task.landing.found_in = (
-            "landing" if task.landing.only_gates else task.phase,
-            None,
-        )
+        task.landing.lost_while = "landing" if task.landing.only_gates else task.phase
+        task.landing.found_in = None
         task.phase = "landing" if task.phase == "done" or task.landing.only_gates else task.phase
         task.landing.intent = task.waiting = None
     for task in filter(None, map(tasks.get, moved.found)):
         task.landing.found_in = moved.head
         if task.landing.lost_while:
-            task.phase, task.landing.lost_while, task.escalation = (
-                task.landing.lost_while,
-                None,
-                None,
-            )
+            task.phase = task.landing.lost_while
+            task.landing.lost_while = task.escalation = None
     for task in filter(None, map(tasks.get, moved.recheck)):
-        task.phase, task.landing.only_gates, task.landing.intent, task.review.proposal = (
-            "landing",
-            True,
-            None,
-            None,
-        )
+        task.phase, task.landing.only_gates = "landing", True
+        task.landing.intent = task.review.proposal = None
         _start_afresh(task, moved.at)
 
 
 def recognise_landing(task: Task, commit: str) -> None:
     """Note a landing whose records were lost. The task's gates must pass again."""
-    task.landing.landed, task.landing.only_gates, task.begun = (
-        (*task.landing.landed, commit),
-        True,
-        True,
-    )
+    task.landing.landed += (commit,)
+    task.landing.only_gates = task.begun = True
     task.landing.intended.append(commit)
-    task.landing.intent = task.review.proposal = task.handoff = task.escalation = task.waiting = (
-        None
-    )
+    task.landing.intent = task.review.proposal = None
+    task.handoff = task.escalation = task.waiting = None
     task.phase = "running" if task.lane else "landing"
 
 
@@ -178,9 +159,8 @@ def _take_edit(task: Task, amended: facts.Amended) -> None:
 def _start_afresh(task: Task, moment: float) -> None:
     task.retries.afresh_at = moment
     task.escalation = task.waiting = None
-    task.retries.not_before = task.retries.failures = task.retries.setbacks = (
-        task.retries.failed_reviews
-    ) = 0
+    task.retries.failures = task.retries.setbacks = task.retries.failed_reviews = 0
+    task.retries.not_before = 0
     if task.lane and task.lane.report and task.lane.report.escalation:
         task.lane.report = None
 
@@ -216,9 +196,8 @@ def _take_review(task: Task, review: facts.Reviewed, rules: Rules) -> None:
     task.retries.failed_reviews = 0
     if review.state == "critical":
         reason = f"its review is critical: {review.findings or 'no finding was given'}"
-        _reject(
-            task, facts.Rejected(task=task.id, reason=reason, log=review.log, at=review.at), rules
-        )
+        rejected = facts.Rejected(task=task.id, reason=reason, log=review.log, at=review.at)
+        _reject(task, rejected, rules)
     elif review.by == facts.BY_COMMAND:
         task.review.cleared_by_command = review.work
     elif review.state == "clean":

@@ -94,9 +94,8 @@ class HerdrPresence(Presence):
         reason, shown = self._state.lead.reason if self._state.lead else None, anyio.Event()
 
         async def update() -> None:
-            await in_thread(
-                partial(self._update_unless_released, PlanSummary.of(self._state), reason)
-            )
+            summary = PlanSummary.of(self._state)
+            await in_thread(partial(self._update_unless_released, summary, reason))
             shown.set()
 
         async with anyio.create_task_group() as group:

@@ -38,13 +38,8 @@ def run_setup(
     assert orders.setup is not None
     sandbox, policy = KINDS[orders.confinement.sandbox], Policy.from_json(orders.confinement.setup)
     # The shell enters the folder, so that a `workdir` that is gone is an ordinary failure.
-    argv = [
-        "/bin/sh",
-        "-c",
-        'cd -- "$0" && exec /bin/sh -c "$1"',
-        f"./{orders.workdir}",
-        orders.setup,
-    ]
+    script = 'cd -- "$0" && exec /bin/sh -c "$1"'
+    argv = ["/bin/sh", "-c", script, f"./{orders.workdir}", orders.setup]
     launch = AgentCommand(*sandbox.wrap(policy, argv, os.environ, "exec"))
     watch = Watch(lane, orders, post, log, Driver(agent))
     outcome = watch.run(launch, agent.worktree, leave_children=True)

@@ -15,10 +15,8 @@ from orchestrator.system.files import file_stamp
 class BranchWatch:
     def __init__(self, local: LaneServices) -> None:
         self._plan, self._environment = local.plan, local.environment
-        self._workspaces, self._surveyor = (
-            local.workspaces,
-            Surveyor(local.plan.records, local.fence.git),
-        )
+        self._workspaces = local.workspaces
+        self._surveyor = Surveyor(local.plan.records, local.fence.git)
         self._files = files_of(local.fence.git, local.plan.layout.branch)
         self._surveyed: object = None
 

@@ -123,9 +123,7 @@ class Effects:
     def _ended(self) -> list[facts.Launch]:
         """Return the lanes whose lease a launch would otherwise find taken for a moment."""
         held, in_use = self._services.leases.held(), self._state.launches_in_use()
-        return [
-            each for each in held if each.address in self._state.launches and each not in in_use
-        ]
+        return [one for one in held if one.address in self._state.launches and one not in in_use]
 
     def _prepare(self, launch: facts.Launch, ended: list[facts.Launch]) -> facts.Waiting | None:
         progress, leases, fence = self._services.progress, self._services.leases, self._local.fence

@@ -53,9 +53,8 @@ class Environment:
         return redact(text, self._known_secrets)
 
     def reading(self, account: Account, *, fresh: bool = False) -> Reading:
-        read = partial(
-            self.ak.reading, account, model=self._plan.settings.agent(account.agent).model
-        )
+        model = self._plan.settings.agent(account.agent).model
+        read = partial(self.ak.reading, account, model=model)
         return read(max_age=0) if fresh else read()
 
     def askable(self, accounts: Iterable[Account | None]) -> frozenset[Account]:

@@ -93,9 +93,8 @@ class Term:
         await group.start(services.hosts.keep_watch)
         await self._read_letters()
         group.start_soon(services.leases.keep_up)
-        group.start_soon(
-            in_thread, partial(services.local.attempts.interactive.close, services.spent_panes())
-        )
+        panes = services.local.attempts.interactive
+        group.start_soon(in_thread, partial(panes.close, services.spent_panes()))
         notice = await group.start(services.presence.keep_up)
         await self._handle(events.TermStarted(self._askable(), services.no_wait, notice))
         group.start_soon(every, BEAT, self._report_changes)

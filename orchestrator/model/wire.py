@@ -257,11 +257,8 @@ def _secret_in(text: str, env: Env) -> str | None:
 
 def _secret_variables(env: Env) -> Env:
     """Return the secret variables, with their names in capitals as `redact` needs them."""
-    return {
-        name.upper(): value
-        for name, value in env.items()
-        if _SECRET_NAME.search(name) and len(value) >= 8
-    }
+    named = {name: value for name, value in env.items() if _SECRET_NAME.search(name)}
+    return {name.upper(): value for name, value in named.items() if len(value) >= 8}
 
 
 def _number(env: Env, name: str, default: int) -> int:

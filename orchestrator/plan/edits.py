@@ -41,9 +41,8 @@ def given_up(applied: Settings, edited: Settings, state: State) -> list[str]:
 def differences(applied: Settings, edited: Settings, state: State) -> list[str]:
     new, old_ids = as_applied(applied, edited, state), {task.id for task in applied.tasks}
     lines = [f"- {task.id}" for task in dropped(applied, new)]
-    lines += [
-        f"- {name} (skipped, with its work kept)" for name in given_up(applied, edited, state)
-    ]
+    skipped = given_up(applied, edited, state)
+    lines += [f"- {name} (skipped, with its work kept)" for name in skipped]
     for task in new.tasks:
         if task.id in old_ids:
             lines += [f"~ {task.id} {line}" for line in changes(applied.task(task.id), task)]

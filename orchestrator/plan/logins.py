@@ -80,10 +80,8 @@ class Logins:
     def places(self) -> list[Path]:
         """Return where this user's agents keep logins, whether or not the plan declares them."""
         found = [*login_places(os.environ), *login_places(self.neutral_env())]
-        return [
-            *found,
-            *(p for each in self._settings.accounts for p in self._places(each.account)),
-        ]
+        declared = (path for each in self._settings.accounts for path in self._places(each.account))
+        return [*found, *declared]
 
     def places_apart(self, account: Account) -> tuple[list[Path], list[Path]]:
         """Return the places of this account's login, and those of the plan's other accounts."""

@@ -120,10 +120,8 @@ def open_plan(repo: Path, snapshot: StoredSettings, *, shared: bool = False) -> 
 def _retire_refs(git: Git, name: str) -> None:
     """Move aside the refs of an earlier plan with this name. Its work is kept."""
     ours, updates = f"refs/swarmlead/{name}", []
-    wanted = (
-        records_ref(name),
-        *(f"{ours}/{kind}" for kind in ("work", "merged", "landed", "agreed")),
-    )
+    kinds = ("work", "merged", "landed", "agreed")
+    wanted = (records_ref(name), *(f"{ours}/{kind}" for kind in kinds))
     for line in git("for-each-ref", "--format=%(objectname) %(refname)", *wanted).splitlines():
         commit, ref = line.split()
         updates.append(f"delete {ref}\n")

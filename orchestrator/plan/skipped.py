@@ -16,9 +16,8 @@ def is_on_branch(layout: Layout, task: Task) -> bool:
     # The intent of a task that changed nothing names someone else's commit. Version 0.1 landed a
     # task as a merge, whose subject names it.
     signs = (f"\n{task_trailer(task.id)}\n", f"\nLand {task.id}: ")
-    landed = (
-        each for each in task.landing.intended if git.contains(f"refs/heads/{layout.branch}", each)
-    )
+    branch = f"refs/heads/{layout.branch}"
+    landed = (each for each in task.landing.intended if git.contains(branch, each))
     messages = (git("cat-file", "commit", commit) + "\n" for commit in landed)
     return any(sign in message for message in messages for sign in signs)
 

@@ -100,11 +100,8 @@ class Imports:
         if not (os.path.isabs(entry) and path.is_relative_to(self._root)):
             return None
         name = str(path.relative_to(self._root))
-        return (
-            name
-            if "site-packages" not in path.parts and self._tracks(f":(literal){name}")
-            else None
-        )
+        is_source = "site-packages" not in path.parts and self._tracks(f":(literal){name}")
+        return name if is_source else None
 
     def _tracks(self, *patterns: str) -> bool:
         return bool(self._git("ls-files", "--", *patterns))

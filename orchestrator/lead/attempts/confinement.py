@@ -33,11 +33,8 @@ def confinement(
     agent = access.for_agent(workspace, [*mail, scratch, *own], shown, others)
     # A built-in agent's own sandbox cannot start inside every kind of ours.
     has_own = kind_named(account.agent).has_own_sandbox and not environment.bypasses(launch)
-    private = [
-        path
-        for name in ("variables.json", "swarm.toml", "tickets")
-        for path in _of_every_plan(name)
-    ]
+    names = ("variables.json", "swarm.toml", "tickets")
+    private = [path for name in names for path in _of_every_plan(name)]
     hidden = [*access.credentials(), *private] if sandbox.confines else []
     for_setup = setup_policy(plan, environment, launch, env)
     return Confinement(

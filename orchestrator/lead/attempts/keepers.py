@@ -216,10 +216,8 @@ class Keepers:
 
     def _orders(self, launch: facts.Launch, env: Mapping[str, str]) -> Orders:
         settings, account = self._plan.settings, account_named(launch.account)
-        agent, through_ak = (
-            settings.agent(account.agent),
-            self._environment.logins.through_ak(account),
-        )
+        agent = settings.agent(account.agent)
+        through_ak = self._environment.logins.through_ak(account)
         command, bypass = agent.command, self._environment.bypasses(launch)
         if through_ak:
             if not self._environment.ak.present:
@@ -251,9 +249,8 @@ class Keepers:
     def _explain_crash(self, launch: facts.Launch, result: AttemptResult) -> AttemptResult:
         """Turn a crash into a usage limit if `ak` shows one, for agents that report none."""
         account = account_named(launch.account)
-        readable = not kind_named(
-            account.agent
-        ).reports_limits and self._environment.logins.known_to_ak(account)
+        kind, logins = kind_named(account.agent), self._environment.logins
+        readable = not kind.reports_limits and logins.known_to_ak(account)
         if result.ending is Ending.CRASH and readable and not result.interrupted:
             reading = self._environment.ak.reading(account, max_age=0)
             if reading.rate_limited or reading.headroom == 0:

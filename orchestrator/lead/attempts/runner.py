@@ -27,9 +27,8 @@ class AttemptRunner:
     ) -> Process:
         lane = lane_folder(self._layout, launch)
         with self._fence.held():
-            return start_detached(
-                self._command("orchestrator.keeper.main", lane), lane.keeper_log, env
-            )
+            command = self._command("orchestrator.keeper.main", lane)
+            return start_detached(command, lane.keeper_log, env)
 
     def close(self, spent: Iterable[facts.Opened]) -> None:
         """Close those of these panes that are on this machine and still open."""

@@ -30,10 +30,8 @@ class Gating:
     def __init__(self, slot: CheckSlot) -> None:
         self._slot, self._task = slot, slot.task
         self._plan, self._fence = slot.pool.plan, slot.pool.fence
-        self._marker, self._stopped = (
-            f"{self._fence.marker}_JOB{os.urandom(4).hex().upper()}",
-            False,
-        )
+        self._marker = f"{self._fence.marker}_JOB{os.urandom(4).hex().upper()}"
+        self._stopped = False
 
     def stop(self, *, end_gates: bool) -> None:
         self._stopped = True
@@ -69,10 +67,8 @@ class Gating:
                     raise
                 continue
             if run.passed:
-                yield (
-                    GateResult(check, None, why_vacuous(check, commands.output_of(run.log, check))),
-                    run,
-                )
+                vacuous = why_vacuous(check, commands.output_of(run.log, check))
+                yield GateResult(check, None, vacuous), run
             else:
                 yield GateResult(check, commands.outcome(check, run.exit_code, run.log)), run
 

@@ -76,9 +76,8 @@ class Children:
                 reason = None
                 if not led or self._is_stuck(child):
                     reason = _why_stuck(records.layout, child, blockers)
-                await emit(
-                    Noted(facts.Waiting(task=name, reason=reason, for_developer=bool(reason)))
-                )
+                waiting = facts.Waiting(task=name, reason=reason, for_developer=bool(reason))
+                await emit(Noted(waiting))
                 await wakeup.woken(_SAFETY_POLL)
                 await anyio.sleep(0.1)
 
@@ -134,9 +133,8 @@ class Children:
     def _run_starter(self, task: str, go_ahead: facts.GoAhead) -> str:
         repo = child_repository(self._layout.repo, self._plan.settings, task)
         own = {VARIABLE, *login_variables(), *variables_read_by(child_settings(repo))}
-        env = self._environment.logins.neutral_env() | {
-            k: v for k, v in os.environ.items() if k in own
-        }
+        env = self._environment.logins.neutral_env()
+        env |= {name: value for name, value in os.environ.items() if name in own}
         arguments = (go_ahead.statement(), *["no-wait"] * self._no_wait)
         with self._fence.held():
             starter = subprocess.Popen(
@@ -211,9 +209,8 @@ def _why_stuck(layout: Layout, child: State, blockers: Mapping[str, facts.Blocke
     standing = [text for text, fact in blockers.items() if fact in child.escalations()]
     if child.parked and standing:
         state += f", as {standing[-1]}"
-    see = shlex.join(
-        ["swarmlead", "status" if child.parked else "run", "--plan", str(layout.folder)]
-    )
+    verb = "status" if child.parked else "run"
+    see = shlex.join(["swarmlead", verb, "--plan", str(layout.folder)])
     return f"its child plan {layout.folder.name} {state}; run: {see}"
 
 

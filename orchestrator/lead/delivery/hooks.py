@@ -38,11 +38,8 @@ def standing_events(state: State) -> Iterator[Json]:
 
 class Hooks:
     def __init__(self, local: LaneServices) -> None:
-        self._plan, self._layout, self._environment = (
-            local.plan,
-            local.plan.layout,
-            local.environment,
-        )
+        self._plan, self._layout = local.plan, local.plan.layout
+        self._environment = local.environment
         self._folder = self._layout.folder / "swarm" / "events"
         self._lock = threading.Lock()
         self._announced: set[str] = set()

@@ -186,12 +186,8 @@ class Publishing:
 
     def _gh(self, *arguments: str) -> str:
         fence = self._fence
-        env = {
-            **without_login(os.environ),
-            fence.marker: "1",
-            "GH_PROMPT_DISABLED": "1",
-            "NO_COLOR": "1",
-        }
+        env = {**without_login(os.environ), fence.marker: "1"}
+        env |= {"GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
         if shutil.which("gh") is None:
             raise _Refusal("C1", "a pull request needs `gh`; install it, or remove `pull_request`")
         with fence.held():

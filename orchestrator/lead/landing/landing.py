@@ -77,9 +77,8 @@ class Landing:
             landing.outcome = error
             return events.Checked(task, base, None)
         landing.outcome = outcome
-        return events.Checked(
-            task, base, outcome.commit if isinstance(outcome, facts.Intent) else None
-        )
+        commit = outcome.commit if isinstance(outcome, facts.Intent) else None
+        return events.Checked(task, base, commit)
 
     async def conclude(self, task: str, base: str) -> events.Event:
         landing = self._landings[task]

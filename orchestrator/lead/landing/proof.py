@@ -119,15 +119,11 @@ class Proof:
         try:
             with self.slot.prepared() as workspace:
                 made, undo = self._made_by_setup(workspace), self._undoing(workspace)
-                gates = (
-                    self._plan.contract.gates(self._id)
-                    if first and not task.rule.gates_first
-                    else []
-                )
+                runs_gates = first and not task.rule.gates_first
+                gates = self._plan.contract.gates(self._id) if runs_gates else []
                 controlled = self._controlled()
-                runs = self._gating.in_turn(
-                    self.slot, undo, (g for g in gates if g[0] not in controlled)
-                )
+                gates = [gate for gate in gates if gate[0] not in controlled]
+                runs = self._gating.in_turn(self.slot, undo, gates)
                 passed = [result.command for result, _ in runs if result.counts]
                 figures = [self._measure(each, undo) for each in self._comparisons]
         except SetupFailed as failure:

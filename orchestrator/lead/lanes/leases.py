@@ -57,9 +57,8 @@ class AccountLeases:
         """Take or keep, in the store, a seat on an account that other plans may want too."""
         for seats in self._seats(launch):
             assert self._store is not None
-            lease = LoginLease(
-                seats, launch.address, self._plan.layout.mark(f"lane{launch.number}")
-            )
+            marker = self._plan.layout.mark(f"lane{launch.number}")
+            lease = LoginLease(seats, launch.address, marker)
             with self._fence.held():
                 if holder := self._store.lease(self._fence.epoch, lease):
                     raise AccountTaken(f"{launch.account} is in use by {holder}", 2)
@@ -123,13 +122,12 @@ class AccountLeases:
             return
         self._fence.check()
         purpose = f"swarmlead {self._plan.layout.name} {launch.task}"
-        result = self._environment.ak.lease(account, launch.address, ttl=AK_TTL, purpose=purpose)
+        lease = partial(self._environment.ak.lease, ttl=AK_TTL, purpose=purpose)
+        result = lease(account, launch.address)
         holder = result.holder or "another owner"
         if result.state is LeaseState.HELD and self._is_stray(account, holder):
             self._environment.ak.release(account, holder)
-            result = self._environment.ak.lease(
-                account, launch.address, ttl=AK_TTL, purpose=purpose
-            )
+            result = lease(account, launch.address)
         if result.state is LeaseState.HELD:
             retry_in = 1 if holder.startswith(self._ours) else 30
             raise AccountTaken(f"ak has leased {account} to {holder}", retry_in)

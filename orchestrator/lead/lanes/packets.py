@@ -45,12 +45,8 @@ def lead_fields(state: State) -> Fields:
     )
     reports = [each.message for each in state.deliveries if each.mailbox == LEAD]
     decisions = [f"{m.sender_task or m.sender}: {m.text}" for m in reports if m.kind == "notice"]
-    decisions += [
-        f"answer for {t.id}: {a.text}"
-        for t in tasks
-        for a in t.steering.answers
-        if not a.relayed_by
-    ]
+    answers = ((t.id, a) for t in tasks for a in t.steering.answers if not a.relayed_by)
+    decisions += [f"answer for {name}: {answer.text}" for name, answer in answers]
     return {
         **_heading(state, state.lead.address, pool.lead_account(state)),
         "task": LEAD,
