@@ -68,8 +68,8 @@ class ClusterHosts(Hosts):
                 await in_thread(self._lease.replicate)
 
     async def read_letters(self) -> None:
-        exchange, insist = self._lease.exchange, self._lease.insist
-        for host, name, body in await in_thread(partial(insist, exchange.waiting)):
+        exchange, retry = self._lease.exchange, self._lease.retry
+        for host, name, body in await in_thread(partial(retry, exchange.waiting)):
             try:
                 letter: Letter = addresses.as_from(host, LETTERS.validate_json(body))
             except ValueError:
@@ -81,7 +81,7 @@ class ClusterHosts(Hosts):
                 else:
                     await self._emit(events.LetterArrived(letter))
             confirm = partial(exchange.confirm, self._fence.epoch, host, name)
-            await in_thread(partial(insist, confirm))
+            await in_thread(partial(retry, confirm))
 
     async def run(self, launch: facts.Launch, task: Task) -> AttemptResult:
         lane, is_here = self._keepers.folder(launch), launch.host == self._layout.host
@@ -151,7 +151,7 @@ class ClusterHosts(Hosts):
         return silence if is_past else None
 
     async def _survey(self) -> None:
-        rows = await in_thread(partial(self._lease.insist, self._lease.exchange.hosts))
+        rows = await in_thread(partial(self._lease.retry, self._lease.exchange.hosts))
         self._rows = {row.name: row for row in rows}
         known = self._state.hosts
         for name in dict.fromkeys([*self._rows, *known]):

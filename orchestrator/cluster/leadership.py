@@ -62,7 +62,7 @@ class ClusterLeadership(Leadership):
         self._on_left: Callable[[], None] | None = None
 
     @asynccontextmanager
-    async def attended(self) -> AsyncIterator[None]:
+    async def host_duties(self) -> AsyncIterator[None]:
         with suppress(*EXPECTED_ERRORS):
             await in_thread(self._sync.offer)
             await in_thread(self._sync.round)

@@ -43,9 +43,9 @@ class StoreLease(Lease):
     def replicate(self) -> None:
         """Return once the store has all that the plan's folder holds."""
         with self._pushing:
-            self.insist(lambda: self._replica.push(self.epoch))
+            self.retry(lambda: self._replica.push(self.epoch))
 
-    def insist(self, request: Callable[[], T]) -> T:
+    def retry(self, request: Callable[[], T]) -> T:
         """Try the store for as long as the lease lasts."""
         while not self.is_over():
             with suppress(StoreAway):

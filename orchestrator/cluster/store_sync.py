@@ -30,7 +30,7 @@ _ROUND, _GATHER, _FRESH = 1.0, 0.05, 3.0
 _LETTER_LIMIT = 2 * bundles.LIMIT
 
 
-class View(NamedTuple):
+class StoreView(NamedTuple):
     standing: LeadRow | None
     # This many hosts may take over before this one, once the lead's lease has ended.
     ahead: int
@@ -52,12 +52,12 @@ class StoreSync:
         self._replica, self._spool = Replica(self._layout, self.exchange), Spool(self._layout.mail)
         self._withdrawn = False
         self.out_of_touch_at = -math.inf
-        self._view: View | None = None
+        self._view: StoreView | None = None
         self._reconciled: object = None
         self._lock, self._offering = threading.Lock(), threading.Lock()
 
     @property
-    def view(self) -> View | None:
+    def view(self) -> StoreView | None:
         """Return what the store last showed, or None while it is out of reach."""
         return view if (view := self._view) and uptime() - view.at < _FRESH else None
 
@@ -88,7 +88,7 @@ class StoreSync:
             if standing and elsewhere:
                 self._note_lease(standing, uptime() - began)
                 self._forward(sent)
-            self._view = View(standing, self._ahead(standing), began)
+            self._view = StoreView(standing, self._ahead(standing), began)
             if standing and elsewhere and standing.lapsed >= 0:
                 wake(journal_wakeups(self._layout.mail))
 

@@ -11,7 +11,7 @@ _MOST_NAMED = 20
 _RETRY_SECONDS = 5
 
 
-def question(state: State) -> commands.Survey:
+def survey_for(state: State) -> commands.Survey:
     """Return the survey to run. It omits the final task's repairs, which its gates judge."""
     tasks = (t for t in state.tasks.values() if t.landing.landed and not t.rule.checks_all)
     works = (
@@ -26,16 +26,16 @@ def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> lis
     if seen.head is None:
         return []
 
-    def at_rest(works: tuple[commands.Work, ...]) -> list[Task]:
+    def idle(works: tuple[commands.Work, ...]) -> list[Task]:
         """Return the idle tasks. Others may have just landed, so a later survey judges them."""
         pairs = ((state.tasks[work.task], work) for work in works)
         return [
             t for t, w in pairs if t.landing.landed == w.landed and not t.lane and t.id not in busy
         ]
 
-    lost = [task for task in at_rest(seen.missing) if not task.lost]
-    found = at_rest(seen.rewritten) + [task for task in at_rest(seen.present) if task.lost]
-    due = _checkers(state, lost, found)
+    lost = [task for task in idle(seen.missing) if not task.lost]
+    found = idle(seen.rewritten) + [task for task in idle(seen.present) if task.lost]
+    due = _to_recheck(state, lost, found)
     known = state.moved.unchecked if state.moved else ()
     unchecked = seen.unchecked
     if not unchecked and not _is_checked(state, seen.head):
@@ -52,15 +52,15 @@ def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> lis
     )
     changed = lost or found or recheck or moved.unchecked != known
     # A lead may have died after it recorded the loss and before it asked the developer.
-    untold = [t for t in state.frontier.begun if t.lost and not t.escalation and t not in found]
-    return [*[moved] * bool(changed), *(_ask_about(state, task) for task in (*untold, *lost))]
+    unasked = [t for t in state.frontier.begun if t.lost and not t.escalation and t not in found]
+    return [*[moved] * bool(changed), *(_ask_about(state, task) for task in (*unasked, *lost))]
 
 
 def look(turn: Turn) -> None:
     memory = turn.memory
     if memory.survey_due and not memory.surveying and turn.is_due(memory.survey_at):
         memory.survey_due, memory.surveying = False, True
-        turn.do(question(turn.state))
+        turn.do(survey_for(turn.state))
 
 
 def take_survey(turn: Turn, seen: events.Surveyed) -> None:
@@ -84,7 +84,7 @@ def is_awaited(turn: Turn) -> bool:
     return not is_known(turn) and not turn.memory.survey_at
 
 
-def _checkers(state: State, lost: list[Task], found: list[Task]) -> list[Task]:
+def _to_recheck(state: State, lost: list[Task], found: list[Task]) -> list[Task]:
     """Return the tasks whose gates must run again to check the whole branch."""
     if final := state.rules.final:
         # A failure on a branch that lacked work is no reason to start an agent.

@@ -33,14 +33,14 @@ def react(turn: Turn, event: events.LandingEvent) -> None:
             if entry.base is None:
                 memory.queue_head = event.base
             # If nothing of this task will land, those behind it build on its base.
-            entry.base, entry.offer = event.base, event.commit or event.base
+            entry.base, entry.next_base = event.base, event.commit or event.base
             entry.stage = "checked" if isinstance(event, events.Checked) else "checking"
         case events.OnBranch():
             if entry.stage == "concluding":
-                memory.queue_head = entry.offer
+                memory.queue_head = entry.next_base
             entry.stage = "on_branch"
         case events.Outdated() if entry.stage == "concluding":
-            entry.stage, entry.base, entry.offer = "queued", None, None
+            entry.stage, entry.base, entry.next_base = "queued", None, None
         case events.Outdated():
             memory.landings[event.task] = QueueEntry(entry.max_lanes)
             turn.do(commands.Land(deepcopy(turn.state.tasks[event.task]), again=True))
@@ -65,7 +65,7 @@ def advance(turn: Turn) -> None:
             assert entry.base is not None
             entry.stage = "concluding"
             turn.do(commands.Conclude(task, entry.base))
-        expected, is_front = entry.offer, False
+        expected, is_front = entry.next_base, False
 
 
 def cancel(turn: Turn, task: str) -> None:
@@ -93,4 +93,4 @@ def _restart(turn: Turn, task: str, entry: QueueEntry) -> None:
         # A gate that holds a lock must get the chance to put the shared thing back in order.
         turn.do(commands.StopCheck(task, end_gates=not turn.state.tasks[task].rule.locks))
     entry.stage = "stopping" if entry.stage == "checking" else "queued"
-    entry.base = entry.offer = None
+    entry.base = entry.next_base = None

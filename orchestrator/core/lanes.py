@@ -104,7 +104,7 @@ def take_signal(turn: Turn, letter: Signal) -> None:
         _sample(turn, lane.launch)
 
 
-def take_news(turn: Turn, letter: FromHost) -> None:
+def take_host_report(turn: Turn, letter: FromHost) -> None:
     state, opened = turn.state, letter.opened
     if letter.warning and letter.warning not in state.warnings:
         turn.record(facts.Warned(letter=letter.id, text=letter.warning))
@@ -134,7 +134,7 @@ def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
         # The reset may have passed while nobody led, but one from before the launch is stale.
         resets_at = reset if reset and reset > lane.launch.at else turn.now + pool.UNKNOWN_RESET
     successors = pool.accounts_for(turn.state, task) if follows == "handoff" else []
-    pool.outdate(turn, [lane.account, *successors])
+    pool.mark_stale(turn, [lane.account, *successors])
     # If the keeper was lost, only the totals that it had already reported are known.
     reported = turn.memory.signals.pop(lane.launch.address, None) or lane.seen or Signals()
     # A host that leaves interrupts its agents, which is no failure of theirs.

@@ -114,7 +114,7 @@ def refresh(turn: Turn, accounts: Iterable[Account], max_age: float = CACHE_SECO
     return settled
 
 
-def outdate(turn: Turn, accounts: Iterable[Account]) -> None:
+def mark_stale(turn: Turn, accounts: Iterable[Account]) -> None:
     """Mark these accounts' readings as old, so that they are probed before they get work."""
     for account in accounts:
         turn.memory.probed_at.pop(account, None)
@@ -124,7 +124,7 @@ def take_reading(
     turn: Turn, account: Account, reading: Reading, source: Literal["ak", "agent"]
 ) -> None:
     state, known = turn.state, turn.state.capacity.get(account)
-    if source == "ak" and known and _stands(known, reading, turn.now):
+    if source == "ak" and known and _outweighs(known, reading, turn.now):
         return
     spent = reading.headroom is not None and reading.headroom <= state.rules.thresholds.critical
     if spent and reading.resets_at is None:
@@ -157,7 +157,7 @@ def record_verdicts(turn: Turn) -> None:
             turn.record(known.model_copy(update={"verdict": verdict}))
 
 
-def _stands(known: facts.Capacity, from_ak: Reading, now: float) -> bool:
+def _outweighs(known: facts.Capacity, from_ak: Reading, now: float) -> bool:
     """Return whether the known reading is more trustworthy than this answer of `ak`."""
     if known.source != "agent":
         # A failed probe gives a spent account no room.

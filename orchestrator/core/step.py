@@ -121,7 +121,7 @@ def _read(turn: Turn, letter: letters.Letter) -> None:
         case letters.Signal():
             lanes.take_signal(turn, letter)
         case letters.FromHost():
-            lanes.take_news(turn, letter)
+            lanes.take_host_report(turn, letter)
         case letters.Go() if not letter.sender:
             turn.record(letter.fact())
         case letters.SetCap():

@@ -77,7 +77,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             if task.escalation and not (task.lane or task.landing.intent or task.review.proposal):
                 # The developer may have mended its child, which then has a new version.
                 task.child.pin = None
-            _let_go(task)
+            _forget_lost_work(task)
             _start_afresh(task, fact.at)
 
 
@@ -108,7 +108,7 @@ def recognise_landing(task: Task, commit: str) -> None:
     task.phase = "running" if task.lane else "landing"
 
 
-def _let_go(task: Task) -> None:
+def _forget_lost_work(task: Task) -> None:
     """Stop looking for work that left the branch, because the developer has decided about it."""
     if task.lost:
         task.landing.claimed = task.landing.claimed or task.phase == "landing"
@@ -121,7 +121,7 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
     if task.id in amended.changed and task.phase != "done":
         _take_edit(task, amended)
     if task.id in amended.skipped:
-        _let_go(task)
+        _forget_lost_work(task)
         task.landing.landed, task.landing.only_gates = (), False
         task.skipped, task.escalation, task.waiting, task.review.proposal = True, None, None, None
         task.phase, task.landing.intent = "running" if task.lane else "skipped", None
@@ -169,7 +169,7 @@ def _take_answer(task: Task, answer: facts.Answer) -> None:
     task.steering.answers.append(answer)
     if answer.relayed_by or task.closed:
         return
-    _let_go(task)
+    _forget_lost_work(task)
     stuck = task.escalation and not (task.lane or task.landing.intent or task.rule.laneless)
     if stuck and (task.phase == "landing" or task.review.proposal):
         # An answer is for an agent to read.

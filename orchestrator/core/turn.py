@@ -30,7 +30,7 @@ class QueueEntry:
     ] = "preparing"
     # Its check is built on `base`, and the next entry builds on `next_base`.
     base: str | None = None
-    offer: str | None = None
+    next_base: str | None = None
     cancelled: bool = False
 
 

@@ -53,7 +53,7 @@ class AgentLead:
             plan,
             own.address,
             os.environ,
-            look=lambda address: others.standing_of(own.herdr, address),
+            look=lambda address: others.state_of(own.herdr, address),
             deliver=lambda address, message: (
                 others.deliver(own.herdr, address, message, _TYPING_PATIENCE, lambda: None) is None
             ),

@@ -10,12 +10,12 @@ from orchestrator.herdr.typist import Typist
 from orchestrator.model.wire import pane_of
 from orchestrator.system.clock import AwakeClock
 
-Standing = Literal["working", "idle", "dialog", "usage_limit", "gone", "unknown"]
+AgentState = Literal["working", "idle", "dialog", "usage_limit", "gone", "unknown"]
 
 _TYPING_PAUSE = 0.2
 
 
-def standing_of(herdr: Herdr, address: str) -> Standing:
+def state_of(herdr: Herdr, address: str) -> AgentState:
     """Return the state of an agent. One on another machine is unknown, and not gone."""
     try:
         if (pane := pane_of(address)) is None:

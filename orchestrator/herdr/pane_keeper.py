@@ -8,16 +8,16 @@ from orchestrator.agents.registry import kind_named
 from orchestrator.herdr.pane_watch import PaneWatch
 from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.keeper.main import confined, main
-from orchestrator.keeper.post import Post
+from orchestrator.keeper.relay import Relay
 from orchestrator.model.attempts import AttemptResult
 from orchestrator.system.output import BoundedLog
 
 
 def _interactive(
-    lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
+    lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog, setup: AgentSetup
 ) -> AttemptResult:
     command = kind_named(setup.kind).interactive_command(setup)
-    return PaneWatch(lane, orders, post, log).run(confined(command, orders))
+    return PaneWatch(lane, orders, relay, log).run(confined(command, orders))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from orchestrator.herdr.panes import locate
 from orchestrator.herdr.screens import ScreenReading, ScreenState
 from orchestrator.herdr.typist import Typist
 from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
-from orchestrator.keeper.post import Post
+from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import SHORT_GRACE, TICK
 from orchestrator.model import wire
 from orchestrator.model.attempts import AttemptResult, Ending
@@ -39,9 +39,9 @@ _LEFT_DRAFT = "draft: send or clear the text in its input box"
 
 
 class PaneWatch:
-    def __init__(self, lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog) -> None:
+    def __init__(self, lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog) -> None:
         assert orders.pane and orders.ask and orders.briefer
-        self._lane, self._orders, self._post, self._log = lane, orders, post, log
+        self._lane, self._orders, self._relay, self._log = lane, orders, relay, log
         self._pane, self._ask, self._briefer = Pane(*orders.pane), orders.ask, orders.briefer
         self._pane_id = self._pane.id
         self._herdr = Herdr(os.environ["HERDR_SOCKET_PATH"], timeout=TICK)
@@ -69,14 +69,14 @@ class PaneWatch:
             signal.signal(number, lambda *_: setattr(self, "_hung_up", True))
         self._typist.queue(self._ask, wire.ask(self._brief(), self._briefer, self._ask))
         agent = subprocess.Popen(launch.argv, env=launch.env)
-        with Wakeup(self._post.mailbox.wakeups) as wakeup:
+        with Wakeup(self._relay.mailbox.wakeups) as wakeup:
             self._selector.register(wakeup, selectors.EVENT_READ, wakeup.clear)
             self._selector.register(wake_up, selectors.EVENT_READ, lambda: os.read(wake_up, 4096))
             while (result := self._exit_of(agent) or self._turn()) is None:
                 busy = self._typist.pending or self._stop_at < math.inf
                 for key, _ in self._selector.select(_TYPING_TICK if busy else TICK):
                     key.data()
-                self._post.pass_on_letters()
+                self._relay.pass_on_letters()
         self._log.write(f"{self._screen}\n".encode(errors="replace"))
         agent.terminate()
         request = self._lane.stop_request()
@@ -142,7 +142,7 @@ class PaneWatch:
             self._events = None
 
     def _take_mail(self) -> None:
-        mailbox = self._post.mailbox
+        mailbox = self._relay.mailbox
         with suppress(OSError):
             for mail_id in self._typist.delivered[self._confirmed :]:
                 if mail_id != self._ask:
@@ -190,7 +190,7 @@ class PaneWatch:
         view["address"] = wire.address_of(self._pane_id)
         if view != self._reported:
             with suppress(OSError):
-                self._post.signal({"pane": view})
+                self._relay.signal({"pane": view})
                 self._reported = view
 
     def _judge(self, request: StopRequest | None, now: float) -> AttemptResult | None:

@@ -48,7 +48,7 @@ class Dialog:
 
 
 @dataclass(frozen=True)
-class Failure:
+class VendorError:
     """The vendor's error that ended the turn, or that the turn is still retrying."""
 
     ending: Ending
@@ -66,7 +66,7 @@ class ScreenReading:
     screen: str = ""
     # The input box is on the screen, so no draft means that it is empty.
     has_input: bool = False
-    failure: Failure | None = None
+    failure: VendorError | None = None
     # It is False if Herdr gave no screen, which is not the same as a blank one.
     readable: bool = False
 
@@ -221,7 +221,7 @@ def _read_boxed(
         return replace(reading, state=ScreenState.DIALOG, dialog=dialog)
     if _is_working(above, footer):
         retry = _RETRYING.match(latest := _last_unindented(above))
-        failure = Failure(Ending.OVERLOAD, _quote(latest)) if retry else None
+        failure = VendorError(Ending.OVERLOAD, _quote(latest)) if retry else None
         return replace(reading, state=ScreenState.WORKING, failure=failure)
     errors = layout.closing_errors(above)
     # A message queued at the limit hides the error, but the footer still tells.
@@ -239,7 +239,7 @@ def _read_boxed(
                 )
         for ending, phrases in _FAILURES.items():
             if phrases.match(error):
-                return replace(reading, failure=Failure(ending, _quote(error)))
+                return replace(reading, failure=VendorError(ending, _quote(error)))
     return reading
 
 

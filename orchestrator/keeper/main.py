@@ -13,8 +13,8 @@ from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.agents.through_ak import AkDriver
 from orchestrator.keeper.folder import LaneFolder, Orders
-from orchestrator.keeper.post import Post
-from orchestrator.keeper.watch import Watch
+from orchestrator.keeper.relay import Relay
+from orchestrator.keeper.watch import ProcessWatch
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.layout import Layout
 from orchestrator.system.files import locked
@@ -23,7 +23,7 @@ from orchestrator.system.processes import Process, adopt_orphans, end_marked
 from orchestrator.system.sandbox.kinds import KINDS
 from orchestrator.system.sandbox.policy import Policy
 
-RunAgent = Callable[[LaneFolder, Orders, Post, BoundedLog, AgentSetup], AttemptResult]
+RunAgent = Callable[[LaneFolder, Orders, Relay, BoundedLog, AgentSetup], AttemptResult]
 
 
 def main(run_agent: RunAgent) -> None:
@@ -46,7 +46,7 @@ def _attempt(
     layout: Layout, lane: LaneFolder, orders: Orders, run_agent: RunAgent
 ) -> AttemptResult:
     log, limits = BoundedLog(lane.output, os.environ), orders.confinement
-    post = Post(layout.mail, orders)
+    relay = Relay(layout.mail, orders)
     setup = AgentSetup(
         kind=orders.kind,
         worktree=layout.worktree(orders.task, review=orders.review),
@@ -67,13 +67,13 @@ def _attempt(
     if orders.setup:
         from orchestrator.keeper.setup import run_setup
 
-        if failure := run_setup(layout, lane, orders, post, log, setup):
+        if failure := run_setup(layout, lane, orders, relay, log, setup):
             return failure
     if lane.stop_request():
         return AttemptResult(Ending.STOPPED, interrupted=True)
 
     try:
-        return run_agent(lane, orders, post, log, setup)
+        return run_agent(lane, orders, relay, log, setup)
     except (FileNotFoundError, PermissionError) as error:
         if orders.kind in BUILT_IN:
             # No task can run on this account, and another account may well do.
@@ -84,13 +84,13 @@ def _attempt(
 
 
 def _headless(
-    lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, setup: AgentSetup
+    lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog, setup: AgentSetup
 ) -> AttemptResult:
     driver = AkDriver(setup) if orders.through_ak else kind_named(setup.kind).driver(setup)
     launch = confined(
         driver.launch(lane.brief.read_text(encoding="utf-8") + lane.addendum()), orders
     )
-    outcome = Watch(lane, orders, post, log, driver).run(launch, setup.worktree)
+    outcome = ProcessWatch(lane, orders, relay, log, driver).run(launch, setup.worktree)
     signals = driver.signals
     ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
     if outcome.stalled and ending in (Ending.DONE, Ending.CRASH, Ending.STOPPED):

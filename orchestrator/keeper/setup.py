@@ -4,8 +4,8 @@ import os
 
 from orchestrator.agents.driver import AgentCommand, AgentSetup, Driver
 from orchestrator.keeper.folder import LaneFolder, Orders
-from orchestrator.keeper.post import Post
-from orchestrator.keeper.watch import Watch
+from orchestrator.keeper.relay import Relay
+from orchestrator.keeper.watch import ProcessWatch
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.layout import Layout
 from orchestrator.system.git import Git, GitError
@@ -32,7 +32,12 @@ It {outcome}. The end of its output, as data:
 
 
 def run_setup(
-    layout: Layout, lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, agent: AgentSetup
+    layout: Layout,
+    lane: LaneFolder,
+    orders: Orders,
+    relay: Relay,
+    log: BoundedLog,
+    agent: AgentSetup,
 ) -> AttemptResult | None:
     """Run `setup`, and return the attempt's result if the agent must not start."""
     assert orders.setup is not None
@@ -41,7 +46,7 @@ def run_setup(
     script = 'cd -- "$0" && exec /bin/sh -c "$1"'
     argv = ["/bin/sh", "-c", script, f"./{orders.workdir}", orders.setup]
     launch = AgentCommand(*sandbox.wrap(policy, argv, os.environ, "exec"))
-    watch = Watch(lane, orders, post, log, Driver(agent))
+    watch = ProcessWatch(lane, orders, relay, log, Driver(agent))
     outcome = watch.run(launch, agent.worktree, leave_children=True)
     source = Source(Git(layout.repo), layout.submodules, layout.base)
     try:

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple
 
 from orchestrator.agents.driver import AgentCommand, Driver
 from orchestrator.keeper.folder import LaneFolder, Orders
-from orchestrator.keeper.post import Post
+from orchestrator.keeper.relay import Relay
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.output import BoundedLog, Lines
 from orchestrator.system.processes import end_marked
@@ -29,11 +29,11 @@ class ProcessEnd(NamedTuple):
     interrupted: bool
 
 
-class Watch:
+class ProcessWatch:
     def __init__(
-        self, lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, driver: Driver
+        self, lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog, driver: Driver
     ) -> None:
-        self._lane, self._orders, self._post, self._log = lane, orders, post, log
+        self._lane, self._orders, self._relay, self._log = lane, orders, relay, log
         self._driver = driver
         self._lines = Lines()
         self._clock = AwakeClock(TICK)
@@ -63,7 +63,7 @@ class Watch:
         self._stdin, outputs = self._child.stdin, (self._child.stdout, self._child.stderr)
         for pipe in (self._stdin, *outputs):
             os.set_blocking(pipe.fileno(), False)
-        with Wakeup(self._post.mailbox.wakeups) as wakeup:
+        with Wakeup(self._relay.mailbox.wakeups) as wakeup:
             self._selector.register(wakeup, selectors.EVENT_READ, lambda: self._on_wakeup(wakeup))
             self._selector.register(wake_up, selectors.EVENT_READ, lambda: self._reap(wake_up))
             for pipe in outputs:
@@ -79,13 +79,13 @@ class Watch:
                 if not self._read(pipe):
                     break
         self._log.flush()
-        self._post.pass_on_letters()
+        self._relay.pass_on_letters()
         self._take_lines(b"")
-        self._post.report(self._driver.signals)
+        self._relay.report(self._driver.signals)
         return ProcessEnd(
             None if self._ended_for == "finish" else self._child.returncode,
             stalled=self._ended_for == "stall",
-            interrupted=self._ended_for == "stop" or self._post.was_read(self._stop_notice),
+            interrupted=self._ended_for == "stop" or self._relay.was_read(self._stop_notice),
         )
 
     def _step(self, wakeup: Wakeup) -> None:
@@ -121,7 +121,7 @@ class Watch:
             self._heartbeat_at = now
             self._lane.beat()
             self._on_wakeup(wakeup)
-        self._post.report(self._driver.signals)
+        self._relay.report(self._driver.signals)
         finished = self._driver.signals.finished
         self._finish_at = min(self._finish_at, now + SHORT_GRACE) if finished else math.inf
 
@@ -131,8 +131,8 @@ class Watch:
             self._stop_at = min(self._stop_at, self._clock.now() + request.linger)
             self._grace = request.grace
             self._stop_notice = request.notice or self._stop_notice
-        self._post.pass_on_letters()
-        self._post.forward(self._driver)
+        self._relay.pass_on_letters()
+        self._relay.forward(self._driver)
 
     def _reap(self, wake_up: int) -> None:
         """Collect adopted orphans as they exit, so a long lane does not pile up zombies."""

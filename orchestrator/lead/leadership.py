@@ -36,7 +36,7 @@ class Leadership:
         self.records, self._layout = records, records.layout
 
     @asynccontextmanager
-    async def attended(self) -> AsyncIterator[None]:
+    async def host_duties(self) -> AsyncIterator[None]:
         """Do this machine's other duties for as long as the process is in the succession."""
         yield
 

@@ -67,7 +67,7 @@ class Member:
             async with anyio.create_task_group() as group:
                 await group.start(self._pause_on_signals, group.cancel_scope)
                 group.start_soon(self._terminal.listen)
-                async with self._leadership.attended():
+                async with self._leadership.host_duties():
                     await self._serve()
                 group.cancel_scope.cancel()
         finally:

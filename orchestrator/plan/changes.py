@@ -36,7 +36,7 @@ def changes_in(git: Git, parents: Mapping[str, str]) -> dict[str, list[FileChang
     return found
 
 
-class Content:
+class CommitFiles:
     """The files of one commit. `later` is always what later landings did to the same file."""
 
     def __init__(self, git: Git, commit: str, paths: Collection[str]) -> None:

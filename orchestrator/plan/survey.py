@@ -9,7 +9,7 @@ from orchestrator.core import branch, facts
 from orchestrator.core.commands import Survey, Work
 from orchestrator.core.events import Surveyed
 from orchestrator.core.state import State
-from orchestrator.plan.changes import Content, FileChange, changes_in
+from orchestrator.plan.changes import CommitFiles, FileChange, changes_in
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.git import Git
 
@@ -146,7 +146,7 @@ class Surveyor:
         by_path = defaultdict[str, list[FileChange]](list)
         for change in (change for name in in_order for change in changes[name]):
             by_path[change.path].append(change)
-        content = Content(self._git, self._head, by_path)
+        content = CommitFiles(self._git, self._head, by_path)
         twins = {(each.task, each.written_at) for each in self._history.values()}
         reverted = {name for each in self._history.values() for name in each.reverts}
 
@@ -184,7 +184,7 @@ def branch_news(records: PlanRecords, state: State) -> list[facts.Fact]:
     """Return the facts that a lead would record about the branch now."""
     if state.lead is None:
         return []
-    seen = Surveyor(records, Git(records.layout.repo)).survey(branch.question(state))
+    seen = Surveyor(records, Git(records.layout.repo)).survey(branch.survey_for(state))
     return branch.news(state, seen)
 
 

@@ -33,7 +33,7 @@ class TreeChange(NamedTuple):
     new: TreeEntry
 
 
-class Merged(NamedTuple):
+class MergedTree(NamedTuple):
     # The files that conflict have conflict markers in it.
     tree: str
     conflicts: list[str]
@@ -83,10 +83,10 @@ def edited(git: Git, tree: str, entries: Iterable[tuple[str, TreeEntry]], scratc
         return git("write-tree")
 
 
-def merge(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) -> Merged:
+def merge(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) -> MergedTree:
     """Merge three trees. `labels` name the two sides in conflict markers."""
     if base in (ours, theirs) or ours == theirs:
-        return Merged(theirs if base == ours else ours, [])
+        return MergedTree(theirs if base == ours else ours, [])
     # Before 2.40 git finds the base itself, so it is given a history that has no other.
     root = git("commit-tree", "-m", "base", base)
     commits = (git("commit-tree", "-m", "side", "-p", root, tree) for tree in (ours, theirs))
@@ -99,4 +99,4 @@ def merge(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) 
             raise
         output = error.output
     tree, *conflicts = filter(None, output.split("\0"))
-    return Merged(tree, conflicts)
+    return MergedTree(tree, conflicts)

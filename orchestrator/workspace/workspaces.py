@@ -24,7 +24,7 @@ from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.checks import CheckWorkspace, beside
 from orchestrator.workspace.copies import copy_into, real_names
 from orchestrator.workspace.lane import LaneWorkspace, has_changes
-from orchestrator.workspace.objects import GITLINK, Merged, TreeChange
+from orchestrator.workspace.objects import GITLINK, MergedTree, TreeChange
 from orchestrator.workspace.setup_changes import SetupChanges
 from orchestrator.workspace.source import MissingCommit, Source
 
@@ -173,7 +173,7 @@ class Workspaces:
         finally:
             lane.own_changes()
 
-    def merge(self, task: str, work: Checkpoint, head: str) -> Merged:
+    def merge(self, task: str, work: Checkpoint, head: str) -> MergedTree:
         labels = (self._layout.task_branch(task), self._layout.branch)
         base = self._landed_part(task, work, head)
         return objects.merge(self.git, base, work.tree, self._tree_of(head), labels)

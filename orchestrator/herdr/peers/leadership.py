@@ -20,7 +20,7 @@ _PLAN = re.compile(f"{_SEGMENT}(?:/{_SEGMENT})*")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
 
 # It returns True if the address is known to be gone. If it fails, it gives None or raises.
-Probe = Callable[[str], bool | None]
+GoneCheck = Callable[[str], bool | None]
 
 
 class BadRecord(ValueError):
@@ -155,7 +155,7 @@ def judge(
     *,
     plan: str,
     briefers: Container[str],
-    is_gone: Probe,
+    is_gone: GoneCheck,
 ) -> Judgement:
     """Apply F1 to F9 to a lead notice. `briefers` are trusted while the plan has no lead."""
 
@@ -215,7 +215,7 @@ def _before(address: str | None, order: tuple[str, ...]) -> tuple[str, ...]:
     return order[: order.index(address)] if address in order else order
 
 
-def _surely_gone(address: str, is_gone: Probe) -> bool:
+def _surely_gone(address: str, is_gone: GoneCheck) -> bool:
     try:
         return is_gone(address) is True
     except Exception:

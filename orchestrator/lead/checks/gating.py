@@ -24,7 +24,7 @@ class Stopped(Exception):
     """The result of this job is no longer wanted."""
 
 
-class Gating:
+class GateRunner:
     """The gates of one job, which can be stopped without touching any others."""
 
     def __init__(self, slot: CheckSlot) -> None:

@@ -17,7 +17,7 @@ from orchestrator.text import utc
 Json = dict[str, Any]
 
 
-def standing_events(state: State) -> Iterator[Json]:
+def current_events(state: State) -> Iterator[Json]:
     for each in state.escalations():
         fields = {"task": each.task, "class": each.escalation, "needs": each.needs}
         yield _event("escalation", each.at, [each.at, each.account], fields)
@@ -46,8 +46,8 @@ class Hooks:
 
     def news(self, state: State, *, done: bool = False) -> list[Json]:
         """Return each event once. A plan is `done` only after its branch has been surveyed."""
-        standing = standing_events(state) if self._plan.settings.on_event else ()
-        found = [each for each in standing if done or each["event"] != "done"]
+        current = current_events(state) if self._plan.settings.on_event else ()
+        found = [each for each in current if done or each["event"] != "done"]
         news = [each for each in found if each["id"] not in self._announced]
         self._announced.update(each["id"] for each in news)
         return news

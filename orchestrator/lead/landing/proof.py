@@ -10,8 +10,8 @@ from orchestrator.core import facts, verdicts
 from orchestrator.core.tasks import Task
 from orchestrator.core.verdicts import GateResult
 from orchestrator.lead.checks.check_slots import CheckSlots
-from orchestrator.lead.checks.gating import Gating
-from orchestrator.lead.checks.measures import Figure, measure
+from orchestrator.lead.checks.gating import GateRunner
+from orchestrator.lead.checks.measures import Measurement, measure
 from orchestrator.lead.checks.review import review_by_command
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed
 from orchestrator.lead.landing.merging import Merge, Merging
@@ -31,37 +31,37 @@ class Proof:
         self._task, self._id, self._settings = task, task.id, slots.plan.settings.task(task.id)
         self._held = ExitStack()
         self.slot = self._held.enter_context(slots.taken(task.id))
-        self._gating, self._merging = Gating(self.slot), Merging(slots, task)
+        self._gates, self._merging = GateRunner(self.slot), Merging(slots, task)
         self._comparisons = self._settings.compare if task.attempts else []
-        self._figures: dict[str, list[Figure]] = {}
+        self._figures: dict[str, list[Measurement]] = {}
         self._work: Checkpoint | None = None
         # These are the facts that it has established on its way, whatever the outcome.
         self.findings: list[facts.Fact] = []
 
     def begin_job(self) -> None:
-        self._gating = Gating(self.slot)
+        self._gates = GateRunner(self.slot)
 
     def stop_job(self, *, end_gates: bool) -> None:
-        self._gating.stop(end_gates=end_gates)
+        self._gates.stop(end_gates=end_gates)
 
     def close(self) -> None:
         self._held.close()
 
     def prepare(self) -> None:
         """Do all that needs no place in the queue."""
-        self._look_before(self._workspaces.head())
+        self._take_baseline(self._workspaces.head())
         self._work = self._merging.collect()
 
     def merge(self, base: str) -> str | None:
         """Return the commit that lands if `check` passes, or None if a reviewer comes first."""
-        self._look_before(base)
+        self._take_baseline(base)
         self._merge = self._merging.onto(base, self._work)
         return None if self._awaits_reviewer(self._merge) else self._merge.commit
 
     def check(self, contract: str) -> facts.Intent | facts.Proposed | facts.Reviewed:
         merge = self._merge
         is_final = self._task.rule.checks_all
-        passes = self._gating.side_by_side(merge.commit) if is_final else None
+        passes = self._gates.side_by_side(merge.commit) if is_final else None
         if passes is None:
             self.slot.at(merge.commit)
             with self.slot.prepared() as workspace:
@@ -76,7 +76,7 @@ class Proof:
             gates=tuple(passes),
             controls=tuple(controls),
         )
-        self._gating.check()
+        self._gates.check()
         return self._review(merge, intent) if merge.changed else intent
 
     def _controlled(self) -> list[str]:
@@ -108,7 +108,7 @@ class Proof:
             self.findings.append(task.review.verdict)
         return intent
 
-    def _look_before(self, head: str) -> None:
+    def _take_baseline(self, head: str) -> None:
         """Run the gates once without the task's work, and measure the numbers on each new head."""
         task = self._task
         first = task.landing.baseline is None and task.attempts > 0
@@ -123,13 +123,13 @@ class Proof:
                 gates = self._plan.contract.gates(self._id) if runs_gates else []
                 controlled = self._controlled()
                 gates = [gate for gate in gates if gate[0] not in controlled]
-                runs = self._gating.in_turn(self.slot, undo, gates)
+                runs = self._gates.in_turn(self.slot, undo, gates)
                 passed = [result.command for result, _ in runs if result.counts]
                 figures = [self._measure(each, undo) for each in self._comparisons]
         except SetupFailed as failure:
             # The task may be the one that makes `setup` work.
-            figures = [Figure(None, "setup failed", failure.log)] * len(self._comparisons)
-        self._gating.check()
+            figures = [Measurement(None, "setup failed", failure.log)] * len(self._comparisons)
+        self._gates.check()
         if first:
             task.landing.baseline = facts.Baseline(
                 task=self._id, commit=head, passed=tuple(passed), made=tuple(made)
@@ -151,7 +151,7 @@ class Proof:
 
     def _pass_gates(self, merge: Merge, undo: Callable[[], None]) -> list[str]:
         passes, gates = [], self._plan.contract.gates(self._id)
-        for result, run in self._gating.in_turn(self.slot, undo, gates):
+        for result, run in self._gates.in_turn(self.slot, undo, gates):
             if not result.counts:
                 self._reject_for(merge, result, run)
             passes.append(run.log)
@@ -160,7 +160,7 @@ class Proof:
         return passes
 
     def _reject_for(self, merge: Merge, result: GateResult | None, run: GateRun | None) -> NoReturn:
-        self._gating.check()
+        self._gates.check()
         lacks_change, unseen = self._lacks_change(merge), self._unseen()
         reason = verdicts.rejection(result, lacks_change=lacks_change, unseen=unseen)
         # A vacuous run stays off the record, where a pass would complete the task.
@@ -181,7 +181,7 @@ class Proof:
             has_landed=any(git.contains(merge.base, each) for each in self._task.landing.intended),
         )
 
-    def _compare(self, undo: Callable[[], None], figures: list[Figure]) -> None:
+    def _compare(self, undo: Callable[[], None], figures: list[Measurement]) -> None:
         for comparison, before in zip(self._comparisons, figures, strict=True):
             name = comparison.label
             if before.value is None:
@@ -200,7 +200,7 @@ class Proof:
                 change = f"{name} went from {before.value:.10g} to {after.value:.10g}"
                 raise Rejection(f"{change}, and {comparison.rule}", after.log)
 
-    def _measure(self, comparison: Comparison, undo: Callable[[], None]) -> Figure:
+    def _measure(self, comparison: Comparison, undo: Callable[[], None]) -> Measurement:
         # What a gate rewrote does not land, so it must not be measured.
         undo()
         return measure(self.slot.commands, comparison)

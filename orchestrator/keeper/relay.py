@@ -15,7 +15,7 @@ from orchestrator.mail.outbox import VARIABLE, Outbox
 from orchestrator.mail.spool import Spool
 
 
-class Post:
+class Relay:
     def __init__(self, mail: Path, orders: Orders) -> None:
         self.mailbox = Mailbox(mail, orders.task)
         self._spool, self._outbox = Spool(mail), Outbox(mail, os.environ[VARIABLE])
