@@ -1,23 +1,23 @@
 """Decides when the plan is amended, and which work in progress an amendment affects."""
 
 from orchestrator.core import commands, events, facts, landing_queue
-from orchestrator.core.turn import Turn
+from orchestrator.core.turn import Step
 
 
-def advance(turn: Turn) -> None:
+def advance(step: Step) -> None:
     """Amend once the short jobs that read the plan are over. Lanes and checks keep running."""
-    memory = turn.memory
+    memory = step.memory
     other_jobs = memory.busy - memory.following - memory.landings.keys()
     records_results = any(e.stage in ("concluding", "closing") for e in memory.landings.values())
     if not (
         memory.amending or other_jobs or records_results or memory.publishing or memory.surveying
     ):
         memory.amending = True
-        turn.do(commands.Amend(next(iter(turn.state.requests.values()))))
+        step.do(commands.Amend(next(iter(step.state.requests.values()))))
 
 
-def take_effect(turn: Turn, event: events.PlanAmended) -> None:
-    state, memory, outcome = turn.state, turn.memory, event.outcome
+def take_effect(step: Step, event: events.PlanAmended) -> None:
+    state, memory, outcome = step.state, step.memory, event.outcome
     memory.amending, memory.askable, memory.survey_due = False, event.askable, True
     # The shell has stopped following the child plans, and each is taken up again.
     memory.busy -= memory.following
@@ -26,4 +26,4 @@ def take_effect(turn: Turn, event: events.PlanAmended) -> None:
         task = state.tasks.get(name)
         is_affected = isinstance(outcome, facts.Amended) and outcome.affects(name)
         if task is None or is_affected or task.phase != "landing" or state.open_needs(task):
-            landing_queue.cancel(turn, name)
+            landing_queue.cancel(step, name)

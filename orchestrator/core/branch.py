@@ -5,7 +5,7 @@ from collections.abc import Collection
 from orchestrator.core import commands, events, facts
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
-from orchestrator.core.turn import Turn
+from orchestrator.core.turn import Step
 
 _MOST_NAMED = 20
 _RETRY_SECONDS = 5
@@ -56,32 +56,32 @@ def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> lis
     return [*[moved] * bool(changed), *(_ask_about(state, task) for task in (*unasked, *lost))]
 
 
-def look(turn: Turn) -> None:
-    memory = turn.memory
-    if memory.survey_due and not memory.surveying and turn.is_due(memory.survey_at):
+def look(step: Step) -> None:
+    memory = step.memory
+    if memory.survey_due and not memory.surveying and step.is_due(memory.survey_at):
         memory.survey_due, memory.surveying = False, True
-        turn.do(survey_for(turn.state))
+        step.do(survey_for(step.state))
 
 
-def take_survey(turn: Turn, seen: events.Surveyed) -> None:
-    turn.memory.surveying, turn.memory.survey_at, turn.memory.head = False, 0, seen.head
-    for fact in news(turn.state, seen, turn.memory.busy):
-        turn.record(fact)
+def take_survey(step: Step, seen: events.Surveyed) -> None:
+    step.memory.surveying, step.memory.survey_at, step.memory.head = False, 0, seen.head
+    for fact in news(step.state, seen, step.memory.busy):
+        step.record(fact)
 
 
-def try_again(turn: Turn) -> None:
-    memory = turn.memory
-    memory.surveying, memory.survey_due, memory.survey_at = False, True, turn.now + _RETRY_SECONDS
+def try_again(step: Step) -> None:
+    memory = step.memory
+    memory.surveying, memory.survey_due, memory.survey_at = False, True, step.now + _RETRY_SECONDS
 
 
-def is_known(turn: Turn) -> bool:
+def is_known(step: Step) -> bool:
     """Return whether the branch was surveyed after everything that may have changed it."""
-    return not (turn.memory.survey_due or turn.memory.surveying)
+    return not (step.memory.survey_due or step.memory.surveying)
 
 
-def is_awaited(turn: Turn) -> bool:
+def is_awaited(step: Step) -> bool:
     """Return whether to wait for a survey. One that has failed delays only the plan's end."""
-    return not is_known(turn) and not turn.memory.survey_at
+    return not is_known(step) and not step.memory.survey_at
 
 
 def _to_recheck(state: State, lost: list[Task], found: list[Task]) -> list[Task]:

@@ -2,30 +2,30 @@
 
 from orchestrator.core import commands, facts
 from orchestrator.core.transitions import delay
-from orchestrator.core.turn import Turn
+from orchestrator.core.turn import Step
 
 _TRIES = 6
 
 
-def advance(turn: Turn) -> None:
-    state, memory = turn.state, turn.memory
+def advance(step: Step) -> None:
+    state, memory = step.state, step.memory
     assert state.proven is not None
     if memory.head is None and not any(each.escalation for each in state.unpublished):
         restore = f"git branch {state.rules.branch} {state.proven.commit[:10]}"
         reason = f"{state.rules.branch} is gone; restore it with `{restore}`"
-        turn.record(facts.Unpublished(reason=reason, escalation="C5"))
+        step.record(facts.Unpublished(reason=reason, escalation="C5"))
     last, tries = next(reversed(state.unpublished), None), len(state.unpublished)
     if last is None or not (last.escalation or tries >= _TRIES):
         due = last.at + delay(state.rules.retry_delay, tries) if last else 0
-        if not memory.publishing and turn.is_due(due):
+        if not memory.publishing and step.is_due(due):
             memory.publishing = True
-            turn.do(commands.Publish(state.proven.commit))
+            step.do(commands.Publish(state.proven.commit))
         return
     needs = f"the work is not delivered: {last.reason}"
     if state.plan_escalation is None:
-        turn.record(facts.Blocked(escalation=last.escalation or "C5", needs=needs))
+        step.record(facts.Blocked(escalation=last.escalation or "C5", needs=needs))
     if state.parked is None:
-        turn.record(facts.Parked(reason=needs))
+        step.record(facts.Parked(reason=needs))
     if memory.no_wait:
         memory.over = True
-        turn.do(commands.Release("parked"))
+        step.do(commands.Release("parked"))

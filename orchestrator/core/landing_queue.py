@@ -7,21 +7,21 @@ from copy import deepcopy
 
 from orchestrator.core import commands, events
 from orchestrator.core.tasks import Task
-from orchestrator.core.turn import Memory, QueueEntry, Turn
+from orchestrator.core.turn import Memory, QueueEntry, Step
 
 
-def start(turn: Turn, task: Task) -> None:
-    turn.memory.busy.add(task.id)
-    turn.memory.landings[task.id] = QueueEntry(turn.state.rules.max_lanes)
-    turn.do(commands.Land(deepcopy(task)))
+def start(step: Step, task: Task) -> None:
+    step.memory.busy.add(task.id)
+    step.memory.landings[task.id] = QueueEntry(step.state.rules.max_lanes)
+    step.do(commands.Land(deepcopy(task)))
 
 
-def react(turn: Turn, event: events.LandingEvent) -> None:
-    memory = turn.memory
+def react(step: Step, event: events.LandingEvent) -> None:
+    memory = step.memory
     entry = memory.landings[event.task]
     if entry.cancelled:
         if not isinstance(event, events.Merged):
-            remove(turn, event.task)
+            remove(step, event.task)
         return
     match event:
         case events.Queued():
@@ -43,54 +43,54 @@ def react(turn: Turn, event: events.LandingEvent) -> None:
             entry.stage, entry.base, entry.next_base = "queued", None, None
         case events.Outdated():
             memory.landings[event.task] = QueueEntry(entry.max_lanes)
-            turn.do(commands.Land(deepcopy(turn.state.tasks[event.task]), again=True))
+            step.do(commands.Land(deepcopy(step.state.tasks[event.task]), again=True))
 
 
-def advance(turn: Turn) -> None:
+def advance(step: Step) -> None:
     """Restart each check that has lost its base, and conclude the one at the front."""
-    expected, is_front = turn.memory.queue_head, True
-    for task, entry in turn.memory.landings.items():
+    expected, is_front = step.memory.queue_head, True
+    for task, entry in step.memory.landings.items():
         if entry.stage == "on_branch":
             entry.stage = "closing"
-            turn.do(commands.Close(task))
+            step.do(commands.Close(task))
         if entry.cancelled or entry.stage in ("preparing", "closing"):
             continue
         if entry.base and entry.base != expected:
-            _restart(turn, task, entry)
+            _restart(step, task, entry)
         if entry.stage == "queued" and (is_front or expected):
             # The front reads the branch itself, because someone else may have moved it.
             entry.stage, entry.base = "checking", None if is_front else expected
-            turn.do(commands.Check(task, entry.base))
+            step.do(commands.Check(task, entry.base))
         elif entry.stage == "checked" and is_front:
             assert entry.base is not None
             entry.stage = "concluding"
-            turn.do(commands.Conclude(task, entry.base))
+            step.do(commands.Conclude(task, entry.base))
         expected, is_front = entry.next_base, False
 
 
-def cancel(turn: Turn, task: str) -> None:
+def cancel(step: Step, task: str) -> None:
     """Drop a landing with all that it has found. The task is free once its job has ended."""
-    entry = turn.memory.landings[task]
+    entry = step.memory.landings[task]
     if entry.stage in ("queued", "checked", "on_branch"):
-        remove(turn, task)
+        remove(step, task)
     else:
         entry.cancelled = True
-        turn.do(commands.StopCheck(task, end_gates=True))
+        step.do(commands.StopCheck(task, end_gates=True))
 
 
 def is_cancelled(memory: Memory, task: str) -> bool:
     return task in memory.landings and memory.landings[task].cancelled
 
 
-def remove(turn: Turn, task: str) -> None:
-    if turn.memory.landings.pop(task, None):
-        turn.memory.busy.discard(task)
-        turn.do(commands.EndLanding(task))
+def remove(step: Step, task: str) -> None:
+    if step.memory.landings.pop(task, None):
+        step.memory.busy.discard(task)
+        step.do(commands.EndLanding(task))
 
 
-def _restart(turn: Turn, task: str, entry: QueueEntry) -> None:
+def _restart(step: Step, task: str, entry: QueueEntry) -> None:
     if entry.stage == "checking":
         # A gate that holds a lock must get the chance to put the shared thing back in order.
-        turn.do(commands.StopCheck(task, end_gates=not turn.state.tasks[task].rule.locks))
+        step.do(commands.StopCheck(task, end_gates=not step.state.tasks[task].rule.locks))
     entry.stage = "stopping" if entry.stage == "checking" else "queued"
     entry.base = entry.next_base = None

@@ -11,7 +11,7 @@ from orchestrator.core.reasons import with_denials
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Lane, Task
-from orchestrator.core.turn import Turn
+from orchestrator.core.turn import Step
 from orchestrator.model.attempts import AttemptResult, Ending
 
 LONG_STEP = 20 * 60
@@ -30,27 +30,27 @@ _CANNOT_START = (Ending.LOGIN, Ending.REFUSED)
 _CHARGED = (Ending.CRASH, Ending.STALLED, Ending.SETUP_FAILED)
 
 
-def supervise(turn: Turn, task: Task, lane: Lane) -> None:
-    state, memory, launch = turn.state, turn.memory, lane.launch
+def supervise(step: Step, task: Task, lane: Lane) -> None:
+    state, memory, launch = step.state, step.memory, lane.launch
     report = lane.report
     for number, change in enumerate(lane.changes):
         text = f"The developer has changed your task. It now differs in:\n{change}"
-        messages.tell(turn, f"{change_notices(launch)}{number}", [task.id], text)
+        messages.tell(step, f"{change_notices(launch)}{number}", [task.id], text)
     if report and report.escalation and not task.escalation and not task.skipped:
         needs = report.needs if launch.review else with_denials(task, report.needs)
-        turn.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=needs))
+        step.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=needs))
     if lane.pane and lane.dialog and not task.escalation and not task.skipped:
         needs = (
             f"the pane {lane.pane.address} shows a dialog that only you may answer ({lane.dialog})"
         )
-        turn.record(facts.Blocked(task=task.id, escalation="C2", needs=needs))
-    if reason := _reason_to_stop(turn, task, lane):
-        stop(turn, task, lane, reason)
+        step.record(facts.Blocked(task=task.id, escalation="C2", needs=needs))
+    if reason := _reason_to_stop(step, task, lane):
+        stop(step, task, lane, reason)
     if lane.stop:
-        _send_stop(turn, lane, "pause" if state.paused else lane.stop.reason)
+        _send_stop(step, lane, "pause" if state.paused else lane.stop.reason)
     if launch.address not in memory.watched:
         memory.watched.add(launch.address)
-        turn.do(commands.RunLane(launch, deepcopy(task)))
+        step.do(commands.RunLane(launch, deepcopy(task)))
 
 
 def change_notices(launch: facts.Launch) -> str:
@@ -58,64 +58,64 @@ def change_notices(launch: facts.Launch) -> str:
     return f"changed-{launch.number}-"
 
 
-def stop(turn: Turn, task: Task, lane: Lane, reason: facts.StopReason) -> None:
+def stop(step: Step, task: Task, lane: Lane, reason: facts.StopReason) -> None:
     if lane.stop is None:
-        turn.record(facts.Stop(task=task.id, attempt=task.attempts, reason=reason))
+        step.record(facts.Stop(task=task.id, attempt=task.attempts, reason=reason))
 
 
-def hear_from(turn: Turn, address: str | None) -> Lane | None:
+def hear_from(step: Step, address: str | None) -> Lane | None:
     """Return the running lane at this address, and refresh its account's reading if it is old."""
-    launch = turn.state.launches.get(address or "")
-    lane = turn.state.tasks[launch.task].lane if launch else None
+    launch = step.state.launches.get(address or "")
+    lane = step.state.tasks[launch.task].lane if launch else None
     if lane is None or lane.launch != launch:
         return None
-    if turn.memory.started:
-        pool.refresh(turn, [lane.account], LONG_STEP)
+    if step.memory.started:
+        pool.refresh(step, [lane.account], LONG_STEP)
     return lane
 
 
-def take_signal(turn: Turn, letter: Signal) -> None:
-    lane = hear_from(turn, letter.sender)
+def take_signal(step: Step, letter: Signal) -> None:
+    lane = hear_from(step, letter.sender)
     if lane is None:
         return
     if view := letter.signal.pane:
         known = lane.pane and lane.pane.model_dump(include=set(view.model_dump()))
         if known != view.model_dump():
-            turn.record(facts.Shown(task=lane.launch.task, **view.model_dump()))
+            step.record(facts.Shown(task=lane.launch.task, **view.model_dump()))
         return
-    before = turn.memory.signals.get(lane.launch.address, Signals())
+    before = step.memory.signals.get(lane.launch.address, Signals())
     now = before.model_copy(update=letter.signal.model_dump(exclude_unset=True))
-    turn.memory.signals[lane.launch.address] = now
+    step.memory.signals[lane.launch.address] = now
     if now.headroom is not None and (now.headroom, now.resets_at) != (
         before.headroom,
         before.resets_at,
     ):
-        pool.take_reading(turn, lane.account, Reading(now.headroom, now.resets_at), "agent")
+        pool.take_reading(step, lane.account, Reading(now.headroom, now.resets_at), "agent")
     if now.limit_warning and not before.limit_warning and now.headroom is None:
-        pool.refresh(turn, [lane.account], max_age=0)
+        pool.refresh(step, [lane.account], max_age=0)
     has_spent = (now.tokens, now.cost_usd) != (before.tokens, before.cost_usd)
-    spent = turn.state.rules.metered and has_spent
+    spent = step.state.rules.metered and has_spent
     if spent or (now.denied or ()) != (before.denied or ()):
         task = lane.launch.task
-        turn.record(
+        step.record(
             facts.Seen(task=task, denied=now.denied or (), tokens=now.tokens, cost_usd=now.cost_usd)
         )
     if spent:
-        _sample(turn, lane.launch)
+        _sample(step, lane.launch)
 
 
-def take_host_report(turn: Turn, letter: FromHost) -> None:
-    state, opened = turn.state, letter.opened
+def take_host_report(step: Step, letter: FromHost) -> None:
+    state, opened = step.state, letter.opened
     if letter.warning and letter.warning not in state.warnings:
-        turn.record(facts.Warned(letter=letter.id, text=letter.warning))
-    elif opened and (lane := hear_from(turn, opened.lane)) and not lane.opened:
-        turn.record(opened.model_copy(update={"letter": letter.id}))
+        step.record(facts.Warned(letter=letter.id, text=letter.warning))
+    elif opened and (lane := hear_from(step, opened.lane)) and not lane.opened:
+        step.record(opened.model_copy(update={"letter": letter.id}))
     elif read := letter.reading:
         reading = Reading(read.headroom, read.resets_at, read.rate_limited)
-        pool.take_reading(turn, account_named(read.account), reading, "ak")
+        pool.take_reading(step, account_named(read.account), reading, "ak")
 
 
-def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
+def end(step: Step, task: Task, lane: Lane, result: AttemptResult) -> None:
     if lane.stop and lane.stop.reason == "amended" and result.ending in _CANNOT_START:
         # The amendment took away its task or its account while it was starting.
         result = result._replace(ending=Ending.STOPPED, interrupted=True)
@@ -130,13 +130,13 @@ def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
         follows, reason = "retry", "amended"
     resets_at = None
     if reason == "usage_limit":
-        reset = result.resets_at or pool.standing(turn.state, lane.account, turn.now).resets_at
+        reset = result.resets_at or pool.standing(step.state, lane.account, step.now).resets_at
         # The reset may have passed while nobody led, but one from before the launch is stale.
-        resets_at = reset if reset and reset > lane.launch.at else turn.now + pool.UNKNOWN_RESET
-    successors = pool.accounts_for(turn.state, task) if follows == "handoff" else []
-    pool.mark_stale(turn, [lane.account, *successors])
+        resets_at = reset if reset and reset > lane.launch.at else step.now + pool.UNKNOWN_RESET
+    successors = pool.accounts_for(step.state, task) if follows == "handoff" else []
+    pool.mark_stale(step, [lane.account, *successors])
     # If the keeper was lost, only the totals that it had already reported are known.
-    reported = turn.memory.signals.pop(lane.launch.address, None) or lane.seen or Signals()
+    reported = step.memory.signals.pop(lane.launch.address, None) or lane.seen or Signals()
     # A host that leaves interrupts its agents, which is no failure of theirs.
     is_own_failure = result.ending in _CHARGED and not result.interrupted
     fact = facts.End(
@@ -158,16 +158,16 @@ def end(turn: Turn, task: Task, lane: Lane, result: AttemptResult) -> None:
     closing = "completed" if follows == "land" else "cancelled" if reason else "failed"
     if review:
         closing = "completed" if review.state in ("clean", "critical") else "failed"
-    turn.do(commands.CloseDelegation(lane.launch, closing))
-    turn.record(fact)
+    step.do(commands.CloseDelegation(lane.launch, closing))
+    step.record(fact)
     if fact.tokens is not None or fact.cost_usd is not None:
-        _sample(turn, lane.launch)
+        _sample(step, lane.launch)
     if follows != "handoff":
-        turn.do(commands.Retire(lane.launch))
+        step.do(commands.Retire(lane.launch))
     if review and (proposal := task.review.proposal):
-        turn.record(review)
+        step.record(review)
         if review.state == "clean" and not task.landing.outdated:
-            turn.record(proposal.intent)
+            step.record(proposal.intent)
 
 
 def _verdict(task: Task, lane: Lane, result: AttemptResult) -> facts.Reviewed | None:
@@ -205,8 +205,8 @@ def _what_follows(
     return ("handoff" if reason in HANDOFF_REASONS else "retry"), reason
 
 
-def _reason_to_stop(turn: Turn, task: Task, lane: Lane) -> facts.StopReason | None:
-    state = turn.state
+def _reason_to_stop(step: Step, task: Task, lane: Lane) -> facts.StopReason | None:
+    state = step.state
     if lane.stop:
         return None
     if task.skipped or (lane.launch.review and not task.review.proposal):
@@ -217,39 +217,39 @@ def _reason_to_stop(turn: Turn, task: Task, lane: Lane) -> facts.StopReason | No
         return "amended"
     if state.paused:
         return "pause"
-    signals = turn.memory.signals.get(lane.launch.address, Signals())
-    assessment = pool.standing(state, lane.account, turn.now)
+    signals = step.memory.signals.get(lane.launch.address, Signals())
+    assessment = pool.standing(state, lane.account, step.now)
     # A reviewer leaves no packet, so the next one would only fill its context again.
     context_pct = None if lane.launch.review else signals.context_pct
     advice = decide(assessment, context_pct=context_pct, context_limit=state.rules.context_limit)
     if advice.decision is Decision.HANDOFF:
         return "capacity_critical" if assessment.verdict is Verdict.CRITICAL else "context_pressure"
     if advice.decision is Decision.PREPARE:
-        messages.tell(turn, f"low-{lane.launch.number}", [task.id], _LOW)
+        messages.tell(step, f"low-{lane.launch.number}", [task.id], _LOW)
     warned = signals.limit_warning and not assessment.measured
-    if warned and lane.account not in turn.memory.probing:
+    if warned and lane.account not in step.memory.probing:
         others = (each for each in pool.accounts_for(state, task) if each != lane.account)
-        if any(pool.free_at(state, task, other, turn.now) == turn.now for other in others):
+        if any(pool.free_at(state, task, other, step.now) == step.now for other in others):
             return "capacity_low"
     return None
 
 
-def _send_stop(turn: Turn, lane: Lane, reason: facts.StopReason) -> None:
+def _send_stop(step: Step, lane: Lane, reason: facts.StopReason) -> None:
     launch = lane.launch
-    if (launch.address, reason) in turn.memory.stops_sent:
+    if (launch.address, reason) in step.memory.stops_sent:
         return
-    turn.memory.stops_sent.add((launch.address, reason))
+    step.memory.stops_sent.add((launch.address, reason))
     notice = None
     if reason in _CAUSES and not lane.report and not launch.review:
         notice = f"stop-{launch.number}"
-        messages.tell(turn, notice, [launch.task], f"{_CAUSES[reason]} {_SAFE_POINT}")
+        messages.tell(step, notice, [launch.task], f"{_CAUSES[reason]} {_SAFE_POINT}")
     leaving, interactive = lane.report is not None, lane.opened is not None
-    turn.do(commands.StopLane(launch, reason, leaving, notice, interactive))
+    step.do(commands.StopLane(launch, reason, leaving, notice, interactive))
 
 
-def _sample(turn: Turn, launch: facts.Launch) -> None:
-    state = turn.state
+def _sample(step: Step, launch: facts.Launch) -> None:
+    state = step.state
     running = [lane.seen for _, lane in state.lanes() if lane.seen]
     tokens = [n for n in (state.tokens, *(seen.tokens for seen in running)) if n is not None]
     costs = [n for n in (state.cost_usd, *(seen.cost_usd for seen in running)) if n is not None]
-    turn.do(commands.Sample(launch, sum(tokens) if tokens else None, sum(costs) if costs else None))
+    step.do(commands.Sample(launch, sum(tokens) if tokens else None, sum(costs) if costs else None))

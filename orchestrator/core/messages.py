@@ -13,7 +13,7 @@ from orchestrator.core.reports import (
 )
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
-from orchestrator.core.turn import Turn
+from orchestrator.core.turn import Step
 from orchestrator.model import wire
 from orchestrator.model.mail import LEAD, OPEN_ASK_LIMIT
 
@@ -25,14 +25,14 @@ _DECIDE_YOURSELF = (
 )
 
 
-def relay(turn: Turn, letter: Say) -> None:
-    state = turn.state
+def relay(step: Step, letter: Say) -> None:
+    state = step.state
     launch = (state.launch_at_pane if letter.pasted_at else state.launches).get(letter.sender or "")
     text, stale = letter.text, bool(letter.sender and not launch and not letter.pasted_at)
     answers_brief = False
     if launch:
         account = account_named(launch.account)
-        line = capacity_line(pool.standing(state, account, turn.now), account.profile)
+        line = capacity_line(pool.standing(state, account, step.now), account.profile)
         text = f"{without_capacity_line(text)}\n{line}"
         lane = state.tasks[launch.task].lane
         stale = lane is None or lane.launch != launch
@@ -50,26 +50,26 @@ def relay(turn: Turn, letter: Say) -> None:
         stamped=_stamped_reply(ask, text) if ask else None,
     )
     if not stale and not answers_brief and (refusal := _refusal(state, letter, message.origin)):
-        turn.record(message.model_copy(update={"refused": refusal, "stamped": None}))
+        step.record(message.model_copy(update={"refused": refusal, "stamped": None}))
         # Another agent's pane gets an answer to its ask, and nothing that it did not ask for.
         if launch or letter.kind == "ask" or not letter.pasted_at:
-            _turn_down(turn, message, f"Your {letter.kind} was not delivered: {refusal}.")
+            _turn_down(step, message, f"Your {letter.kind} was not delivered: {refusal}.")
         return
-    turn.record(message)
+    step.record(message)
     if launch and not stale and to == LEAD and (answers_brief or letter.kind != "reply"):
         report = read_report(text)
         if letter.kind == "ask" or (report and report.stop == "blocked" and not report.escalation):
-            tell(turn, f"unclassed-{letter.id}", [launch.task], _DECIDE_YOURSELF)
+            tell(step, f"unclassed-{letter.id}", [launch.task], _DECIDE_YOURSELF)
         elif missing := missing_from_decision(text):
             lack = f"Your decision lacks its {' and '.join(missing)}. Use {RECORD_DECISION}."
-            tell(turn, f"partial-{letter.id}", [launch.task], lack)
+            tell(step, f"partial-{letter.id}", [launch.task], lack)
 
 
 def tell(
-    turn: Turn, notice_id: str, tasks: Iterable[str], text: str, stamped: str | None = None
+    step: Step, notice_id: str, tasks: Iterable[str], text: str, stamped: str | None = None
 ) -> None:
     """Send the current attempts of these tasks a notice, unless it was sent before."""
-    if notice_id not in turn.state.seen_ids and (to := tuple(tasks)):
+    if notice_id not in step.state.seen_ids and (to := tuple(tasks)):
         notice = facts.Message(
             id=notice_id,
             kind="notice",
@@ -79,15 +79,15 @@ def tell(
             this_attempt=True,
             stamped=stamped,
         )
-        turn.record(notice)
+        step.record(notice)
 
 
-def close_orphaned_asks(turn: Turn) -> None:
-    tasks = turn.state.tasks
-    for ask in list(turn.state.open_asks.values()):
+def close_orphaned_asks(step: Step) -> None:
+    tasks = step.state.tasks
+    for ask in list(step.state.open_asks.values()):
         parties = (tasks.get(name or "") for name in (ask.sender_task, *ask.to))
         if finished := next((task for task in parties if task and task.closed), None):
-            _turn_down(turn, ask, f"No answer will come: {finished.id} is {finished.phase}.")
+            _turn_down(step, ask, f"No answer will come: {finished.id} is {finished.phase}.")
 
 
 def _refusal(state: State, letter: Say, mailbox: str) -> str | None:
@@ -104,7 +104,7 @@ def _refusal(state: State, letter: Say, mailbox: str) -> str | None:
     return None
 
 
-def _turn_down(turn: Turn, message: facts.Message, text: str) -> None:
+def _turn_down(step: Step, message: facts.Message, text: str) -> None:
     is_ask = message.kind == "ask"
     answer = facts.Message(
         id=f"closed-{message.id}",
@@ -115,7 +115,7 @@ def _turn_down(turn: Turn, message: facts.Message, text: str) -> None:
         text=text,
         reply_to=message.id if is_ask else None,
     )
-    turn.record(answer)
+    step.record(answer)
 
 
 def _stamped_reply(ask: facts.Message, text: str) -> str | None:

@@ -21,7 +21,7 @@ from orchestrator.core.commands import Probe
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
-from orchestrator.core.turn import Turn
+from orchestrator.core.turn import Step
 
 # A spent account rests this many seconds if nothing says when it resets.
 UNKNOWN_RESET = 30 * 60
@@ -76,15 +76,15 @@ def soonest_room(state: State, task: Task, now: float) -> float | None:
     return min((moment for moment in moments if moment is not None), default=None)
 
 
-def choose(turn: Turn, task: Task, in_use: Counter[Account]) -> Account | None:
-    state, now = turn.state, turn.now
+def choose(step: Step, task: Task, in_use: Counter[Account]) -> Account | None:
+    state, now = step.state, step.now
     candidates = [
         Candidate(account, standing(state, account, now), in_use[account])
         for account in accounts_for(state, task)
         if in_use[account] < state.lanes_per_account[account]
-        and turn.is_due(turn.memory.taken_until.get(account, 0))
+        and step.is_due(step.memory.taken_until.get(account, 0))
         and (moment := free_at(state, task, account, now)) is not None
-        and turn.is_due(moment)
+        and step.is_due(moment)
     ]
     if task.handoff is None:
         return next((each.account for each in rank(candidates)), None)
@@ -96,65 +96,65 @@ def choose(turn: Turn, task: Task, in_use: Counter[Account]) -> Account | None:
     return min(ranked, key=lambda account: (account == author) != stay, default=None)
 
 
-def refresh(turn: Turn, accounts: Iterable[Account], max_age: float = CACHE_SECONDS) -> bool:
+def refresh(step: Step, accounts: Iterable[Account], max_age: float = CACHE_SECONDS) -> bool:
     """Probe the accounts whose reading is old. Return True if no answer is outstanding."""
-    memory, settled = turn.memory, True
+    memory, settled = step.memory, True
     for account in accounts:
         if account in memory.askable and account not in memory.probing:
             probed_at = memory.probed_at.get(account)
-            known = turn.state.capacity.get(account)
+            known = step.state.capacity.get(account)
             if (
                 probed_at is None
-                or not 0 <= turn.now - probed_at < max_age
-                or (known and known.resets_at and probed_at < known.resets_at <= turn.now)
+                or not 0 <= step.now - probed_at < max_age
+                or (known and known.resets_at and probed_at < known.resets_at <= step.now)
             ):
                 memory.probing.add(account)
-                turn.do(Probe(account, fresh=max_age == 0))
+                step.do(Probe(account, fresh=max_age == 0))
         settled = settled and account not in memory.probing
     return settled
 
 
-def mark_stale(turn: Turn, accounts: Iterable[Account]) -> None:
+def mark_stale(step: Step, accounts: Iterable[Account]) -> None:
     """Mark these accounts' readings as old, so that they are probed before they get work."""
     for account in accounts:
-        turn.memory.probed_at.pop(account, None)
+        step.memory.probed_at.pop(account, None)
 
 
 def take_reading(
-    turn: Turn, account: Account, reading: Reading, source: Literal["ak", "agent"]
+    step: Step, account: Account, reading: Reading, source: Literal["ak", "agent"]
 ) -> None:
-    state, known = turn.state, turn.state.capacity.get(account)
-    if source == "ak" and known and _outweighs(known, reading, turn.now):
+    state, known = step.state, step.state.capacity.get(account)
+    if source == "ak" and known and _outweighs(known, reading, step.now):
         return
     spent = reading.headroom is not None and reading.headroom <= state.rules.thresholds.critical
     if spent and reading.resets_at is None:
-        reading = Reading(reading.headroom, turn.now + UNKNOWN_RESET)
+        reading = Reading(reading.headroom, step.now + UNKNOWN_RESET)
     fact = facts.Capacity(
         account=str(account),
-        verdict=judge(state, account, reading, turn.now).verdict,
+        verdict=judge(state, account, reading, step.now).verdict,
         headroom=reading.headroom,
         resets_at=reading.resets_at,
         rate_limited=reading.rate_limited,
         source=source,
     )
     if known is None or _figures(known) != _figures(fact):
-        turn.record(fact)
+        step.record(fact)
 
 
-def record_verdicts(turn: Turn) -> None:
+def record_verdicts(step: Step) -> None:
     """Record each verdict that a cap, a limit or a reset has changed without a new reading."""
-    state = turn.state
+    state = step.state
     for account in filter(None, [*state.lanes_per_account, lead_account(state)]):
-        verdict, known = standing(state, account, turn.now).verdict, state.capacity.get(account)
-        if verdict is Verdict.CRITICAL and account not in turn.memory.probed_at:
+        verdict, known = standing(state, account, step.now).verdict, state.capacity.get(account)
+        if verdict is Verdict.CRITICAL and account not in step.memory.probed_at:
             # Nothing else asks before its reset, and a new lead may find that it has room again.
-            refresh(turn, [account])
-        if known is None and account in turn.memory.askable and verdict is Verdict.UNKNOWN:
+            refresh(step, [account])
+        if known is None and account in step.memory.askable and verdict is Verdict.UNKNOWN:
             continue
         if known is None:
-            turn.record(facts.Capacity(account=str(account), verdict=verdict))
+            step.record(facts.Capacity(account=str(account), verdict=verdict))
         elif known.verdict != verdict:
-            turn.record(known.model_copy(update={"verdict": verdict}))
+            step.record(known.model_copy(update={"verdict": verdict}))
 
 
 def _outweighs(known: facts.Capacity, from_ak: Reading, now: float) -> bool:

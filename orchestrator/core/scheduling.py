@@ -10,33 +10,33 @@ from orchestrator.core.reasons import why_waiting, with_denials
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
-from orchestrator.core.turn import Turn
+from orchestrator.core.turn import Step
 from orchestrator.text import utc
 
 SETBACK_LIMIT = 6
 
 
-def advance(turn: Turn) -> None:
-    state, memory = turn.state, turn.memory
-    _escalate_accounts(turn)
+def advance(step: Step) -> None:
+    state, memory = step.state, step.memory
+    _escalate_accounts(step)
     open_tasks = [task for task in state.frontier.free if task.phase != "running"]
     to_launch, to_land = [], []
     for task in open_tasks:
-        if task.id in memory.busy or task.id in memory.following or _escalate(turn, task):
+        if task.id in memory.busy or task.id in memory.following or _escalate(step, task):
             continue
-        if not turn.is_due(max(task.retries.not_before, memory.retry_at.get(task.id, 0))):
+        if not step.is_due(max(task.retries.not_before, memory.retry_at.get(task.id, 0))):
             continue
         if task.awaits_child:
             if not state.rival(task, memory.busy):
                 memory.following.add(task.id)
-                _start(turn, task, commands.Follow(task.id))
+                _start(step, task, commands.Follow(task.id))
         elif task.waiting and task.waiting.for_developer:
             is_landing = task.phase == "landing"
-            _start(turn, task, commands.Recheck(task.id, is_landing, task.landing.intent))
+            _start(step, task, commands.Recheck(task.id, is_landing, task.landing.intent))
         elif task.phase == "landing":
             to_land.append(task)
         elif task.handoff and task.handoff.packet is None:
-            _start(turn, task, commands.WritePacket(copy(task.handoff)))
+            _start(step, task, commands.WritePacket(copy(task.handoff)))
         else:
             to_launch.append(task)
     landing = [
@@ -45,31 +45,31 @@ def advance(turn: Turn) -> None:
         if task.phase == "landing" and task.id in memory.busy
         if not (task.needs_developer or task.awaits_child)
     ]
-    _land(turn, to_land, landing)
-    _launch(turn, to_launch)
-    _park_if_stuck(turn, open_tasks)
+    _land(step, to_land, landing)
+    _launch(step, to_launch)
+    _park_if_stuck(step, open_tasks)
 
 
-def confirm_launch(turn: Turn, launch: facts.Launch) -> None:
+def confirm_launch(step: Step, launch: facts.Launch) -> None:
     """Record a prepared launch, unless a cap or a pause came while its worktree was made."""
-    state = turn.state
-    room_at = pool.free_at(state, state.tasks[launch.task], account_named(launch.account), turn.now)
-    if room_at == turn.now and not state.paused and placement.can_start(state, launch):
-        turn.record(launch)
+    state = step.state
+    room_at = pool.free_at(state, state.tasks[launch.task], account_named(launch.account), step.now)
+    if room_at == step.now and not state.paused and placement.can_start(state, launch):
+        step.record(launch)
     else:
-        turn.do(commands.Retire(launch))
+        step.do(commands.Retire(launch))
 
 
-def _start(turn: Turn, task: Task, effect: commands.TaskEffect) -> None:
-    turn.memory.busy.add(task.id)
-    turn.do(effect)
+def _start(step: Step, task: Task, effect: commands.TaskEffect) -> None:
+    step.memory.busy.add(task.id)
+    step.do(effect)
 
 
-def _escalate(turn: Turn, task: Task) -> bool:
+def _escalate(step: Step, task: Task) -> bool:
     """Return whether the task waits for the developer's answer."""
     if task.lost or task.escalation:
         return True
-    retries, most = task.retries, turn.state.rules.max_attempts
+    retries, most = task.retries, step.state.rules.max_attempts
     if retries.failures >= most:
         needs = f"it failed {retries.failures} times; the last time: {retries.trouble}"
         escalation, needs = "C4", with_denials(task, needs)
@@ -81,40 +81,40 @@ def _escalate(turn: Turn, task: Task) -> bool:
             f"its review failed {retries.failed_reviews} times; the last time: {retries.trouble}"
         )
         escalation = "C5"
-    elif task.review.proposal and not pool.accounts_for(turn.state, task):
+    elif task.review.proposal and not pool.accounts_for(step.state, task):
         needs = "it needs a reviewer of another vendor; add such an account, and `swarmlead apply`"
         escalation = "C1"
     else:
         return False
-    turn.record(facts.Blocked(task=task.id, escalation=escalation, needs=needs))
+    step.record(facts.Blocked(task=task.id, escalation=escalation, needs=needs))
     return True
 
 
-def _escalate_accounts(turn: Turn) -> None:
-    for account, end in turn.state.barred.items():
-        if account not in turn.state.account_escalations:
+def _escalate_accounts(step: Step) -> None:
+    for account, end in step.state.barred.items():
+        if account not in step.state.account_escalations:
             needs = f"{account} has a {end.ending} problem that only you can mend: {end.detail}"
-            turn.record(
+            step.record(
                 facts.Blocked(task=end.task, account=str(account), escalation="C2", needs=needs)
             )
 
 
-def _land(turn: Turn, ready: list[Task], landing: list[Task]) -> None:
-    state = turn.state
+def _land(step: Step, ready: list[Task], landing: list[Task]) -> None:
+    state = step.state
     # An intent may already be on the branch, and is completed before anything else.
     ready.sort(key=lambda task: (task.landing.intent is None, state.rules.rank[task.id]))
     for task in ready:
-        if state.rival(task, turn.memory.busy):
+        if state.rival(task, step.memory.busy):
             continue
         alone = any(each.rule.lands_alone for each in (task, *landing))
         if len(landing) >= (1 if alone else state.rules.max_gates):
             return
         landing.append(task)
-        landing_queue.start(turn, task)
+        landing_queue.start(step, task)
 
 
-def _launch(turn: Turn, ready: list[Task]) -> None:
-    state, memory = turn.state, turn.memory
+def _launch(step: Step, ready: list[Task]) -> None:
+    state, memory = step.state, step.memory
     launches = [*(lane.launch for _, lane in state.lanes()), *memory.preparing.values()]
     # The executor lane is taken until its work has landed, as the next task may overlap it.
     executor_taken = any(not launch.delegated for launch in launches) or any(
@@ -135,13 +135,13 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         if kept_apart and not task.review.proposal:
             continue
         # An account that had no room is asked about again at its reset, and no sooner.
-        if pool.choose(turn, task, in_use) is None:
+        if pool.choose(step, task, in_use) is None:
             no_room.update([] if task.begun else [task.rule.agent])
             continue
         wanted = [each for each in pool.accounts_for(state, task) if each not in state.barred]
-        if not pool.refresh(turn, filter(None, [*wanted, pool.lead_account(state)])):
+        if not pool.refresh(step, filter(None, [*wanted, pool.lead_account(state)])):
             return
-        account = pool.choose(turn, task, in_use)
+        account = pool.choose(step, task, in_use)
         assert account is not None
         numbers = (launch.number for launch in state.launches.values())
         memory.last_number = (memory.last_number or max(numbers, default=0)) + 1
@@ -160,7 +160,7 @@ def _launch(turn: Turn, ready: list[Task]) -> None:
         authors = (each.handoff.author for each in state.frontier.begun if each.handoff)
         spent = tuple(author for author in authors if author.account == launch.account)
         memory.preparing[task.id] = launch
-        _start(turn, task, commands.Prepare(launch, spent))
+        _start(step, task, commands.Prepare(launch, spent))
         launches.append(launch)
         in_use[account] += 1
         executor_taken = executor_taken or not state.delegable(task)
@@ -173,28 +173,28 @@ def _by_urgency(state: State, begun: list[Task]) -> Iterator[Task]:
     return heapq.merge(sorted(begun, key=urgency), state.frontier.fresh, key=urgency)
 
 
-def _park_if_stuck(turn: Turn, begun: list[Task]) -> None:
-    state, memory = turn.state, turn.memory
+def _park_if_stuck(step: Step, begun: list[Task]) -> None:
+    state, memory = step.state, step.memory
     if any(not lane.dialog for _, lane in state.lanes()) or memory.probing or memory.preparing:
         return
     ours = [task for task in (*begun, *state.frontier.fresh) if not task.needs_developer]
     open_tasks = [*begun, *state.frontier.fresh, *(task for task, _ in state.lanes())]
     if not open_tasks or any(task.phase == "landing" or task.id in memory.busy for task in ours):
         return
-    moments = [pool.soonest_room(state, task, turn.now) for task in ours]
+    moments = [pool.soonest_room(state, task, step.now) for task in ours]
     until = min((moment for moment in moments if moment is not None), default=None)
-    if until is not None and turn.is_due(until):
+    if until is not None and step.is_due(until):
         return
     # The developer may have answered while no lead ran, so wait for the rechecks before parking.
     if any(not task.escalation and task.id in memory.busy for task in open_tasks):
         return
     first = (ours or open_tasks)[0]
-    reason = f"{first.id}: {why_waiting(state, first, turn.now)}"
+    reason = f"{first.id}: {why_waiting(state, first, step.now)}"
     if state.parked is None or (state.parked.until, state.parked.reason) != (until, reason):
-        turn.record(facts.Parked(until=until, reason=reason))
-    if until and until - turn.now > state.rules.horizon and not state.plan_escalation:
+        step.record(facts.Parked(until=until, reason=reason))
+    if until and until - step.now > state.rules.horizon and not state.plan_escalation:
         needs = f"no account has room before {utc(until)}, which is past the horizon; add one"
-        turn.record(facts.Blocked(escalation="C7", needs=needs))
+        step.record(facts.Blocked(escalation="C7", needs=needs))
     if memory.no_wait:
         memory.over = True
-        turn.do(commands.Release("parked"))
+        step.do(commands.Release("parked"))

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from capacity import Verdict
 from orchestrator.core import branch, commands, facts, pool
-from orchestrator.core.turn import Turn
+from orchestrator.core.turn import Step
 
 # A lead whose heartbeat is silent for this many seconds counts as frozen.
 LEASE = 4.0
@@ -62,14 +62,14 @@ def bid(
     return Bid("takeover", vacant.reason)
 
 
-def departure(turn: Turn) -> commands.Departure | None:
+def departure(step: Step) -> commands.Departure | None:
     """Return how the lead should leave now, if it should."""
-    state, request = turn.state, turn.memory.request
-    if state.done and branch.is_known(turn):
+    state, request = step.state, step.memory.request
+    if state.done and branch.is_known(step):
         return commands.Release("done")
-    if state.done and branch.is_awaited(turn):
+    if state.done and branch.is_awaited(step):
         return None
-    if state.done and turn.memory.no_wait:
+    if state.done and step.memory.no_wait:
         return commands.Release("parked")
     if state.paused:
         why: facts.ReleaseReason = "halted" if state.paused.halted else "paused"
@@ -78,12 +78,12 @@ def departure(turn: Turn) -> commands.Departure | None:
         return commands.Release("asked")
 
     own = pool.lead_account(state)
-    verdict = pool.standing(state, own, turn.now).verdict if own else None
+    verdict = pool.standing(state, own, step.now).verdict if own else None
     able = [
         candidate.address
-        for candidate in turn.memory.succession
+        for candidate in step.memory.succession
         if not candidate.account
-        or pool.standing(state, candidate.account, turn.now).verdict is not Verdict.CRITICAL
+        or pool.standing(state, candidate.account, step.now).verdict is not Verdict.CRITICAL
     ]
     wanted = (request and request.to, state.successor, *able)
     successor = next((address for address in wanted if address in able), None)
@@ -94,5 +94,5 @@ def departure(turn: Turn) -> commands.Departure | None:
     if verdict is Verdict.CRITICAL:
         return commands.HandOver(successor, f"{own} is critical")
     if verdict is Verdict.LOW and successor != state.successor:
-        turn.record(facts.Successor(address=successor))
+        step.record(facts.Successor(address=successor))
     return None

@@ -71,7 +71,7 @@ class Memory:
 
 
 @dataclass
-class Turn:
+class Step:
     state: State
     memory: Memory
     now: float
