@@ -64,12 +64,12 @@ class ClusterHosts(Hosts):
             while True:
                 await anyio.sleep(_SURVEY_EVERY)
                 await self._survey()
-                # Logs, and what the developer's own commands have recorded.
+                # This sends the logs, and what the developer's own commands have recorded.
                 await in_thread(self._lease.replicate)
 
     async def read_letters(self) -> None:
-        exchange, insist = self._lease.exchange, self._lease.insist
-        for host, name, body in await in_thread(partial(insist, exchange.waiting)):
+        exchange, retry = self._lease.exchange, self._lease.retry
+        for host, name, body in await in_thread(partial(retry, exchange.waiting)):
             try:
                 letter: Letter = addresses.as_from(host, LETTERS.validate_json(body))
             except ValueError:
@@ -80,9 +80,8 @@ class ClusterHosts(Hosts):
                     await self._receive(host, letter)
                 else:
                     await self._emit(events.LetterArrived(letter))
-            await in_thread(
-                partial(insist, partial(exchange.confirm, self._fence.epoch, host, name))
-            )
+            confirm = partial(exchange.confirm, self._fence.epoch, host, name)
+            await in_thread(partial(retry, confirm))
 
     async def run(self, launch: facts.Launch, task: Task) -> AttemptResult:
         lane, is_here = self._keepers.folder(launch), launch.host == self._layout.host
@@ -122,7 +121,7 @@ class ClusterHosts(Hosts):
         await in_thread(partial(self._fence.write, write))
 
     async def _receive(self, host: str, letter: HandIn) -> None:
-        """The result of an attempt that has been superseded changes nothing."""
+        """Store the result that a host has handed in, unless its attempt was superseded."""
         launch = self._state.launches.get(letter.sender or "")
         if launch and launch.host == host:
             await in_thread(partial(self._fence.write, partial(self._file, launch, letter)))
@@ -145,14 +144,14 @@ class ClusterHosts(Hosts):
         await in_thread(partial(self._fence.write, partial(tickets.write_outcome, lane, result)))
 
     def _silence_past_lease(self, launch: facts.Launch) -> float | None:
-        """A host may have been cut off by what ended the last term, so it gets time to return."""
+        """Return the host's silence if it is too long. A new lead gives it time to return."""
         row, watched = self._rows.get(launch.host or ""), uptime() - self._began
         silence = row.silent if row else watched
         is_past = silence >= self._plan.settings.hosts.lease and watched >= LEASE.total_seconds()
         return silence if is_past else None
 
     async def _survey(self) -> None:
-        rows = await in_thread(partial(self._lease.insist, self._lease.exchange.hosts))
+        rows = await in_thread(partial(self._lease.retry, self._lease.exchange.hosts))
         self._rows = {row.name: row for row in rows}
         known = self._state.hosts
         for name in dict.fromkeys([*self._rows, *known]):
@@ -161,9 +160,8 @@ class ClusterHosts(Hosts):
             accounts = row.offer.get("accounts", {}) if row else known[name].accounts
             was = known.get(name)
             if was is None or (was.present, was.accounts) != (present, accounts):
-                await self._emit(
-                    events.Noted(facts.Host(name=name, present=present, accounts=accounts))
-                )
+                host = facts.Host(name=name, present=present, accounts=accounts)
+                await self._emit(events.Noted(host))
         self._wake()
 
     def _wake(self) -> None:

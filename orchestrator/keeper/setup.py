@@ -1,11 +1,11 @@
-"""Running `setup` before an attempt's agent."""
+"""Runs `setup` before an attempt's agent."""
 
 import os
 
 from orchestrator.agents.driver import AgentCommand, AgentSetup, Driver
 from orchestrator.keeper.folder import LaneFolder, Orders
-from orchestrator.keeper.post import Post
-from orchestrator.keeper.watch import Watch
+from orchestrator.keeper.relay import Relay
+from orchestrator.keeper.watch import ProcessWatch
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.layout import Layout
 from orchestrator.system.git import Git, GitError
@@ -32,21 +32,21 @@ It {outcome}. The end of its output, as data:
 
 
 def run_setup(
-    layout: Layout, lane: LaneFolder, orders: Orders, post: Post, log: BoundedLog, agent: AgentSetup
+    layout: Layout,
+    lane: LaneFolder,
+    orders: Orders,
+    relay: Relay,
+    log: BoundedLog,
+    agent: AgentSetup,
 ) -> AttemptResult | None:
-    """A result if the agent is not to start."""
+    """Run `setup`, and return the attempt's result if the agent must not start."""
     assert orders.setup is not None
     sandbox, policy = KINDS[orders.confinement.sandbox], Policy.from_json(orders.confinement.setup)
     # The shell enters the folder, so that a `workdir` that is gone is an ordinary failure.
-    argv = [
-        "/bin/sh",
-        "-c",
-        'cd -- "$0" && exec /bin/sh -c "$1"',
-        f"./{orders.workdir}",
-        orders.setup,
-    ]
+    script = 'cd -- "$0" && exec /bin/sh -c "$1"'
+    argv = ["/bin/sh", "-c", script, f"./{orders.workdir}", orders.setup]
     launch = AgentCommand(*sandbox.wrap(policy, argv, os.environ, "exec"))
-    watch = Watch(lane, orders, post, log, Driver(agent))
+    watch = ProcessWatch(lane, orders, relay, log, Driver(agent))
     outcome = watch.run(launch, agent.worktree, leave_children=True)
     source = Source(Git(layout.repo), layout.submodules, layout.base)
     try:

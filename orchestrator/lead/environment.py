@@ -24,7 +24,7 @@ from orchestrator.workspace.source import Source
 
 class Environment:
     def __init__(self, plan: LivePlan, fence: Fence, withheld: Collection[str]) -> None:
-        """`withheld` are the variables that describe this process's own terminal."""
+        """`withheld` names the variables of this process's own terminal, which no child gets."""
         self._plan, self._layout = plan, plan.layout
         self._withheld = (plan.layout.mark(""), *withheld)
         self.ak = Ak(without_login(os.environ), warn=plan.warn)
@@ -53,9 +53,8 @@ class Environment:
         return redact(text, self._known_secrets)
 
     def reading(self, account: Account, *, fresh: bool = False) -> Reading:
-        read = partial(
-            self.ak.reading, account, model=self._plan.settings.agent(account.agent).model
-        )
+        model = self._plan.settings.agent(account.agent).model
+        read = partial(self.ak.reading, account, model=model)
         return read(max_age=0) if fresh else read()
 
     def askable(self, accounts: Iterable[Account | None]) -> frozenset[Account]:

@@ -93,9 +93,8 @@ class Term:
         await group.start(services.hosts.keep_watch)
         await self._read_letters()
         group.start_soon(services.leases.keep_up)
-        group.start_soon(
-            in_thread, partial(services.local.attempts.interactive.close, services.spent_panes())
-        )
+        panes = services.local.attempts.interactive
+        group.start_soon(in_thread, partial(panes.close, services.spent_panes()))
         notice = await group.start(services.presence.keep_up)
         await self._handle(events.TermStarted(self._askable(), services.no_wait, notice))
         group.start_soon(every, BEAT, self._report_changes)
@@ -127,7 +126,7 @@ class Term:
             await self._step(event)
 
     async def _step(self, event: events.Event) -> None:
-        """The caller holds the lock."""
+        """Give the core an event, and carry out its commands. The caller holds the lock."""
         queue = [event]
         while self._warnings:
             queue.insert(0, events.Noted(facts.Warned(text=self._warnings.pop())))
@@ -183,7 +182,7 @@ class Term:
                 self._effects.start(command)
 
     async def _amend(self, request: facts.Requested) -> None:
-        """No event is handled meanwhile, but lanes and gates keep running."""
+        """Amend the plan. No event is handled meanwhile, but lanes and gates keep running."""
         services, fence = self._services, self._fence
         async with self._lock:
             self._effects.stop_following()

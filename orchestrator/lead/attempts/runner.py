@@ -27,12 +27,11 @@ class AttemptRunner:
     ) -> Process:
         lane = lane_folder(self._layout, launch)
         with self._fence.held():
-            return start_detached(
-                self._command("orchestrator.keeper.main", lane), lane.keeper_log, env
-            )
+            command = self._command("orchestrator.keeper.main", lane)
+            return start_detached(command, lane.keeper_log, env)
 
     def close(self, spent: Iterable[facts.Opened]) -> None:
-        """Close those of these places that are on this machine and still open."""
+        """Close those of these panes that are on this machine and still open."""
 
     def _command(self, module: str, lane: LaneFolder) -> list[str]:
         return own_command(module, str(self._layout.folder), str(lane.path), str(self._fence.epoch))

@@ -16,7 +16,7 @@ from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.system.processes import end_marked
 
-# This is a criterion and its command.
+# A gate is a criterion and its command.
 Gate = tuple[str, str]
 
 
@@ -24,16 +24,14 @@ class Stopped(Exception):
     """The result of this job is no longer wanted."""
 
 
-class Gating:
+class GateRunner:
     """The gates of one job, which can be stopped without touching any others."""
 
     def __init__(self, slot: CheckSlot) -> None:
         self._slot, self._task = slot, slot.task
         self._plan, self._fence = slot.pool.plan, slot.pool.fence
-        self._marker, self._stopped = (
-            f"{self._fence.marker}_JOB{os.urandom(4).hex().upper()}",
-            False,
-        )
+        self._marker = f"{self._fence.marker}_JOB{os.urandom(4).hex().upper()}"
+        self._stopped = False
 
     def stop(self, *, end_gates: bool) -> None:
         self._stopped = True
@@ -48,7 +46,7 @@ class Gating:
     def in_turn(
         self, slot: CheckSlot, undo: Callable[[], None], gates: Iterable[Gate]
     ) -> Iterator[tuple[GateResult, GateRun]]:
-        """`undo` brings the workspace back to how it was before the first gate."""
+        """Run the gates one by one. `undo` resets the workspace between them."""
         commands = slot.commands
         for index, (criterion, check) in enumerate(gates):
             if index:
@@ -69,10 +67,8 @@ class Gating:
                     raise
                 continue
             if run.passed:
-                yield (
-                    GateResult(check, None, why_vacuous(check, commands.output_of(run.log, check))),
-                    run,
-                )
+                vacuous = why_vacuous(check, commands.output_of(run.log, check))
+                yield GateResult(check, None, vacuous), run
             else:
                 yield GateResult(check, commands.outcome(check, run.exit_code, run.log)), run
 
@@ -123,7 +119,7 @@ class Gating:
         return [logs[criterion] for criterion, _ in gates]
 
     def _groups(self) -> list[tuple[Gate, ...]]:
-        """A task's gates stay together and in order, and so do those of all tasks with locks."""
+        """Group the gates that run in order: each task's, and those of all tasks with locks."""
         by_check: dict[str, list[Gate]] = {}
         for gate in self._plan.contract.gates(self._task):
             by_check.setdefault(gate[1], []).append(gate)

@@ -53,7 +53,7 @@ class Children:
         records = await in_thread(partial(_open, task.child.started.folder))
         with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
             while True:
-                # In this order, or a plan that ends in between would pass for an abandoned one.
+                # Without this order, a plan that ends between the two reads would look abandoned.
                 led = await in_thread(partial(is_led, records))
                 child = await in_thread(partial(_state_of, records))
                 blockers = _blockers(await in_thread(records.history))
@@ -76,9 +76,8 @@ class Children:
                 reason = None
                 if not led or self._is_stuck(child):
                     reason = _why_stuck(records.layout, child, blockers)
-                await emit(
-                    Noted(facts.Waiting(task=name, reason=reason, for_developer=bool(reason)))
-                )
+                waiting = facts.Waiting(task=name, reason=reason, for_developer=bool(reason))
+                await emit(Noted(waiting))
                 await wakeup.woken(_SAFETY_POLL)
                 await anyio.sleep(0.1)
 
@@ -103,7 +102,7 @@ class Children:
         return self._started.get(task.id, task.child.started.folder if task.child.started else None)
 
     def _is_stuck(self, child: State) -> bool:
-        """One that waits for a reset goes on by itself, if the developer is content to wait."""
+        """Return whether the child is parked, other than for a reset that we may wait for."""
         parked = child.parked
         return bool(parked and (parked.until is None or child.escalations() or self._no_wait))
 
@@ -123,7 +122,7 @@ class Children:
         return task.child.started.at
 
     def _pins(self, task: Task) -> dict[str, facts.Pin]:
-        """The versions of the children that come before it."""
+        """Return the versions of the children that this task depends on."""
         earlier, line = set[str](), list(task.rule.needs)
         while line:
             if (name := line.pop()) not in earlier:
@@ -134,9 +133,8 @@ class Children:
     def _run_starter(self, task: str, go_ahead: facts.GoAhead) -> str:
         repo = child_repository(self._layout.repo, self._plan.settings, task)
         own = {VARIABLE, *login_variables(), *variables_read_by(child_settings(repo))}
-        env = self._environment.logins.neutral_env() | {
-            k: v for k, v in os.environ.items() if k in own
-        }
+        env = self._environment.logins.neutral_env()
+        env |= {name: value for name, value in os.environ.items() if name in own}
         arguments = (go_ahead.statement(), *["no-wait"] * self._no_wait)
         with self._fence.held():
             starter = subprocess.Popen(
@@ -155,7 +153,7 @@ class Children:
         return os.fsdecode(output).removesuffix("\n")
 
     async def _write_manifest(self, new_pins: dict[str, facts.Pin]) -> None:
-        """A plan that DWP wrote keeps its own."""
+        """Write the list of child plans, unless DWP wrote the plan and keeps its own."""
         if not self._plan.settings.plan:
             text = manifest(self._layout, self._plan.settings, self._state, new_pins)
             path = self._layout.folder / "ORCHESTRATOR_MANIFEST.md"
@@ -177,7 +175,7 @@ def _open(folder: str) -> PlanRecords:
 
 
 def _state_of(records: PlanRecords) -> State:
-    """Damage in one child must park its task, and not end the lead of all the others."""
+    """Return a child's state. Damaged records fail only its task, and not the lead."""
     try:
         return records.state()
     except ValueError as error:
@@ -186,7 +184,7 @@ def _state_of(records: PlanRecords) -> State:
 
 
 def _blockers(history: Sequence[facts.Fact]) -> dict[str, facts.Blocked]:
-    """Each under words of its own, so that none passes for one that the developer has heard of."""
+    """Return the child's escalations, each under a text that no earlier one has."""
     found, times = {}, Counter[str]()
     for fact in history:
         if isinstance(fact, facts.Blocked):
@@ -197,7 +195,7 @@ def _blockers(history: Sequence[facts.Fact]) -> dict[str, facts.Blocked]:
 
 
 def _milestones(child: State, blockers: Iterable[str]) -> Iterator[str]:
-    """Names only, so that nothing of the child's content enters the parent's records."""
+    """Yield the child's progress by name only, so that none of its content is recorded here."""
     yield from (f"{task.id} is {task.phase}" for task in child.tasks.values() if task.closed)
     yield from blockers
     if child.done and (skipped := [task.id for task in child.tasks.values() if task.skipped]):
@@ -211,9 +209,8 @@ def _why_stuck(layout: Layout, child: State, blockers: Mapping[str, facts.Blocke
     standing = [text for text, fact in blockers.items() if fact in child.escalations()]
     if child.parked and standing:
         state += f", as {standing[-1]}"
-    see = shlex.join(
-        ["swarmlead", "status" if child.parked else "run", "--plan", str(layout.folder)]
-    )
+    verb = "status" if child.parked else "run"
+    see = shlex.join(["swarmlead", verb, "--plan", str(layout.folder)])
     return f"its child plan {layout.folder.name} {state}; run: {see}"
 
 

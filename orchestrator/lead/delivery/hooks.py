@@ -17,7 +17,7 @@ from orchestrator.text import utc
 Json = dict[str, Any]
 
 
-def standing_events(state: State) -> Iterator[Json]:
+def current_events(state: State) -> Iterator[Json]:
     for each in state.escalations():
         fields = {"task": each.task, "class": each.escalation, "needs": each.needs}
         yield _event("escalation", each.at, [each.at, each.account], fields)
@@ -38,25 +38,22 @@ def standing_events(state: State) -> Iterator[Json]:
 
 class Hooks:
     def __init__(self, local: LaneServices) -> None:
-        self._plan, self._layout, self._environment = (
-            local.plan,
-            local.plan.layout,
-            local.environment,
-        )
+        self._plan, self._layout = local.plan, local.plan.layout
+        self._environment = local.environment
         self._folder = self._layout.folder / "swarm" / "events"
         self._lock = threading.Lock()
         self._announced: set[str] = set()
 
     def news(self, state: State, *, done: bool = False) -> list[Json]:
         """Return each event once. A plan is `done` only after its branch has been surveyed."""
-        standing = standing_events(state) if self._plan.settings.on_event else ()
-        found = [each for each in standing if done or each["event"] != "done"]
+        current = current_events(state) if self._plan.settings.on_event else ()
+        found = [each for each in current if done or each["event"] != "done"]
         news = [each for each in found if each["id"] not in self._announced]
         self._announced.update(each["id"] for each in news)
         return news
 
     def finish(self, state: State, fence: Fence, *, done: bool) -> None:
-        """Fire whatever a job of the closed term may not have lived to fire."""
+        """Fire any event that the term's jobs did not get to before it closed."""
         self._announced.clear()
         self.fire(self.news(state, done=done), fence)
 

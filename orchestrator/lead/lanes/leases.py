@@ -57,9 +57,8 @@ class AccountLeases:
         """Take or keep, in the store, a seat on an account that other plans may want too."""
         for seats in self._seats(launch):
             assert self._store is not None
-            lease = LoginLease(
-                seats, launch.address, self._plan.layout.mark(f"lane{launch.number}")
-            )
+            marker = self._plan.layout.mark(f"lane{launch.number}")
+            lease = LoginLease(seats, launch.address, marker)
             with self._fence.held():
                 if holder := self._store.lease(self._fence.epoch, lease):
                     raise AccountTaken(f"{launch.account} is in use by {holder}", 2)
@@ -80,7 +79,7 @@ class AccountLeases:
                 raise
 
     def renew(self) -> None:
-        """A lane that runs is never stopped over its lease, so a refusal here changes nothing."""
+        """Renew all leases. A refusal is ignored, because it is no reason to stop a lane."""
         with self._lock:
             self._release_strays(self._fence)
             self.keep()
@@ -123,13 +122,12 @@ class AccountLeases:
             return
         self._fence.check()
         purpose = f"swarmlead {self._plan.layout.name} {launch.task}"
-        result = self._environment.ak.lease(account, launch.address, ttl=AK_TTL, purpose=purpose)
+        lease = partial(self._environment.ak.lease, ttl=AK_TTL, purpose=purpose)
+        result = lease(account, launch.address)
         holder = result.holder or "another owner"
         if result.state is LeaseState.HELD and self._is_stray(account, holder):
             self._environment.ak.release(account, holder)
-            result = self._environment.ak.lease(
-                account, launch.address, ttl=AK_TTL, purpose=purpose
-            )
+            result = lease(account, launch.address)
         if result.state is LeaseState.HELD:
             retry_in = 1 if holder.startswith(self._ours) else 30
             raise AccountTaken(f"ak has leased {account} to {holder}", retry_in)
@@ -153,12 +151,12 @@ class AccountLeases:
         return self._runs_here(launch) and self._environment.logins.known_to_ak(account)
 
     def _is_stray(self, account: Account, owner: str) -> bool:
-        """Whether this lease is the plan's own, and nobody is left to release it."""
+        """Return whether this lease is the plan's own, and nobody is left to release it."""
         launch = self._held.get(owner)
         return owner.startswith(self._ours) and not (launch and launch.account == str(account))
 
     def _release_strays(self, fence: Fence) -> None:
-        """Once per term: an earlier lead may have died between a lane's end and its release."""
+        """Release, once per term, the leases that an earlier lead died before releasing."""
         declared = {entry.account for entry in self._plan.settings.accounts}
         if self._may_have_strays and any(map(self._environment.logins.known_to_ak, declared)):
             for account, owner in self._environment.ak.leases():

@@ -45,12 +45,8 @@ def lead_fields(state: State) -> Fields:
     )
     reports = [each.message for each in state.deliveries if each.mailbox == LEAD]
     decisions = [f"{m.sender_task or m.sender}: {m.text}" for m in reports if m.kind == "notice"]
-    decisions += [
-        f"answer for {t.id}: {a.text}"
-        for t in tasks
-        for a in t.steering.answers
-        if not a.relayed_by
-    ]
+    answers = ((t.id, a) for t in tasks for a in t.steering.answers if not a.relayed_by)
+    decisions += [f"answer for {name}: {answer.text}" for name, answer in answers]
     return {
         **_heading(state, state.lead.address, pool.lead_account(state)),
         "task": LEAD,
@@ -111,7 +107,7 @@ class Packets:
         try:
             work = workspaces.checkpoint(task)
         except GitError:
-            # What git cannot add is the successor's to mend.
+            # If git cannot add some file, the last checkpoint is used and the successor mends it.
             work = workspaces.last_checkpoint(task)
         assert work is not None
         head, changes, pushed = workspaces.git_status(task, work)
