@@ -47,7 +47,7 @@ from orchestrator.workspace.workspaces import Workspaces
 _STAND_BACK = 2 * LEASE.total_seconds()
 # Once the store is back, a lease and each turn in the line may pass before anyone leads.
 _AFTER_OUTAGE = 5 * LEASE.total_seconds()
-_LAST_DUTIES = 60
+_LAST_DUTIES, _MOST_FAILURES = 60, 600
 
 
 class ClusterLeadership(Leadership):
@@ -58,7 +58,7 @@ class ClusterLeadership(Leadership):
         super().__init__(records)
         self._terminal, self._sync = terminal, StoreSync(records)
         self._remote = Remote(self._layout.remote or "", self._layout.name, self._layout.token)
-        self._not_before = -math.inf
+        self._not_before, self._failures = -math.inf, 0
         self._on_left: Callable[[], None] | None = None
 
     @asynccontextmanager
@@ -175,8 +175,12 @@ class ClusterLeadership(Leadership):
                 worker = partial(HostWorker, self.records, self._remote, self._terminal)
                 await (await in_thread(worker)).run(last=last)
             except* Deposed:
-                pass
+                self._failures = 0
             except* EXPECTED_ERRORS as errors:
+                self._failures += 1
+                if self._failures > _MOST_FAILURES:
+                    # The host then falls silent, and the lead gives its lanes to others.
+                    raise
                 log("cannot serve the lead yet", error=str(first_error(errors)))
                 await anyio.sleep(1)
         return True

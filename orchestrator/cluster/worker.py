@@ -100,6 +100,8 @@ class HostWorker:
             state, self._applied = await in_thread(replay)
             await in_thread(self._fence.check)
             self._state.become(state)
+            # A task that was reopened may leave a workspace here again.
+            self._settled -= state.tasks.keys()
             news = []
         for fact in news:
             self._state.apply(fact)

@@ -7,11 +7,12 @@ from orchestrator.core.turn import Step
 def advance(step: Step) -> None:
     """Amend once the short jobs that read the plan are over. Lanes and checks keep running."""
     memory = step.memory
+    if memory.amending:
+        return
+    landing_queue.close_landed(step)
     other_jobs = memory.busy - memory.following - memory.landings.keys()
     records_results = any(e.stage in ("concluding", "closing") for e in memory.landings.values())
-    if not (
-        memory.amending or other_jobs or records_results or memory.publishing or memory.surveying
-    ):
+    if not (other_jobs or records_results or memory.publishing or memory.surveying):
         memory.amending = True
         step.do(commands.Amend(next(iter(step.state.requests.values()))))
 
@@ -22,6 +23,9 @@ def take_effect(step: Step, event: events.PlanAmended) -> None:
     # The shell has stopped following the child plans, and each is taken up again.
     memory.busy -= memory.following
     memory.following.clear()
+    for name in outcome.skipped if isinstance(outcome, facts.Amended) else ():
+        if name in state.tasks and (handoff := state.tasks[name].handoff):
+            step.do(commands.Retire(handoff.author))
     for name in list(memory.landings):
         task = state.tasks.get(name)
         is_affected = isinstance(outcome, facts.Amended) and outcome.affects(name)

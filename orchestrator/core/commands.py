@@ -115,10 +115,17 @@ class Check:
 
 @dataclass(frozen=True)
 class StopCheck:
-    """Start no further gate in the task's current job, which still answers with its event."""
+    """Start no further check in the task's current job, which still answers with its event."""
 
     task: str
     end_gates: bool
+
+
+@dataclass(frozen=True)
+class CancelLanding:
+    """As `StopCheck`, and end every command that is running for this landing."""
+
+    task: str
 
 
 @dataclass(frozen=True)
@@ -205,6 +212,16 @@ class Release:
 Write = Record | Deliver | StopLane | CloseDelegation | Sample
 # These run side by side, and each answers with an event.
 TaskEffect = Prepare | WritePacket | Land | Check | Conclude | Close | Recheck | Follow
-Effect = TaskEffect | Probe | RunLane | Retire | StopCheck | EndLanding | Survey | Publish
+Effect = (
+    TaskEffect
+    | Probe
+    | RunLane
+    | Retire
+    | StopCheck
+    | CancelLanding
+    | EndLanding
+    | Survey
+    | Publish
+)
 Departure = HandOver | Release
 Command = Write | Effect | WakeAt | Amend | Departure

@@ -5,7 +5,7 @@ A result counts only when its task is at the front, and was built on the head of
 
 from copy import deepcopy
 
-from orchestrator.core import commands, events
+from orchestrator.core import commands, events, facts
 from orchestrator.core.tasks import Task
 from orchestrator.core.turn import Memory, QueueEntry, Step
 
@@ -41,18 +41,19 @@ def react(step: Step, event: events.LandingEvent) -> None:
             entry.stage = "on_branch"
         case events.Outdated() if entry.stage == "concluding":
             entry.stage, entry.base, entry.next_base = "queued", None, None
+        case events.Outdated() if entry.again:
+            remove(step, event.task)
+            step.record(facts.Setback(task=event.task, reason="the ledger refuses its passes"))
         case events.Outdated():
-            memory.landings[event.task] = QueueEntry(entry.max_lanes)
+            memory.landings[event.task] = QueueEntry(entry.max_lanes, again=True)
             step.do(commands.Land(deepcopy(step.state.tasks[event.task]), again=True))
 
 
 def advance(step: Step) -> None:
     """Restart each check that has lost its base, and conclude the one at the front."""
+    close_landed(step)
     expected, is_front = step.memory.queue_head, True
     for task, entry in step.memory.landings.items():
-        if entry.stage == "on_branch":
-            entry.stage = "closing"
-            step.do(commands.Close(task))
         if entry.cancelled or entry.stage in ("preparing", "closing"):
             continue
         if entry.base and entry.base != expected:
@@ -68,6 +69,13 @@ def advance(step: Step) -> None:
         expected, is_front = entry.next_base, False
 
 
+def close_landed(step: Step) -> None:
+    for task, entry in step.memory.landings.items():
+        if entry.stage == "on_branch":
+            entry.stage = "closing"
+            step.do(commands.Close(task))
+
+
 def cancel(step: Step, task: str) -> None:
     """Drop a landing with all that it has found. The task is free once its job has ended."""
     entry = step.memory.landings[task]
@@ -75,7 +83,7 @@ def cancel(step: Step, task: str) -> None:
         remove(step, task)
     else:
         entry.cancelled = True
-        step.do(commands.StopCheck(task, end_gates=True))
+        step.do(commands.CancelLanding(task))
 
 
 def is_cancelled(memory: Memory, task: str) -> bool:

@@ -39,12 +39,7 @@ def advance(step: Step) -> None:
             _start(step, task, commands.WritePacket(copy(task.handoff)))
         else:
             to_launch.append(task)
-    landing = [
-        task
-        for task in open_tasks
-        if task.phase == "landing" and task.id in memory.busy
-        if not (task.needs_developer or task.awaits_child)
-    ]
+    landing = [state.tasks[name] for name in memory.landings if name in state.tasks]
     _land(step, to_land, landing)
     _launch(step, to_launch)
     _park_if_stuck(step, open_tasks)

@@ -197,14 +197,16 @@ def _reconcile(step: Step) -> None:
     state = step.state
     pool.record_verdicts(step)
     messages.close_orphaned_asks(step)
-    if not state.requests and (leaving := succession.departure(step)):
+    if state.requests:
+        amendments.advance(step)
+    # A request that has to wait is left to the next lead, so that it cannot hold up `stop`.
+    if not step.memory.amending and (leaving := succession.departure(step)):
         step.memory.over = True
         step.do(leaving)
         return
     for task, lane in list(state.lanes()):
         lanes.supervise(step, task, lane)
     if state.requests:
-        amendments.advance(step)
         return
     landing_queue.advance(step)
     if not state.paused or state.done:

@@ -32,6 +32,8 @@ class QueueEntry:
     base: str | None = None
     next_base: str | None = None
     cancelled: bool = False
+    # Its commit is on the branch, and is checked a second time.
+    again: bool = False
 
 
 @dataclass

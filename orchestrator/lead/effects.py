@@ -37,6 +37,8 @@ class Effects:
                 landing.begin_check(task)
             case commands.StopCheck():
                 landing.stop_check(command)
+            case commands.CancelLanding(task):
+                landing.cancel(task)
             case commands.EndLanding(task):
                 landing.end(task)
             case commands.Follow():

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Collection, Iterable
-from functools import cached_property, partial
+from functools import cache, partial
 
 from capacity import Account, Reading
 from capacity.ak import Ak
@@ -13,6 +13,7 @@ from orchestrator.core.rules import account_named
 from orchestrator.lead.fence import Fence
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.logins import Logins
+from orchestrator.settings.model import Settings
 from orchestrator.system.files import read_json, write_file
 from orchestrator.system.git import Git
 from orchestrator.system.masking import known_secrets
@@ -40,14 +41,16 @@ class Environment:
         self.logins = Logins(settings, self.ak, read_json(layout.variables_file) or {})
         self.secrets = self.logins.secrets()
         self._known_secrets = known_secrets(self.secrets)
-        vars(self).pop("access", None)
+        self._access = cache(partial(self._new_access, settings, self.logins))
 
-    @cached_property
+    @property
     def access(self) -> Access:
+        return self._access()
+
+    def _new_access(self, settings: Settings, logins: Logins) -> Access:
         # Its git has no fence, because it only reads and the last teardowns of a term need it.
         source = Source(Git(self._layout.repo), self._layout.submodules, self._layout.base)
-        env, logins = self.logins.neutral_env(), self.logins.places()
-        return Access(source, self._plan.settings, env, logins, self._layout.home)
+        return Access(source, settings, logins.neutral_env(), logins.places(), self._layout.home)
 
     def redact(self, text: str) -> str:
         return redact(text, self._known_secrets)

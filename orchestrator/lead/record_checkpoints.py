@@ -1,5 +1,6 @@
 """Saves the plan's records in git while a lead runs."""
 
+import threading
 import time
 from collections.abc import Callable
 
@@ -22,6 +23,7 @@ class RecordCheckpoints:
     def __init__(self, layout: Layout, warn: Callable[[str], None]) -> None:
         self._layout, self._warn = layout, warn
         self._saved: object = None
+        self._saving = threading.Lock()
 
     def begin(self, fence: Fence, *, is_first: bool) -> None:
         """Note this process, so that whoever restores the folder waits until it is gone."""
@@ -45,7 +47,8 @@ class RecordCheckpoints:
         """Save the records in git. A failure is only a warning."""
         sign = file_stamp(self._layout.journal)
         try:
-            checkpoint.save(self._layout, fence.git, fence.move_refs, prune=prune)
+            with self._saving:
+                checkpoint.save(self._layout, fence.git, fence.move_refs, prune=prune)
             self._saved = sign
         except EXPECTED_ERRORS as error:
             fence.check()

@@ -196,6 +196,8 @@ class Term:
             await in_thread(services.local.reload)
             self._state.become(await in_thread(services.local.plan.state))
             await self._step(events.PlanAmended(outcome, self._askable()))
+        # A restored plan must not have the files of tasks that are gone.
+        await in_thread(partial(services.checkpoints.save, fence, prune=True))
 
     async def _listen(self) -> None:
         with Wakeup(self._spool.wakeups) as wakeup:

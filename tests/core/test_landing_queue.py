@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.core import commands, events, facts
-from orchestrator.core.commands import Amend, Check, Close, Conclude, Land, StopCheck
+from orchestrator.core.commands import Amend, CancelLanding, Check, Close, Conclude, Land, StopCheck
 from orchestrator.core.events import Checked, Merged, OnBranch, Outdated, Queued
-from orchestrator.core.letters import Steer
+from orchestrator.core.letters import LeadRequest, Steer
 from orchestrator.core.rules import TaskRule
 from orchestrator.core.state import State
 from tests.core.term import Term
@@ -31,7 +31,7 @@ def queue_of(names="abc", **rules):
 
 
 def orders(term):
-    return term.take((Check, StopCheck, Conclude, Close, Land))
+    return term.take((Check, StopCheck, CancelLanding, Conclude, Close, Land))
 
 
 def request(term):
@@ -99,13 +99,16 @@ def test_passes_that_no_longer_count_are_gathered_again_on_the_branch():
     for event in (Checked("a", "-", "-a"), OnBranch("a"), Outdated("a")):
         term.send(event)
     assert [each.again for each in term.take(Land)] == [True]
+    for event in (Queued("a"), Checked("a", "-a", "-a"), OnBranch("a"), Outdated("a")):
+        term.send(event)
+    assert (term.take(Land), term.state.tasks["a"].retries.setbacks) == ([], 1)
 
 
 def test_an_amendment_leaves_other_checks_running():
     term = queue_of()
     request(term)
     amend(term, skipped=["c"])
-    assert orders(term) == [StopCheck("c", end_gates=True)]
+    assert orders(term) == [CancelLanding("c")]
     assert not term.take(commands.Departure)
     term.send(events.Noted(facts.Baseline(task="c", commit="-")))
     term.send(Checked("c", "-ab", "-abc")), term.send(Checked("a", "-", "-a"))
@@ -119,7 +122,7 @@ def test_a_task_whose_checks_were_amended_is_checked_again(fields):
     request(term)
     amend(term, **fields)
     term.settle("-")
-    assert orders(term) == [StopCheck("a", end_gates=True)]
+    assert orders(term) == [CancelLanding("a")]
     term.send(Checked("a", "-", "-a"))
     assert [each.subject.landing.outdated for each in orders(term)] == [True]
 
@@ -139,9 +142,10 @@ def test_an_amendment_waits_for_a_landing_that_is_moving_the_branch():
     request(term)
     assert not term.take(Amend)
     term.send(OnBranch("a"))
-    assert orders(term) == []
+    assert (orders(term), term.take(Amend)) == ([Close("a")], [])
+    term.send(events.Finished("a", facts.Landed(task="a", commit="-a")))
     amend(term)
-    assert orders(term) == [Close("a"), Conclude("b", "-a")]
+    assert orders(term) == [Conclude("b", "-a")]
 
 
 def test_more_lanes_wait_for_the_slots_of_running_checks():
@@ -156,3 +160,22 @@ def test_more_lanes_wait_for_the_slots_of_running_checks():
     assert not term.take(commands.Prepare)
     term.send(events.Finished("a", facts.Setback(task="a", reason="git failed")))
     assert [each.launch.slot for each in term.take(commands.Prepare)] == [2]
+
+
+def test_an_amendment_that_has_to_wait_does_not_hold_up_a_pause():
+    term = queue_of("a")
+    term.send(Checked("a", "-", "-a"))
+    request(term)
+    term.send(events.LetterArrived(LeadRequest(id="1" * 16, kind="pause", epoch=1)))
+    assert term.take(Amend | commands.Release) == [commands.Release("paused")]
+
+
+def test_skipping_a_task_between_two_lanes_frees_the_first_ones_account():
+    about = {"address": "lane", "account": "claude@one", "slot": 1, "delegated": True}
+    launch = facts.Launch(task="a", attempt=1, number=1, **about)
+    end = facts.End(task="a", attempt=1, ending="stopped", next="handoff", reason="capacity_low")
+    term = Term([launch, end], (TaskRule("a"), TaskRule("b")))
+    request(term)
+    term.settle("-")
+    amend(term, skipped=["a"])
+    assert term.take(commands.Retire) == [commands.Retire(launch)]

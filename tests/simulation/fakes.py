@@ -117,6 +117,9 @@ class Proof(Fake):
     def stop_job(self, end_gates):
         self.stopped = True
 
+    def cancel(self):
+        self.stopped = True
+
     def prepare(self):
         self.take(1)
         self.work = frozenset(self.host.worktrees[self.task.id])

@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class CheckSlots:
         self._swept, self._lane_slots = False, 0
 
     @contextmanager
-    def taken(self, task: str) -> Iterator["CheckSlot"]:
+    def taken(self, task: str, marker: str) -> Iterator["CheckSlot"]:
         """Take the first that is free, so that no more are made than are used at once."""
         with self._taking:
             # Lanes have the slots from 1 to `max_lanes`, and keep them when that is lowered.
@@ -36,7 +36,7 @@ class CheckSlots:
             numbers = itertools.chain([0], itertools.count(self._lane_slots + 1))
             self._taken.add(number := next(each for each in numbers if each not in self._taken))
         try:
-            yield CheckSlot(self, task, number)
+            yield CheckSlot(self, task, number, marker)
         finally:
             self._taken.remove(number)
 
@@ -61,13 +61,19 @@ class CheckSlots:
 
 
 class CheckSlot:
-    def __init__(self, pool: CheckSlots, task: str, number: int) -> None:
-        self.pool, self.task, self.number = pool, task, number
+    def __init__(self, pool: CheckSlots, task: str, number: int, marker: str) -> None:
+        """Each command but `teardown` carries `marker`, by which a cancelled landing ends it."""
+        self.pool, self.task, self.number, self.marker = pool, task, number, marker
         self.path = pool.plan.layout.landing_trees / f"epoch{pool.fence.epoch}-{number}"
 
     @cached_property
     def commands(self) -> TaskCommands:
-        return self.pool.commands(self.task, self.path, self.number)
+        commands = self.pool.commands(self.task, self.path, self.number)
+        commands.env[self.marker] = "1"
+        return commands
+
+    def another(self) -> AbstractContextManager["CheckSlot"]:
+        return self.pool.taken(self.task, self.marker)
 
     def at(self, commit: str) -> CheckWorkspace:
         """Return the workspace, holding `commit` and nothing else."""

@@ -14,6 +14,7 @@ from orchestrator.evidence.vacuity import why_vacuous
 from orchestrator.lead.checks.check_slots import CheckSlot
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.fence import Fence
 from orchestrator.system.processes import end_marked
 
 # A gate is a criterion and its command.
@@ -36,7 +37,7 @@ class GateRunner:
     def stop(self, *, end_gates: bool) -> None:
         self._stopped = True
         if end_gates:
-            threading.Thread(target=end_marked, args=[self._marker], daemon=True).start()
+            end_in_background(self._marker)
 
     def check(self) -> None:
         self._fence.check()
@@ -104,7 +105,7 @@ class GateRunner:
                         logs[run.criterion] = run.log
 
         def help_out() -> None:
-            with self._slot.pool.taken(self._task) as slot:
+            with self._slot.another() as slot:
                 work(slot)
 
         helpers = [threading.Thread(target=help_out, daemon=True) for _ in range(width - 1)]
@@ -133,3 +134,11 @@ class GateRunner:
             for checks in commands
         )
         return list(dict.fromkeys(filter(None, groups)))
+
+
+def new_marker(fence: Fence) -> str:
+    return f"{fence.marker}_{os.urandom(4).hex().upper()}"
+
+
+def end_in_background(marker: str) -> None:
+    threading.Thread(target=end_marked, args=[marker], daemon=True).start()

@@ -23,7 +23,7 @@ def review_by_command(
     workspace, passed = slot.at(commit), plan.settings.review.env
     env = environment.for_task(environment.logins.neutral_env(), task, slot.number)
     env |= {name: os.environ[name] for name in passed if name in os.environ}
-    env |= {"SWARMLEAD_BASE": base, "SWARMLEAD_DIFF": str(diff)}
+    env |= {"SWARMLEAD_BASE": base, "SWARMLEAD_DIFF": str(diff), slot.marker: "1"}
     # A reviewer is commonly a model, so it keeps the network.
     policy = environment.access.for_commands(workspace.path, env, passed)._replace(network=True)
     reviewer = TaskCommands(plan, pool.fence, environment, task, workspace.path, env, policy)

@@ -55,6 +55,9 @@ class Landing:
     def stop_check(self, command: commands.StopCheck) -> None:
         self._landings[command.task].proof.stop_job(end_gates=command.end_gates)
 
+    def cancel(self, task: str) -> None:
+        self._landings[task].proof.cancel()
+
     def end(self, task: str) -> None:
         if landing := self._landings.pop(task, None):
             landing.proof.close()

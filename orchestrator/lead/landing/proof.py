@@ -10,7 +10,7 @@ from orchestrator.core import facts, verdicts
 from orchestrator.core.tasks import Task
 from orchestrator.core.verdicts import GateResult
 from orchestrator.lead.checks.check_slots import CheckSlots
-from orchestrator.lead.checks.gating import GateRunner
+from orchestrator.lead.checks.gating import GateRunner, end_in_background, new_marker
 from orchestrator.lead.checks.measures import Measurement, measure
 from orchestrator.lead.checks.review import review_by_command
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed
@@ -29,8 +29,8 @@ class Proof:
     def __init__(self, slots: CheckSlots, task: Task) -> None:
         self._plan, self._ledger, self._workspaces = slots.plan, slots.plan.ledger, slots.workspaces
         self._task, self._id, self._settings = task, task.id, slots.plan.settings.task(task.id)
-        self._held = ExitStack()
-        self.slot = self._held.enter_context(slots.taken(task.id))
+        self._held, marker = ExitStack(), new_marker(slots.fence)
+        self.slot = self._held.enter_context(slots.taken(task.id, marker))
         self._gates, self._merging = GateRunner(self.slot), Merging(slots, task)
         self._comparisons = self._settings.compare if task.attempts else []
         self._figures: dict[str, list[Measurement]] = {}
@@ -43,6 +43,10 @@ class Proof:
 
     def stop_job(self, *, end_gates: bool) -> None:
         self._gates.stop(end_gates=end_gates)
+
+    def cancel(self) -> None:
+        self._gates.stop(end_gates=False)
+        end_in_background(self.slot.marker)
 
     def close(self) -> None:
         self._held.close()
@@ -203,15 +207,17 @@ class Proof:
     def _measure(self, comparison: Comparison, undo: Callable[[], None]) -> Measurement:
         # What a gate rewrote does not land, so it must not be measured.
         undo()
+        self._gates.check()
         return measure(self.slot.commands, comparison)
 
     def _control(self, criterion: str, commit: str) -> tuple[str, str, str]:
+        self._gates.check()
         self.slot.at(commit)
         slots = {self.slot.commands.folder: self.slot}
 
         @contextmanager
         def old_tree(revision: str) -> Iterator[Path]:
-            with self.slot.pool.taken(self._id) as other:
+            with self.slot.another() as other:
                 other.at(revision)
                 slots[other.commands.folder] = other
                 yield other.commands.folder
