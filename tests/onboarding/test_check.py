@@ -173,6 +173,15 @@ def test_after_a_failed_setup_only_teardown_runs(project, tried, setup, timeout,
     assert code == 1 and meaning in first and second.startswith("teardown: exit 5 problem")
 
 
+def test_commands_are_tried_in_the_workdir_and_a_refused_write_is_explained(project, tried):
+    project.commit({"packages/api/old": "old\n"})
+    (project.root / "home/.cache/mytool").mkdir(parents=True)
+    gates = ["test -f old -a -f installed", "touch ~/.cache/mytool/index"]
+    project.write([task("a", gates=gates)], workdir="packages/api", setup="touch installed")
+    code, (_, passing, refused) = tried()
+    assert code == 1 and "it passes already" in passing and "sandbox.allow" in refused
+
+
 def test_an_ended_trial_cleans_up(project):
     gate = f"echo $$ > {project.shared}/.gate; mv {project.shared}/.gate {project.shared}/gate"
     project.write([task("a", gates=f"{gate}; sleep 60")], teardown=f"touch {project.shared}/down")

@@ -1,91 +1,14 @@
-import os
-import subprocess
-from functools import cached_property
-
 import pytest
 
-from orchestrator.plan.layout import Layout
-from orchestrator.settings.model import Settings
-from orchestrator.system.git import Git
-from orchestrator.workspace.access import Access
-from orchestrator.workspace.workspaces import Workspaces
-from tests.support.swarm import Project, account, task
-
-TASK = "T-a"
-
-
-class Repository(Project):
-    """One task's workspaces, used without a lead. The plan starts when they are first needed."""
-
-    copied = ()
-
-    @cached_property
-    def layout(self):
-        self.git("branch", "swarm/demo")
-        (folder := self.repo / ".dwp/plans/demo").joinpath("swarm").mkdir(parents=True)
-        base = self.git("rev-parse", "HEAD").strip()
-        return Layout.create(folder, {"name": "demo", "base": base, "base_name": "main"})
-
-    @cached_property
-    def workspaces(self):
-        git = Git(self.repo)
-
-        def move_refs(*lines):
-            git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in lines))
-
-        return Workspaces(self.layout, git, self.copied, move_refs, print)
-
-    @property
-    def lane(self):
-        return self.workspaces.lane(TASK)
-
-    def sh(self, script, cwd):
-        return subprocess.check_output(["sh", "-ec", script], cwd=cwd, env=self.env, text=True)
-
-    def attempt(self, script, setup=None):
-        """Run `setup` and then an agent's script, as a keeper does, and save the work."""
-        self.workspaces.ensure(TASK)
-        if setup:
-            self.lane.disown_changes()
-            self.sh(setup, self.lane.path)
-            self.lane.own_changes()
-        self.sh(script, self.lane.path)
-        return self.workspaces.checkpoint(TASK)
-
-    def changed(self, work):
-        return self.git("diff", "--name-only", work.start, work.commit).split()
-
-    def for_checks(self, commit=None):
-        workspace = self.workspaces.for_checks(self.layout.landing_trees / "check")
-        workspace.hold(commit or self.workspaces.head())
-        return workspace
-
-    def access(self, **settings):
-        document = {
-            "name": "demo",
-            "goal": "Make some files",
-            "agents": {"local": {"command": ["true"]}},
-            "accounts": [account("w1")],
-            "tasks": [task("a")],
-        }
-        settings = Settings.model_validate(document | settings)
-        return Access(self.workspaces.source, settings, self.env, (), self.layout.home)
-
-    def gate(self, access, workspace, command):
-        """Its exit code and output."""
-        said, runner = bytearray(), access.runner(workspace.path, {})
-        code = runner.run(command, cwd=workspace.path, env=self.env, timeout=60, output=said.extend)
-        return code, said.decode()
+from tests.workspace.planned import Planned
+from tests.workspace.repository import Repository
 
 
 @pytest.fixture
 def repository(tmp_path, monkeypatch):
-    repository = Repository(tmp_path.resolve())
-    # The git under test is the first on the PATH that pytest was given.
-    repository.env["PATH"] = os.environ["PATH"]
-    for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME"):
-        monkeypatch.delenv(name, raising=False)
-    for name, value in repository.env.items():
-        if name != repository.marker:
-            monkeypatch.setenv(name, value)
-    return repository
+    return Repository(tmp_path.resolve()).enter(monkeypatch)
+
+
+@pytest.fixture
+def planned(tmp_path, monkeypatch):
+    return Planned(tmp_path.resolve()).enter(monkeypatch)
