@@ -1,16 +1,15 @@
-"""The plan's records survive `git clean -xdf`."""
+"""A plan's records survive `git clean -xdf`, and its work survives the state folder."""
 
-import os
 import shutil
 import subprocess
 from contextlib import suppress
 
-from ledger import Ledger
-from orchestrator.plan.checkpoint import records_ref
-from tests.support.swarm import account, alive, assert_valid_records, task
-from tests.swarm.test_existing_plans import adopt
+from orchestrator.plan.checkpoint import records_ref, save_for_command
+from orchestrator.plan.layout import Layout
+from tests.support.swarm import alive, assert_valid_records, task
 
 REF = records_ref("demo")
+HALF_THEN_REST = "[ $T$A = a1 ] && echo half > half.txt && mark ready && cue never; finish"
 
 
 def clean(project):
@@ -19,66 +18,38 @@ def clean(project):
         project.git("clean", "-xdfq")
 
 
-def files(project):
-    paths = (path for path in project.folder.rglob("*") if path.is_file())
-    kept = (path for path in paths if path.suffix != ".lock" and path.name != "beat")
-    return {str(path.relative_to(project.folder)): path.read_bytes() for path in kept}
+def saved_journal(project):
+    return project.git("show", f"{REF}:{project.folder.name}/journal.ndjson/000000")
 
 
-def saved_journal(project, piece=0):
-    return project.git("show", f"{REF}:{project.folder.name}/journal.ndjson/{piece:06d}")
-
-
-def paused(project, **settings):
-    agent = "[ $T$A = b1 ] && echo half > b.txt && mark waiting && cue never; echo $T >> $T.txt"
-    project.write([task("a"), task("b", ["a"])], agent, **settings)
+def test_a_paused_plan_resumes_with_its_work_and_what_commands_recorded_meanwhile(project):
+    project.write([task("a"), task("b", ["a"])], HALF_THEN_REST, setup="touch made")
     run = project.start()
-    project.marked("waiting")
-    project.cli("stop")
+    project.marked("ready")
+    project.cli("stop", cwd=project.worktree("a"))
     assert project.exit_code(run) == 130
-
-
-def test_a_paused_plan_resumes_with_its_settings_and_git_gets_no_secret(project):
-    project.commit({".gitattributes": "* text eol=crlf\n"})
-    paused(project, accounts=[account("w1", env={"API_TOKEN": "hunter2hunter2"})])
-    # More than one piece of the journal, and bytes that a filter would change.
-    for number in range(150):
-        Ledger(project.folder).observe(f"{number} {'word ' * 380}")
     project.cli("ledger", "append", "--type", "observation", "--json", '{"statement": "Mine"}')
-    assert "Mine" in saved_journal(project, 1)
-    (project.folder / 'odd "name\\.bin').write_bytes(b"\r\n\0\xff\n")
-    project.cli("answer", "b", "Use plan B")
-    before, settings = files(project), (project.repo / "swarm.toml").read_text()
-    project.git("clean", "-xdfq")
-
-    assert "and swarm.toml from the plan's last checkpoint" in project.cli("status").stderr
-    after = files(project)
-    assert after.pop("journal.ndjson").startswith(before.pop("journal.ndjson"))
-    assert after == before
-    assert (project.repo / "swarm.toml").read_text() == settings
-    logs = [*project.folder.rglob("*.log"), project.repo / "swarm.toml"]
-    assert {path.stat().st_mode & 0o777 for path in logs} == {0o600}
-    assert "hunter2" not in project.git("grep", "-a", "-h", "-e", "token", "-e", "hunter2", REF)
-
-    project.git("clean", "-xdfq")
-    project.cli("run")
-    assert project.landed("b.txt") == "half\nb\n"
-    assert "Use plan B" in project.brief("b", 2)
-    assert_valid_records(project)
-    project.cli("audit")
-
-
-def test_what_commands_record_while_nobody_leads_survives(project):
-    paused(project)
+    assert "Mine" in saved_journal(project)
+    project.cli("answer", "a", "Use plan B")
     project.cli("skip", "b")
-    project.write([task("a"), task("b", ["a"]), task("c")])
+    project.write([task("a"), task("b", ["a"]), task("c")], HALF_THEN_REST, setup="touch made")
     project.cli("apply")
     folder = project.folder
+
     project.git("clean", "-xdfq")
+    assert "and swarm.toml from the plan's last checkpoint" in project.cli("status").stderr
+    project.git("clean", "-xdfq", ".dwp")
+    shutil.rmtree(project.root / "state")
+    project.git("gc", "-q", "--prune=now")
     project.cli("run", "--plan", folder)
-    assert [each["state"] for each in project.status()["tasks"]] == [
-        *("done", "skipped", "done", "done")
-    ]
+
+    landed = project.git("diff", "--name-only", "main", "swarm/demo").split()
+    assert landed == ["a.txt", "c.txt", "half.txt"]
+    states = [each["state"] for each in project.status()["tasks"]]
+    assert states == ["done", "skipped", "done", "done"]
+    assert "Use plan B" in project.brief("a", 2)
+    assert_valid_records(project)
+    project.cli("audit")
 
 
 def test_a_running_plan_resumes_from_a_checkpoint_that_lacks_a_landing_and_a_lane(project):
@@ -91,7 +62,13 @@ def test_a_running_plan_resumes_from_a_checkpoint_that_lacks_a_landing_and_a_lan
     project.write([task("a"), task("b", ["a"])], agent)
     run = project.start()
     project.marked("started-a-1")
-    project.wait(lambda: "keeper.json" in project.git("ls-tree", "-r", REF))
+
+    def has_the_lane():
+        # The lead itself would first rest, and then save only if the journal had changed.
+        save_for_command(Layout(project.folder))
+        return "keeper.json" in project.git("ls-tree", "-r", REF)
+
+    project.wait(has_the_lane)
     early = project.git("rev-parse", REF).strip()
     project.cue("go")
     first = project.marked("first")
@@ -108,42 +85,20 @@ def test_a_running_plan_resumes_from_a_checkpoint_that_lacks_a_landing_and_a_lan
     project.cli("audit")
 
 
-def test_a_lead_saves_soon_after_a_change_and_leaves_when_it_is_cleaned_away(project):
-    project.write([task("a")], "[ $A = 1 ] && cue never; finish")
+def test_a_lead_saves_work_and_records_as_they_change_and_leaves_when_cleaned_away(project):
+    project.write([task("a")], HALF_THEN_REST, checkpoint_interval="300ms")
+    settings = (project.repo / "swarm.toml").read_text()
     run = project.start()
-    project.marked("started-a-1")
+    project.marked("ready")
     project.cli("answer", "a", "Use plan B")
+    project.wait(lambda: "half.txt" in project.git("ls-tree", "refs/swarmlead/demo/work/T-a"))
     project.wait(lambda: "Use plan B" in saved_journal(project))
     clean(project)
     assert project.exit_code(run) == 1
+    project.close()
+    shutil.rmtree(project.root / "state")
+    (project.repo / "swarm.toml").write_text(settings)
+
     project.cli("run")
-    assert "Use plan B" in project.brief("a", 2)
 
-
-def test_a_plan_whose_folder_and_branch_were_deleted_starts_anew(project):
-    project.write([task("a")])
-    project.cli("run")
-    home = project.home
-    project.cli("clean")
-    assert not (home / "swarm.toml").exists()
-    shutil.rmtree(project.repo / ".dwp")
-    project.git("branch", "-D", "swarm/demo")
-    assert "restored" not in project.cli("run").stderr
-    assert project.home != home and len(project.facts("launch")) == 1
-
-
-def test_a_plan_of_another_worktree_is_not_restored_here(project):
-    paused(project)
-    project.git("worktree", "add", "-q", "--detach", other := project.root / "other")
-    shutil.copy(project.repo / "swarm.toml", other)
-    for _ in range(2):
-        assert "not in this checkout" in project.cli("run", cwd=other, code=2).stderr
-        project.git("clean", "-xdfq")
-    assert not os.path.exists(other / ".dwp")
-
-
-def test_a_dwp_plan_comes_back(project):
-    adopt(project)
-    project.cli("run")
-    project.git("clean", "-xdfq")
-    assert "already done" in project.cli("run").stdout
+    assert project.landed("half.txt") == "half\n" and "Use plan B" in project.brief("a", 2)

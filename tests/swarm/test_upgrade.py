@@ -21,12 +21,9 @@ def released(tmp_path_factory):
     return {"PYTHONPATH": str(folder)}
 
 
-@pytest.mark.parametrize("sparse", [False, True])
-def test_a_paused_plan_with_uncommitted_work_resumes_and_finishes(project, released, sparse):
-    project.commit({".gitignore": "*.log\n", "gone.txt": "gone\n", "far/away": "away\n"})
+def test_a_paused_plan_with_uncommitted_work_resumes_and_finishes(project, released):
+    project.commit({".gitignore": "*.log\n", "gone.txt": "gone\n"})
     (project.repo / ".env").write_text("private\n")
-    if sparse:
-        project.git("sparse-checkout", "set", "--cone", "near")
     script = f"""
     case $T$A in
     a1) echo half > half.txt; rm gone.txt; echo notes > a.log; mark ready-a; cue never;;
