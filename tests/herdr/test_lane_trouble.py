@@ -1,115 +1,106 @@
-"""Interactive lanes that get stuck: each ends, or reaches the developer."""
+"""Interactive lanes that meet a dialog, a limit or trouble in Herdr itself."""
 
-import pytest
-
+from handoff import all_packets, read_packet
+from orchestrator.model import wire
 from tests.herdr.swarm import PANES
-from tests.support.swarm import account, task
-
-SPINS = r"""
-stty -echo
-while :; do
-    for glyph in '*' '+'; do
-        ticks=$((ticks + 1))
-        printf '\033[H\033[J%s Thinking (%ss, esc to interrupt)\n> ' "$glyph" $ticks
-        sleep 0.3
-    done
-done
-"""
-
-# Once the agent has been idle for long, its keeper's look at the screen lasts until a stop comes.
-SLOW_LOOK = """\
-import pathlib, sys, time
-if "orchestrator.herdr.pane_keeper" in sys.orig_argv:
-    from orchestrator.herdr.pane_watch import SHORT_GRACE, PaneWatch, ScreenState
-    see = PaneWatch._see
-    def slowly(self, sight, now):
-        see(self, sight, now)
-        if sight.state is ScreenState.IDLE and now - self._steady_since >= SHORT_GRACE:
-            pathlib.Path({shared!r}, "looking").touch()
-            while not self._lane.stop_request():
-                time.sleep(0.02)
-    PaneWatch._see = slowly
-"""
+from tests.support.swarm import alive, task
 
 
-@pytest.mark.parametrize("script", ["exec sleep 600", SPINS], ids=["blank", "spinner"])
-def test_a_screen_without_news_is_a_stall(swarm, script):
-    agents = {"local": {"command": ["sh", "-c", script]}}
-    swarm.write([task("a")], agents=agents, accounts=PANES, stall_timeout=3, max_attempts=1)
-    swarm.run_in_pane("run", "--no-wait")
-    assert swarm.marked("exit") == "3"
-    assert [end["ending"] for end in swarm.facts("end")] == ["stalled"]
-
-
-def test_an_agent_that_never_takes_enter_is_a_stall(swarm):
-    swarm.plan([task("a")], "finish", "--swallow", "99", stall_timeout=6, max_attempts=1)
-    swarm.run_in_pane("run", "--no-wait")
-    assert swarm.marked("exit") == "3"
-    assert [end["ending"] for end in swarm.facts("end")] == ["stalled"]
-
-
-def test_a_forgotten_draft_reaches_the_developer_and_gets_no_key(swarm):
-    swarm.plan([task("a")], "cue go; finish", stall_timeout=12)
-    swarm.run_in_pane()
-    swarm.marked("started-a-1")
-    pane, agent = swarm.pane_of("a"), swarm.agent("a")
-    swarm.server.client.call("pane.send_text", pane_id=pane, text="x")
-    swarm.cue("go")
-
-    assert "send or clear the text" in swarm.wait_for("blocked", escalation="C2")["needs"]
-    assert agent.received.endswith(b"x") and len(agent.messages) == 1
-    swarm.server.client.call("pane.send_keys", pane_id=pane, keys=["Backspace"])
-    swarm.finishes()
-    assert len(swarm.facts("blocked")) == len(swarm.facts("launch")) == 1
-
-
-def test_a_secret_in_a_dialog_stays_out_of_the_journal(swarm):
+def test_a_nudge_approves_a_dialog(swarm):
     secret = "dummy-secret-value"
-    accounts = [account("w1", transport="interactive", env={"SHOP_TOKEN": secret})]
-    swarm.plan([task("a")], "cue never", accounts=accounts)
+    accounts = [each | {"env": {"SHOP_TOKEN": secret}} for each in PANES]
+    swarm.plan([task("a"), task("b")], "cue go-$T; finish; answer", accounts=accounts)
     swarm.run_in_pane()
+    agent = swarm.agent("a")
     swarm.marked("started-a-1")
-    swarm.agent("a").set("show", f"Log in with {secret}? [y/N]")
-    assert "Log in with <redacted>" in swarm.wait_for("blocked")["needs"]
+    agent.set("show", f"Log in with {secret}? [y/N]")
+    swarm.wait_for("blocked")
+    typed = agent.received
+    swarm.cli("notify", "a", "Carry on, please.")
+    swarm.cue("go-b")
+    swarm.wait_for("landed", task="T-b")
+    swarm.wait_for("parked")
+
+    (escalation,) = swarm.status()["escalations"]
+    assert (escalation["task"], escalation["class"]) == ("T-a", "C2")
+    assert "Log in with <redacted>" in escalation["needs"]
     assert secret not in (swarm.folder / "journal.ndjson").read_text()
+    assert (agent.received, agent.answered) == (typed, [])
+    swarm.wait(
+        lambda: [each["title"] for each in swarm.server.notifications()] == ["demo needs you (C2)"]
+    )
 
-
-def test_a_long_brief_is_named_and_still_says_how_to_answer(swarm):
-    swarm.plan([task("a", brief="Many words. " * 2000)])
-    swarm.run_in_pane()
+    agent.clear("show")
+    swarm.wait(lambda: "Carry on, please." in agent.messages[-1])
+    swarm.wait(lambda: swarm.status()["escalations"] == [])
+    swarm.cue("go-a")
     swarm.finishes()
-    (message,), (opened,) = swarm.agent("a").messages, swarm.facts("opened")
-    (brief,) = swarm.folder.glob("analysis_results/**/brief.md")
-    assert message.startswith(f"Read {brief} ")
-    assert f"`swarmlead reply {opened['ask']} " in message
-    assert brief.read_text().count("Many words.") >= 2000
+    assert len(swarm.events("intervention")) == 1
 
 
-def test_an_interactive_codex_account_may_not_pay_by_a_variable(swarm):
-    key = {"CODEX_API_KEY": "dummy-key"}
-    for on_task, on_account in (({"transport": "interactive"}, {}), ({}, PANES[0])):
-        codex = on_account | account("w1", "codex", env=key)
-        swarm.write([task("a", **on_task)], accounts=[codex])
-        refusal = swarm.cli("run", code=2, env=swarm.server.env).stderr
-        assert "in a pane Codex ignores CODEX_API_KEY" in refusal
-    assert swarm.folder is None
-
-
-def test_an_ask_is_not_taken_back_by_the_notice_that_carries_it(swarm):
-    swarm.plan([task("a")], "cue never")
+def test_a_cap_and_a_usage_limit_screen_are_handoffs_and_ctrl_c_then_pauses(swarm):
+    body = "[ $A = 1 ] && echo half > half.txt; mark half-$A"
+    swarm.plan([task("a")], body, accounts=PANES[:1], max_attempts=1)
     swarm.run_in_pane()
-    swarm.marked("started-a-1")
-    ask = swarm.cli("ask", "a", "Which colour?").stdout.strip()
-    (message,) = swarm.wait(lambda: swarm.agent("a").messages[1:])
-    assert f"swarmlead reply {ask} " in message
-    assert "only rules out an answer by way of herdr-peers" in message
-
-
-def test_an_idle_agent_hears_of_a_stop_that_comes_while_its_screen_is_read(swarm):
-    (swarm.shared / "sitecustomize.py").write_text(SLOW_LOOK.format(shared=str(swarm.shared)))
-    swarm.plan([task("a")], "echo half > half.txt", accounts=PANES[:1])
-    swarm.run_in_pane(env={"PYTHONPATH": str(swarm.shared)})
-    swarm.marked("looking")
+    author, spent = swarm.marked("half-1"), swarm.pane_of("a")
     swarm.cli("cap", "@w1=5")
-    swarm.wait_for("packet")
+    swarm.wait_for("parked")
     assert "Reach a safe point" in swarm.agent("a").messages[-1]
+    # The spent pane closes only once a successor has accepted the work.
+    assert spent in swarm.pane_ids() and not alive(author)
+    swarm.cli("cap", "@w1=off")
+    swarm.wait_for("accepted")
+    swarm.wait(lambda: spent not in swarm.pane_ids())
+
+    swarm.marked("half-2")
+    swarm.agent("a", 2).set("show", "usage_limit")
+    swarm.wait(lambda: (swarm.status()["parked_until"] or "").endswith("T19:00:00Z"))
+    swarm.wait(lambda: len(swarm.facts("packet")) == 2)
+    packet = read_packet(all_packets(swarm.folder)[-1])
+    assert packet.reason == "usage_limit" and swarm.work("a", "half.txt") == "half\n"
+    assert read_packet(all_packets(swarm.folder)[0]).dirty == ["half.txt"]
+    assert swarm.status()["tasks"][0]["failures"] == 0
+
+    swarm.server.client.call("pane.send_keys", pane_id=swarm.lead_pane, keys=["ctrl+c"])
+    swarm.wait_for("released", why="paused")
+
+
+def test_a_slow_probe_a_moved_pane_and_lost_events_kill_nobody(swarm):
+    swarm.plan([task("a")], "cue go; finish; answer", stall_timeout="1h")
+    swarm.run_in_pane()
+    agent, pane = swarm.marked("started-a-1"), swarm.pane_of("a")
+    swarm.deputy()
+    with swarm.server.slow():
+        swarm.cli("notify", "a", "Still there?")
+        swarm.wait(lambda: "unknown" in (swarm.task_status()["reason"] or ""))
+        assert alive(agent)
+    swarm.wait(lambda: "Still there?" in swarm.agent("a").messages[-1])
+    with swarm.server.dropping_events():
+        moved = swarm.server.move(pane)
+        swarm.wait_for("shown", address=wire.address_of(moved))
+        swarm.cli("notify", "a", "After the move.")
+        swarm.wait(lambda: "After the move." in swarm.agent("a").messages[-1])
+        swarm.finishes()
+    swarm.wait(lambda: moved not in swarm.pane_ids())
+    assert len(swarm.facts("launch")) == len(swarm.facts("lead")) == 1
+
+
+def test_a_lost_pane_loses_no_work_and_starts_no_second_writer(swarm):
+    body = """
+    [ $A = 1 ] || mark seen-$A "$(ps -o stat= -p $(cat "$S/writer-$((A - 1))") | grep -vc Z)"
+    [ $A = 4 ] && finish && answer && exit
+    echo $A >> half.txt; setsid sh -c 'trap "" HUP TERM; sleep 600' & mark writer-$A $!; cue never
+    """
+    swarm.plan([task("a")], body, max_attempts=1)
+    swarm.run_in_pane()
+    swarm.marked("writer-1")
+    swarm.server.client.call("pane.close", pane_id=swarm.pane_of("a"))
+    for attempt, crash in ((2, False), (3, True)):
+        swarm.marked(f"writer-{attempt}")
+        known = len(swarm.facts("waiting"))
+        swarm.server.stop(crash=crash)
+        swarm.wait(lambda known=known: swarm.facts("waiting")[known:])
+        swarm.server.restart()
+    swarm.finishes()
+    assert [swarm.marked(f"seen-{attempt}") for attempt in (2, 3, 4)] == ["0"] * 3
+    assert swarm.landed("half.txt") == "1\n2\n3\n"

@@ -1,95 +1,107 @@
-"""The lead's own pane: its keys, its notifications, and its place."""
+"""The lead's own pane: what is pasted into it, and how the lead passes from pane to pane."""
 
+import os
+import signal
+from pathlib import Path
+
+from handoff import write_packet
+from orchestrator.herdr.peers.leadership import LeadRecord, lead_notice
 from orchestrator.model import wire
 from tests.herdr.swarm import PLAN
 from tests.support.swarm import task
 
-# The claim that drops the last lane is on its way when the lead leaves. It lets a release pass.
-SLOW_CLAIM = """\
-import pathlib, sys, threading
-if "run" in sys.orig_argv:
-    from orchestrator.herdr.presence import HerdrPresence as Presence
-    from orchestrator.herdr.peers.record import PeersRecord
-    claim, release, leave = PeersRecord.claim, PeersRecord.release, Presence.release
-    leaving, released, shared = threading.Event(), threading.Event(), pathlib.Path({shared!r})
-    def slowly(self, me, lanes, succession):
-        if lanes or not (shared / "go").exists():
-            return claim(self, me, lanes, succession)
-        (shared / "claiming").touch()
-        leaving.wait(), released.wait(2)
-        claim(self, me, lanes, succession)
-        (shared / "claimed").touch()
-    PeersRecord.claim = slowly
-    PeersRecord.release = lambda *given: (release(*given), released.set())
-    Presence.release = lambda *given: (leaving.set(), leave(*given))
-"""
 
-
-def test_pasted_control_keys_are_dropped_and_a_pressed_ctrl_c_pauses(swarm):
-    swarm.write([task("a")], "cue never")
+def test_pasted_messages_count_once_and_bad_ones_are_dropped(swarm):
+    swarm.plan([task("a")], "cue never")
     swarm.run_in_pane()
+    other, address = swarm.other_agent("other")
+    lane, brief = wire.address_of(swarm.pane_of("a")), swarm.facts("opened")[0]["ask"]
     swarm.marked("started-a-1")
-    sender = "local:w9:p9"
-    for key in "\x03\x1a\x1c":
-        swarm.paste(f"Before {key} after. " + wire.notice("Bad.", sender, wire.new_id()))
-    swarm.paste(wire.notice("Good.", sender, wire.new_id()))
-    swarm.wait_for("message", text="Good.")
+    notice, question = wire.notice("Hello.", address, wire.new_id()), wire.new_id()
+    for text in (
+        notice,
+        notice,
+        "No stamp.",
+        "x" * 20000,
+        notice.replace("protocol=1", "protocol=2"),
+        *(f"Before {key} after. {notice}" for key in "\x03\x1a\x1c"),
+    ):
+        swarm.paste(text)
+    swarm.paste(wire.reply("done", brief, address))
+    swarm.paste(wire.ask("Which branch?", address, question))
+    ask = swarm.wait_for("message", peer_id=question)
 
-    assert swarm.cli("logs").stdout.count("dropped a paste") == 3
-    assert (swarm.facts("paused"), len(swarm.facts("lead"))) == ([], 1)
-    swarm.server.client.call("pane.send_keys", pane_id=swarm.lead_pane, keys=["ctrl+c"])
-    swarm.wait_for("released", why="paused")
+    assert len(swarm.facts("message", text="Hello.")) == 1
+    assert swarm.cli("logs").stdout.count("dropped a paste") == 6
+    assert swarm.facts("message", reply_to=brief)[0]["refused"]
+    assert not swarm.facts("stop") and not swarm.facts("paused") and len(swarm.facts("lead")) == 1
+    swarm.cli("reply", ask["id"], "swarm/demo")
+    assert swarm.wait(lambda: other.messages) == [
+        wire.reply("swarm/demo", question, wire.address_of(swarm.lead_pane))
+    ]
 
-
-def test_notifications_that_come_together_are_all_shown(swarm):
-    shown = swarm.server.show_notifications()
-    swarm.write([task("a"), task("b")], 'swarmlead notify lead "blocked C3 which colour"')
-    swarm.run_in_pane("run", "--no-wait", pane=swarm.server.pane)
-    assert swarm.marked("exit") == "3"
-    assert sorted(each["body"][:3] for each in shown[:2]) == ["T-a", "T-b"]
-    assert [each["title"] for each in shown[2:]] == ["demo cannot go on without you or a reset"]
-
-
-def test_the_peers_record_follows_a_moved_lead_and_a_moved_deputy(swarm):
-    swarm.plan([task("a")], "cue go; finish; answer")
-    swarm.run_in_pane()
-    swarm.pane_of("a")
-    deputy = swarm.deputy()["address"]
-
-    def record_has(**wanted):
-        swarm.wait(lambda: wanted.items() <= (swarm.peers.record(PLAN) or {}).items())
-
-    record_has(lead=wire.address_of(swarm.lead_pane), succession=[deputy])
-    record_has(lead=wire.address_of(swarm.server.move(swarm.lead_pane)), succession=[deputy])
-    moved = wire.address_of(swarm.server.move(wire.pane_of(deputy)))
-    record_has(succession=[moved])
-    swarm.cli("lead", "handover")
-    record_has(lead=moved)
+    (swarm.worktree("a") / "a.txt").touch()
+    swarm.paste(wire.reply("Finished.", brief, lane))
+    swarm.wait_for("stop", reason="done")
+    swarm.cue("never")
     swarm.finishes()
-    record_has(lead=None)
+
+
+def test_the_peers_record_follows_every_change_of_lead_and_every_move(swarm):
+    body = """
+    cue tell; herdr-peers notify lead "By way of herdr-peers."
+    cue go; finish; answer
+    """
+    swarm.plan([task("a")], body)
+    swarm.run_in_pane()
+    lane, first = wire.address_of(swarm.pane_of("a")), wire.address_of(swarm.lead_pane)
+
+    def record_is(lead, successor):
+        wanted = {"lead": lead, "lanes": [lane], "succession": [successor["address"]]}
+        swarm.wait(lambda: wanted.items() <= (swarm.peers.record(PLAN) or {}).items())
+        return swarm.peers.record(PLAN)["epoch"]
+
+    record_is(first, second := swarm.deputy())
+    assert "--lanes=" in swarm.peers.calls("lead", "claim")[0]
+    record_is(first := wire.address_of(swarm.server.move(swarm.lead_pane)), second)
+    second["address"] = wire.address_of(swarm.server.move(wire.pane_of(second["address"])))
+    record_is(first, second)
+    swarm.cli("lead", "handover")
+    epoch = record_is(second["address"], third := swarm.deputy())
+    os.kill(second["pid"], signal.SIGKILL)
+    swarm.wait_for("lead", epoch=3, address=third["address"])
+    record_is(third["address"], swarm.deputy())
+    assert swarm.peers.calls("lead", "takeover")
+
+    swarm.server.wait_agent(wire.pane_of(third["address"]), "omp")
+    swarm.cue("tell")
+    assert swarm.wait_for("message", pasted_at=third["address"])["sender_task"] == "T-a"
+    notices = swarm.wait(lambda: len(found := swarm.agent("a").messages[1:]) == 2 and found)
+    assert f"lead {second['address']}, epoch {epoch}" in notices[0]
+    assert f"lead {third['address']}, epoch {epoch + 1}" in notices[1]
+    swarm.finishes()
+    swarm.wait(lambda: swarm.peers.record(PLAN)["lead"] is None)
     assert swarm.facts("warned") == []
 
 
-def test_only_a_pane_can_take_over_interactive_lanes_and_the_old_lead_then_follows(swarm):
+def test_an_agent_hands_over_with_a_lead_notice_and_a_packet_and_another_pane_takes_over(swarm):
     swarm.plan([task("a")], "cue never")
-    swarm.run_in_pane()
+    _, briefer = swarm.other_agent("agent-lead")
+    me, stranger = wire.address_of(swarm.lead_pane), "local:w9:p9"
+    swarm.run_in_pane("run", "--standby", env={"HERDR_PEERS_BRIEFER": briefer})
+    swarm.server.wait_for(swarm.lead_pane, "standing by")
+    swarm.wait(lambda: swarm.server.info(swarm.lead_pane).get("display_agent"))
+    fields = {"task": "lead", "reason": "lead_handover", "from": {"pane": briefer}, "next": ["Go."]}
+    packet = write_packet(swarm.folder, swarm.repo, fields)
+
+    for sender, lead, epoch in ((briefer, briefer, 1), (stranger, me, 5), (briefer, me, 2)):
+        swarm.paste(lead_notice(LeadRecord(PLAN, lead, epoch), sender, wire.new_id()))
+    lead = swarm.wait_for("lead")
+    assert lead["reason"] == "the lead was handed over at epoch 2"
+    assert Path(lead["packet"]).name == packet.name
+
+    # An outsider takes the lead only from a pane, and the old lead then follows.
     swarm.pane_of("a")
     assert "this is no Herdr pane" in swarm.cli("lead", "takeover", code=2).stderr
     swarm.cli("lead", "takeover", env=swarm.server.env)
-
-    def label():
-        return swarm.server.client.call("pane.get", pane_id=swarm.lead_pane)["pane"][
-            "display_agent"
-        ]
-
-    swarm.wait(lambda: label() == "swarmlead following")
-
-
-def test_an_update_of_the_peers_record_does_not_outlast_the_release(swarm):
-    (swarm.shared / "sitecustomize.py").write_text(SLOW_CLAIM.format(shared=str(swarm.shared)))
-    swarm.plan([task("a", gates=[swarm.held_gate("claiming")])], "cue go; finish; answer")
-    swarm.run_in_pane(env={"PYTHONPATH": str(swarm.shared)})
-    swarm.wait(lambda: (swarm.peers.record(PLAN) or {}).get("lanes"))
-    swarm.finishes()
-    swarm.marked("claimed"), swarm.marked("exit")
-    assert swarm.peers.record(PLAN)["lead"] is None
+    swarm.wait(lambda: swarm.server.info(swarm.lead_pane)["display_agent"] == "swarmlead following")

@@ -1,0 +1,105 @@
+"""What a lead in a pane shows of its term, and when it succeeds an agent that leads."""
+
+import threading
+
+import pytest
+
+from orchestrator.core.facts import Blocked
+from orchestrator.herdr import agent_lead, others, presence
+from orchestrator.herdr.own_pane import OwnPane
+from orchestrator.herdr.presence import HerdrPresence, PlanSummary
+from orchestrator.herdr.terminal import HerdrTerminal
+from orchestrator.model import wire
+from orchestrator.model.pane import Pane
+from tests.herdr.fakes import Clock, FakePane
+from tests.herdr.swarm import PLAN
+from tests.support.peers_standin import PeersStandIn
+from tests.support.swarm import task
+from tests.support.terminal_agent import SCREENS
+from tests.workspace.planned import Planned
+
+
+@pytest.fixture
+def planned(tmp_path, monkeypatch):
+    return Planned(tmp_path.resolve()).enter(monkeypatch)
+
+
+def own_pane():
+    return OwnPane(FakePane(), Pane(FakePane.id, FakePane.terminal))
+
+
+def test_notifications_that_come_together_are_all_shown(planned, herdr_server):
+    shown = herdr_server.show_notifications()
+    planned.write([task("a"), task("b")])
+    planned.open()
+    for name in ("T-a", "T-b"):
+        planned.plan.records.write(Blocked(task=name, escalation="C3", needs="which colour"))
+    state = planned.plan.state()
+
+    HerdrPresence(herdr_server.client, None, planned.plan, planned.fence, state, True).release(
+        "parked", ()
+    )
+
+    assert sorted(each["body"][:3] for each in shown[:2]) == ["T-a", "T-b"]
+    assert [each["title"] for each in shown[2:]] == ["demo cannot go on without you or a reset"]
+
+
+def test_an_update_of_the_peers_record_does_not_outlast_the_release(planned, monkeypatch):
+    calls, claiming, released = [], threading.Event(), threading.Event()
+
+    class SlowRecord:
+        present = True
+
+        def sync(self, *_):
+            claiming.set()
+            # Only a release that does not wait for this update can end the wait early.
+            released.wait(0.3)
+            calls.append("claim")
+            return "a record"
+
+        def release(self, _):
+            calls.append("release")
+            released.set()
+
+    planned.begin()
+    monkeypatch.setattr(presence, "peers_record", lambda *_: SlowRecord())
+    monkeypatch.setattr(HerdrPresence, "_keep_deputy", lambda _: None)
+    own, state = own_pane(), planned.plan.state()
+    lead = HerdrPresence(own.herdr, own, planned.plan, planned.fence, state, False)
+    summary = PlanSummary.of(state)
+    update = threading.Thread(target=lead._update_unless_released, args=[summary, None])
+    update.start()
+    claiming.wait()
+
+    lead.release("done", ())
+
+    update.join()
+    lead._update_unless_released(summary._replace(lanes=("local:w1:p3",)), None)
+    assert calls == ["claim", "release"]
+
+
+@pytest.mark.parametrize("fate", ["gone", "usage limit", "two asks"])
+def test_a_successor_by_peers_takes_over_from_an_agent(planned, monkeypatch, fate):
+    peers, clock, own = PeersStandIn(planned.root / "peers"), Clock(), own_pane()
+    planned.begin(lead={"patience": 600})
+    for name, value in peers.env(planned.env).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(agent_lead, "AwakeClock", lambda _: clock)
+    monkeypatch.setattr(others, "_TYPING_PAUSE", 0.05)
+    peers.set_record(PLAN, wire.address_of("w1:p1"), succession=[own.address])
+    terminal = HerdrTerminal(planned.plan.records, own, no_wait=False, follows_agent=True)
+
+    def bid_after(seconds):
+        clock.time += seconds
+        return terminal.bid_after_agent(planned.plan.records.lead_status())
+
+    assert bid_after(0) is None
+    agent = own.herdr
+    if fate == "gone":
+        agent.agent = None
+    elif fate == "usage limit":
+        agent.screen = SCREENS["usage_limit"]
+    else:
+        assert bid_after(600) is bid_after(600) is None
+    assert fate in bid_after(600).reason
+    assert len(agent.messages) == (2 if fate == "two asks" else 0)
