@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from argparse import Namespace
 from pathlib import Path
 
 import pytest
 
+from benchmarks.replay.__main__ import main
 from benchmarks.replay.developer import belongings, differences, make_checkout
 from benchmarks.replay.history import read_history
 from orchestrator.errors import BadInput
@@ -53,12 +55,24 @@ def test_commits_replay_to_the_upstream_tree(upstream):
     assert not own_agent.with_suffix(".started").exists()
 
 
-def test_a_commit_that_fails_its_tests_fails_the_replay(upstream):
+def test_a_commit_that_does_not_land_fails_the_replay(upstream, monkeypatch, capsys):
+    def run_without_a_landing(repo, env, log):
+        (folder := repo / ".dwp/plans/PLAN_001_repo").mkdir(parents=True)
+        launch = {"statement": 'SWARM: launch {"task": "T-a-change"}'}
+        (folder / "journal.ndjson").write_text(f"{json.dumps(launch)}\n" * 3)
+        return 3
+
     upstream.commit({"broken": "yes\n"})
-    done = replay(upstream, "HEAD~1..HEAD")
-    assert done.returncode == 1, done.stdout + done.stderr
+    for name in ("HOME", "PATH"):
+        monkeypatch.setenv(name, upstream.env[name])
+    monkeypatch.setattr("benchmarks.replay.replay._run", run_without_a_landing)
+    options = {"clone": upstream.repo, "range": "HEAD~1..HEAD", "dir": upstream.root / "kept"}
+
+    assert main(Namespace(**options, agent="scripted", json=False)) == 1
+
+    said = capsys.readouterr().out
     for line in ("tasks landed: 0 of 1", "upstream tree: NO", "first attempts: NO T-"):
-        assert line in done.stdout
+        assert line in said
 
 
 def test_each_kind_of_change_to_the_developers_things_is_seen(upstream):

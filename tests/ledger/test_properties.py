@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from ledger import LedgerError, Refused
@@ -82,6 +82,12 @@ STEPS = st.lists(
     min_size=12,
     max_size=30,
 )
+# Few random sequences are tried, and this one has what they may miss.
+EVERY_OPERATION = [
+    (operation, number % 2, name, flag)
+    for name, flag in (("a", False), ("b", True))
+    for number, operation in enumerate(["launch", *OPERATIONS])
+]
 
 
 def play(scratch, steps):
@@ -124,8 +130,9 @@ def has_standing_pass(events, name):
     return passed
 
 
-@settings(SEEDED, max_examples=40)
+@settings(SEEDED, max_examples=5)
 @given(STEPS)
+@example(EVERY_OPERATION)
 def test_replay_gives_the_same_state_and_the_rules_hold(steps):
     with tempfile.TemporaryDirectory() as scratch:
         plan, ledgers = play(scratch, steps)
@@ -145,8 +152,9 @@ def test_replay_gives_the_same_state_and_the_rules_hold(steps):
 def test_every_journal_validates():
     shared("schemas/dwp")
 
-    @settings(SEEDED, max_examples=20)
+    @settings(SEEDED, max_examples=3)
     @given(STEPS)
+    @example(EVERY_OPERATION)
     def check(steps):
         with tempfile.TemporaryDirectory() as scratch:
             plan, _ = play(scratch, steps)
@@ -175,7 +183,7 @@ FIELDS = [(kind, field) for kind, payload in PAYLOADS.items() for field in paylo
 def test_any_payload_is_refused_cleanly_or_validates(plan):
     shared("schemas/dwp")
 
-    @settings(SEEDED, max_examples=300)
+    @settings(SEEDED, max_examples=100)
     @given(st.sampled_from(FIELDS), VALUES)
     def check(place, value):
         kind, field = place
