@@ -6,7 +6,6 @@ import pytest
 
 from orchestrator.herdr import pane_watch
 from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
-from orchestrator.keeper.post import Post
 from orchestrator.keeper.watch import SHORT_GRACE
 from orchestrator.mail.outbox import VARIABLE, outbox_name
 from orchestrator.mail.spool import Spool

@@ -27,6 +27,7 @@ SWARMLEAD = "orchestrator.cli:main"
 # Only a program that is starting reads these.
 READ_AT_START = ("PYTHON", "LC_", "LD_")
 _context = multiprocessing.get_context("forkserver")
+_server = forkserver._forkserver
 _enabled = False
 
 
@@ -86,7 +87,16 @@ class Fork:
         self.args = list(map(str, command))
         env = {name: os.fspath(value) for name, value in env.items()}
         ours, theirs = _context.Pipe()
-        arguments = (self.args, cwd, env, streams, entry, session, theirs)
+        arguments = (
+            self.args,
+            cwd,
+            env,
+            streams,
+            entry,
+            session,
+            theirs,
+            _server._forkserver_address,
+        )
         self._process = _context.Process(target=_become, args=arguments)
         self._process.start()
         theirs.close()
@@ -123,10 +133,11 @@ def _can_fork(env):
     return _enabled and usual
 
 
-def _become(words, cwd, env, streams, entry, session, ready):
+def _become(words, cwd, env, streams, entry, session, ready, server):
     """`entry` is a function, or a module that `words` run with `-m`."""
     global _enabled
-    _enabled = True
+    # It starts its own forks from the same server, which is not its child.
+    _enabled, _server._forkserver_address, _server.ensure_running = True, server, lambda: None
     if session:
         os.setsid()
     for number, path in enumerate(streams):

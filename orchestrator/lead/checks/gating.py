@@ -31,7 +31,7 @@ class GateRunner:
     def __init__(self, slot: CheckSlot) -> None:
         self._slot, self._task = slot, slot.task
         self._plan, self._fence = slot.pool.plan, slot.pool.fence
-        self._marker = f"{self._fence.marker}_JOB{os.urandom(4).hex().upper()}"
+        self._marker = new_marker(self._fence)
         self._stopped = False
 
     def stop(self, *, end_gates: bool) -> None:
