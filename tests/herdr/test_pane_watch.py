@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator.herdr import pane_watch
 from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
+from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import SHORT_GRACE
 from orchestrator.mail.outbox import VARIABLE, outbox_name
 from orchestrator.mail.spool import Spool
@@ -32,7 +33,7 @@ class Keeper:
         )
         orders = orders._replace(pane=(self.pane.id, self.pane.terminal), ask=ASK, briefer=BRIEFER)
         self.lane.claim(Process.current())
-        self.post, self.spool = Post(folder / "mail", orders), Spool(folder / "mail")
+        self.post, self.spool = Relay(folder / "mail", orders), Spool(folder / "mail")
         self.watch = pane_watch.PaneWatch(self.lane, orders, self.post, None)
 
     def runs_for(self, seconds):
