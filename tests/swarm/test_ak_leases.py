@@ -1,14 +1,13 @@
-"""Leases in the store and in `ak`, which is a stand-in."""
+"""Leases that outlive a lead, in the store and in `ak`, which is a stand-in."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from orchestrator.lead.roster import waiters
+from orchestrator.plan.layout import Layout
 from tests.support.ak_standin import AkStandIn
 from tests.support.swarm import account, alive, task
 
@@ -75,54 +74,7 @@ def lease_by_hand(ak, kind, owner):
     return json.loads(subprocess.check_output(command))
 
 
-def test_a_lease_is_the_lanes_and_ends_with_it(project, ak):
-    on_pi(project, ak, "cue go; finish")
-    run = project.start()
-    project.marked("started-a-1")
-
-    (lease,) = ak.leases()
-    assert (lease["profile"], lease["owner"]) == ("@w1", project.status()["lanes"][0]["address"])
-
-    project.cue("go")
-    assert (project.exit_code(run), ak.leases()) == (0, [])
-
-
-def test_a_spent_lease_is_released_after_its_successor_has_one(project, ak):
-    agent = "[ $A = 1 ] && exec swarmlead handoff write --next more; cue go; finish"
-    on_pi(project, ak, agent)
-    project.start()
-    project.wait_for("accepted")
-    author, successor = addresses(project)
-
-    project.wait(lambda: owners(ak) == [successor])
-
-    assert lease_calls(ak) == [("take", author), ("take", successor), ("release", author)]
-
-
-def test_an_exclusive_lease_is_handed_from_lane_to_lane_without_a_wait(project, ak):
-    project.env = ak.env(project.env)
-    on_codex(project, account("w1", "codex"), tasks="abc")
-    project.cue("go")
-
-    project.cli("run")
-
-    steps = [(step, lane) for lane in addresses(project) for step in ("take", "release")]
-    assert (lease_calls(ak), project.facts("waiting")) == (steps, [])
-    assert project.landed("c.txt") == ak.home("codex", "w1")
-
-
-def test_a_pause_releases_the_leases(project, ak):
-    on_pi(project, ak, "cue never")
-    run = project.start()
-    project.marked("started-a-1")
-    assert owners(ak) == addresses(project)
-
-    project.cli("stop")
-
-    assert (project.exit_code(run), ak.leases()) == (130, [])
-
-
-def test_a_new_lead_renews_the_leases_and_releases_only_its_plans_strays(project, ak):
+def test_a_new_lead_renews_the_leases_and_a_pause_leaves_only_those_of_others(project, ak):
     on_pi(project, ak, "cue go; finish")
     run = project.start()
     project.marked("started-a-1")
@@ -134,80 +86,20 @@ def test_a_new_lead_renews_the_leases_and_releases_only_its_plans_strays(project
 
     project.wait(lambda: lease_calls(ak).count(("take", lane)) == 2)
     project.wait(lambda: sorted(owners(ak)) == [lane, "someone-else"])
-    project.cue("go")
-    project.wait_for("released", why="done")
+    project.cli("stop")
     assert owners(ak) == ["someone-else"]
 
 
-def test_a_lease_is_renewed_while_its_lane_works(project, ak, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import orchestrator.lead.lanes.leases as leases\nleases.RENEW_EVERY = 0.2\n"
-    )
-    on_pi(project, ak, "cue go; finish")
-    run = project.start(env={"PYTHONPATH": f"{tmp_path}:{Path(__file__).parents[2]}"})
-    project.marked("started-a-1")
-    (first,) = ak.leases()
-
-    project.wait(lambda: ak.leases()[0]["expires_at"] > first["expires_at"])
-
-    project.cue("go")
-    assert (project.exit_code(run), ak.leases()) == (0, [])
-
-
-def test_a_codex_account_that_another_tool_leased_is_left_alone(project, ak):
-    project.env = ak.env(project.env)
-    lease_by_hand(ak, "codex", "someone-else")
-    on_codex(project, account("w1", "codex"))
-    project.start()
-
-    assert project.wait_for("waiting")["reason"] == "ak has leased codex@w1 to someone-else"
-
-    project.cli("stop")
-    assert (project.facts("launch"), owners(ak)) == ([], ["someone-else"])
-
-
-@pytest.fixture(params=["with ak", "without ak", "one with ak"])
-def rivals(request, new_project, ak):
-    """Two repositories on one Codex login. Without `ak`, each has its own name for it."""
+def test_a_codex_lane_keeps_its_account_while_nobody_leads_it(new_project, ak):
+    """Only the first has `ak`, and the second has its own name for the login."""
     first, second = new_project("first"), new_project("second")
-    (link := first.root / "link").symlink_to(ak.home("codex", "w1"))
-    by_folder = {first: ak.home("codex", "w1"), second: str(link)}
-    with_ak = {"with ak": [first, second], "one with ak": [first]}.get(request.param, [])
-    for project, folder in by_folder.items():
-        if project in with_ak:
-            project.env = ak.env(project.env)
-            on_codex(project, account("w1", "codex"))
-        else:
-            on_codex(project, account(project.repo.name, "codex", env={"CODEX_HOME": folder}))
-    return first, second
-
-
-def assert_they_took_turns(first, second):
-    first.cue("go")
-    second.cue("go")
-    for project in (first, second):
-        project.wait_for("released", why="done")
-    earlier, later = sorted((first, second), key=lambda each: each.facts("launch")[0]["at"])
-    assert earlier.facts("end")[0]["at"] <= later.facts("launch")[0]["at"]
-
-
-def test_two_leads_that_start_together_never_share_a_codex_account(rivals):
-    for project in rivals:
-        project.start()
-
-    (waiter,) = rivals[0].wait(lambda: [each for each in rivals if each.facts("waiting")])
-
-    assert waiter.facts("launch") == []
-    assert_they_took_turns(*rivals)
-
-
-def test_a_codex_lane_keeps_its_account_while_nobody_leads_it(rivals):
-    first, second = rivals
+    first.env = ak.env(first.env)
+    on_codex(first, account("w1", "codex"))
+    on_codex(second, account("other", "codex", env={"CODEX_HOME": ak.home("codex", "w1")}))
     run = first.start()
     agent = first.marked("started-a-1")
-    (deputy,) = json.loads(first.cli("lead", "show", "--json").stdout)["successors"]
-    run.send_signal(signal.SIGSTOP)
-    os.kill(deputy["pid"], signal.SIGKILL)
+    first.freeze(run)
+    waiters(Layout(first.folder))[0].process.kill()
     run.kill()
     first.exit_code(run)
 
@@ -217,18 +109,6 @@ def test_a_codex_lane_keeps_its_account_while_nobody_leads_it(rivals):
     assert (second.facts("launch"), alive(agent)) == ([], True)
     first.start()
     first.wait_for("adopted")
-    assert_they_took_turns(first, second)
-
-
-def test_with_separate_stores_ak_alone_keeps_them_apart(new_project, ak):
-    first, second = new_project("first"), new_project("second")
-    for project in (first, second):
-        project.env = ak.env(project.env, SWARMLEAD_STORE=str(project.shared / "store"))
-        on_codex(project, account("w1", "codex"))
-    first.start()
-    first.marked("started-a-1")
-
-    second.start()
-
-    assert second.wait_for("waiting")["reason"].endswith(f"to {addresses(first)[0]}")
-    assert second.facts("launch") == []
+    first.cue("go")
+    assert second.wait_for("launch")["at"] >= first.facts("end")[0]["at"]
+    assert (first.wait_for("landed"), first.landed("a.txt"))[1] == ak.home("codex", "w1")

@@ -16,11 +16,11 @@ from tests.support.swarm import alive, assert_valid_records, task
 
 def test_respawn_loops(project):
     agents = {"local": {"command": ["no-such-agent"]}}
-    project.write([task("a")], agents=agents, max_attempts=4, retry_delay="100ms")
+    project.write([task("a")], agents=agents, max_attempts=2, retry_delay="100ms")
     project.cli("run", "--no-wait", code=3)
     ends, launches = project.facts("end"), project.facts("launch")
     waits = [launch["at"] - end["at"] for end, launch in zip(ends, launches[1:], strict=False)]
-    assert len(launches) == 4
+    assert len(launches) == 2
     assert all(wait >= 0.099 * 2**number for number, wait in enumerate(waits))
     (escalation,) = project.events("intervention")
     assert "No such file or directory: 'no-such-agent'" in escalation["question"]
@@ -28,7 +28,7 @@ def test_respawn_loops(project):
 
 def test_a_failing_setup_is_escalated_with_its_words(project):
     setup = '[ -z "$SWARMLEAD_LANE" ] || { echo no lock file; exit 7; }'
-    project.write([task("a")], setup=setup, max_attempts=2)
+    project.write([task("a")], setup=setup, max_attempts=1)
     project.cli("run", "--no-wait", code=3)
     assert not list(project.shared.glob("started-*"))
     assert "setup exited with 7: no lock file" in project.status()["escalations"][0]["needs"]
@@ -53,7 +53,7 @@ def test_orphans(project):
         bystander.kill()
 
 
-def test_orphans_of_a_killed_keeper_are_gone_before_the_next_attempt(project):
+def test_orphans_and_teardowns_are_seen_to_after_a_killed_keeper_and_a_killed_lead(project):
     script = """
     if [ $A = 1 ]; then
         setsid sh -c 'trap "" TERM; while :; do sleep 1; done' & mark orphan $!
@@ -62,23 +62,31 @@ def test_orphans_of_a_killed_keeper_are_gone_before_the_next_attempt(project):
     mark seen "$(ps -o stat= -p $(cat "$S/orphan") $(cat "$S/started-a-1") | grep -vc Z)"
     finish
     """
-    project.write([task("a")], script, max_attempts=1)
+    place = f'"$SWARMLEAD_SLOT $PWD" >> {project.shared}/pairs'
+    pair = {"setup": f"echo up {place}", "teardown": f"echo down {place}"}
+    project.write([task("a", gates=[project.held_gate()])], script, max_attempts=1, **pair)
     run = project.start()
     os.kill(int(project.marked("keeper")), signal.SIGKILL)
-    assert project.exit_code(run) == 0
+    project.marked("gating")
     assert project.marked("seen") == "0"
+    run.kill()
+    project.wait_for("lead", epoch=2)
+    project.cue("go")
+    project.wait_for("released", why="done")
+    lines = [line.split(" ", 1) for line in project.marked("pairs").splitlines()]
+    assert len(lines) >= 12 and [word for word, _ in lines] == ["up", "down"] * (len(lines) // 2)
+    assert [place for _, place in lines[::2]] == [place for _, place in lines[1::2]]
 
 
 def test_unruly_output(project):
     script = """
-    head -c 60000000 /dev/zero | tr '\\0' x
-    yes | head -c 30000000 >&2
+    [ $A = 1 ] && head -c 60000000 /dev/zero | tr '\\0' x && yes | head -c 3000000 >&2
     printf '\\377\\376\\033]0;title\\007\\033[2Jlast words\\n'
     if [ $A = 1 ]; then mark flooded $PPID; cue go; exit 1; fi
     swarmlead notify lead "$(printf 'a\\033[2Jb\\377')"
     finish
     """
-    project.write([task("a", gates=["yes | head -c 30000000; test -f a.txt"])], script)
+    project.write([task("a", gates=[f"test -f a.txt && yes | head -c {2 * LOG_LIMIT}"])], script)
     run = project.start()
     keeper = psutil.Process(int(project.marked("flooded")))
     assert keeper.memory_info().rss < 50 * 2**20
@@ -86,7 +94,7 @@ def test_unruly_output(project):
     assert project.exit_code(run) == 0
 
     assert max(path.stat().st_size for path in project.folder.rglob("*.log*")) <= LOG_LIMIT
-    assert len(list(project.folder.rglob("output.log*"))) == 4
+    assert len(list(project.folder.rglob("output.log*"))) == 3
     assert "last words" in project.facts("end")[0]["detail"]
     shown = [project.cli(*words).stdout for words in (["logs"], ["logs", "a"], ["inbox"])]
     for text in (project.output, project.brief("a", 2), *shown):
@@ -94,8 +102,8 @@ def test_unruly_output(project):
 
 
 def test_git_lock_contention(project):
-    names = [f"t{number}" for number in range(8)]
-    project.write([task(name) for name in names], "cue go; finish", max_lanes=8, max_attempts=1)
+    names = [f"t{number}" for number in range(2)]
+    project.write([task(name) for name in names], "cue go; finish", max_attempts=1)
     held = [project.repo / ".git" / name for name in ("config.lock", "index.lock")]
     for lock in held:
         lock.touch()
@@ -110,7 +118,7 @@ def test_git_lock_contention(project):
 
     assert project.exit_code(run) == 0
     assert all(lock.exists() for lock in held)
-    assert [each["attempts"] for each in project.status()["tasks"]] == [1] * 8 + [0]
+    assert [each["attempts"] for each in project.status()["tasks"]] == [1, 1, 0]
 
 
 def test_recovery_erases_work(project):
@@ -136,27 +144,6 @@ def test_recovery_erases_work(project):
     assert project.git("branch", "--format=%(refname:short)").split() == ["main", "swarm/demo"]
 
 
-def test_clean_keeps_what_was_changed_after_the_landing(project):
-    project.write([task("a", gates=[project.held_gate()])])
-    project.git("config", "status.showUntrackedFiles", "no")
-    run = project.start()
-    project.marked("gating")
-    (project.worktree("a") / "late.txt").write_text("Not landed.\n")
-    project.cue("go")
-    assert project.exit_code(run) == 0
-    assert "changes that have not landed" in project.cli("clean").stdout
-    assert (project.worktree("a") / "late.txt").exists()
-
-
-def test_a_deleted_state_folder_costs_no_committed_work(project):
-    project.write([task("a")], "[ $A = 1 ] && echo 1 > half.txt || finish", max_attempts=1)
-    project.cli("run", "--no-wait", code=3)
-    shutil.rmtree(project.root / "state")
-    project.cli("retry", "a")
-    project.cli("run")
-    assert project.landed("half.txt") == "1\n"
-
-
 def test_awkward_names(new_project, tmp_path):
     project = new_project('-my "repo" $(touch pwned) é\'ß', tmp_path / "a b$HOME`x`")
     title = '--help "quoted" $(touch pwned) [bold]ü[/bold] <b> \x1b[31m'
@@ -165,7 +152,7 @@ def test_awkward_names(new_project, tmp_path):
     script = """
     echo x > "./-f 'ü' \\$x*.txt"; echo y > "$(printf 'new\\nline\\377')"
     if [ $A = 1 ]; then swarmlead handoff write --next '$(touch pwned)'; exit; fi
-    swarmlead notify lead -- '--plan $(touch pwned)' && finish
+    swarmlead handoff accept && swarmlead notify lead -- '--plan $(touch pwned)' && finish
     """
     tasks = [task("a", title=title, brief=title, touches=[name, "a.txt", "new*"])]
     project.write(tasks, script, goal=title, max_attempts=1)

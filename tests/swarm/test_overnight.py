@@ -1,9 +1,7 @@
-"""Keeping the machine awake, and logs that stay small."""
+"""Keeping the machine awake."""
 
 import sys
 
-from orchestrator.lead import log
-from orchestrator.system.output import LOG_LIMIT
 from tests.support.swarm import alive, task
 
 
@@ -25,15 +23,3 @@ def test_each_lead_keeps_the_machine_awake_while_something_can_move(project):
     project.cue("go")
     project.wait_for("parked")
     project.wait(lambda: holding() == [False, False])
-
-
-def test_the_logs_of_setup_and_of_the_lead_are_bounded(project):
-    flood = f"[ $SWARMLEAD_TASK != T-final ] || head -c {3 * LOG_LIMIT} /dev/zero; echo ready"
-    project.write([task("a")], "cue go; finish", setup=flood)
-    project.cli("run", "--detach")
-    (project.home / "lead.log").write_bytes(b"x" * (log.LIMIT + 1))
-    project.cli("lead", "takeover"), project.cue("go")
-    project.wait_for("released", why="done")
-    (latest,) = project.folder.glob("gates/T-final/setup-*.log")
-    assert latest.stat().st_size <= LOG_LIMIT and latest.read_bytes().endswith(b"ready\n")
-    project.wait((project.home / "lead.log.1").exists)

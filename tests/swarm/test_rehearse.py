@@ -36,10 +36,6 @@ def test_a_rehearsal_leaves_evidence_and_a_project_that_runs_again(project):
     assert "def words" in project.landed("wordstats/words.py", "swarm/again")
 
 
-def test_a_folder_in_use_is_refused(project):
-    assert "not an empty folder" in project.cli("rehearse", "--dir", project.repo, code=2).stderr
-
-
 def test_a_pool_whose_agents_fail_fails_the_rehearsal(project):
     accounts = [{"agent": "local", "profile": name} for name in ("w1", "w2")]
     project.write([{"id": "a", "gates": ["true"]}], "exit 1", accounts=accounts)

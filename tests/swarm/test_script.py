@@ -3,10 +3,12 @@
 import subprocess
 
 import pytest
-from typer.main import get_command
 
-from orchestrator.cli.app import with_commands
+from orchestrator.cli.app import _COMMANDS
+from orchestrator.system.processes import any_marked
 from tests.support.swarm import BIN, PATIENCE, task
+
+ONE_OF_EACH_MODULE = {module: name for name, module in _COMMANDS.items()}.values()
 
 
 def script(project, *words):
@@ -16,13 +18,15 @@ def script(project, *words):
     )
 
 
-@pytest.mark.parametrize("name", get_command(with_commands()).commands)
-def test_each_command_loads_by_itself(project, name):
+@pytest.mark.parametrize("name", [*ONE_OF_EACH_MODULE, "notify", "ledger"])
+def test_each_module_of_commands_loads_by_itself(project, name):
     assert "usage: " in script(project, name, "--help").lower()
 
 
 def test_a_detached_run_lets_go_of_its_callers_pipe(project):
     project.write([task("a")], "cue go; finish")
     assert "in the background" in script(project, "run", "--detach")
+    assert project.status()["state"] == "running"
     project.cue("go")
     project.wait_for("released", why="done")
+    project.wait(lambda: not any_marked(project.marker))

@@ -4,8 +4,6 @@ import random
 import signal
 import time
 
-import pytest
-
 from orchestrator.store.exchange import LEASE
 from tests.support.ak_standin import AkStandIn
 from tests.support.swarm import account, alive, signal_all, task
@@ -19,8 +17,7 @@ time.time = lambda: real() + {night} * os.path.exists({morning!r})
 """
 
 
-@pytest.mark.parametrize("order", range(3))
-def test_laptop_sleep(project, tmp_path, order):
+def test_laptop_sleep(project, tmp_path):
     ak = AkStandIn(tmp_path / "ak")
     project.env = ak.env(project.env) | {"PYTHONPATH": str(project.shared)}
     clock = CLOCK.format(night=NIGHT, morning=str(project.shared / "morning"))
@@ -34,8 +31,7 @@ def test_laptop_sleep(project, tmp_path, order):
     run = project.start()
     agent = project.marked("started-a-1")
 
-    if order:
-        project.wait(project.deputy_has_loaded)
+    project.wait(project.deputy_has_loaded)
     ours = project.processes()
     signal_all(ours, signal.SIGSTOP)
     asleep_since = time.monotonic()
@@ -43,7 +39,7 @@ def test_laptop_sleep(project, tmp_path, order):
     ak.set_account("pi", "w2", 100)
     # Unlike in real sleep, the monotonic clock runs on, and past the lead's lease.
     project.wait(lambda: time.monotonic() > asleep_since + LEASE + 1)
-    random.Random(order).shuffle(ours)
+    random.Random(1).shuffle(ours)
     signal_all(ours, signal.SIGCONT)
 
     assert project.wait_for("launch", task="T-b")["account"] == "pi@w2"

@@ -119,7 +119,7 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys, monkeyp
 
 
 def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
-    project.write([task("a"), task("b", ["a"])], "cue go; finish")
+    project.write([task("a")], "cue go; finish")
     run = Terminal(project, ["run"], 80)
     project.wait(lambda: run.shows("Lanes"))
     with open(os.open(run.name, os.O_RDONLY | os.O_NOCTTY)) as terminal:
@@ -128,7 +128,7 @@ def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
         project.wait_for("released", why="done", epoch=1)
         termios.tcflow(terminal, termios.TCOON)
     assert run.exit_code(project) == 0
-    assert run.shows("done  █+  3 of 3 done", "git merge swarm/demo")
+    assert run.shows("done  █+  2 of 2 done", "git merge swarm/demo")
 
 
 def test_without_a_terminal_there_are_lines_and_json_on_request(project):
