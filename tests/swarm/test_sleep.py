@@ -4,7 +4,7 @@ import random
 import signal
 import time
 
-from orchestrator.store.exchange import LEASE
+from orchestrator.core.succession import LEASE
 from tests.support.ak_standin import AkStandIn
 from tests.support.swarm import account, alive, signal_all, task
 
