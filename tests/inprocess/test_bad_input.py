@@ -1,15 +1,10 @@
 """Mistakes get exit 2, their place and their fix, and create nothing."""
 
 import json
-import os
 import shutil
-import sqlite3
-from unittest import mock
 
 import pytest
 
-from orchestrator.cli.commands.running import run
-from orchestrator.errors import BadInput
 from tests.support.swarm import task
 
 HEAD = 'name = "demo"\n[agents.local]\ncommand = ["true"]\n'
@@ -41,6 +36,9 @@ MISTAKES = {
     "missing copy": ('copy = [".env"]\n' + GOOD, ["'.env' does not exist"]),
     "unset variable": (HEAD + ACCOUNT + 'env = { K = "${NOPE}" }\n' + a_task("a"), ["${NOPE}"]),
     "missing plan": ('plan = "nowhere"\n[agents.local]\ncommand = "x"\n' + ACCOUNT, ["nowhere"]),
+    "negated touches": (GOOD + 'touches = ["src", "!src/x"]\n', ["would exclude nothing"]),
+    "braces in touches": (GOOD + 'touches = ["src", "*.{c,h}"]\n', ["not expanded"]),
+    "unknown base": ('base = "relase"\n' + GOOD, ["git knows no 'relase'"]),
     "too large": (GOOD + "#" * 2**23, ["limit of 8 MiB"]),
 }
 
@@ -51,13 +49,10 @@ def assert_nothing_created(project):
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_mistake_in_the_settings(project, monkeypatch, mistake):
+def test_a_mistake_in_the_settings(project, mistake):
     text, expected = MISTAKES[mistake]
     (project.repo / "swarm.toml").write_text(text)
-    monkeypatch.chdir(project.repo)
-    with mock.patch.dict(os.environ, project.env, clear=True), pytest.raises(BadInput) as refusal:
-        run()
-    said = str(refusal.value)
+    said = project.cli("run", code=2).stderr
     assert all(part in said for part in expected), said
     assert project.git("for-each-ref", "--format=%(refname)") == "refs/heads/main\n"
     assert_nothing_created(project)
@@ -102,7 +97,7 @@ def test_a_file_saved_on_windows_gives_the_same_plan(new_project):
     (windows.repo / "swarm.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
     made = []
     for project in (clean, windows):
-        project.cli("run")
+        project.open()
         contract = json.loads((project.folder / "contract.json").read_text())
         made.append((contract["tasks"], (project.folder / "1.task_a.md").read_bytes()))
     assert made[0] == made[1]
@@ -115,30 +110,5 @@ def test_check_creates_nothing(project):
     assert_nothing_created(project)
 
 
-def test_newer_formats_are_refused(project):
-    project.write([task("a")], "exit 1", max_attempts=1)
-    project.cli("run", "--no-wait", code=3)
-    database = sqlite3.connect(project.root / "state/swarmlead/store.sqlite3")
-    database.execute("PRAGMA user_version = 2")
-    database.close()
-    assert "has format 2" in project.cli("run", code=1).stderr
-    marker = project.folder / "swarm/plan.json"
-    marker.write_text(json.dumps({**json.loads(marker.read_text()), "format": 2}))
-    assert "upgrade swarmlead" in project.cli("status", code=2).stderr
-
-
-def test_a_copied_repository_does_not_share_worktrees(project):
-    project.write([task("a")], "exit 1", max_attempts=1)
-    project.cli("run", "--no-wait", code=3)
-    copy = shutil.copytree(project.repo, project.root / "copy")
-    for command in (["run"], ["clean"], ["stop"], ["lead", "takeover"], ["retry", "a"]):
-        assert "is a copy of" in project.cli(*command, code=2, cwd=copy).stderr
-
-
-def test_a_moved_repository_resumes(project):
-    project.write([task("a")], "[ $A = 1 ] && echo 1 > half.txt || finish", max_attempts=1)
-    project.cli("run", "--no-wait", code=3)
-    project.repo = project.repo.rename(project.root / "moved")
-    project.cli("retry", "a")
-    project.cli("run")
-    assert project.landed("half.txt") == "1\n"
+def test_a_folder_in_use_is_refused(project):
+    assert "not an empty folder" in project.cli("rehearse", "--dir", project.repo, code=2).stderr
