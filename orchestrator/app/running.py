@@ -40,6 +40,8 @@ def run(plan: Path | None, *, standby: bool, detach: bool, no_wait: bool, as_jso
         if state.proven and not kept:
             where = f"; {layout.branch} is deleted, and ended at {state.proven.commit[:10]}"
         display.say(f"{layout.folder.name} is already done{where}")
+        for task in (task for task in state.tasks.values() if task.skipped):
+            display.say(describe_skipped(layout, task))
         return 0
     account = own_account(settings, standby=standby)
     options = MemberOptions(None if standby else "claim", account=account, no_wait=no_wait)

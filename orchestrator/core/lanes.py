@@ -121,12 +121,13 @@ def end(step: Step, task: Task, lane: Lane, result: AttemptResult) -> None:
         result = result._replace(ending=Ending.STOPPED, interrupted=True)
     review = _verdict(task, lane, result) if task.review.proposal and not result.withheld else None
     follows, reason = _what_follows(lane, result)
+    missed_change = lane.reworded and result.changes_read < len(lane.changes)
     if result.withheld:
         # Whatever it claimed, the work is not where the lead or a successor could take it.
         follows, reason = "retry", None if reason in ("done", *HANDOFF_REASONS) else reason
     elif lane.launch.review:
         follows, reason = "retry", "done" if review and reason != "usage_limit" else reason
-    elif follows == "land" and (task.skipped or (lane.reworded and result.missed_change)):
+    elif follows == "land" and (task.skipped or missed_change):
         follows, reason = "retry", "amended"
     resets_at = None
     if reason == "usage_limit":

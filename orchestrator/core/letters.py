@@ -112,7 +112,7 @@ class HandIn(_Letter):
     tokens: int | None = None
     cost_usd: float | None = None
     altered: str | None = None
-    missed_change: bool = False
+    changes_read: int = 0
     work: str | None = Field(default=None, pattern=r"^[0-9a-f]{40,64}$")
     withheld: Withheld | None = None
     # This is a bundle of the commit `work`, in Base64.

@@ -123,4 +123,4 @@ class LaneFolder:
         if stored is None:
             return None
         stored |= {"ending": Ending(stored["ending"]), "denied": tuple(stored["denied"])}
-        return AttemptResult(**stored)
+        return AttemptResult(**{k: v for k, v in stored.items() if k in AttemptResult._fields})

@@ -31,9 +31,9 @@ class AttemptResult(NamedTuple):
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None
-    # The lead adds what a reviewer did to its checkout, and that a notice of a change is unread.
+    # The lead adds what a reviewer did to its checkout, and how many notices of changes were read.
     altered: str | None = None
-    missed_change: bool = False
+    changes_read: int = 0
     # In a shared plan, it also adds what became of the work; see `facts.End`.
     work: str | None = None
     withheld: Literal["stranded", "superseded"] | None = None

@@ -3,7 +3,6 @@
 from orchestrator.core import commands, events, facts
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import TaskRule
-from orchestrator.lead.delivery.hooks import standing_events
 from tests.core.play import Play
 
 CHAIN = ["a", TaskRule("after", ("a",)), "free"]

@@ -10,6 +10,7 @@ from orchestrator.core.events import Checked, Merged, OnBranch, Outdated, Queued
 from orchestrator.core.letters import LeadRequest, Steer
 from orchestrator.core.rules import TaskRule
 from orchestrator.core.state import State
+from orchestrator.model.attempts import AttemptResult, Ending
 from tests.core.term import Term
 
 NO_CHANGE = {"request": "r", "contract": "c", "affects_all": False}
@@ -179,3 +180,14 @@ def test_skipping_a_task_between_two_lanes_frees_the_first_ones_account():
     term.settle("-")
     amend(term, skipped=["a"])
     assert term.take(commands.Retire) == [commands.Retire(launch)]
+
+
+@pytest.mark.parametrize(("changes_read", "follows"), [(0, "retry"), (1, "land")])
+def test_work_lands_only_if_its_agent_has_read_of_the_new_text(changes_read, follows):
+    term = Term([], (TaskRule("a"),))
+    term.settle("-")
+    term.send(events.Prepared("a"))
+    request(term)
+    amend(term, changed={"a": "brief"}, reworded=["a"])
+    term.send(events.LaneEnded("a", AttemptResult(Ending.DONE, changes_read=changes_read)))
+    assert [fact.next for fact in term.journal if isinstance(fact, facts.End)] == [follows]

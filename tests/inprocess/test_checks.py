@@ -6,7 +6,6 @@ import anyio
 import pytest
 
 from orchestrator.core import commands, events
-from orchestrator.lead.checks.gating import Gating
 from orchestrator.lead.checks.measures import measure
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.settings.model import Comparison

@@ -170,9 +170,9 @@ class Keepers:
         self._environment.ak.forget_readings()
         denied = tuple(map(self._environment.redact, result.denied))
         result = result._replace(detail=self._environment.redact(result.detail), denied=denied)
-        unread = Mailbox(self._layout.mail, task.id).unread(launch.attempt)
-        if any(mail.id.startswith(change_notices(launch)) for mail in unread):
-            result = result._replace(missed_change=True)
+        read = Mailbox(self._layout.mail, task.id).flagged("read")
+        changes_read = sum(name.startswith(change_notices(launch)) for name in read)
+        result = result._replace(changes_read=changes_read)
         return self._explain_crash(launch, result)
 
     def clear_up(self, launch: facts.Launch) -> None:
