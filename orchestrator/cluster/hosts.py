@@ -59,7 +59,7 @@ class ClusterHosts(Hosts):
             await self._emit(events.Noted(shown))
         task_status.started()
         async with anyio.create_task_group() as group:
-            for launch in self._transfer.unkept():
+            for launch in self._transfer.unsaved_superseded():
                 group.start_soon(in_thread, partial(self._keep_superseded, launch))
             while True:
                 await anyio.sleep(_SURVEY_EVERY)
@@ -89,7 +89,9 @@ class ClusterHosts(Hosts):
         if not (has_begun or lane.outcome.exists()):
             try:
                 bring = partial(self._transfer.bring, task)
-                await in_thread(partial(self._transfer.patiently, launch, bring, starts=True))
+                await in_thread(
+                    partial(self._transfer.retry_while_busy, launch, bring, starts=True)
+                )
                 if not is_here:
                     await self._issue_ticket(launch, task)
             except EXPECTED_ERRORS as error:

@@ -57,7 +57,7 @@ class WorkTransfer:
         try:
             with self._locks[launch.task]:
                 save = partial(self._workspaces.checkpoint, launch.task)
-                work = self.patiently(launch, save, starts=False)
+                work = self.retry_while_busy(launch, save, starts=False)
                 assert work is not None
                 content = bundles.bundle(self._workspaces.source, work.commit)
                 self._agree(launch.task, work.commit)
@@ -84,14 +84,16 @@ class WorkTransfer:
         """Put a bundle in the plan's folder, which every host gets. The caller holds the fence."""
         write_atomically(self._bundle_file(commit), content)
 
-    def unkept(self) -> list[facts.Launch]:
+    def unsaved_superseded(self) -> list[facts.Launch]:
         """Return this host's superseded attempts whose work has not been set aside yet."""
         own = (each for each in self._state.superseded if each.host == self._layout.host)
         return [each for each in own if not self._keepers.folder(each).kept.exists()]
 
     def keep_superseded(self, task: Task) -> None:
         with self._locks[task.id]:
-            for launch in (launch for launch in self.unkept() if launch.task == task.id):
+            for launch in (
+                launch for launch in self.unsaved_superseded() if launch.task == task.id
+            ):
                 lane = self._keepers.folder(launch)
                 self._keepers.end(launch)
                 if launch.review:
@@ -101,7 +103,7 @@ class WorkTransfer:
                     self._keep(launch, task)
                 self._fence.write(lane.kept.touch)
 
-    def patiently(self, launch: facts.Launch, work: Callable[[], T], *, starts: bool) -> T:
+    def retry_while_busy(self, launch: facts.Launch, work: Callable[[], T], *, starts: bool) -> T:
         """Wait out a busy git or a silent remote, unless the developer wants to stop."""
 
         def gives_up(attempt: tenacity.RetryCallState) -> bool:

@@ -84,7 +84,7 @@ class HostWorker:
     async def _finish(self) -> None:
         await self._look()
         with suppress(*EXPECTED_ERRORS):
-            for launch in self._transfer.unkept():
+            for launch in self._transfer.unsaved_superseded():
                 await self._keep(launch)
             await in_thread(self._workspaces.fetch_branch)
             await in_thread(partial(self._tidy, self._landed_here()))
@@ -111,7 +111,7 @@ class HostWorker:
         await in_thread(partial(deliver, self._layout, due))
 
     def _start_jobs(self) -> None:
-        for launch in self._transfer.unkept():
+        for launch in self._transfer.unsaved_superseded():
             if launch.task not in self._busy:
                 self._start_job(launch.task, partial(self._keep, launch))
             elif launch.address not in self._settled:
@@ -151,7 +151,7 @@ class HostWorker:
         ticket = tickets.read_ticket(self._keepers.folder(launch))
         assert ticket is not None
         for step in (self._workspaces.fetch_branch, partial(self._transfer.bring, task)):
-            await in_thread(partial(self._transfer.patiently, launch, step, starts=True))
+            await in_thread(partial(self._transfer.retry_while_busy, launch, step, starts=True))
         await in_thread(partial(self._leases.acquire, launch))
         tickets.set_flags(Mailbox(self._layout.mail, task.id), ticket.flags)
         return ticket
@@ -202,7 +202,7 @@ class HostWorker:
     def _landed_here(self) -> list[Task]:
         """Return the newly landed tasks that have a worktree here. Each is returned once."""
         done = (task for task in self._state.tasks.values() if task.phase == "done")
-        unkept = {launch.task for launch in self._transfer.unkept()}
+        unkept = {launch.task for launch in self._transfer.unsaved_superseded()}
         not_now = self._settled | self._busy | unkept
         fresh = [task for task in done if task.id not in not_now]
         self._settled.update(task.id for task in fresh)

@@ -1,7 +1,7 @@
 """Decides when the plan is amended, and which work in progress an amendment affects."""
 
 from orchestrator.core import commands, events, facts, landing_queue
-from orchestrator.core.turn import Step
+from orchestrator.core.memory import Step
 
 
 def advance(step: Step) -> None:

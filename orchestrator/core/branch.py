@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from orchestrator.core import commands, events, facts
+from orchestrator.core.memory import Step
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
-from orchestrator.core.turn import Step
 
 _MOST_NAMED = 20
 _RETRY_SECONDS = 5

@@ -1,8 +1,8 @@
 """Decides when to publish the finished work, as `[finish]` asks."""
 
 from orchestrator.core import commands, facts
+from orchestrator.core.memory import Step
 from orchestrator.core.transitions import delay
-from orchestrator.core.turn import Step
 
 _TRIES = 6
 

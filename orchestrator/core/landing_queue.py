@@ -6,8 +6,8 @@ A result counts only when its task is at the front, and was built on the head of
 from copy import deepcopy
 
 from orchestrator.core import commands, events, facts
+from orchestrator.core.memory import QueueEntry, Step, TermMemory
 from orchestrator.core.tasks import Task
-from orchestrator.core.turn import Memory, QueueEntry, Step
 
 
 def start(step: Step, task: Task) -> None:
@@ -86,7 +86,7 @@ def cancel(step: Step, task: str) -> None:
         step.do(commands.CancelLanding(task))
 
 
-def is_cancelled(memory: Memory, task: str) -> bool:
+def is_cancelled(memory: TermMemory, task: str) -> bool:
     return task in memory.landings and memory.landings[task].cancelled
 
 

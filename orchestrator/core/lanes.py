@@ -7,11 +7,11 @@ from typing import Literal
 from capacity import Decision, Reading, Verdict, decide
 from orchestrator.core import commands, facts, messages, placement, pool
 from orchestrator.core.letters import FromHost, Signal, Signals
+from orchestrator.core.memory import Step
 from orchestrator.core.reasons import with_denials
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Lane, Task
-from orchestrator.core.turn import Step
 from orchestrator.model.attempts import AttemptResult, Ending
 
 LONG_STEP = 20 * 60

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from capacity import capacity_line
 from orchestrator.core import facts, pool
 from orchestrator.core.letters import Say
+from orchestrator.core.memory import Step
 from orchestrator.core.reports import (
     RECORD_DECISION,
     missing_from_decision,
@@ -13,7 +14,6 @@ from orchestrator.core.reports import (
 )
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
-from orchestrator.core.turn import Step
 from orchestrator.model import wire
 from orchestrator.model.mail import LEAD, OPEN_ASK_LIMIT
 

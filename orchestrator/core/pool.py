@@ -18,10 +18,10 @@ from capacity import (
 )
 from orchestrator.core import facts, placement
 from orchestrator.core.commands import Probe
+from orchestrator.core.memory import Step
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
-from orchestrator.core.turn import Step
 
 # A spent account rests this many seconds if nothing says when it resets.
 UNKNOWN_RESET = 30 * 60

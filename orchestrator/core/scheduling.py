@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from copy import copy
 
 from orchestrator.core import commands, facts, landing_queue, placement, pool
+from orchestrator.core.memory import Step
 from orchestrator.core.reasons import why_waiting, with_denials
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
-from orchestrator.core.turn import Step
 from orchestrator.text import utc
 
 SETBACK_LIMIT = 6

@@ -15,8 +15,8 @@ from orchestrator.core import (
     scheduling,
     succession,
 )
+from orchestrator.core.memory import Step, TermMemory
 from orchestrator.core.state import State
-from orchestrator.core.turn import Memory, Step
 
 TAKEOVER_LIMIT = 3
 RECHECK_SECONDS = 2
@@ -24,7 +24,9 @@ RECHECK_SECONDS = 2
 _LONGEST_CONTENTION = 600
 
 
-def step(state: State, memory: Memory, event: events.Event, now: float) -> list[commands.Command]:
+def step(
+    state: State, memory: TermMemory, event: events.Event, now: float
+) -> list[commands.Command]:
     """Update `state` and `memory`. The commands must be carried out in their order."""
     if memory.over:
         return []

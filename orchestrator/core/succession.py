@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from capacity import Verdict
 from orchestrator.core import branch, commands, facts, pool
-from orchestrator.core.turn import Step
+from orchestrator.core.memory import Step
 
 # A lead whose heartbeat is silent for this many seconds counts as frozen.
 LEASE = 4.0

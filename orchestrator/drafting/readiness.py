@@ -17,7 +17,7 @@ from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
 from orchestrator.system.files import state_home
 from orchestrator.system.git import Git
-from orchestrator.workspace.access import Access
+from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.source import Source
 
 # The first with `merge-tree --write-tree`.
@@ -49,7 +49,7 @@ def _obstacles(repo: Path, settings: Settings, base: str) -> Iterator[str]:
         yield f"this is {version}, and swarmlead needs {oldest} or later; upgrade it"
     if settings.workdir != "." and not git.ask("ls-tree", "-d", base, f"{Path(settings.workdir)}"):
         yield f"swarm.toml: workdir: {settings.workdir!r} is no folder in {base[:12]}; correct it"
-    access = Access(
+    access = WorkspaceAccess(
         Source(git, state_home(), base), settings, logins.neutral_env(), (), state_home()
     )
     for pointer in access.obstacles():

@@ -19,7 +19,7 @@ from orchestrator.system import trees
 from orchestrator.system.files import state_home, tail
 from orchestrator.system.git import Git
 from orchestrator.system.runner import Runner
-from orchestrator.workspace.access import Access
+from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.copies import real_names
 from orchestrator.workspace.source import Source
@@ -111,7 +111,7 @@ class Trial:
             workspace = CheckWorkspace(source, home / "checkout")
             workspace.hold(base)
             workspace.copy_in(real_names(self._repo, settings.copied))
-            access = Access(source, settings, logins.neutral_env(), logins.places(), home)
+            access = WorkspaceAccess(source, settings, logins.neutral_env(), logins.places(), home)
             runner = access.runner(workspace.path, logins.secrets())
             yield TrialCheckout(workspace, runner, workspace.path / settings.workdir, home)
         finally:

@@ -14,7 +14,7 @@ from orchestrator.herdr import hint
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.panes import locate, own_pane
 from orchestrator.herdr.peers.leadership import is_lead_notice
-from orchestrator.herdr.peers.paste import Dropped, Pastes, listening, without_signals
+from orchestrator.herdr.peers.paste import Dropped, PasteReader, listening, without_signals
 from orchestrator.lead.log import log
 from orchestrator.mail.spool import Spool
 from orchestrator.model import wire
@@ -60,7 +60,7 @@ class OwnPane:
     async def _read_pastes(
         self, spool: Spool, intercept: Callable[[wire.Classified], bool]
     ) -> None:
-        pastes = Pastes(on_ctrl_c=lambda: os.killpg(os.getpgrp(), signal.SIGINT))
+        pastes = PasteReader(on_ctrl_c=lambda: os.killpg(os.getpgrp(), signal.SIGINT))
         while data := await _next_input():
             for text in pastes.feed(data):
                 if isinstance(text, Dropped):

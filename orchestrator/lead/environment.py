@@ -19,7 +19,7 @@ from orchestrator.system.git import Git
 from orchestrator.system.masking import known_secrets
 from orchestrator.system.processes import own_command
 from orchestrator.system.store_login import without_login
-from orchestrator.workspace.access import Access
+from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.source import Source
 
 
@@ -44,13 +44,15 @@ class Environment:
         self._access = cache(partial(self._new_access, settings, self.logins))
 
     @property
-    def access(self) -> Access:
+    def access(self) -> WorkspaceAccess:
         return self._access()
 
-    def _new_access(self, settings: Settings, logins: Logins) -> Access:
+    def _new_access(self, settings: Settings, logins: Logins) -> WorkspaceAccess:
         # Its git has no fence, because it only reads and the last teardowns of a term need it.
         source = Source(Git(self._layout.repo), self._layout.submodules, self._layout.base)
-        return Access(source, settings, logins.neutral_env(), logins.places(), self._layout.home)
+        return WorkspaceAccess(
+            source, settings, logins.neutral_env(), logins.places(), self._layout.home
+        )
 
     def redact(self, text: str) -> str:
         return redact(text, self._known_secrets)

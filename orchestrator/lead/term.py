@@ -14,9 +14,9 @@ from capacity import Account
 from orchestrator.core import commands, events, facts, pool
 from orchestrator.core.events import Emit
 from orchestrator.core.letters import LETTERS
+from orchestrator.core.memory import TermMemory
 from orchestrator.core.rules import account_named
 from orchestrator.core.step import TAKEOVER_LIMIT, step
-from orchestrator.core.turn import Memory
 from orchestrator.errors import CommandError, Deposed
 from orchestrator.lead import departure, roster
 from orchestrator.lead.effects import Effects
@@ -54,7 +54,7 @@ class Term:
     ) -> None:
         self._records, self._layout, self._fence = records, records.layout, fence
         self._deputies, self._new_services = deputies, new_services
-        self._spool, self._memory, self._awake = Spool(self._layout.mail), Memory(), Awake()
+        self._spool, self._memory, self._awake = Spool(self._layout.mail), TermMemory(), Awake()
         self._lock, self._reading = anyio.Lock(), anyio.Lock()
         self._wake_at, self._alarm_changed = math.inf, anyio.Event()
         self._warnings: list[str] = []

@@ -12,7 +12,7 @@ from orchestrator.lead.delivery.publishing import Publishing, ReportWriter
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.landing.landing import Landing
 from orchestrator.lead.landing.progress import TaskProgress
-from orchestrator.lead.landing.proof import Proof
+from orchestrator.lead.landing.task_checks import TaskChecks
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.lanes.delegations import Delegations
 from orchestrator.lead.lanes.lanes import Lanes
@@ -44,7 +44,7 @@ class TermServices:
         store = open_store(plan.layout.token)
         self.leases = AccountLeases(local, state.launches_in_use(), store, self._runs_here)
         self.progress, self.packets = TaskProgress(local), Packets(local)
-        self.landing = Landing(local, self.progress, partial(Proof, local.slots), emit)
+        self.landing = Landing(local, self.progress, partial(TaskChecks, local.slots), emit)
         delegations = Delegations(local, self.progress)
         self.lanes = Lanes(local, state, self.leases, self.packets, delegations, emit)
         self.hosts = leadership.hosts(local, state, self.lanes, emit)

@@ -22,7 +22,7 @@ from orchestrator.workspace.source import Source
 _NPM_CREDENTIAL = re.compile(r"^[^#;=\n]*(_auth|_password)[^=\n]*=(?!\s*\"?\$\{).*\n?", re.M)
 
 
-class Access:
+class WorkspaceAccess:
     def __init__(
         self,
         source: Source,

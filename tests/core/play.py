@@ -8,10 +8,10 @@ from dataclasses import replace
 from capacity import Reading
 from orchestrator.core import commands, events, facts
 from orchestrator.core.letters import LETTERS
+from orchestrator.core.memory import TermMemory
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.state import State
 from orchestrator.core.step import step
-from orchestrator.core.turn import Memory
 from orchestrator.model.attempts import AttemptResult, Ending
 from tests.simulation.history import is_replay
 
@@ -33,7 +33,7 @@ class Play:
         who = {"address": "lead", "pid": 1, "started": "", "account": account, "asked": asked}
         epoch = len(self.facts(facts.Lead)) + 1
         self.journal.append(facts.Lead(how=how, epoch=epoch, at=self.now, **who))
-        self.state, self.memory = State(self.rules, self.journal), Memory()
+        self.state, self.memory = State(self.rules, self.journal), TermMemory()
         self.send(events.TermStarted(frozenset(map(account_named, self.readings))))
 
     def send(self, event):

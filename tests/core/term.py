@@ -2,10 +2,10 @@
 
 from capacity import Account
 from orchestrator.core import commands, events, facts
+from orchestrator.core.memory import TermMemory
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
 from orchestrator.core.step import step
-from orchestrator.core.turn import Memory
 from tests.simulation.history import is_replay
 
 A, B = TaskRule("T-a"), TaskRule("T-b")
@@ -22,7 +22,7 @@ def landing(task, commit):
 class Term:
     def __init__(self, history, tasks=(A, B, FINAL), **rules):
         lead = facts.Lead(how="claim", address="lead", pid=1, started="", epoch=1)
-        self.journal, self.memory, self.todo, self.now = [*history, lead], Memory(), [], 1000
+        self.journal, self.memory, self.todo, self.now = [*history, lead], TermMemory(), [], 1000
         usual = {"lanes_per_account": {Account("claude", "one"): 2}, "max_gates": 2}
         self.state = State(Rules("t", tasks, **usual | rules), self.journal)
         self.send(events.TermStarted())

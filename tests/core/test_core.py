@@ -9,10 +9,10 @@ import pytest
 import orchestrator.core
 from capacity import Account, Reading
 from orchestrator.core import commands, events, facts
+from orchestrator.core.memory import TermMemory
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
 from orchestrator.core.step import step
-from orchestrator.core.turn import Memory
 from orchestrator.model.attempts import AttemptResult, Ending
 from tests.simulation.history import is_replay
 
@@ -53,7 +53,7 @@ class World:
         lead = facts.Lead(how="handover", address="a", pid=1, started="", epoch=self.epoch)
         self.journal.append(lead)
         stored = [facts.Fact.parse(fact.statement()) for fact in self.journal]
-        self.state, self.memory, self.open = State(self.rules, stored), Memory(), []
+        self.state, self.memory, self.open = State(self.rules, stored), TermMemory(), []
         self.send(events.TermStarted(frozenset([TWO])))
 
     def send(self, event):

@@ -3,6 +3,7 @@
 from orchestrator.core import commands, events, facts
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import TaskRule
+from orchestrator.lead.delivery.hooks import current_events
 from tests.core.play import Play
 
 CHAIN = ["a", TaskRule("after", ("a",)), "free"]
@@ -39,14 +40,14 @@ def test_a_block_parks_its_chain_at_no_charge_and_only_the_developers_answer_end
     play.end()
     play.post("answer", task="a", text="the developer approves", sender=play.address("free"))
     play.land("free")
-    told = list(standing_events(play.state))
+    told = list(current_events(play.state))
     assert [(each["event"], each.get("class")) for each in told] == [
         ("escalation", "C1"),
         ("parked", None),
     ]
     assert (told[0]["needs"], play.task().retries.failures) == ("may I drop the table?", 0)
     play.wait(60), play.new_lead("claim")
-    assert [each["id"] for each in standing_events(play.state)] == [each["id"] for each in told]
+    assert [each["id"] for each in current_events(play.state)] == [each["id"] for each in told]
     play.post("answer", task="a", text="yes")
     assert play.running() == ["a"]
 

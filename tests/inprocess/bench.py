@@ -27,7 +27,7 @@ from orchestrator.core import commands, facts
 from orchestrator.herdr.terminal import HerdrTerminal
 from orchestrator.lead.attempts.attempt import Attempts
 from orchestrator.lead.attempts.runner import AttemptRunner, lane_folder
-from orchestrator.lead.landing.proof import Proof
+from orchestrator.lead.landing.task_checks import TaskChecks
 from orchestrator.lead.leadership import Leadership
 from orchestrator.lead.term import Term
 from orchestrator.lead.term_services import TermServices
@@ -115,7 +115,7 @@ class Bench(Project):
             subprocess.run(["sh", "-ec", script], cwd=self.worktree(name), check=True)
             task.attempts, task.landing.baseline = 1, facts.Baseline(task=task.id, commit="")
         parts.progress.start(task.id)
-        proof = Proof(parts.local.slots, task)
+        proof = TaskChecks(parts.local.slots, task)
         try:
             proof.prepare()
             proof.merge(parts.local.workspaces.head())

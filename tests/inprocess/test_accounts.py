@@ -66,7 +66,7 @@ def test_ak_run_is_told_to_bypass_where_the_developer_says_so(project, ak):
     agents = {"pi": {"permissions": "bypass"}}
     project.write([task("a")], agents=agents, accounts=[account("w1", "pi")])
     local, lane = project.parts().local, launch(account="pi@w1")
-    local.attempts.keepers.give_orders(lane, None, project.env)
+    local.attempts.keepers.write_orders(lane, None, project.env)
     command = local.attempts.keepers.folder(lane).orders().command
     asking, bypassing = (
         local.environment.ak.run_command(Account("pi", "w1"), project.worktree("a"), bypass=each)

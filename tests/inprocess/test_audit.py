@@ -4,7 +4,7 @@ import json
 import shutil
 
 from orchestrator.core import facts
-from orchestrator.lead.landing.proof import Proof
+from orchestrator.lead.landing.task_checks import TaskChecks
 from tests.inprocess.bench import GONE, launch
 from tests.support.swarm import task
 
@@ -40,7 +40,7 @@ def test_a_successor_that_accepted_no_packet_is_found(project):
 
 
 def test_a_landing_without_the_gate_is_found(project, monkeypatch):
-    monkeypatch.setattr(Proof, "_pass_gates", lambda *_: [])
+    monkeypatch.setattr(TaskChecks, "_pass_gates", lambda *_: [])
     monkeypatch.setattr("orchestrator.core.scheduling.SETBACK_LIMIT", 1)
     project.write([task("a")])
     project.cli("run", code=3)

@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from orchestrator.core import commands, events
+from orchestrator.lead.checks.gating import GateRunner
 from orchestrator.lead.checks.measures import measure
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.settings.model import Comparison
@@ -99,7 +100,7 @@ def test_what_real_tools_print_when_they_check_nothing_is_recognised(project):
     parts.progress.start("T-a")
     with parts.local.slots.taken("T-a") as slot:
         slot.at(parts.local.workspaces.head())
-        runs = Gating(slot).in_turn(slot, lambda: None, parts.local.plan.contract.gates("T-a"))
+        runs = GateRunner(slot).in_turn(slot, lambda: None, parts.local.plan.contract.gates("T-a"))
         for (result, _), reason in zip(runs, reasons.values(), strict=True):
             assert reason in result.vacuous
 

@@ -38,7 +38,7 @@ def bid_of(leadership, vacancy, account=None):
 
 def test_every_kind_of_write_refuses_an_old_epoch(project, leadership, monkeypatch):
     local, layout = project.parts().local, leadership.records.layout
-    local.attempts.keepers.give_orders(launch(), None, project.env)
+    local.attempts.keepers.write_orders(launch(), None, project.env)
     stale, lane = local.fence, local.attempts.keepers.folder(launch()).path
     take_lead(leadership)
     with pytest.raises(Deposed):

@@ -5,9 +5,9 @@ import os
 import subprocess
 import sys
 
-from orchestrator.herdr.peers.paste import Pastes, listening
+from orchestrator.herdr.peers.paste import PasteReader, listening
 
-pastes = Pastes()
+pastes = PasteReader()
 with listening(0), open(sys.argv[1], "a", buffering=1) as log:
     print("listening", flush=True)
     while data := os.read(0, 4096):

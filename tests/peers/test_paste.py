@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from orchestrator.herdr.peers.paste import Dropped, Pastes, listening
+from orchestrator.herdr.peers.paste import Dropped, PasteReader, listening
 from orchestrator.model.wire import MAX_BYTES
 
 OPEN, CLOSE = b"\x1b[200~", b"\x1b[201~"
@@ -29,17 +29,17 @@ def test_pastes_are_the_same_however_the_reads_fall():
         "",
     ]
     for size in range(1, len(stream) + 1):
-        pastes = Pastes()
+        pastes = PasteReader()
         reads = [stream[at : at + size] for at in range(0, len(stream), size)]
         assert [one for read in reads for one in pastes.feed(read)] == expected
 
 
 def test_a_paste_is_given_without_waiting_for_enter():
-    assert Pastes().feed(pasted("x" * MAX_BYTES)) == ["x" * MAX_BYTES]
+    assert PasteReader().feed(pasted("x" * MAX_BYTES)) == ["x" * MAX_BYTES]
 
 
 def test_an_oversized_paste_is_dropped_in_bounded_memory():
-    pastes, read = Pastes(), b"x" * 10_000
+    pastes, read = PasteReader(), b"x" * 10_000
     tracemalloc.start()
     try:
         found = [one for data in [OPEN, *[read] * 1000] for one in pastes.feed(data)]
@@ -52,7 +52,7 @@ def test_an_oversized_paste_is_dropped_in_bounded_memory():
 
 
 def test_no_noise_spoils_the_next_paste():
-    rng, pastes = random.Random(3), Pastes()
+    rng, pastes = random.Random(3), PasteReader()
     for _ in range(2000):
         noise = rng.choices([OPEN, CLOSE, OPEN[:4], CLOSE[:5], b"\x1b", b"~", b"\xc3", b"\r"], k=4)
         pastes.feed(b"".join(noise))
@@ -75,7 +75,7 @@ def read_until(keyboard, ending):
 
 def test_a_long_line_arrives_whole_and_unechoed(terminal):
     keyboard, tty = terminal
-    text, pastes, found = "x" * 6000 + "\r\x13\x16\x04\nend", Pastes(), []
+    text, pastes, found = "x" * 6000 + "\r\x13\x16\x04\nend", PasteReader(), []
     data = pasted(text)
     with listening(tty):
         for at in range(0, len(data), 500):
@@ -144,7 +144,7 @@ def test_only_a_terminal_can_be_listened_to():
 )
 def test_ctrl_c_counts_at_once_unless_it_is_pasted(reads, presses):
     pressed = []
-    pastes = Pastes(on_ctrl_c=lambda: pressed.append(True))
+    pastes = PasteReader(on_ctrl_c=lambda: pressed.append(True))
     for data in reads:
         pastes.feed(data)
     assert len(pressed) == presses

@@ -49,10 +49,10 @@ class Lease(StoreLease):
 class Transfer(Fake):
     send_proposal = nothing
 
-    def unkept(self):
+    def unsaved_superseded(self):
         return []
 
-    def patiently(self, launch, work, starts):
+    def retry_while_busy(self, launch, work, starts):
         return work()
 
     def bring(self, task):

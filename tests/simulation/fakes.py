@@ -103,7 +103,7 @@ class Workspaces(Fake):
         self.write(lambda: setattr(self.world, "head", commit))
 
 
-class Proof(Fake):
+class TaskChecks(Fake):
     slot = SimpleNamespace(path=None)
     close = nothing
 
@@ -195,7 +195,7 @@ class Packets(Fake):
 
 
 class Keepers(Fake):
-    environment = check_out = give_orders = nothing
+    environment = check_out = write_orders = nothing
 
     def folder(self, launch):
         folder = lane_folder(self.host.layout, launch)

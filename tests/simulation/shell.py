@@ -70,7 +70,7 @@ class Services:
         state = self.state = plan.state()
         self.progress, self.packets = fakes.Progress(*here), fakes.Packets(*here)
         self.branch = fakes.Branch(*here)
-        self.landing = Landing(local, self.progress, partial(fakes.Proof, world, host), emit)
+        self.landing = Landing(local, self.progress, partial(fakes.TaskChecks, world, host), emit)
         delegations = SimpleNamespace(write_brief=nothing, delegate=nothing, close=nothing)
         self.lanes = Lanes(local, state, self.leases, self.packets, delegations, emit)
         self.hosts = Hosts(self.lanes)

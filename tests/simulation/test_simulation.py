@@ -36,7 +36,7 @@ def with_stale_bases(patch):
 
 
 def without_gates(patch):
-    patch(fakes.Proof, "pass_gates", lambda _: ())
+    patch(fakes.TaskChecks, "pass_gates", lambda _: ())
 
 
 def without_acceptance(patch):

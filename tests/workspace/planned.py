@@ -9,7 +9,7 @@ from orchestrator.lead.checks.check_slots import CheckSlots
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.environment import Environment
 from orchestrator.lead.fence import Fence, epoch_blob
-from orchestrator.lead.landing.proof import Proof
+from orchestrator.lead.landing.task_checks import TaskChecks
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.opening import open_plan
 from orchestrator.plan.records import PlanRecords
@@ -54,7 +54,7 @@ class Planned(Repository):
 
     def land(self):
         """Check the work and move the branch. Give the names of the files that have changed."""
-        head, proof = self.workspaces.head(), Proof(self.slots, self.task)
+        head, proof = self.workspaces.head(), TaskChecks(self.slots, self.task)
         if not self.plan.ledger.started(TASK):
             self.plan.ledger.start(TASK, fingerprint={"revision": head, "dirty": ""})
         try:

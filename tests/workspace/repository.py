@@ -7,7 +7,7 @@ from functools import cached_property
 from orchestrator.plan.layout import Layout
 from orchestrator.settings.model import Settings
 from orchestrator.system.git import Git
-from orchestrator.workspace.access import Access
+from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.workspaces import Workspaces
 from tests.support.swarm import Project, account, task
 
@@ -87,7 +87,7 @@ class Repository(Project):
             "tasks": [task("a")],
         }
         settings = Settings.model_validate(document | settings)
-        return Access(self.workspaces.source, settings, self.env, (), self.layout.home)
+        return WorkspaceAccess(self.workspaces.source, settings, self.env, (), self.layout.home)
 
     def gate(self, access, workspace, command):
         """Its exit code and output."""

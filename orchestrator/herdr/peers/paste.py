@@ -19,7 +19,7 @@ class Dropped:
     reason: str
 
 
-class Pastes:
+class PasteReader:
     """Cuts a terminal's input into pastes. Of the keys between them, only Ctrl-C counts."""
 
     def __init__(self, on_ctrl_c: Callable[[], None] = lambda: None) -> None:

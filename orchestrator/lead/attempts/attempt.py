@@ -68,7 +68,7 @@ class Attempts:
         await in_thread(partial(self.keepers.check_out, launch, task, ticket.catch_up))
         opened = await in_thread(partial(runner.open, launch, ticket.ask))
         await owner.starting(launch, opened)
-        await in_thread(partial(self.keepers.give_orders, launch, opened, env))
+        await in_thread(partial(self.keepers.write_orders, launch, opened, env))
         return await in_thread(partial(runner.start, launch, opened, env))
 
 

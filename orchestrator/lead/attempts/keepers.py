@@ -75,7 +75,7 @@ class Keepers:
         if text := brief.addendum(self._plan.settings, self._environment, launch, conflicts):
             self._fence.write(lambda: self.folder(launch).add_to_brief(text))
 
-    def give_orders(
+    def write_orders(
         self, launch: facts.Launch, opened: facts.Opened | None, env: Mapping[str, str]
     ) -> None:
         orders = self._orders(launch, env)

@@ -12,7 +12,7 @@ from orchestrator.lead.checks.gating import Stopped
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.landing.progress import TaskProgress
-from orchestrator.lead.landing.proof import Proof, Undecidable
+from orchestrator.lead.landing.task_checks import TaskChecks, Undecidable
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.system.git import GitError
 from orchestrator.system.waiting import in_thread
@@ -22,7 +22,7 @@ from orchestrator.system.waiting import in_thread
 class _TaskLanding:
     # This is the core's copy of the task, from when the landing began.
     task: Task
-    proof: Proof
+    checks: TaskChecks
     # An intent of an earlier term or of a review, whose passes may still count.
     earlier: facts.Intent | None
     # These are the contract and the outcome of the last check.
@@ -35,37 +35,37 @@ class Landing:
         self,
         local: LaneServices,
         progress: TaskProgress,
-        new_proof: Callable[[Task], Proof],
+        new_checks: Callable[[Task], TaskChecks],
         emit: Emit,
     ) -> None:
         self._plan, self._workspaces = local.plan, local.workspaces
         self._environment, self._progress = local.environment, progress
-        self._new_proof, self._emit = new_proof, emit
+        self._new_checks, self._emit = new_checks, emit
         self._landings: dict[str, _TaskLanding] = {}
 
     def begin(self, command: commands.Land) -> None:
         task = command.subject
         self.end(task.id)
         earlier = None if task.landing.outdated or command.again else task.landing.intent
-        self._landings[task.id] = _TaskLanding(task, self._new_proof(task), earlier)
+        self._landings[task.id] = _TaskLanding(task, self._new_checks(task), earlier)
 
     def begin_check(self, task: str) -> None:
-        self._landings[task].proof.begin_job()
+        self._landings[task].checks.begin_job()
 
     def stop_check(self, command: commands.StopCheck) -> None:
-        self._landings[command.task].proof.stop_job(end_gates=command.end_gates)
+        self._landings[command.task].checks.stop_job(end_gates=command.end_gates)
 
     def cancel(self, task: str) -> None:
-        self._landings[task].proof.cancel()
+        self._landings[task].checks.cancel()
 
     def end(self, task: str) -> None:
         if landing := self._landings.pop(task, None):
-            landing.proof.close()
+            landing.checks.close()
 
     async def prepare(self, command: commands.Land) -> events.Event:
         landing = self._landings[command.task]
         event = await in_thread(partial(self._prepare, landing, command.again))
-        await self._report(landing.proof)
+        await self._report(landing.checks)
         return event
 
     async def check(self, task: str, base: str | None) -> events.Checked:
@@ -74,7 +74,7 @@ class Landing:
         try:
             offer, reused = await in_thread(partial(self._merge, landing, base))
             await self._emit(events.Merged(task, base, offer))
-            outcome = reused or await in_thread(partial(landing.proof.check, landing.contract))
+            outcome = reused or await in_thread(partial(landing.checks.check, landing.contract))
         except (Rejection, Undecidable, Stopped, *EXPECTED_ERRORS) as error:
             # The work ahead may be the cause, so this counts only at the front of the queue.
             landing.outcome = error
@@ -88,7 +88,7 @@ class Landing:
         outcome, landing.earlier = landing.outcome, None
         if await in_thread(partial(self._is_outdated, landing, base)):
             return events.Outdated(task)
-        await self._report(landing.proof)
+        await self._report(landing.checks)
         if isinstance(outcome, Rejection):
             outcome = await in_thread(partial(self._progress.reject, task, outcome))
         elif isinstance(outcome, Undecidable):
@@ -108,7 +108,7 @@ class Landing:
         landing = self._landings[task]
         assert landing.task.landing.intent is not None
         complete = partial(self._progress.complete, landing.task, landing.task.landing.intent)
-        outcome = await in_thread(partial(complete, landing.proof.slot.path))
+        outcome = await in_thread(partial(complete, landing.checks.slot.path))
         return events.Finished(task, outcome) if outcome else events.Outdated(task)
 
     def _prepare(self, landing: _TaskLanding, again: bool) -> events.Event:
@@ -123,7 +123,7 @@ class Landing:
         try:
             # Only a landing that the core has cancelled is stopped here, and its event is dropped.
             with suppress(Stopped):
-                landing.proof.prepare()
+                landing.checks.prepare()
         except Rejection as rejection:
             return events.Finished(task.id, self._progress.reject(task.id, rejection))
         return events.Queued(task.id)
@@ -133,13 +133,13 @@ class Landing:
         landing.contract = self._plan.ledger.contract_id
         if landing.earlier and self._progress.can_reuse(landing.earlier, base):
             return landing.earlier.commit, landing.earlier
-        return landing.proof.merge(base), None
+        return landing.checks.merge(base), None
 
     def _is_outdated(self, landing: _TaskLanding, base: str) -> bool:
         same_checks = self._plan.contract.checks_as_in(landing.contract, landing.task.id)
         if not same_checks or self._workspaces.head() != base:
             return True
-        landing.proof.findings += self._progress.moved_by_others(base)
+        landing.checks.findings += self._progress.moved_by_others(base)
         return False
 
     def _move(self, intent: facts.Intent, base: str) -> events.Event:
@@ -154,6 +154,6 @@ class Landing:
             return events.Outdated(task)
         return events.OnBranch(task)
 
-    async def _report(self, proof: Proof) -> None:
-        while proof.findings:
-            await self._emit(events.Noted(proof.findings.pop(0)))
+    async def _report(self, checks: TaskChecks) -> None:
+        while checks.findings:
+            await self._emit(events.Noted(checks.findings.pop(0)))

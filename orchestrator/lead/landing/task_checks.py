@@ -25,7 +25,7 @@ class Undecidable(Exception):
     """No agent could mend this, so the developer is asked at once."""
 
 
-class Proof:
+class TaskChecks:
     def __init__(self, slots: CheckSlots, task: Task) -> None:
         self._plan, self._ledger, self._workspaces = slots.plan, slots.plan.ledger, slots.workspaces
         self._task, self._id, self._settings = task, task.id, slots.plan.settings.task(task.id)

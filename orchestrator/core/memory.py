@@ -37,7 +37,7 @@ class QueueEntry:
 
 
 @dataclass
-class Memory:
+class TermMemory:
     """What a lead knows beyond the journal. A new lead starts without it, and loses nothing."""
 
     started: bool = False
@@ -75,7 +75,7 @@ class Memory:
 @dataclass
 class Step:
     state: State
-    memory: Memory
+    memory: TermMemory
     now: float
     commands: list[Command] = field(default_factory=list)
     wake_at: float = math.inf
