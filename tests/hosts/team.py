@@ -11,6 +11,9 @@ from tests.hosts.network import HUB, Network
 from tests.support.postgres import Server
 from tests.support.swarm import BIN, PATIENCE, Project, account
 
+# Otherwise a short plan could be over before its last host has joined.
+AFTER_JOINING = 'while [ -e "$S/joining" ]; do sleep 0.1; done'
+
 
 class Host(Project):
     def __init__(self, team, name):
@@ -95,16 +98,22 @@ class Team(ExitStack):
         hosts = [self.host(name) for name in names]
         accounts = [account(f"of-{name}", host=name, lanes=lanes) for name in names]
         for host in hosts:
-            host.write(tasks, agent, **{"accounts": accounts, "max_lanes": 6, **settings})
+            host.write(
+                tasks,
+                f"{AFTER_JOINING}\n{agent}",
+                **{"accounts": accounts, "max_lanes": 6, **settings},
+            )
         return hosts
 
     def begin(self, first, *others):
         """Their processes, once the lead knows them all. They join in this order."""
+        first.cue("joining")
         processes = [first.start()]
         first.wait_for("host", name=first.name)
         for host in others:
             processes.append(host.start("join"))
             first.wait_for("host", name=host.name)
+        (first.shared / "joining").unlink()
         return processes
 
     def in_remote(self, *arguments):

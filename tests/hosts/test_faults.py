@@ -1,4 +1,4 @@
-"""Three hosts finish thirty tasks, whatever is lost on the way."""
+"""Three hosts finish a plan, whatever is lost on the way."""
 
 import time
 
@@ -8,13 +8,14 @@ from tests.support.swarm import alive, assert_valid_records, task
 
 pytestmark = [pytest.mark.postgres, pytest.mark.timeout(400)]
 
-NAMES = [f"t{number}" for number in range(30)]
-TASKS = [task(name, NAMES[n - 10 : n - 9] if n >= 10 else ()) for n, name in enumerate(NAMES)]
-# Once `hold` is cued, each lane does its work, says where it is, and waits for `go`.
+NAMES = [f"t{number}" for number in range(6)]
+TASKS = [task("t0"), *(task(name, ["t0"]) for name in NAMES[1:4])]
+TASKS += [task(name, NAMES[1:4]) for name in NAMES[4:]]
+# Each of the three tasks in the middle does its work, says where it is, and waits for `go`.
 AGENT = """
-cue begin
 echo "$T by $WHERE, attempt $A" > "$T.txt"
-if [ -e "$S/hold" ] && [ ! -e "$S/go" ]; then
+case $T in t4|t5) cue end ;; esac
+if [ $T != t0 ] && [ ! -e "$S/go" ]; then
     mark "held-$WHERE" "$T $$"; cue go
     swarmlead notify lead "from $WHERE"
 fi
@@ -22,19 +23,16 @@ fi
 
 
 def under_way(team, **settings):
-    """Some tasks have landed, and each host has a lane at work."""
+    """One task has landed, and each host has a lane at work."""
     hosts = team.plan("abc", TASKS, AGENT, **settings)
     processes = team.begin(*hosts)
-    hosts[0].cue("begin")
-    hosts[0].wait(lambda: len(hosts[0].facts("landed")) >= 5)
-    hosts[0].cue("hold")
     held = {host.name: host.marked(f"held-{host.name}").split() for host in hosts}
     return hosts, processes, held
 
 
 def assert_finished(team, hosts, processes):
-    for count in (15, 23, 31):
-        hosts[0].wait(lambda count=count: len(hosts[0].facts("landed")) >= count)
+    hosts[0].cue("end")
+    hosts[0].wait_for("landed", task="T-final")
     assert [hosts[0].exit_code(each) for each in processes] == [0] * len(processes)
     head = team.in_remote("rev-parse", "swarm/demo")
     for host in hosts:
@@ -103,7 +101,7 @@ def test_a_database_restart(team):
 
     assert_finished(team, [a, b, c], processes)
     assert [(f["host"], f.get("outage")) for f in a.facts("lead")] == [("a", None), ("a", True)]
-    assert len(a.facts("launch")) == 30
+    assert len(a.facts("launch")) == len(TASKS)
     said = [fact for fact in a.facts("message") if fact["text"].startswith("from ")]
     assert sorted(fact["text"].split()[1] for fact in said) == ["a", "b", "c"]
     assert not any(fact["stale"] for fact in said)
