@@ -5,11 +5,19 @@ import logging
 import os
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
+from orchestrator.system.files import open_log
+
 LIMIT = 2**20
 _file = Path(os.devnull)
+
+
+class _PrivateLog(RotatingFileHandler):
+    def _open(self) -> TextIOWrapper:
+        return TextIOWrapper(open_log(Path(self.baseFilename)), encoding="utf-8")
 
 
 def log_to(path: Path) -> None:
@@ -30,4 +38,4 @@ def log(event: str, **fields: object) -> None:
 
 def _opened() -> closing[RotatingFileHandler]:
     """It is opened for each line, because another member may have rotated the file."""
-    return closing(RotatingFileHandler(_file, maxBytes=LIMIT, backupCount=1, encoding="utf-8"))
+    return closing(_PrivateLog(_file, maxBytes=LIMIT, backupCount=1))

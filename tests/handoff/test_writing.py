@@ -118,11 +118,11 @@ def test_a_secret_is_refused_without_being_repeated(desk, changes):
 
 
 def test_a_variables_value_is_refused_in_notes_but_not_in_names(desk):
-    options = {"env": {"DB_PASSWORD": "postgres"}}
+    options = {"env": {"DB_PASSWORD": "swordfish"}}
     with pytest.raises(PacketRefused, match="the value of DB_PASSWORD"):
-        desk.write(options, next=["log in with postgres"])
-    (desk.checkout / "postgres.py").touch()
-    assert read_packet(desk.write(options, task="T-postgres")).dirty == ["postgres.py"]
+        desk.write(options, next=["log in with swordfish"])
+    (desk.checkout / "swordfish.py").touch()
+    assert read_packet(desk.write(options, task="T-swordfish")).dirty == ["swordfish.py"]
 
 
 def test_another_host_needs_a_clean_and_pushed_checkout(desk, tmp_path):

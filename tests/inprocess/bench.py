@@ -59,12 +59,15 @@ class Bench(Project):
             stdin = io.TextIOWrapper(io.BytesIO(stdin.encode()))
         with (
             patch.multiple(sys, argv=["swarmlead", *map(str, arguments)], stdin=stdin),
-            patch.dict(os.environ, env or {}),
+            pytest.MonkeyPatch.context() as variables,
             chdir(cwd or self.repo),
             redirect_stdout(out),
             redirect_stderr(err),
             pytest.raises(SystemExit) as ended,
         ):
+            # `patch.dict` would empty the environment for a moment, under the lead's threads.
+            for name, value in (env or {}).items():
+                variables.setenv(name, str(value))
             cli.main()
         said = [stream.buffer.getvalue().decode() for stream in (out, err)]
         assert code in (None, ended.value.code or 0), "\n".join([str(ended.value.code), *said])

@@ -98,7 +98,7 @@ def test_what_real_tools_print_when_they_check_nothing_is_recognised(project):
     project.write([task("a", gates=list(reasons))])
     parts = project.parts()
     parts.progress.start("T-a")
-    with parts.local.slots.taken("T-a") as slot:
+    with parts.local.slots.taken("T-a", "CHECK") as slot:
         slot.at(parts.local.workspaces.head())
         runs = GateRunner(slot).in_turn(slot, lambda: None, parts.local.plan.contract.gates("T-a"))
         for (result, _), reason in zip(runs, reasons.values(), strict=True):

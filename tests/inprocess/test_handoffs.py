@@ -11,6 +11,8 @@ def as_lane(project, launch):
     env = {
         f"SWARMLEAD_{name}": value for name, value in {**env, "PLAN": str(project.folder)}.items()
     }
+    if packets := all_packets(project.folder):
+        env["SWARMLEAD_PACKET"] = str(packets[-1])
     return lambda *words, code=0: project.cli(*words, code=code, env=env, cwd=project.worktree("a"))
 
 

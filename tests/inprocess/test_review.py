@@ -33,7 +33,7 @@ def test_a_review_command_is_clean_only_if_it_says_so_and_alters_nothing(project
     project.write([task("a")], review={"command": "true", "env": "OPENAI_API_KEY"})
     local = project.parts().local
     head, altered = local.workspaces.head(), "the reviewer altered the tree: "
-    with local.slots.taken("T-a") as slot:
+    with local.slots.taken("T-a", "CHECK") as slot:
         for command, state, findings in (
             ('test "$OPENAI_API_KEY:$ANTHROPIC_API_KEY" = one:', "clean", ""),
             ("echo fixed > a.txt", "error", f"{altered}a.txt"),

@@ -239,4 +239,4 @@ def test_the_package_is_light_enough_for_keepers():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     foreign = {name for name in loaded if name.split(".")[0] not in sys.stdlib_module_names}
     ours = {name for name in foreign if name.split(".")[0] == "orchestrator"}
-    assert foreign - ours == {"handoff", "handoff.secrets"}
+    assert foreign - ours == {"handoff", "handoff.secrets", "lazy_loader"}

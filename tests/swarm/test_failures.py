@@ -89,7 +89,8 @@ def test_unruly_output(project):
     project.write([task("a", gates=[f"test -f a.txt && yes | head -c {2 * LOG_LIMIT}"])], script)
     run = project.start()
     keeper = psutil.Process(int(project.marked("flooded")))
-    assert keeper.memory_info().rss < 50 * 2**20
+    # A forked keeper shares the pages of all that the tests have loaded.
+    assert keeper.memory_full_info().uss < 40 * 2**20
     project.cue("go")
     assert project.exit_code(run) == 0
 

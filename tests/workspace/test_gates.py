@@ -82,7 +82,7 @@ def test_gates_controls_and_comparisons_run_in_the_workdir(planned):
 
 def test_what_setup_changes_before_the_gates_is_noted_for_the_lanes(planned):
     planned.begin(setup="echo set > README.md; touch made")
-    with planned.slots.taken(TASK) as slot:
+    with planned.slots.taken(TASK, "CHECK") as slot:
         slot.at(planned.workspaces.head())
         with slot.prepared():
             tree = planned.git("rev-parse", "main^{tree}").strip()
