@@ -3,9 +3,10 @@
 import shlex
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _ALLOW_NAMESPACES = "Allow unprivileged user namespaces (on Ubuntu, by an AppArmor profile)"
 
@@ -15,16 +16,20 @@ class Program(NamedTuple):
     env: Mapping[str, str]
     timeout: float = 20
 
-    def run(self, *arguments: str, cwd: str | None = None) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(
-            [*self.command, *arguments],
-            env=self.env,
-            cwd=cwd,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=self.timeout,
-        )
+    def run(self, *arguments: str, cwd: str = ".") -> subprocess.CompletedProcess[str]:
+        """No process that the program starts outlives the call, also after a timeout."""
+        # Keepers load this module, and run no such check.
+        from ledger.process import run
+
+        argv, output = [*self.command, *arguments], bytearray()
+        with tempfile.TemporaryFile("w+", errors="replace") as errors:
+            pipes: dict[str, Any] = {"output": output.extend, "stderr": errors.fileno()}
+            code = run(argv, cwd=Path(cwd), env=self.env, timeout=self.timeout, **pipes)
+            if code is None:
+                raise subprocess.TimeoutExpired(argv, self.timeout)
+            errors.seek(0)
+            said = output.decode(errors="replace"), errors.read()
+        return subprocess.CompletedProcess(argv, code, *said)
 
     def shell_line(self, folder_variable: str, *arguments: str) -> str:
         """Return a line that the developer can run in this account. It holds no secret."""

@@ -190,7 +190,13 @@ def test_the_wrong_payer(swarm, account, new_account, model_server):
 
 
 def test_finished_but_alive(swarm, account):
-    lingering = ["sh", "-c", '"$@"; sleep 600', "sh", *account.command]
+    lingering = [
+        "sh",
+        "-c",
+        '"$@" && [ -z "$SWARMLEAD_LANE" ] || sleep 600',
+        "sh",
+        *account.command,
+    ]
     account.script(*FINISH)
     swarm.plan(account, agents={account.kind: {"command": lingering}})
 
