@@ -142,12 +142,12 @@ def test_a_broken_ak_is_a_warning(project, install, capsys):
 @pytest.mark.parametrize("make", [Path.touch, lambda path: path.symlink_to("elsewhere")])
 def test_it_never_overwrites(project, make, capsys):
     make(project.repo / "swarm.toml")
-    before = os.lstat("swarm.toml")
+    before = without_access_time("swarm.toml")
     with pytest.raises(BadInput, match="init --print"):
         init()
     init(to_stdout=True)
     assert tomllib.loads(capsys.readouterr().out)["name"] == "repo"
-    assert os.lstat("swarm.toml") == before and not os.path.exists("elsewhere")
+    assert without_access_time("swarm.toml") == before and not os.path.exists("elsewhere")
 
 
 def test_a_lane_may_neither_init_nor_try(project, monkeypatch):
@@ -394,3 +394,8 @@ def test_only_declared_agents_get_the_network_for_dependencies(
 def test_whether_there_are_dependencies(tmp_path, files, expected):
     lay_out(tmp_path, files)
     assert has_dependencies(Package(tmp_path, tmp_path)) is expected
+
+
+def without_access_time(path):
+    status = os.lstat(path)
+    return status.st_ino, status.st_size, status.st_mtime_ns
