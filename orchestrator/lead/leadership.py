@@ -68,10 +68,11 @@ class Leadership:
             lead = self._begin(fence, seen, lead)
             self._layout.beat_file.touch()
             # This comes before the record, so that a lead is never without a successor.
-            withdraw(self._layout, Process(lead.pid, lead.started))
             deputies.ensure()
             stamp = {"epoch": fence.epoch, "at": round(time.time(), 3)}
             self.records.write(self._with_packet_accepted(lead).model_copy(update=stamp))
+            # It leaves the line only now, so that the plan never looks as if nobody led it.
+            withdraw(self._layout, Process(lead.pid, lead.started))
             fence.lease.replicate()
             unless_it_works.pop_all()
         return fence

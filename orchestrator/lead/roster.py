@@ -76,10 +76,9 @@ def able_waiters(layout: Layout) -> list[Waiter]:
 
 def is_led(records: PlanRecords) -> bool:
     """Return whether a lead runs, or a deputy is about to take its place."""
-    status = records.lead_status()
-    return status.occupied or bool(
-        status.lead and not status.released and able_waiters(records.layout)
-    )
+    # The line is read first, because a process leaves it after its record as the lead.
+    waiting, status = able_waiters(records.layout), records.lead_status()
+    return status.occupied or bool(status.lead and not status.released and waiting)
 
 
 def member_command(layout: Layout, options: MemberOptions) -> tuple[list[str], dict[str, str]]:
@@ -104,7 +103,8 @@ class Deputies:
 
     def ensure(self) -> list[Waiter]:
         lasted = time.monotonic() - self._started_at
-        able = able_waiters(self._layout)
+        me = Process.current()
+        able = [waiter for waiter in able_waiters(self._layout) if waiter.process != me]
         # A process in a pane dies with its terminal, and so may the lead.
         if all(waiter.pane for waiter in able) and lasted >= self._delay:
             self._delay = 0.25 if lasted > self._delay + 10 else min(self._delay * 2, 60)
