@@ -18,3 +18,17 @@ def pytest_addoption(parser):
 def _preloaded_commands(request):
     if not request.config.getoption("--installed"):
         preloaded.enable()
+
+
+@pytest.fixture
+def family(new_project):
+    """A parent with a task for each child."""
+
+    def make(*names, tasks=(), **settings):
+        parent, children = new_project("hub"), [new_project(name) for name in names]
+        own = [{"id": name, "gates": f'test "$SWARMLEAD_PIN_{name.upper()}"'} for name in names]
+        listed = [{"task": name, "repo": f"../{name}"} for name in names]
+        parent.write([*own, *tasks], children=listed, **settings)
+        return parent, *children
+
+    return make

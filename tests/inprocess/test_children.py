@@ -4,7 +4,6 @@ import json
 from types import SimpleNamespace
 
 import anyio
-import pytest
 
 from orchestrator.core import commands, facts
 from orchestrator.lead.delivery.children import Children
@@ -12,20 +11,6 @@ from orchestrator.lead.effects import Effects
 from orchestrator.plan.layout import Layout
 from tests.simulation.fakes import nothing_async
 from tests.support.swarm import task
-
-
-@pytest.fixture
-def family(new_project):
-    """A parent with a task for each child."""
-
-    def make(*names, tasks=(), **settings):
-        parent, children = new_project("hub"), [new_project(name) for name in names]
-        own = [{"id": name, "gates": f'test "$SWARMLEAD_PIN_{name.upper()}"'} for name in names]
-        listed = [{"task": name, "repo": f"../{name}"} for name in names]
-        parent.write([*own, *tasks], children=listed, **settings)
-        return parent, *children
-
-    return make
 
 
 def test_a_bad_child_is_refused_before_anything_is_made(family):

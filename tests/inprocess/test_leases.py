@@ -1,14 +1,13 @@
 """Leases in the store and in `ak`, which is a stand-in."""
 
-import json
 import os
-import subprocess
 
 import pytest
 
 from orchestrator.core import facts
 from orchestrator.lead.lanes import leases
 from tests.inprocess.bench import launch
+from tests.support.leases import addresses, lease_by_hand, lease_calls, owners
 from tests.support.swarm import account, task
 
 
@@ -21,28 +20,6 @@ def acquire(project, name="w1"):
     parts = project.parts()
     parts.leases.acquire(lane := launch(1, f"codex@{name}", parts.local.plan.layout.token))
     return lane.address
-
-
-def addresses(project):
-    return [launch["address"] for launch in project.facts("launch")]
-
-
-def owners(ak):
-    return [lease["owner"] for lease in ak.leases()]
-
-
-def lease_calls(ak):
-    """What was done to whose lease, in order."""
-    calls = (call for call in ak.calls("lease") if "--owner" in call)
-    return [
-        ("release" if call[1] == "release" else "take", call[call.index("--owner") + 1])
-        for call in calls
-    ]
-
-
-def lease_by_hand(ak, kind, owner):
-    command = [f"{ak.bin}/ak", "lease", kind, "@w1", "--owner", owner, "--json"]
-    return json.loads(subprocess.check_output(command))
 
 
 def test_an_exclusive_lease_is_renewed_and_handed_on_without_a_wait(project, ak, monkeypatch):

@@ -1,7 +1,5 @@
 """Leases that outlive a lead, in the store and in `ak`, which is a stand-in."""
 
-import json
-import subprocess
 import sys
 
 import pytest
@@ -9,6 +7,7 @@ import pytest
 from orchestrator.lead.roster import waiters
 from orchestrator.plan.layout import Layout
 from tests.support.ak_standin import AkStandIn
+from tests.support.leases import addresses, lease_by_hand, lease_calls, owners
 from tests.support.swarm import account, alive, task
 
 # Codex's side of the conversation. It finishes on its cue.
@@ -50,28 +49,6 @@ def on_codex(project, entry, tasks="a", **settings):
     (script := project.shared / "codex.py").write_text(CODEX)
     agents = {"codex": {"command": [sys.executable, str(script), str(project.shared)]}}
     project.write([task(name) for name in tasks], agents=agents, accounts=[entry], **settings)
-
-
-def addresses(project):
-    return [launch["address"] for launch in project.facts("launch")]
-
-
-def owners(ak):
-    return [lease["owner"] for lease in ak.leases()]
-
-
-def lease_calls(ak):
-    """What was done to whose lease, in order."""
-    calls = (call for call in ak.calls("lease") if "--owner" in call)
-    return [
-        ("release" if call[1] == "release" else "take", call[call.index("--owner") + 1])
-        for call in calls
-    ]
-
-
-def lease_by_hand(ak, kind, owner):
-    command = [f"{ak.bin}/ak", "lease", kind, "@w1", "--owner", owner, "--json"]
-    return json.loads(subprocess.check_output(command))
 
 
 def test_a_new_lead_renews_the_leases_and_a_pause_leaves_only_those_of_others(project, ak):

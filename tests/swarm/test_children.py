@@ -4,8 +4,6 @@ import json
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from handoff import all_packets
 from orchestrator.plan.layout import creation_lock
 from orchestrator.system.files import locked
@@ -13,20 +11,6 @@ from orchestrator.system.processes import any_marked
 from tests.support.swarm import alive, assert_valid_records, task
 
 EXAMPLE = Path(__file__).parents[2] / "examples/release-train"
-
-
-@pytest.fixture
-def family(new_project):
-    """A parent with a task for each child."""
-
-    def make(*names, tasks=(), **settings):
-        parent, children = new_project("hub"), [new_project(name) for name in names]
-        own = [{"id": name, "gates": f'test "$SWARMLEAD_PIN_{name.upper()}"'} for name in names]
-        listed = [{"task": name, "repo": f"../{name}"} for name in names]
-        parent.write([*own, *tasks], children=listed, **settings)
-        return parent, *children
-
-    return make
 
 
 def test_the_example_finishes_although_the_parents_lead_is_killed(project, tmp_path):
