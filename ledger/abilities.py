@@ -52,11 +52,15 @@ def effective_abilities(
         except LedgerError as error:
             warnings.append(str(error))
             continue
-        detection = detect(addon, repo, home or Path.home(), timeout)
-        if not detection.found and "note" in entry:
-            deferred[key] = entry["note"]
-        elif detection.problem:
-            warnings.append(f"the addon {key} is enabled but unusable: {detection.problem}")
+        try:
+            problem = detect(addon, repo, home or Path.home(), timeout)
+        except (LedgerError, OSError) as error:
+            if "note" in entry:
+                deferred[key] = entry["note"]
+                continue
+            problem = str(error)
+        if problem:
+            warnings.append(f"the addon {key} is enabled but unusable: {problem}")
         else:
             for name in addon.provides_abilities:
                 sources[name].append(f"addon:{key}")

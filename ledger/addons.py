@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -119,12 +118,6 @@ _INERT_ADDONS = ("ai-diff-reviewer", "dependency-upgrade", "design-system", "dev
 ADDON_KEYS = (*DESCRIPTORS, *_INERT_ADDONS)
 
 
-@dataclass(frozen=True)
-class Detection:
-    found: bool
-    problem: str | None = None
-
-
 def check_abilities(declared: Mapping[str, Any]) -> None:
     for name, value in declared.items():
         if name not in ABILITIES:
@@ -133,22 +126,19 @@ def check_abilities(declared: Mapping[str, Any]) -> None:
             raise LedgerError(f"the host ability {name} must be true or false")
 
 
-def detect(addon: Descriptor, repo: Path, home: Path, timeout: float) -> Detection:
+def detect(addon: Descriptor, repo: Path, home: Path, timeout: float) -> str | None:
+    """Return why the installed product cannot be used, if it cannot. Raise if there is none."""
     output = b""
     if addon.detect.command:
-        try:
-            output = _probe(addon.detect.command.split(), repo, timeout)
-        except (LedgerError, OSError) as error:
-            return Detection(False, str(error))
+        output = _probe(addon.detect.command.split(), repo, timeout)
     elif not any(_place(path, repo, home).exists() for path in addon.detect.paths):
-        return Detection(False, f"none of {', '.join(addon.detect.paths)} exists")
-    wanted = addon.product.interface if addon.product else None
-    if wanted is None:
-        return Detection(True)
+        raise LedgerError(f"none of {', '.join(addon.detect.paths)} exists")
+    if addon.product is None or (wanted := addon.product.interface) is None:
+        return None
     found = _interface(addon.detect.interface_from or "", output, repo, home)
-    if found != str(wanted):
-        return Detection(True, f"its interface is {found or 'unreadable'}, and {wanted} is needed")
-    return Detection(True)
+    if found == str(wanted):
+        return None
+    return f"its interface is {found or 'unreadable'}, and {wanted} is needed"
 
 
 def _probe(argv: list[str], cwd: Path, timeout: float) -> bytes:

@@ -11,7 +11,7 @@ from ledger.creation import plan_digest
 from ledger.encoding import Json, plain, pretty, read_document, read_object
 from ledger.errors import LedgerError, Refused
 from ledger.files import move, write_atomically
-from ledger.records import Records, actor, transaction
+from ledger.records import Author, Records, actor, transaction
 from ledger.tolerance import readable_contract
 
 _MAX_SUMMARY_CHARS = 2000
@@ -21,7 +21,6 @@ _MAX_SUMMARY_CHARS = 2000
 def amend(
     records: Records,
     draft: Mapping[str, Any],
-    *,
     authority: str,
     reason: str,
     marker: str | None,
@@ -41,7 +40,7 @@ def amend(
         payload = _differences(live.contract, new.contract)
         payload |= {"authority": authority, "reason": reason, "observed_finding": reason}
         note = with_marker(f"amendment to revision {number} contract {new_id}", marker)
-        return records.draft("amendment", payload, actor=signer, note=note)
+        return records.draft("amendment", payload, Author(signer, note))
 
     def approval() -> Json:
         payload = {
@@ -50,7 +49,7 @@ def amend(
             "plan_digest": plan_digest(records.folder),
         }
         note = with_marker(f"revision {number}: {reason}", marker)
-        return records.draft("approval", payload, actor=signer, note=note, contract_id=new_id)
+        return records.draft("approval", payload, Author(signer, note)) | {"contract_id": new_id}
 
     # Drafted once in advance, so that a bad argument leaves no pending revision behind.
     amendment()
@@ -71,23 +70,6 @@ def amend(
         records.commit(approval())
     move(pending, chain / f"contract.r{number}.json")
     return new_id
-
-
-def granting(document: Json, grant: str) -> Json:
-    permissions = document["permissions"]
-    changed = {
-        "granted": list(dict.fromkeys([*permissions["granted"], grant])),
-        "not_granted": [name for name in permissions["not_granted"] if name != grant],
-    }
-    return {**document, "permissions": changed}
-
-
-def with_limit(document: Json, name: str, value: float) -> Json:
-    limits = document["resource_envelope"]["limits"]
-    if name not in [limit["id"] for limit in limits]:
-        raise LedgerError(f"no limit {name!r} is declared")
-    changed = [{**limit, "limit": value} if limit["id"] == name else limit for limit in limits]
-    return {**document, "resource_envelope": {"limits": changed}}
 
 
 def _successor(live: Revision, draft: Json) -> Revision:

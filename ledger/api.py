@@ -29,9 +29,17 @@ from ledger.abilities import Abilities, effective_abilities
 from ledger.authority import consent, note_marker, signoff
 from ledger.controls import ControlRun
 from ledger.encoding import Json
-from ledger.gates import GateRun
+from ledger.gates import GateRun, RunOptions
 from ledger.needs import Need
-from ledger.records import DEFAULT_IDENTITY, DEFAULT_LOCK_TIMEOUT, Records, actor, present
+from ledger.records import (
+    DEFAULT_IDENTITY,
+    DEFAULT_LOCK_TIMEOUT,
+    LEDGER,
+    Author,
+    Records,
+    actor,
+    present,
+)
 from ledger.resources import LimitState, Quantity
 
 
@@ -88,7 +96,7 @@ class Ledger:
 
     def start(self, task: str, *, fingerprint: Mapping[str, Any] | None = None) -> Json:
         """The task's `task_start` event, written only if there is none yet."""
-        return copy.deepcopy(tasks.start(self._records, task, fingerprint))
+        return copy.deepcopy(tasks.start(self._records, task, fingerprint, LEDGER))
 
     def complete(self, task: str) -> None:
         """Confirm that the task is complete; otherwise record why not and raise Refused."""
@@ -106,16 +114,8 @@ class Ledger:
         evidence_path: str | None = None,
         idempotent: bool = False,
     ) -> Json:
-        event = direct.append(
-            self._records,
-            type,
-            payload,
-            actor=actor(actor_kind, actor_identity or self._records.helper.identity),
-            note=note,
-            trust=trust,
-            evidence_path=evidence_path,
-            idempotent=idempotent,
-        )
+        by = Author(actor(actor_kind, actor_identity or self._records.helper.identity), note)
+        event = direct.append(self._records, type, payload, by, trust, evidence_path, idempotent)
         return copy.deepcopy(event)
 
     def observe(self, statement: str, *, evidence_path: str | None = None) -> Json:
@@ -144,12 +144,10 @@ class Ledger:
         shell: gates.Shell = gates.plain_shell,
     ) -> GateRun:
         """Run the declared check through `shell`, holding no lock and writing no event."""
-        return gates.run_gate(
-            self._records, task, criterion, cwd=cwd, env=env, timeout=timeout, shell=shell
-        )
+        return gates.run_gate(self._records, task, criterion, RunOptions(cwd, env, timeout, shell))
 
     def load_gate_run(self, log: str) -> GateRun:
-        return gates.load_gate_run(self._records, log)
+        return gates.read_receipt(self._records, log).run(log)
 
     def record_gate(self, run: GateRun) -> Json:
         """The run's `gate_run` event, written only the first time."""
@@ -167,16 +165,8 @@ class Ledger:
         selection: str | None = None,
     ) -> GateRun:
         """Run and record. With `reuse`, a pass that stands for the same inputs is given instead."""
-        return reusing.gate(
-            self._records,
-            task,
-            criterion,
-            cwd=cwd or self.repo,
-            env=env,
-            timeout=timeout,
-            reuse=reuse,
-            selection=selection,
-        )
+        how = RunOptions(cwd or self.repo, env, timeout)
+        return reusing.gate(self._records, task, criterion, how, selection, reuse)
 
     def run_control(
         self,
@@ -198,17 +188,9 @@ class Ledger:
         `around(its tree)`, which can set the tree up and tear it down. `old_tree(revision)`
         gives the old tree, in place of a temporary clone.
         """
+        how = RunOptions(cwd, env, timeout, shell)
         return controls.run_control(
-            self._records,
-            task,
-            criterion,
-            artifacts,
-            cwd=cwd,
-            env=env,
-            timeout=timeout,
-            around=around,
-            old_tree=old_tree,
-            shell=shell,
+            self._records, task, criterion, artifacts, how, around, old_tree
         )
 
     def record_control(self, run: ControlRun) -> Json:
@@ -227,7 +209,7 @@ class Ledger:
 
     def consent(self, checkpoint: int, *, authority: str, before: Sequence[str] = ()) -> Json:
         """Pass a consent checkpoint (from 1), or with `before` say which tasks it holds."""
-        return consent(self._records, checkpoint, authority, before)
+        return consent(self._records, checkpoint, before, Author(actor("human", authority)))
 
     def amend(
         self,
@@ -239,14 +221,8 @@ class Ledger:
         mechanism: str | None = None,
     ) -> str:
         """Make an edited copy of `contract` the live contract, and give its id. Resumable."""
-        return amendment.amend(
-            self._records,
-            draft,
-            authority=authority,
-            reason=reason,
-            marker=note_marker(human_note) if human_note else None,
-            mechanism=mechanism,
-        )
+        marker = note_marker(human_note) if human_note else None
+        return amendment.amend(self._records, draft, authority, reason, marker, mechanism)
 
     def launch(
         self,
@@ -273,14 +249,14 @@ class Ledger:
             prompt_digest=prompt_digest,
         )
         request["worktree"] = worktree
-        return delegation.launch(self._records, request, self._own_transports)
+        return delegation.launch(self._records, request, self._own_transports, LEDGER)
 
     def collect(self, delegation_id: str, state: str, *, result_path: str | None = None) -> Json:
-        state = delegation.collected_state(state)
-        return delegation.finish(self._records, delegation_id, state, result_path=result_path)
+        outcome = delegation.collected(state, result_path)
+        return delegation.finish(self._records, delegation_id, outcome, LEDGER)
 
     def cancel(self, delegation_id: str) -> Json:
-        return delegation.finish(self._records, delegation_id, "cancelled")
+        return delegation.finish(self._records, delegation_id, {"state": "cancelled"}, LEDGER)
 
     def delegation(self, delegation_id: str) -> Json | None:
         with self._records.reading():

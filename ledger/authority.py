@@ -7,7 +7,7 @@ from ledger import progress
 from ledger.encoding import Json, file_digest
 from ledger.errors import LedgerError, Refused
 from ledger.events import MAX_NOTE_CHARS
-from ledger.records import Records, actor, transaction
+from ledger.records import Author, Records, actor, transaction
 
 SIGNOFF_COMMAND = "signoff (asserted, not executed)"
 CONFIRMED_AT_TERMINAL = "human authority marker: interactive confirmation"
@@ -44,7 +44,7 @@ def signoff(
     claim = {"trust": "asserted", "evidence_path": evidence_path}
     if criterion is None:
         statement = {"statement": f"SIGNOFF: {owner}"}
-        return records.write("observation", claim | statement, actor=signer, note=note)
+        return records.write("observation", claim | statement, Author(signer, note))
     run = {
         "task": owner,
         "criterion": criterion,
@@ -53,19 +53,13 @@ def signoff(
         "timeout_seconds": 1,
         "exit_code": 0,
     }
-    return records.write("gate_run", claim | run, actor=signer, note=note)
+    return records.write("gate_run", claim | run, Author(signer, note))
 
 
 @transaction
-def consent(
-    records: Records,
-    checkpoint: int,
-    authority: str,
-    before: Sequence[str],
-    marker: str | None = None,
-) -> Json:
+def consent(records: Records, checkpoint: int, before: Sequence[str], by: Author) -> Json:
     payload = {"statement": consent_statement(records, checkpoint, before), "trust": "asserted"}
-    return records.write("observation", payload, actor=actor("human", authority), note=marker)
+    return records.write("observation", payload, by)
 
 
 def consent_statement(records: Records, checkpoint: int, before: Sequence[str]) -> str:

@@ -2,7 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -45,12 +46,8 @@ def load_config(repo: Path, *, home: Path | None = None) -> Config:
                 sources.append((path, read_object(path)))
         except LedgerError as error:
             warnings.append(f"{error}; the file is ignored")
-    return Config(
-        addons=_addons(sources, warnings),
-        host=_host(sources, warnings),
-        benchmark=_benchmark(sources, warnings),
-        warnings=warnings,
-    )
+    addons, host = _addons(sources, warnings), _host(sources, warnings)
+    return Config(addons, host, _benchmark(sources, warnings), warnings)
 
 
 def set_addon(
@@ -61,19 +58,17 @@ def set_addon(
         raise LedgerError(f"{key!r} is not an addon; there are {', '.join(ADDON_KEYS)}")
     change = present(enabled=enabled, version=version, note=note)
     AddonEntry.checked(change, f"the entry for {key}")
-
-    def update(addons: Json) -> None:
+    with _editing(root, "addons") as addons:
         earlier = addons.get(key)
         entry = {**earlier, **change} if isinstance(earlier, dict) else change
         AddonEntry.checked(entry, f"the entry for {key} in {_path(root)}")
         addons[key] = entry
 
-    _edit(root, "addons", update)
-
 
 def set_host_ability(root: Path, ability: str, value: bool) -> None:
     check_abilities({ability: value})
-    _edit(root, "host", lambda host: host.update({ability: value}))
+    with _editing(root, "host") as host:
+        host[ability] = value
 
 
 def _path(root: Path) -> Path:
@@ -81,7 +76,9 @@ def _path(root: Path) -> Path:
     return Path(os.path.realpath(root / ".dwp" / "config.json"))
 
 
-def _edit(root: Path, name: str, update: Callable[[Json], None]) -> None:
+@contextmanager
+def _editing(root: Path, name: str) -> Iterator[Json]:
+    """Yield one section of the file under a lock, and save the file when the block ends."""
     path = _path(root)
     with reporting(f"write {path}"):
         path.parent.mkdir(exist_ok=True)
@@ -89,7 +86,7 @@ def _edit(root: Path, name: str, update: Callable[[Json], None]) -> None:
         try:
             fcntl.flock(directory, fcntl.LOCK_EX)
             document = _editable(path, name)
-            update(document[name])
+            yield document[name]
             write_atomically(path, pretty(document))
         finally:
             os.close(directory)

@@ -92,18 +92,12 @@ def _invariant(records: Records, task: ContractTask, invariant: Json) -> Json:
 def _closure(records: Records, task: str, criterion: str) -> Json:
     control = records.contract.criteria[criterion].control
     controlled = progress.owes_control(records, task, criterion)
-    row = {"criterion": criterion, "task": task}
+    row: Json = {"criterion": criterion, "task": task}
     row["control_kind"] = control.kind if control and controlled else "none"
 
     def closed(mechanism: str, event: Json, *keys: str) -> Json:
         details = {key: event[key] for key in keys if key in event}
-        return {
-            **row,
-            "satisfied": True,
-            "mechanism": mechanism,
-            "via_seq": event["seq"],
-            **details,
-        }
+        return row | {"satisfied": True, "mechanism": mechanism, "via_seq": event["seq"]} | details
 
     pair = progress.deciding_control(records, task, criterion) if controlled else None
     if pair and pair["verdict"] == "discriminating":
@@ -150,9 +144,8 @@ def _next_action(records: Records, task: ContractTask, acceptance: list[Json]) -
         return step("approval", f"ask the developer to approve the contract: {run('needs')}")
     if progress.started_seq(records, task.id) is None:
         return step("start", run("start"))
-    if blocked := [
-        row["criterion"] for row in acceptance if row["mechanism"].startswith("blocked")
-    ]:
+    blocked = [row["criterion"] for row in acceptance if row["mechanism"].startswith("blocked")]
+    if blocked:
         return step("authority", "ask the developer to amend the contract", blocked)
     if controls := [c for c in task.criteria if progress.control_missing(records, task.id, c)]:
         return step("control", run("control", "--criterion", controls[0]), controls)
@@ -167,9 +160,8 @@ def _next_action(records: Records, task: ContractTask, acceptance: list[Json]) -
 
 def _history_triggers(records: Records, task: ContractTask) -> list[Json]:
     triggers = {"none": "nothing beyond this manifest"}
-    for name, condition in sorted(
-        records.document.get("scheduling", {}).get("handoff", {}).items()
-    ):
+    conditions = records.document.get("scheduling", {}).get("handoff", {})
+    for name, condition in sorted(conditions.items()):
         triggers[f"handoff, {name}: {condition}"] = "the handoff packet and its observation"
     for amendment in progress.amendments(records):
         if task.id in amendment["affected_tasks"]:

@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,7 @@ from ledger.events import MAX_NOTE_CHARS, Fingerprint, NewLeg, OldLeg, verdict_o
 from ledger.files import reporting, write_atomically
 from ledger.git import git
 from ledger.model import Closed, Position, Text
-from ledger.records import Records, present, transaction
+from ledger.records import Author, Records, present, transaction
 
 # The shell could not start the check, or it never finished: that is no failure of the old code.
 _NO_OUTCOME = (process.TIMED_OUT, 126, 127)
@@ -66,14 +66,11 @@ def run_control(
     task: str,
     criterion: str,
     artifacts: Sequence[str],
-    *,
-    cwd: Path,
-    env: Mapping[str, str] | None,
-    timeout: float,
-    around: Callable[[Path], AbstractContextManager[object]] | None,
+    how: gates.RunOptions,
+    around: Callable[[Path], AbstractContextManager[object]] | None = None,
     old_tree: Callable[[str], AbstractContextManager[Path]] | None = None,
-    shell: gates.Shell = gates.plain_shell,
 ) -> ControlRun:
+    cwd = how.cwd
     with records.reading():
         check = gates.permitted(records, task, criterion)
         if not records.contract.criteria[criterion].controlled:
@@ -84,9 +81,7 @@ def run_control(
 
     def leg(tree: Path, log: str) -> int:
         with (around or nullcontext)(tree):
-            return gates.execute(
-                check.command, records.folder / log, cwd=tree, env=env, timeout=timeout, shell=shell
-            )
+            return how.execute(check.command, records.folder / log, tree)
 
     old_leg: Json = {"available": False}
     note = _why_unavailable(cwd, start)
@@ -94,7 +89,7 @@ def run_control(
         check_out = old_tree or partial(scratch_checkout, cwd)
         with reporting("prepare the old leg"), check_out(start["revision"]) as tree:
             for name in files:
-                _carry(cwd / name, tree, name)
+                _copy_to_old_tree(cwd / name, tree, name)
             code = leg(tree, f"{stem}-old.log")
         if code in _NO_OUTCOME:
             note = f"the old leg did not run to its end (exit code {code}); see {stem}-old.log"
@@ -130,7 +125,7 @@ def record_control(records: Records, run: ControlRun) -> Json:
     payload = receipt.model_dump(exclude=private, exclude_none=True)
     payload |= {"verdict": run.verdict, "trust": "observed"}
     payload["evidence_path"] = receipt.old_leg.log or run.log
-    return records.write("control_pair", payload, note=receipt.note)
+    return records.write("control_pair", payload, Author(note=receipt.note))
 
 
 @contextmanager
@@ -202,7 +197,7 @@ def _artifacts(cwd: Path, names: Sequence[str]) -> list[str]:
     return files
 
 
-def _carry(source: Path, tree: Path, name: str) -> None:
+def _copy_to_old_tree(source: Path, tree: Path, name: str) -> None:
     target = tree / name
     # The old revision may hold a link here, and a copy must not write through it.
     if not target.parent.resolve().is_relative_to(tree):

@@ -1,7 +1,6 @@
 """Making a plan folder and turning its markdown and contract into an approved plan."""
 
 import fcntl
-import hashlib
 import re
 import time
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger.contract import identify, stamp
-from ledger.encoding import Json, pretty, read_object
+from ledger.encoding import Json, digest, pretty, read_object
 from ledger.errors import LedgerError
 from ledger.events import Approval
 from ledger.files import reporting, write_atomically
@@ -18,6 +17,7 @@ from ledger.model import schema_url
 from ledger.records import (
     DEFAULT_IDENTITY,
     DEFAULT_LOCK_TIMEOUT,
+    Author,
     Records,
     actor,
     present,
@@ -46,13 +46,10 @@ def allocate_plan(repo: Path, slug: str) -> Path:
 
 
 def plan_digest(folder: Path) -> str:
-    names = sorted(path.name for path in folder.glob("*.md") if path.is_file())
-    if not names:
+    files = sorted(path for path in folder.glob("*.md") if path.is_file())
+    if not files:
         raise LedgerError(f"{folder} has no markdown (*.md), so there is no plan to approve")
-    total = hashlib.sha256()
-    for name in names:
-        total.update((folder / name).read_bytes())
-    return total.hexdigest()
+    return digest(b"".join(path.read_bytes() for path in files))
 
 
 def create(
@@ -121,7 +118,7 @@ def _write_once(folder: Path, manifest: Json, contract: Json) -> None:
 @transaction
 def _approve(records: Records, approval: Json, note: str | None) -> None:
     if not records.approved:
-        records.write("approval", approval, actor=actor("human", approval["authority"]), note=note)
+        records.write("approval", approval, Author(actor("human", approval["authority"]), note))
 
 
 def _next_number(plans: Path) -> int:

@@ -1,6 +1,7 @@
 """Approaches that the records show to have failed, so that a successor does not repeat them."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from ledger.contract import ContractTask
 from ledger.encoding import Json
@@ -56,16 +57,12 @@ def _refusals(records: Records) -> Iterator[Json]:
 
 
 def _controls(records: Records) -> Iterator[Json]:
-    for pairs in records.history.controls.values():
-        for pair in pairs:
-            if pair["verdict"] == "non_discriminating":
-                superseded = pair["contract_id"] != records.contract.contract_id
-                yield _entry(
-                    "non_discriminating_control",
-                    pair,
-                    "criterion",
-                    "verdict",
-                    cause=pair.get("evidence_path"),
-                    recorded_contract_id=pair["contract_id"],
-                    aged_out="the contract was amended since" if superseded else None,
-                )
+    for pair in chain.from_iterable(records.history.controls.values()):
+        if pair["verdict"] == "non_discriminating":
+            entry = _entry("non_discriminating_control", pair, "criterion", "verdict")
+            entry |= present(
+                cause=pair.get("evidence_path"), recorded_contract_id=pair["contract_id"]
+            )
+            if pair["contract_id"] != records.contract.contract_id:
+                entry["aged_out"] = "the contract was amended since"
+            yield entry

@@ -1,84 +1,57 @@
 """Guarded delegation: one launch, then exactly one terminal state."""
 
 import os
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NoReturn
 
 from ledger import checkout, progress, readonly
 from ledger.abilities import transport_problem
-from ledger.encoding import Json, file_digest, timestamp
+from ledger.encoding import Json, file_digest
 from ledger.errors import LedgerError
 from ledger.events import Actor
-from ledger.records import Records, present, transaction
+from ledger.records import Author, Records, present, transaction
 
-_IDENTIFYING = (
-    "task",
-    "delegation_id",
-    "transport",
-    "via",
-    "kind",
-    "profile",
-    "target",
-    "worktree",
-)
-LAUNCH_FIELDS = frozenset({*_IDENTIFYING, "prompt_digest"})
+# A launch has these fields, and the event that ends it repeats them.
+_REPEATED = ("task", "delegation_id", "transport", "via", "kind", "profile", "target", "worktree")
 
 
-def new_delegation_id() -> str:
-    moment = timestamp().replace("-", "").replace(":", "").removesuffix("Z")
-    return f"d{moment}{secrets.token_hex(3)}"
-
-
-def launch(
-    records: Records,
-    request: Json,
-    own_transports: Mapping[str, str],
-    *,
-    actor: Actor | None = None,
-    note: str | None = None,
-) -> Json:
+def launch(records: Records, request: Json, own_transports: Mapping[str, str], by: Author) -> Json:
     with records.reading():
-        problem = _contract_problem(records, request) or _depth_problem(records, actor)
+        problem = _contract_problem(records, request)
+        if not problem and (sign := _sign_of_a_delegate(records, by.actor)):
+            problem = f"a delegate never delegates, and {sign}"
     # Detecting an addon can take seconds, so it happens before the lock is taken.
     via, transport = str(request.get("via") or ""), str(request.get("transport") or "")
     if not (via and transport):
         problem = problem or "a launch needs the fields via and transport"
     problem = problem or transport_problem(records.repo, own_transports, via, transport)
-    return _launch(records, request, problem, actor, note)
+    return _launch(records, request, problem, by)
 
 
 @transaction
-def _launch(
-    records: Records, request: Json, problem: str | None, actor: Actor | None, note: str | None
-) -> Json:
+def _launch(records: Records, request: Json, problem: str | None, by: Author) -> Json:
     task = request["task"]
     if problem := _contract_problem(records, request) or problem:
         _refuse(records, task, problem)
-    if unknown := sorted(request.keys() - LAUNCH_FIELDS):
+    if unknown := sorted(request.keys() - {*_REPEATED, "prompt_digest"}):
         _refuse(records, task, f"a launch has no field {unknown[0]!r}")
     payload = {**request, "state": "launched"}
-    event = _draft(records, payload, actor, note)
+    event = _draft(records, payload, by)
     if request["delegation_id"] in records.history.delegations:
         _refuse(records, task, f"the delegation id {request['delegation_id']} is already used")
     if _read_only(request):
         mark = readonly.remember_tree(records, request["delegation_id"])
-        event = _draft(records, payload, actor, f"{mark} | {note}" if note else mark)
+        note = f"{mark} | {by.note}" if by.note else mark
+        event = _draft(records, payload, Author(by.actor, note))
     return records.commit(event)
 
 
 @transaction
 def finish(
-    records: Records,
-    delegation_id: str,
-    state: str,
-    *,
-    result_path: str | None = None,
-    task: str | None = None,
-    actor: Actor | None = None,
-    note: str | None = None,
+    records: Records, delegation_id: str, outcome: Json, by: Author, task: str | None = None
 ) -> Json:
+    """End a delegation. `outcome` has its `state`, and may have a `result_path`."""
     latest = records.history.delegations.get(delegation_id)
     if latest is None:
         unknown = f"no delegation {delegation_id!r} was launched"
@@ -88,21 +61,20 @@ def finish(
         _refuse(records, task, f"delegation {delegation_id} belongs to {latest['task']}")
     if latest["state"] != "launched":
         _refuse(records, task, f"delegation {delegation_id} is already {latest['state']}")
-    payload = {name: latest[name] for name in _IDENTIFYING if name in latest}
-    payload |= present(state=state, result_path=result_path)
-    _draft(records, payload, actor, note)
-    if result_path and (result := _result_file(records, result_path)):
+    payload = {name: latest[name] for name in _REPEATED if name in latest} | outcome
+    _draft(records, payload, by)
+    if "result_path" in outcome and (result := _result_file(records, outcome["result_path"])):
         payload["result_digest"] = f"sha256:{file_digest(result)}"
     if violation := readonly.violation(records, latest):
-        records.write("delegation", {**payload, "state": "failed"}, actor=actor, note=note)
+        records.write("delegation", {**payload, "state": "failed"}, by)
         _refuse(records, task, f"read-only delegation {delegation_id} failed: {violation}")
-    return records.write("delegation", payload, actor=actor, note=note)
+    return records.write("delegation", payload, by)
 
 
-def collected_state(state: object) -> str:
+def collected(state: object, result_path: object) -> Json:
     if state not in ("completed", "failed"):
         raise LedgerError(f"a collected delegation is completed or failed, not {state!r}")
-    return str(state)
+    return present(state=state, result_path=result_path)
 
 
 def _contract_problem(records: Records, request: Json) -> str | None:
@@ -124,11 +96,6 @@ def _contract_problem(records: Records, request: Json) -> str | None:
     if checkout.head(records.repo) is None:
         return f"{task} is not parallel_safe, and without git nothing shows a delegate read-only"
     return None
-
-
-def _depth_problem(records: Records, actor: Actor | None) -> str | None:
-    sign = _sign_of_a_delegate(records, actor)
-    return sign and f"a delegate never delegates, and {sign}"
 
 
 def _sign_of_a_delegate(records: Records, actor: Actor | None) -> str | None:
@@ -158,9 +125,9 @@ def _read_only(request: Json) -> bool:
     return request.get("worktree", "") is None
 
 
-def _draft(records: Records, payload: Json, actor: Actor | None, note: str | None) -> Json:
+def _draft(records: Records, payload: Json, by: Author) -> Json:
     try:
-        return records.draft("delegation", payload, actor=actor, note=note)
+        return records.draft("delegation", payload, by)
     except LedgerError as error:
         _refuse(records, payload["task"], str(error))
 

@@ -7,11 +7,11 @@ from typing import Any
 from ledger import progress, resources, tasks
 from ledger.encoding import Json
 from ledger.errors import LedgerError, Refused
-from ledger.events import ENVELOPE, Actor
+from ledger.events import ENVELOPE
 from ledger.history import INVARIANT, LIMIT, RESERVATION, REVIEW
-from ledger.records import Records, transaction
+from ledger.records import Author, Records, transaction
 
-_WITNESSED = {
+_WRITTEN_ONLY_BY = {
     "delegation": "`delegate`",
     "gate_run": "`gate` and `signoff`",
     "journal_repair": "the ledger's own repair",
@@ -30,15 +30,13 @@ def append(
     records: Records,
     kind: str,
     payload: Mapping[str, Any],
-    *,
-    actor: Actor,
-    note: str | None = None,
-    trust: str | None = None,
-    evidence_path: str | None = None,
-    idempotent: bool = False,
+    by: Author,
+    trust: str | None,
+    evidence_path: str | None,
+    idempotent: bool,
 ) -> Json:
-    if kind in _WITNESSED:
-        raise Refused(f"{kind} events are written only by {_WITNESSED[kind]}")
+    if kind in _WRITTEN_ONLY_BY:
+        raise Refused(f"{kind} events are written only by {_WRITTEN_ONLY_BY[kind]}")
     if reserved := sorted(ENVELOPE & payload.keys()):
         raise Refused(f"a payload cannot set the envelope field {reserved[0]!r}")
     body = dict(payload)
@@ -47,6 +45,7 @@ def append(
             raise Refused(f"{name} is given twice, with different values")
     if kind in _CARRIES_TRUST:
         body.setdefault("trust", "asserted")
+    actor = by.actor or records.helper
     metered = kind == "resource_sample" and actor.kind == "host_adapter"
     if body.get("trust") == "observed" and not metered:
         raise Refused(
@@ -57,25 +56,23 @@ def append(
         raise Refused(f"an {kind} needs a human actor")
     if kind == "task_start":
         with records.reading():
-            records.draft(kind, body, actor=actor, note=note)
-        return tasks.start(records, body["task"], body.get("fingerprint"), actor=actor, note=note)
-    return _append(records, kind, body, actor, note, idempotent)
+            records.draft(kind, body, by)
+        return tasks.start(records, body["task"], body.get("fingerprint"), by)
+    return _append(records, kind, body, by, idempotent)
 
 
 @transaction
-def _append(
-    records: Records, kind: str, body: Json, actor: Actor, note: str | None, idempotent: bool
-) -> Json:
-    event = records.draft(kind, body, actor=actor, note=note)
+def _append(records: Records, kind: str, body: Json, by: Author, idempotent: bool) -> Json:
+    event = records.draft(kind, body, by)
     _check_references(records, event)
     twin = records.journal.twin_of(event) if idempotent else None
-    if twin and not _overtaken(records, event):
+    if twin and not _changes_state(records, event):
         return twin
     if kind == "observation":
         _check_statement(records, event["statement"].strip())
     elif kind == "resource_sample":
         resources.check_sample(records, event)
-    elif kind == "reconciliation" and actor.kind != "human":
+    elif kind == "reconciliation" and event["actor"]["kind"] != "human":
         for name in records.contract.criteria:
             if progress.mentions(name, event["trigger"], event["editor"]):
                 raise Refused(f"a reconciliation can close {name}, so it needs a human actor")
@@ -111,8 +108,8 @@ def _check_statement(records: Records, statement: str) -> None:
         resources.check_reservation(records, found[1])
 
 
-def _overtaken(records: Records, event: Json) -> bool:
-    """Whether a latest-wins statement says something new although it was made before."""
+def _changes_state(records: Records, event: Json) -> bool:
+    """Whether a repeated statement still matters, because a later one had replaced it."""
     history, statement = records.history, event.get("statement", "").strip()
     if found := LIMIT.fullmatch(statement):
         return history.limit_marks[found[2]].state != found[1]

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -61,25 +62,19 @@ def _check_destination(records: Records, dest: Path) -> None:
         raise LedgerError(f"the destination {dest} is inside the plan folder")
     if not dest.exists() or not any(dest.iterdir()):
         return
-    exported = _earlier_files(records, dest / MANIFEST_NAME)
-    if exported is None:
+    earlier = None
+    with suppress(LedgerError, ValidationError):
+        earlier = ExportManifest.model_validate(read_object(dest / MANIFEST_NAME))
+    if earlier is None or earlier.plan != records.contract.plan:
         raise LedgerError(f"{dest} is neither empty nor an earlier export of this plan")
-    for name, was in exported.items():
+    for name, was in earlier.files.items():
         if (dest / name).is_file() and file_digest(dest / name) != was:
             raise LedgerError(f"{dest / name} changed since it was exported; use an empty folder")
     for source in _walk(records.folder):
         name = str(source.relative_to(records.folder))
-        added = name not in exported and (dest / name).is_file()
+        added = name not in earlier.files and (dest / name).is_file()
         if added and file_digest(dest / name) != file_digest(source):
             raise LedgerError(f"{dest / name} is not from the earlier export; use an empty folder")
-
-
-def _earlier_files(records: Records, manifest: Path) -> dict[str, str] | None:
-    try:
-        earlier = ExportManifest.model_validate(read_object(manifest))
-    except (LedgerError, ValidationError):
-        return None
-    return earlier.files if earlier.plan == records.contract.plan else None
 
 
 @transaction

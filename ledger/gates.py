@@ -45,6 +45,19 @@ def plain_shell(
 
 
 @dataclass(frozen=True)
+class RunOptions:
+    """Where and how a check's command runs."""
+
+    cwd: Path
+    env: Mapping[str, str] | None = None
+    timeout: float = DEFAULT_TIMEOUT
+    shell: Shell = plain_shell
+
+    def execute(self, command: str, log: Path, cwd: Path) -> int:
+        return execute(command, log, cwd=cwd, env=self.env, timeout=self.timeout, shell=self.shell)
+
+
+@dataclass(frozen=True)
 class GateRun:
     """One finished run of a gate. `log` is relative to the plan folder."""
 
@@ -82,6 +95,9 @@ class Receipt(Closed):
     exit_code: int
     log_digest: Digest
     fingerprint: Digest | None = None
+
+    def run(self, log: str) -> GateRun:
+        return GateRun(self.task, self.criterion, self.exit_code, log)
 
 
 def permitted(records: Records, task: str, criterion: str) -> Check:
@@ -132,37 +148,24 @@ def execute(
 
 
 def run_gate(
-    records: Records,
-    task: str,
-    criterion: str,
-    *,
-    cwd: Path,
-    env: Mapping[str, str] | None,
-    timeout: float,
-    fingerprint: str | None = None,
-    shell: Shell = plain_shell,
+    records: Records, task: str, criterion: str, how: RunOptions, fingerprint: str | None = None
 ) -> GateRun:
     with records.reading():
         check = permitted(records, task, criterion)
         log = new_log(records, task, check.command)
     path = records.folder / log
-    exit_code = execute(check.command, path, cwd=cwd, env=env, timeout=timeout, shell=shell)
+    exit_code = how.execute(check.command, path, how.cwd)
     receipt = present(
         version=1,
         **vars(check),
-        cwd=str(cwd.absolute()),
-        timeout_seconds=timeout,
+        cwd=str(how.cwd.absolute()),
+        timeout_seconds=how.timeout,
         exit_code=exit_code,
         log_digest=file_digest(path),
         fingerprint=fingerprint,
     )
     write_atomically(receipt_path(records, log), pretty(receipt))
     return GateRun(task, criterion, exit_code, log)
-
-
-def load_gate_run(records: Records, log: str) -> GateRun:
-    receipt = read_receipt(records, log)
-    return GateRun(receipt.task, receipt.criterion, receipt.exit_code, log)
 
 
 def read_receipt(records: Records, log: str) -> Receipt:
@@ -179,7 +182,7 @@ def record_gate(records: Records, run: GateRun) -> Json:
     if recorded := records.history.gate_runs_by_log.get(run.log):
         return recorded
     receipt = read_receipt(records, run.log)
-    if GateRun(receipt.task, receipt.criterion, receipt.exit_code, run.log) != run:
+    if receipt.run(run.log) != run:
         raise Refused(f"the run does not match the receipt of {run.log}")
     require_current(records, Check(run.task, run.criterion, receipt.command, receipt.window))
     payload = receipt.model_dump(exclude={"version", "window", "log_digest", "fingerprint"})

@@ -37,7 +37,6 @@ class History:
     starts: dict[str, Json] = field(default_factory=dict)
     gate_runs: dict[tuple[str, str], list[Json]] = field(default_factory=dict)
     gate_runs_by_log: dict[str, Json] = field(default_factory=dict)
-    gate_run_count: int = 0
     controls: dict[str, list[Json]] = field(default_factory=dict)
     launches: dict[str, Json] = field(default_factory=dict)
     delegations: dict[str, Json] = field(default_factory=dict)
@@ -82,7 +81,6 @@ class History:
                 self.starts[event["task"]] = event
             case "gate_run":
                 self.gate_runs.setdefault((event["task"], event["criterion"]), []).append(event)
-                self.gate_run_count += 1
                 if event["trust"] == "observed":
                     self.gate_runs_by_log[event["evidence_path"]] = event
             case "control_pair":

@@ -1,4 +1,4 @@
-"""DWP's `.ledger.lock` directory, taken without the gaps of DWP's own writer."""
+"""DWP's `.ledger.lock` directory, taken without the races of DWP's own writer."""
 
 import errno
 import fcntl

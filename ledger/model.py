@@ -9,7 +9,6 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from ledger.errors import LedgerError
 
-PLAN_NAME = r"^PLAN_([0-9]{3,}_)?[a-z0-9]+(_[a-z0-9]+){1,4}$"
 GENERATIONS = (6, 7)
 MAX_COMMAND_CHARS = 500
 
@@ -53,7 +52,7 @@ Time = Annotated[
     AfterValidator(_real_time),
 ]
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-PlanName = Annotated[str, Field(pattern=PLAN_NAME)]
+PlanName = Annotated[str, Field(pattern=r"^PLAN_([0-9]{3,}_)?[a-z0-9]+(_[a-z0-9]+){1,4}$")]
 TaskId = Annotated[str, Field(pattern=r"^T-[a-z0-9]+(-[a-z0-9]+)*$")]
 CriterionId = Annotated[str, Field(pattern=r"^AC-[a-z0-9]+(-[a-z0-9]+)*$")]
 LimitId = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]

@@ -165,10 +165,6 @@ def status(records: Records, task: str) -> Status:
     return "in_progress" if obstacles(records, declared) else "completed"
 
 
-def open_prerequisites(records: Records, task: ContractTask) -> list[str]:
-    return [name for name in task.prerequisites if status(records, name) != "completed"]
-
-
 def _held(records: Records, invariant: str, start: int, closed_at: int) -> bool:
     """Whether the invariant stood at `pass` when the task's evidence was in, or later."""
     for finding in reversed(records.history.invariants.get(invariant, [])):

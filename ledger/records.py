@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, NoReturn, ParamSpec, TypeVar
 
@@ -27,6 +28,17 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
+@dataclass(frozen=True)
+class Author:
+    """Who records an event, and their note on it. With no actor, it is the ledger itself."""
+
+    actor: Actor | None = None
+    note: str | None = None
+
+
+LEDGER = Author()
+
+
 def repository_of(folder: Path) -> Path:
     in_layout = folder.parent.name == "plans" and folder.parent.parent.name == ".dwp"
     return folder.parents[2] if in_layout else folder.parent
@@ -40,7 +52,7 @@ class Records:
             raise LedgerError(f"the wait for the lock must be 0 s or more, not {lock_timeout}")
         self.folder = folder
         self.repo = repository_of(folder)
-        self.helper = Actor.checked({"kind": "helper", "identity": identity}, "the actor")
+        self.helper = actor("helper", identity)
         self.lock = PlanLock(folder, identity)
         self._lock_timeout = lock_timeout
         # Two locks, so that readers do not queue behind a thread that waits for another process.
@@ -91,27 +103,19 @@ class Records:
         finally:
             self._writer.release()
 
-    def draft(
-        self,
-        kind: str,
-        payload: Mapping[str, Any],
-        *,
-        actor: Actor | None = None,
-        note: str | None = None,
-        contract_id: str | None = None,
-    ) -> Json:
+    def draft(self, kind: str, payload: Mapping[str, Any], by: Author = LEDGER) -> Json:
         """The valid event that would come next."""
         contract = self.contract
         event: Json = {
             **plain(payload, f"the {kind} event"),
-            **present(note=note),
+            **present(note=by.note),
             "schema": schema_url("journal-event", contract.generation),
             "type": kind,
             "seq": self.journal.next_seq,
             "ts": timestamp(),
             "plan": contract.plan,
-            "contract_id": contract_id or contract.contract_id,
-            "actor": (actor or self.helper).model_dump(),
+            "contract_id": contract.contract_id,
+            "actor": (by.actor or self.helper).model_dump(),
         }
         check_writable(event, contract.plan, contract.generation)
         return event
@@ -121,15 +125,8 @@ class Records:
         self.journal.append(event)
         return event
 
-    def write(
-        self,
-        kind: str,
-        payload: Mapping[str, Any],
-        *,
-        actor: Actor | None = None,
-        note: str | None = None,
-    ) -> Json:
-        return self.commit(self.draft(kind, payload, actor=actor, note=note))
+    def write(self, kind: str, payload: Mapping[str, Any], by: Author = LEDGER) -> Json:
+        return self.commit(self.draft(kind, payload, by))
 
     def refuse(self, subject: str, stage: str, reason: str) -> NoReturn:
         self.write("refusal", {"subject": subject, "stage": stage, "reason": reason})

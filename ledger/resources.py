@@ -78,14 +78,14 @@ def routing(records: Records, abilities: Collection[str]) -> Json:
 def usage(records: Records, instructions: Iterable[Path]) -> dict[str, Quantity]:
     """Four quantities, each from its own source. None is ever derived from another."""
     history = records.history
-    seconds = _elapsed_seconds(history)
+    wall_time = Quantity(None, "seconds", reason="the journal has fewer than two events")
+    if (seconds := _elapsed_seconds(history)) is not None:
+        wall_time = Quantity(seconds, "seconds", source="the journal's first and last events")
     return {
         "instruction_bytes": _instruction_bytes(list(instructions)),
         "tokens": _metered(history, "meter_tokens", "tokens", "no token meter was read"),
         "money": _metered(history, "meter_spend", "USD", "no spend meter was read"),
-        "wall_time": Quantity(None, "seconds", reason="the journal has fewer than two events")
-        if seconds is None
-        else Quantity(seconds, "seconds", source="the journal's first and last events"),
+        "wall_time": wall_time,
     }
 
 
@@ -96,7 +96,7 @@ def mark_limit(records: Records, limit: str, state: str, detail: str) -> Json:
     latest = records.history.limit_marks.get(limit)
     if latest and latest.state == state:
         return records.journal.at(latest.seq)
-    return _say(records, f"LIMIT: {state} {limit}", detail)
+    return _record_statement(records, f"LIMIT: {state} {limit}", detail)
 
 
 @transaction
@@ -106,7 +106,7 @@ def settle(records: Records, key: str, disposition: str, detail: str) -> Json:
     settled = records.history.settlements.get(key)
     if settled is None:
         check_reservation(records, key)
-        return _say(records, f"RESERVATION: {key}: {disposition}", detail)
+        return _record_statement(records, f"RESERVATION: {key}: {disposition}", detail)
     if settled.state != disposition:
         raise Refused(f"reservation {key} was already {settled.state} at seq {settled.seq}")
     return records.journal.at(settled.seq)
@@ -135,7 +135,7 @@ def _reservations(history: History) -> dict[str, Json]:
     }
 
 
-def _say(records: Records, statement: str, detail: str) -> Json:
+def _record_statement(records: Records, statement: str, detail: str) -> Json:
     # DWP's grammars match a single line.
     if one_line := " ".join(detail.split()):
         statement += f": {one_line}"
@@ -194,7 +194,7 @@ def _state(history: History, limit: Limit, abilities: Collection[str]) -> LimitS
 
 def _counted(history: History, family: str, unit: str) -> float:
     if family == "retries":
-        return history.gate_run_count - len(history.gate_runs)
+        return sum(len(runs) - 1 for runs in history.gate_runs.values())
     if family == "selections":
         return history.selection_count
     scales = (("sec", 1), ("min", 60), ("day", 86400))

@@ -3,29 +3,23 @@
 import os
 import platform
 import sys
-from collections.abc import Mapping
-from pathlib import Path
 
 from ledger import checkout, gates, progress
 from ledger.encoding import Json, canonical, digest
 from ledger.errors import LedgerError
+from ledger.gates import GateRun, RunOptions
 from ledger.records import Records
 
 _VARIABLES = ("PATH", "LANG", "LC_ALL", "PYTHONDONTWRITEBYTECODE", "VIRTUAL_ENV", "PYTHONPATH")
 
 
 def fingerprint(
-    records: Records,
-    task: str,
-    criterion: str,
-    *,
-    cwd: Path,
-    env: Mapping[str, str] | None,
-    selection: str | None,
+    records: Records, task: str, criterion: str, how: RunOptions, selection: str | None
 ) -> str:
     with records.reading():
         command = gates.permitted(records, task, criterion).command
         surface = records.contract.task(task).touched_surface
+    cwd, env = how.cwd, how.env
     head = checkout.head(cwd)
     inputs = {
         "command": command,
@@ -40,37 +34,27 @@ def fingerprint(
 
 
 def fingerprint_of(records: Records, run: Json) -> str | None:
-    """Return a run's input fingerprint, or None if it has no intact receipt, as DWP's runs."""
+    """Return a run's input fingerprint, or None without an intact receipt. DWP writes none."""
     try:
         return gates.read_receipt(records, run.get("evidence_path", "")).fingerprint
     except LedgerError:
         return None
 
 
-def standing_pass(records: Records, task: str, criterion: str, inputs: str) -> gates.GateRun | None:
+def standing_pass(records: Records, task: str, criterion: str, inputs: str) -> GateRun | None:
     with records.reading():
         run = progress.passing_run(records, task, criterion)
     if run is None or run["trust"] != "observed" or fingerprint_of(records, run) != inputs:
         return None
-    return gates.GateRun(task, criterion, 0, run["evidence_path"], reused=True)
+    return GateRun(task, criterion, 0, run["evidence_path"], reused=True)
 
 
 def gate(
-    records: Records,
-    task: str,
-    criterion: str,
-    *,
-    cwd: Path,
-    env: Mapping[str, str] | None,
-    timeout: float,
-    reuse: bool,
-    selection: str | None,
-) -> gates.GateRun:
-    inputs = fingerprint(records, task, criterion, cwd=cwd, env=env, selection=selection)
+    records: Records, task: str, criterion: str, how: RunOptions, selection: str | None, reuse: bool
+) -> GateRun:
+    inputs = fingerprint(records, task, criterion, how, selection)
     if reuse and (earlier := standing_pass(records, task, criterion, inputs)):
         return earlier
-    run = gates.run_gate(
-        records, task, criterion, cwd=cwd, env=env, timeout=timeout, fingerprint=inputs
-    )
+    run = gates.run_gate(records, task, criterion, how, inputs)
     gates.record_gate(records, run)
     return run

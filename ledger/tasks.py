@@ -5,8 +5,7 @@ from typing import Any
 
 from ledger import progress
 from ledger.encoding import Json
-from ledger.events import Actor
-from ledger.records import Records, present, transaction
+from ledger.records import Author, Records, present, transaction
 
 
 @transaction
@@ -14,10 +13,9 @@ def start(
     records: Records,
     task: str,
     fingerprint: Mapping[str, Any] | None,
+    by: Author,
     *,
     restart: bool = False,
-    actor: Actor | None = None,
-    note: str | None = None,
 ) -> Json:
     declared = records.contract.task(task)
     earlier = records.history.starts.get(task)
@@ -26,11 +24,11 @@ def start(
     if not records.approved:
         reason = f"{task} cannot start: no approval cites contract {records.contract.contract_id}"
         records.refuse("task_start", "task_start", reason)
-    if waiting := progress.open_prerequisites(records, declared):
+    waiting = [t for t in declared.prerequisites if progress.status(records, t) != "completed"]
+    if waiting:
         reason = f"{task} cannot start before its prerequisites are complete: {', '.join(waiting)}"
         records.refuse(task, "task_start", reason)
-    payload = present(task=task, fingerprint=fingerprint)
-    return records.write("task_start", payload, actor=actor, note=note)
+    return records.write("task_start", present(task=task, fingerprint=fingerprint), by)
 
 
 @transaction

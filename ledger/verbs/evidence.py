@@ -1,13 +1,17 @@
 """Verbs that move a task: start, gates, controls, sign-off, delegation, completion."""
 
+import re
+import secrets
 import shlex
 from contextlib import nullcontext, suppress
 
 from ledger import authority, checkout, controls, delegation, tasks
 from ledger import reuse as reusing
-from ledger.encoding import Json, parse
+from ledger.encoding import Json, parse, timestamp
 from ledger.errors import LedgerError, Refused
-from ledger.verbs.invocation import Invocation, UsageError, say, show
+from ledger.gates import RunOptions
+from ledger.records import Author, actor
+from ledger.verbs.invocation import Invocation, UsageError, say, say_recorded, show
 
 _SHOWN = ("delegation_id", "task", "state", "transport", "via", "seq", "result_path")
 
@@ -16,33 +20,17 @@ def start(call: Invocation) -> None:
     task, options = call.required("task"), call.options
     earlier = call.records.history.starts.get(task)
     fingerprint = checkout.start_fingerprint(call.records.repo)
-    event = tasks.start(
-        call.writable,
-        task,
-        fingerprint,
-        restart=options.restart,
-        actor=call.actor,
-        note=options.note,
-    )
-    again = (
-        " already; --restart would start it again and void its evidence" if event == earlier else ""
-    )
-    say(f"OK: {task} started at seq {event['seq']}{again}")
+    by = Author(call.actor, options.note)
+    event = tasks.start(call.writable, task, fingerprint, by, restart=options.restart)
+    again = " already; --restart would start it again and void its evidence"
+    say(f"OK: {task} started at seq {event['seq']}{again if event == earlier else ''}")
 
 
 def gate(call: Invocation) -> int:
     task, criterion = _declared_gate(call)
     options = call.options
-    run = reusing.gate(
-        call.writable,
-        task,
-        criterion,
-        cwd=call.records.repo,
-        env=None,
-        timeout=options.timeout,
-        reuse=not options.no_reuse,
-        selection=options.selection,
-    )
+    how = RunOptions(call.records.repo, timeout=options.timeout)
+    run = reusing.gate(call.writable, task, criterion, how, options.selection, not options.no_reuse)
     say(f"{'REUSED' if run.reused else 'RAN'}: exit {run.exit_code} (log {run.log})")
     return 0 if run.passed else 1
 
@@ -50,9 +38,7 @@ def gate(call: Invocation) -> int:
 def reuse(call: Invocation) -> int:
     task, criterion = _declared_gate(call, infer=True)
     records, selection = call.records, call.options.selection
-    inputs = reusing.fingerprint(
-        records, task, criterion, cwd=records.repo, env=None, selection=selection
-    )
+    inputs = reusing.fingerprint(records, task, criterion, RunOptions(records.repo), selection)
     run = reusing.standing_pass(records, task, criterion, inputs)
     say(f"EVIDENCE exit 0 log {run.log}" if run else "NO EVIDENCE for these inputs")
     return 0 if run else 1
@@ -63,16 +49,8 @@ def control(call: Invocation) -> int:
     records, options = call.writable, call.options
     repo, revision = records.repo, options.revision
     with controls.scratch_checkout(repo, revision) if revision else nullcontext(repo) as tree:
-        run = controls.run_control(
-            records,
-            task,
-            criterion,
-            options.artifact,
-            cwd=tree,
-            env=None,
-            timeout=options.timeout,
-            around=None,
-        )
+        how = RunOptions(tree, timeout=options.timeout)
+        run = controls.run_control(records, task, criterion, options.artifact, how)
     event = controls.record_control(records, run)
     old = event["old_leg"].get("outcome") or event["note"]
     say(f"{run.verdict}: new leg {event['new_leg']['outcome']} (log {run.log}); old leg: {old}")
@@ -92,8 +70,8 @@ def consent(call: Invocation) -> None:
     before = call.options.before
     statement = authority.consent_statement(call.records, number, before)
     marker = call.human_marker(f"Record as {signer}: {statement}")
-    event = authority.consent(call.writable, number, signer, before, marker)
-    say(f"OK: {event['statement']} (seq {event['seq']})")
+    by = Author(actor("human", signer), marker)
+    say_recorded(authority.consent(call.writable, number, before, by))
 
 
 def complete(call: Invocation) -> None:
@@ -105,9 +83,10 @@ def complete(call: Invocation) -> None:
 def launch(call: Invocation) -> None:
     task = call.required("task")
     request = {**call.json_object(), "task": task}
-    request["delegation_id"] = request.get("delegation_id") or delegation.new_delegation_id()
-    note = request.pop("note", call.options.note)
-    _report(delegation.launch(call.writable, request, {}, actor=call.actor, note=note))
+    if not request.get("delegation_id"):
+        request["delegation_id"] = f"d{re.sub('[-:Z]', '', timestamp())}{secrets.token_hex(3)}"
+    by = Author(call.actor, request.pop("note", call.options.note))
+    _report(delegation.launch(call.writable, request, {}, by))
 
 
 def observe(call: Invocation) -> None:
@@ -120,26 +99,17 @@ def observe(call: Invocation) -> None:
 
 def collect(call: Invocation) -> None:
     request = call.json_object()
-    state = delegation.collected_state(request.get("state"))
-    _finish(call, request, state, request.get("result_path"))
+    _finish(call, request, delegation.collected(request.get("state"), request.get("result_path")))
 
 
 def cancel(call: Invocation) -> None:
-    _finish(call, call.json_object(), "cancelled", None)
+    _finish(call, call.json_object(), {"state": "cancelled"})
 
 
-def _finish(call: Invocation, request: Json, state: str, result_path: str | None) -> None:
-    task = call.required("task")
-    event = delegation.finish(
-        call.writable,
-        str(request.get("delegation_id") or ""),
-        state,
-        result_path=result_path,
-        task=task,
-        actor=call.actor,
-        note=request.get("note", call.options.note),
-    )
-    _report(event)
+def _finish(call: Invocation, request: Json, outcome: Json) -> None:
+    task, name = call.required("task"), str(request.get("delegation_id") or "")
+    by = Author(call.actor, request.get("note", call.options.note))
+    _report(delegation.finish(call.writable, name, outcome, by, task))
 
 
 def _report(event: Json) -> None:

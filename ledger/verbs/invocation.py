@@ -77,6 +77,10 @@ def say(text: str) -> None:
     print(printable(text))
 
 
+def say_recorded(event: Json) -> None:
+    say(f"OK: {event['statement']} (seq {event['seq']})")
+
+
 def show(value: object) -> None:
     sys.stdout.write(pretty(value).decode())
 

@@ -8,6 +8,7 @@ from ledger.context_text import render_context
 from ledger.encoding import Json, parse, read_object
 from ledger.errors import LedgerError
 from ledger.export import export as export_plan
+from ledger.records import Author
 from ledger.verbs.invocation import Invocation, UsageError, say, show
 
 
@@ -25,16 +26,9 @@ def append(call: Invocation) -> None:
     kind, payload, note = call.required("type"), call.json_object(), options.note
     if call.actor.kind == "human":
         note = with_marker(note, call.human_marker(f"Record this {kind} as your own"))
-    last = call.records.history.last_seq
+    last, by = call.records.history.last_seq, Author(call.actor, note)
     event = direct.append(
-        call.writable,
-        kind,
-        payload,
-        actor=call.actor,
-        note=note,
-        trust=options.trust,
-        evidence_path=options.evidence_path,
-        idempotent=options.idempotent,
+        call.writable, kind, payload, by, options.trust, options.evidence_path, options.idempotent
     )
     outcome = "appended" if event["seq"] > last else "nothing appended; there is already"
     say(f"OK: {outcome} {event['type']} seq {event['seq']}")
@@ -42,15 +36,9 @@ def append(call: Invocation) -> None:
 
 def amend(call: Invocation) -> None:
     authority, reason = call.required("authority"), call.required("note")
-    draft = _draft(call)
-    contract_id = amendment.amend(
-        call.writable,
-        draft,
-        authority=authority,
-        reason=reason,
-        marker=call.human_marker(f"Amend the contract as {authority}: {reason}"),
-        mechanism=call.options.mechanism,
-    )
+    draft, records = _draft(call), call.writable
+    marker = call.human_marker(f"Amend the contract as {authority}: {reason}")
+    contract_id = amendment.amend(records, draft, authority, reason, marker, call.options.mechanism)
     say(f"OK: the live contract is {contract_id}")
 
 
@@ -113,12 +101,18 @@ def _draft(call: Invocation) -> Json:
     draft = read_object(Path(options.contract)) if options.contract else call.records.document
     if options.contract and (options.grant or options.limit):
         raise UsageError("put the grant or the limit in the file that --contract names")
-    if options.grant:
-        draft = amendment.granting(draft, options.grant)
+    if grant := options.grant:
+        granted = list(dict.fromkeys([*draft["permissions"]["granted"], grant]))
+        others = [name for name in draft["permissions"]["not_granted"] if name != grant]
+        draft = {**draft, "permissions": {"granted": granted, "not_granted": others}}
     if options.limit:
         name, _, value = options.limit.partition("=")
         try:
-            draft = amendment.with_limit(draft, name, parse(value, "the value"))
+            change = {"limit": parse(value, "the value")}
+            call.records.contract.limit(name)
         except LedgerError as error:
             raise UsageError(f"--limit takes ID=NUMBER: {error}") from None
+        limits = draft["resource_envelope"]["limits"]
+        limits = [limit | change if limit["id"] == name else limit for limit in limits]
+        draft = {**draft, "resource_envelope": {"limits": limits}}
     return draft

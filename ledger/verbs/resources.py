@@ -6,21 +6,18 @@ from pathlib import Path
 from ledger import config, needs, resources
 from ledger.abilities import Abilities, effective_abilities
 from ledger.addons import ABILITIES, DESCRIPTORS
-from ledger.encoding import Json, parse_object
+from ledger.encoding import parse_object
 from ledger.records import repository_of
-from ledger.verbs.invocation import Invocation, UsageError, say, show, warn
+from ledger.verbs.invocation import Invocation, UsageError, say, say_recorded, show, warn
 
 
 def report(call: Invocation) -> None:
     records, names = call.records, _abilities(call).names
     files = [Path(name) for name in call.options.instructions] or records.folder.glob("*.md")
-    show(
-        {
-            "limits": [asdict(limit) for limit in resources.limits(records, names)],
-            "holds": [asdict(need) for need in needs.holds(records, names)],
-            "usage": {name: asdict(item) for name, item in resources.usage(records, files).items()},
-        }
-    )
+    limits = [asdict(limit) for limit in resources.limits(records, names)]
+    holds = [asdict(need) for need in needs.holds(records, names)]
+    usage = {name: asdict(item) for name, item in resources.usage(records, files).items()}
+    show({"limits": limits, "holds": holds, "usage": usage})
 
 
 def routing(call: Invocation) -> None:
@@ -63,7 +60,7 @@ def recover(call: Invocation) -> None:
 
 def settle(call: Invocation) -> None:
     key, disposition = call.required("key"), call.required("disposition")
-    _report(resources.settle(call.writable, key, disposition, call.options.detail or ""))
+    say_recorded(resources.settle(call.writable, key, disposition, call.options.detail or ""))
 
 
 def show_config(call: Invocation) -> None:
@@ -94,11 +91,7 @@ def host(call: Invocation) -> None:
 
 def _mark(call: Invocation, state: str) -> None:
     limit = call.required("limit")
-    _report(resources.mark_limit(call.writable, limit, state, call.options.detail or ""))
-
-
-def _report(event: Json) -> None:
-    say(f"OK: {event['statement']} (seq {event['seq']})")
+    say_recorded(resources.mark_limit(call.writable, limit, state, call.options.detail or ""))
 
 
 def _repo(call: Invocation) -> Path:
