@@ -1,16 +1,15 @@
 """Who may go on with a task: the successor that accepts its packet, and never the author."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from handoff.checkout import CheckoutFacts, facts_of
-from handoff.contract import live_contract_id
 from handoff.errors import HandoffError, Mismatch, NothingPending, PacketRefused
 from handoff.folder import (
     accepted_by,
     all_packets,
     create_json,
+    live_contract_id,
     packet_if_readable,
     packet_status,
     pending_packets,
@@ -19,7 +18,7 @@ from handoff.folder import (
 from handoff.packet import Packet, load_packet
 from handoff.secrets import find_secret, redact
 from handoff.view import refresh_view
-from ledger.encoding import timestamp
+from ledger.encoding import digest, timestamp
 
 _PATHS_SHOWN = 5
 
@@ -60,7 +59,7 @@ def accept_packet(
         "accepted_at": timestamp(),
         "by": by or pane,
         "packet": path.name,
-        "packet_sha256": hashlib.sha256(content).hexdigest(),
+        "packet_sha256": digest(content),
     }
     try:
         won = create_json(sidecar(path, "accepted"), record)

@@ -1,4 +1,4 @@
-"""A plan's packet folder: names, sidecars, and which packets are pending.
+"""A plan's packet folder: names, sidecars, which packets are pending, and for which contract.
 
 Nothing here takes a lock, so a frozen process can hold up no handoff. Every record is a file that
 is created once, and a packet's name decides its place in the order.
@@ -12,9 +12,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
+import ledger
 from handoff.errors import HandoffError
 from handoff.packet import Packet, read_packet
-from ledger.files import sync, write_file
+from ledger.files import write_file
 
 Status = Literal["pending", "accepted", "superseded"]
 
@@ -26,6 +27,16 @@ def packet_folder(plan: Path) -> Path:
     if not plan.is_dir():
         raise HandoffError(f"there is no plan folder at {str(plan)!r}")
     return plan.absolute() / "analysis_results" / "handoff"
+
+
+def live_contract_id(plan: Path) -> str | None:
+    """Return the id of the plan's contract, or None for a plan that is too old to have one."""
+    if not (plan / "contract.json").exists() and not (plan / "contracts").exists():
+        return None
+    try:
+        return ledger.Ledger(plan).contract_id
+    except ledger.LedgerError as error:
+        raise HandoffError(f"cannot read the contract of {str(plan)!r}: {error}") from error
 
 
 def sidecar(packet: Path, status: Literal["accepted", "superseded"]) -> Path:
@@ -116,14 +127,6 @@ def _slug(task: str) -> str:
     slug = re.sub(r"[^A-Za-z0-9_.-]+", "_", task)[:60]
     # The packet of a task called `x.accepted` must not look like a sidecar.
     return re.sub(r"\.(accepted|superseded)$", r"_\1", slug)
-
-
-def make_private_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        sync(folder.parent)
-        sync(folder.parent.parent)
-    folder.chmod(0o700)
 
 
 def create_json(path: Path, document: Mapping[str, object]) -> bool:

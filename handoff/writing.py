@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from handoff.checkout import CheckoutFacts, facts_of
-from handoff.contract import live_contract_id
 from handoff.errors import HandoffError, PacketRefused
 from handoff.folder import (
     all_packets,
     create_json,
-    make_private_folder,
+    live_contract_id,
     next_packet_path,
     packet_folder,
     sidecar,
@@ -22,6 +21,7 @@ from handoff.packet import SCHEMA_URL, Packet, parse_packet
 from handoff.secrets import find_secret, redact
 from handoff.view import refresh_view
 from ledger.encoding import timestamp
+from ledger.files import sync
 
 _LISTS = ("next", "done", "verified", "not_verified", "open_asks", "decisions", "lanes")
 _NOTES = ("step", *_LISTS)
@@ -61,7 +61,11 @@ def write_packet(
         _refuse_work_left_behind(packet)
 
     try:
-        make_private_folder(folder)
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            sync(folder.parent)
+            sync(folder.parent.parent)
+        folder.chmod(0o700)
         while not create_json(path := next_packet_path(plan, packet.task), packet.as_dict()):
             continue  # Another writer took this microsecond.
     except OSError as error:

@@ -5,13 +5,13 @@ import re
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import (
+    AfterValidator,
     AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
-    field_validator,
 )
 
 from capacity.accounts import Account, profile_name
@@ -27,12 +27,7 @@ class _Answer(BaseModel):
 
 
 class _AboutProfile(_Answer):
-    profile: str
-
-    @field_validator("profile")
-    @classmethod
-    def _normalise(cls, profile: str) -> str:
-        return profile_name(profile)
+    profile: Annotated[str, AfterValidator(profile_name)]
 
     def require_about(self, account: Account) -> None:
         if self.profile != account.profile:

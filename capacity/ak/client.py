@@ -6,14 +6,14 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from capacity.accounts import KINDS, Account, payer_of
 from capacity.ak import answers
-from capacity.ak.leases import LeaseResult, LeaseState, lease_flags
+from capacity.ak.leases import LeaseResult, LeaseState, held_by_another, lease_flags
 from capacity.ak.process import AkFailure, AkTimeout, Output, run
 from capacity.errors import CapacityError
 from capacity.readings import CACHE_SECONDS, Reading
@@ -37,7 +37,7 @@ def knows(kind: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class _Remembered:
+class _CachedReading:
     reading: Reading
     taken_at: float
 
@@ -70,7 +70,7 @@ class Ak:
         self._lock = threading.Lock()
         self._warned: set[str] = set()
         self._account_locks: dict[Account, threading.Lock] = {}
-        self._readings: dict[tuple[Account, str | None], _Remembered] = {}
+        self._readings: dict[tuple[Account, str | None], _CachedReading] = {}
         self._timeouts: dict[tuple[str, ...], tuple[float, str]] = {}
 
     @property
@@ -99,31 +99,25 @@ class Ak:
 
     def own_account(self) -> Account | None:
         """The account that `ak` launched this process on, if it did."""
-        try:
-            output = self._call(
-                "capacity", "--self", "--json", also=(_EXIT_NO_ACCOUNT,), env=self._own_env
-            )
-            if output.exit_code == _EXIT_NO_ACCOUNT:
-                return None
-            answer = answers.parse(answers.CapacityAnswer, output.stdout)
-        except AkFailure as failure:
-            self._report(failure)
-            return None
-        return Account(answer.kind, answer.profile)
+        with self._warning_on_failure():
+            arguments = ("capacity", "--self", "--json")
+            output = self._call(*arguments, also=(_EXIT_NO_ACCOUNT,), env=self._own_env)
+            if output.exit_code != _EXIT_NO_ACCOUNT:
+                answer = answers.parse(answers.CapacityAnswer, output.stdout)
+                return Account(answer.kind, answer.profile)
+        return None
 
     def pick(self, account: Account, *, owner: str | None = None) -> answers.Pick | None:
         """Whether `ak` would choose this account; with `owner`, an exclusive lease rules it out."""
         if not knows(account.agent):
             return None
         flags = ["--allow-unknown", "--json", *(["--owner", owner] if owner else [])]
-        try:
+        with self._warning_on_failure():
             output = self._call("pick", *_naming(account), *flags, also=(_EXIT_REFUSED,))
             pick = answers.parse(answers.Picks, output.stdout).candidates[0]
             pick.require_about(account)
-        except AkFailure as failure:
-            self._report(failure)
-            return None
-        return pick
+            return pick
+        return None
 
     def lease(
         self, account: Account, owner: str, *, ttl: float = 4 * 3600, purpose: str | None = None
@@ -135,7 +129,7 @@ class Ak:
         try:
             output = self._call("lease", *_naming(account), *flags, also=(_EXIT_REFUSED,))
             if output.exit_code == _EXIT_REFUSED:
-                return _held(output)
+                return held_by_another(output.complaint)
             lease = answers.parse(answers.Lease, output.stdout)
             lease.require_about(account)
         except AkFailure as failure:
@@ -148,20 +142,16 @@ class Ak:
         if not knows(account.agent):
             return False
         arguments = ["release", *_naming(account), "--owner", owner]
-        try:
+        with self._warning_on_failure():
             return self._call("lease", *arguments, also=(_EXIT_REFUSED,)).exit_code == 0
-        except AkFailure as failure:
-            self._report(failure)
-            return False
+        return False
 
     def leases(self) -> list[tuple[Account, str]]:
         """Every lease on this machine, with its owner. This contacts no vendor."""
-        try:
+        with self._warning_on_failure():
             listed = answers.parse(answers.Leases, self._call("lease", "ls", "--json").stdout)
-        except AkFailure as failure:
-            self._report(failure)
-            return []
-        return [(Account(lease.kind, lease.profile), lease.owner) for lease in listed.leases]
+            return [(Account(lease.kind, lease.profile), lease.owner) for lease in listed.leases]
+        return []
 
     def profile_env(self, account: Account) -> dict[str, str] | None:
         """The variables that point the account's CLI at its profile, for a direct launch.
@@ -171,18 +161,14 @@ class Ak:
         """
         if not knows(account.agent) or _is_variant(account):
             return None
-        try:
+        with self._warning_on_failure():
             return answers.parse_variables(self._call("env", *_naming(account)).stdout)
-        except AkFailure as failure:
-            self._report(failure)
-            return None
+        return None
 
     def doctor(self) -> answers.Doctor | None:
-        try:
+        with self._warning_on_failure():
             return answers.parse(answers.Doctor, self._call("doctor", "--json").stdout)
-        except AkFailure as failure:
-            self._report(failure)
-            return None
+        return None
 
     def profile_command(self, account: Account, argv: Sequence[str]) -> list[str]:
         """The command that runs `argv` in the account's profile, with no flag added."""
@@ -207,7 +193,7 @@ class Ak:
             raise CapacityError(f"launching {account} needs ak, which is not on PATH")
         return self._program
 
-    def _measure(self, account: Account, max_age: float, model: str | None) -> _Remembered:
+    def _measure(self, account: Account, max_age: float, model: str | None) -> _CachedReading:
         flags = ["--json", *(["--model", model] if model else [])]
         if max_age != CACHE_SECONDS:
             flags += "--max-age", str(int(min(max(max_age, 0), _LONGEST_MAX_AGE)))
@@ -217,7 +203,7 @@ class Ak:
             answer.require_about(account)
         except AkFailure as failure:
             self._report(failure)
-            return _Remembered(Reading(None, reason=str(failure)), self._clock())
+            return _CachedReading(Reading(None, reason=str(failure)), self._clock())
         if answer.capped:
             self._warn_once(
                 f"capped {account}",
@@ -226,7 +212,7 @@ class Ak:
             )
         now = self._clock()
         # The time a figure spent in ak's cache counts, or the two caches would add up.
-        return _Remembered(answer.reading(now), now - answer.age_s)
+        return _CachedReading(answer.reading(now), now - answer.age_s)
 
     def _call(
         self, *arguments: str, also: Container[int] = (), env: Mapping[str, str] | None = None
@@ -259,6 +245,14 @@ class Ak:
         except AkTimeout as failure:
             self._timeouts[call] = self._clock(), str(failure)
             raise
+
+    @contextmanager
+    def _warning_on_failure(self) -> Iterator[None]:
+        """Turn an `AkFailure` into a warning, and go on after the block."""
+        try:
+            yield
+        except AkFailure as failure:
+            self._report(failure)
 
     def _report(self, failure: AkFailure) -> None:
         self._warn_once(failure.subject, f"{failure}; going on without its answer")
@@ -307,16 +301,3 @@ def _failure(output: Output, arguments: Sequence[str]) -> AkFailure:
     # Each missing account is its own mistake to mend.
     account = " ".join(word for word in arguments if knows(word) or word.startswith("@"))
     return AkFailure(message, subject=account)
-
-
-def _held(output: Output) -> LeaseResult:
-    found = re.search(r"leased to (\S+) until (\S+Z)", output.complaint)
-    holder, until = (found[1], _epoch(found[2])) if found else (None, None)
-    return LeaseResult(LeaseState.HELD, holder, until, output.complaint)
-
-
-def _epoch(moment: str) -> float | None:
-    try:
-        return datetime.fromisoformat(moment).timestamp()
-    except ValueError:
-        return None

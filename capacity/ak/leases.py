@@ -2,7 +2,9 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 _SHORTEST_TTL, _LONGEST_TTL = 60, 24 * 3600
@@ -29,6 +31,15 @@ class LeaseResult:
     @property
     def granted(self) -> bool:
         return self.state is LeaseState.GRANTED
+
+
+def held_by_another(complaint: str) -> LeaseResult:
+    holder = until = None
+    if found := re.search(r"leased to (\S+) until (\S+Z)", complaint):
+        holder = found[1]
+        with suppress(ValueError):
+            until = datetime.fromisoformat(found[2]).timestamp()
+    return LeaseResult(LeaseState.HELD, holder, until, complaint)
 
 
 def lease_flags(ttl: float, purpose: str | None) -> list[str]:
