@@ -8,8 +8,8 @@ from contextlib import suppress
 from handoff import HandoffError, pending_packets, read_packet
 from orchestrator.herdr import others
 from orchestrator.herdr.own_pane import OwnPane
-from orchestrator.herdr.peers.following import Following, TakeLead
 from orchestrator.herdr.peers.record import PeersError, PeersRecord
+from orchestrator.herdr.peers.takeover import TakeoverWatch
 from orchestrator.model import wire
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import LeadStatus
@@ -49,7 +49,7 @@ class AgentLead:
         self._layout = layout
         plan = peers_plan(layout)
         self._record = peers_record(layout, plan)
-        self._following = Following(
+        self._watch = TakeoverWatch(
             plan,
             own.address,
             os.environ,
@@ -66,20 +66,21 @@ class AgentLead:
     def receive(self, message: wire.Classified) -> None:
         self._pasted.put(message)
 
-    def has_left(self, status: LeadStatus) -> TakeLead | None:
+    def has_left(self, status: LeadStatus) -> str | None:
+        """Return why the agent no longer leads, if this process should take its place."""
         now = self._clock.now()
         if self._pasted.empty() and now - self._looked_at < _LOOK_EVERY:
             return None
         self._looked_at = now
         while not self._pasted.empty():
-            self._following.receive(self._pasted.get())
+            self._watch.receive(self._pasted.get())
         with suppress(PeersError):
-            self._following.observe(self._record.show())
-        record = self._following.record
+            self._watch.observe(self._record.show())
+        record = self._watch.record
         # A record that a lead of ours left behind is no reason to resume a paused plan.
         if record and status.lead and record.lead == status.lead.address:
             return None
-        return self._following.step(now)
+        return self._watch.reason_to_lead(now)
 
     def packet(self) -> str | None:
         """Return the packet that the agent left for its successor, if any."""

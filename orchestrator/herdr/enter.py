@@ -40,14 +40,14 @@ def main(ticket: Path, cwd: Path) -> None:
     usual = termios.tcgetattr(_TERMINAL)
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # Lets a background group take the terminal.
     _mute(usual)
-    order = _take(ticket)
+    order = _claim_ticket(ticket)
     if order is None:
         return
     # Flushing keeps what was typed so far from reaching the program.
     termios.tcsetattr(_TERMINAL, termios.TCSAFLUSH, usual)
     child = os.fork()
     if child == 0:
-        _become(order["argv"], _environment(order["env"]), cwd)
+        _exec_in_foreground(order["argv"], _environment(order["env"]), cwd)
     code = _wait(child)
     with suppress(OSError, termios.error):  # The terminal has gone if the pane is closing.
         os.tcsetpgrp(_TERMINAL, os.getpgrp())
@@ -67,7 +67,7 @@ def _mute(usual: list[Any]) -> None:
     termios.tcsetattr(_TERMINAL, termios.TCSANOW, muted)
 
 
-def _take(ticket: Path) -> Any:
+def _claim_ticket(ticket: Path) -> Any:
     deadline = time.monotonic() + _PATIENCE
     pause = 0.005
     while time.monotonic() < deadline:
@@ -88,7 +88,7 @@ def _environment(given: Mapping[str, str]) -> dict[str, str]:
     return env | {name: os.environ[name] for name in PANE_VARIABLES if name in os.environ}
 
 
-def _become(argv: list[str], env: dict[str, str], cwd: Path) -> NoReturn:
+def _exec_in_foreground(argv: list[str], env: dict[str, str], cwd: Path) -> NoReturn:
     try:
         os.setpgid(0, 0)
         os.tcsetpgrp(_TERMINAL, os.getpid())

@@ -2,28 +2,25 @@
 
 import time
 from collections.abc import Callable
-from typing import Literal
+from contextlib import suppress
 
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.herdr.screens import look
+from orchestrator.herdr.panes import call_unless_gone
+from orchestrator.herdr.screens import ScreenState, look
 from orchestrator.herdr.typist import Typist
 from orchestrator.model.wire import pane_of
 from orchestrator.system.clock import AwakeClock
 
-AgentState = Literal["working", "idle", "dialog", "usage_limit", "gone", "unknown"]
-
 _TYPING_PAUSE = 0.2
 
 
-def state_of(herdr: Herdr, address: str) -> AgentState:
+def state_of(herdr: Herdr, address: str) -> ScreenState:
     """Return the state of an agent. One on another machine is unknown, and not gone."""
-    try:
-        if (pane := pane_of(address)) is None:
-            return "unknown"
-        kind = _agent_in(herdr, pane)
-    except HerdrError:
-        return "unknown"
-    return look(herdr, pane, kind).state.value if kind else "gone"
+    with suppress(HerdrError):
+        if (pane := pane_of(address)) is not None:
+            kind = _agent_in(herdr, pane)
+            return look(herdr, pane, kind).state if kind else ScreenState.GONE
+    return ScreenState.UNKNOWN
 
 
 def deliver(
@@ -55,9 +52,5 @@ def deliver(
 
 
 def _agent_in(herdr: Herdr, pane: str) -> str | None:
-    try:
-        return herdr.call("pane.get", pane_id=pane)["pane"].get("agent") or None
-    except HerdrError as error:
-        if error.code == "pane_not_found":
-            return None
-        raise
+    found = call_unless_gone(herdr, "pane.get", pane)
+    return None if found is None else found["pane"].get("agent") or None

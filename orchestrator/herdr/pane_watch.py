@@ -48,7 +48,7 @@ class PaneWatch:
         self._typist = Typist(self._herdr, orders.kind)
         self._clock, self._selector = AwakeClock(TICK * 2), selectors.DefaultSelector()
         self._events: Subscription | None = None
-        self._sight, self._screen = ScreenReading(ScreenState.UNKNOWN), ""
+        self._reading, self._screen = ScreenReading(ScreenState.UNKNOWN), ""
         self._steady_since = self._heard_at = self._drafted_at = self._read_at = 0.0
         self._gists: set[int] = set()
         self._longest_idle = min(_LONGEST_IDLE, orders.stall_seconds / 3)
@@ -72,7 +72,7 @@ class PaneWatch:
         with Wakeup(self._relay.mailbox.wakeups) as wakeup:
             self._selector.register(wakeup, selectors.EVENT_READ, wakeup.clear)
             self._selector.register(wake_up, selectors.EVENT_READ, lambda: os.read(wake_up, 4096))
-            while (result := self._exit_of(agent) or self._turn()) is None:
+            while (result := self._exit_of(agent) or self._poll()) is None:
                 busy = self._typist.pending or self._stop_at < math.inf
                 for key, _ in self._selector.select(_TYPING_TICK if busy else TICK):
                     key.data()
@@ -104,18 +104,18 @@ class PaneWatch:
             Ending.CRASH, f"the agent exited with {code}: {self._screen[-2000:].strip()}"
         )
 
-    def _turn(self) -> AttemptResult | None:
+    def _poll(self) -> AttemptResult | None:
         now = self._clock.now()
-        if now - self._reconciled_at >= TICK or self._sight.state is ScreenState.GONE:
+        if now - self._reconciled_at >= TICK or self._reading.state is ScreenState.GONE:
             self._reconciled_at = now
             self._lane.beat()
             self._reconcile()
         # The lead posts its notice and then the request, so this order never misses the notice.
         request = self._lane.stop_request()
         self._take_mail()
-        self._see(self._typist.advance(self._pane_id, now), now)
+        self._note_screen(self._typist.advance(self._pane_id, now), now)
         self._report(now)
-        return self._judge(request, now)
+        return self._result_if_over(request, now)
 
     def _reconcile(self) -> None:
         """Look up where the pane is now, because events only say that something has changed."""
@@ -158,28 +158,29 @@ class PaneWatch:
     def _notice(self, text: str) -> str:
         return wire.notice(wire.sendable(text), self._briefer, wire.new_id())
 
-    def _see(self, sight: ScreenReading, now: float) -> None:
-        about_to_work = sight.state is ScreenState.IDLE and (sight.draft or self._typist.pending)
-        if sight.state is not self._sight.state or about_to_work:
+    def _note_screen(self, reading: ScreenReading, now: float) -> None:
+        idle = reading.state is ScreenState.IDLE
+        about_to_work = idle and (reading.draft or self._typist.pending)
+        if reading.state is not self._reading.state or about_to_work:
             self._steady_since = now
-        if sight.readable:
+        if reading.readable:
             self._read_at = now
-        if sight.readable and (gist := hash(sight.gist)) not in self._gists:
+        if reading.readable and (gist := hash(reading.gist)) not in self._gists:
             self._gists.add(gist)
             self._heard_at = now
-        if sight.draft != self._sight.draft or sight.state is not ScreenState.IDLE:
+        if reading.draft != self._reading.draft or not idle:
             self._drafted_at = now
-        drafted = sight.state is ScreenState.IDLE and self._typist.sees_a_persons_draft(sight)
+        drafted = idle and self._typist.sees_a_persons_draft(reading)
         # A pane that cannot be read, or that waits for a person, is not a silent agent.
-        if not sight.readable or sight.dialog or drafted:
+        if not reading.readable or reading.dialog or drafted:
             self._heard_at = now
-        self._sight, self._screen = sight, sight.screen or self._screen
+        self._reading, self._screen = reading, reading.screen or self._screen
         abandoned = now - self._drafted_at >= self._longest_idle
-        if sight.dialog and now - self._steady_since >= _STEADY:
-            self._dialog = self._dialog or f"{sight.dialog.kind}: {sight.dialog.line}"
+        if reading.dialog and now - self._steady_since >= _STEADY:
+            self._dialog = self._dialog or f"{reading.dialog.kind}: {reading.dialog.line}"
         elif drafted and (abandoned or self._dialog == _LEFT_DRAFT):
             self._dialog = _LEFT_DRAFT
-        elif sight.state in (ScreenState.IDLE, ScreenState.WORKING):
+        elif reading.state in (ScreenState.IDLE, ScreenState.WORKING):
             self._dialog = None
 
     def _report(self, now: float) -> None:
@@ -193,18 +194,18 @@ class PaneWatch:
                 self._relay.signal({"pane": view})
                 self._reported = view
 
-    def _judge(self, request: StopRequest | None, now: float) -> AttemptResult | None:
-        state, steady_for = self._sight.state, now - self._steady_since
+    def _result_if_over(self, request: StopRequest | None, now: float) -> AttemptResult | None:
+        state, steady_for = self._reading.state, now - self._steady_since
         idle_for = steady_for if state is ScreenState.IDLE else 0
         if state is ScreenState.USAGE_LIMIT and steady_for >= _STEADY:
             detail = self._screen[-500:].strip()
-            return AttemptResult(Ending.USAGE_LIMIT, detail, resets_at=self._sight.resets_at)
+            return AttemptResult(Ending.USAGE_LIMIT, detail, resets_at=self._reading.resets_at)
         if request:
             self._stop_at = min(self._stop_at, now + request.linger)
             if now >= self._stop_at or idle_for >= (SHORT_GRACE if request.notice else _STEADY):
                 return AttemptResult(Ending.STOPPED, interrupted=True)
             return None
-        stall, failure = self._orders.stall_seconds, self._sight.failure
+        stall, failure = self._orders.stall_seconds, self._reading.failure
         stalled = now - self._heard_at >= stall
         if failure and (idle_for >= _STEADY or stalled):
             return AttemptResult(failure.ending, failure.line)

@@ -72,11 +72,11 @@ def own_pane(herdr: Herdr, env: Mapping[str, str]) -> Pane:
 def close_pane(herdr: Herdr, pane: Pane) -> None:
     """Close the pane, if it is still there. Herdr ends whatever runs in it."""
     if pane_id := locate(herdr, pane):
-        _unless_gone(herdr, "pane.close", pane_id)
+        call_unless_gone(herdr, "pane.close", pane_id)
 
 
 def _workspace(herdr: Herdr, near: str, label: str) -> str:
-    if found := _unless_gone(herdr, "pane.get", near):
+    if found := call_unless_gone(herdr, "pane.get", near):
         return str(found["pane"]["workspace_id"])
     if workspaces := herdr.call("workspace.list")["workspaces"]:
         return str(max(workspaces, key=lambda each: each["focused"])["workspace_id"])
@@ -102,7 +102,7 @@ def _forbid_resuming(herdr: Herdr, pane: Pane) -> None:
                 raise
 
 
-def _unless_gone(herdr: Herdr, method: str, pane_id: str) -> Json | None:
+def call_unless_gone(herdr: Herdr, method: str, pane_id: str) -> Json | None:
     try:
         return herdr.call(method, pane_id=pane_id)
     except HerdrError as error:

@@ -40,7 +40,7 @@ _RETRY_SECONDS = 30
 _START_SECONDS = 20
 # Herdr shows one notification at a time, for up to 8 s, and drops those that come meanwhile.
 _TOO_SOON = ("busy", "rate_limited")
-_LAST_WORDS_SECONDS = 12
+_LAST_NOTIFICATION_SECONDS = 12
 _FIRST_UPDATE_SECONDS, _LAST_UPDATE_SECONDS = 5, 10
 
 
@@ -114,17 +114,15 @@ class HerdrPresence(Presence):
 
     def _update_unless_released(self, summary: PlanSummary, reason: str | None) -> None:
         with self._updating:
-            if not self._released:
-                self._update(summary, reason)
-
-    def _update(self, summary: PlanSummary, reason: str | None) -> None:
-        with suppress(HerdrError, OSError):
-            self._keep_deputy()
-        with suppress(HerdrError):
-            self._announce(summary)
-            if self._own:
-                self._show(self._own, summary)
-                self._sync(self._own, summary.lanes, reason)
+            if self._released:
+                return
+            with suppress(HerdrError, OSError):
+                self._keep_deputy()
+            with suppress(HerdrError):
+                self._announce(summary)
+                if self._own:
+                    self._show(self._own, summary)
+                    self._sync(self._own, summary.lanes, reason)
 
     def _lead_notice(self, summary: PlanSummary) -> str | None:
         """Return the notice that tells lanes of this lead, in the form of herdr-peers."""
@@ -156,7 +154,7 @@ class HerdrPresence(Presence):
                 deputies = [*deputies, self._deputy_pane]
             for pane in deputies:
                 close_pane(self._herdr, pane)
-        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        deadline = time.monotonic() + _LAST_NOTIFICATION_SECONDS
         with suppress(HerdrError):
             while self._announce_end(why, summary) in _TOO_SOON and time.monotonic() < deadline:
                 time.sleep(0.5)

@@ -42,8 +42,8 @@ class HerdrTerminal:
             await self._own.listen(Spool(self._records.layout.mail), self._intercept)
 
     def bid_after_agent(self, status: LeadStatus) -> Bid | None:
-        if self._agent and (left := self._agent.has_left(status)):
-            return Bid("claim", left.reason, self._agent.packet())
+        if self._agent and (reason := self._agent.has_left(status)):
+            return Bid("claim", reason, self._agent.packet())
         return None
 
     def show_following(self) -> None:

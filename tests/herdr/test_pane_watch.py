@@ -41,7 +41,7 @@ class Keeper:
         end = self.clock.time + seconds
         while self.clock.time < end:
             self.clock.time += STEP
-            if result := self.watch._turn():
+            if result := self.watch._poll():
                 return result
         return None
 

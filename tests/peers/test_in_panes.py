@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from orchestrator.herdr.peers.following import Following
+from orchestrator.herdr.peers.leadership import LeadRecord
 from orchestrator.herdr.peers.record import PeersError, PeersRecord
+from orchestrator.herdr.peers.takeover import TakeoverWatch
 from orchestrator.model import wire
 from tests.support.peers_standin import PeersStandIn
 from tests.support.schemas import validate
@@ -53,27 +54,29 @@ def test_our_ask_gets_exactly_one_reply(listener, tmp_path):
 
 def following(pane, agent, look):
     env = {"HERDR_PEERS_BRIEFER": agent.address}
-    return Following("P", pane.address, env, look=look, deliver=None, patience=9, timeout=9)
+    return TakeoverWatch("P", pane.address, env, look=look, deliver=None, patience=9, timeout=9)
 
 
 def test_an_agent_hands_over(listener):
     agent, we = listener(), listener()
     waiting = following(we, agent, lambda _: "working")
     agent.run("herdr-peers", "lead", "claim", "--plan", "P", "--succession", we.address)
-    assert (waiting.receive(we.message(1)).rule, waiting.step(0)) == (4, None)
+    waiting.receive(we.message(1))
+    assert (waiting.record.lead, waiting.reason_to_lead(0)) == (agent.address, None)
     assert agent.run("herdr-peers", "lead", "handover", we.address, "--plan", "P")[0] == 0
-    assert (waiting.receive(we.message(2)).rule, waiting.step(1).cause) == (6, "handover")
+    waiting.receive(we.message(2))
+    assert "handed over" in waiting.reason_to_lead(1)
 
 
-def test_our_takeover_gives_the_record_that_herdr_peers_writes(listener):
+def test_we_take_over_from_an_agent_that_is_gone(listener):
     agent, we = listener(), listener()
     record, waiting = PeersRecord("P", we.env), following(we, agent, lambda _: "gone")
     agent.run("herdr-peers", "lead", "claim", "--plan", "P", "--succession", we.address)
     agent.close()
     waiting.observe(record.show())
-    taken = waiting.step(0)
+    assert waiting.reason_to_lead(0) == f"{agent.address} is gone"
     sync_in(we)
-    assert record.show() == taken.record
+    assert record.show() == LeadRecord("P", we.address, 2)
 
 
 def test_the_stand_in_refuses_with_the_documented_exit_codes(listener, peers):

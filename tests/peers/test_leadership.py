@@ -6,10 +6,10 @@ import pytest
 
 from orchestrator.herdr.peers.leadership import (
     BadRecord,
+    KnownLead,
     LeadRecord,
-    PeerRole,
+    apply_notice,
     is_lead_notice,
-    judge,
     lead_notice,
     parse_lead_notice,
 )
@@ -19,7 +19,7 @@ from tests.support.schemas import validate
 LEAD, FIRST, SECOND, THIRD, LANE, STRANGER = (f"local:w1:p{n}" for n in range(1, 7))
 ID = "01JABCDEFGHJKMNPQRSTVWXYZ0"
 RECORD = LeadRecord("P", LEAD, 3, (FIRST, SECOND, THIRD), (LANE,), "2026-01-02T03:04:05Z")
-KNOWN = PeerRole(RECORD)
+KNOWN = KnownLead(RECORD)
 
 
 def received(text):
@@ -28,7 +28,14 @@ def received(text):
 
 def judged(known, record, sender, *, gone=(), briefers=(), id=ID, is_gone=None):
     message = received(lead_notice(record, sender, id, {}))
-    return judge(known, message, plan="P", briefers=briefers, is_gone=is_gone or gone.__contains__)
+    return apply_notice(
+        known, message, plan="P", briefers=briefers, is_gone=is_gone or gone.__contains__
+    )
+
+
+def taken_over_by(successor):
+    later = RECORD.succession[RECORD.succession.index(successor) + 1 :]
+    return LeadRecord("P", successor, RECORD.epoch + 1, later, RECORD.lanes)
 
 
 def fields(record=RECORD):
@@ -92,8 +99,8 @@ TWICE = f"{json.dumps(fields())}\n swarm-lead: {json.dumps(fields())}"
 )
 def test_a_malformed_record_is_rejected(line):
     message = received(wire.notice(f"swarm-lead: {line}", LEAD, ID, {}, lead=True))
-    found = judge(KNOWN, message, plan="P", briefers=[LEAD], is_gone=bool)
-    assert (found.status, found.rule, found.standing) == ("rejected", 1, KNOWN)
+    found = apply_notice(KNOWN, message, plan="P", briefers=[LEAD], is_gone=bool)
+    assert found is KNOWN
 
 
 def test_any_json_gives_a_record_or_a_reason():
@@ -109,78 +116,78 @@ def test_any_json_gives_a_record_or_a_reason():
 
 
 @pytest.mark.parametrize(
-    ("record", "sender", "gone", "status", "rule"),
+    ("record", "sender", "gone", "adopted"),
     [
-        (replace(RECORD, updated_at="2030-01-01T00:00:00Z"), STRANGER, [], "current", 2),
-        (replace(RECORD, epoch=2), LEAD, [], "rejected", 3),
-        (replace(RECORD, lanes=()), LEAD, [], "adopted", 5),
-        (replace(RECORD, lanes=()), FIRST, [], "rejected", 9),
-        (replace(RECORD, lead=STRANGER), LEAD, [], "rejected", 9),
-        (replace(RECORD, lead=STRANGER, epoch=4), LEAD, [], "adopted", 6),
-        (replace(RECORD, lead=None, epoch=4), LEAD, [], "adopted", 6),
-        (replace(RECORD, lead=STRANGER, epoch=5), LEAD, [], "rejected", 9),
-        (replace(RECORD, plan="Q", epoch=4), LEAD, [], "rejected", 9),
-        (RECORD.taken_over_by(FIRST), FIRST, [], "adopted", 7),
-        (RECORD.taken_over_by(THIRD), THIRD, [FIRST, SECOND], "adopted", 7),
-        (RECORD.taken_over_by(THIRD), THIRD, [LEAD, FIRST], "rejected", 9),
-        (RECORD.taken_over_by(SECOND), FIRST, [LEAD], "rejected", 9),
-        (replace(RECORD.taken_over_by(FIRST), epoch=5), FIRST, [LEAD], "rejected", 9),
-        (LeadRecord("P", STRANGER, 4), STRANGER, [LEAD, FIRST, SECOND, THIRD], "rejected", 9),
+        (replace(RECORD, updated_at="2030-01-01T00:00:00Z"), STRANGER, [], False),
+        (replace(RECORD, epoch=2), LEAD, [], False),
+        (replace(RECORD, lanes=()), LEAD, [], True),
+        (replace(RECORD, lanes=()), FIRST, [], False),
+        (replace(RECORD, lead=STRANGER), LEAD, [], False),
+        (replace(RECORD, lead=STRANGER, epoch=4), LEAD, [], True),
+        (replace(RECORD, lead=None, epoch=4), LEAD, [], True),
+        (replace(RECORD, lead=STRANGER, epoch=5), LEAD, [], False),
+        (replace(RECORD, plan="Q", epoch=4), LEAD, [], False),
+        (taken_over_by(FIRST), FIRST, [], True),
+        (taken_over_by(THIRD), THIRD, [FIRST, SECOND], True),
+        (taken_over_by(THIRD), THIRD, [LEAD, FIRST], False),
+        (taken_over_by(SECOND), FIRST, [LEAD], False),
+        (replace(taken_over_by(FIRST), epoch=5), FIRST, [LEAD], False),
+        (LeadRecord("P", STRANGER, 4), STRANGER, [LEAD, FIRST, SECOND, THIRD], False),
     ],
 )
-def test_who_may_change_a_record(record, sender, gone, status, rule):
+def test_who_may_change_a_record(record, sender, gone, adopted):
     found = judged(KNOWN, record, sender, gone=gone, briefers=[sender])
-    assert (found.status, found.rule) == (status, rule)
-    assert found.standing.record == (record if status == "adopted" else RECORD)
+    assert found.record == record if adopted else found is KNOWN
 
 
 def test_a_first_claim_must_come_from_a_briefer():
-    assert judged(None, RECORD, LEAD, briefers=[STRANGER]).standing is None
+    assert judged(None, RECORD, LEAD, briefers=[STRANGER]) is None
     found = judged(None, RECORD, LEAD, briefers=[LEAD])
-    assert (found.rule, found.standing.record) == (4, RECORD)
+    assert found.record == RECORD
 
 
 def test_a_released_plan_is_claimed_by_its_releaser_or_a_briefer():
-    released = judged(KNOWN, replace(RECORD, lead=None, epoch=4), LEAD).standing
-    assert judged(released, LeadRecord("P", LEAD, 9), LEAD).rule == 4
-    assert judged(released, LeadRecord("P", LEAD, 4), LEAD).rule == 9
-    assert judged(released, LeadRecord("P", FIRST, 5), FIRST).rule == 9
-    assert judged(released, LeadRecord("P", FIRST, 5), FIRST, briefers=[FIRST]).rule == 4
+    released = judged(KNOWN, replace(RECORD, lead=None, epoch=4), LEAD)
+    assert judged(released, LeadRecord("P", LEAD, 9), LEAD).record.epoch == 9
+    assert judged(released, LeadRecord("P", LEAD, 3), LEAD) is released
+    assert judged(released, LeadRecord("P", LEAD, 4), LEAD) is released
+    assert judged(released, LeadRecord("P", FIRST, 5), FIRST) is released
+    assert judged(released, LeadRecord("P", FIRST, 5), FIRST, briefers=[FIRST]).record.lead == FIRST
 
 
 @pytest.mark.parametrize("probe", [lambda _: None, lambda _: "unknown", lambda _: 1 / 0])
 def test_a_failed_probe_is_not_gone(probe):
-    found = judged(KNOWN, RECORD.taken_over_by(SECOND), SECOND, is_gone=probe)
-    assert found.status == "rejected"
-    assert FIRST in found.reason
+    found = judged(KNOWN, taken_over_by(SECOND), SECOND, is_gone=probe)
+    assert found is KNOWN
 
 
 def test_a_tie_goes_to_the_earlier_successor_even_after_a_refresh():
-    third = RECORD.taken_over_by(THIRD)
-    known = judged(KNOWN, third, THIRD, gone=[FIRST, SECOND]).standing
+    third = taken_over_by(THIRD)
+    known = judged(KNOWN, third, THIRD, gone=[FIRST, SECOND])
     refreshed = judged(known, replace(third, lanes=()), THIRD)
-    second = judged(refreshed.standing, RECORD.taken_over_by(SECOND), SECOND)
-    first = judged(second.standing, RECORD.taken_over_by(FIRST), FIRST)
-    assert (refreshed.rule, second.rule, first.rule) == (5, 8, 8)
-    assert judged(first.standing, RECORD.taken_over_by(SECOND), SECOND).status == "rejected"
+    second = judged(refreshed, taken_over_by(SECOND), SECOND)
+    first = judged(second, taken_over_by(FIRST), FIRST)
+    assert (refreshed.record.lanes, second.record.lead, first.record.lead) == ((), SECOND, FIRST)
+    assert judged(first, taken_over_by(SECOND), SECOND) is first
 
 
 def test_there_is_no_tie_with_a_handover():
-    known = judged(KNOWN, LeadRecord("P", SECOND, 4), LEAD).standing
-    assert judged(known, RECORD.taken_over_by(FIRST), FIRST).status == "rejected"
+    known = judged(KNOWN, LeadRecord("P", SECOND, 4), LEAD)
+    assert judged(known, taken_over_by(FIRST), FIRST) is known
 
 
 @pytest.mark.parametrize(
     ("moment", "id"), [("2026-01-02T03:04:04Z", ID), (RECORD.updated_at, "01JABCDEFF" + ID[10:])]
 )
 def test_a_refresh_that_arrives_late_does_not_roll_the_lists_back(moment, id):
-    known = judged(KNOWN, RECORD, LEAD).standing
+    known = judged(KNOWN, RECORD, LEAD)
     late = judged(known, replace(RECORD, lanes=(), updated_at=moment), LEAD, id=id)
-    assert (late.status, late.standing.record) == ("rejected", RECORD)
+    assert late is known
 
 
 def test_the_clock_of_another_sender_holds_back_no_refresh():
     ahead = LeadRecord("P", FIRST, 4, updated_at="2030-01-01T00:00:00Z")
-    known = judged(KNOWN, ahead, LEAD).standing
-    known = judged(known, ahead, STRANGER).standing
-    assert judged(known, replace(RECORD, lead=FIRST, epoch=4, succession=()), FIRST).rule == 5
+    known = judged(KNOWN, ahead, LEAD)
+    known = judged(known, ahead, STRANGER)
+    refresh = replace(RECORD, lead=FIRST, epoch=4, succession=())
+    assert judged(known, refresh, FIRST).record == refresh

@@ -231,10 +231,13 @@ def test_any_text_can_be_made_sendable():
         assert (found.rule, found.body.strip()) == (14, body.strip())
 
 
-def test_the_package_is_light_enough_for_keepers():
-    modules = ", ".join(
-        f"orchestrator.herdr.peers.{name}" for name in ("following", "paste", "record")
-    )
+def test_keepers_load_nothing_of_the_peers_package():
+    code = "import sys, orchestrator.herdr.pane_keeper; print(*sys.modules)"
+    assert "herdr.peers" not in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_the_wire_format_is_light_enough_for_keepers():
+    modules = "orchestrator.model.wire"
     code = f"import sys; a = set(sys.modules); import {modules}; print(*set(sys.modules) - a)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     foreign = {name for name in loaded if name.split(".")[0] not in sys.stdlib_module_names}

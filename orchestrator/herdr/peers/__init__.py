@@ -1,1 +1,1 @@
-"""herdr-peers, protocol 1. Keepers import this: the standard library and `handoff.secrets` only."""
+"""herdr-peers, protocol 1: who leads a plan there, and the messages that panes paste."""

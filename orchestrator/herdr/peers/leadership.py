@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from orchestrator.model import wire
 
@@ -80,14 +80,9 @@ class LeadRecord:
             found.get("repo_root"),
         )
 
-    def taken_over_by(self, successor: str) -> "LeadRecord":
-        later = self.succession[self.succession.index(successor) + 1 :]
-        lanes = tuple(lane for lane in self.lanes if lane != successor)
-        return LeadRecord(self.plan, successor, self.epoch + 1, later, lanes)
-
 
 @dataclass(frozen=True)
-class PeerRole:
+class KnownLead:
     """What a receiver keeps between notices: the record, and what it knows of how it came about."""
 
     record: LeadRecord
@@ -98,23 +93,13 @@ class PeerRole:
     # This notice brought the record. It is set only if the lead sent it, as clocks differ.
     notice_id: str = ""
 
-    def moved_to(self, record: LeadRecord, notice_id: str = "") -> "PeerRole":
-        """Return the role that holds once `record` has replaced the current one."""
+    def moved_to(self, record: LeadRecord, notice_id: str = "") -> "KnownLead":
+        """Return what is known once `record` has replaced the current one."""
         old = self.record
         if record.epoch == old.epoch:
             ahead = _before(record.lead, self.passed_over)
-            return PeerRole(record, self.releaser, ahead, notice_id)
-        return PeerRole(record, old.lead if record.lead is None else None, (), notice_id)
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """`standing` is the one to keep, which is the old one unless the notice was adopted."""
-
-    status: Literal["adopted", "current", "rejected"]
-    rule: int
-    reason: str
-    standing: PeerRole | None
+            return KnownLead(record, self.releaser, ahead, notice_id)
+        return KnownLead(record, old.lead if record.lead is None else None, (), notice_id)
 
 
 def lead_notice(record: LeadRecord, sender: str, id: str, env: wire.Env | None = None) -> str:
@@ -149,62 +134,54 @@ def parse_lead_notice(body: str) -> LeadRecord:
     return replace(LeadRecord.from_json(found), repo_root=None)
 
 
-def judge(
-    known: PeerRole | None,
+def apply_notice(
+    known: KnownLead | None,
     message: wire.Classified,
     *,
     plan: str,
     briefers: Container[str],
     is_gone: GoneCheck,
-) -> Judgement:
-    """Apply F1 to F9 to a lead notice. `briefers` are trusted while the plan has no lead."""
+) -> KnownLead | None:
+    """Return what is known after a lead notice, which is `known` if the rules reject the notice.
 
-    def rejected(rule: int, reason: str) -> Judgement:
-        return Judgement("rejected", rule, reason, known)
-
+    `briefers` are trusted while the plan has no lead.
+    """
     try:
         new = parse_lead_notice(message.body)
-    except BadRecord as error:
-        return rejected(1, f"the record is malformed: {error}")
+    except BadRecord:
+        return known  # F1: it is malformed.
     sender = message.sender or ""
     names_itself = new.lead == sender
     id = (message.id or "") if names_itself else ""
     if new.plan != plan:
-        return rejected(9, f"it is about another plan, {new.plan}")
-    if known is None:
-        if sender in briefers:
-            releaser = sender if new.lead is None else None
-            return Judgement("adopted", 4, "a first claim", PeerRole(new, releaser, (), id))
-        return rejected(9, f"no lead is known, and {sender} did not brief this pane")
+        return known
+    if known is None:  # F4: a first claim.
+        releaser = sender if new.lead is None else None
+        return KnownLead(new, releaser, (), id) if sender in briefers else None
 
     old, moved = known.record, known.moved_to(new, id)
-    if new == old:
-        latest = _later(known, moved) if names_itself else known
-        return Judgement("current", 2, "nothing has changed", latest)
-    if new.epoch < old.epoch:
-        return rejected(3, f"epoch {new.epoch} is over; this is epoch {old.epoch}")
+    if new == old:  # F2: nothing has changed.
+        return _later(known, moved) if names_itself else known
+    # F3: no rule below takes an earlier epoch.
     step = new.epoch - old.epoch
     if old.lead is None:
-        if step and (sender in briefers or sender == known.releaser):
-            return Judgement("adopted", 4, "a claim after a release", moved)
+        if step > 0 and (sender in briefers or sender == known.releaser):
+            return moved  # F4: a claim after a release.
     elif sender == old.lead:
         if step == 0 and names_itself:
-            if _later(known, moved) is known:
-                return rejected(3, "a later refresh has overtaken it")
-            return Judgement("adopted", 5, "a refresh", moved)
+            return _later(known, moved)  # F5: a refresh, unless a later one has overtaken it.
         if step == 1:
-            return Judgement("adopted", 6, "a handover" if new.lead else "a release", moved)
+            return moved  # F6: a handover or a release.
     elif step == 1 and names_itself and sender in old.succession:
         ahead = _before(sender, old.succession)
-        if waiting := next((one for one in ahead if not _surely_gone(one, is_gone)), None):
-            return rejected(9, f"{waiting} comes before {sender}, and is not known to be gone")
-        return Judgement("adopted", 7, "a takeover", replace(moved, passed_over=ahead))
+        if all(_surely_gone(one, is_gone) for one in ahead):
+            return replace(moved, passed_over=ahead)  # F7: a takeover.
     elif step == 0 and names_itself and sender in known.passed_over:
-        return Judgement("adopted", 8, f"a takeover that comes before that of {old.lead}", moved)
-    return rejected(9, f"{sender} may not take the plan from epoch {old.epoch} to {new.epoch}")
+        return moved  # F8: of two takeovers, that of the earlier successor wins.
+    return known  # F9: the sender may not make this change.
 
 
-def _later(known: PeerRole, arrived: PeerRole) -> PeerRole:
+def _later(known: KnownLead, arrived: KnownLead) -> KnownLead:
     """Return the later of two crossed notices. Their ids add milliseconds to their times."""
     if not known.notice_id:
         return arrived

@@ -78,7 +78,8 @@ def listening(fd: int) -> Iterator[None]:
     Raises `OSError` if `fd` is not a terminal.
     """
     with ExitStack() as undo:
-        screen = _for_writing(fd)
+        # It is opened again, because standard input may be open for reading only.
+        screen = os.open(os.ttyname(fd), os.O_WRONLY | os.O_NOCTTY)
         undo.callback(os.close, screen)
         before = termios.tcgetattr(fd)
         iflag, oflag, cflag, lflag, ispeed, ospeed, keys = termios.tcgetattr(fd)
@@ -108,11 +109,6 @@ def without_signals(fd: int) -> Iterator[None]:
         yield
     finally:
         switch(termios.ISIG)
-
-
-def _for_writing(fd: int) -> int:
-    """Open the terminal again, because standard input may be open for reading only."""
-    return os.open(os.ttyname(fd), os.O_WRONLY | os.O_NOCTTY)
 
 
 def _restore(screen: int, mode: list[Any]) -> None:

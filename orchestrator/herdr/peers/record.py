@@ -5,16 +5,13 @@ Its files are no part of what it promises to keep stable.
 
 import json
 import os
-import selectors
 import shutil
-import signal
-import subprocess
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from handoff.secrets import redact
+from ledger import process
 from orchestrator.herdr.peers.leadership import MAX_LISTED, BadRecord, LeadRecord
 from orchestrator.model import wire
 
@@ -42,7 +39,7 @@ class PeersRecord:
         plan: str,
         env: wire.Env,
         *,
-        cwd: Path | None = None,
+        cwd: Path = Path(),
         quiet: bool = False,
         timeout: float = 30,
     ) -> None:
@@ -70,12 +67,9 @@ class PeersRecord:
     def claim(self, me: str, lanes: Iterable[str] = (), succession: Iterable[str] = ()) -> None:
         """Claim a plan that has no lead, or replace the lists of one that we lead."""
         # If `lanes` were left out, a first claim would list every pane that this one has asked.
-        self._change(
-            "claim",
-            me,
-            f"--lanes={','.join(self._others(me, lanes))}",
-            f"--succession={','.join(self._others(me, succession))}",
-        )
+        lists = {"lanes": lanes, "succession": succession}
+        flags = (f"--{name}={','.join(self._others(me, each))}" for name, each in lists.items())
+        self._change("claim", me, *flags)
 
     def handover(self, me: str, to: str) -> None:
         if not wire.is_address(to):
@@ -157,46 +151,22 @@ class PeersRecord:
     def _run(self, verb: str, *arguments: str) -> tuple[int, str]:
         if (program := self._program()) is None:
             raise PeersError("herdr-peers is not on PATH")
+        argv, output = [program, "lead", verb, f"--plan={self._plan}", *arguments], bytearray()
+
+        def keep(chunk: bytes) -> None:
+            output.extend(chunk)
+            if len(output) > _MAX_OUTPUT:
+                raise PeersError(f"herdr-peers printed more than {_MAX_OUTPUT} bytes")
+
         try:
-            process = subprocess.Popen(
-                [program, "lead", verb, f"--plan={self._plan}", *arguments],
-                cwd=self._cwd,
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                # Out of the pane's foreground job, in a group that holds only this call.
-                start_new_session=True,
+            code = process.run(
+                argv, cwd=self._cwd, env=self._env, timeout=self._timeout, output=keep
             )
         except (OSError, ValueError) as error:
             raise PeersError(f"herdr-peers cannot be started: {error}") from error
-        deadline = time.monotonic() + self._timeout
-        with process:
-            try:
-                output = _read_all(process, deadline)
-                return process.wait(deadline - time.monotonic()), output
-            except (TimeoutError, subprocess.TimeoutExpired):
-                late = f"`herdr-peers lead {verb}` did not finish within {self._timeout:g} s"
-                raise PeersError(late) from None
-            finally:
-                # Until it is reaped, its id cannot have passed to another process.
-                if process.returncode is None:
-                    with suppress(ProcessLookupError, PermissionError):
-                        os.killpg(process.pid, signal.SIGKILL)
-
-
-def _read_all(process: "subprocess.Popen[bytes]", deadline: float) -> str:
-    assert process.stdout
-    output = bytearray()
-    with selectors.DefaultSelector() as selector:
-        selector.register(process.stdout, selectors.EVENT_READ)
-        while time.monotonic() < deadline and selector.select(deadline - time.monotonic()):
-            if not (chunk := os.read(process.stdout.fileno(), 65536)):
-                return output.decode(errors="replace")
-            output += chunk
-            if len(output) > _MAX_OUTPUT:
-                raise PeersError(f"herdr-peers printed more than {_MAX_OUTPUT} bytes")
-    raise TimeoutError
+        if code is None:
+            raise PeersError(f"`herdr-peers lead {verb}` did not finish within {self._timeout:g} s")
+        return code, output.decode(errors="replace")
 
 
 def _object_in(output: str) -> dict[str, object]:

@@ -2,19 +2,25 @@ from dataclasses import replace
 
 import pytest
 
-from orchestrator.herdr.peers.following import Following
 from orchestrator.herdr.peers.leadership import LeadRecord, lead_notice
+from orchestrator.herdr.peers.takeover import TakeoverWatch
 from orchestrator.model import wire
 
 AGENT, ME, OTHER, LANE = (f"local:w1:p{n}" for n in range(1, 5))
 RECORD = LeadRecord("P", AGENT, 1, (ME, OTHER), (LANE,))
 PATIENCE, TIMEOUT = 100, 10
+CAUSES = {
+    "handed over": "handover",
+    "is gone": "gone",
+    "usage limit": "usage_limit",
+    "two asks": "silent",
+}
 
 
 class Scene:
     def __init__(self, record=RECORD, **env):
         self.looks, self.asks, self.deliverable = {}, [], True
-        self.following = Following(
+        self.watch = TakeoverWatch(
             "P",
             ME,
             env,
@@ -23,7 +29,7 @@ class Scene:
             patience=PATIENCE,
             timeout=TIMEOUT,
         )
-        self.following.observe(record)
+        self.watch.observe(record)
 
     def deliver(self, address, message):
         if self.deliverable:
@@ -32,32 +38,33 @@ class Scene:
         return self.deliverable
 
     def paste(self, text):
-        return self.following.receive(wire.classify(text, me=ME, scope=None, env={}, seen=()))
+        self.watch.receive(wire.classify(text, me=ME, scope=None, env={}, seen=()))
 
     def announce(self, record, sender):
-        return self.paste(lead_notice(record, sender, wire.new_id(), {}))
+        """Whether the notice was adopted."""
+        self.paste(lead_notice(record, sender, wire.new_id(), {}))
+        return self.watch.record == record
 
     def steps(self, *moments):
         """The cause that the last moment gives; the others must give none."""
-        *earlier, last = [self.following.step(now) for now in moments]
+        *earlier, last = [self.watch.reason_to_lead(now) for now in moments]
         assert not any(earlier)
-        return last and last.cause
+        return last and next(cause for words, cause in CAUSES.items() if words in last)
 
 
 def test_notices_alone_bring_a_handover():
     scene = Scene(None, HERDR_PEERS_BRIEFER=AGENT)
-    assert scene.announce(RECORD, AGENT).rule == 4
+    assert scene.announce(RECORD, AGENT)
     assert scene.steps(0) is None
     handed = LeadRecord("P", ME, 2, (OTHER,), (LANE,))
-    assert scene.announce(handed, AGENT).rule == 6
-    taken = scene.following.step(1)
-    assert (taken.cause, taken.record) == ("handover", handed)
+    assert scene.announce(handed, AGENT)
+    assert scene.steps(1) == "handover"
 
 
 @pytest.mark.parametrize(("known", "sender", "epoch"), [(None, AGENT, 2), (RECORD, LANE, 2)])
 def test_a_handover_that_breaks_the_rules_is_none(known, sender, epoch):
     scene = Scene(known)
-    assert scene.announce(LeadRecord("P", ME, epoch), sender).status == "rejected"
+    assert not scene.announce(LeadRecord("P", ME, epoch), sender)
     assert scene.steps(0) is None
 
 
@@ -70,17 +77,16 @@ def test_a_lead_on_another_machine_hands_over_to_the_name_it_has_for_us():
 def test_the_record_makes_up_for_lost_notices_but_never_goes_back():
     scene = Scene()
     for record in LeadRecord("P", ME, 7), RECORD, LeadRecord("Q", AGENT, 9), None:
-        scene.following.observe(record)
-        assert scene.following.step(0).record.epoch == 7
+        scene.watch.observe(record)
+        assert scene.watch.reason_to_lead(0) == "the lead was handed over at epoch 7"
 
 
 @pytest.mark.parametrize("look", ["gone", "usage_limit"])
 def test_the_first_successor_takes_over_at_once(look):
     scene = Scene()
     scene.looks[AGENT] = look
-    taken = scene.following.step(0)
-    assert (taken.cause, taken.record) == (look, LeadRecord("P", ME, 2, (OTHER,), (LANE,)))
-    assert AGENT in taken.reason
+    assert scene.steps(0) == look
+    assert AGENT in scene.watch.reason_to_lead(0)
 
 
 @pytest.mark.parametrize("look", ["working", "idle", "dialog", "unknown", "gone", "usage_limit"])
@@ -102,7 +108,7 @@ def test_when_it_is_not_our_turn_we_neither_ask_nor_lead(change):
 def test_a_later_successor_cannot_pass_us_over():
     scene = Scene()
     scene.looks = {AGENT: "gone", ME: "gone"}
-    assert scene.announce(RECORD.taken_over_by(OTHER), OTHER).status == "rejected"
+    assert not scene.announce(LeadRecord("P", OTHER, 2, (), (LANE,)), OTHER)
 
 
 def test_two_asks_that_time_out():
@@ -131,7 +137,7 @@ def test_only_idle_time_counts(look):
         lambda scene: scene.paste(wire.reply("Yes", scene.asks[0].id, AGENT, {})),
         lambda scene: scene.paste(wire.reply("Yes", scene.asks[1].id, "aa11:w1:p1", {})),
         lambda scene: scene.paste(wire.notice("Busy", AGENT, wire.new_id(), {})),
-        lambda scene: scene.following.observe(replace(RECORD, epoch=3)),
+        lambda scene: scene.watch.observe(replace(RECORD, epoch=3)),
     ],
     ids=["late reply", "reply under an alias", "notice", "new epoch"],
 )
@@ -149,7 +155,7 @@ def test_other_traffic_is_no_sign_of_life():
     scene.steps(0, 100, 110)
     scene.paste(wire.reply("Yes", wire.new_id(), LANE, {}))
     scene.paste(wire.notice("Done", LANE, wire.new_id(), {}))
-    scene.following.observe(RECORD)
+    scene.watch.observe(RECORD)
     assert scene.steps(120) == "silent"
 
 

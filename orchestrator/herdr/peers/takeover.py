@@ -1,34 +1,16 @@
-"""Waits as the successor of a lead that is an agent."""
+"""Decides when to take over from a lead that is an agent."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
 
-from orchestrator.herdr.peers.leadership import (
-    Judgement,
-    LeadRecord,
-    PeerRole,
-    is_lead_notice,
-    judge,
-)
+from orchestrator.herdr.peers.leadership import KnownLead, LeadRecord, apply_notice, is_lead_notice
+from orchestrator.herdr.screens import ScreenState
 from orchestrator.model import wire
-
-Look = Literal["working", "idle", "dialog", "usage_limit", "gone", "unknown"]
 
 _ASKS_TO_MISS = 2
 
 
-@dataclass(frozen=True)
-class TakeLead:
-    """`record` names us as the lead. After a takeover, the lanes have yet to hear of it."""
-
-    cause: Literal["handover", "gone", "usage_limit", "silent"]
-    reason: str
-    record: LeadRecord
-
-
-class Following:
-    """Decides when to lead. The caller feeds it, and calls `step` on news and on a slow poll.
+class TakeoverWatch:
+    """Give it pasted messages and herdr-peers' record, and ask `reason_to_lead` now and then.
 
     `look(address)` gives "unknown" when it cannot tell. `deliver(address, message)` says whether
     the message was submitted. The lead is asked for a sign of life once it has been idle for
@@ -41,75 +23,74 @@ class Following:
         me: str,
         env: wire.Env,
         *,
-        look: Callable[[str], Look],
+        look: Callable[[str], ScreenState],
         deliver: Callable[[str, str], bool],
         patience: float,
         timeout: float,
-        briefers: Iterable[str] = (),
     ) -> None:
         self._plan, self._me, self._env = plan, me, env
         self._look, self._deliver = look, deliver
         self._patience, self._timeout = patience, timeout
         self._mine = wire.own_addresses(me, env)
-        self._briefers = {*briefers, *env.get("HERDR_PEERS_BRIEFER", "").split()}
+        self._briefers = env.get("HERDR_PEERS_BRIEFER", "").split()
         self._scope = wire.scope_of(env)
         self._may_ask = wire.may_ask(env) and wire.fanout(env) > 0
-        self._standing: PeerRole | None = None
+        self._known: KnownLead | None = None
         self._idle_since: float | None = None
         self._asks: set[str] = set()
         self._asked_at = 0.0
 
     @property
     def record(self) -> LeadRecord | None:
-        return self._standing.record if self._standing else None
+        return self._known.record if self._known else None
 
-    def receive(self, message: wire.Classified) -> Judgement | None:
-        """Take any message that was pasted into our pane. A lead notice gets a judgement."""
+    def receive(self, message: wire.Classified) -> None:
+        """Take any message that was pasted into our pane."""
         lead = self.record and self.record.lead
         if message.decision in ("answer", "notice") and message.sender == lead:
             self._forget_silence()
         # Only the lead was told these ids, whichever of its addresses it signs with.
         if message.kind == "reply" and message.reply_to in self._asks:
             self._forget_silence()
-        if not is_lead_notice(message):
-            return None
-        judgement = judge(
-            self._standing, message, plan=self._plan, briefers=self._briefers, is_gone=self._is_gone
-        )
-        self._keep(judgement.standing)
-        return judgement
+        if is_lead_notice(message):
+            known = apply_notice(
+                self._known,
+                message,
+                plan=self._plan,
+                briefers=self._briefers,
+                is_gone=self._is_gone,
+            )
+            self._keep(known)
 
     def observe(self, record: LeadRecord | None) -> None:
         """Take herdr-peers' own record, which makes up for any notices that were lost."""
-        known = self._standing
+        known = self._known
         if record is None or record.plan != self._plan:
             return
         if known is None:
-            self._keep(PeerRole(record))
+            self._keep(KnownLead(record))
         elif record.epoch >= known.record.epoch and record != known.record:
             self._keep(known.moved_to(record))
 
-    def step(self, now: float) -> TakeLead | None:
-        """Decide whether to lead. `now` is awake time, so that sleep does not count as silence."""
+    def reason_to_lead(self, now: float) -> str | None:
+        """Return why we should lead, if we should. `now` is awake time: sleep is not silence."""
         record = self.record
         if record is None or record.lead is None:
             return None
         if record.lead in self._mine:
-            return TakeLead("handover", f"the lead was handed over at epoch {record.epoch}", record)
+            return f"the lead was handed over at epoch {record.epoch}"
         me = self._first_reachable(record)
         if me is None:
             self._forget_silence()
             return None
         match self._look(record.lead):
-            case "gone":
-                return TakeLead("gone", f"{record.lead} is gone", record.taken_over_by(me))
-            case "usage_limit":
-                reason = f"{record.lead} shows a usage limit"
-                return TakeLead("usage_limit", reason, record.taken_over_by(me))
-            case "idle":
+            case ScreenState.GONE:
+                return f"{record.lead} is gone"
+            case ScreenState.USAGE_LIMIT:
+                return f"{record.lead} shows a usage limit"
+            case ScreenState.IDLE:
                 if self._stays_silent(record.lead, me, now):
-                    reason = f"{record.lead} let two asks time out"
-                    return TakeLead("silent", reason, record.taken_over_by(me))
+                    return f"{record.lead} let two asks time out"
             case _:
                 self._idle_since = None
         return None
@@ -145,8 +126,8 @@ class Following:
                 self._asked_at = now
         return False
 
-    def _keep(self, standing: PeerRole | None) -> None:
-        before, self._standing = self.record, standing
+    def _keep(self, known: KnownLead | None) -> None:
+        before, self._known = self.record, known
         after = self.record
         if before and after and (before.lead, before.epoch) != (after.lead, after.epoch):
             self._forget_silence()
