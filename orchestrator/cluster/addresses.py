@@ -10,7 +10,8 @@ from orchestrator.core.state import State
 def as_from(host: str, letter: Letter) -> Letter:
     match letter:
         case Say(sender=str(sender), pasted_at=str(pane)):
-            letter.sender, letter.pasted_at = _seen_from_afar(host, sender), _on(host, pane)
+            letter.sender = _on(host, sender) if sender.startswith("local:") else sender
+            letter.pasted_at = _on(host, pane)
         case Signal() if view := letter.signal.pane:
             view.address = _on(host, view.address)
         case FromHost(opened=facts.Opened() as opened):
@@ -26,10 +27,6 @@ def panes_renamed(state: State) -> Iterator[facts.Shown]:
             address = _on("local" if host == state.lead.host else host, lane.pane.address)
             if address != lane.pane.address:
                 yield lane.pane.model_copy(update={"address": address})
-
-
-def _seen_from_afar(host: str, address: str) -> str:
-    return _on(host, address) if address.startswith("local:") else address
 
 
 def _on(machine: str, address: str) -> str:

@@ -25,7 +25,7 @@ from orchestrator.lead.lanes.lanes import Lanes
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.store.exchange import LEASE, HostRow
-from orchestrator.system.files import write_file
+from orchestrator.system.files import write_file, write_json
 from orchestrator.system.waiting import in_thread
 
 _SURVEY_EVERY = 1
@@ -95,14 +95,16 @@ class ClusterHosts(Hosts):
                 if not is_here:
                     await self._issue_ticket(launch, task)
             except EXPECTED_ERRORS as error:
-                await self._settle(lane, failed_start(error))
+                await self._write_outcome(lane, failed_start(error))
         if is_here and not lane.outcome.exists():
             result = await super().run(launch, task)
             return await in_thread(partial(self._transfer.send, launch, result))
         while (outcome := lane.result(lane.outcome)) is None:
             if silence := self._silence_past_lease(launch):
                 detail = f"its host {launch.host} was silent for {silence:.0f} s"
-                await self._settle(lane, AttemptResult(Ending.LOST, detail, withheld="superseded"))
+                await self._write_outcome(
+                    lane, AttemptResult(Ending.LOST, detail, withheld="superseded")
+                )
             else:
                 await self._news.wait()
         await in_thread(partial(self._fence.write, partial(lane.write_result, outcome)))
@@ -119,17 +121,18 @@ class ClusterHosts(Hosts):
         delegate = partial(self._lanes.delegations.delegate, launch, launch.address, there)
         await in_thread(partial(delegate, interactive=interactive))
         ticket = ticket._replace(flags=tickets.flags_of(Mailbox(self._layout.mail, task.id)))
-        write = partial(tickets.write_ticket, self._keepers.folder(launch), ticket)
+        file = self._keepers.folder(launch).ticket
+        write = partial(write_json, file, ticket._asdict(), replace=False)
         await in_thread(partial(self._fence.write, write))
 
     async def _receive(self, host: str, letter: HandIn) -> None:
         """Store the result that a host has handed in, unless its attempt was superseded."""
         launch = self._state.launches.get(letter.sender or "")
         if launch and launch.host == host:
-            await in_thread(partial(self._fence.write, partial(self._file, launch, letter)))
+            await in_thread(partial(self._fence.write, partial(self._store, launch, letter)))
             self._wake()
 
-    def _file(self, launch: facts.Launch, letter: HandIn) -> None:
+    def _store(self, launch: facts.Launch, letter: HandIn) -> None:
         lane, mailbox = self._keepers.folder(launch), Mailbox(self._layout.mail, launch.task)
         if lane.outcome.exists():
             return
@@ -140,9 +143,10 @@ class ClusterHosts(Hosts):
         if letter.notes:
             write_file(mailbox.notes_file(launch.attempt), letter.notes)
         tickets.set_flags(mailbox, letter.flags)
-        tickets.write_outcome(lane, tickets.result_in(letter))
+        result = AttemptResult(**letter.model_dump(include=set(AttemptResult._fields)))
+        tickets.write_outcome(lane, result)
 
-    async def _settle(self, lane: LaneFolder, result: AttemptResult) -> None:
+    async def _write_outcome(self, lane: LaneFolder, result: AttemptResult) -> None:
         await in_thread(partial(self._fence.write, partial(tickets.write_outcome, lane, result)))
 
     def _silence_past_lease(self, launch: facts.Launch) -> float | None:

@@ -44,10 +44,10 @@ from orchestrator.system.wakeup import Wakeup, journal_wakeups
 from orchestrator.workspace.workspaces import Workspaces
 
 # A host that won the lease and could not use it waits this long, so that another can try.
-_STAND_BACK = 2 * LEASE.total_seconds()
+_PAUSE_AFTER_FAILED_START = 2 * LEASE.total_seconds()
 # Once the store is back, a lease and each turn in the line may pass before anyone leads.
 _AFTER_OUTAGE = 5 * LEASE.total_seconds()
-_LAST_DUTIES, _MOST_FAILURES = 60, 600
+_CLEAN_UP_SECONDS, _MOST_FAILURES = 60, 600
 
 
 class ClusterLeadership(Leadership):
@@ -72,7 +72,7 @@ class ClusterLeadership(Leadership):
             group.start_soon(self._leave_when_asked)
             yield
             group.cancel_scope.cancel()
-        with anyio.move_on_after(_LAST_DUTIES):
+        with anyio.move_on_after(_CLEAN_UP_SECONDS):
             while self._serves() and not await self._serve(last=True):
                 await anyio.sleep(0.1)
         with suppress(*EXPECTED_ERRORS):
@@ -144,7 +144,7 @@ class ClusterLeadership(Leadership):
         return Fence(layout, epoch, lease)
 
     def _begin(self, fence: Fence, seen: LeadStatus, lead: facts.Lead) -> facts.Lead:
-        self._not_before = uptime() + _STAND_BACK
+        self._not_before = uptime() + _PAUSE_AFTER_FAILED_START
         end_marked(self._layout.mark(f"term{self._layout.epoch()}"))
         raise_epoch_here(self._layout, fence.epoch)
         self._sync.offer()

@@ -1,6 +1,6 @@
 """Stops this host's agents when no lead can ask them to."""
 
-import tenacity
+import time
 
 from orchestrator.keeper.folder import LaneFolder, StopRequest
 from orchestrator.mail.mailbox import Mailbox
@@ -18,10 +18,7 @@ def stop_own_lanes(layout: Layout) -> bool:
             lane.request_stop(StopRequest(linger=0, grace=_GRACE))
             wake(Mailbox(layout.mail, f"T-{lane.path.name.partition('-')[2]}").wakeups)
             keepers.append(keeper)
-    tenacity.Retrying(
-        retry=tenacity.retry_if_result(bool),
-        wait=tenacity.wait_fixed(0.1),
-        stop=tenacity.stop_after_delay(3 * _GRACE),
-        retry_error_callback=lambda _: None,
-    )(lambda: any(keeper.alive() for keeper in keepers))
+    deadline = time.monotonic() + 3 * _GRACE
+    while any(keeper.alive() for keeper in keepers) and time.monotonic() < deadline:
+        time.sleep(0.1)
     return bool(keepers)

@@ -1,16 +1,16 @@
 """Syncs the plan's folder with the store. Of a file that only grew, only the end is sent."""
 
-import hashlib
 import json
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
 from handoff.secrets import redact
+from ledger.encoding import digest
 from ledger.files import write_atomically
 from orchestrator.keeper.folder import LaneFolder
 from orchestrator.lead.log import log
@@ -23,11 +23,11 @@ FILE_LIMIT, OUTPUT_SENT = 256 * 2**20, 2**20
 _JOURNAL = "journal.ndjson"
 _LANE = "analysis_results/delegations/[^/]+/"
 # Locks, drafts and files about one machine or its processes are not sent.
-_STAYS = re.compile(
+_NOT_SYNCED = re.compile(
     r"(^|/)(\.(?!gitignore$)|/|$)|^swarm/(plan\.json|epoch|beat|[^/]*\.lock)$"
     rf"|^{_LANE}(orders\.json|keeper\.(json|log)|addendum\.md|output\.log\.1|torn-down|handed-in|kept)$"
 )
-_AGENTS_WORDS = re.compile(rf"{_LANE}(output\.log|result\.json)")
+_AGENT_OUTPUT = re.compile(rf"{_LANE}(output\.log|result\.json)")
 
 
 class Replica:
@@ -39,7 +39,7 @@ class Replica:
     def push(self, epoch: int, *, knows_secrets: bool = True) -> None:
         """Send all that has changed, in one transaction that fails if another epoch has begun.
 
-        Only a lead is sure to have the variables whose values an agent's words must lose.
+        Only a lead is sure to have the variables whose values must be masked in an agent's output.
         """
         stored, self._stored = self._stored, None
         if stored is None:
@@ -48,7 +48,7 @@ class Replica:
         # The journal is read first, so that every file that it names is sent with it.
         changes = list(self._change(_JOURNAL, stored))
         found = set(_paths(self._folder))
-        due = (path for path in found if knows_secrets or not _AGENTS_WORDS.fullmatch(path))
+        due = (path for path in found if knows_secrets or not _AGENT_OUTPUT.fullmatch(path))
         changes += [c for path in due if path != _JOURNAL for c in self._change(path, stored)]
         changes += map(FileUpdate, stored.keys() - found - {_JOURNAL})
         if changes:
@@ -71,7 +71,7 @@ class Replica:
             if led_here and has_journal:
                 return False
             for path, entry in entries.items():
-                if _travels(path) and not self._is_output_of_own_lane(path):
+                if _is_synced(path) and not self._is_output_of_own_lane(path):
                     self._take(files, path, entry)
             if after == 0 and journal:
                 strays = set(_paths(self._folder)) - entries.keys() - {_JOURNAL}
@@ -84,7 +84,7 @@ class Replica:
 
     def _change(self, path: str, stored: dict[str, StoredFile]) -> Iterator[FileUpdate]:
         known = stored.get(path)
-        if _AGENTS_WORDS.fullmatch(path) and (known or self._ran_here(path)):
+        if _AGENT_OUTPUT.fullmatch(path) and (known or self._ran_here(path)):
             yield from () if known else self._redacted(path)
             return
         with suppress(FileNotFoundError):
@@ -95,7 +95,7 @@ class Replica:
             if path == _JOURNAL:
                 content = content[: content.rfind(b"\n") + 1]
             start = known.size if known and _extends(content, known) else 0
-            entry = StoredFile(len(content), _digest(content), stat.st_mtime_ns)
+            entry = StoredFile(len(content), digest(content), stat.st_mtime_ns)
             if entry != known:
                 yield FileUpdate(path, start, content[start:], entry)
 
@@ -112,9 +112,8 @@ class Replica:
             hidden = {"detail": hide(result.detail), "denied": list(map(hide, result.denied))}
             text = json.dumps(result._asdict() | hidden)
         content = text.encode()
-        yield FileUpdate(
-            path, 0, content, StoredFile(len(content), _digest(content), time.time_ns())
-        )
+        entry = StoredFile(len(content), digest(content), time.time_ns())
+        yield FileUpdate(path, 0, content, entry)
 
     @cached_property
     def _secrets(self) -> dict[str, str]:
@@ -129,12 +128,12 @@ class Replica:
             return
         own = _read(file)
         rest = files.content(path, len(own))
-        if own and _digest(own + rest) == entry.digest:
+        if own and digest(own + rest) == entry.digest:
             with file.open("ab") as opened:
                 opened.write(rest)
         else:
             if path == _JOURNAL and own:
-                self._set_aside(iter([path]), keep=True)
+                self._set_aside([path], keep=True)
             write_atomically(file, files.content(path) if own else rest)
         if file.suffix in (".log", ".tar"):
             file.chmod(0o600)
@@ -146,7 +145,7 @@ class Replica:
     def _ran_here(self, path: str) -> bool:
         return LaneFolder((self._folder / path).parent).keeper() is not None
 
-    def _set_aside(self, paths: Iterator[str], *, keep: bool = False) -> None:
+    def _set_aside(self, paths: Iterable[str], *, keep: bool = False) -> None:
         """Keep a copy of files that were written here and never reached the store."""
         aside = self._layout.home / "set-aside" / str(time.time_ns())
         for path in paths:
@@ -159,16 +158,16 @@ class Replica:
 
 def _paths(folder: Path | str, prefix: str = "") -> Iterator[str]:
     with suppress(FileNotFoundError), os.scandir(folder) as entries:
-        for entry in (entry for entry in entries if _travels(prefix + entry.name)):
+        for entry in (entry for entry in entries if _is_synced(prefix + entry.name)):
             if entry.is_dir(follow_symlinks=False):
                 yield from _paths(entry.path, f"{prefix}{entry.name}/")
             elif entry.is_file(follow_symlinks=False):
                 yield prefix + entry.name
 
 
-def _travels(path: str) -> bool:
+def _is_synced(path: str) -> bool:
     """Return whether a file is synced. A path that leads out of the folder never is."""
-    return path.isprintable() and not _STAYS.search(path)
+    return path.isprintable() and not _NOT_SYNCED.search(path)
 
 
 def _is_same(stat: os.stat_result, entry: StoredFile | None) -> bool:
@@ -176,11 +175,7 @@ def _is_same(stat: os.stat_result, entry: StoredFile | None) -> bool:
 
 
 def _extends(content: bytes, entry: StoredFile) -> bool:
-    return _digest(content[: entry.size]) == entry.digest
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+    return digest(content[: entry.size]) == entry.digest
 
 
 def _read(path: Path) -> bytes:

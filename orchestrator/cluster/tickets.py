@@ -2,16 +2,11 @@
 
 from collections.abc import Iterable
 
-from orchestrator.core.letters import HandIn
 from orchestrator.keeper.folder import LaneFolder
 from orchestrator.lead.attempts.attempt import Ticket
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model.attempts import AttemptResult
 from orchestrator.system.files import read_json, write_json
-
-
-def write_ticket(lane: LaneFolder, ticket: Ticket) -> None:
-    write_json(lane.ticket, ticket._asdict(), replace=False)
 
 
 def read_ticket(lane: LaneFolder) -> Ticket | None:
@@ -22,10 +17,6 @@ def read_ticket(lane: LaneFolder) -> Ticket | None:
 def write_outcome(lane: LaneFolder, result: AttemptResult) -> None:
     """Write an attempt's result, unless its host or the lead has written one already."""
     write_json(lane.outcome, result._asdict(), replace=False)
-
-
-def result_in(letter: HandIn) -> AttemptResult:
-    return AttemptResult(**letter.model_dump(include=set(AttemptResult._fields)))
 
 
 def flags_of(mailbox: Mailbox) -> list[str]:

@@ -91,9 +91,7 @@ class WorkTransfer:
 
     def keep_superseded(self, task: Task) -> None:
         with self._locks[task.id]:
-            for launch in (
-                launch for launch in self.unsaved_superseded() if launch.task == task.id
-            ):
+            for launch in [each for each in self.unsaved_superseded() if each.task == task.id]:
                 lane = self._keepers.folder(launch)
                 self._keepers.end(launch)
                 if launch.review:
@@ -128,14 +126,14 @@ class WorkTransfer:
 
     def _take(self, task: Task, work: str, agreed: str | None) -> None:
         self._fetch(work)
-        own = self._whatever_is_here(task)
+        own = self._local_work(task)
         if own and own not in (agreed, work):
             self._fence.move_refs(f"update {self._ref(f'kept/{task.id}-{own}')} {own}")
         self._workspaces.move_to(task.id, work)
         self._agree(task.id, work)
 
     def _keep(self, launch: facts.Launch, task: Task) -> None:
-        if own := self._whatever_is_here(task):
+        if own := self._local_work(task):
             ref = self._ref(f"kept/{task.id}-{launch.number}")
             self._fence.move_refs(f"update {ref} {own}")
             self._plan.warn(
@@ -145,7 +143,7 @@ class WorkTransfer:
             self._workspaces.move_to(task.id, None)
         self._fence.move_refs(f"delete {self._agreed(task.id)}")
 
-    def _whatever_is_here(self, task: Task) -> str | None:
+    def _local_work(self, task: Task) -> str | None:
         """Return the checkpoint of this host's work on the task, if it has any."""
         workspaces = self._workspaces
         try:

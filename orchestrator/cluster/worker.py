@@ -68,10 +68,10 @@ class HostWorker:
                     await self._finish()
                     return
                 self._group.start_soon(in_thread, partial(self._local.sweep_checks, self._fence))
-                self._group.start_soon(self._mind_accounts)
+                self._group.start_soon(self._keep_account_leases)
                 with Wakeup(journal_wakeups(self._layout.mail)) as wakeup:
                     while True:
-                        await self._look()
+                        await self._apply_new_facts()
                         self._start_jobs()
                         awake.hold(self._plan.settings.keep_awake and not self._state.released)
                         await wakeup.woken(1)
@@ -82,15 +82,15 @@ class HostWorker:
                 await in_thread(self._fence.close)
 
     async def _finish(self) -> None:
-        await self._look()
+        await self._apply_new_facts()
         with suppress(*EXPECTED_ERRORS):
             for launch in self._transfer.unsaved_superseded():
                 await self._keep(launch)
             await in_thread(self._workspaces.fetch_branch)
-            await in_thread(partial(self._tidy, self._landed_here()))
+            await in_thread(partial(self._remove_workspaces, self._landed_here()))
         await in_thread(partial(self._panes.close, self._state.spent_panes(self._runs_here)))
 
-    async def _look(self) -> None:
+    async def _apply_new_facts(self) -> None:
         news = await in_thread(partial(self._records.history, self._applied))
         # The check follows the reading, so that these facts belong to this epoch.
         await in_thread(self._fence.check)
@@ -125,7 +125,7 @@ class HostWorker:
             if task.id not in self._busy and is_due and not folder.handed_in.exists():
                 self._start_job(task.id, partial(self._run_lane, lane.launch, deepcopy(task)))
         if landed := self._landed_here():
-            self._group.start_soon(in_thread, partial(self._tidy, landed))
+            self._group.start_soon(in_thread, partial(self._remove_workspaces, landed))
         spent = self._state.spent_panes(self._runs_here)
         if spent := [each for each in spent if each.terminal not in self._settled]:
             self._settled.update(each.terminal for each in spent)
@@ -184,7 +184,7 @@ class HostWorker:
             )
             lane.handed_in.touch()
 
-    async def _mind_accounts(self) -> None:
+    async def _keep_account_leases(self) -> None:
         for entry in self._plan.settings.pool():
             await in_thread(partial(self._report_capacity, entry.account))
         await self._leases.keep_up()
@@ -209,7 +209,7 @@ class HostWorker:
         place = self._layout.worktree
         return [t for t in fresh if place(t.id).exists() or place(t.id, review=True).exists()]
 
-    def _tidy(self, landed: list[Task]) -> None:
+    def _remove_workspaces(self, landed: list[Task]) -> None:
         with suppress(*EXPECTED_ERRORS):
             if landed:
                 self._workspaces.fetch_branch()

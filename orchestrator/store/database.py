@@ -94,10 +94,10 @@ class Database:
         return connection
 
     def _require_current(self, found: int) -> None:
-        if found != migrations.current():
+        if found != (current := len(migrations.STEPS)):
             raise StoreError(
                 f"the store {self.name} has schema {found} and this swarmlead reads schema "
-                f"{migrations.current()}; upgrade swarmlead, or name another database in {VARIABLE}"
+                f"{current}; upgrade swarmlead, or name another database in {VARIABLE}"
             )
 
     @contextmanager

@@ -58,10 +58,6 @@ STEPS = [
 _LOCK = int.from_bytes(b"swarmld")
 
 
-def current() -> int:
-    return len(STEPS)
-
-
 def version(connection: psycopg.Connection[Any]) -> int:
     ((found,),) = connection.execute("SELECT max(version) FROM swarmlead.migrations")
     return int(found or 0)
@@ -69,11 +65,11 @@ def version(connection: psycopg.Connection[Any]) -> int:
 
 def upgrade(connection: psycopg.Connection[Any]) -> int:
     """Take the missing steps, all or none, and give the version. A newer one is left alone."""
-    if (found := _version_if_any(connection)) >= current():
+    if (found := _version_if_any(connection)) >= len(STEPS):
         return found
     with connection.transaction():
         connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
-        for number in range(_version_if_any(connection), current()):
+        for number in range(_version_if_any(connection), len(STEPS)):
             connection.execute(STEPS[number])
             connection.execute("INSERT INTO swarmlead.migrations VALUES (%s)", [number + 1])
         return version(connection)
