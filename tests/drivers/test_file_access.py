@@ -2,9 +2,10 @@
 
 import pytest
 
-from orchestrator.agents import denials, file_access
+from orchestrator.agents import file_access
 from orchestrator.agents.codex.removal_hook import rewritten
 from orchestrator.agents.driver import AgentSetup
+from orchestrator.agents.json_driver import refused_line
 from orchestrator.agents.placeholders import is_placeholder
 from orchestrator.agents.readiness import why_no_sandbox
 from orchestrator.agents.registry import kind_named
@@ -63,9 +64,9 @@ def test_the_brief_says_what_is_granted():
 
 def test_a_network_error_is_a_denial_only_without_network(setup):
     output = "Fetching\nconnect: Network is unreachable\nFailed"
-    assert denials.refused_line(setup, output) == "connect: Network is unreachable"
-    assert denials.refused_line(setup._replace(network=True), output) is None
-    assert denials.refused_line(setup, "sh: ./run: Permission denied") is None
+    assert refused_line(setup, output) == "connect: Network is unreachable"
+    assert refused_line(setup._replace(network=True), output) is None
+    assert refused_line(setup, "sh: ./run: Permission denied") is None
 
 
 def test_only_a_forced_removal_is_rewritten():

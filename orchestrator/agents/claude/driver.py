@@ -1,13 +1,15 @@
 """Drives Claude Code through its stream-json protocol."""
 
+import re
+from collections.abc import Iterator
 from uuid import uuid4
 
-from orchestrator.agents import denials
-from orchestrator.agents.claude import events, permissions
+from capacity import Window
+from orchestrator.agents.claude import permissions
 from orchestrator.agents.claude.launch import launch_command
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json, number, table, tables, text, total
-from orchestrator.agents.json_driver import JsonDriver
+from orchestrator.agents.json_driver import JsonDriver, ending_for_status, refused_line
 from orchestrator.model.attempts import Ending
 
 _HEADLESS = (
@@ -28,6 +30,22 @@ _RESULT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputToke
 _TARGETS = ("command", "file_path", "notebook_path", "url", "query", "path")
 # These background tasks end by themselves and start another turn. A shell might never end.
 _AWAITED_TASKS = ("local_agent", "local_workflow")
+# When a deny rule stops a tool, the text of its result may be the only sign.
+_REFUSALS = ("denied by your permission settings", "No such tool available: Web")
+_PERIODS = {"five_hour": ("5h", 5 * 3600), "seven_day": ("7d", 7 * 86400)}
+_FULL_CONTEXT = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
+_ERRORS = {
+    "authentication_failed": Ending.LOGIN,
+    "oauth_org_not_allowed": Ending.LOGIN,
+    "cloud_credential_error": Ending.LOGIN,
+    "verification_required": Ending.LOGIN,
+    "account_on_hold": Ending.BILLING,
+    "billing_error": Ending.BILLING,
+    "rate_limit": Ending.OVERLOAD,
+    "overloaded": Ending.OVERLOAD,
+    "server_error": Ending.OVERLOAD,
+    "connection_failed": Ending.OVERLOAD,
+}
 
 
 class ClaudeDriver(JsonDriver):
@@ -88,7 +106,7 @@ class ClaudeDriver(JsonDriver):
             case "control_response":
                 answer = table(table(event.get("response")).get("response"))
                 self._read_threshold(answer)
-                self._note_cost(events.cost_so_far(text(answer.get("text"))))
+                self._note_cost(_cost_so_far(text(answer.get("text"))))
             case "result":
                 self._read_result(event)
 
@@ -128,9 +146,9 @@ class ClaudeDriver(JsonDriver):
 
     def _read_failure(self, call: Json, output: str) -> None:
         if call.get("name") != "Bash":
-            if events.is_refusal(output):
+            if any(words in output for words in _REFUSALS):
                 self._deny(call.get("name"), call.get("input"))
-        elif self.setup.is_confined and (line := denials.refused_line(self.setup, output)):
+        elif self.setup.is_confined and (line := refused_line(self.setup, output)):
             self._note_denial("sandbox", line)
 
     def _read_system(self, event: Json) -> None:
@@ -140,7 +158,7 @@ class ClaudeDriver(JsonDriver):
                 self.signals.finished = False
             case "api_retry":
                 error, status = text(event.get("error")), event.get("error_status")
-                self._set_retry(events.error_ending(error, status) or Ending.OVERLOAD)
+                self._set_retry(_error_ending(error, status) or Ending.OVERLOAD)
                 self._set_detail(f"Claude Code is retrying a failed request ({error})")
             case "permission_denied":
                 call = self._open_calls.get(text(event.get("tool_use_id")), {})
@@ -153,7 +171,7 @@ class ClaudeDriver(JsonDriver):
                 self._awaits_subagents = any(kind in _AWAITED_TASKS for kind in kinds)
 
     def _read_quota(self, info: Json) -> None:
-        self._note_windows(events.quota_windows(info))
+        self._note_windows(_quota_windows(info))
         # A plain 429 is reported as rejected too, but has no reset.
         reset = number(info.get("resetsAt")) if info.get("status") == "rejected" else None
         self.signals.resets_at = reset
@@ -222,5 +240,33 @@ class ClaudeDriver(JsonDriver):
             return self._retry_cause or Ending.STOPPED
         if not result["is_error"]:
             return Ending.DONE
-        rejected = self.signals.resets_at is not None
-        return events.failure_ending(result, self._last_error, rejected)
+        error, api_error = self._last_error, text(result.get("api_error"))
+        if api_error in _FULL_CONTEXT or result.get("terminal_reason") in _FULL_CONTEXT:
+            return Ending.CONTEXT_FULL
+        limit_rejected = self.signals.resets_at is not None
+        if api_error == "usage_limit_reached" or (limit_rejected and error == "rate_limit"):
+            return Ending.USAGE_LIMIT
+        ending = _error_ending(error, result.get("api_error_status"))
+        return ending or _ERRORS.get(api_error) or Ending.CRASH
+
+
+def _quota_windows(info: Json) -> Iterator[Window]:
+    # The window that binds is described at the top level, and may be missing from the list.
+    named = {text(info.get("rateLimitType")): info} | table(info.get("unifiedWindows"))
+    for name, value in named.items():
+        fields = table(value)
+        used = 1.0 if fields.get("status") == "rejected" else number(fields.get("utilization"))
+        for period, (short, seconds) in _PERIODS.items():
+            if used is not None and name.startswith(period):
+                label = short + name.removeprefix(period).replace("_", "-")
+                yield Window(label, round(used * 100, 1), number(fields.get("resetsAt")), seconds)
+
+
+def _cost_so_far(summary: str) -> float | None:
+    """Return the lowest cost that could have been rounded to the figure in `summary`."""
+    found = re.match(r"[^$\n]{0,80}cost: +\$(\d{1,9}\.(\d{1,9}))\b", summary)
+    return round(max(float(found[1]) - 0.5 / 10 ** len(found[2]), 0), 10) if found else None
+
+
+def _error_ending(error: str, status: object) -> Ending | None:
+    return _ERRORS.get(error) or ending_for_status(number(status))

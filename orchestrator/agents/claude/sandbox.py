@@ -107,15 +107,13 @@ def _write_prefix(setup: AgentSetup, paths: dict[str, Access]) -> dict[str, str]
     if os.path.basename(shell) not in ("bash", "zsh") or not os.path.isfile(shell):
         shell = shutil.which("bash", path=setup.env.get("PATH")) or "/bin/bash"
     confined = file_sandbox().wrap(Policy(paths), [shell, "-c"], setup.env, "exec").argv
-    prefix = setup.scratch / "confine"
-    prefix.write_text(
-        _PREFIX.format(
-            shell=shlex.quote(shell),
-            tmp=shlex.quote(file_access.temporary_folder(setup)),
-            withheld=" ".join([*_withheld(setup), "CLAUDE_CODE_SHELL_PREFIX"]),
-            confined=shlex.join(confined),
-        ),
-        errors="surrogateescape",
+    script = _PREFIX.format(
+        shell=shlex.quote(shell),
+        tmp=shlex.quote(file_access.temporary_folder(setup)),
+        withheld=" ".join([*_withheld(setup), "CLAUDE_CODE_SHELL_PREFIX"]),
+        confined=shlex.join(confined),
     )
+    prefix = setup.scratch / "confine"
+    prefix.write_text(script, errors="surrogateescape")
     prefix.chmod(0o700)
     return {"CLAUDE_CODE_SHELL": shell, "CLAUDE_CODE_SHELL_PREFIX": str(prefix)}

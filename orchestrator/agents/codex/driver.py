@@ -4,14 +4,15 @@ Unlike `codex exec`, it reports quota, context and typed errors as they happen, 
 message in mid-turn.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from itertools import count
 
-from orchestrator.agents import denials
-from orchestrator.agents.codex import events, permissions
+from capacity import Window
+from orchestrator.agents.codex import permissions
 from orchestrator.agents.driver import AgentCommand, AgentSetup
-from orchestrator.agents.fields import Json, number, table, text, total
-from orchestrator.agents.json_driver import JsonDriver
+from orchestrator.agents.fields import Json, number, table, tables, text, total
+from orchestrator.agents.json_driver import JsonDriver, ending_for_status, refused_line
 from orchestrator.model.attempts import Ending
 
 _PROTOCOL_CLIENT = {"name": "swarmlead", "version": "1"}
@@ -20,6 +21,27 @@ _COMPACTING_SHARE = 90 / 95
 _METHOD_NOT_FOUND = -32601
 
 _OnReply = Callable[[Json], None]
+_ERRORS = {
+    "usageLimitExceeded": Ending.USAGE_LIMIT,
+    "contextWindowExceeded": Ending.CONTEXT_FULL,
+    "unauthorized": Ending.LOGIN,
+    "apiKeySpendLimitExceeded": Ending.BILLING,
+    "projectSpendLimitExceeded": Ending.BILLING,
+    "organizationSpendLimitExceeded": Ending.BILLING,
+    "rateLimitExceeded": Ending.OVERLOAD,
+    "serverOverloaded": Ending.OVERLOAD,
+    "internalServerError": Ending.OVERLOAD,
+    "flexUnavailable": Ending.OVERLOAD,
+    "policyCapacityUnavailable": Ending.OVERLOAD,
+}
+_TRANSPORT_ERRORS = (
+    "httpConnectionFailed",
+    "responseStreamConnectionFailed",
+    "responseStreamDisconnected",
+    "responseTooManyFailedAttempts",
+)
+_SUCCESS = re.compile(r'(exited with code|Exit code:|"exit_code":) ?0\b')
+_PATCHED = re.compile(r"\*\*\* (?:Add File|Update File|Delete File|Move to): (.+?)(?:\\n|\n)")
 
 
 class CodexDriver(JsonDriver):
@@ -154,14 +176,20 @@ class CodexDriver(JsonDriver):
         if "output" not in item:
             self._open_calls[call_id] = text(item.get("arguments")) or text(item.get("input"))
             return
-        call, output = self._open_calls.pop(call_id, ""), events.failed_output(item)
-        if refusal := events.refusal(call, output):
-            self._note_denial(*refusal)
-        elif line := denials.refused_line(self.setup, output):
+        call = self._open_calls.pop(call_id, "")
+        parts = (text(part.get("text")) for part in tables(item.get("output")))
+        output = text(item.get("output")) or "\n".join(parts)
+        if _SUCCESS.search(output):
+            return
+        if "patch rejected: " in output:
+            self._note_denial("edit", ", ".join(_PATCHED.findall(call)))
+        elif "you cannot ask for escalated permissions" in output:
+            self._note_denial("leaving the sandbox", call)
+        elif line := refused_line(self.setup, output):
             self._note_denial("sandbox", line)
 
     def _read_quota(self, limits: Json) -> None:
-        self._note_windows(events.quota_windows(limits))
+        self._note_windows(_quota_windows(limits))
         reached = text(limits.get("rateLimitReachedType"))
         self._out_of_credit = reached.endswith("credits_depleted")
         spent = [window for window in self.signals.windows if (window.used_pct or 0) >= 100]
@@ -189,7 +217,7 @@ class CodexDriver(JsonDriver):
             self._end_turn(table(params.get("turn")))
         elif method == "error" and params.get("willRetry"):
             error = table(params.get("error"))
-            self._set_retry(events.error_ending(error) or Ending.OVERLOAD)
+            self._set_retry(_error_ending(error) or Ending.OVERLOAD)
             self._set_detail(text(error.get("additionalDetails")) or text(error.get("message")))
         elif method.startswith("item/"):
             self._read_item(table(params.get("item")))
@@ -217,9 +245,40 @@ class CodexDriver(JsonDriver):
 
     def _failure(self, error: Json) -> Ending:
         # When its retries run out Codex may say only "other"; the retries said why.
-        ending = events.error_ending(error) or self._retry_cause or Ending.CRASH
+        ending = _error_ending(error) or self._retry_cause or Ending.CRASH
         # An empty balance has the same code as a spent window, but no reset will lift it.
         needs_money = self._pays_by_key or self._out_of_credit
         if ending is Ending.USAGE_LIMIT and needs_money and self.signals.resets_at is None:
             return Ending.BILLING
         return ending
+
+
+def _quota_windows(limits: Json) -> Iterator[Window]:
+    suffix = ""
+    if (limit_id := text(limits.get("limitId"))) not in ("", "codex"):
+        model = text(limits.get("normalModelSlug")) or text(limits.get("limitName")) or limit_id
+        suffix = f"-{model.lower()}"
+    for slot in ("primary", "secondary"):
+        fields = table(limits.get(slot))
+        used, minutes = number(fields.get("usedPercent")), number(fields.get("windowDurationMins"))
+        if used is not None:
+            # Some plans have the weekly window first, so its length names it.
+            name = _period_name(int(minutes)) if minutes else slot
+            seconds = minutes * 60 if minutes else None
+            yield Window(name + suffix, used, number(fields.get("resetsAt")), seconds)
+
+
+def _period_name(minutes: int) -> str:
+    for unit, length in (("d", 1440), ("h", 60)):
+        if minutes % length == 0:
+            return f"{minutes // length}{unit}"
+    return f"{minutes}m"
+
+
+def _error_ending(error: Json) -> Ending | None:
+    info = error.get("codexErrorInfo")
+    for name in _TRANSPORT_ERRORS:
+        if name in table(info):
+            status = number(table(table(info)[name]).get("httpStatusCode"))
+            return Ending.OVERLOAD if status is None else ending_for_status(status)
+    return _ERRORS.get(text(info))

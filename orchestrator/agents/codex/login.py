@@ -16,6 +16,7 @@ CREDENTIALS = Credentials(
     keys={"CODEX_API_KEY": "api"},
     login_files=("auth.json",),
 )
+_PAYMENTS: dict[str, Payment] = {"using ChatGPT": "subscription", "API key": "key"}
 
 
 def read_login(program: Program) -> Login:
@@ -31,9 +32,7 @@ def read_login(program: Program) -> Login:
     # This text shows part of the key, so it is never passed on.
     said = answer.stdout + answer.stderr
     if answer.returncode == 0:
-        pays: Payment | None = (
-            "subscription" if "using ChatGPT" in said else "key" if "API key" in said else None
-        )
+        pays = next((way for words, way in _PAYMENTS.items() if words in said), None)
         return Login(logged_in=True, pays=pays)
     log_in = program.shell_line("CODEX_HOME", "login")
     if "Not logged in" in said:

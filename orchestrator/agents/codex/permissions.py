@@ -62,9 +62,8 @@ def _sandbox(setup: AgentSetup) -> Json:
             (login / name).mkdir(exist_ok=True)
     paths = file_access.paths(setup, [login], _NEEDED)
     # Inside a denied folder Codex can open a path for writing, but not for reading alone.
-    hidden = file_access.hidden_around(
-        paths, list(map(Path, file_access.with_access(paths, "read")))
-    )
+    readable = [Path(path) for path in file_access.with_access(paths, "read")]
+    hidden = file_access.hidden_around(paths, readable)
     files: dict[str, str] = {name: "deny" for path in hidden for name in _as_patterns(str(path))}
     files |= {path: access for path, access in paths.items() if access != "hide"}
     # One denied path also keeps what the user's own rules allow inside the sandbox.
@@ -99,12 +98,8 @@ def _removal_hook() -> Json:
     hook = {"type": "command", "command": command, "timeout": 60, "async": False}
     group = {"matcher": "Bash", "hooks": [hook]}
     # Codex skips a hook unless its hash is on record. This trusts no other hook.
-    spelled = json.dumps(
-        {"event_name": "pre_tool_use", **group},
-        sort_keys=True,
-        separators=(",", ":"),
-        ensure_ascii=False,
-    )
+    record = {"event_name": "pre_tool_use", **group}
+    spelled = json.dumps(record, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     trust = {"trusted_hash": f"sha256:{hashlib.sha256(spelled.encode()).hexdigest()}"}
     return {
         "features.hooks": True,
