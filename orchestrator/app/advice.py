@@ -29,7 +29,11 @@ from orchestrator.views.status import describe_account
 def advise(plan: Path | None, context_pct: float | None) -> dict[str, Any]:
     """Return the advice as the JSON of `capacity --json`. In a lane, also tell the lead."""
     records, now = _records_if_any(plan), time.time()
-    state = records.state() if records else State(_rules_from_environment())
+    if records:
+        state = records.state()
+    else:
+        defaults = StoredSettings.take(Settings())
+        state = State(Rules("", (), {}, thresholds=defaults.thresholds(), caps=defaults.caps()))
     launch = state.launches.get(lane_address() or "")
     barred, stop = False, None
     if records and launch:
@@ -52,9 +56,7 @@ def advise(plan: Path | None, context_pct: float | None) -> dict[str, Any]:
         # Once told to hand off, a lane is not called back by a better reading.
         advice = quota.Advice(quota.Decision.HANDOFF, stop)
     line = quota.capacity_line(standing, account.profile) if account else "capacity=unknown"
-    accounts = (
-        [] if launch else [describe_account(state, each, now) for each in state.lanes_per_account]
-    )
+    others = () if launch else state.lanes_per_account
     return {
         "decision": advice.decision,
         "reason": advice.reason,
@@ -64,7 +66,7 @@ def advise(plan: Path | None, context_pct: float | None) -> dict[str, Any]:
         "resets_at": utc(standing.resets_at) if standing.resets_at else None,
         "profile": account and account.profile,
         "line": line,
-        "accounts": accounts,
+        "accounts": [describe_account(state, each, now) for each in others],
     }
 
 
@@ -74,11 +76,6 @@ def _records_if_any(plan: Path | None) -> PlanRecords | None:
     with suppress(BadInput):
         return open_records(None)
     return None
-
-
-def _rules_from_environment() -> Rules:
-    snapshot = StoredSettings.take(Settings())
-    return Rules("", (), {}, thresholds=snapshot.thresholds(), caps=snapshot.caps())
 
 
 def _own_standing(state: State, now: float) -> tuple[quota.Account | None, quota.Assessment]:

@@ -4,10 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from orchestrator.app.caller import refuse_in_lane
-from orchestrator.app.noticing import noticed_state
-from orchestrator.app.orders import QUEUED, amend
-from orchestrator.app.plans import open_records, require_own_records, task_named
+from orchestrator.app.orders import QUEUED, amend, noticed_state
+from orchestrator.app.plans import open_as_developer, require_own_records, task_named
 from orchestrator.app.starting import checked_settings
 from orchestrator.core import facts
 from orchestrator.errors import NotAllowed, WrongState
@@ -21,8 +19,7 @@ from orchestrator.text import listed
 
 
 def apply(plan: Path | None, say: Callable[[str], None], *, dry_run: bool) -> None:
-    refuse_in_lane("apply")
-    records = open_records(plan)
+    records = open_as_developer(plan, "apply")
     require_own_records(records, "apply")
     edited = checked_settings(records.layout.folder)[1].settings
     applied = StoredSettings.load(records.layout).settings
@@ -36,8 +33,7 @@ def apply(plan: Path | None, say: Callable[[str], None], *, dry_run: bool) -> No
 
 
 def skip(plan: Path | None, task: str, say: Callable[[str], None]) -> None:
-    refuse_in_lane("skip")
-    records = open_records(plan)
+    records = open_as_developer(plan, "skip")
     state = noticed_state(records)
     known = task_named(state, task)
     if known.phase == "done" or known.skipped:

@@ -1,4 +1,4 @@
-"""A parent's go-ahead for the plan of this folder's repository, whose folder it prints.
+"""Gives this repository's plan its parent's go-ahead, starts it, and prints its folder.
 
 Started as `python -m orchestrator.app.child_process GO_AHEAD [no-wait]`.
 """
@@ -21,9 +21,8 @@ def start(go_ahead: Fact, *, no_wait: bool) -> bytes:
         if not state.go_ahead or state.go_ahead.model_dump(include=set(fields)) != fields:
             order(records, "go", go_ahead=fields)
         if not is_led(records):
-            lead_detached(
-                records, MemberOptions("claim", account=own_account(settings), no_wait=no_wait)
-            )
+            options = MemberOptions("claim", account=own_account(settings), no_wait=no_wait)
+            lead_detached(records, options)
     return os.fsencode(records.layout.folder)
 
 

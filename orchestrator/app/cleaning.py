@@ -3,8 +3,7 @@
 import shutil
 from pathlib import Path
 
-from orchestrator.app.caller import refuse_in_lane
-from orchestrator.app.plans import open_records
+from orchestrator.app.plans import open_as_developer
 from orchestrator.core.tasks import Task
 from orchestrator.lead.roster import is_led
 from orchestrator.plan.checkpoint import settings_copy
@@ -18,17 +17,15 @@ from orchestrator.workspace.workspaces import Workspaces
 
 def clean(plan: Path | None, *, ignored: bool) -> list[str]:
     """Return a line for each thing that was removed or kept."""
-    refuse_in_lane("clean")
-    records = open_records(plan)
+    records = open_as_developer(plan, "clean")
     layout, state = records.layout, records.state()
     git = Git(layout.repo)
 
     def move_refs(*updates: str) -> None:
         git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
 
-    workspaces = Workspaces(
-        layout, git, StoredSettings.load(layout).settings.copied, move_refs, warn
-    )
+    copied = StoredSettings.load(layout).settings.copied
+    workspaces = Workspaces(layout, git, copied, move_refs, warn)
     outcomes = {task.id: _clean(layout, workspaces, task, ignored) for task in state.tasks.values()}
     lines = [f"{task}: {outcome}" for task, outcome in outcomes.items() if outcome]
     damaged = layout.home.glob("worktrees/*.damaged-*")
@@ -44,21 +41,16 @@ def _clean(layout: Layout, workspaces: Workspaces, task: Task, ignored: bool) ->
     if task.closed and (review := workspaces.for_review(task.id)).path.exists():
         # A review that was cut short. It holds only a merge, which can be made again.
         workspaces.discard(review)
-    path, made = (
-        layout.worktree(task.id),
-        task.landing.baseline.made if task.landing.baseline else (),
-    )
+    path, baseline = layout.worktree(task.id), task.landing.baseline
+    exists = path.exists()
     if task.phase != "done":
-        place = str(path) if path.exists() else layout.work_ref(task.id)
-        has_work = path.exists() or workspaces.git.commit_of(place)
-        return (
-            f"kept {place}: the task is not done, so its work has not landed" if has_work else None
-        )
+        place = str(path) if exists else layout.work_ref(task.id)
+        kept = f"kept {place}: the task is not done, so its work has not landed"
+        return kept if exists or workspaces.git.commit_of(place) else None
     if not task.attempts:
         return None
     try:
-        was_there = path.exists()
-        why = workspaces.remove_if_landed(task.id, made, force=ignored)
+        why = workspaces.remove_if_landed(task.id, baseline.made if baseline else (), force=ignored)
     except GitError as error:
         why = one_line(str(error))
-    return f"kept {path}: {why}" if why else f"removed {path}" if was_there else None
+    return f"kept {path}: {why}" if why else f"removed {path}" if exists else None

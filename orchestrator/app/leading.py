@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from orchestrator.app.caller import fit_to_send, refuse_in_lane
-from orchestrator.app.noticing import noticed_state
-from orchestrator.app.plans import open_records, wait_until
+from orchestrator.app.orders import noticed_state
+from orchestrator.app.plans import open_as_developer, wait_until
 from orchestrator.app.starting import lead_detached, own_account, ready_plan
 from orchestrator.core import facts
 from orchestrator.drafting.readiness import herdr_problem
@@ -27,8 +27,7 @@ def claim(plan: Path | None) -> PlanRecords:
 
 
 def handover(plan: Path | None, to: str | None) -> PlanRecords:
-    refuse_in_lane("lead handover")
-    records = open_records(plan)
+    records = open_as_developer(plan, "lead handover")
     epoch = _live_lead(records).epoch
     waiting = [] if records.lead_status().elsewhere else able_waiters(records.layout)
     if to and to not in (waiter.address for waiter in waiting):
@@ -44,8 +43,7 @@ def handover(plan: Path | None, to: str | None) -> PlanRecords:
 
 
 def takeover(plan: Path | None, reason: str) -> PlanRecords:
-    refuse_in_lane("lead takeover")
-    records = open_records(plan)
+    records = open_as_developer(plan, "lead takeover")
     _require_unfinished(records)
     if records.lead_status().lead is None or records.lead_status().released:
         raise WrongState("there is no lead to replace; `swarmlead run` or `lead claim` starts one")
@@ -58,8 +56,7 @@ def takeover(plan: Path | None, reason: str) -> PlanRecords:
 
 
 def release(plan: Path | None) -> PlanRecords:
-    refuse_in_lane("lead release")
-    records = open_records(plan)
+    records = open_as_developer(plan, "lead release")
     Spool(records.layout.mail).post("release", epoch=_live_lead(records).epoch)
     if not wait_until(records, lambda: not is_led(records), 30):
         raise CommandError("the lead has not stepped down; see `swarmlead lead show`")

@@ -27,7 +27,7 @@ def run_verb(arguments: list[str]) -> int:
         require_own_records(open_records(layout.folder), "ledger")
     code = cli.main(arguments)
     if layout:
-        from orchestrator.app.noticing import save_records
+        from orchestrator.app.orders import save_records
 
         save_records(layout)
     return code
@@ -46,6 +46,6 @@ def _default_plan() -> str:
         return str(folder)
     repo = repository_root()
     existing = read_toml(repo / SETTINGS_NAME)[1].get("plan")
-    return str(
-        repo / existing if isinstance(existing, str) else find_plan(only_to_read=True).folder
-    )
+    if isinstance(existing, str):
+        return str(repo / existing)
+    return str(find_plan(only_to_read=True).folder)

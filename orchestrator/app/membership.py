@@ -14,19 +14,13 @@ from orchestrator.lead.roster import MemberOptions
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.waiting import first_error
 from orchestrator.system.wakeup import Wakeup, journal_wakeups
-from orchestrator.views.watch.display import Display, Silence
-from orchestrator.views.watch.following import GATHER_SECONDS
+from orchestrator.views.watch.display import GATHER_SECONDS, Display
 
 
 def run_member(records: PlanRecords, options: MemberOptions, display: Display) -> ReleaseReason:
     """Lead or stand by in the foreground, until the plan has a result."""
     with entered() as pane, display:
         return serve(records, options, display, pane)
-
-
-def lead_to_pause(records: PlanRecords) -> None:
-    """Become the lead only to stop the lanes and pause the plan."""
-    serve(records, MemberOptions("claim"), Silence(), None, stopping=True)
 
 
 def serve(

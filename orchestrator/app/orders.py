@@ -1,18 +1,23 @@
-"""Records the developer's orders: through the lead, or directly if there is no lead."""
+"""Records orders and a moved branch: through the lead, or directly if there is no lead."""
 
 import os
 import time
+from contextlib import suppress
 
+from ledger import LedgerError
 from orchestrator.app.plans import wait_until
 from orchestrator.core import facts
 from orchestrator.core.letters import LETTERS, Go, Steer
-from orchestrator.errors import WrongState
+from orchestrator.core.state import State
+from orchestrator.errors import CommandError, WrongState
 from orchestrator.lead.fence import exclusive
 from orchestrator.lead.roster import is_led
 from orchestrator.mail.outbox import spool_of_caller
 from orchestrator.mail.spool import Spool
 from orchestrator.plan import amending, checkpoint
+from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.survey import branch_news
 
 QUEUED = "queued for the next lead; `swarmlead run` starts one"
 _MAY_BE_OVERTAKEN = {"signal", "cap", "pause", "handover", "release"}
@@ -50,22 +55,20 @@ def amend(records: PlanRecords, kind: str, request: str, task: str = "") -> fact
     if order(records, kind, id=request, task=task):
         wait_until(records, lambda: outcome() or not is_led(records), 60)
         if outcome() is None and not is_led(records) and not records.lead_status().elsewhere:
-            _amend_without_lead(records)
+            with exclusive(records.layout, ()):
+                for waiting in [] if is_led(records) else list(records.state().requests.values()):
+                    _record(records, amending.carry_out(records, waiting))
+                    amending.forget(records.layout, waiting)
     if isinstance(result := outcome(), facts.Declined):
         raise WrongState(f"nothing was changed: {result.reason}")
     return result
 
 
-def _amend_without_lead(records: PlanRecords) -> None:
-    with exclusive(records.layout, ()):
-        for request in [] if is_led(records) else list(records.state().requests.values()):
-            _record(records, amending.carry_out(records, request))
-            amending.forget(records.layout, request)
-
-
-def _record(records: PlanRecords, fact: facts.Fact) -> None:
+def _record(records: PlanRecords, *news: facts.Fact) -> None:
+    """Write facts as a lead would. The caller holds the fence exclusively."""
     stamp = {"epoch": records.layout.epoch(), "at": round(time.time(), 3)}
-    records.write(fact.model_copy(update=stamp))
+    for fact in news:
+        records.write(fact.model_copy(update=stamp))
     checkpoint.save_for_command(records.layout)
 
 
@@ -75,3 +78,31 @@ def tell_lead(records: PlanRecords, kind: str, **fields: object) -> bool:
     letter = spool.post(kind, **fields)
     wait_until(records, lambda: not spool.holds(letter) or not is_led(records), 15)
     return any(fact.letter == letter for fact in records.history())
+
+
+def noticed_state(records: PlanRecords) -> State:
+    """Return the plan's state, after any change of its branch has been recorded."""
+    state, seen = records.state_and_length()
+    if records.lead_status().elsewhere or not branch_news(records, state):
+        return state
+
+    def is_recorded() -> bool:
+        return any(isinstance(fact, facts.Moved) for fact in records.history(seen))
+
+    if is_led(records):
+        # A lead looks at the branch every second.
+        wait_until(records, lambda: is_recorded() or not is_led(records), 10)
+    if not is_led(records):
+        with exclusive(records.layout, ()):
+            if not is_led(records):
+                _record(records, *branch_news(records, records.state()))
+    return records.state()
+
+
+def save_records(layout: Layout) -> None:
+    """Save a checkpoint of the records, unless there is a lead, which does that itself."""
+    with suppress(CommandError, LedgerError):
+        if not is_led(records := PlanRecords(layout)):
+            with exclusive(layout, ()):
+                if not is_led(records):
+                    checkpoint.save_for_command(layout)

@@ -25,9 +25,8 @@ def write(plan: Path | None, fields: dict[str, Any], pane: str | None, *, cross_
         return _leave_notes(plan, fields)
     if address := pane or os.environ.get("HERDR_PANE_ID"):
         fields.setdefault("from", {"pane": address})
-    return handoff.write_packet(
-        _folder(plan), Path.cwd(), fields, cross_host=cross_host, env=os.environ
-    )
+    folder = _folder(plan)
+    return handoff.write_packet(folder, Path.cwd(), fields, cross_host=cross_host, env=os.environ)
 
 
 def accept(
@@ -41,14 +40,21 @@ def accept(
         return f"{own} was accepted for this lane before it started"
     folder, address = _folder(plan), pane or os.environ.get("HERDR_PANE_ID") or by or ""
     accepted = handoff.accept_packet(
-        folder, Path.cwd(), pane=address, packet=packet, task=_spelling(folder, task), by=by
+        folder,
+        Path.cwd(),
+        pane=address,
+        packet=packet,
+        task=_task_as_in_packets(folder, task),
+        by=by,
     )
     return f"accepted the packet of {accepted.task}; run every gate again"
 
 
 def newest(plan: Path | None, task: str | None, *, pending: bool) -> Path:
     folder = _folder(plan)
-    name = _spelling(folder, task) or (lane_address() and os.environ.get("SWARMLEAD_TASK"))
+    name = _task_as_in_packets(folder, task) or (
+        lane_address() and os.environ.get("SWARMLEAD_TASK")
+    )
     if found := (handoff.pending_packets if pending else handoff.all_packets)(folder, name):
         return found[-1]
     raise CommandError(f"there is no {'pending ' if pending else ''}packet")
@@ -85,5 +91,5 @@ def _folder(plan: Path | None) -> Path:
     return named_plan(plan) or find_plan().folder
 
 
-def _spelling(folder: Path, task: str | None) -> str | None:
+def _task_as_in_packets(folder: Path, task: str | None) -> str | None:
     return task and (task if handoff.all_packets(folder, task) else task_id(task))

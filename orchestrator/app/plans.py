@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.app.caller import lane_address
+from orchestrator.app.caller import lane_address, refuse_in_lane
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
@@ -37,6 +37,12 @@ def open_records(plan: Path | None, *, only_to_read: bool = False) -> PlanRecord
                 raise
             warn(f"this host's records may be out of date: {error}")
     return records
+
+
+def open_as_developer(plan: Path | None, command: str) -> PlanRecords:
+    """Open the plan for a command that a lane may not run."""
+    refuse_in_lane(command)
+    return open_records(plan)
 
 
 def require_own_records(records: PlanRecords, command: str) -> None:

@@ -4,9 +4,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.app.caller import refuse_in_lane
-from orchestrator.app.membership import lead_to_pause, run_member
-from orchestrator.app.noticing import noticed_state
-from orchestrator.app.plans import open_records, wait_until
+from orchestrator.app.membership import run_member, serve
+from orchestrator.app.orders import noticed_state
+from orchestrator.app.plans import open_as_developer, wait_until
 from orchestrator.app.starting import lead_detached, own_account, ready_plan
 from orchestrator.core import facts
 from orchestrator.core.state import State
@@ -21,6 +21,7 @@ from orchestrator.plan.survey import branch_news
 from orchestrator.system.console import warn
 from orchestrator.system.git import Git, GitError
 from orchestrator.views.watch.choice import display_for
+from orchestrator.views.watch.display import Silence
 from orchestrator.views.watch.standing import needs_of_developer, unchecked_note
 
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
@@ -82,15 +83,12 @@ def run(plan: Path | None, *, standby: bool, detach: bool, no_wait: bool, as_jso
 
 def stop(plan: Path | None) -> bool:
     """Pause the plan. Return whether anything was running."""
-    refuse_in_lane("stop")
-    records = open_records(plan)
-    if is_led(records):
+    records = open_as_developer(plan, "stop")
+    if led := is_led(records):
         Spool(records.layout.mail).post("pause", epoch=records.layout.epoch())
         if not wait_until(records, lambda: not is_led(records), 120):
             raise CommandError("the lead has not paused yet; see `swarmlead status`")
-        _stop_leaderless_work(records)
-        return True
-    return _stop_leaderless_work(records)
+    return _stop_leaderless_work(records) or led
 
 
 def _state_to_start_from(records: PlanRecords) -> State:
@@ -110,7 +108,8 @@ def _stop_leaderless_work(records: PlanRecords) -> bool:
     status, state = records.lead_status(), records.state()
     cut_short = bool(status.lead and not status.released)
     if found := cut_short or any(state.lanes()) or has_running_child(state):
-        lead_to_pause(records)
+        # Become the lead only to stop the lanes and pause the plan.
+        serve(records, MemberOptions("claim"), Silence(), None, stopping=True)
     if records.layout.host:
         from orchestrator.cluster.leaving import stop_own_lanes
 

@@ -1,4 +1,4 @@
-"""From `swarm.toml` to a plan that is ready to be led."""
+"""Reads `swarm.toml`, checks that its plan can run, opens that plan and starts its lead."""
 
 import os
 from dataclasses import replace
@@ -67,16 +67,12 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[PlanRecord
         # Deputies work from another folder.
         os.environ[VARIABLE] = str(sqlite_path())
     open_store("").epoch()
-    if not (started and _is_led_here(started)):
+    if not (started and _is_led_here(PlanRecords(started))):
         base = started.base if started else opening.starting_point(Git(repo), settings)[0]
         require_ready(repo, settings, base)
         # Between a parent and its children, `setup` may need versions that do not exist yet.
-        if (
-            started is None
-            and may_share
-            and not settings.children
-            and _needs_a_trial(repo, settings, base)
-        ):
+        may_try = started is None and may_share and not settings.children
+        if may_try and (settings.setup or Git(repo).ask("ls-tree", base, ".gitmodules")):
             try_setup(repo, settings, base)
     shared = started is None and may_share and _can_share(repo, settings)
     records = PlanRecords(opening.open_plan(repo, snapshot, shared=shared))
@@ -94,13 +90,8 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[PlanRecord
     return records, settings
 
 
-def _is_led_here(layout: Layout) -> bool:
-    records = PlanRecords(layout)
+def _is_led_here(records: PlanRecords) -> bool:
     return has_member(records) and is_led(records)
-
-
-def _needs_a_trial(repo: Path, settings: Settings, base: str) -> bool:
-    return bool(settings.setup or Git(repo).ask("ls-tree", base, ".gitmodules"))
 
 
 def _resume_shared(records: PlanRecords, snapshot: StoredSettings) -> None:
@@ -109,7 +100,7 @@ def _resume_shared(records: PlanRecords, snapshot: StoredSettings) -> None:
     from orchestrator.cluster.store_sync import StoreSync
 
     StoreSync(records).round()
-    if not (has_member(records) and is_led(records)):
+    if not _is_led_here(records):
         snapshot.save_own(records.layout)
     if not (is_led(records) or records.lead_status().elsewhere):
         replace(snapshot, settings=_applied(records.layout, snapshot.settings)).save(records.layout)
@@ -138,7 +129,7 @@ def _can_share(repo: Path, settings: Settings) -> bool:
 
 
 def own_account(settings: Settings, *, standby: bool = False) -> str | None:
-    """A named account is the first lead's. A successor on it could never relieve that lead."""
+    """Return this process's account as lead. A standby needs another than the named one."""
     if settings.lead.account == "self":
         account = Ak(warn=warn).own_account()
         if account is None:
@@ -149,22 +140,17 @@ def own_account(settings: Settings, *, standby: bool = False) -> str | None:
 
 
 def lead_detached(records: PlanRecords, options: MemberOptions) -> None:
-    """Start a lead that outlives this command, and wait until it has the seat."""
+    """Start a lead that outlives this command, and wait until it leads."""
     member = start_member(records.layout, options)
 
-    def has_led() -> bool:
+    def has_lead() -> bool:
         leads = (fact for fact in records.history() if isinstance(fact, Lead))
-        return any((lead.pid, lead.started) == member for lead in leads)
+        has_led = any((lead.pid, lead.started) == member for lead in leads)
+        # A claim is content with any other lead that came first.
+        return has_led or (options.how == "claim" and records.lead_status().occupied)
 
-    def is_settled() -> bool:
-        return (
-            has_led()
-            or not member.alive()
-            or (options.how == "claim" and records.lead_status().occupied)
-        )
-
-    wait_until(records, is_settled, 60)
-    if not (has_led() or (options.how == "claim" and records.lead_status().occupied)):
+    wait_until(records, lambda: has_lead() or not member.alive(), 60)
+    if not has_lead():
         member.kill()
         last_words = tail(records.layout.log_file, 2000).strip().rpartition("\n")[2]
         raise CommandError(f"the new lead did not start: {last_words}")

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from capacity import CapacityError, parse_caps
-from orchestrator.app.caller import fit_to_send, lane_address, refuse_in_lane
-from orchestrator.app.noticing import noticed_state
-from orchestrator.app.orders import QUEUED, amend, order, tell_lead
-from orchestrator.app.plans import open_records, task_named
+from orchestrator.app.caller import fit_to_send, lane_address
+from orchestrator.app.orders import QUEUED, amend, noticed_state, order, tell_lead
+from orchestrator.app.plans import open_as_developer, open_records, task_named
 from orchestrator.app.starting import lead_detached, own_account, ready_plan
 from orchestrator.core import pool
 from orchestrator.core.facts import FINISH, Capped
@@ -23,8 +22,7 @@ from orchestrator.system.console import warn
 
 
 def retry(plan: Path | None, task: str) -> str:
-    refuse_in_lane("retry")
-    records = open_records(plan)
+    records = open_as_developer(plan, "retry")
     state = noticed_state(records)
     if task == FINISH and state.publishing:
         return _retried(records, "[finish]", order(records, "retry", task=FINISH))
@@ -87,8 +85,7 @@ def list_caps(plan: Path | None) -> list[str]:
 
 
 def set_caps(plan: Path | None, caps: list[str], say: Callable[[str], None]) -> None:
-    refuse_in_lane("cap")
-    records = open_records(plan)
+    records = open_as_developer(plan, "cap")
     state = records.state()
     entries = [entry.strip() for text in caps for entry in text.split(",")]
     for entry, change in [(entry, _parse_cap(records, state, entry)) for entry in entries]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from capacity import Account, CapacityError, profile_name
 from capacity.ak import Ak, knows
@@ -35,22 +36,15 @@ class FoundAccount:
     fix: str | None = None
 
 
-@dataclass(frozen=True)
-class FoundAccounts:
+class FoundAccounts(NamedTuple):
     accounts: list[FoundAccount]
     # How to install each built-in agent that is missing.
     missing: dict[str, str]
 
-    @property
-    def built_in(self) -> list[str]:
-        """The built-in agents that have a declared account."""
-        declared = {each.account.agent for each in self.accounts if each.declared}
-        return [kind for kind in BUILT_IN if kind in declared]
-
 
 def find_pool(ak: Ak) -> FoundAccounts:
     report = ak.doctor() if ak.present else None
-    profiles = _ak_profiles(report)
+    profiles = _ak_profiles(report) if report else []
     entries = [AccountSettings(agent=kind, env=_shell_home(kind)) for kind in BUILT_IN]
     entries += [
         AccountSettings(agent=each.agent, profile=each.profile)
@@ -96,10 +90,8 @@ def _shell_home(kind: str) -> dict[str, str]:
     return {variable: _from_home(Path(os.environ[variable]).expanduser().absolute())}
 
 
-def _ak_profiles(report: Doctor | None) -> list[Account]:
+def _ak_profiles(report: Doctor) -> list[Account]:
     """Return ak's accounts, without the built-in agents' default logins, which we check."""
-    if report is None:
-        return []
     found = []
     for kind, health in report.kinds.items():
         if health.installed and knows(kind):

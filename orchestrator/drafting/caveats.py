@@ -28,9 +28,8 @@ def caveats(repo: Path, settings: Settings) -> Iterator[str]:
     for agent in sorted(agents):
         yield from _missing_parts(repo, settings, agent)
     vendors = {entry.account.vendor for entry in settings.pool()}
-    if len(vendors) < 2 and (
-        marked := [task.id for task in settings.tasks if task.protocol_change]
-    ):
+    marked = [task.id for task in settings.tasks if task.protocol_change]
+    if marked and len(vendors) < 2:
         yield f"{listed(marked)} cannot land until the pool has a second vendor to review it"
     if settings.finish.pull_request and not shutil.which("gh"):
         yield "finish.pull_request needs `gh`, which is not on PATH"

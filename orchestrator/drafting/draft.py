@@ -42,10 +42,6 @@ class Findings(NamedTuple):
     online: list[str]
 
 
-def blank_task_list() -> TaskList:
-    return TaskList([DraftTask("first", f"{PLACEHOLDER}: what to build, at any length")])
-
-
 def draft(name: str, work: TaskList, pool: FoundAccounts, found: Findings) -> str:
     head = "# `swarmlead check` tests this file, and `swarmlead run` runs it.\n"
     head += f"name = {toml_value(name)}  # the work lands on the branch swarm/<name>\n"

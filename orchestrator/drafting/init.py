@@ -7,18 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from capacity.ak import Ak
-from orchestrator.agents.registry import kind_named
-from orchestrator.drafting.accounts import FoundAccounts, find_pool
-from orchestrator.drafting.draft import Findings, blank_task_list, draft
-from orchestrator.drafting.task_list import TaskList, read_task_list, words_of
-from orchestrator.drafting.toolchain import (
-    Guess,
-    Package,
-    find_setup,
-    find_test_command,
-    has_dependencies,
-    is_package,
-)
+from orchestrator.agents.registry import BUILT_IN, kind_named
+from orchestrator.drafting import toolchain
+from orchestrator.drafting.accounts import find_pool
+from orchestrator.drafting.draft import Findings, draft
+from orchestrator.drafting.task_list import DraftTask, TaskList, read_task_list, words_of
+from orchestrator.drafting.toolchain import Guess, Package
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.plan.locate import started_plan
 from orchestrator.settings.file import SETTINGS_NAME
@@ -43,15 +37,17 @@ class FirstSettings:
         *,
         to_write: bool,
     ) -> None:
-        self._source, self.path = source, repo / SETTINGS_NAME
+        self._repo, self._source, self.path = repo, source, repo / SETTINGS_NAME
         if to_write and os.path.lexists(self.path):
             _refuse_existing(self.path)
-        self._work = read_task_list(source) if source else blank_task_list()
+        blank = DraftTask("first", f"{PLACEHOLDER}: what to build, at any length")
+        self._work = read_task_list(source) if source else TaskList([blank])
         self._pool, package = find_pool(Ak(warn=warn)), _nearest_package(repo)
-        tests = Guess(gate, "--gate") if gate else find_test_command(package)
-        online = self._pool.built_in if has_dependencies(package) else []
-        self._package = package
-        self._found = Findings(package.workdir, tests, find_setup(package), online)
+        tests = Guess(gate, "--gate") if gate else toolchain.find_test_command(package)
+        declared = {each.account.agent for each in self._pool.accounts if each.declared}
+        built_in = [kind for kind in BUILT_IN if kind in declared]
+        online = built_in if toolchain.has_dependencies(package) else []
+        self._found = Findings(package.workdir, tests, toolchain.find_setup(package), online)
         text = draft(_free_name(package), self._work, self._pool, self._found)
         # Arguments and paths may hold bytes that are not valid text.
         self.content = text.encode(errors="replace")
@@ -66,12 +62,33 @@ class FirstSettings:
             raise CommandError(f"cannot write {path}: {error.strerror}; {advice}") from None
 
     def summary(self) -> Iterator[str]:
-        yield from _describe_findings(self._package.repo, self._pool, self._found)
-        yield from _describe_tasks(self._source, self._work) if self._source else ()
+        found, work = self._found, self._work
+        if found.workdir != ".":
+            yield f"package: {found.workdir} (for the whole repository, run `init` at its root)"
+        elif Path.cwd() != self._repo:
+            yield "package: the whole repository (this folder is in no smaller one)"
+        for each in self._pool.accounts:
+            yield f"{each.account}: {each.remark}{'' if each.declared else ' (commented out)'}"
+        yield from (f"{kind}: not installed" for kind in self._pool.missing)
+        tests, setup = found.gate, found.setup
+        yield f"gate: {tests.command} (from {tests.source})" if tests else "no test command found"
+        if setup:
+            yield f"setup: {setup.command} (from {setup.source})"
+        if found.online:
+            yield f"network: granted to {' and '.join(found.online)}, to install dependencies"
+        if self._source:
+            count = len(work.tasks)
+            done = f", without {work.done} done already" if work.done else ""
+            yield f"{count} task{'s' * (count > 1)} from {self._source}{done}:"
+            yield from (f"  {task.id}: {task.title}" for task in work.tasks[:_TASKS_SHOWN])
+            if count > _TASKS_SHOWN:
+                yield f"  and {count - _TASKS_SHOWN} more"
+            if work.notes:
+                yield f"read as notes, not as tasks: line {listed(map(str, work.notes))}"
 
     def next_steps(self) -> Iterator[str]:
-        package, pool, source = self._package, self._pool, self._source
-        git, path = Git(package.repo), self.path
+        workdir, pool, source = self._found.workdir, self._pool, self._source
+        git, path = Git(self._repo), self.path
         if not pool.accounts:
             steps = ((how, kind_named(kind).login_command) for kind, how in pool.missing.items())
             ways = "".join(f"\n  {' && '.join(filter(None, each))}" for each in steps)
@@ -91,8 +108,8 @@ class FirstSettings:
         if git.commit_of("HEAD") is None:
             commit = f"git add {os.path.relpath(path)} && git commit -m Start"
             yield f"Make a first commit, with any file that agents should see: {commit}"
-        elif package.workdir != "." and not git.ask("rev-parse", f"HEAD:{package.workdir}"):
-            yield f"Commit {package.workdir}: agents see only what is committed."
+        elif workdir != "." and not git.ask("rev-parse", f"HEAD:{workdir}"):
+            yield f"Commit {workdir}: agents see only what is committed."
         yield "swarmlead check --try   (optional; it spends nothing)"
         yield "swarmlead run"
 
@@ -105,13 +122,10 @@ def _nearest_package(repo: Path) -> Package:
     """Return the innermost package around this folder that git does not ignore."""
     here = Path.cwd()
     for folder in (here, *here.parents):
-        if repo in folder.parents and is_package(folder) and not _is_ignored(repo, folder):
+        is_package = repo in folder.parents and toolchain.is_package(folder)
+        if is_package and Git(repo).ask("check-ignore", str(folder)) is None:
             return Package(repo, folder)
     return Package(repo, repo)
-
-
-def _is_ignored(repo: Path, folder: Path) -> bool:
-    return Git(repo).ask("check-ignore", str(folder)) is not None
 
 
 def _free_name(package: Package) -> str:
@@ -124,29 +138,3 @@ def _free_name(package: Package) -> str:
         for name in names
         if not (started_plan(repo, name, None) or Git(repo).commit_of(f"refs/heads/swarm/{name}"))
     )
-
-
-def _describe_findings(repo: Path, pool: FoundAccounts, found: Findings) -> Iterator[str]:
-    tests, setup = found.gate, found.setup
-    if found.workdir != ".":
-        yield f"package: {found.workdir} (for the whole repository, run `init` at its root)"
-    elif Path.cwd() != repo:
-        yield "package: the whole repository (this folder is in no smaller one)"
-    for each in pool.accounts:
-        yield f"{each.account}: {each.remark}{'' if each.declared else ' (commented out)'}"
-    yield from (f"{kind}: not installed" for kind in pool.missing)
-    yield f"gate: {tests.command} (from {tests.source})" if tests else "no test command found"
-    if setup:
-        yield f"setup: {setup.command} (from {setup.source})"
-    if found.online:
-        yield f"network: granted to {' and '.join(found.online)}, to install dependencies"
-
-
-def _describe_tasks(source: Path, work: TaskList) -> Iterator[str]:
-    done = f", without {work.done} done already" if work.done else ""
-    yield f"{len(work.tasks)} task{'s' * (len(work.tasks) > 1)} from {source}{done}:"
-    yield from (f"  {task.id}: {task.title}" for task in work.tasks[:_TASKS_SHOWN])
-    if len(work.tasks) > _TASKS_SHOWN:
-        yield f"  and {len(work.tasks) - _TASKS_SHOWN} more"
-    if work.notes:
-        yield f"read as notes, not as tasks: line {listed(map(str, work.notes))}"

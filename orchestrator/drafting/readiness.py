@@ -8,7 +8,7 @@ from pathlib import Path
 from capacity.ak import Ak
 from ledger import load_config
 from orchestrator.agents.readiness import why_no_sandbox
-from orchestrator.drafting.trial import Trial, TrialResult
+from orchestrator.drafting.trial import open_trial
 from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.model import wire
@@ -25,36 +25,36 @@ OLDEST_GIT = (2, 38)
 _LINES_SHOWN = 15
 
 
-def require_ready(repo: Path, settings: Settings, base: str) -> None:
-    for obstacle in _obstacles(repo, settings, base):
-        raise BadInput(obstacle)
-
-
 def try_setup(repo: Path, settings: Settings, base: str) -> None:
     """Raise if a workspace cannot be made and set up on `base`."""
+    task = next((task.id for task in settings.tasks), "")
+    with open_trial(repo, settings, base, task) as trial:
+        try:
+            if settings.setup and (result := trial.set_up(settings.setup)).state == "problem":
+                output = "\n".join(result.output.strip().split("\n")[-_LINES_SHOWN:])
+                raise BadInput(f"`setup` does not work on {base[:12]}: {result.meaning}\n{output}")
+        finally:
+            # As in a run, a failing `teardown` is ignored.
+            if settings.teardown:
+                trial.tear_down(settings.teardown)
 
-    def report(result: TrialResult) -> None:
-        if result.state == "problem":
-            output = "\n".join(result.output.strip().split("\n")[-_LINES_SHOWN:])
-            raise BadInput(f"`setup` does not work on {base[:12]}: {result.meaning}\n{output}")
 
-    Trial(repo, settings, lambda *_: None, report).set_up_only(base)
-
-
-def _obstacles(repo: Path, settings: Settings, base: str) -> Iterator[str]:
+def require_ready(repo: Path, settings: Settings, base: str) -> None:
     git, logins = Git(repo), Logins(settings, Ak())
     version = git("version")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         oldest = ".".join(map(str, OLDEST_GIT))
-        yield f"this is {version}, and swarmlead needs {oldest} or later; upgrade it"
+        raise BadInput(f"this is {version}, and swarmlead needs {oldest} or later; upgrade it")
     if settings.workdir != "." and not git.ask("ls-tree", "-d", base, f"{Path(settings.workdir)}"):
-        yield f"swarm.toml: workdir: {settings.workdir!r} is no folder in {base[:12]}; correct it"
-    access = WorkspaceAccess(
-        Source(git, state_home(), base), settings, logins.neutral_env(), (), state_home()
-    )
+        problem = f"{settings.workdir!r} is no folder in {base[:12]}"
+        raise BadInput(f"swarm.toml: workdir: {problem}; correct it")
+    source = Source(git, state_home(), base)
+    access = WorkspaceAccess(source, settings, logins.neutral_env(), (), state_home())
     for pointer in access.obstacles():
-        yield f"gates would test your checkout, and not the agents' work, because of {pointer}"
-    yield from why_agents_cannot_confine(settings, logins)
+        problem = "gates would test your checkout, and not the agents' work"
+        raise BadInput(f"{problem}, because of {pointer}")
+    for problem in why_agents_cannot_confine(settings, logins):
+        raise BadInput(problem)
 
 
 def why_agents_cannot_confine(settings: Settings, logins: Logins) -> Iterator[str]:

@@ -89,12 +89,10 @@ class _Reader:
         self._ids = {"final"}
 
     def read(self) -> TaskList:
-        top = self._outline.root
-        preamble = ""
+        top, preamble = self._outline.root, ""
         # One heading above everything is the title of the plan.
-        if [each.kind for each in top.children] == ["heading"] and self._holds_tasks(
-            top.children[0]
-        ):
+        kinds = [each.kind for each in top.children]
+        if kinds == ["heading"] and self._holds_tasks(top.children[0]):
             preamble, top = self._outline.text(top, top.children), top.children[0]
         self._found.goal = f"{preamble}\n\n{self._own_text(top)}".strip()
         self._gather(top, [], [])
@@ -226,15 +224,14 @@ def _work(group: OutlineItem) -> Iterator[OutlineItem]:
 
 
 def _is_aside(section: OutlineItem, parent: OutlineItem) -> bool:
-    title = (
-        section.title[found.end() :] if (found := _NUMBER.match(section.title)) else section.title
-    )
+    number = _NUMBER.match(section.title)
+    title = section.title[number.end() if number else 0 :]
     alone = parent.kind == "file" and len(parent.children) == 1
     return bool(_NOT_WORK.fullmatch(title)) and not alone
 
 
 def _series(entry: OutlineItem) -> object:
-    """What the entries have in common that are meant to be done in order."""
+    """Return a key that entries share if they are to be done in order, or else None."""
     if entry.kind == "number":
         return "numbers"
     ordered = any(pattern.match(entry.title) for pattern in (_TASK_LABEL, _NUMBER, _PHASE))

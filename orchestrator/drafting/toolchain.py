@@ -123,7 +123,7 @@ def find_setup(package: Package) -> Guess | None:
 def has_dependencies(package: Package) -> bool:
     """Whether the package has dependencies, even ones that its test command fetches itself."""
     folder = package.folder
-    cargo = _strings(_table(_toml(folder / "Cargo.toml"), "workspace").get("members"))
+    cargo = _strings(_table(_parsed(folder / "Cargo.toml"), "workspace").get("members"))
     # A folder that only holds packages has their dependencies.
     inner = cargo if is_package(folder) else ["[!.]*", "[!.]*/*"]
     below = (each for pattern in inner for each in _folders(folder, pattern) if is_package(each))
@@ -194,9 +194,8 @@ def _pnpm_members(folder: Path) -> list[str]:
     """The list under `packages`, in either of YAML's forms."""
     text = re.sub(r"(?m)(^|\s)#.*", "", _text(folder / "pnpm-workspace.yaml"))
     found = re.search(r"(?ms)^packages:(.*?)(?=^\w|\Z)", text)
-    return [
-        word for word in re.findall(r"""[^\s,'"\[\]]+""", found[1] if found else "") if word != "-"
-    ]
+    words = re.findall(r"""[^\s,'"\[\]]+""", found[1] if found else "")
+    return [word for word in words if word != "-"]
 
 
 def _manifest_tests(package: Package) -> Iterator[Guess]:
@@ -217,9 +216,8 @@ def _python_tests(package: Package) -> Iterator[Guess]:
     else:
         python = "poetry run python" if _has(folder, "poetry.lock") else "python3"
     settings = (path for pattern in _PYTEST_SETTINGS for path in sorted(folder.glob(pattern)))
-    signs = [
-        name for name in ("pytest.ini", "conftest.py", "tests/conftest.py") if _has(folder, name)
-    ]
+    own_files = ("pytest.ini", "conftest.py", "tests/conftest.py")
+    signs = [name for name in own_files if _has(folder, name)]
     signs += [path.name for path in settings if "pytest" in _text(path)]
     yield from (Guess(f"{python} -m pytest", sign) for sign in signs)
     if _has(folder, "manage.py"):
@@ -303,19 +301,17 @@ def _folders(folder: Path, pattern: str) -> list[Path]:
 
 
 def _package(folder: Path) -> dict[str, Any]:
-    try:
-        return _table(json.loads(_text(folder / "package.json")))
-    except ValueError:
-        return {}
+    return _parsed(folder / "package.json")
 
 
 def _pyproject(folder: Path) -> dict[str, Any]:
-    return _toml(folder / "pyproject.toml")
+    return _parsed(folder / "pyproject.toml")
 
 
-def _toml(path: Path) -> dict[str, Any]:
+def _parsed(path: Path) -> dict[str, Any]:
+    """Return the content of a JSON or TOML file, or nothing if it is missing or invalid."""
     try:
-        return tomllib.loads(_text(path))
+        return _table((json if path.suffix == ".json" else tomllib).loads(_text(path)))
     except ValueError:
         return {}
 

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -18,7 +18,6 @@ from orchestrator.settings.model import Settings
 from orchestrator.system import trees
 from orchestrator.system.files import state_home, tail
 from orchestrator.system.git import Git
-from orchestrator.system.runner import Runner
 from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.copies import real_names
@@ -43,13 +42,6 @@ class TrialRun(NamedTuple):
     refusal: str | None
 
 
-class TrialCheckout(NamedTuple):
-    workspace: CheckWorkspace
-    runner: Runner
-    folder: Path
-    logs: Path
-
-
 class TrialResult(NamedTuple):
     """The result of one command. It is a `problem` only if no agent's work could fix it."""
 
@@ -61,107 +53,53 @@ class TrialResult(NamedTuple):
 
 
 class Trial:
-    def __init__(
-        self,
-        repo: Path,
-        settings: Settings,
-        announce: Callable[[str, str], None],
-        report: Callable[[TrialResult], None],
-    ) -> None:
-        self._repo, self._settings = repo, settings
-        self._announce, self._report = announce, report
-        self._logins = Logins(settings, Ak())
-        self._marker = f"SWARMLEAD_MARK_TRIAL_{os.urandom(8).hex().upper()}"
+    """A checkout of `base` inside the folder `home`, in which commands run for `task`."""
+
+    def __init__(self, repo: Path, settings: Settings, base: str, task: str, home: Path) -> None:
+        self._settings, self._home, logins = settings, home, Logins(settings, Ak())
         # Above those of the lanes and gates, as the plan may be running.
         slot = settings.max_lanes + settings.gates_at_once
-        self._env = self._logins.neutral_env() | {"SWARMLEAD_SLOT": str(slot)}
+        self._env = logins.neutral_env() | {"SWARMLEAD_SLOT": str(slot), "SWARMLEAD_TASK": task}
+        source = Source(Git(repo), home / "submodules", base)
+        self.workspace = CheckWorkspace(source, home / "checkout")
+        self.workspace.hold(base)
+        self.workspace.copy_in(real_names(repo, settings.copied))
+        access = WorkspaceAccess(source, settings, logins.neutral_env(), logins.places(), home)
+        self._runner = access.runner(self.workspace.path, logins.secrets())
+        self._folder = self.workspace.path / settings.workdir
+        # Ends what `setup` left running.
+        self.servers = ExitStack()
 
-    def run(self, base: str, gates: Mapping[str, list[str]]) -> None:
-        """`gates` has each command once, with the tasks that it closes."""
-        self._env["SWARMLEAD_TASK"] = next((tasks[0] for tasks in gates.values()), "")
-        with self._checkout(base) as place, ExitStack() as servers:
-            try:
-                if self._set_up(place, servers):
-                    self._run_gates(place, gates)
-            finally:
-                if command := self._settings.teardown:
-                    self._announce("teardown", command)
-                    run = self._execute(command, place, self._env["SWARMLEAD_TASK"])
-                    self._report(
-                        self._judge_step(run, "so a run would leave things behind: correct it")
-                    )
-
-    def set_up_only(self, base: str) -> None:
-        """Run only `setup` and `teardown`. As in a run, a failing `teardown` is ignored."""
-        task = self._env["SWARMLEAD_TASK"] = next((task.id for task in self._settings.tasks), "")
-        with self._checkout(base) as place, ExitStack() as servers:
-            try:
-                self._set_up(place, servers)
-            finally:
-                if command := self._settings.teardown:
-                    self._execute(command, place, task)
-
-    @contextmanager
-    def _checkout(self, base: str) -> Iterator[TrialCheckout]:
-        settings, logins = self._settings, self._logins
-        state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
-        home = Path(tempfile.mkdtemp(prefix="trial-", dir=state_home())).resolve()
-        try:
-            source = Source(Git(self._repo), home / "submodules", base)
-            workspace = CheckWorkspace(source, home / "checkout")
-            workspace.hold(base)
-            workspace.copy_in(real_names(self._repo, settings.copied))
-            access = WorkspaceAccess(source, settings, logins.neutral_env(), logins.places(), home)
-            runner = access.runner(workspace.path, logins.secrets())
-            yield TrialCheckout(workspace, runner, workspace.path / settings.workdir, home)
-        finally:
-            trees.remove(home)
-
-    def _set_up(self, place: TrialCheckout, servers: ExitStack) -> bool:
-        """Run `setup`, and return whether it worked. It may leave a server running."""
-        if not (command := self._settings.setup):
-            return True
-        self._announce("setup", command)
-        began, log, timeout = (
-            time.monotonic(),
-            place.logs / "setup.log",
-            self._settings.gate_timeout,
+    def set_up(self, command: str) -> TrialResult:
+        began, log = time.monotonic(), self._home / "setup.log"
+        timeout = self._settings.gate_timeout
+        marker = f"SWARMLEAD_MARK_TRIAL_{os.urandom(8).hex().upper()}"
+        setup = self._runner.serving(
+            command, cwd=self._folder, env=self._env, timeout=timeout, log=log, marker=marker
         )
-        setup = place.runner.serving(
-            command, cwd=place.folder, env=self._env, timeout=timeout, log=log, marker=self._marker
-        )
-        code, output = servers.enter_context(setup), _readable(log)
-        run = TrialRun(
-            code, output, time.monotonic() - began, place.runner.refusal(command, output)
-        )
-        consequence = (
+        code, output = self.servers.enter_context(setup), _readable(log)
+        return self._judge_step(
+            TrialRun(code, output, time.monotonic() - began, self._runner.refusal(command, output)),
             "so no task could start. It sees only committed files and those in `copy`: correct "
-            "it, or add what it lacks"
+            "it, or add what it lacks",
         )
-        self._report(self._judge_step(run, consequence))
-        return code == 0
 
-    def _run_gates(self, place: TrialCheckout, gates: Mapping[str, list[str]]) -> None:
-        # As in a landing: what `setup` changed stays, and what a gate changed is undone.
-        undo = place.workspace.remember()
-        for command, tasks in gates.items():
-            self._announce(f"gate of {_some(tasks)}", command)
-            run = self._execute(command, place, tasks[0])
-            state, meaning = self._judge_gate(command, tasks, run)
-            self._report(TrialResult(state, meaning, run.seconds, run.output if run.code else ""))
-            undo()
+    def run_gate(self, command: str, tasks: list[str]) -> TrialResult:
+        run = self._execute(command, self._env | {"SWARMLEAD_TASK": tasks[0]})
+        state, meaning = self._judge_gate(command, tasks, run)
+        return TrialResult(state, meaning, run.seconds, run.output if run.code else "")
 
-    def _execute(self, command: str, place: TrialCheckout, task: str) -> TrialRun:
-        began, log = time.monotonic(), place.logs / f"{os.urandom(8).hex()}.log"
-        env, timeout = self._env | {"SWARMLEAD_TASK": task}, self._settings.gate_timeout
-        code = execute(
-            command, log, cwd=place.folder, env=env, timeout=timeout, shell=place.runner.run
-        )
+    def tear_down(self, command: str) -> TrialResult:
+        run = self._execute(command, self._env)
+        return self._judge_step(run, "so a run would leave things behind: correct it")
+
+    def _execute(self, command: str, env: dict[str, str]) -> TrialRun:
+        began, log = time.monotonic(), self._home / f"{os.urandom(8).hex()}.log"
+        runner, timeout = self._runner, self._settings.gate_timeout
+        code = execute(command, log, cwd=self._folder, env=env, timeout=timeout, shell=runner.run)
         # The log starts with the command, and ends with its exit code.
         output = "\n".join(_readable(log).rstrip("\n").split("\n")[command.count("\n") + 1 : -1])
-        return TrialRun(
-            code, output, time.monotonic() - began, place.runner.refusal(command, output)
-        )
+        return TrialRun(code, output, time.monotonic() - began, runner.refusal(command, output))
 
     def _judge_step(self, run: TrialRun, consequence: str) -> TrialResult:
         if run.code == 0:
@@ -179,10 +117,8 @@ class Trial:
             program = missing[1] or missing[2]
             return "problem", f"there is no program {program}: install it, here or in `setup`"
         if run.code == _CANNOT_EXECUTE:
-            return (
-                "problem",
-                "it cannot be executed: commit it with `chmod +x`, or start it with sh",
-            )
+            remedy = "commit it with `chmod +x`, or start it with sh"
+            return "problem", f"it cannot be executed: {remedy}"
         if run.code and empty:
             return "note", f"it fails as {empty}. That is right only if a task adds what is missing"
         if run.code and len(tasks) > 1:
@@ -199,8 +135,8 @@ class Trial:
             return "note", f"it passes, but {empty}. That counts as a failure until a task mends it"
         if strict := [name for name in tasks if self._settings.task(name).must_fail(command)]:
             return "note", (
-                f"it passes already. With `must_fail_first`, {_some(strict)} can land only with a "
-                "new test that makes it fail here"
+                f"it passes already. With `must_fail_first`, {name_tasks(strict)} can land only "
+                "with a new test that makes it fail here"
             )
         return "note", (
             "it passes already, so it catches breakage but cannot show that the work was done. "
@@ -214,9 +150,21 @@ class Trial:
         return None
 
 
+@contextmanager
+def open_trial(repo: Path, settings: Settings, base: str, task: str) -> Iterator[Trial]:
+    state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    home = Path(tempfile.mkdtemp(prefix="trial-", dir=state_home())).resolve()
+    try:
+        trial = Trial(repo, settings, base, task, home)
+        with trial.servers:
+            yield trial
+    finally:
+        trees.remove(home)
+
+
 def _readable(log: Path) -> str:
     return without_colours(tail(log, _OUTPUT_READ))
 
 
-def _some(tasks: list[str]) -> str:
+def name_tasks(tasks: list[str]) -> str:
     return ", ".join(tasks) if len(tasks) <= 3 else f"{tasks[0]} and {len(tasks) - 1} more"

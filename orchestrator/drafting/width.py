@@ -6,7 +6,6 @@ The answer is the largest set of tasks of which no two exclude each other. Sets 
 import graphlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from orchestrator.core.rules import TaskRule
@@ -24,8 +23,7 @@ class Count(NamedTuple):
         return f"{self.lanes}{'' if self.exact else ' or more'}"
 
 
-@dataclass(frozen=True)
-class Width:
+class Width(NamedTuple):
     at_once: Count
     # What each limit would allow if, beside `needs`, it were the only one.
     allowed_by: dict[str, Count]

@@ -10,7 +10,7 @@ from handoff import HandoffError, accepted_by, read_packet
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
 from orchestrator.plan.records import PlanRecords
-from orchestrator.rehearsal.director import Witnessed
+from orchestrator.rehearsal.director import OffScript, Witnessed
 from orchestrator.system.git import Git
 
 F = TypeVar("F", bound=facts.Fact)
@@ -22,13 +22,9 @@ class Claim(NamedTuple):
     evidence: str
 
 
-class _Unfounded(Exception):
-    pass
-
-
 def _require(condition: object, otherwise: str) -> None:
     if not condition:
-        raise _Unfounded(otherwise)
+        raise OffScript(otherwise)
 
 
 class ClaimChecks:
@@ -155,5 +151,5 @@ class ClaimChecks:
 def _judge(claim: str, check: Callable[[], str]) -> Claim:
     try:
         return Claim(claim, True, check())
-    except (_Unfounded, CommandError, HandoffError) as error:
+    except (CommandError, HandoffError) as error:
         return Claim(claim, False, str(error))

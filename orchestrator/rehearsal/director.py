@@ -4,15 +4,15 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
-from orchestrator.herdr.client import Herdr
+from orchestrator.herdr.client import Herdr, HerdrError
+from orchestrator.herdr.panes import close_pane, locate, open_pane, run_in
 from orchestrator.lead.roster import able_waiters
 from orchestrator.model import wire
 from orchestrator.model.pane import Pane
@@ -20,20 +20,47 @@ from orchestrator.plan.layout import Layout
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.records import PlanRecords
 from orchestrator.rehearsal.project import LEAD_PROFILE
-from orchestrator.rehearsal.stage import Background, InPane
 from orchestrator.system.processes import Process, end_marked, own_command
 from orchestrator.views.watch import narration
 
+_RUN = own_command("orchestrator", "run", "--no-wait")
 F = TypeVar("F", bound=facts.Fact)
 T = TypeVar("T")
 
 
+class InPane:
+    """A `swarmlead run` in a Herdr pane."""
+
+    def __init__(self, herdr: Herdr, repo: Path, env: Mapping[str, str], scratch: Path) -> None:
+        self._herdr, self._exit_file, ticket = herdr, scratch / "exit-code", scratch / "ticket"
+        self.pane = open_pane(herdr, os.environ["HERDR_PANE_ID"], repo, "rehearsal lead", ticket)
+        # Those that the rehearsal's leads opened, and did not live to close.
+        self.more_panes: list[Pane] = []
+        script = '"$@"; echo $? > "$0.new"; mv "$0.new" "$0"'
+        command = ["/bin/sh", "-c", script, str(self._exit_file), *_RUN]
+        run_in(herdr, self.pane, command, env, ticket)
+
+    def poll(self) -> int | None:
+        """Return its exit code, or None while it runs."""
+        return int(self._exit_file.read_text()) if self._exit_file.exists() else None
+
+    def prompt(self, text: str) -> bool:
+        """Send the lead a prompt as herdr-peers would. It fails until Herdr notices the lead."""
+        herdr = os.environ.get("HERDR_BIN_PATH") or "herdr"
+        command = [herdr, "agent", "prompt", locate(self._herdr, self.pane) or self.pane.id, text]
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+    def close(self) -> None:
+        with suppress(HerdrError):
+            for pane in (self.pane, *self.more_panes):
+                close_pane(self._herdr, pane)
+
+
 class OffScript(CommandError):
-    pass
+    """The run did not go as it was staged."""
 
 
-@dataclass(frozen=True)
-class Witnessed:
+class Witnessed(NamedTuple):
     """What the director saw for itself, which no record holds."""
 
     exit_code: int | None
@@ -48,10 +75,8 @@ class Director:
         self._marker = f"SWARMLEAD_MARK_REHEARSAL_{os.urandom(5).hex().upper()}"
         outer = ("SWARMLEAD_", "AGENTKIT_CAPACITY_")
         kept = ("SWARMLEAD_MARK_", "SWARMLEAD_STORE")
-        self._env = {
-            **{
-                k: v for k, v in os.environ.items() if k.startswith(kept) or not k.startswith(outer)
-            },
+        inherited = (k for k in os.environ if k.startswith(kept) or not k.startswith(outer))
+        self._env = {name: os.environ[name] for name in inherited} | {
             # The example's agent and gates say `python3`.
             "PATH": f"{os.environ.get('PATH', os.defpath)}:{Path(sys.executable).parent}",
             "REHEARSAL_CUES": str(cues),
@@ -61,7 +86,14 @@ class Director:
 
     def perform(self, herdr: Herdr | None) -> Witnessed:
         panes = InPane(herdr, self._repo, self._env, self._cues) if herdr else None
-        self._run = panes or Background(self._repo, self._env)
+        self._run = panes or subprocess.Popen(
+            _RUN,
+            cwd=self._repo,
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
         try:
             self._stage("Run the plan")
             layout = self._until(
@@ -69,16 +101,18 @@ class Director:
             )
             self.records = PlanRecords(layout)
             self._hand_off_a_lane(layout)
-            self._have_a_lane_ask()
+            self._stage("Have T-table ask T-counts")
+            self._cue("ask")
+            self._expect(facts.Message, kind="reply", sender_task="T-counts")
             if panes:
                 self._paste_a_notice(panes)
             takeover_seconds = self._replace_two_leads(layout, panes)
             self._stage("Let the lanes finish")
             self._cue("finish")
-            self._until("the run to end", lambda: self._run.exit_code() is not None)
-            return Witnessed(self._run.exit_code(), takeover_seconds, in_panes=bool(panes))
+            self._until("the run to end", lambda: self._run.poll() is not None)
+            return Witnessed(self._run.poll(), takeover_seconds, in_panes=bool(panes))
         finally:
-            if self._run.exit_code() is None:
+            if self._run.poll() is None:
                 # A pause, so that leases are released and real agents end in good order.
                 with suppress(OffScript):
                     self._command("stop")
@@ -97,11 +131,6 @@ class Director:
         self._expect(facts.Accepted, task="T-words")
         self._command("cap", f"{launch.account}=off")
         self._expect(facts.Landed, task="T-words")
-
-    def _have_a_lane_ask(self) -> None:
-        self._stage("Have T-table ask T-counts")
-        self._cue("ask")
-        self._expect(facts.Message, kind="reply", sender_task="T-counts")
 
     def _paste_a_notice(self, panes: InPane) -> None:
         self._stage("Send the lead a stamped notice with `herdr agent prompt`")
@@ -157,7 +186,7 @@ class Director:
     def _until(self, what: str, look: Callable[[], T | None]) -> T:
         deadline = time.monotonic() + self._patience
         while True:
-            over = self._run.exit_code() is not None or time.monotonic() > deadline
+            over = self._run.poll() is not None or time.monotonic() > deadline
             found = look()
             self._narrate()
             if found:

@@ -18,7 +18,7 @@ from orchestrator.system.git import Git
 LEAD_PROFILE = "lead"
 _LANES_AT_ONCE = 3
 _HOLD = "python3 tools/hold.py"
-_CHOREOGRAPHY = {
+_STAGED_STEPS = {
     "words": (
         f"If you were given no packet: write only normalise(), run `{_HOLD} handoff`, and then "
         "do as the lead's notice says. If you were given one, finish the module."
@@ -45,9 +45,11 @@ def read_pool(path: Path) -> Settings:
 
 
 def lay_out(repo: Path, pool: tuple[Path, Settings] | None, *, in_panes: bool) -> None:
-    shutil.copytree(
-        _example(), repo, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True
-    )
+    # The example is inside a wheel, and in `examples/` in a checkout.
+    example = Path(__file__).parent / "wordstats"
+    if not example.exists():
+        example = Path(__file__).parents[2] / "examples/wordstats"
+    shutil.copytree(example, repo, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
     git = Git(repo)
     git("init", "--quiet", "--initial-branch=main")
     document = tomllib.loads((repo / "swarm.toml").read_text(encoding="utf-8"))
@@ -67,25 +69,15 @@ def lay_out(repo: Path, pool: tuple[Path, Settings] | None, *, in_panes: bool) -
     git.with_author()("commit", "--quiet", "--message", "Describe wordstats by its tests")
 
 
-def _example() -> Path:
-    """Find the example project, which is inside a wheel and in `examples/` in a checkout."""
-    here = Path(__file__).parent
-    return (
-        here / "wordstats"
-        if (here / "wordstats").exists()
-        else here.parents[1] / "examples/wordstats"
-    )
-
-
 def _on_pool(document: dict[str, Any], path: Path, pool: Settings) -> dict[str, Any]:
-    agents = {}
+    agents, folder = {}, path.absolute().parent
     for name in dict.fromkeys(entry.agent for entry in pool.pool()):
         agent = agents[name] = pool.agent(name).model_dump(exclude_defaults=True)
         if "command" in agent:
-            agent["command"] = [_from(path.absolute().parent, word) for word in agent["command"]]
+            agent["command"] = [_absolute(folder, word) for word in agent["command"]]
     accounts = [{**entry.model_dump(exclude_defaults=True), "lanes": 1} for entry in pool.pool()]
     for task in document["tasks"]:
-        if steps := _CHOREOGRAPHY.get(task["id"]):
+        if steps := _STAGED_STEPS.get(task["id"]):
             task["brief"] += f"\n\nThis is a rehearsal, so keep to these steps. {steps}"
             # The successor of the capped lane needs an account that is free.
             if task["id"] != "words" and len(accounts) <= _LANES_AT_ONCE:
@@ -94,6 +86,6 @@ def _on_pool(document: dict[str, Any], path: Path, pool: Settings) -> dict[str, 
     return {**document, "agents": agents, "accounts": accounts, "limits": limits}
 
 
-def _from(folder: Path, word: str) -> str:
+def _absolute(folder: Path, word: str) -> str:
     """Make a word of a command absolute if it names a file in the developer's repository."""
     return str(folder / word) if (folder / word).is_file() else word

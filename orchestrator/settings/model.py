@@ -130,10 +130,9 @@ def _matching(pattern: str, advice: str) -> AfterValidator:
 
 
 _one_or_many = BeforeValidator(_listed)
-_one_table_or_many = BeforeValidator(_listed_table)
-_words = BeforeValidator(_split)
 
 Text = Annotated[str, AfterValidator(_text)]
+WithoutNul = Annotated[str, Field(pattern="^[^\0]*$")]
 Texts = Annotated[list[Text], _one_or_many]
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=366 * 86400)]
 Transport = Literal["headless", "interactive"]
@@ -158,7 +157,7 @@ class Table(BaseModel):
 
 
 class AgentSettings(Table):
-    command: Annotated[list[Annotated[str, Field(pattern="^[^\0]*$")]], _words] = []
+    command: Annotated[list[WithoutNul], BeforeValidator(_split)] = []
     model: Text | None = None
     allow: Texts = []
     network: bool = False
@@ -171,7 +170,7 @@ class AccountSettings(Table):
     lanes: Count = 1
     transport: Transport = "headless"
     host: Annotated[str, _matching(HOST_NAME, "letters, digits, . _ and -")] | None = None
-    env: dict[Variable, Annotated[str, Field(pattern="^[^\0]*$")]] = {}
+    env: dict[Variable, WithoutNul] = {}
 
     @property
     def account(self) -> Account:
@@ -207,7 +206,7 @@ class TaskSettings(Table):
     must_fail_first: Annotated[bool | list[str], PlainValidator(_which_gates)] = False
     may_change_nothing: bool = False
     edge_cases: Texts = []
-    compare: Annotated[list[Comparison], _one_table_or_many] = []
+    compare: Annotated[list[Comparison], BeforeValidator(_listed_table)] = []
     locks: Texts = []
     protocol_change: bool = False
 
@@ -222,7 +221,6 @@ class LeadSettings(Table):
 
 class ReviewSettings(Table):
     command: Text | None = None
-    # Variables that the command keeps, although they hold credentials.
     env: Annotated[list[Variable], _one_or_many] = []
     lane: bool = False
     agent: AgentName | None = None

@@ -12,10 +12,8 @@ from orchestrator.settings.validation import read_settings
 def unapplied_edits(records: PlanRecords, state: State) -> list[str]:
     """List how `swarm.toml` differs from the plan, unless it describes another plan."""
     applied = StoredSettings.load(records.layout).settings
-    if (
-        records.lead_status().elsewhere
-        or not (path := records.layout.repo / SETTINGS_NAME).exists()
-    ):
+    path = records.layout.repo / SETTINGS_NAME
+    if records.lead_status().elsewhere or not path.exists():
         return []
     try:
         edited = read_settings(path, to_join=records.layout.host is not None)
@@ -29,8 +27,5 @@ def unapplied_edits(records: PlanRecords, state: State) -> list[str]:
 
 
 def unapplied_note(edits: list[str]) -> str | None:
-    return (
-        f"{SETTINGS_NAME} has edits that the plan lacks; see `swarmlead apply --dry-run`"
-        if edits
-        else None
-    )
+    note = f"{SETTINGS_NAME} has edits that the plan lacks; see `swarmlead apply --dry-run`"
+    return note if edits else None

@@ -8,21 +8,20 @@ from collections.abc import Iterator
 from capacity import Account
 from ledger.encoding import Json
 from orchestrator.core import pool
-from orchestrator.core.facts import Launch
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
+from orchestrator.core.tasks import Lane, Task
 from orchestrator.lead.roster import able_waiters, is_led
+from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.system.git import Git
 from orchestrator.text import one_line, utc
 from orchestrator.views.edits import unapplied_edits, unapplied_note
 from orchestrator.views.watch.choice import display_for
-from orchestrator.views.watch.display import Display
-from orchestrator.views.watch.following import follow
+from orchestrator.views.watch.display import Display, follow_news
 from orchestrator.views.watch.standing import (
-    gone_note,
     needs_of_developer,
     plan_state,
     task_state,
@@ -34,7 +33,10 @@ def show_status(records: PlanRecords, *, as_json: bool, watch: bool) -> None:
     state, seen = records.state_and_length()
     state = with_branch_news(records, state)
     if watch and as_json:
-        _watch_as_json(records, seen)
+        last = None
+        for _ in follow_news(records, seen, Display.patience):
+            if (report := describe(records, with_branch_news(records, records.state()))) != last:
+                print(json.dumps(last := report), flush=True)
     elif as_json:
         print(json.dumps(describe(records, state), indent=2))
     else:
@@ -43,15 +45,8 @@ def show_status(records: PlanRecords, *, as_json: bool, watch: bool) -> None:
             for text in (*_lines(describe(records, state), state), *needs_of_developer(state)):
                 display.say(text)
         with display:
-            for news in follow(records, seen, display.patience) if watch else ():
+            for news in follow_news(records, seen, display.patience) if watch else ():
                 display.tell(news)
-
-
-def _watch_as_json(records: PlanRecords, seen: int) -> None:
-    last = None
-    for _ in follow(records, seen, Display.patience):
-        if (report := describe(records, with_branch_news(records, records.state()))) != last:
-            print(json.dumps(last := report), flush=True)
 
 
 def describe(records: PlanRecords, state: State) -> Json:
@@ -71,38 +66,8 @@ def describe(records: PlanRecords, state: State) -> Json:
         "state": plan_state(state, is_led(records)),
         "parked_until": utc(state.parked.until) if state.parked and state.parked.until else None,
         "lead": describe_lead(records),
-        "tasks": [
-            {
-                "id": task.id,
-                "state": task_state(state, task),
-                "attempts": task.attempts,
-                "failures": task.retries.failures,
-                "reason": why_waiting(state, task, now),
-                "denied": list(task.past.denied),
-                "last_failure": task.retries.trouble
-                if task.retries.failures and task.phase != "done"
-                else None,
-                "review": task.review.verdict and task.review.verdict.state,
-                "child": task.child.started and task.child.started.folder,
-                "pin": task.child.pin and task.child.pin.model_dump(),
-                "passed_before": list(task.landing.baseline.passed)
-                if task.landing.baseline
-                else [],
-            }
-            for task in state.tasks.values()
-        ],
-        "lanes": [
-            {
-                "address": lane.launch.address,
-                "task": task.id,
-                "agent": lane.account.agent,
-                "profile": lane.account.profile,
-                "role": "review" if lane.launch.review else "work",
-                "pane": lane.pane and lane.pane.address,
-                **_describe_place(records, lane.launch),
-            }
-            for task, lane in state.lanes()
-        ],
+        "tasks": [_describe_task(state, task, now) for task in state.tasks.values()],
+        "lanes": [_describe_lane(layout, lane) for _, lane in state.lanes()],
         "accounts": [describe_account(state, account, now) for account in accounts],
         "escalations": [
             {"task": each.task, "class": each.escalation, "needs": each.needs}
@@ -119,11 +84,36 @@ def describe(records: PlanRecords, state: State) -> Json:
     }
 
 
-def _describe_place(records: PlanRecords, launch: Launch) -> Json:
-    layout = records.layout
-    here = launch.host == layout.host
-    worktree = str(layout.worktree(launch.task, review=launch.review)) if here else None
-    return {"worktree": worktree, **({"host": launch.host} if launch.host else {})}
+def _describe_task(state: State, task: Task, now: float) -> Json:
+    retries, baseline = task.retries, task.landing.baseline
+    return {
+        "id": task.id,
+        "state": task_state(state, task),
+        "attempts": task.attempts,
+        "failures": retries.failures,
+        "reason": why_waiting(state, task, now),
+        "denied": list(task.past.denied),
+        "last_failure": retries.trouble if retries.failures and task.phase != "done" else None,
+        "review": task.review.verdict and task.review.verdict.state,
+        "child": task.child.started and task.child.started.folder,
+        "pin": task.child.pin and task.child.pin.model_dump(),
+        "passed_before": list(baseline.passed) if baseline else [],
+    }
+
+
+def _describe_lane(layout: Layout, lane: Lane) -> Json:
+    launch = lane.launch
+    worktree = layout.worktree(launch.task, review=launch.review)
+    return {
+        "address": launch.address,
+        "task": launch.task,
+        "agent": lane.account.agent,
+        "profile": lane.account.profile,
+        "role": "review" if launch.review else "work",
+        "pane": lane.pane and lane.pane.address,
+        "worktree": str(worktree) if launch.host == layout.host else None,
+        **({"host": launch.host} if launch.host else {}),
+    }
 
 
 def _describe_hosts(state: State) -> list[Json]:
@@ -199,7 +189,9 @@ def _lines(report: Json, state: State) -> Iterator[str]:
     yield f"{report['plan']}: {report['state']}, {progress}, on {report['branch']}"
     yield f"lead: {lead['address'] or 'none'}, epoch {lead['epoch']}"
     if report["head"] is None and not state.done and "hosts" not in report:
-        yield gone_note(state)
+        branch, last = state.rules.branch, state.proven
+        restore = f"; restore it with `git branch {branch} {last.commit[:10]}`" if last else ""
+        yield f"{branch} is gone{restore}"
     yield from filter(None, [unchecked_note(state)])
     lanes = {
         lane["task"]: f"on {lane['agent']}@{lane['profile']}"
@@ -210,18 +202,15 @@ def _lines(report: Json, state: State) -> Iterator[str]:
     width = max(len(task["id"]) for task in tasks)
     for task in tasks:
         notes = [f"attempt {task['attempts']}"] if task["attempts"] > 1 else []
-        notes += filter(
-            None, [lanes.get(task["id"]), task["state"] != "blocked" and task["reason"]]
-        )
+        reason = task["state"] != "blocked" and task["reason"]
+        notes += filter(None, [lanes.get(task["id"]), reason])
         notes += [f"denied: {one_line(', '.join(task['denied']))}"] if task["denied"] else []
         if task["last_failure"] and task["state"] == "running":
             notes.append(f"last time: {one_line(task['last_failure'])}")
         notes += [f"released {task['pin']['version']}"] if task["pin"] else []
         notes += [f"REVIEW: {task['review']}"] if task["review"] else []
-        if task["passed_before"]:
-            notes.append(
-                f"passed before the task too: {one_line(', '.join(task['passed_before']))}"
-            )
+        if passed := task["passed_before"]:
+            notes.append(f"passed before the task too: {one_line(', '.join(passed))}")
         yield f"  {task['id']:<{width}}  {task['state']:<8} {'; '.join(notes)}".rstrip()
     if finish := report["finish"]:
         why = finish["state"] == "pending" and finish["reason"]

@@ -39,12 +39,12 @@ def test_the_timeline_of_a_simulated_night_has_every_lane_epoch_and_landing(seed
     night.run()
     journal = night.world.journal
     for history in (journal[: len(journal) // 2], journal):
-        course = Course.of(State(night.world.rules, history), history, None)
+        course = Course(State(night.world.rules, history), history, None)
         landed = [span for span in course.landings if span.kind == "passed"]
         drawn = {facts.Launch: course.lanes, facts.Lead: course.epochs, facts.Landed: landed}
         for kind, found in drawn.items():
             assert len(found) == sum(isinstance(fact, kind) for fact in history)
-        lanes = (lane.span for lane in course.lanes)
+        lanes = course.lanes
         for span in (*lanes, *course.epochs, *course.parked, *course.landings):
             assert course.start <= span.start <= span.end <= course.until
         axis = course.axis()

@@ -19,10 +19,8 @@ from orchestrator.errors import BadInput
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.wakeup import journal_wakeups
-from orchestrator.views.watch.board import Board
-from orchestrator.views.watch.live import LiveBoard
-from orchestrator.views.watch.output import OutputReader
-from orchestrator.views.watch.transcript import readable
+from orchestrator.views.watch.board import Board, LiveBoard
+from orchestrator.views.watch.output import OutputReader, readable
 from tests.support.schemas import shared
 from tests.support.swarm import BIN, account, task
 

@@ -15,8 +15,5 @@ def completion(shell: Shell) -> None:
     zsh, after compinit: eval "$(swarmlead completion zsh)"
     fish, once:          swarmlead completion fish > ~/.config/fish/completions/swarmlead.fish
     """
-    print(
-        get_completion_script(
-            prog_name="swarmlead", complete_var="_SWARMLEAD_COMPLETE", shell=shell
-        )
-    )
+    variable = "_SWARMLEAD_COMPLETE"
+    print(get_completion_script(prog_name="swarmlead", complete_var=variable, shell=shell))

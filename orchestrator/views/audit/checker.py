@@ -25,10 +25,10 @@ class AuditInput:
 
     history: Sequence[facts.Fact]
     tasks: Collection[str]
-    # Those that were complete before swarmlead led the plan.
+    # The tasks that were complete before swarmlead led the plan.
     done_before: Collection[str]
     on_branch: Container[str]
-    # By log.
+    # The passing gate runs, by the path of their log.
     passes: Mapping[str, Pass]
     # By contract and task, the criteria that a command must prove.
     criteria: Mapping[tuple[str, str], Collection[str]]
@@ -58,7 +58,8 @@ def _one_lead(evidence: AuditInput) -> Iterator[str]:
                 yield f"{fact.address} led epoch {fact.epoch} after epoch {epoch} had begun"
             epoch = max(epoch, fact.epoch)
         elif fact.epoch < epoch:
-            yield f"epoch {fact.epoch} recorded `{_kind(fact)}` during epoch {epoch}"
+            kind = type(fact).__name__.lower()
+            yield f"epoch {fact.epoch} recorded `{kind}` during epoch {epoch}"
 
 
 def _one_writer(evidence: AuditInput) -> Iterator[str]:
@@ -133,9 +134,8 @@ def _gates(evidence: AuditInput) -> Iterator[str]:
 
 def _unproved(evidence: AuditInput, intent: facts.Intent, on_record: bool) -> str:
     runs = filter(None, map(evidence.passes.get, intent.gates))
-    proved = {
-        run.criterion for run in runs if run.task == intent.task and run.recorded >= on_record
-    }
+    counted = (run for run in runs if run.recorded or not on_record)
+    proved = {run.criterion for run in counted if run.task == intent.task}
     required = evidence.criteria.get((intent.contract, intent.task), ())
     return ", ".join(sorted(set(required) - proved))
 
@@ -158,7 +158,7 @@ def _progress(evidence: AuditInput) -> Iterator[str]:
     still_open = set(evidence.tasks) - set(evidence.done_before)
     released: facts.Released | None = None
     parked: facts.Parked | None = None
-    # Those that were done when their work left the branch.
+    # The tasks that were done when their work left the branch.
     lost: set[str] = set()
     for fact in evidence.history:
         match fact:
@@ -190,10 +190,6 @@ def _progress(evidence: AuditInput) -> Iterator[str]:
         yield "its lead is gone, with no successor; `swarmlead run` resumes it"
     if evidence.led and parked and parked.until and evidence.now > parked.until + 600:
         yield "it is still parked, although the reset that it waited for has passed"
-
-
-def _kind(fact: facts.Fact) -> str:
-    return type(fact).__name__.lower()
 
 
 RULES: dict[str, tuple[Callable[[AuditInput], Iterator[str]], str]] = {

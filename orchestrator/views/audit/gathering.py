@@ -23,10 +23,8 @@ def gather(records: PlanRecords) -> AuditInput:
     # In the order in which a letter travels, so that none is missed on its way.
     mailboxes = [Mailbox(layout.mail, path.name) for path in layout.mail.glob("*/")]
     acknowledged = {name for mailbox in mailboxes for name in mailbox.flagged("asked")}
-    spools = [
-        *(Outbox(layout.mail, each.name) for each in layout.mail.glob("outboxes/*/")),
-        Spool(layout.mail),
-    ]
+    outboxes = [Outbox(layout.mail, each.name) for each in layout.mail.glob("outboxes/*/")]
+    spools = [*outboxes, Spool(layout.mail)]
     spooled = {path.stem[21:] for spool in spools for path in spool.waiting()}
     led, state = is_led(records), records.state()
     history, now = records.history(), time.time()
@@ -87,10 +85,8 @@ def _criteria(records: PlanRecords) -> Iterator[tuple[tuple[str, str], list[str]
         signable = {each["id"] for each in criteria if "asserted" in each["accepted_evidence"]}
         for task in contract["tasks"]:
             names = [each["criterion"] for each in task.get("gate_intent", ())]
-            yield (
-                (contract.get("contract_id", ""), task["id"]),
-                [n for n in names if n not in signable],
-            )
+            gated = [name for name in names if name not in signable]
+            yield (contract.get("contract_id", ""), task["id"]), gated
 
 
 def _lost(records: PlanRecords, state: State, git: Git) -> Iterator[tuple[str, str]]:
@@ -107,8 +103,6 @@ def _lost(records: PlanRecords, state: State, git: Git) -> Iterator[tuple[str, s
                 yield task.id, f"{layout.remote} no longer has its work, {task.work.commit[:10]}"
             continue
         # Version 0.1 kept a task's work on a branch, which is migrated when the plan is resumed.
-        saved = git.commit_of(layout.work_ref(task.id)) or git.commit_of(
-            layout.task_branch(task.id)
-        )
-        if saved is None:
+        refs = layout.work_ref(task.id), layout.task_branch(task.id)
+        if not any(map(git.commit_of, refs)):
             yield task.id, f"its worktree and its checkpoint, {layout.work_ref(task.id)}, are gone"

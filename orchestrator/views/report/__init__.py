@@ -1,1 +1,1 @@
-"""The account of a plan, for people: one `Document`, as Markdown or as a page with a timeline."""
+"""The account of a plan, for people: the same content as Markdown, or as a page with a timeline."""

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 
 from orchestrator.core import facts
-from orchestrator.views.report.document import Document, Line, ReportSection
+from orchestrator.views.report.document import Line, ReportSection
 from orchestrator.views.report.sections import cost, doubts, handoffs, people, tasks
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.wording import clock, counted, duration, zone
 
 
-def compose(sources: Sources) -> Document:
-    sections = (
+def sections(sources: Sources) -> list[ReportSection]:
+    every = (
         ReportSection("Needs you", tuple(people.open_needs(sources)), urgent=True),
         ReportSection("Not verified", tuple(doubts.doubts(sources))),
         ReportSection("Cost", tuple(cost.cost(sources))),
@@ -21,18 +21,13 @@ def compose(sources: Sources) -> Document:
         ReportSection("Decisions", tuple(people.decisions(sources))),
         ReportSection("Escalations and answers", tuple(people.escalations(sources))),
         ReportSection("Your changes", tuple(people.changes(sources))),
-        ReportSection("Handoffs and successions", tuple(handoffs.changes_of_hand(sources))),
+        ReportSection("Handoffs and successions", tuple(handoffs.handoffs(sources))),
         ReportSection("Messages", tuple(people.messages(sources)), page_only=True),
     )
-    return Document(
-        title=sources.prose(sources.layout.name),
-        goal=sources.prose(sources.contract["outcome"]["statement"]),
-        summary=tuple(_summary(sources)),
-        sections=tuple(section for section in sections if section.items),
-    )
+    return [section for section in every if section.items]
 
 
-def _summary(sources: Sources) -> Iterator[Line]:
+def summary(sources: Sources) -> Iterator[Line]:
     """Yield the summary. It is fixed once the tasks are closed, to match the pull request."""
     state = sources.state
     phases = Counter(task.phase for task in state.tasks.values())

@@ -46,13 +46,5 @@ class ReportSection:
     page_only: bool = False
 
 
-@dataclass(frozen=True)
-class Document:
-    title: Quote
-    goal: Quote
-    summary: tuple[Line, ...]
-    sections: tuple[ReportSection, ...]
-
-
 def item(*parts: Part, details: Iterable[Item] = (), anchor: str | None = None) -> Item:
     return Item(parts, tuple(details), anchor)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.plan.records import PlanRecords
 from orchestrator.text import one_line
-from orchestrator.views.report.content import compose
+from orchestrator.views.report.content import sections, summary
 from orchestrator.views.report.document import Item, Line, Part, Quote, TaskOutcome
 from orchestrator.views.report.sources import Sources
 
@@ -13,9 +13,9 @@ _LONGEST_QUOTE = 1000
 
 
 def report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
-    document = compose(Sources(records, secrets))
-    blocks = [f"# {_part(document.title)}", _part(document.goal), *map(_line, document.summary)]
-    for section in document.sections:
+    sources = Sources(records, secrets)
+    blocks = [f"# {_part(sources.title)}", _part(sources.goal), *map(_line, summary(sources))]
+    for section in sections(sources):
         if not section.page_only:
             blocks += [f"## {section.title}", "\n".join(_bullets(section.items))]
     return "\n\n".join(blocks) + "\n"

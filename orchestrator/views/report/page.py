@@ -7,16 +7,8 @@ from importlib.resources import files
 from markupsafe import Markup
 
 from orchestrator.plan.records import PlanRecords
-from orchestrator.views.report.content import compose
-from orchestrator.views.report.document import (
-    Document,
-    Item,
-    Line,
-    Part,
-    Quote,
-    ReportSection,
-    TaskOutcome,
-)
+from orchestrator.views.report import content
+from orchestrator.views.report.document import Item, Line, Part, Quote, ReportSection, TaskOutcome
 from orchestrator.views.report.markup import tag
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.timeline.chart import timeline
@@ -30,40 +22,40 @@ _MOST_UNFOLDED = 12
 
 def report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
     sources, now = Sources(records, secrets), time.time()
-    document = compose(sources)
+    sections = content.sections(sources)
     style = files("orchestrator.views.report").joinpath("page.css").read_text()
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", f"{document.title.text}: swarmlead report"),
+        tag("title", f"{sources.title.text}: swarmlead report"),
         tag("style", Markup(style)),
     )
-    sections = [_section(each) for each in document.sections]
+    main = [_section(each) for each in sections]
     if sources.history:
         chart = tag("section", tag("h2", "Timeline"), timeline(sources, now), id="timeline")
-        sections.insert(sum(each.urgent for each in document.sections), chart)
+        main.insert(sum(each.urgent for each in sections), chart)
     footer = tag("footer", f"Made by swarmlead from the plan's records, {clock(now)} {zone(now)}.")
-    body = tag("body", _header(document, _delivery(sources)), tag("main", *sections), footer)
+    body = tag("body", _header(sources, sections), tag("main", *main), footer)
     page = f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
     # ASCII reads the same whatever the encoding of stdout.
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _header(document: Document, more: Iterable[Line]) -> Markup:
-    links = (tag("a", each.title, href=f"#{_anchor(each)}") for each in document.sections)
+def _header(sources: Sources, sections: Iterable[ReportSection]) -> Markup:
+    links = (tag("a", each.title, href=f"#{_anchor(each)}") for each in sections)
     return tag(
         "header",
-        tag("h1", document.title.text),
-        tag("p", tag("bdi", document.goal.text), class_="goal"),
-        *(tag("p", *_line(line)) for line in (*document.summary, *more)),
+        tag("h1", sources.title.text),
+        tag("p", tag("bdi", sources.goal.text), class_="goal"),
+        *(tag("p", *map(_part, line)) for line in (*content.summary(sources), *_delivery(sources))),
         tag("nav", *links),
     )
 
 
 def _delivery(sources: Sources) -> Iterator[Line]:
-    """Say what was published. The `Document` cannot, as it is written before publishing."""
+    """Say what was published. The summary cannot, as it is written before publishing."""
     if done := sources.state.published:
         steps = {"Pushed to": done.remote, "Tagged": done.tag, "Proposed in": done.pull_request}
         yield from ((f"{step} ", sources.code(name)) for step, name in steps.items() if name)
@@ -88,17 +80,13 @@ def _list(items: Iterable[Item], *, folded: bool = False) -> Markup:
 
 
 def _item(item: Item, folded: bool) -> Markup:
-    line = _line(item.line)
+    line = [_part(part) for part in item.line]
     if not item.details:
         return tag("li", *line, id=item.anchor)
     wrong = any(isinstance(part, TaskOutcome) and part.tone == "bad" for part in item.line)
     shown = None if item.folded or (folded and not wrong) else ""
     details = tag("details", tag("summary", *line), _list(item.details), open=shown)
     return tag("li", details, id=item.anchor)
-
-
-def _line(line: Line) -> list[str]:
-    return [_part(part) for part in line]
 
 
 def _part(part: Part) -> str:

@@ -31,13 +31,15 @@ class Sources:
         self.history = records.history()
         self.state = with_branch_news(records, State(rules, self.history))
         self.events: list[Json] = records.ledger.events()
-        self.contract: Json = records.ledger.contract
-        self.declared: dict[str, Json] = {task["id"]: task for task in self.contract["tasks"]}
+        contract = records.ledger.contract
+        self.declared: dict[str, Json] = {task["id"]: task for task in contract["tasks"]}
         places = {self.layout.home: "<state>", self.layout.repo: ".", Path.home(): "~"}
         self._places = [
             (re.compile(rf"(?<!\w){re.escape(str(place))}(?![\w-])"), name)
             for place, name in places.items()
         ]
+        self.title = self.prose(self.layout.name)
+        self.goal = self.prose(contract["outcome"]["statement"])
 
     def all(self, kind: type[Kind]) -> Iterator[Kind]:
         return (fact for fact in self.history if isinstance(fact, kind))

@@ -1,12 +1,15 @@
-"""Draws the board, which fits a plan of any size on one screen."""
+"""Draws the board, which fits any plan at the foot of a terminal, below the latest news."""
 
 import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Self
 
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, Group
+from rich.live import Live
 from rich.text import Text
 
 from handoff.secrets import redact
@@ -21,6 +24,8 @@ from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.text import one_line, printable, span
+from orchestrator.views.watch import narration
+from orchestrator.views.watch.display import Display
 from orchestrator.views.watch.output import OutputReader
 from orchestrator.views.watch.standing import (
     DeveloperNeed,
@@ -38,6 +43,8 @@ _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 Cell = str | tuple[str, str] | Text
 # The lines of one thing, which are shown or left out together.
 Entry = list[Text]
+# Of the terminal's lines, these are left for the latest news.
+_NEWS_LINES = 3
 
 
 class Board:
@@ -230,9 +237,46 @@ def _share(sections: dict[str, list[Entry]], room: int) -> dict[str, int]:
     """How many entries of each section fit. They take turns, but a long queue comes last."""
     counts = dict.fromkeys(sections, 0)
     turns = ((title, turn) for title, entries in sections.items() for turn in range(len(entries)))
-    for title, turn in sorted(
-        turns, key=lambda each: (each[0] == "Waiting" and each[1] > 1, each[1])
-    ):
+    in_order = sorted(turns, key=lambda each: (each[0] == "Waiting" and each[1] > 1, each[1]))
+    for title, turn in in_order:
         if counts[title] == turn and (height := len(sections[title][turn])) <= room:
             counts[title], room = turn + 1, room - height
     return counts
+
+
+class _Terminal(Console):
+    def on_broken_pipe(self) -> None:
+        """Ignore it. Rich would end the process, which may be the lead."""
+
+
+class LiveBoard(Display):
+    patience, has_board = 1.0, True
+
+    def __init__(self, records: PlanRecords) -> None:
+        self._board, self._console = Board(records), _Terminal()
+        self._live = Live(
+            console=self._console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+        )
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        # A lead that is killed could not bring it back.
+        self._console.show_cursor(True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.show([])
+        with suppress(OSError):
+            self._live.stop()
+
+    def tell(self, news: Sequence[facts.Fact]) -> None:
+        try:
+            lines = self._board.lines(self._console, max(self._console.height - _NEWS_LINES - 1, 2))
+        except Exception as error:
+            # This may be the lead's process. It deals with bad records itself, and needs no board.
+            why = one_line(f"{type(error).__name__}: {error}")
+            lines = [Text(f"The board cannot be drawn ({why}); see `swarmlead status`", "yellow")]
+        # Printing alone would repeat the board as it was last refreshed.
+        self._live.update(Group(Text(), *lines), refresh=True)
+        if told := "\n".join(filter(None, map(narration.line, news))):
+            self._console.print(Text(told))

@@ -12,6 +12,6 @@ def display_for(records: PlanRecords, *, as_json: bool = False) -> Display:
         return JsonLines()
     if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
         return Display()
-    from orchestrator.views.watch.live import LiveBoard
+    from orchestrator.views.watch.board import LiveBoard
 
     return LiveBoard(records)

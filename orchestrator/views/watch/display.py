@@ -1,17 +1,24 @@
-"""Telling a plan's news: as plain lines, as JSON lines, or above a live board."""
+"""Waits for a plan's news, and tells it as plain lines or as JSON lines."""
 
 import json
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Self
 
 from orchestrator.core import facts
+from orchestrator.lead.roster import is_led
+from orchestrator.plan.records import PlanRecords
+from orchestrator.system.wakeup import Wakeup, journal_wakeups
 from orchestrator.text import printable, utc
 from orchestrator.views.watch import narration
 
+# News comes in bursts, and each is drawn once.
+GATHER_SECONDS = 0.1
+
 
 class Display:
-    # How long it may go without `show`.
+    # The longest time, in seconds, between two calls of `show`.
     patience = 5.0
     has_board = False
 
@@ -48,3 +55,17 @@ class JsonLines(Display):
 
     def say(self, text: str) -> None:
         print(json.dumps({"event": "note", "summary": text}), flush=True)
+
+
+def follow_news(records: PlanRecords, seen: int, patience: float) -> Iterator[list[facts.Fact]]:
+    """Yield the facts after the first `seen`, at least every `patience` s, until nobody leads."""
+    with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
+        while True:
+            # In this order, so that a lead's last facts are not missed.
+            led, news = is_led(records), records.history(seen)
+            seen += len(news)
+            yield news
+            if not led:
+                return
+            wakeup.wait(patience)
+            time.sleep(GATHER_SECONDS)

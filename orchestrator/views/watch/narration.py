@@ -92,9 +92,8 @@ def _of_task(fact: facts.TaskFact) -> str | None:
         case facts.Retry():
             return "the developer asked for another try"
         case facts.Answer():
-            return (
-                f"answer{f' relayed by {fact.relayed_by}' if fact.relayed_by else ''}: {fact.text}"
-            )
+            relay = f" relayed by {fact.relayed_by}" if fact.relayed_by else ""
+            return f"answer{relay}: {fact.text}"
     return None
 
 
@@ -157,10 +156,8 @@ def _of_plan(fact: facts.Fact) -> str | None:
             reset = f", resets at {utc(fact.resets_at)}" if fact.resets_at else ""
             return f"{fact.account} is {fact.verdict}{figure}{reset}"
         case facts.Capped():
-            change = (
-                "is no longer capped" if fact.percent is None else f"is capped at {fact.percent}%"
-            )
-            return f"{fact.prefix or ''}@{fact.profile} {change}"
+            cap = "no longer capped" if fact.percent is None else f"capped at {fact.percent}%"
+            return f"{fact.prefix or ''}@{fact.profile} is {cap}"
         case facts.Warned():
             return f"warning: {fact.text}"
         case facts.Mismatch():
@@ -169,9 +166,8 @@ def _of_plan(fact: facts.Fact) -> str | None:
             subject = fact.account or fact.task or "the plan"
             return f"{subject} needs you ({fact.escalation}): {fact.needs}"
         case facts.Message() if not fact.this_attempt:
-            note = (
-                " (stale)" if fact.stale else f" (refused: {fact.refused})" if fact.refused else ""
-            )
+            refusal = f" (refused: {fact.refused})" if fact.refused else ""
+            note = " (stale)" if fact.stale else refusal
             route = f"{fact.sender_task or fact.sender} to {', '.join(fact.to) or 'nobody'}"
             return f"{fact.kind} from {route}{note}: {one_line(fact.text, 300)}"
     return None

@@ -1,12 +1,19 @@
-"""Reads the output of one attempt while its keeper still writes it."""
+"""Reads one attempt's output while it is being written, as lines that a person can read."""
 
+import json
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.agents.display import ToolCall, TranscriptEntry
+from orchestrator.agents.fields import table
 from orchestrator.agents.registry import kind_named
 from orchestrator.system.output import Lines
-from orchestrator.views.watch.transcript import readable
+from orchestrator.text import one_line, printable
+
+_RESULT_LINES = 5
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class OutputReader:
@@ -31,10 +38,30 @@ class OutputReader:
             self._position, self.written_at = file.tell(), stat.st_mtime if stat.st_size else None
         # A progress meter ends its lines with a carriage return, and would otherwise never show.
         chunk = chunk.replace(b"\r", b"\n")
-        lines = [
-            *(self._lines.feed(chunk) if chunk else ()),
-            *(self._lines.feed(b"") if ended else ()),
-        ]
+        lines = [*self._lines.feed(chunk)] if chunk else []
+        lines += self._lines.feed(b"") if ended else ()
         # Plain text is shown in one piece, as a flood may have millions of lines.
         pieces = lines if kind_named(self._kind).transcribe else [b"\n".join(lines)]
         return [shown for piece in pieces for shown in readable(self._kind, piece)]
+
+
+def readable(kind: str, line: bytes) -> list[str]:
+    """Return the lines to show for one line of output. Many events have none."""
+    raw, transcribe = line.decode(errors="replace"), kind_named(kind).transcribe
+    try:
+        entries = transcribe(table(json.loads(raw))) if transcribe else [raw]
+    except (ValueError, RecursionError):
+        # A line that is not JSON, such as a warning or the output of `setup`, is shown as it is.
+        entries = [raw]
+    plain = (printable(_COLOUR.sub("", piece)) for piece in map(_as_text, entries) if piece)
+    return [each for piece in plain for each in piece.split("\n")]
+
+
+def _as_text(entry: TranscriptEntry) -> str:
+    if isinstance(entry, str):
+        return entry
+    if isinstance(entry, ToolCall):
+        return f"> {entry.tool} {one_line(entry.subject, 500)}".rstrip()
+    lines = entry.text.strip().splitlines()
+    more = [f"({len(lines) - _RESULT_LINES} lines before)"] if len(lines) > _RESULT_LINES else []
+    return "\n".join(f"  {line[:300]}" for line in (*more, *lines[-_RESULT_LINES:]))

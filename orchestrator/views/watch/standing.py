@@ -44,12 +44,6 @@ def unchecked_note(state: State) -> str | None:
     return f"{state.rules.branch} has commits on which the plan's gates have not all run: {commits}"
 
 
-def gone_note(state: State) -> str:
-    branch, last = state.rules.branch, state.proven
-    restore = f"; restore it with `git branch {branch} {last.commit[:10]}`" if last else ""
-    return f"{branch} is gone{restore}"
-
-
 def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
     for each in state.escalations():
         task, short = state.tasks.get(each.task or ""), (each.task or "").removeprefix("T-")
@@ -65,9 +59,8 @@ def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
         elif short:
             yield DeveloperNeed(text, f'swarmlead retry {short}, or swarmlead answer {short} "..."')
         else:
-            yield DeveloperNeed(
-                text, f"swarmlead retry {FINISH}" if state.publishing else "swarmlead run"
-            )
+            command = f"swarmlead retry {FINISH}" if state.publishing else "swarmlead run"
+            yield DeveloperNeed(text, command)
     for task in state.tasks.values():
         if waits and task.waiting and task.waiting.for_developer:
             yield DeveloperNeed(f"{task.id} needs you: {task.waiting.reason}", is_wait=True)

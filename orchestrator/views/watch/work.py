@@ -18,8 +18,8 @@ from orchestrator.system.console import say
 from orchestrator.system.files import tail
 from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import own_command
-from orchestrator.views.watch import following, narration
-from orchestrator.views.watch.display import Display
+from orchestrator.views.watch import narration
+from orchestrator.views.watch.display import Display, follow_news
 from orchestrator.views.watch.output import OutputReader
 
 _FOLLOW_PAUSE = 0.15
@@ -56,9 +56,8 @@ def show_work(records: PlanRecords, known: Task, *, follow: bool, raw: bool) -> 
                 say(f"== {line}")
             if isinstance(fact, facts.Launch):
                 path = LaneFolder(records.layout.lane_folder(fact.number, task)).output
-                output = OutputReader(
-                    path, "" if raw else account_named(fact.account).agent, LOG_LIMIT
-                )
+                kind = "" if raw else account_named(fact.account).agent
+                output = OutputReader(path, kind, LOG_LIMIT)
         catch_up()
         amended = any(isinstance(fact, facts.Amended) for fact in news)
         if closed or (amended and task not in records.state().tasks):
@@ -67,7 +66,7 @@ def show_work(records: PlanRecords, known: Task, *, follow: bool, raw: bool) -> 
 
 
 def _news(records: PlanRecords, follow: bool) -> Iterable[list[facts.Fact]]:
-    return following.follow(records, 0, _FOLLOW_PAUSE) if follow else [records.history()]
+    return follow_news(records, 0, _FOLLOW_PAUSE) if follow else [records.history()]
 
 
 def follow_in_pane(layout: Layout, task: str) -> str:

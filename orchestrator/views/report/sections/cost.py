@@ -18,10 +18,6 @@ class Spending(NamedTuple):
     account: str
     report: facts.End | facts.Seen | None
 
-    @property
-    def ended(self) -> bool:
-        return isinstance(self.report, facts.End)
-
 
 class Meter(NamedTuple):
     label: str
@@ -35,15 +31,13 @@ class Meter(NamedTuple):
         return getattr(lane.report, self.field, None)
 
 
+def _dollars(total: float) -> str:
+    return f"{total:.2f} USD" if total >= 0.005 or not total else "under 0.01 USD"
+
+
 _METERS = (
-    Meter("Tokens", "tokens", lambda total: f"{total:,}", "meter_tokens", "them"),
-    Meter(
-        "Money, as the agents estimate it",
-        "cost_usd",
-        lambda total: f"{total:.2f} USD" if total >= 0.005 or not total else "under 0.01 USD",
-        "meter_spend",
-        "it",
-    ),
+    Meter("Tokens", "tokens", "{:,}".format, "meter_tokens", "them"),
+    Meter("Money, as the agents estimate it", "cost_usd", _dollars, "meter_spend", "it"),
 )
 
 
@@ -93,6 +87,6 @@ def _gap(meter: Meter, lane: Spending) -> str | None:
     if meter.read(lane) is None and meter.name not in kind.meters:
         verb = "report" if titles[1:] else "reports"
         return f"gave no figure, as only {' and '.join(titles)} {verb} {meter.pronoun}"
-    if not lane.ended:
+    if not isinstance(lane.report, facts.End):
         return "had not ended"
     return "ended without a figure" if meter.read(lane) is None else None

@@ -22,18 +22,16 @@ def doubts(sources: Sources) -> Iterator[Item]:
     yield from (item(f"{describe_skipped(sources.layout, t)}.") for t in tasks if t.skipped)
     if earlier := [task.id for task in tasks if task.rule.finished_before]:
         yield _naming("Done outside swarmlead, and not landed by it:", earlier)
-    if unseen := [
-        task.id for task in tasks if task.review.verdict and task.review.verdict.state == "missing"
-    ]:
+    verdicts = {task.id: task.review.verdict for task in tasks if task.review.verdict}
+    if unseen := [name for name, verdict in verdicts.items() if verdict.state == "missing"]:
         yield _naming("REVIEW: missing for", unseen)
     for task in tasks:
         yield from _of_task(sources, task)
     yield from _sign_offs(sources)
     for landed in {fact.task: fact for fact in sources.all(facts.Landed)}.values():
         if landed.kept:
-            yield item(
-                f"{landed.task}: its worktree was kept, because ", sources.prose(landed.kept)
-            )
+            why = sources.prose(landed.kept)
+            yield item(f"{landed.task}: its worktree was kept, because ", why)
     for text in dict.fromkeys(fact.text for fact in sources.all(facts.Warned)):
         yield item("The lead warned: ", sources.prose(text))
 
@@ -49,9 +47,8 @@ def _of_branch(sources: Sources) -> Iterator[Item]:
     layout, state = sources.layout, sources.state
     branch = sources.code(layout.branch)
     for task in (task for task in state.tasks.values() if task.lost):
-        yield item(
-            f"{task.id} landed as {task.landing.landed[0][:12]}, but ", branch, " lacks its work."
-        )
+        commit = task.landing.landed[0][:12]
+        yield item(f"{task.id} landed as {commit}, but ", branch, " lacks its work.")
     if state.moved and state.moved.unchecked:
         commits = name_commits(state.moved)
         yield item(branch, f" has commits on which the plan's gates have not all run: {commits}.")

@@ -38,10 +38,10 @@ def lane_handoffs(history: Sequence[facts.Fact]) -> list[LaneHandoff]:
     return found
 
 
-def changes_of_hand(sources: Sources) -> Iterator[Item]:
-    handoffs = lane_handoffs(sources.history)
+def handoffs(sources: Sources) -> Iterator[Item]:
+    of_lanes = lane_handoffs(sources.history)
     mismatches = {fact.path: fact.differences for fact in sources.all(facts.Mismatch)}
-    dated = [(each.end.at, _between_lanes(sources, each, mismatches)) for each in handoffs]
+    dated = [(each.end.at, _between_lanes(sources, each, mismatches)) for each in of_lanes]
     dated += _between_leads(sources)
     yield from (each for _, each in sorted(dated, key=lambda pair: pair[0]))
     yield from _other_packets(sources)
@@ -100,16 +100,12 @@ def _between_leads(sources: Sources) -> Iterator[tuple[float, Item]]:
 
 
 def _succession(sources: Sources, lead: facts.Lead) -> Item:
-    why: Line = (": ", sources.prose(lead.reason)) if lead.reason else ()
     details = [item("Packet ", sources.code(lead.packet))] if lead.packet else []
     if not lead.packet and lead.how in ("handover", "takeover"):
         details.append(item("It had no packet, and went on from the journal."))
-    return item(
-        f"{clock(lead.at)}: Epoch {lead.epoch} began by {lead.how}",
-        *why,
-        details=details,
-        anchor=f"epoch-{lead.epoch}",
-    )
+    began = f"{clock(lead.at)}: Epoch {lead.epoch} began by {lead.how}"
+    why: Line = (": ", sources.prose(lead.reason)) if lead.reason else ()
+    return item(began, *why, details=details, anchor=f"epoch-{lead.epoch}")
 
 
 def _unaccepted(sources: Sources, offer: facts.Handover) -> Item:
@@ -122,9 +118,7 @@ def _unaccepted(sources: Sources, offer: facts.Handover) -> Item:
 
 def _other_packets(sources: Sources) -> Iterator[Item]:
     """List the packets that the journal lacks, such as those written by hand or by DWP."""
-    named = {
-        fact.packet for fact in sources.history if isinstance(fact, facts.Lead | facts.Handover)
-    }
+    named = {f.packet for f in sources.history if isinstance(f, facts.Lead | facts.Handover)}
     named |= {fact.path for fact in sources.all(facts.Packet)}
     for path in all_packets(sources.layout.folder):
         if (name := str(path.relative_to(sources.layout.folder))) not in named:

@@ -21,9 +21,8 @@ def open_needs(sources: Sources) -> Iterator[Item]:
 
 
 def decisions(sources: Sources) -> Iterator[Item]:
-    found = [
-        (task.id, text) for task in sources.state.tasks.values() for text in task.past.decisions
-    ]
+    tasks = sources.state.tasks.values()
+    found = [(task.id, text) for task in tasks for text in task.past.decisions]
     for written in sources.all(facts.Packet):
         if packet := sources.packet(written.path):
             found += [(written.task, note_text(note)) for note in packet.decisions]

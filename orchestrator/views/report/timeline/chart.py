@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from markupsafe import Markup
 
@@ -24,6 +25,10 @@ _TALLEST_ROWS = 8 * _ROW
 _PADDING = 5
 _READINGS_HEIGHT = 28
 _VERDICTS_HEIGHT = 8
+_ARROWHEAD = Markup(
+    '<marker id="arrowhead" viewBox="0 0 6 6" refX="6" refY="3" markerWidth="5" markerHeight="5"'
+    ' orient="auto"><path d="M0 0L6 3L0 6z"></path></marker>'
+)
 _LEGEND = {
     "Lanes": {
         "bar claimed": "claimed done",
@@ -71,12 +76,12 @@ def _legend_group(title: str) -> Markup:
 class _Chart:
     def __init__(self, sources: Sources, now: float) -> None:
         self._sources = sources
-        self._course = Course.of(sources.state, sources.history, now if sources.led else None)
+        self._course = Course(sources.state, sources.history, now if sources.led else None)
         self._axis = self._course.axis()
         self._names: list[Markup] = []
         self._tracks: list[Markup] = []
         self._height = _AXIS_HEIGHT
-        # Of each lane's bar, from the top of the chart.
+        # How far the middle of each bar is from the top of the chart.
         self._middles: dict[Span, float] = {}
 
     def draw(self) -> Markup:
@@ -84,18 +89,15 @@ class _Chart:
         if self._course.parked:
             self._add_group("Parked", self._course.parked)
         for account in self._accounts():
-            lanes = [lane.span for lane in self._course.lanes if lane.account == account]
+            lanes = [lane for lane in self._course.lanes if lane.account == account]
             self._add_group(account, lanes, account=account)
-        if children := [lane.span for lane in self._course.lanes if lane.account == spans.CHILDREN]:
+        if children := [lane for lane in self._course.lanes if lane.account == spans.CHILDREN]:
             self._add_group(spans.CHILDREN, children)
         self._add_group("Gates", self._course.landings)
-        if exchanges := list(spans.exchanges(self._sources.history)):
-            marks = (self._mark(each) for each in exchanges)
+        if marks := [self._mark(each) for each in spans.exchanges(self._sources.history)]:
             self._add_track("You", marks, _ROW + 2 * _PADDING)
-        corner = tag(
-            "div", zone(self._course.start), class_="axis", style=f"height:{_AXIS_HEIGHT}px"
-        )
-        ruler = tag("div", class_="axis", style=f"height:{_AXIS_HEIGHT}px")
+        axis = partial(tag, "div", class_="axis", style=f"height:{_AXIS_HEIGHT}px")
+        corner, ruler = axis(zone(self._course.start)), axis()
         plot = (ruler, *self._ticks(), *self._folds(), *self._tracks, self._arrows())
         return tag(
             "div",
@@ -188,7 +190,7 @@ class _Chart:
             yield tag("div", label, class_="fold", style=self._across(fold.start, fold.end))
 
     def _arrows(self) -> Markup:
-        by_number = {lane.number: lane.span for lane in self._course.lanes}
+        by_number = {lane.number: lane for lane in self._course.lanes}
         lines = []
         for handoff in lane_handoffs(self._sources.history):
             if handoff.successor:
@@ -196,18 +198,7 @@ class _Chart:
                 x1, x2 = (f"{self._axis.place(moment):.3f}%" for moment in (old.end, new.start))
                 y1, y2 = (f"{self._middles[span]:.1f}" for span in (old, new))
                 lines.append(tag("line", x1=x1, y1=y1, x2=x2, y2=y2))
-        head = tag(
-            "marker",
-            tag("path", d="M0 0L6 3L0 6z"),
-            id="arrowhead",
-            viewBox="0 0 6 6",
-            refX="6",
-            refY="3",
-            markerWidth="5",
-            markerHeight="5",
-            orient="auto",
-        )
-        return tag("svg", head, *lines, class_="arrows", aria_hidden="true")
+        return tag("svg", _ARROWHEAD, *lines, class_="arrows", aria_hidden="true")
 
     def _across(self, start: float, end: float) -> str:
         left = self._axis.place(start)

@@ -32,12 +32,9 @@ class Span(NamedTuple):
     # May hold anyone's text, as it is on record.
     note: str
     anchor: str | None = None
-
-
-class LaneSpan(NamedTuple):
-    account: str
-    number: int | None
-    span: Span
+    # Only a lane has these. For a child plan, the account is `CHILDREN`.
+    account: str | None = None
+    number: int | None = None
 
 
 def epochs(history: Sequence[facts.Fact], until: float, led: bool) -> Iterator[Span]:
@@ -82,7 +79,7 @@ def parked(history: Sequence[facts.Fact], rules: Rules, until: float) -> Iterato
         yield Span(state.parked.at, until, "parked", "parked", f"Parked. {state.parked.reason}")
 
 
-def lanes(history: Sequence[facts.Fact], until: float) -> Iterator[LaneSpan]:
+def lanes(history: Sequence[facts.Fact], until: float) -> Iterator[Span]:
     running: dict[str, facts.Launch] = {}
     children: dict[str, float] = {}
     for fact in history:
@@ -178,17 +175,17 @@ def _ending(launch: facts.Launch, end: facts.End) -> tuple[Kind, str]:
     return "failed", f"ended ({end.ending}): {end.detail}"
 
 
-def _lane(launch: facts.Launch, end: float, kind: Kind, ending: str) -> LaneSpan:
+def _lane(launch: facts.Launch, end: float, kind: Kind, ending: str) -> Span:
     which = f"{'the review of ' * launch.review}attempt {launch.attempt}"
     note = f"{launch.task}: {which} on {launch.account} {ending}"
     anchor = f"handoff-{launch.number}" if kind == "handoff" else launch.task
-    span = Span(launch.at, end, kind, _short(launch.task), note, anchor)
-    return LaneSpan(launch.account, launch.number, span)
+    label = _short(launch.task)
+    return Span(launch.at, end, kind, label, note, anchor, launch.account, launch.number)
 
 
-def _child(task: str, start: float, end: float, kind: Kind, ending: str) -> LaneSpan:
+def _child(task: str, start: float, end: float, kind: Kind, ending: str) -> Span:
     note = f"{task}: its child plan {ending}"
-    return LaneSpan(CHILDREN, None, Span(start, end, kind, _short(task), note, task))
+    return Span(start, end, kind, _short(task), note, task, CHILDREN)
 
 
 def _short(task: str) -> str:
