@@ -10,8 +10,8 @@ from orchestrator.agents.driver import AgentSetup, Driver
 from orchestrator.agents.fields import Json, table
 from orchestrator.model.attempts import Ending
 
-_FILES = re.compile(r"Read-only file system|Operation not permitted|\bEROFS\b", re.IGNORECASE)
-_NETWORK = re.compile(
+_FILE_DENIAL = re.compile(r"Read-only file system|Operation not permitted|\bEROFS\b", re.IGNORECASE)
+_NETWORK_DENIAL = re.compile(
     r"Network is unreachable|ENETUNREACH|failure in name resolution|Could not resolve host"
     r"|Network access to .{1,300} was blocked|deny network-outbound|tunnel (connection )?failed",
     re.IGNORECASE,
@@ -28,8 +28,8 @@ def refused_line(setup: AgentSetup, output: str) -> str | None:
     hidden = [str(path) for path in setup.hidden]
     for line in output[-_TAIL_CHARS:].splitlines():
         if (
-            _FILES.search(line)
-            or (not setup.has_network and _NETWORK.search(line))
+            _FILE_DENIAL.search(line)
+            or (not setup.has_network and _NETWORK_DENIAL.search(line))
             or ("Permission denied" in line and any(path in line for path in hidden))
         ):
             return line.strip()

@@ -1,25 +1,24 @@
 """Checks `swarm.toml`, and says what a run would do and what it would need from the developer."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.app.caller import refuse_in_lane
 from orchestrator.app.starting import checked_settings
-from orchestrator.drafting.caveats import caveats
 from orchestrator.drafting.preview import contract_lines, needs_lines, settings_lines
-from orchestrator.drafting.readiness import herdr_problem, require_ready
+from orchestrator.drafting.readiness import caveats, herdr_problem, require_ready
 from orchestrator.drafting.trying import try_on_base
 from orchestrator.plan.locate import started_plan
 from orchestrator.plan.opening import existing_plan, starting_point
 from orchestrator.plan.records import PlanRecords
 from orchestrator.settings.file import SETTINGS_NAME
+from orchestrator.system.console import say
 from orchestrator.system.git import Git
 from orchestrator.system.store_login import postgres_url
 from orchestrator.views.edits import unapplied_edits, unapplied_note
 from orchestrator.views.watch.standing import needs_of_developer
 
 
-def check(plan: Path | None, say: Callable[[str], None], *, trying: bool) -> bool:
+def check(plan: Path | None, *, trying: bool) -> bool:
     """Raise if the plan cannot run. Return False if trying its commands found a problem."""
     if trying:
         # A lane could write any command into its own swarm.toml.
@@ -51,4 +50,4 @@ def check(plan: Path | None, say: Callable[[str], None], *, trying: bool) -> boo
     else:
         say("\n".join(settings_lines(settings)))
         say("The plan itself will need nothing from you.")
-    return not trying or try_on_base(repo, settings, base, ledger if settings.plan else None, say)
+    return not trying or try_on_base(repo, settings, base, ledger if settings.plan else None)

@@ -46,13 +46,12 @@ def reply(layout: Layout, ask_id: str, text: str) -> None:
 
 def unread(mailbox: Mailbox, wait: float | None) -> list[Mail]:
     """Return the caller's unread messages. If there are none, wait up to `wait` seconds."""
-    if (found := mailbox.unread(lane_attempt())) or wait is None:
+    attempt = lane_attempt()
+    if (found := mailbox.unread(attempt)) or wait is None:
         return found
     deadline = time.monotonic() + wait
     with Wakeup(mailbox.wakeups) as wakeup:
-        while not (found := mailbox.unread(lane_attempt())):
-            if not (left := deadline - time.monotonic()) > 0:
-                break
+        while not (found := mailbox.unread(attempt)) and (left := deadline - time.monotonic()) > 0:
             wakeup.wait(min(left, 5))
     return found
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from capacity.ak import Ak
 from orchestrator.app.plans import has_member, wait_until
 from orchestrator.core.facts import Lead
-from orchestrator.drafting.caveats import caveats
-from orchestrator.drafting.readiness import herdr_problem, require_ready, try_setup
+from orchestrator.drafting.readiness import caveats, herdr_problem, require_ready, try_setup
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.plan import edits, opening

@@ -1,42 +1,41 @@
-"""Retries or answers a blocked task, and caps accounts. Each function returns its outcome."""
+"""The commands that change a plan while it runs: retry, answer, cap, apply and skip."""
 
 import os
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 
 from capacity import CapacityError, parse_caps
 from orchestrator.app.caller import fit_to_send, lane_address
 from orchestrator.app.orders import QUEUED, amend, noticed_state, order, tell_lead
-from orchestrator.app.plans import open_as_developer, open_records, task_named
-from orchestrator.app.starting import lead_detached, own_account, ready_plan
-from orchestrator.core import pool
+from orchestrator.app.plans import open_as_developer, open_records, require_own_records, task_named
+from orchestrator.app.starting import checked_settings, lead_detached, own_account, ready_plan
+from orchestrator.core import facts, pool
 from orchestrator.core.facts import FINISH, Capped
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
-from orchestrator.errors import BadInput, CommandError, WrongState
+from orchestrator.errors import BadInput, CommandError, NotAllowed, WrongState
 from orchestrator.lead.roster import MemberOptions, is_led
+from orchestrator.plan import amending, edits
 from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.skipped import is_on_branch
 from orchestrator.plan.stored_settings import StoredSettings
-from orchestrator.system.console import warn
+from orchestrator.settings.model import FINAL_TASK
+from orchestrator.system.console import say, warn
+from orchestrator.text import listed
 
 
 def retry(plan: Path | None, task: str) -> str:
     records = open_as_developer(plan, "retry")
     state = noticed_state(records)
     if task == FINISH and state.publishing:
-        return _retried(records, "[finish]", order(records, "retry", task=FINISH))
-    known = _unfinished_task(state, task)
-    if known.skipped:
+        subject, taken = "[finish]", order(records, "retry", task=FINISH)
+    elif (known := _unfinished_task(state, task)).skipped:
+        subject = known.id
         taken = amend(records, "restore", os.urandom(8).hex(), known.id) is not None
     elif known.phase == "running" and not state.escalations():
         raise WrongState(f"{known.id} is running, and nothing blocks it")
     else:
-        taken = order(records, "retry", task=known.id)
-    return _retried(records, known.id, taken)
-
-
-def _retried(records: PlanRecords, subject: str, taken: bool) -> str:
+        subject, taken = known.id, order(records, "retry", task=known.id)
     when = "" if is_led(records) else " by the next `swarmlead run`"
     return f"{subject}: {f'will be tried again{when}' if taken else QUEUED}"
 
@@ -84,7 +83,7 @@ def list_caps(plan: Path | None) -> list[str]:
     return [*map(str, state.caps.values()), *from_env]
 
 
-def set_caps(plan: Path | None, caps: list[str], say: Callable[[str], None]) -> None:
+def set_caps(plan: Path | None, caps: list[str]) -> None:
     records = open_as_developer(plan, "cap")
     state = records.state()
     entries = [entry.strip() for text in caps for entry in text.split(",")]
@@ -116,3 +115,48 @@ def _unfinished_task(state: State, spelling: str) -> Task:
     if task.phase == "done":
         raise WrongState(f"{task.id} is done")
     return task
+
+
+def apply(plan: Path | None, *, dry_run: bool) -> None:
+    records = open_as_developer(plan, "apply")
+    require_own_records(records, "apply")
+    edited = checked_settings(records.layout.folder)[1].settings
+    applied = StoredSettings.load(records.layout).settings
+    if edited.base != applied.base:
+        say("`base` has no effect once a plan has started")
+    lines = edits.differences(applied, edited, records.state())
+    say("\n".join(lines) or "swarm.toml has no edits to apply")
+    if lines and not dry_run:
+        amended = amend(records, "apply", amending.stage(records.layout, edited))
+        say(_outcome(records, amended, "applied"))
+
+
+def skip(plan: Path | None, task: str) -> None:
+    records = open_as_developer(plan, "skip")
+    state = noticed_state(records)
+    known = task_named(state, task)
+    if known.phase == "done" or known.skipped:
+        raise WrongState(f"{known.id} is {'skipped already' if known.skipped else 'done'}")
+    if known.id == FINAL_TASK and not StoredSettings.load(records.layout).settings.plan:
+        raise NotAllowed(f"{FINAL_TASK} proves the branch; edit the gate that fails, and `apply`")
+    amended = amend(records, "skip", os.urandom(8).hex(), known.id)
+    others = (each for each in state.tasks.values() if each.id != FINAL_TASK and not each.closed)
+    if amended and (freed := [each.id for each in others if known.id in each.rule.needs]):
+        say(f"{listed(freed)} will go on without it")
+    if amended and is_on_branch(records.layout, known):
+        say(f"its change is on {records.layout.branch} already, and stays unless you revert it")
+    say(_outcome(records, amended, f"{known.id}: skipped"))
+
+
+def _outcome(records: PlanRecords, amended: facts.Amended | None, news: str) -> str:
+    if amended is None:
+        return QUEUED
+    state, lines = records.state(), []
+    if finished := [name for name in amended.reworded if state.tasks[name].phase == "done"]:
+        lines.append(f"{listed(finished)} stays done; add a task for what it should do differently")
+    if amended.reopened:
+        lines.append(f"the gates of {listed(amended.reopened)} will run again")
+    if blocked := [task.id for task in state.tasks.values() if task.escalation]:
+        lines.append(f"still blocked: {listed(blocked)}; see `swarmlead status`")
+    lines.append(news if is_led(records) or state.done else f"{news}; `swarmlead run` goes on")
+    return "\n".join(lines)

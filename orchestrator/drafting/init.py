@@ -3,7 +3,7 @@
 import itertools
 import os
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from capacity.ak import Ak
@@ -18,6 +18,7 @@ from orchestrator.plan.locate import started_plan
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import PLACEHOLDER
 from orchestrator.settings.validation import read_settings
+from orchestrator.system.console import warn
 from orchestrator.system.files import write_file
 from orchestrator.system.git import Git
 from orchestrator.text import listed
@@ -29,13 +30,7 @@ class FirstSettings:
     """A draft from this machine's logins, the repository's tests, and the task list `source`."""
 
     def __init__(
-        self,
-        repo: Path,
-        source: Path | None,
-        gate: str | None,
-        warn: Callable[[str], None],
-        *,
-        to_write: bool,
+        self, repo: Path, source: Path | None, gate: str | None, *, to_write: bool
     ) -> None:
         self._repo, self._source, self.path = repo, source, repo / SETTINGS_NAME
         if to_write and os.path.lexists(self.path):

@@ -101,7 +101,7 @@ class _Reader:
     def _gather(self, group: OutlineItem, needs: list[str], context: list[str]) -> list[str]:
         """Add the group's tasks, and return the ids to wait for to have them all done."""
         ends: list[str] = []
-        # Of each numbered series, what its next member waits for.
+        # For each numbered series, the tasks that its next member waits for.
         last: dict[object, list[str]] = {}
         for entry in group.children:
             series = _series(entry)

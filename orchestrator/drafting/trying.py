@@ -11,18 +11,17 @@ from ledger import Ledger
 from orchestrator.drafting.trial import TrialResult, name_tasks, open_trial
 from orchestrator.plan.live_contract import LiveContract
 from orchestrator.settings.model import Settings
+from orchestrator.system.console import say
 from orchestrator.text import one_line
 
 _LINES_SHOWN = 8
 
 
-def try_on_base(
-    repo: Path, settings: Settings, base: str, ledger: Ledger | None, say: Callable[[str], None]
-) -> bool:
+def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None) -> bool:
     """Return whether no problem was found. `ledger` is given for a plan that DWP wrote."""
     own_gates = ((task.id, gate) for task in settings.tasks for gate in task.gates)
     gates: dict[str, list[str]] = defaultdict(list)
-    for task, command in _permitted_gates(ledger, say) if ledger else own_gates:
+    for task, command in _permitted_gates(ledger) if ledger else own_gates:
         gates[command] += [] if task in gates[command] else [task]
     if not gates:
         say("There is no gate to try.")
@@ -61,7 +60,7 @@ def try_on_base(
     return True
 
 
-def _permitted_gates(ledger: Ledger, say: Callable[[str], None]) -> list[tuple[str, str]]:
+def _permitted_gates(ledger: Ledger) -> list[tuple[str, str]]:
     """Leave out the gates that a run could not start without the developer's permission."""
     outline, needs = LiveContract(ledger), ledger.needs()
     held = {need.task for need in needs if need.blocks == "start"}

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from handoff import HandoffError, accepted_by, read_packet
@@ -49,7 +48,13 @@ class ClaimChecks:
         if self._witnessed.in_panes:
             checks["The leads and the lanes ran in panes"] = self._panes
             checks["A pasted notice reached the journal"] = self._pasted_notice
-        return [_judge(claim, check) for claim, check in checks.items()]
+        claims = []
+        for claim, check in checks.items():
+            try:
+                claims.append(Claim(claim, True, check()))
+            except (CommandError, HandoffError) as error:
+                claims.append(Claim(claim, False, str(error)))
+        return claims
 
     def _all(self, kind: type[F], /, **wanted: object) -> list[F]:
         alike = (fact for fact in self._history if isinstance(fact, kind))
@@ -146,10 +151,3 @@ class ClaimChecks:
         _require(not changes, f"git status shows {changes!r}")
         _require(self._git("rev-parse", "HEAD") == self._layout.base, "its HEAD has moved")
         return f"clean, at {self._layout.base[:10]}"
-
-
-def _judge(claim: str, check: Callable[[], str]) -> Claim:
-    try:
-        return Claim(claim, True, check())
-    except (CommandError, HandoffError) as error:
-        return Claim(claim, False, str(error))

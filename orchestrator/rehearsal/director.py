@@ -34,7 +34,7 @@ class InPane:
     def __init__(self, herdr: Herdr, repo: Path, env: Mapping[str, str], scratch: Path) -> None:
         self._herdr, self._exit_file, ticket = herdr, scratch / "exit-code", scratch / "ticket"
         self.pane = open_pane(herdr, os.environ["HERDR_PANE_ID"], repo, "rehearsal lead", ticket)
-        # Those that the rehearsal's leads opened, and did not live to close.
+        # The panes that the rehearsal's leads opened, and did not live to close.
         self.more_panes: list[Pane] = []
         script = '"$@"; echo $? > "$0.new"; mv "$0.new" "$0"'
         command = ["/bin/sh", "-c", script, str(self._exit_file), *_RUN]

@@ -1,4 +1,4 @@
-"""Laying out the scratch repository."""
+"""Builds the scratch repository of a rehearsal from the example project."""
 
 import shutil
 import tomllib

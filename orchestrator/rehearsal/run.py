@@ -6,7 +6,6 @@ import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.errors import BadInput
@@ -14,6 +13,7 @@ from orchestrator.herdr.client import Herdr
 from orchestrator.rehearsal import project
 from orchestrator.rehearsal.claims import Claim, ClaimChecks
 from orchestrator.rehearsal.director import Director, OffScript
+from orchestrator.system.console import say
 
 _SCRIPTED = (
     "The agents are scripted: no model, account or network is used. The processes, git, gates and "
@@ -22,9 +22,7 @@ _SCRIPTED = (
 _OWN_POOL = "The agents are your own, and spend their accounts' quota on four small tasks."
 
 
-def rehearse(
-    folder: Path | None, pool: Path | None, say: Callable[[str], None], *, in_panes: bool
-) -> bool:
+def rehearse(folder: Path | None, pool: Path | None, *, in_panes: bool) -> bool:
     """Return whether every claim held."""
     own_pool = (pool, project.read_pool(pool)) if pool else None
     herdr = Herdr.from_env(os.environ) if in_panes else None

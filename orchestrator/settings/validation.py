@@ -5,7 +5,7 @@ import graphlib
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -27,17 +27,12 @@ Mistake = tuple[Place, str]
 
 _SHOWN = 10
 _LONG_STRING = re.compile(r'''(?<==) *(?:"""(?:\\.|[^\\])*?"""|\'\'\'.*?\'\'\')''', re.S)
+# For each key of the top level that holds one table or several, the model of such a table.
 _TABLES: dict[str | int, type[tables.Table]] = {
-    "agents": tables.AgentSettings,
-    "accounts": tables.AccountSettings,
-    "tasks": tables.TaskSettings,
-    "lead": tables.LeadSettings,
-    "limits": tables.LimitSettings,
-    "review": tables.ReviewSettings,
-    "sandbox": tables.SandboxSettings,
-    "finish": tables.FinishSettings,
-    "hosts": tables.HostSettings,
-    "children": tables.ChildSettings,
+    key: kind
+    for key, field in Settings.model_fields.items()
+    for kind in (field.annotation, *get_args(field.annotation))
+    if isinstance(kind, type) and issubclass(kind, tables.Table)
 }
 
 

@@ -52,6 +52,10 @@ def show_status(records: PlanRecords, *, as_json: bool, watch: bool) -> None:
 def describe(records: PlanRecords, state: State) -> Json:
     layout, now = records.layout, time.time()
     accounts = [*state.lanes_per_account, *filter(None, [pool.lead_account(state)])]
+    hosts = [
+        {"name": host.name, "present": host.present, "accounts": list(host.accounts)}
+        for host in state.hosts.values()
+    ]
     return {
         "plan": layout.folder.name,
         "dir": str(layout.folder),
@@ -80,7 +84,7 @@ def describe(records: PlanRecords, state: State) -> Json:
         "finish": _describe_finish(state),
         "unapplied_edits": unapplied_edits(records, state),
         "usage": {"tokens": state.tokens, "cost_usd": state.cost_usd},
-        **({"hosts": _describe_hosts(state)} if layout.host else {}),
+        **({"hosts": hosts} if layout.host else {}),
     }
 
 
@@ -114,13 +118,6 @@ def _describe_lane(layout: Layout, lane: Lane) -> Json:
         "worktree": str(worktree) if launch.host == layout.host else None,
         **({"host": launch.host} if launch.host else {}),
     }
-
-
-def _describe_hosts(state: State) -> list[Json]:
-    return [
-        {"name": host.name, "present": host.present, "accounts": list(host.accounts)}
-        for host in state.hosts.values()
-    ]
 
 
 def _describe_finish(state: State) -> Json | None:

@@ -8,7 +8,7 @@ from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.views.report.timeline import headroom, spans
 from orchestrator.views.report.timeline.axis import Axis
-from orchestrator.views.report.timeline.course import Course
+from orchestrator.views.report.timeline.spans import Course
 from tests.simulation.history import History
 from tests.support.existing_plans import adopt
 from tests.support.reports import reports, section
@@ -44,8 +44,7 @@ def test_the_timeline_of_a_simulated_night_has_every_lane_epoch_and_landing(seed
         drawn = {facts.Launch: course.lanes, facts.Lead: course.epochs, facts.Landed: landed}
         for kind, found in drawn.items():
             assert len(found) == sum(isinstance(fact, kind) for fact in history)
-        lanes = course.lanes
-        for span in (*lanes, *course.epochs, *course.parked, *course.landings):
+        for span in (*course.lanes, *course.epochs, *course.parked, *course.landings):
             assert course.start <= span.start <= span.end <= course.until
         axis = course.axis()
         places = [axis.place(moment) for moment in sorted(fact.at for fact in history)]

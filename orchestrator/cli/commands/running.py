@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.app import cleaning, joining, running
+from orchestrator.app import cleaning, running
 from orchestrator.cli.shared import JsonLinesOption, PlanOption
 from orchestrator.system.console import say
 
@@ -33,7 +33,7 @@ def join(
     as_json: JsonLinesOption = False,
 ) -> int:
     """Offer this machine's accounts to a plan that another host runs, and stand by to lead it."""
-    return joining.join(detach=detach, as_json=as_json)
+    return running.join(detach=detach, as_json=as_json)
 
 
 def stop(plan: PlanOption = None) -> None:

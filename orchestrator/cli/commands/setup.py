@@ -15,7 +15,7 @@ from orchestrator.drafting.init import FirstSettings
 from orchestrator.plan.locate import repository_root
 from orchestrator.rehearsal import run as rehearsal
 from orchestrator.settings.schema import settings_schema
-from orchestrator.system.console import say, warn
+from orchestrator.system.console import say
 
 
 def rehearse(
@@ -30,7 +30,7 @@ def rehearse(
     ] = False,
 ) -> int:
     """Show a whole run, with a handoff, a handover and a takeover."""
-    return 0 if rehearsal.rehearse(folder, pool, say, in_panes=in_panes) else 1
+    return 0 if rehearsal.rehearse(folder, pool, in_panes=in_panes) else 1
 
 
 def init(
@@ -48,7 +48,7 @@ def init(
 ) -> None:
     """Write a first swarm.toml with your logins and your tests."""
     refuse_in_lane("init")
-    settings = FirstSettings(repository_root(), source, gate, warn, to_write=not to_stdout)
+    settings = FirstSettings(repository_root(), source, gate, to_write=not to_stdout)
     if to_stdout:
         # TOML is UTF-8 in any locale.
         sys.stdout.buffer.write(settings.content)
@@ -69,7 +69,7 @@ def check(
     ] = False,
 ) -> int:
     """Check swarm.toml, and show its tasks, lanes and needs."""
-    return 0 if checking.check(plan, say, trying=trying) else 1
+    return 0 if checking.check(plan, trying=trying) else 1
 
 
 def doctor(as_json: JsonOption = False) -> int:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.app import amending, steering
+from orchestrator.app import steering
 from orchestrator.cli.shared import PlanOption, TaskArgument
 from orchestrator.system.console import say
 
@@ -25,7 +25,7 @@ def retry(task: TaskArgument, plan: PlanOption = None) -> None:
 
 def skip(task: TaskArgument, plan: PlanOption = None) -> None:
     """Give up a task, and let those that need it go on. Its work is kept, and `retry` undoes it."""
-    amending.skip(plan, task, say)
+    steering.skip(plan, task)
 
 
 def apply(
@@ -33,7 +33,7 @@ def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what differs.")] = False,
 ) -> None:
     """Show how swarm.toml differs from the plan, and amend the plan. Finished work stays."""
-    amending.apply(plan, say, dry_run=dry_run)
+    steering.apply(plan, dry_run=dry_run)
 
 
 def cap(
@@ -45,6 +45,6 @@ def cap(
 ) -> None:
     """Treat an account as having at most N percent of its quota left. `=off` lifts the cap."""
     if caps:
-        steering.set_caps(plan, caps, say)
+        steering.set_caps(plan, caps)
     else:
         say("\n".join(steering.list_caps(plan)) or "no caps")

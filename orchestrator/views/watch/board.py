@@ -201,7 +201,7 @@ def _names(names: list[str], width: int) -> str:
 def _need(need: DeveloperNeed, console: Console, width: int) -> Entry:
     """Wrap a need over several lines. It is never cut short, as it may end in a command."""
     text, lead_in, long_command = printable(need.text), "", ""
-    # Any other may be an agent's words, which must not pass for a command of ours.
+    # Other texts may be an agent's words, which must not pass for a command of ours.
     if need.is_wait:
         text, lead_in, long_command = text.partition(" run: ")
     lines = list(Text(text + lead_in.rstrip()).wrap(console, width - 2))
@@ -260,7 +260,7 @@ class LiveBoard(Display):
 
     def __enter__(self) -> Self:
         self._live.start()
-        # A lead that is killed could not bring it back.
+        # Rich hides the cursor, and a lead that is killed could not show it again.
         self._console.show_cursor(True)
         return self
 

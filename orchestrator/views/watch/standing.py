@@ -12,7 +12,7 @@ from orchestrator.views.watch.narration import name_commits
 
 class DeveloperNeed(NamedTuple):
     text: str
-    # Where the text does not say what to do.
+    # The command to run, unless the text already says what to do.
     command: str | None = None
     is_wait: bool = False
 

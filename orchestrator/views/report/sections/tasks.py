@@ -20,10 +20,10 @@ def tasks(sources: Sources) -> Iterator[Item]:
             runs[event["task"], event["criterion"]].append(event)
         elif event["type"] == "control_pair":
             controls[event["criterion"]] = event["verdict"]
-    stories: dict[str, list[Item]] = defaultdict(list)
+    incidents: dict[str, list[Item]] = defaultdict(list)
     for fact in sources.all(facts.TaskFact):
         if line := _incident(sources, fact):
-            stories[fact.task].append(item(f"{clock(fact.at)}: ", *line))
+            incidents[fact.task].append(item(f"{clock(fact.at)}: ", *line))
     briefs = sources.records.ledger.task_texts()
 
     for task in sources.state.tasks.values():
@@ -34,7 +34,7 @@ def tasks(sources: Sources) -> Iterator[Item]:
             for intent in declared.get("gate_intent", ())
             for name in [intent["criterion"]]
         )
-        details = [*dict.fromkeys(gates), *stories[task.id]]
+        details = [*dict.fromkeys(gates), *incidents[task.id]]
         if brief := briefs.get(task.id):
             text = item(sources.block(brief))
             details.append(Item(("Its brief",), (text,), page_only=True, folded=True))

@@ -13,8 +13,7 @@ from orchestrator.views.report.markup import tag
 from orchestrator.views.report.sections.handoffs import lane_handoffs
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.timeline import headroom, spans
-from orchestrator.views.report.timeline.course import Course
-from orchestrator.views.report.timeline.spans import Span
+from orchestrator.views.report.timeline.spans import Course, Span
 from orchestrator.views.report.wording import clock, duration, zone
 
 ZOOMS = (1, 4, 16)
@@ -60,12 +59,9 @@ def timeline(sources: Sources, now: float) -> Markup:
         )
         for n in ZOOMS
     )
-    return tag(
-        "figure",
-        tag("div", "Zoom", *zooms, class_="zooms"),
-        _Chart(sources, now).draw(),
-        tag("figcaption", *map(_legend_group, _LEGEND)),
-    )
+    legend = tag("figcaption", *map(_legend_group, _LEGEND))
+    controls = tag("div", "Zoom", *zooms, class_="zooms")
+    return tag("figure", controls, _Chart(sources, now).draw(), legend)
 
 
 def _legend_group(title: str) -> Markup:
@@ -99,12 +95,9 @@ class _Chart:
         axis = partial(tag, "div", class_="axis", style=f"height:{_AXIS_HEIGHT}px")
         corner, ruler = axis(zone(self._course.start)), axis()
         plot = (ruler, *self._ticks(), *self._folds(), *self._tracks, self._arrows())
-        return tag(
-            "div",
-            tag("div", corner, *self._names, class_="names"),
-            tag("div", tag("div", *plot, class_="plot"), class_="scroller", tabindex="0"),
-            class_="chart",
-        )
+        names = tag("div", corner, *self._names, class_="names")
+        scroller = tag("div", tag("div", *plot, class_="plot"), class_="scroller", tabindex="0")
+        return tag("div", names, scroller, class_="chart")
 
     def _accounts(self) -> list[str]:
         history = self._sources.history
@@ -161,13 +154,10 @@ class _Chart:
         if level.percent is None:
             return tag("div", class_=look, style=style, title=f"{level.verdict}, unread\n{when}")
         figure = f"{int(level.percent)}%"
-        return tag(
-            "div",
-            tag("span", figure, class_="under" if level.percent > 50 else None),
-            class_=f"{look} read",
-            style=f"{style};--free:{level.percent:.0f}%",
-            title=f"{level.verdict}, read as {figure} free\n{when}",
-        )
+        label = tag("span", figure, class_="under" if level.percent > 50 else None)
+        style += f";--free:{level.percent:.0f}%"
+        tip = f"{level.verdict}, read as {figure} free\n{when}"
+        return tag("div", label, class_=f"{look} read", style=style, title=tip)
 
     def _cap(self, cap: headroom.CapSpan) -> Markup:
         style = f"{self._across(cap.start, cap.end)};bottom:{cap.percent}%"

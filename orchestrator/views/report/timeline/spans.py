@@ -1,13 +1,19 @@
-"""The facts as stretches of time: leads, waits, lanes and landings."""
+"""Turns the facts into stretches of time: leads, waits, lanes and landings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from orchestrator.core import facts
 from orchestrator.core.rules import Rules
 from orchestrator.core.state import State
+from orchestrator.views.report.timeline.axis import Axis
 from orchestrator.views.report.wording import counted
 
+Interval = tuple[float, float]
+
+# With no fact for this long, as while a laptop sleeps, even open lanes have nothing to show.
+_LONG_SILENCE = 2 * 3600
 Kind = Literal[
     "epoch",
     "parked",
@@ -35,6 +41,44 @@ class Span(NamedTuple):
     # Only a lane has these. For a child plan, the account is `CHILDREN`.
     account: str | None = None
     number: int | None = None
+
+
+class Course:
+    """All the spans of a run, and the axis that suits them."""
+
+    def __init__(self, state: State, history: Sequence[facts.Fact], now: float | None) -> None:
+        """`now` is None if nobody leads, and the course then ends with its last fact."""
+        led = now is not None
+        moments = sorted([*(fact.at for fact in history), *filter(None, [now])])
+        self.start, self.until = moments[0], moments[-1]
+        self.epochs = list(epochs(history, self.until, led))
+        self.parked = list(_parked(history, state.rules, self.until))
+        self.lanes = list(_lanes(history, self.until))
+        self.landings = list(_landings(history, state, self.until, led))
+        self.silences = [(a, b) for a, b in pairwise(moments) if b - a > _LONG_SILENCE]
+
+    def axis(self) -> Axis:
+        return Axis(self.start, self.until, self._busy())
+
+    def _busy(self) -> Iterator[Interval]:
+        """Yield the times in which work was done, leaving out those parked or without a lead."""
+        waits = sorted([*((wait.start, wait.end) for wait in self.parked), *self.silences])
+        for epoch in self.epochs:
+            yield epoch.start, epoch.start
+            for span in (*self.lanes, *self.landings):
+                start, end = max(span.start, epoch.start), min(span.end, epoch.end)
+                if start <= end:
+                    yield from _without(start, end, waits)
+
+
+def _without(start: float, end: float, waits: Iterable[Interval]) -> Iterator[Interval]:
+    for since, until in waits:
+        if since < end and start < until:
+            if start <= since:
+                yield start, since
+            start = until
+    if start <= end:
+        yield start, end
 
 
 def epochs(history: Sequence[facts.Fact], until: float, led: bool) -> Iterator[Span]:
@@ -68,7 +112,7 @@ def epochs(history: Sequence[facts.Fact], until: float, led: bool) -> Iterator[S
         yield span(lead, until) if led else span(lead, last_sign, vanished)
 
 
-def parked(history: Sequence[facts.Fact], rules: Rules, until: float) -> Iterator[Span]:
+def _parked(history: Sequence[facts.Fact], rules: Rules, until: float) -> Iterator[Span]:
     state = State(rules)
     for fact in history:
         before = state.parked
@@ -79,7 +123,7 @@ def parked(history: Sequence[facts.Fact], rules: Rules, until: float) -> Iterato
         yield Span(state.parked.at, until, "parked", "parked", f"Parked. {state.parked.reason}")
 
 
-def lanes(history: Sequence[facts.Fact], until: float) -> Iterator[Span]:
+def _lanes(history: Sequence[facts.Fact], until: float) -> Iterator[Span]:
     running: dict[str, facts.Launch] = {}
     children: dict[str, float] = {}
     for fact in history:
@@ -100,7 +144,7 @@ def lanes(history: Sequence[facts.Fact], until: float) -> Iterator[Span]:
     yield from (_child(task, at, until, "open", "is not done") for task, at in children.items())
 
 
-def landings(
+def _landings(
     history: Sequence[facts.Fact], state: State, until: float, led: bool
 ) -> Iterator[Span]:
     """Yield the time from when each task could land to its verdict, queueing included.
