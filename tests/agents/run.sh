@@ -17,4 +17,4 @@ fi
 # The second address, one reserved for examples, stands for the internet.
 network='PATH="$PATH:/usr/sbin:/sbin"; ip link set lo up && ip address add 198.51.100.7/32 dev lo'
 exec $isolate sh -c "($network)"' && exec "$@"' sh \
-    $as_caller .venv/bin/pytest --installed -m agents "$@"
+    $as_caller .venv/bin/pytest -m agents "$@"
