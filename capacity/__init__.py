@@ -5,11 +5,10 @@ The client for the `ak` program is `capacity.ak`, which must be imported by name
 """
 
 from capacity.accounts import Account, profile_name
-from capacity.advice import Advice, Decision, context_limit, decide
+from capacity.advice import Advice, Candidate, Decision, context_limit, decide, rank, soonest_reset
 from capacity.assessment import Assessment, assess, capacity_line
 from capacity.caps import Cap, lowest_cap, parse_caps
 from capacity.errors import CapacityError
-from capacity.pool import Candidate, rank, soonest_reset
 from capacity.readings import CACHE_SECONDS, Reading, Window
 from capacity.thresholds import Thresholds, Verdict
 

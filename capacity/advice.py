@@ -1,10 +1,11 @@
-"""Whether a lane or a lead goes on, prepares, or hands off."""
+"""Advises whether to go on, prepare or hand off, and which account to use next."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from capacity.accounts import Account
 from capacity.assessment import Assessment
 from capacity.thresholds import Verdict
 
@@ -57,3 +58,38 @@ def context_limit(contract: Mapping[str, object]) -> float:
             if found and 0 < float(found[1]) <= 100:
                 return float(found[1])
     return _DEFAULT_CONTEXT_LIMIT
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """An account, how it stands, and how many lanes already use it."""
+
+    account: Account
+    assessment: Assessment
+    in_use: int = 0
+
+
+def rank(candidates: Iterable[Candidate], *, avoid_vendor: str | None = None) -> list[Candidate]:
+    """The usable candidates, best first. Equals keep the order in which they were given."""
+
+    def order(candidate: Candidate) -> tuple[bool, bool, bool, float, int]:
+        assessment = candidate.assessment
+        return (
+            candidate.account.vendor == avoid_vendor,
+            not assessment.measured,
+            assessment.verdict == Verdict.LOW,
+            -(assessment.headroom or 0) / (1 + candidate.in_use),
+            candidate.in_use,
+        )
+
+    return sorted(filter(_usable, candidates), key=order)
+
+
+def soonest_reset(candidates: Iterable[Candidate]) -> float | None:
+    """When the first of the unusable candidates has room again, if that is known."""
+    resets = (each.assessment.resets_at for each in candidates if not _usable(each))
+    return min((at for at in resets if at is not None), default=None)
+
+
+def _usable(candidate: Candidate) -> bool:
+    return candidate.assessment.verdict != Verdict.CRITICAL

@@ -24,7 +24,7 @@ from ledger import (
     snapshot,
     tasks,
 )
-from ledger import reuse as reusing
+from ledger import gates as reusing
 from ledger.abilities import Abilities, effective_abilities
 from ledger.authority import consent, note_marker, signoff
 from ledger.controls import ControlRun

@@ -5,9 +5,9 @@ from itertools import chain
 
 from ledger.contract import ContractTask
 from ledger.encoding import Json
+from ledger.gates import fingerprint_of
 from ledger.progress import mentions
 from ledger.records import Records, present
-from ledger.reuse import fingerprint_of
 
 MAX_DEAD_ENDS = 50
 

@@ -1,6 +1,7 @@
 """Formats text and times for display, and makes untrusted text safe for a terminal."""
 
 import re
+import sys
 import time
 from collections.abc import Iterable
 
@@ -32,3 +33,11 @@ def span(seconds: float) -> str:
     if hours >= 24:
         return f"{hours // 24}d {hours % 24}h"
     return f"{hours}h {minutes:02}m" if hours else f"{minutes}m" if minutes else f"{seconds}s"
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def warn(text: str) -> None:
+    print(f"swarmlead: {printable(text)}", file=sys.stderr, flush=True)

@@ -6,7 +6,7 @@ import shlex
 from contextlib import nullcontext, suppress
 
 from ledger import authority, checkout, controls, delegation, tasks
-from ledger import reuse as reusing
+from ledger import gates as reusing
 from ledger.encoding import Json, parse, timestamp
 from ledger.errors import LedgerError, Refused
 from ledger.gates import RunOptions

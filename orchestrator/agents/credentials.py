@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.login import Credentials
+from orchestrator.agents.kind import Credentials
 from orchestrator.agents.registry import built_in_kinds
 
 _PAYER_PREFIXES = (

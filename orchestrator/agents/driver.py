@@ -1,12 +1,17 @@
 """The interface through which a keeper starts a headless agent and follows its output."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from orchestrator.agents.fields import table, text
 from orchestrator.model.attempts import Ending
 
 if TYPE_CHECKING:
     from capacity import Window
+# The CLI, its login, its key or its profile is missing.
+_EXIT_NO_ACCOUNT = 3
 
 
 class AgentSetup(NamedTuple):
@@ -108,3 +113,12 @@ class Driver:
     def ending(self, exit_code: int | None) -> Ending:
         """Return how the attempt ended. `exit_code` is None if the keeper had to end the agent."""
         return Ending.DONE if exit_code == 0 else Ending.CRASH
+
+
+class AkDriver(Driver):
+    def read_line(self, line: bytes) -> None:
+        with suppress(ValueError, RecursionError):
+            self.signals.detail = text(table(json.loads(line)).get("error"))
+
+    def ending(self, exit_code: int | None) -> Ending:
+        return Ending.LOGIN if exit_code == _EXIT_NO_ACCOUNT else super().ending(exit_code)

@@ -1,15 +1,84 @@
-"""The interface through which the rest of swarmlead uses every kind of agent."""
+"""The interface of a kind of agent, with the types in which it describes itself."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal, NamedTuple
 
-from orchestrator.agents.display import ScreenLayout, TranscriptEntry
 from orchestrator.agents.driver import AgentCommand, AgentSetup, Driver
 from orchestrator.agents.fields import Json
-from orchestrator.agents.login import Credentials, Login
 from orchestrator.agents.program import Program
 
+Payment = Literal["subscription", "key"]
 _OFFLINE = "You have no internet access. Start a local server in the same command that uses it."
+
+
+class Credentials(NamedTuple):
+    # The variable that moves the login to another folder, and its places below HOME otherwise.
+    folder_variable: str = ""
+    default_places: tuple[str, ...] = ()
+    # Variables that start with one of these could choose who pays, so no lane inherits them.
+    prefixes: tuple[str, ...] = ()
+    # The variables that hold a key or token, each with the profile name that `init` offers for it.
+    keys: Mapping[str, str] = {}
+    # Regular expressions for any other variables that select a login.
+    selectors: tuple[str, ...] = ()
+    # `init` offers a folder as an account if it holds one of these files.
+    login_files: tuple[str, ...] = ()
+
+    def places(self, env: Mapping[str, str]) -> list[Path]:
+        """Return where the login is in this environment, with its main folder first."""
+        if moved := env.get(self.folder_variable):
+            return [Path(moved)]
+        return [Path(env.get("HOME") or Path.home(), name) for name in self.default_places]
+
+
+class Login(NamedTuple):
+    """What a login check found, with None for unknown. A revoked login still reads as valid."""
+
+    installed: bool = True
+    version: str | None = None
+    logged_in: bool | None = None
+    pays: Payment | None = None
+    problem: str | None = None
+    fix: str | None = None
+
+
+def logged_out(fix: str) -> Login:
+    return Login(logged_in=False, problem="not logged in", fix=fix)
+
+
+def login_unknown(status_command: str) -> Login:
+    problem = "could not tell whether it is logged in"
+    return Login(problem=problem, fix=f"see what this says: {status_command}")
+
+
+class ToolCall(NamedTuple):
+    tool: str
+    subject: str
+
+
+class ToolOutput(NamedTuple):
+    text: str
+
+
+TranscriptEntry = str | ToolCall | ToolOutput
+
+
+class ScreenLayout(NamedTuple):
+    """Describes a terminal interface that draws its input box between two horizontal rules."""
+
+    # The characters with which the first line of the box may start.
+    prompt_marks: str
+    # Takes the lines above the box, and returns the errors that ended the turn, one line each.
+    closing_errors: Callable[[list[str]], list[str]]
+    # Regular expressions, by the meanings that `herdr/screens.py` looks up.
+    phrases: Mapping[str, str]
+    # A footer that shows only while the program is starting, when the box is not ready for keys.
+    starting_footer: str | None = None
+    # At the start of a message, `!` runs a shell command and `/` one of the program's own.
+    special_first: str = "!/#&?"
+    # In the last word, a mention opens a menu that takes the Enter, and a backslash escapes it.
+    special_last: str = "@$/:#\\"
 
 
 class AgentKind:

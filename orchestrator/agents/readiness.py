@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from orchestrator.agents.login import Login
+from orchestrator.agents.kind import Login
 from orchestrator.agents.program import Program
 from orchestrator.agents.registry import kind_named
 

@@ -2,6 +2,7 @@
 
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 
 from orchestrator.agents.kind import AgentKind
 
@@ -27,3 +28,12 @@ def built_in_kinds() -> list[AgentKind]:
 
 def titles_with_meter(meter: str) -> list[str]:
     return [kind.title for kind in built_in_kinds() if meter in kind.meters]
+
+
+def is_placeholder(worktree: Path, name: str) -> bool:
+    """Return whether an untracked path is a file that an agent's program made for itself."""
+    return any(kind.is_placeholder(worktree, name) for kind in built_in_kinds())
+
+
+def may_hold_work(name: str) -> bool:
+    return any(kind.may_hold_work(name) for kind in built_in_kinds())

@@ -16,13 +16,12 @@ from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import Rules, account_named
 from orchestrator.core.state import State
 from orchestrator.errors import BadInput
-from orchestrator.mail.outbox import spool_of_caller
+from orchestrator.mail.spool import spool_of_caller
 from orchestrator.plan.finding import named_plan
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import Settings
-from orchestrator.system.console import warn
-from orchestrator.text import utc
+from orchestrator.text import utc, warn
 from orchestrator.views.status import describe_account
 
 

@@ -7,13 +7,13 @@ from orchestrator.app.starting import checked_settings
 from orchestrator.drafting.preview import contract_lines, needs_lines, settings_lines
 from orchestrator.drafting.readiness import caveats, herdr_problem, require_ready
 from orchestrator.drafting.trying import try_on_base
-from orchestrator.plan.locate import started_plan
+from orchestrator.plan.layout import started_plan
 from orchestrator.plan.opening import existing_plan, starting_point
 from orchestrator.plan.records import PlanRecords
 from orchestrator.settings.file import SETTINGS_NAME
-from orchestrator.system.console import say
 from orchestrator.system.git import Git
 from orchestrator.system.store_login import postgres_url
+from orchestrator.text import say
 from orchestrator.views.edits import unapplied_edits, unapplied_note
 from orchestrator.views.watch.standing import needs_of_developer
 

@@ -9,9 +9,8 @@ from orchestrator.lead.roster import is_led
 from orchestrator.plan.checkpoint import settings_copy
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.stored_settings import StoredSettings
-from orchestrator.system.console import warn
 from orchestrator.system.git import Git, GitError
-from orchestrator.text import one_line
+from orchestrator.text import one_line, warn
 from orchestrator.workspace.workspaces import Workspaces
 
 

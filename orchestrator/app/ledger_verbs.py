@@ -8,8 +8,7 @@ from ledger import cli
 from orchestrator.app.caller import refuse_in_lane
 from orchestrator.errors import BadInput
 from orchestrator.plan.finding import find_plan, named_plan, restore_if_gone
-from orchestrator.plan.layout import Layout, marker_file
-from orchestrator.plan.locate import repository_root
+from orchestrator.plan.layout import Layout, marker_file, repository_root
 from orchestrator.settings.file import SETTINGS_NAME, read_toml
 
 

@@ -6,7 +6,7 @@ import time
 from orchestrator.app.caller import fit_to_send, lane_address, lane_attempt
 from orchestrator.errors import BadInput, NotAllowed, WrongState
 from orchestrator.mail.mailbox import Mailbox
-from orchestrator.mail.outbox import spool_of_caller
+from orchestrator.mail.spool import spool_of_caller
 from orchestrator.model.mail import LEAD, OPEN_ASK_LIMIT, Mail
 from orchestrator.plan.layout import Layout, task_id
 from orchestrator.system.wakeup import Wakeup

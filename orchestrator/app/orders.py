@@ -12,8 +12,7 @@ from orchestrator.core.state import State
 from orchestrator.errors import CommandError, WrongState
 from orchestrator.lead.fence import exclusive
 from orchestrator.lead.roster import is_led
-from orchestrator.mail.outbox import spool_of_caller
-from orchestrator.mail.spool import Spool
+from orchestrator.mail.spool import Spool, spool_of_caller
 from orchestrator.plan import amending, checkpoint
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords

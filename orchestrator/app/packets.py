@@ -11,7 +11,7 @@ from orchestrator.app.caller import lane_address, lane_attempt
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.errors import BadInput, CommandError, NotAllowed
 from orchestrator.mail.mailbox import NOTES, Mailbox
-from orchestrator.mail.outbox import spool_of_caller
+from orchestrator.mail.spool import spool_of_caller
 from orchestrator.plan.finding import find_plan, named_plan
 from orchestrator.plan.layout import task_id
 from orchestrator.system.files import write_json

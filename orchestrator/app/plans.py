@@ -10,16 +10,15 @@ from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
 from orchestrator.lead.roster import able_waiters
 from orchestrator.plan.finding import find_plan
-from orchestrator.plan.layout import task_id
-from orchestrator.plan.locate import repository_root
+from orchestrator.plan.layout import repository_root, task_id
 from orchestrator.plan.opening import existing_plan
 from orchestrator.plan.records import PlanRecords
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.validation import nearest, read_settings
 from orchestrator.store.choice import database
 from orchestrator.system.clock import AwakeClock
-from orchestrator.system.console import warn
 from orchestrator.system.wakeup import Wakeup, journal_wakeups
+from orchestrator.text import warn
 
 _POLL = 0.1
 
@@ -29,7 +28,7 @@ def open_records(plan: Path | None, *, only_to_read: bool = False) -> PlanRecord
     if records.layout.host and not lane_address() and not has_member(records):
         try:
             database()
-            from orchestrator.cluster.visiting import keep_in_touch
+            from orchestrator.cluster.joining import keep_in_touch
 
             keep_in_touch(records)
         except CommandError as error:

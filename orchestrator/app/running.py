@@ -17,18 +17,16 @@ from orchestrator.lead.delivery.children import has_running_child
 from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.mail.spool import Spool
 from orchestrator.plan import opening
-from orchestrator.plan.layout import Layout
-from orchestrator.plan.locate import repository_root
+from orchestrator.plan.layout import Layout, repository_root
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.records import PlanRecords
-from orchestrator.plan.skipped import describe_skipped
 from orchestrator.plan.stored_settings import StoredSettings
-from orchestrator.plan.survey import branch_news
+from orchestrator.plan.survey import branch_news, describe_skipped
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.validation import read_settings
 from orchestrator.store.choice import database, open_store
-from orchestrator.system.console import warn
 from orchestrator.system.git import Git, GitError
+from orchestrator.text import warn
 from orchestrator.views.watch.choice import display_for
 from orchestrator.views.watch.display import Silence
 from orchestrator.views.watch.standing import needs_of_developer, unchecked_note
@@ -120,7 +118,7 @@ def _stop_leaderless_work(records: PlanRecords) -> bool:
         # Become the lead only to stop the lanes and pause the plan.
         serve(records, MemberOptions("claim"), Silence(), None, stopping=True)
     if records.layout.host:
-        from orchestrator.cluster.leaving import stop_own_lanes
+        from orchestrator.cluster.joining import stop_own_lanes
 
         # A host that was away may still run attempts that have gone to others.
         found |= stop_own_lanes(records.layout)

@@ -12,8 +12,7 @@ from orchestrator.errors import BadInput, CommandError
 from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.plan import edits, opening
 from orchestrator.plan.finding import named_plan, restore_if_gone
-from orchestrator.plan.layout import Layout
-from orchestrator.plan.locate import repository_root, started_plan
+from orchestrator.plan.layout import Layout, repository_root, started_plan
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
@@ -22,10 +21,10 @@ from orchestrator.settings.model import Settings
 from orchestrator.settings.validation import read_settings
 from orchestrator.store.choice import database, open_store
 from orchestrator.store.sqlite import sqlite_path
-from orchestrator.system.console import warn
 from orchestrator.system.files import tail
 from orchestrator.system.git import Git
 from orchestrator.system.store_login import VARIABLE, postgres_url
+from orchestrator.text import warn
 from orchestrator.views.edits import unapplied_edits, unapplied_note
 
 _NEEDS_TASKS = f"run with a {SETTINGS_NAME} that has the plan's tasks"

@@ -17,11 +17,10 @@ from orchestrator.errors import BadInput, CommandError, NotAllowed, WrongState
 from orchestrator.lead.roster import MemberOptions, is_led
 from orchestrator.plan import amending, edits
 from orchestrator.plan.records import PlanRecords
-from orchestrator.plan.skipped import is_on_branch
 from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.plan.survey import is_on_branch
 from orchestrator.settings.model import FINAL_TASK
-from orchestrator.system.console import say, warn
-from orchestrator.text import listed
+from orchestrator.text import listed, say, warn
 
 
 def retry(plan: Path | None, task: str) -> str:

@@ -1,27 +1,28 @@
 """Lets the lead use other hosts: it sees who is there, reads their letters and gives them lanes."""
 
 import base64
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 import anyio
 import anyio.abc
 
-from orchestrator.cluster import addresses, tickets
+from orchestrator.cluster import tickets
 from orchestrator.cluster.lease import StoreLease, uptime
 from orchestrator.cluster.work_transfer import WorkTransfer
 from orchestrator.core import events, facts
 from orchestrator.core.events import Emit
-from orchestrator.core.letters import LETTERS, HandIn, Letter
+from orchestrator.core.letters import LETTERS, FromHost, HandIn, Letter, Say, Signal
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.keeper.folder import LaneFolder
 from orchestrator.lead.attempts.attempt import failed_start
 from orchestrator.lead.errors import EXPECTED_ERRORS
-from orchestrator.lead.hosts import Hosts
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.lanes.lanes import Lanes
+from orchestrator.lead.leadership import Hosts
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.store.exchange import LEASE, HostRow
@@ -55,7 +56,7 @@ class ClusterHosts(Hosts):
 
     async def keep_watch(self, task_status: anyio.abc.TaskStatus[None]) -> None:
         await self._survey()
-        for shown in list(addresses.panes_renamed(self._state)):
+        for shown in list(panes_renamed(self._state)):
             await self._emit(events.Noted(shown))
         task_status.started()
         async with anyio.create_task_group() as group:
@@ -69,9 +70,9 @@ class ClusterHosts(Hosts):
 
     async def read_letters(self) -> None:
         exchange, retry = self._lease.exchange, self._lease.retry
-        for host, name, body in await in_thread(partial(retry, exchange.waiting)):
+        for host, name, body in await in_thread(retry, exchange.waiting):
             try:
-                letter: Letter = addresses.as_from(host, LETTERS.validate_json(body))
+                letter: Letter = as_from(host, LETTERS.validate_json(body))
             except ValueError:
                 warning = facts.Warned(text=f"dropped an unreadable letter from {host}, {name}")
                 await self._emit(events.Noted(warning))
@@ -81,7 +82,7 @@ class ClusterHosts(Hosts):
                 else:
                     await self._emit(events.LetterArrived(letter))
             confirm = partial(exchange.confirm, self._fence.epoch, host, name)
-            await in_thread(partial(retry, confirm))
+            await in_thread(retry, confirm)
 
     async def run(self, launch: facts.Launch, task: Task) -> AttemptResult:
         lane, is_here = self._keepers.folder(launch), launch.host == self._layout.host
@@ -89,16 +90,14 @@ class ClusterHosts(Hosts):
         if not (has_begun or lane.outcome.exists()):
             try:
                 bring = partial(self._transfer.bring, task)
-                await in_thread(
-                    partial(self._transfer.retry_while_busy, launch, bring, starts=True)
-                )
+                await in_thread(self._transfer.retry_while_busy, launch, bring, starts=True)
                 if not is_here:
                     await self._issue_ticket(launch, task)
             except EXPECTED_ERRORS as error:
                 await self._write_outcome(lane, failed_start(error))
         if is_here and not lane.outcome.exists():
             result = await super().run(launch, task)
-            return await in_thread(partial(self._transfer.send, launch, result))
+            return await in_thread(self._transfer.send, launch, result)
         while (outcome := lane.result(lane.outcome)) is None:
             if silence := self._silence_past_lease(launch):
                 detail = f"its host {launch.host} was silent for {silence:.0f} s"
@@ -107,7 +106,7 @@ class ClusterHosts(Hosts):
                 )
             else:
                 await self._news.wait()
-        await in_thread(partial(self._fence.write, partial(lane.write_result, outcome)))
+        await in_thread(self._fence.write, partial(lane.write_result, outcome))
         return outcome
 
     async def _issue_ticket(self, launch: facts.Launch, task: Task) -> None:
@@ -119,17 +118,17 @@ class ClusterHosts(Hosts):
         interactive = (asked.transport or usual) == "interactive" and not launch.review
         ticket = await self._lanes.issue(launch, task, there, interactive)
         delegate = partial(self._lanes.delegations.delegate, launch, launch.address, there)
-        await in_thread(partial(delegate, interactive=interactive))
+        await in_thread(delegate, interactive=interactive)
         ticket = ticket._replace(flags=tickets.flags_of(Mailbox(self._layout.mail, task.id)))
         file = self._keepers.folder(launch).ticket
         write = partial(write_json, file, ticket._asdict(), replace=False)
-        await in_thread(partial(self._fence.write, write))
+        await in_thread(self._fence.write, write)
 
     async def _receive(self, host: str, letter: HandIn) -> None:
         """Store the result that a host has handed in, unless its attempt was superseded."""
         launch = self._state.launches.get(letter.sender or "")
         if launch and launch.host == host:
-            await in_thread(partial(self._fence.write, partial(self._store, launch, letter)))
+            await in_thread(self._fence.write, partial(self._store, launch, letter))
             self._wake()
 
     def _store(self, launch: facts.Launch, letter: HandIn) -> None:
@@ -147,7 +146,7 @@ class ClusterHosts(Hosts):
         tickets.write_outcome(lane, result)
 
     async def _write_outcome(self, lane: LaneFolder, result: AttemptResult) -> None:
-        await in_thread(partial(self._fence.write, partial(tickets.write_outcome, lane, result)))
+        await in_thread(self._fence.write, partial(tickets.write_outcome, lane, result))
 
     def _silence_past_lease(self, launch: facts.Launch) -> float | None:
         """Return the host's silence if it is too long. A new lead gives it time to return."""
@@ -157,7 +156,7 @@ class ClusterHosts(Hosts):
         return silence if is_past else None
 
     async def _survey(self) -> None:
-        rows = await in_thread(partial(self._lease.retry, self._lease.exchange.hosts))
+        rows = await in_thread(self._lease.retry, self._lease.exchange.hosts)
         self._rows = {row.name: row for row in rows}
         known = self._state.hosts
         for name in dict.fromkeys([*self._rows, *known]):
@@ -178,3 +177,29 @@ class ClusterHosts(Hosts):
         # If it fails, it is tried again before the task next moves.
         with suppress(*EXPECTED_ERRORS):
             self._transfer.keep_superseded(self._state.tasks[launch.task])
+
+
+def as_from(host: str, letter: Letter) -> Letter:
+    match letter:
+        case Say(sender=str(sender), pasted_at=str(pane)):
+            letter.sender = _on(host, sender) if sender.startswith("local:") else sender
+            letter.pasted_at = _on(host, pane)
+        case Signal() if view := letter.signal.pane:
+            view.address = _on(host, view.address)
+        case FromHost(opened=facts.Opened() as opened):
+            places = {"address": _on(host, opened.address), "briefer": _on(host, opened.briefer)}
+            letter.opened = opened.model_copy(update=places)
+    return letter
+
+
+def panes_renamed(state: State) -> Iterator[facts.Shown]:
+    """Yield the new addresses of panes after the lead has moved to another host."""
+    for _, lane in state.lanes():
+        if lane.pane and state.lead and (host := lane.launch.host):
+            address = _on("local" if host == state.lead.host else host, lane.pane.address)
+            if address != lane.pane.address:
+                yield lane.pane.model_copy(update={"address": address})
+
+
+def _on(machine: str, address: str) -> str:
+    return f"{machine}:{address.partition(':')[2]}"

@@ -1,15 +1,22 @@
-"""Starts a shared plan, and gives another clone a copy of its folder."""
+"""Joins a shared plan, visits it for one command, and leaves it."""
 
+import atexit
 import re
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import Replica
+from orchestrator.cluster.store_sync import StoreSync
 from orchestrator.errors import BadInput, CommandError
+from orchestrator.keeper.folder import LaneFolder, StopRequest
+from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import exclusive
+from orchestrator.mail.mailbox import Mailbox
 from orchestrator.plan import opening
-from orchestrator.plan.layout import Layout, creation_lock
-from orchestrator.plan.locate import started_plan
+from orchestrator.plan.layout import Layout, creation_lock, started_plan
+from orchestrator.plan.records import PlanRecords
 from orchestrator.settings.model import Settings
 from orchestrator.store.choice import database
 from orchestrator.store.exchange import Exchange
@@ -17,6 +24,9 @@ from orchestrator.system.files import locked
 from orchestrator.system.git import Git, GitError
 from orchestrator.system.host import this_host
 from orchestrator.system.store_login import VARIABLE
+from orchestrator.system.wakeup import wake
+
+_GRACE = 5
 
 
 def why_not_shared(repo: Path, settings: Settings) -> str | None:
@@ -94,3 +104,30 @@ def _enrol(repo: Path, settings: Settings) -> Layout:
         return started_plan(repo, settings.name, settings.plan) or Layout.create(
             folder, {**about, **own, "host": exchange.free_name(wanted)}
         )
+
+
+def stop_own_lanes(layout: Layout) -> bool:
+    """Stop the agents, and return whether any ran. Their work stays in their worktrees."""
+    keepers = []
+    for lane in map(LaneFolder, layout.lanes.glob("d*/")):
+        if (keeper := lane.keeper()) and keeper.alive():
+            lane.request_stop(StopRequest(linger=0, grace=_GRACE))
+            wake(Mailbox(layout.mail, f"T-{lane.path.name.partition('-')[2]}").wakeups)
+            keepers.append(keeper)
+    deadline = time.monotonic() + 3 * _GRACE
+    while any(keeper.alive() for keeper in keepers) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return bool(keepers)
+
+
+def keep_in_touch(records: PlanRecords) -> None:
+    """Sync with the store until this process exits, and once more as it does."""
+    link = StoreSync(records)
+    link.round()
+    link.start(offers=False)
+    atexit.register(_last_round, link)
+
+
+def _last_round(link: StoreSync) -> None:
+    with suppress(*EXPECTED_ERRORS):
+        link.round()

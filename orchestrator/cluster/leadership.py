@@ -10,8 +10,8 @@ from functools import partial
 import anyio
 
 from orchestrator.cluster.hosts import ClusterHosts
+from orchestrator.cluster.joining import stop_own_lanes
 from orchestrator.cluster.lease import StoreLease, uptime
-from orchestrator.cluster.leaving import stop_own_lanes
 from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import Replica
 from orchestrator.cluster.store_sync import StoreSync, wrong_store
@@ -26,13 +26,12 @@ from orchestrator.errors import Deposed
 from orchestrator.lead import roster
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
-from orchestrator.lead.hosts import Hosts
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.lanes.lanes import Lanes
-from orchestrator.lead.leadership import Leadership, raise_epoch_here
+from orchestrator.lead.leadership import Hosts, Leadership, raise_epoch_here
 from orchestrator.lead.log import log
+from orchestrator.lead.roster import TICK
 from orchestrator.lead.terminal import Terminal
-from orchestrator.lead.vacancy import TICK
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.records import LeadStatus, PlanRecords
 from orchestrator.store.exchange import LEASE
@@ -196,7 +195,7 @@ class ClusterLeadership(Leadership):
         while await in_thread(self._is_needed):
             await anyio.sleep(TICK / 2)
         with suppress(*EXPECTED_ERRORS):
-            await in_thread(partial(stop_own_lanes, self._layout))
+            await in_thread(stop_own_lanes, self._layout)
         self._on_left()
 
     def _withdraw_if_last(self) -> None:

@@ -16,13 +16,16 @@ from ledger.files import write_atomically
 from orchestrator.cluster import bundles
 from orchestrator.cluster.remote import Remote
 from orchestrator.core import facts
-from orchestrator.core.state import State
+from orchestrator.core.state import Delivery, State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.lane_services import LaneServices
+from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model.attempts import AttemptResult, Ending
-from orchestrator.system.git import GitBusy, GitError
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import PlanRecords
+from orchestrator.system.git import Git, GitBusy, GitError
 from orchestrator.text import one_line
 
 T = TypeVar("T")
@@ -71,14 +74,14 @@ class WorkTransfer:
         """Store the work of a lane that ran on the lead's own host, and return its result."""
         result, content = self.collect(launch, result)
         if result.work and content:
-            self._fence.write(partial(self.store, result.work, content))
+            self._fence.write(self.store, result.work, content)
         return result
 
     def send_proposal(self, proposal: facts.Proposed) -> None:
         """Store the commit that awaits review, because its reviewer may be on any host."""
         commit = proposal.intent.commit
         content = bundles.bundle(self._workspaces.source, commit)
-        self._fence.write(partial(self.store, commit, content))
+        self._fence.write(self.store, commit, content)
 
     def store(self, commit: str, content: bytes) -> None:
         """Put a bundle in the plan's folder, which every host gets. The caller holds the fence."""
@@ -179,3 +182,21 @@ class WorkTransfer:
 
     def _ref(self, name: str) -> str:
         return f"refs/swarmlead/{self._layout.name}/{name}"
+
+
+def complete_copy(records: PlanRecords, state: State) -> str:
+    """Get the commits and the mail that `state` names, and return the ref of the plan's branch."""
+    layout = records.layout
+    remote = Remote(layout.remote or "", layout.name, layout.token)
+    # A member of this host may be fetching too.
+    retry, stop = tenacity.retry_if_exception_type(GitBusy), tenacity.stop_after_attempt(3)
+    tenacity.Retrying(retry=retry, stop=stop, reraise=True)(remote.fetch, Git(layout.repo))
+    if records.lead_status().elsewhere:
+        deliver(layout, state.deliveries)
+    return remote.their_branch
+
+
+def deliver(layout: Layout, deliveries: list[Delivery]) -> None:
+    """Put mail in this host's mailboxes. Every host has all of it, as any may get a task."""
+    for delivery in deliveries:
+        Mailbox(layout.mail, delivery.mailbox).deliver(delivery.order, delivery.mail)

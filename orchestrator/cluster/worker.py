@@ -10,10 +10,9 @@ import anyio
 
 from capacity import Account, Verdict
 from orchestrator.cluster import tickets
-from orchestrator.cluster.copying import deliver
 from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import OUTPUT_SENT
-from orchestrator.cluster.work_transfer import WorkTransfer
+from orchestrator.cluster.work_transfer import WorkTransfer, deliver
 from orchestrator.cluster.workspaces import SharedWorkspaces
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
@@ -87,11 +86,11 @@ class HostWorker:
             for launch in self._transfer.unsaved_superseded():
                 await self._keep(launch)
             await in_thread(self._workspaces.fetch_branch)
-            await in_thread(partial(self._remove_workspaces, self._landed_here()))
-        await in_thread(partial(self._panes.close, self._state.spent_panes(self._runs_here)))
+            await in_thread(self._remove_workspaces, self._landed_here())
+        await in_thread(self._panes.close, self._state.spent_panes(self._runs_here))
 
     async def _apply_new_facts(self) -> None:
-        news = await in_thread(partial(self._records.history, self._applied))
+        news = await in_thread(self._records.history, self._applied)
         # The check follows the reading, so that these facts belong to this epoch.
         await in_thread(self._fence.check)
         if any(isinstance(fact, facts.Amended) for fact in news):
@@ -108,7 +107,7 @@ class HostWorker:
         self._applied += len(news)
         due = self._state.deliveries[self._delivered :]
         self._delivered = len(self._state.deliveries)
-        await in_thread(partial(deliver, self._layout, due))
+        await in_thread(deliver, self._layout, due)
 
     def _start_jobs(self) -> None:
         for launch in self._transfer.unsaved_superseded():
@@ -141,18 +140,18 @@ class HostWorker:
         self._group.start_soon(run)
 
     async def _keep(self, launch: facts.Launch) -> None:
-        await in_thread(partial(self._transfer.keep_superseded, self._state.tasks[launch.task]))
+        await in_thread(self._transfer.keep_superseded, self._state.tasks[launch.task])
 
     async def _run_lane(self, launch: facts.Launch, task: Task) -> None:
         result = await self._local.attempts.run(launch, task, self)
-        await in_thread(partial(self._hand_in, launch, task, result))
+        await in_thread(self._hand_in, launch, task, result)
 
     async def ticket(self, launch: facts.Launch, task: Task) -> Ticket:
         ticket = tickets.read_ticket(self._keepers.folder(launch))
         assert ticket is not None
         for step in (self._workspaces.fetch_branch, partial(self._transfer.bring, task)):
-            await in_thread(partial(self._transfer.retry_while_busy, launch, step, starts=True))
-        await in_thread(partial(self._leases.acquire, launch))
+            await in_thread(self._transfer.retry_while_busy, launch, step, starts=True)
+        await in_thread(self._leases.acquire, launch)
         tickets.set_flags(Mailbox(self._layout.mail, task.id), ticket.flags)
         return ticket
 
@@ -186,7 +185,7 @@ class HostWorker:
 
     async def _keep_account_leases(self) -> None:
         for entry in self._plan.settings.pool():
-            await in_thread(partial(self._report_capacity, entry.account))
+            await in_thread(self._report_capacity, entry.account)
         await self._leases.keep_up()
 
     def _report_capacity(self, account: Account) -> None:

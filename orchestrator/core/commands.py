@@ -1,7 +1,7 @@
 """The commands that the core gives the shell. Each can be repeated, or recognised as done."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, dataclass_transform
 
 from capacity import Account
 from orchestrator.core.facts import Fact, Intent, Launch, ReleaseReason, Requested, StopReason
@@ -9,18 +9,41 @@ from orchestrator.core.state import Delivery
 from orchestrator.core.tasks import Handoff, Task
 
 
-@dataclass(frozen=True)
-class Record:
+@dataclass_transform(frozen_default=True)
+class Command:
+    """Each subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+class Write(Command):
+    """It is done in order, before the next event."""
+
+
+class Effect(Command):
+    """It runs beside others, and may answer with an event."""
+
+
+class TaskEffect(Effect):
+    """It keeps its task busy until it has answered."""
+
+    task: str
+
+
+class Departure(Command):
+    """It ends the term."""
+
+
+class Record(Write):
     fact: Fact
 
 
-@dataclass(frozen=True)
-class Deliver:
+class Deliver(Write):
     delivery: Delivery
 
 
-@dataclass(frozen=True)
-class StopLane:
+class StopLane(Write):
     launch: Launch
     reason: StopReason
     # The agent has said that it is finished, so it is about to exit.
@@ -29,14 +52,12 @@ class StopLane:
     interactive: bool
 
 
-@dataclass(frozen=True)
-class CloseDelegation:
+class CloseDelegation(Write):
     launch: Launch
     state: Literal["completed", "failed", "cancelled"]
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Write):
     """Record the whole plan's running totals, which this lane was the last to change."""
 
     launch: Launch
@@ -44,126 +65,92 @@ class Sample:
     cost_usd: float | None
 
 
-@dataclass(frozen=True)
-class WakeAt:
+class WakeAt(Command):
     moment: float
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(Effect):
     account: Account
     fresh: bool
 
 
-@dataclass(frozen=True)
-class Prepare:
+class Prepare(TaskEffect):
     """Get the lease and the worktree for a launch that is not yet on record."""
 
     launch: Launch
     # These earlier lanes used the same account, and their leases may be released.
     spent: tuple[Launch, ...]
 
-    @property
-    def task(self) -> str:
-        return self.launch.task
 
-
-@dataclass(frozen=True)
-class RunLane:
+class RunLane(Effect):
     """Start or adopt the lane, and see it to its end. `task` is a copy."""
 
     launch: Launch
     task: Task
 
 
-@dataclass(frozen=True)
-class Retire:
+class Retire(Effect):
     """Release the lane's lease, and close its pane."""
 
     launch: Launch
 
 
-@dataclass(frozen=True)
-class WritePacket:
+class WritePacket(TaskEffect):
     handoff: Handoff
 
-    @property
-    def task(self) -> str:
-        return self.handoff.author.task
 
-
-@dataclass(frozen=True)
-class Land:
+class Land(TaskEffect):
     """Do the part of a landing that needs no place in the queue. `subject` is a copy."""
 
     subject: Task
     # Its intent is on the branch, but the passes of that intent no longer count.
     again: bool = False
 
-    @property
-    def task(self) -> str:
-        return self.subject.id
 
-
-@dataclass(frozen=True)
-class Check:
+class Check(TaskEffect):
     """Merge the task's work onto `base` and check it. None stands for the head of the branch."""
 
-    task: str
     base: str | None
 
 
-@dataclass(frozen=True)
-class StopCheck:
+class StopCheck(Effect):
     """Start no further check in the task's current job, which still answers with its event."""
 
     task: str
     end_gates: bool
 
 
-@dataclass(frozen=True)
-class CancelLanding:
+class CancelLanding(Effect):
     """As `StopCheck`, and end every command that is running for this landing."""
 
     task: str
 
 
-@dataclass(frozen=True)
-class Conclude:
+class Conclude(TaskEffect):
     """If the branch is at `base`, record the result of the check, and move the branch on a pass."""
 
-    task: str
     base: str
 
 
-@dataclass(frozen=True)
-class Close:
+class Close(TaskEffect):
     """Record the passes of a commit that is on the branch, and complete the task."""
 
-    task: str
 
-
-@dataclass(frozen=True)
-class EndLanding:
+class EndLanding(Effect):
     """Free the workspace in which the task was checked."""
 
     task: str
 
 
-@dataclass(frozen=True)
-class Recheck:
+class Recheck(TaskEffect):
     """See whether the developer has given what the task waits for."""
 
-    task: str
     landing: bool
     intent: Intent | None
 
 
-@dataclass(frozen=True)
-class Follow:
+class Follow(TaskEffect):
     """Start the task's child plan if it is due, and see it to its end."""
-
-    task: str
 
 
 class Work(NamedTuple):
@@ -175,8 +162,7 @@ class Work(NamedTuple):
     found_in: str | None = None
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Effect):
     """Find which tasks' work is on the branch, and what others have added since `checked`."""
 
     works: tuple[Work, ...]
@@ -185,43 +171,20 @@ class Survey:
     is_last: bool
 
 
-@dataclass(frozen=True)
-class Publish:
+class Publish(Effect):
     commit: str
 
 
-@dataclass(frozen=True)
-class HandOver:
+class HandOver(Departure):
     to: str
     reason: str
 
 
-@dataclass(frozen=True)
-class Amend:
+class Amend(Command):
     """Change the plan, record the outcome, and replay the journal under the new rules."""
 
     request: Requested
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Departure):
     why: ReleaseReason
-
-
-# These are done in order, before the next event.
-Write = Record | Deliver | StopLane | CloseDelegation | Sample
-# These run side by side, and each answers with an event.
-TaskEffect = Prepare | WritePacket | Land | Check | Conclude | Close | Recheck | Follow
-Effect = (
-    TaskEffect
-    | Probe
-    | RunLane
-    | Retire
-    | StopCheck
-    | CancelLanding
-    | EndLanding
-    | Survey
-    | Publish
-)
-Departure = HandOver | Release
-Command = Write | Effect | WakeAt | Amend | Departure

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, dataclass_transform
 
 from capacity import Account, Reading
 from orchestrator.core.commands import Work
@@ -16,8 +16,19 @@ class WaitingLead(NamedTuple):
     account: Account | None = None
 
 
-@dataclass(frozen=True)
-class TermStarted:
+@dataclass_transform(frozen_default=True)
+class Event:
+    """Each subclass is a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
+
+class LandingEvent(Event):
+    task: str
+
+
+class TermStarted(Event):
     # `ak` can report the capacity of these accounts.
     askable: frozenset[Account] = frozenset()
     no_wait: bool = False
@@ -25,54 +36,45 @@ class TermStarted:
     lead_notice: str | None = None
 
 
-@dataclass(frozen=True)
-class SuccessionChanged:
+class SuccessionChanged(Event):
     candidates: tuple[WaitingLead, ...]
 
 
-@dataclass(frozen=True)
-class Tick:
+class Tick(Event):
     pass
 
 
-@dataclass(frozen=True)
-class LetterArrived:
+class LetterArrived(Event):
     letter: Letter
 
 
-@dataclass(frozen=True)
-class Probed:
+class Probed(Event):
     account: Account
     reading: Reading
 
 
-@dataclass(frozen=True)
-class LimitReached:
+class LimitReached(Event):
     """The plan has passed a limit on money or tokens, so no more work may run."""
 
 
-@dataclass(frozen=True)
-class Noted:
+class Noted(Event):
     """An effect that is still running has a fact to record."""
 
     fact: Fact
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Event):
     """A task's effect is over, with this fact as its outcome."""
 
     task: str
     fact: Fact
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Event):
     task: str
 
 
-@dataclass(frozen=True)
-class Contended:
+class Contended(Event):
     """Someone else holds a git lock, or the account. It is worth another try soon."""
 
     task: str
@@ -81,68 +83,51 @@ class Contended:
     retry_in: float = 1
 
 
-@dataclass(frozen=True)
-class LaneEnded:
+class LaneEnded(Event):
     """The attempt's whole process tree is gone."""
 
     task: str
     result: AttemptResult
 
 
-@dataclass(frozen=True)
-class Queued:
+class Queued(LandingEvent):
     """The task's work is collected, and can be checked."""
 
-    task: str
 
-
-@dataclass(frozen=True)
-class Merged:
+class Merged(LandingEvent):
     """A check has begun. `commit` lands if it passes, and is None if a reviewer comes first."""
 
-    task: str
     base: str
     commit: str | None
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(LandingEvent):
     """A check is over. `commit` is None unless it passed."""
 
-    task: str
     base: str
     commit: str | None
 
 
-@dataclass(frozen=True)
-class Outdated:
+class Outdated(LandingEvent):
     """The branch or the task's contract has changed, so the task must be checked again."""
 
-    task: str
 
-
-@dataclass(frozen=True)
-class OnBranch:
+class OnBranch(LandingEvent):
     """The commit that passed the task's checks is on the plan's branch."""
 
-    task: str
 
-
-@dataclass(frozen=True)
-class PlanAmended:
+class PlanAmended(Event):
     """The outcome is on record, and the state is the journal's replay under the new rules."""
 
     outcome: Amended | Declined
     askable: frozenset[Account] = frozenset()
 
 
-@dataclass(frozen=True)
-class BranchTouched:
+class BranchTouched(Event):
     """The plan's branch may have moved."""
 
 
-@dataclass(frozen=True)
-class Surveyed:
+class Surveyed(Event):
     # This is None if the branch is gone.
     head: str | None
     # Work is present in its recorded commits, rewritten (by a rebase or a squash), or missing.
@@ -153,30 +138,8 @@ class Surveyed:
     unchecked: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Unsurveyed:
+class Unsurveyed(Event):
     reason: str
-
-
-LandingEvent = Queued | Merged | Checked | Outdated | OnBranch
-Event = (
-    TermStarted
-    | LandingEvent
-    | PlanAmended
-    | SuccessionChanged
-    | Tick
-    | LetterArrived
-    | Probed
-    | LimitReached
-    | Noted
-    | Finished
-    | Prepared
-    | Contended
-    | LaneEnded
-    | BranchTouched
-    | Surveyed
-    | Unsurveyed
-)
 
 
 # The shell's jobs report to the core through this.

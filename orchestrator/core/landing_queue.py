@@ -13,7 +13,7 @@ from orchestrator.core.tasks import Task
 def start(step: Step, task: Task) -> None:
     step.memory.busy.add(task.id)
     step.memory.landings[task.id] = QueueEntry(step.state.rules.max_lanes)
-    step.do(commands.Land(deepcopy(task)))
+    step.do(commands.Land(task.id, deepcopy(task)))
 
 
 def react(step: Step, event: events.LandingEvent) -> None:
@@ -46,7 +46,7 @@ def react(step: Step, event: events.LandingEvent) -> None:
             step.record(facts.Setback(task=event.task, reason="the ledger refuses its passes"))
         case events.Outdated():
             memory.landings[event.task] = QueueEntry(entry.max_lanes, again=True)
-            step.do(commands.Land(deepcopy(step.state.tasks[event.task]), again=True))
+            step.do(commands.Land(event.task, deepcopy(step.state.tasks[event.task]), again=True))
 
 
 def advance(step: Step) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal
 
 from capacity import Decision, Reading, Verdict, decide
-from orchestrator.core import commands, facts, messages, placement, pool
+from orchestrator.core import commands, facts, messages, pool
 from orchestrator.core.letters import FromHost, Signal, Signals
 from orchestrator.core.memory import Step
 from orchestrator.core.reasons import with_denials
@@ -214,7 +214,7 @@ def _reason_to_stop(step: Step, task: Task, lane: Lane) -> facts.StopReason | No
         return "amended"
     if lane.report:
         return lane.report.stop
-    if not placement.is_offered(state, lane.launch):
+    if not pool.is_offered(state, lane.launch):
         return "amended"
     if state.paused:
         return "pause"

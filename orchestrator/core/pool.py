@@ -1,4 +1,4 @@
-"""Judges each account's capacity, decides when to read it again, and picks one for a task."""
+"""Judges each account's capacity, and picks an account and a host for a task."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ from capacity import (
     lowest_cap,
     rank,
 )
-from orchestrator.core import facts, placement
+from orchestrator.core import facts
 from orchestrator.core.commands import Probe
 from orchestrator.core.memory import Step
 from orchestrator.core.rules import account_named
@@ -43,7 +43,7 @@ def lead_account(state: State) -> Account | None:
 def accounts_for(state: State, task: Task) -> list[Account]:
     """Return the declared accounts that this task could ever run on."""
     reserved = lead_account(state)
-    accounts = [each for each in placement.accounts_at_hand(state, task) if each != reserved]
+    accounts = [each for each in accounts_at_hand(state, task) if each != reserved]
     if task.review.proposal:
         return _reviewers(state, task, accounts)
     return [account for account in accounts if task.rule.agent in (None, account.agent)]
@@ -179,3 +179,36 @@ def _reading(state: State, account: Account, now: float) -> Reading | None:
 
 def _figures(fact: facts.Capacity) -> object:
     return fact.headroom, fact.resets_at, fact.rate_limited
+
+
+def accounts_at_hand(state: State, task: Task) -> Iterable[Account]:
+    pinned = _pinned_to(state, task)
+    return map(account_named, pinned.accounts) if pinned else state.lanes_per_account
+
+
+def host_for(
+    state: State, task: Task, account: Account, launches: Iterable[facts.Launch]
+) -> str | None:
+    """Return the host that has the task's worktree if it can run the lane, else the least busy."""
+    able = [h.name for h in state.hosts.values() if h.present and str(account) in h.accounts]
+    if not able:
+        return None
+    busy = Counter(launch.host for launch in launches)
+    return min(able, key=lambda name: (name != task.work.host, busy[name]))
+
+
+def is_offered(state: State, launch: facts.Launch) -> bool:
+    """Return whether the lane's account is still offered. An unreachable host still offers it."""
+    if host := state.hosts.get(launch.host or ""):
+        return launch.account in host.accounts
+    return account_named(launch.account) in state.rules.lanes_per_account
+
+
+def can_start(state: State, launch: facts.Launch) -> bool:
+    return launch.host is None or (state.hosts[launch.host].present and is_offered(state, launch))
+
+
+def _pinned_to(state: State, task: Task) -> facts.Host | None:
+    """Return the host that has work of the task which it could not send, while it is present."""
+    host = state.hosts.get(task.work.host or "") if task.work.stranded else None
+    return host if host and host.present and host.accounts else None

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from copy import copy
 
-from orchestrator.core import commands, facts, landing_queue, placement, pool
+from orchestrator.core import commands, facts, landing_queue, pool
 from orchestrator.core.memory import Step
 from orchestrator.core.reasons import why_waiting, with_denials
 from orchestrator.core.rules import account_named
@@ -36,7 +36,7 @@ def advance(step: Step) -> None:
         elif task.phase == "landing":
             to_land.append(task)
         elif task.handoff and task.handoff.packet is None:
-            _start(step, task, commands.WritePacket(copy(task.handoff)))
+            _start(step, task, commands.WritePacket(task.id, copy(task.handoff)))
         else:
             to_launch.append(task)
     landing = [state.tasks[name] for name in memory.landings if name in state.tasks]
@@ -49,7 +49,7 @@ def confirm_launch(step: Step, launch: facts.Launch) -> None:
     """Record a prepared launch, unless a cap or a pause came while its worktree was made."""
     state = step.state
     room_at = pool.free_at(state, state.tasks[launch.task], account_named(launch.account), step.now)
-    if room_at == step.now and not state.paused and placement.can_start(state, launch):
+    if room_at == step.now and not state.paused and pool.can_start(state, launch):
         step.record(launch)
     else:
         step.do(commands.Retire(launch))
@@ -150,12 +150,12 @@ def _launch(step: Step, ready: list[Task]) -> None:
             account=str(account),
             slot=min(set(range(1, len(slots) + 2)) - slots),
             delegated=state.delegable(task),
-            host=placement.host_for(state, task, account, launches),
+            host=pool.host_for(state, task, account, launches),
         )
         authors = (each.handoff.author for each in state.frontier.begun if each.handoff)
         spent = tuple(author for author in authors if author.account == launch.account)
         memory.preparing[task.id] = launch
-        _start(step, task, commands.Prepare(launch, spent))
+        _start(step, task, commands.Prepare(task.id, launch, spent))
         launches.append(launch)
         in_use[account] += 1
         executor_taken = executor_taken or not state.delegable(task)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from capacity import Account, Cap
 from orchestrator.core import facts
-from orchestrator.core.frontier import Frontier
 from orchestrator.core.reports import (
     Report,
     missing_from_decision,
@@ -14,7 +13,7 @@ from orchestrator.core.reports import (
     without_capacity_line,
 )
 from orchestrator.core.rules import Rules, TaskRule, account_named
-from orchestrator.core.tasks import Lane, Task
+from orchestrator.core.tasks import Frontier, Lane, Task
 from orchestrator.core.transitions import amend_task, apply_to_task, move_tasks, recognise_landing
 from orchestrator.model.attempts import Ending
 from orchestrator.model.mail import LEAD, Mail

@@ -61,7 +61,7 @@ def _react(step: Step, event: events.Event) -> None:
             memory, name
         ):
             landing_queue.remove(step, name)
-        case _ if isinstance(event, events.LandingEvent):
+        case events.LandingEvent():
             landing_queue.react(step, event)
         case events.PlanAmended():
             amendments.take_effect(step, event)

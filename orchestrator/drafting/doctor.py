@@ -21,7 +21,7 @@ from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.drafting.readiness import OLDEST_GIT, herdr_problem, why_agents_cannot_confine
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
-from orchestrator.plan.locate import repository_root
+from orchestrator.plan.layout import repository_root
 from orchestrator.plan.logins import Logins, NoLogin
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.file import SETTINGS_NAME

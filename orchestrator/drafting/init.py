@@ -14,14 +14,13 @@ from orchestrator.drafting.draft import Findings, draft
 from orchestrator.drafting.task_list import DraftTask, TaskList, read_task_list, words_of
 from orchestrator.drafting.toolchain import Guess, Package
 from orchestrator.errors import BadInput, CommandError
-from orchestrator.plan.locate import started_plan
+from orchestrator.plan.layout import started_plan
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import PLACEHOLDER
 from orchestrator.settings.validation import read_settings
-from orchestrator.system.console import warn
 from orchestrator.system.files import write_file
 from orchestrator.system.git import Git
-from orchestrator.text import listed
+from orchestrator.text import listed, warn
 
 _TASKS_SHOWN = 20
 

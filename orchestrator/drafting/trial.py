@@ -20,8 +20,7 @@ from orchestrator.system.files import state_home, tail
 from orchestrator.system.git import Git
 from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.checks import CheckWorkspace
-from orchestrator.workspace.copies import real_names
-from orchestrator.workspace.source import Source
+from orchestrator.workspace.source import Source, real_names
 
 Severity = Literal["ok", "note", "problem"]
 

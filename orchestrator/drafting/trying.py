@@ -9,10 +9,9 @@ from pathlib import Path
 
 from ledger import Ledger
 from orchestrator.drafting.trial import TrialResult, name_tasks, open_trial
-from orchestrator.plan.live_contract import LiveContract
+from orchestrator.plan.live_plan import LiveContract
 from orchestrator.settings.model import Settings
-from orchestrator.system.console import say
-from orchestrator.text import one_line
+from orchestrator.text import one_line, say
 
 _LINES_SHOWN = 8
 

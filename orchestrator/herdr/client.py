@@ -5,11 +5,10 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
+from orchestrator.agents.fields import Json
 from orchestrator.errors import CommandError, Unavailable
-
-Json = dict[str, Any]
 
 _LINE_LIMIT = 16 * 1024 * 1024
 

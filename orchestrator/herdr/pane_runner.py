@@ -56,7 +56,7 @@ class PaneRunner(AttemptRunner):
     ) -> Process:
         assert opened is not None
         lane, agent = lane_folder(self._layout, launch), account_named(launch.account).agent
-        command = self._command("orchestrator.herdr.pane_keeper", lane)
+        command = self._command("orchestrator.herdr.pane_watch", lane)
         peers = {"DWP_PLAN": peers_plan(self._layout), "DWP_TASK": launch.task}
         peers |= {"HERDR_PEERS_BRIEFER": opened.briefer}
         peers[hint.VARIABLE] = agent if agent in BUILT_IN else hint.KIND

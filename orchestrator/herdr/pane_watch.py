@@ -8,12 +8,14 @@ import subprocess
 from contextlib import suppress
 
 from handoff.secrets import redact
-from orchestrator.agents.driver import AgentCommand
+from orchestrator.agents.driver import AgentCommand, AgentSetup
+from orchestrator.agents.registry import kind_named
 from orchestrator.herdr.client import Herdr, HerdrError, Subscription
 from orchestrator.herdr.panes import locate
 from orchestrator.herdr.screens import ScreenReading, ScreenState
 from orchestrator.herdr.typist import Typist
 from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
+from orchestrator.keeper.main import confined, main
 from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import SHORT_GRACE, TICK
 from orchestrator.model import wire
@@ -218,3 +220,14 @@ class PaneWatch:
             cause = self._typist.trouble or self._screen[-1000:].strip()
             return AttemptResult(Ending.STALLED, f"its screen stood still for {stall:g} s. {cause}")
         return None
+
+
+def _interactive(
+    lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog, setup: AgentSetup
+) -> AttemptResult:
+    command = kind_named(setup.kind).interactive_command(setup)
+    return PaneWatch(lane, orders, relay, log).run(confined(command, orders))
+
+
+if __name__ == "__main__":
+    main(_interactive)

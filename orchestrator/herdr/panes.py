@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.agents.fields import Json
 from orchestrator.agents.registry import BUILT_IN
-from orchestrator.herdr.client import Herdr, HerdrError, Json, Unreachable
+from orchestrator.herdr.client import Herdr, HerdrError, Unreachable
 from orchestrator.model.pane import Pane
 from orchestrator.system.files import write_json
 from orchestrator.system.processes import own_command

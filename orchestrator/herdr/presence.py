@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 import anyio
@@ -22,8 +21,8 @@ from orchestrator.herdr.peers.leadership import MAX_LISTED, LeadRecord, lead_not
 from orchestrator.herdr.peers.record import PeersError
 from orchestrator.lead import roster
 from orchestrator.lead.fence import Fence
+from orchestrator.lead.roster import BEAT
 from orchestrator.lead.terminal import Presence
-from orchestrator.lead.vacancy import BEAT
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model import wire
 from orchestrator.model.pane import Pane
@@ -95,7 +94,7 @@ class HerdrPresence(Presence):
 
         async def update() -> None:
             summary = PlanSummary.of(self._state)
-            await in_thread(partial(self._update_unless_released, summary, reason))
+            await in_thread(self._update_unless_released, summary, reason)
             shown.set()
 
         async with anyio.create_task_group() as group:
@@ -110,7 +109,7 @@ class HerdrPresence(Presence):
         if message.stamped and message.id not in mailbox.flagged("read"):
             if why := others.deliver(self._herdr, address, message.stamped, 600, self._fence.check):
                 self._warn(f"the reply {message.id} did not reach {address}: {why}")
-            self._fence.write(lambda: mailbox.flag(message.id, "read"))
+            self._fence.write(mailbox.flag, message.id, "read")
 
     def _update_unless_released(self, summary: PlanSummary, reason: str | None) -> None:
         with self._updating:

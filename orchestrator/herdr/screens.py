@@ -25,7 +25,7 @@ from enum import StrEnum
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
-from orchestrator.agents.display import ScreenLayout
+from orchestrator.agents.kind import ScreenLayout
 from orchestrator.agents.registry import built_in_kinds, kind_named
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.model.attempts import Ending

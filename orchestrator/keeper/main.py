@@ -9,9 +9,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from orchestrator.agents.driver import AgentCommand, AgentSetup
+from orchestrator.agents.driver import AgentCommand, AgentSetup, AkDriver
 from orchestrator.agents.registry import BUILT_IN, kind_named
-from orchestrator.agents.through_ak import AkDriver
 from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import ProcessWatch

@@ -11,8 +11,7 @@ from orchestrator.agents.driver import AgentSignals, Driver
 from orchestrator.agents.registry import kind_named
 from orchestrator.keeper.folder import Orders
 from orchestrator.mail.mailbox import Mailbox
-from orchestrator.mail.outbox import VARIABLE, Outbox
-from orchestrator.mail.spool import Spool
+from orchestrator.mail.spool import VARIABLE, Outbox, Spool
 
 
 class Relay:

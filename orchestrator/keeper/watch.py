@@ -14,7 +14,7 @@ from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.keeper.relay import Relay
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.output import BoundedLog, Lines
-from orchestrator.system.processes import end_marked
+from orchestrator.system.processes import end_marked, spawn
 from orchestrator.system.wakeup import Wakeup
 
 TICK = 2.0
@@ -49,16 +49,8 @@ class ProcessWatch:
         os.set_blocking(waker, False)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        self._child = subprocess.Popen(
-            launch.argv,
-            cwd=cwd,
-            env={**launch.env, self._orders.marker: "1"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
+        env = {**launch.env, self._orders.marker: "1"}
+        self._child = spawn(launch.argv, cwd, env, stdin=subprocess.PIPE, bufsize=0)
         assert self._child.stdin and self._child.stdout and self._child.stderr
         self._stdin, outputs = self._child.stdin, (self._child.stdout, self._child.stderr)
         for pipe in (self._stdin, *outputs):

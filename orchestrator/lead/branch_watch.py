@@ -6,10 +6,10 @@ from orchestrator.core import commands, events
 from orchestrator.core.events import Emit
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.lane_services import LaneServices
-from orchestrator.lead.vacancy import BEAT
+from orchestrator.lead.roster import BEAT
 from orchestrator.plan.survey import Surveyor
-from orchestrator.system.branches import files_of
 from orchestrator.system.files import file_stamp
+from orchestrator.system.git import files_of
 
 
 class BranchWatch:

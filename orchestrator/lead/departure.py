@@ -55,4 +55,4 @@ def release(services: TermServices, why: facts.ReleaseReason, warnings: list[str
 def record(records: PlanRecords, fence: Fence, fact: facts.Fact) -> None:
     """Write a fact that does not come from the core."""
     stamped = fact.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)})
-    fence.write(lambda: records.write(stamped))
+    fence.write(records.write, stamped)

@@ -66,16 +66,16 @@ class Effects:
                 await self._read_letters()
                 return events.LaneEnded(task.id, result)
             case commands.Retire(launch):
-                await in_thread(partial(services.leases.release, launch, self._local.fence))
+                await in_thread(services.leases.release, launch, self._local.fence)
                 if spent := [
                     each for each in services.spent_panes() if each.lane == launch.address
                 ]:
-                    await in_thread(partial(self._local.attempts.interactive.close, spent))
+                    await in_thread(self._local.attempts.interactive.close, spent)
             case commands.Survey():
-                return await in_thread(partial(services.branch.survey, command))
+                return await in_thread(services.branch.survey, command)
             case commands.Publish(commit):
-                return events.Noted(await in_thread(partial(services.publish, commit)))
-            case _ if isinstance(command, commands.TaskEffect):
+                return events.Noted(await in_thread(services.publish, commit))
+            case commands.TaskEffect():
                 return await self._work_on_task(command)
         return None
 
@@ -83,10 +83,10 @@ class Effects:
         task, hosts, redact = command.task, self._services.hosts, self._local.environment.redact
         try:
             if known := self._state.tasks.get(task):
-                await in_thread(partial(hosts.bring, known))
+                await in_thread(hosts.bring, known)
             event = await self._task_outcome_of(command)
             if isinstance(event, events.Finished) and isinstance(event.fact, facts.Proposed):
-                await in_thread(partial(hosts.share, event.fact))
+                await in_thread(hosts.share, event.fact)
         except Unavailable as busy:
             return events.Contended(task, redact(str(busy))[:500])
         except AccountTaken as error:
@@ -110,15 +110,15 @@ class Effects:
                 return await services.landing.conclude(task, base)
             case commands.Close():
                 return await services.landing.close(task)
-            case commands.Prepare(launch, spent):
-                fact = await in_thread(partial(self._prepare, launch, [*spent, *self._ended()]))
-            case commands.WritePacket(handoff):
+            case commands.Prepare(_, launch, spent):
+                fact = await in_thread(self._prepare, launch, [*spent, *self._ended()])
+            case commands.WritePacket(_, handoff):
                 fact = await services.lanes.write_packet(handoff)
             case commands.Recheck(_, landing, intent):
-                fact = await in_thread(partial(services.progress.recheck, task, landing, intent))
+                fact = await in_thread(services.progress.recheck, task, landing, intent)
             case commands.Follow():
-                if not (fact := await in_thread(partial(services.progress.before_launch, task))):
-                    await in_thread(partial(services.progress.start, task))
+                if not (fact := await in_thread(services.progress.before_launch, task)):
+                    await in_thread(services.progress.start, task)
                     fact = await services.children.follow(task, self._emit)
         return events.Finished(task, fact) if fact else events.Prepared(task)
 

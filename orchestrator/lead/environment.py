@@ -33,7 +33,7 @@ class Environment:
         # Lanes get this very installation, whatever their PATH and PYTHONPATH have.
         search_path = f"PYTHONPATH={shlex.quote(os.environ.get('PYTHONPATH', ''))}"
         shim = f'#!/bin/sh\n{search_path} exec {shlex.join(own_command("orchestrator"))} "$@"\n'
-        fence.write(lambda: write_file(self._bin / "swarmlead", shim, mode=0o700))
+        fence.write(write_file, self._bin / "swarmlead", shim, mode=0o700)
         self.reload()
 
     def reload(self) -> None:

@@ -4,7 +4,7 @@ import fcntl
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from typing import ParamSpec, TypeVar
 
 import tenacity
 
@@ -17,6 +17,7 @@ from orchestrator.system.files import locked
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked, holders
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _FROZEN_PATIENCE, _PATIENCE = 0.5, 5
@@ -67,7 +68,7 @@ class Fence:
         with self.held():
             pass
 
-    def write(self, work: Callable[[], T]) -> T:
+    def write(self, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Do `work` under the fence, and retry for a while on a busy journal or a full disk."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_may_pass),
@@ -76,7 +77,7 @@ class Fence:
             before_sleep=_log_first_failure,
             reraise=True,
         )
-        result = retrying(self.held()(work))
+        result = retrying(self.held()(work), *args, **kwargs)
         self.lease.replicate()
         return result
 

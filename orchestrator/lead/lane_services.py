@@ -12,7 +12,7 @@ from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.terminal import Terminal
 from orchestrator.plan.live_plan import LivePlan
-from orchestrator.workspace.copies import real_names
+from orchestrator.workspace.source import real_names
 from orchestrator.workspace.workspaces import Workspaces
 
 

@@ -1,20 +1,23 @@
-"""Makes a process the lead, by a claim, a handover or a takeover."""
+"""The interfaces that make a process the lead, and let it reach the machines of its lanes."""
 
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
+
+import anyio
 
 from handoff import HandoffError, accept_packet
 from orchestrator.core import facts
 from orchestrator.core.events import Emit
 from orchestrator.core.state import State
 from orchestrator.core.succession import Vacancy
+from orchestrator.core.tasks import Task
 from orchestrator.lead.fence import Fence, epoch_blob, exclusive
-from orchestrator.lead.hosts import Hosts
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.lanes.lanes import Lanes
 from orchestrator.lead.log import log
 from orchestrator.lead.roster import Deputies, waiters, withdraw
+from orchestrator.model.attempts import AttemptResult
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.records import LeadStatus, PlanRecords
@@ -24,6 +27,32 @@ from orchestrator.system.files import write_json
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked
 from orchestrator.workspace.workspaces import Workspaces
+
+
+class Hosts:
+    """Runs every lane on this machine. The cluster's subclass also uses others."""
+
+    def __init__(self, lanes: Lanes) -> None:
+        self._lanes = lanes
+
+    async def keep_watch(self, task_status: anyio.abc.TaskStatus[None]) -> None:
+        """Report which hosts are there. It has started once the core knows them."""
+        task_status.started()
+
+    async def read_letters(self) -> None:
+        """Pass on the letters that were posted on other machines."""
+
+    def bring(self, task: Task) -> None:
+        """Fetch the latest work of the task to this machine."""
+
+    def share(self, proposal: facts.Proposed) -> None:
+        """Make the commit of a proposal available to any machine that may review it."""
+
+    def prepare(self, launch: facts.Launch) -> None:
+        self._lanes.prepare(launch)
+
+    async def run(self, launch: facts.Launch, task: Task) -> AttemptResult:
+        return await self._lanes.run(launch, task)
 
 
 class Leadership:

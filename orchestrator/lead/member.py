@@ -22,10 +22,10 @@ from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.leadership import Leadership
 from orchestrator.lead.log import log
+from orchestrator.lead.roster import TICK, VacancyWatch
 from orchestrator.lead.term import Term
 from orchestrator.lead.term_services import TermServices
 from orchestrator.lead.terminal import Terminal
-from orchestrator.lead.vacancy import TICK, VacancyWatch
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.records import LeadStatus
 from orchestrator.system.processes import Process
@@ -114,7 +114,7 @@ class Member:
                     how = None
                 if how is None and await self._is_over(status):
                     return None
-                if in_line and (bid := await in_thread(partial(self._bid, status, vacancy, how))):
+                if in_line and (bid := await in_thread(self._bid, status, vacancy, how)):
                     if fence := await self._take(status, bid):
                         return fence
                     continue

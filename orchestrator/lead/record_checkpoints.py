@@ -8,7 +8,7 @@ import anyio
 
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
-from orchestrator.lead.vacancy import BEAT
+from orchestrator.lead.roster import BEAT
 from orchestrator.plan import checkpoint
 from orchestrator.plan.layout import Layout
 from orchestrator.system.files import file_stamp, write_json
@@ -40,7 +40,7 @@ class RecordCheckpoints:
             await anyio.sleep(BEAT)
             if file_stamp(self._layout.journal) != self._saved:
                 began = time.monotonic()
-                await in_thread(lambda: self.save(fence))
+                await in_thread(self.save, fence)
                 await anyio.sleep(max(_LEAST_REST, _REST_RATIO * (time.monotonic() - began)))
 
     def save(self, fence: Fence, *, prune: bool = False) -> None:

@@ -23,8 +23,8 @@ from orchestrator.lead.effects import Effects
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.log import log
+from orchestrator.lead.roster import BEAT
 from orchestrator.lead.term_services import TermServices
-from orchestrator.lead.vacancy import BEAT
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Spool
 from orchestrator.model.wire import is_address
@@ -88,7 +88,7 @@ class Term:
             self._departure = commands.Release("halted")
             return
         is_first = not self._state.pool
-        await in_thread(partial(services.checkpoints.begin, self._fence, is_first=is_first))
+        await in_thread(services.checkpoints.begin, self._fence, is_first=is_first)
         await self._report_changes()
         await group.start(services.hosts.keep_watch)
         await self._read_letters()
@@ -106,7 +106,7 @@ class Term:
     async def _load(self) -> TermServices:
         try:
             return await in_thread(
-                partial(self._new_services, self._fence, self._warnings.append, self._handle)
+                self._new_services, self._fence, self._warnings.append, self._handle
             )
         except Exception as error:
             # Every successor would fail here too, one after another, for ever.
@@ -114,7 +114,7 @@ class Term:
                 escalation="C5", needs=f"the lead cannot read the plan: {error}"
             )
             for fact in (blocked, facts.Released(why="halted")):
-                await in_thread(partial(departure.record, self._records, self._fence, fact))
+                await in_thread(departure.record, self._records, self._fence, fact)
             raise
 
     def _askable(self) -> frozenset[Account]:
@@ -143,14 +143,14 @@ class Term:
             self._group.cancel_scope.cancel()
             await anyio.lowlevel.checkpoint()
         if self._memory.started and (news := self._services.hooks.news(self._state)):
-            self._group.start_soon(in_thread, partial(self._services.hooks.fire, news, self._fence))
+            self._group.start_soon(in_thread, self._services.hooks.fire, news, self._fence)
         # While only the developer can move the plan on, the machine may as well sleep.
         is_stuck = self._state.parked and self._state.parked.until is None
         self._awake.hold(self._services.local.plan.settings.keep_awake and not is_stuck)
 
     async def _persist(self, write: Callable[[], T]) -> T:
         try:
-            return await in_thread(partial(self._fence.write, write))
+            return await in_thread(self._fence.write, write)
         except EXPECTED_ERRORS as error:
             raise _Unrecorded(error) from error
 
@@ -178,7 +178,7 @@ class Term:
                 self._departure = command
             case commands.Amend(request):
                 self._group.start_soon(self._amend, request)
-            case _ if isinstance(command, commands.Effect):
+            case commands.Effect():
                 self._effects.start(command)
 
     async def _amend(self, request: facts.Requested) -> None:
@@ -189,7 +189,7 @@ class Term:
             outcome = await self._persist(partial(services.amend, request))
             names = outcome.skipped if isinstance(outcome, facts.Amended) else ()
             skipped = [self._state.tasks[name] for name in names if name in self._state.tasks]
-            await in_thread(partial(services.children.pause, skipped, fence))
+            await in_thread(services.children.pause, skipped, fence)
             stamped = outcome.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)})
             await self._persist(partial(self._records.write, stamped))
             amending.forget(self._layout, request)
@@ -197,7 +197,7 @@ class Term:
             self._state.become(await in_thread(services.local.plan.state))
             await self._step(events.PlanAmended(outcome, self._askable()))
         # A restored plan must not have the files of tasks that are gone.
-        await in_thread(partial(services.checkpoints.save, fence, prune=True))
+        await in_thread(services.checkpoints.save, fence, prune=True)
 
     async def _listen(self) -> None:
         with Wakeup(self._spool.wakeups) as wakeup:
@@ -263,4 +263,4 @@ class Term:
                 for deputy in deputies:
                     deputy.process.kill()
                     await wait_gone(deputy.process)
-                await in_thread(partial(self._services.presence.release, why, deputies))
+                await in_thread(self._services.presence.release, why, deputies)

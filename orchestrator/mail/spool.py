@@ -1,13 +1,22 @@
 """Queues letters for the lead. Posting takes no lock, so a frozen sender blocks nobody."""
 
+import json
 import os
+import re
 import time
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.system import trees
 from orchestrator.system.files import read_json, write_json
 from orchestrator.system.wakeup import wake
+
+# Names the task and the attempt's number, in a lane's environment.
+VARIABLE = "SWARMLEAD_OUTBOX"
+_KINDS = ("notice", "ask", "reply", "signal", "answer")
+_FIELDS = ("id", "text", "to", "reply_to", "signal", "task")
 
 
 class Spool:
@@ -52,3 +61,29 @@ class Spool:
             return [name for name in os.listdir(self.folder) if name[:20].isdecimal()]
         except FileNotFoundError:
             return []
+
+
+class Outbox(Spool):
+    def __init__(self, mail: Path, name: str) -> None:
+        self._spool, self.folder = Spool(mail), mail / "outboxes" / name
+        # Its keeper listens there.
+        self.wakeups = Mailbox(mail, name.rpartition(".")[0]).wakeups
+
+    def pass_on(self, sender: str) -> None:
+        """Move its letters to the spool, as letters from `sender` whatever they claim."""
+        for path in self.waiting():
+            with suppress(ValueError, TypeError, KeyError, RecursionError):
+                letter = json.loads(trees.read_file(self.folder, path.name) or b"")
+                if letter["kind"] in _KINDS and re.fullmatch("[0-9a-f]{16}", letter["id"]):
+                    fields = {name: letter[name] for name in _FIELDS if name in letter}
+                    self._spool.post(letter["kind"], **fields, sender=sender)
+            trees.remove(path)
+
+
+def outbox_name(task: str, number: int) -> str:
+    return f"{task}.{number}"
+
+
+def spool_of_caller(mail: Path) -> Spool:
+    name = os.environ.get(VARIABLE)
+    return Outbox(mail, name) if name else Spool(mail)

@@ -16,8 +16,8 @@ from orchestrator.plan import edits
 from orchestrator.plan.contract import Past, markdown_files, revised_contract, task_text
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
-from orchestrator.plan.skipped import is_on_branch
 from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.plan.survey import is_on_branch
 from orchestrator.settings.model import FINAL_TASK, Settings
 from orchestrator.system.files import read_json, write_file, write_json
 from orchestrator.system.git import Git

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import CommandError
-from orchestrator.plan.layout import Layout, marker_file
-from orchestrator.plan.locate import started_plan
+from orchestrator.plan.layout import Layout, marker_file, started_plan
 from orchestrator.settings.file import SETTINGS_NAME, read_toml
 from orchestrator.system.files import read_json, write_file, write_json
 from orchestrator.system.git import Git, GitError

@@ -8,13 +8,12 @@ import re
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ledger import command_class
+from orchestrator.agents.fields import Json
 from orchestrator.settings.model import FINAL_TASK, Settings, TaskSettings
 from orchestrator.text import one_line, utc
-
-Json = dict[str, Any]
 
 _GRANTED = [
     "gate_command_exec",

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.errors import BadInput
-from orchestrator.plan.layout import Layout, marker_file
-from orchestrator.plan.locate import repository_root, started_plan
+from orchestrator.plan.layout import Layout, marker_file, repository_root, started_plan
 from orchestrator.settings.file import SETTINGS_NAME, read_toml
 from orchestrator.system.files import state_home
 

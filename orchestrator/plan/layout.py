@@ -1,4 +1,4 @@
-"""Where a plan keeps its files, and what its branches and processes are called."""
+"""Finds a plan, and says where it keeps its files and what its refs and processes are called."""
 
 import os
 from collections.abc import Mapping
@@ -147,3 +147,28 @@ class Layout:
         """Return the name of the variable that the processes of a lane or a term carry."""
         # Two hosts may be two clones on one machine.
         return f"SWARMLEAD_MARK_{self.token}{(self.host or '').encode().hex()}_{owner}".upper()
+
+
+def started_plan(repo: Path, name: object, existing: object) -> Layout | None:
+    """Return the plan that `swarm.toml` means by its `name`, or by its `plan` if it has one."""
+    if isinstance(existing, str):
+        return Layout(repo / existing) if marker_file(repo / existing).exists() else None
+    for folder in sorted((repo / ".dwp" / "plans").glob("PLAN_*/"), reverse=True):
+        marker = read_json(marker_file(folder))
+        if marker and marker.get("name") == name:
+            return Layout(folder)
+    return None
+
+
+def repository_root() -> Path:
+    from orchestrator.system.git import Git, GitError
+
+    try:
+        return Path(Git(Path.cwd())("rev-parse", "--show-toplevel"))
+    except GitError as error:
+        if "not a git repository" not in str(error):
+            raise BadInput(f"{Path.cwd()}: {error}") from None
+        raise BadInput(
+            f"{Path.cwd()} is not a git repository; go to your project, or run `git init` here "
+            "and commit"
+        ) from None

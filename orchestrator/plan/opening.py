@@ -8,8 +8,7 @@ from orchestrator.errors import BadInput
 from orchestrator.plan.checkpoint import records_ref
 from orchestrator.plan.children import child_repository, child_settings
 from orchestrator.plan.contract import draft_contract, markdown_files
-from orchestrator.plan.layout import Layout, creation_lock
-from orchestrator.plan.locate import started_plan
+from orchestrator.plan.layout import Layout, creation_lock, started_plan
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import Settings
 from orchestrator.system.files import locked, write_file

@@ -9,7 +9,9 @@ from orchestrator.core import branch, facts
 from orchestrator.core.commands import Survey, Work
 from orchestrator.core.events import Surveyed
 from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.plan.changes import CommitFiles, FileChange, changes_in
+from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.git import Git
 
@@ -194,3 +196,26 @@ def with_branch_news(records: PlanRecords, state: State) -> State:
     for fact in [] if records.lead_status().elsewhere else branch_news(records, state):
         state.apply(fact)
     return state
+
+
+def task_trailer(task: str) -> str:
+    """Return the line that identifies the commit that lands this task."""
+    return f"Task: {task}"
+
+
+def is_on_branch(layout: Layout, task: Task) -> bool:
+    """Return whether a commit of the task has landed, as it has while it awaits a sign-off."""
+    git = Git(layout.repo)
+    # The intent of a task that changed nothing names someone else's commit. Version 0.1 landed a
+    # task as a merge, whose subject names it.
+    signs = (f"\n{task_trailer(task.id)}\n", f"\nLand {task.id}: ")
+    branch = f"refs/heads/{layout.branch}"
+    landed = (each for each in task.landing.intended if git.contains(branch, each))
+    messages = (git("cat-file", "commit", commit) + "\n" for commit in landed)
+    return any(sign in message for message in messages for sign in signs)
+
+
+def describe_skipped(layout: Layout, task: Task) -> str:
+    if is_on_branch(layout, task):
+        return f"{task.id} was skipped, but its change had landed, and is part of the work"
+    return f"{task.id} was skipped, and is not part of the work"

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import NamedTuple, TypeVar
 
 from orchestrator.core import facts
@@ -16,11 +17,10 @@ from orchestrator.herdr.panes import close_pane, locate, open_pane, run_in
 from orchestrator.lead.roster import able_waiters
 from orchestrator.model import wire
 from orchestrator.model.pane import Pane
-from orchestrator.plan.layout import Layout
-from orchestrator.plan.locate import started_plan
+from orchestrator.plan.layout import Layout, started_plan
 from orchestrator.plan.records import PlanRecords
 from orchestrator.rehearsal.project import LEAD_PROFILE
-from orchestrator.system.processes import Process, end_marked, own_command
+from orchestrator.system.processes import Process, end_marked, own_command, spawn
 from orchestrator.views.watch import narration
 
 _RUN = own_command("orchestrator", "run", "--no-wait")
@@ -86,14 +86,7 @@ class Director:
 
     def perform(self, herdr: Herdr | None) -> Witnessed:
         panes = InPane(herdr, self._repo, self._env, self._cues) if herdr else None
-        self._run = panes or subprocess.Popen(
-            _RUN,
-            cwd=self._repo,
-            env=self._env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._run = panes or spawn(_RUN, self._repo, self._env, stdout=DEVNULL, stderr=None)
         try:
             self._stage("Run the plan")
             layout = self._until(
@@ -171,7 +164,7 @@ class Director:
 
     def _command(self, *words: str) -> None:
         command = own_command("orchestrator", *words)
-        if subprocess.call(command, cwd=self._repo, env=self._env, stdout=subprocess.DEVNULL):
+        if subprocess.call(command, cwd=self._repo, env=self._env, stdout=DEVNULL):
             raise OffScript(f"`swarmlead {' '.join(words)}` failed")
 
     def _expect(self, kind: type[F], /, **wanted: object) -> F:

@@ -13,7 +13,7 @@ from orchestrator.herdr.client import Herdr
 from orchestrator.rehearsal import project
 from orchestrator.rehearsal.claims import Claim, ClaimChecks
 from orchestrator.rehearsal.director import Director, OffScript
-from orchestrator.system.console import say
+from orchestrator.text import say
 
 _SCRIPTED = (
     "The agents are scripted: no model, account or network is used. The processes, git, gates and "

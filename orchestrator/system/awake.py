@@ -4,6 +4,8 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from orchestrator.system.processes import spawn
+
 _WHY = "--why=A swarm is at work"
 _HOLDER = (
     ["caffeinate", "-i"]
@@ -21,14 +23,8 @@ class Awake:
         if wanted and not self._held:
             with suppress(OSError):
                 # `cat` ends with its input, and so the hold ends with this process.
-                self._holder = subprocess.Popen(
-                    [*_HOLDER, "cat"],
-                    cwd="/",
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
+                quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+                self._holder = spawn([*_HOLDER, "cat"], "/", None, stdin=subprocess.PIPE, **quiet)
         elif not wanted and self._holder and self._holder.stdin:
             self._holder.stdin.close()
         self._held = wanted

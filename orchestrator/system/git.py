@@ -6,12 +6,13 @@ import re
 import signal
 import subprocess
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ledger.git import without_git_location as without_git_location
 from orchestrator.errors import CommandError, Unavailable
+from orchestrator.system.processes import spawn
 from orchestrator.system.store_login import without_login
 
 # The last is what git says of a worktree that another git is half way through adding.
@@ -31,6 +32,14 @@ _SETTINGS = (
 # Those of our commands that start hooks.
 _FIRE_HOOKS = frozenset(
     ["add", "commit", "fetch", "push", "read-tree", "update-index", "update-ref", "write-tree"]
+)
+# Where git notes the branch that a rebase or a bisection will return to, and those that
+# `rebase --update-refs` will move. HEAD is detached meanwhile.
+_NOTES = (
+    "rebase-merge/head-name",
+    "rebase-apply/head-name",
+    "rebase-merge/update-refs",
+    "BISECT_START",
 )
 
 
@@ -136,16 +145,10 @@ class Git:
         quiet = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
         # A hook is the repository's code, and gets no login to the store.
         env = without_login(os.environ) if self.hooks else os.environ
+        argv = ["git", "-C", str(self.folder), *settings, *arguments]
+        env = {**without_git_location(env), **quiet, **self.env}
         with self.guard():
-            git = subprocess.Popen(
-                ["git", "-C", self.folder, *settings, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env={**without_git_location(env), **quiet, **self.env},
-                # Ctrl-C in the terminal pauses the swarm; it must not cut a merge short.
-                start_new_session=True,
-            )
+            git = spawn(argv, None, env, stdin=subprocess.PIPE)
         output, errors = finish(git, self.timeout, os.fsencode(stdin))
         if git.returncode == 0:
             return os.fsdecode(output).removesuffix("\n")
@@ -162,3 +165,38 @@ def _configured_hooks(repository: str) -> list[str]:
     query = ("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.command$")
     keys = (Git(Path(repository)).ask(*query) or "").split("\0")
     return [key.removeprefix("hook.").removesuffix(".command") for key in keys if key]
+
+
+def in_use_at(git: Git, branch: str) -> str | None:
+    """The folder of a checkout that has `branch` checked out, or is rebasing or bisecting it."""
+    ref = f"refs/heads/{branch}"
+    if place := git("for-each-ref", "--format=%(worktreepath)", ref):
+        return place
+    common = common_folder(git)
+    for own in (common, *sorted(common.glob("worktrees/*/"))):
+        if any({ref, branch} & set(_lines(own / note)) for note in _NOTES):
+            return _checkout_of(git, common, own)
+    return None
+
+
+def common_folder(git: Git) -> Path:
+    """The git directory that all worktrees of the repository share."""
+    return (git.folder / git("rev-parse", "--git-common-dir")).resolve()
+
+
+def files_of(git: Git, branch: str) -> list[Path]:
+    """Return the files of which one changes when the branch moves, for watching without git."""
+    common = common_folder(git)
+    return [common / "refs/heads" / branch, common / "packed-refs", common / "reftable/tables.list"]
+
+
+def _checkout_of(git: Git, common: Path, own: Path) -> str:
+    if own == common:
+        return git("worktree", "list", "--porcelain").partition("\n")[0].removeprefix("worktree ")
+    return str((own / "\n".join(_lines(own / "gitdir"))).resolve().parent)
+
+
+def _lines(path: Path) -> list[str]:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return os.fsdecode(path.read_bytes()).splitlines()
+    return []

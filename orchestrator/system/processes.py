@@ -2,13 +2,13 @@
 
 import os
 import signal
-import subprocess
 import sys
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from subprocess import DEVNULL, PIPE, Popen
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -87,19 +87,19 @@ def holders(path: Path, known: Collection[Process], mark_prefix: str) -> list[Pr
     return found
 
 
+def spawn(
+    argv: Sequence[str | Path], cwd: str | Path | None, env: Mapping[str, str] | None, **pipes: Any
+) -> Popen[bytes]:
+    """Start a process that Ctrl-C does not reach. Unless `pipes` differ, its output is piped."""
+    pipes = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE} | pipes
+    return Popen(argv, cwd=cwd, env=env, start_new_session=True, **pipes)
+
+
 def start_detached(command: list[str], log: Path, env: Mapping[str, str]) -> Process:
     """Start a process that outlives this one and its terminal."""
     log.parent.mkdir(parents=True, exist_ok=True)
     with open_log(log) as output:
-        child = subprocess.Popen(
-            command,
-            cwd="/",
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+        child = spawn(command, "/", env, stdout=output, stderr=output)
     process = Process.of(child.pid)
     threading.Thread(target=child.wait, daemon=True).start()
     return process

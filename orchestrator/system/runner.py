@@ -12,7 +12,7 @@ from ledger import process
 from orchestrator.errors import CommandError
 from orchestrator.system.masking import Mask
 from orchestrator.system.output import BoundedLog
-from orchestrator.system.processes import end_marked
+from orchestrator.system.processes import end_marked, spawn
 from orchestrator.system.sandbox import CANNOT_START
 from orchestrator.system.sandbox.kinds import ConfinedCommand, Lifetime, Sandbox
 from orchestrator.system.sandbox.policy import Policy
@@ -76,15 +76,7 @@ class Runner:
         argv, env = self._confined(command, {**env, marker: "1"}, "stay")
         log.parent.mkdir(parents=True, exist_ok=True)
         with guard():
-            child = subprocess.Popen(
-                argv,
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+            child = spawn(argv, cwd, env, stderr=subprocess.STDOUT)
         # In a thread, because what it starts may go on printing.
         drain = threading.Thread(
             target=_drain, args=[child.stdout, BoundedLog(log, self._secrets)], daemon=True

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from functools import partial
+from typing import ParamSpec, TypeVar
 
 import anyio
 
 from orchestrator.system.processes import Process, exit_signal
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -23,9 +25,9 @@ async def wait_gone(process: Process) -> None:
             os.close(descriptor)
 
 
-async def in_thread(work: Callable[[], T]) -> T:
+async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Run blocking work. Cancelling does not stop it, so its writes must be fenced."""
-    return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+    return await anyio.to_thread.run_sync(partial(work, *args, **kwargs), abandon_on_cancel=True)
 
 
 def first_error(group: BaseExceptionGroup[BaseException]) -> BaseException:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from orchestrator.agents.placeholders import is_placeholder, may_hold_work
+from orchestrator.agents.registry import is_placeholder, may_hold_work
 from orchestrator.system import trees
 from orchestrator.system.files import read_json, write_json
 from orchestrator.system.git import Git, GitBusy, GitError

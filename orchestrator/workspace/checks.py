@@ -1,18 +1,17 @@
 """A workspace for checks or a review. It holds nothing that cannot be made again."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.system import trees
+from orchestrator.system.files import read_json, write_json
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.text import listed
 from orchestrator.workspace import objects
 from orchestrator.workspace.build_output import is_never_source
 from orchestrator.workspace.checkout import Checkout
-from orchestrator.workspace.copies import copy_into
-from orchestrator.workspace.setup_changes import SetupChanges
-from orchestrator.workspace.source import Source
+from orchestrator.workspace.source import Source, copy_into
 
 
 def beside(workspace: Path, kind: str) -> Path:
@@ -112,3 +111,20 @@ def _remove_untracked(checkout: Checkout, name: str) -> None:
         if trees.is_folder(checkout.path / name):
             trees.make_writable(checkout.path / name)
         checkout.git("clean", "-ffdq", "--", name)
+
+
+class SetupChanges:
+    def __init__(self, source: Source) -> None:
+        self._git, self._folder = source.git, source.clones.with_name("setup-changes")
+
+    def on(self, tree: str) -> list[str] | None:
+        """Return the paths that `setup` changes on `tree`, or None if it has not run there."""
+        stored = read_json(self._folder / f"{tree}.json")
+        return list(stored["paths"]) if stored else None
+
+    def note(self, tree: str, paths: Iterable[str]) -> None:
+        """Add to the paths known for `tree`, because a second run may find nothing left to do."""
+        known = sorted({*paths, *(self.on(tree) or ())})
+        with self._git.guard():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            write_json(self._folder / f"{tree}.json", {"paths": known})

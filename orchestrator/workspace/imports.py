@@ -11,8 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from orchestrator.system.git import Git
-from orchestrator.workspace.build_output import interpreter_of
-from orchestrator.workspace.installed import installed_paths
+from orchestrator.workspace.build_output import installed_paths, interpreter_of
 
 SEARCH_PATHS = ("PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB")
 _PATIENCE_SECONDS = 30

@@ -18,9 +18,8 @@ from orchestrator.system.files import read_json, write_json
 from orchestrator.text import listed
 from orchestrator.workspace import objects
 from orchestrator.workspace.checkout import Checkout
-from orchestrator.workspace.checks import beside
+from orchestrator.workspace.checks import SetupChanges, beside
 from orchestrator.workspace.objects import ABSENT, TreeChange
-from orchestrator.workspace.setup_changes import SetupChanges
 from orchestrator.workspace.source import Source
 
 Files = dict[str, list[int]]

@@ -4,7 +4,9 @@ import hashlib
 import os
 import re
 import shlex
+import shutil
 import threading
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -173,3 +175,23 @@ class Source:
     def _git_in(self, git_dir: Path) -> Git:
         # It gets a work tree, because the one that its configuration names may be gone.
         return self._git_at(git_dir).with_env(GIT_DIR=str(git_dir), GIT_WORK_TREE=str(git_dir))
+
+
+def real_names(repository: Path, names: Iterable[str]) -> list[str]:
+    """Return the paths with links in their folders resolved, unless those leave the repository."""
+    root = repository.resolve()
+    paths = ((root / name).parent.resolve() / Path(name).name for name in names)
+    return [str(path.relative_to(root)) for path in paths if path.is_relative_to(root)]
+
+
+def copy_into(repository: Path, names: Iterable[str], workspace: Path) -> None:
+    for name in names:
+        if trees.behind_link(workspace, name):
+            continue
+        source, target = repository / name, workspace / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        trees.remove(target)
+        if source.is_dir():
+            shutil.copytree(source, target, symlinks=True)
+        else:
+            shutil.copy2(source, target)

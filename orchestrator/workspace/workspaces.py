@@ -21,12 +21,10 @@ from orchestrator.system.git import Git
 from orchestrator.text import listed
 from orchestrator.workspace import linked_worktrees, objects
 from orchestrator.workspace.checkout import Checkout
-from orchestrator.workspace.checks import CheckWorkspace, beside
-from orchestrator.workspace.copies import copy_into, real_names
+from orchestrator.workspace.checks import CheckWorkspace, SetupChanges, beside
 from orchestrator.workspace.lane import LaneWorkspace, has_changes
 from orchestrator.workspace.objects import GITLINK, MergedTree, TreeChange
-from orchestrator.workspace.setup_changes import SetupChanges
-from orchestrator.workspace.source import MissingCommit, Source
+from orchestrator.workspace.source import MissingCommit, Source, copy_into, real_names
 
 _SETUP_TRAILER = "\n\nSetup-Changes: "
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.agents.credentials import without_credentials
-from orchestrator.agents.login import Login
+from orchestrator.agents.kind import Login
 from orchestrator.agents.readiness import check_login
 from orchestrator.agents.registry import kind_named
 from orchestrator.model.attempts import Ending

@@ -11,8 +11,8 @@ import pytest
 
 from orchestrator.agents.claude import sandbox as claude_sandbox
 from orchestrator.agents.credentials import own_login_places
-from orchestrator.agents.placeholders import is_placeholder
 from orchestrator.agents.readiness import why_no_sandbox
+from orchestrator.agents.registry import is_placeholder
 from orchestrator.model.attempts import Ending
 from orchestrator.system.sandbox.kinds import KINDS, why_unusable
 from orchestrator.system.sandbox.policy import Policy

@@ -53,7 +53,7 @@ class Play:
             case commands.Probe(account):
                 headroom = self.readings[str(account)]
                 return events.Probed(account, Reading(headroom, headroom and IN_AN_HOUR))
-            case commands.Prepare(launch):
+            case commands.Prepare(_, launch):
                 return events.Prepared(launch.task)
             case commands.WritePacket(task=task):
                 return events.Finished(task, facts.Packet(task=task, path="p", tree="unchanged"))

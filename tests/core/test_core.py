@@ -82,7 +82,7 @@ class World:
                 self.send(events.Probed(account, reading))
             case commands.Survey(works):
                 self.send(events.Surveyed("c", present=works))
-            case commands.Prepare(launch):
+            case commands.Prepare(_, launch):
                 self.send(events.Prepared(launch.task))
             case commands.RunLane(launch, task):
                 if task.handoff:

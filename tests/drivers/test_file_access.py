@@ -6,9 +6,8 @@ from orchestrator.agents import file_access
 from orchestrator.agents.codex.removal_hook import rewritten
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.json_driver import refused_line
-from orchestrator.agents.placeholders import is_placeholder
 from orchestrator.agents.readiness import why_no_sandbox
-from orchestrator.agents.registry import kind_named
+from orchestrator.agents.registry import is_placeholder, kind_named
 
 
 @pytest.fixture

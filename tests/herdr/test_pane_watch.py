@@ -8,8 +8,7 @@ from orchestrator.herdr import pane_watch
 from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
 from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import SHORT_GRACE
-from orchestrator.mail.outbox import VARIABLE, outbox_name
-from orchestrator.mail.spool import Spool
+from orchestrator.mail.spool import VARIABLE, Spool, outbox_name
 from orchestrator.model import wire
 from orchestrator.model.attempts import Ending
 from orchestrator.model.mail import LEAD, Mail

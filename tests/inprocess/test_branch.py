@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.system.branches import in_use_at
-from orchestrator.system.git import Git
+from orchestrator.system.git import Git, in_use_at
 from tests.ledger import plans
 from tests.support.existing_plans import adopt
 from tests.support.swarm import task

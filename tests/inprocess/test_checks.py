@@ -7,8 +7,7 @@ import pytest
 
 from orchestrator.core import commands, events
 from orchestrator.lead.checks.gating import GateRunner
-from orchestrator.lead.checks.measures import measure
-from orchestrator.lead.checks.task_commands import Rejection
+from orchestrator.lead.checks.task_commands import Rejection, measure
 from orchestrator.settings.model import Comparison
 from orchestrator.system.output import LOG_LIMIT
 from tests.support.swarm import assert_valid_records, task
@@ -194,7 +193,7 @@ def test_the_log_of_setup_is_bounded(project):
 def test_trouble_in_a_check_is_no_setback_before_the_task_is_at_the_front(project):
     project.write([task("a", gates=["rm -r $PWD", "true"])])
     parts = project.parts()
-    parts.landing.begin(land := commands.Land(parts.state.tasks["T-a"]))
+    parts.landing.begin(land := commands.Land("T-a", parts.state.tasks["T-a"]))
     anyio.run(parts.landing.prepare, land)
     head = parts.local.workspaces.head()
     assert anyio.run(parts.landing.check, "T-a", head) == events.Checked("T-a", head, None)

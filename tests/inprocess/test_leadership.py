@@ -15,8 +15,7 @@ from orchestrator.keeper import main as keeper
 from orchestrator.lead import log
 from orchestrator.lead.leadership import Leadership
 from orchestrator.lead.member import Member
-from orchestrator.lead.roster import MemberOptions
-from orchestrator.lead.vacancy import VacancyWatch
+from orchestrator.lead.roster import MemberOptions, VacancyWatch
 from orchestrator.store.contract import LoginLease
 from orchestrator.store.sqlite import SqliteStore
 from orchestrator.system.git import Git, GitError

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.core import facts
 from orchestrator.core.state import State
-from orchestrator.views.report.timeline import headroom, spans
+from orchestrator.views.report.timeline import spans
 from orchestrator.views.report.timeline.axis import Axis
 from orchestrator.views.report.timeline.spans import Course
 from tests.simulation.history import History
@@ -82,10 +82,10 @@ def test_headroom_is_unknown_after_a_reset_and_a_cap_lasts_until_it_is_lifted():
         facts.Capacity(account="claude@w1", verdict="critical", headroom=20, resets_at=500, at=600),
         facts.Capped(profile="w1", at=700),
     ]
-    assert list(headroom.levels(history, "claude@w1", 700)) == [
+    assert list(spans.levels(history, "claude@w1", 700)) == [
         (0, 100, "ok", 80),
         (100, 500, "low", 20),
         (500, 600, "unknown", None),
         (600, 700, "critical", None),
     ]
-    assert list(headroom.caps(history, "claude@w1", 900)) == [(600, 700, 5)]
+    assert list(spans.caps(history, "claude@w1", 900)) == [(600, 700, 5)]

@@ -232,7 +232,7 @@ def test_any_text_can_be_made_sendable():
 
 
 def test_keepers_load_nothing_of_the_peers_package():
-    code = "import sys, orchestrator.herdr.pane_keeper; print(*sys.modules)"
+    code = "import sys, orchestrator.herdr.pane_watch; print(*sys.modules)"
     assert "herdr.peers" not in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 

@@ -7,10 +7,9 @@ from orchestrator.cluster.hosts import ClusterHosts
 from orchestrator.core import facts
 from orchestrator.lead.attempts.attempt import Attempts
 from orchestrator.lead.fence import Fence
-from orchestrator.lead.hosts import Hosts
 from orchestrator.lead.landing.landing import Landing
 from orchestrator.lead.lanes.lanes import Lanes
-from orchestrator.lead.leadership import Leadership
+from orchestrator.lead.leadership import Hosts, Leadership
 from orchestrator.lead.term import Term
 from orchestrator.lead.terminal import Presence
 from orchestrator.system.files import write_json

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.system.sandbox.kinds import KINDS, why_unusable
-from orchestrator.workspace.setup_changes import SetupChanges
+from orchestrator.workspace.checks import SetupChanges
 from tests.support.swarm import COMMIT
 from tests.workspace.repository import TASK
 

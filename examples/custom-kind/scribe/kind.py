@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 
-from orchestrator.agents.display import ToolCall, TranscriptEntry
 from orchestrator.agents.driver import AgentCommand, AgentSetup, Driver
 from orchestrator.agents.fields import Json, text, total
 from orchestrator.agents.json_driver import JsonDriver
-from orchestrator.agents.kind import AgentKind
-from orchestrator.agents.login import Credentials, Login, logged_out
+from orchestrator.agents.kind import (
+    AgentKind,
+    Credentials,
+    Login,
+    ToolCall,
+    TranscriptEntry,
+    logged_out,
+)
 from orchestrator.agents.program import Program
 from orchestrator.model.attempts import Ending
 

@@ -5,8 +5,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.agents.display import ScreenLayout, ToolCall, ToolOutput, TranscriptEntry
 from orchestrator.agents.fields import Json, table, tables, text
+from orchestrator.agents.kind import ScreenLayout, ToolCall, ToolOutput, TranscriptEntry
 
 # The arguments that may say what a tool works on, with the most informative first.
 _SUBJECTS = ("command", "file_path", "pattern", "url", "query", "description", "path")

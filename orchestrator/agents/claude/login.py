@@ -3,7 +3,7 @@
 import json
 
 from orchestrator.agents.fields import table
-from orchestrator.agents.login import Credentials, Login, logged_out, login_unknown
+from orchestrator.agents.kind import Credentials, Login, logged_out, login_unknown
 from orchestrator.agents.program import Program
 
 _CLOUD_PREFIXES = ("AWS_BEARER_TOKEN_BEDROCK", "VERTEX_REGION_", "CLOUD_ML_REGION")

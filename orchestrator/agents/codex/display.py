@@ -6,8 +6,8 @@
 import re
 from collections.abc import Iterator
 
-from orchestrator.agents.display import ScreenLayout, ToolCall, ToolOutput, TranscriptEntry
 from orchestrator.agents.fields import Json, number, table, tables, text
+from orchestrator.agents.kind import ScreenLayout, ToolCall, ToolOutput, TranscriptEntry
 
 _PHRASES = {
     "bypass": r"Enable full access",

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.agents.fields import Json, table, text
-from orchestrator.agents.login import Credentials, Login, Payment, logged_out, login_unknown
+from orchestrator.agents.kind import Credentials, Login, Payment, logged_out, login_unknown
 from orchestrator.agents.program import Program
 
 CREDENTIALS = Credentials(

@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.app.advice import advise
 from orchestrator.cli.shared import JsonOption, PlanOption, print_json
-from orchestrator.system.console import say
+from orchestrator.text import say
 from orchestrator.views.status import account_line
 
 

@@ -14,7 +14,7 @@ from orchestrator.app import packets
 from orchestrator.cli.shared import JsonOption, PlanOption, print_json
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.errors import BadInput, CommandError, NotAllowed
-from orchestrator.system.console import say
+from orchestrator.text import say
 
 app = typer.Typer(help="Pass unfinished work on.", no_args_is_help=True, rich_markup_mode=None)
 

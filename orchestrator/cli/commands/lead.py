@@ -8,7 +8,7 @@ from ledger.encoding import Json
 from orchestrator.app import leading
 from orchestrator.app.plans import open_records
 from orchestrator.cli.shared import JsonOption, PlanOption, print_json
-from orchestrator.system.console import say
+from orchestrator.text import say
 from orchestrator.views.status import describe_lead, describe_succession
 
 app = typer.Typer(help="See or change who leads.", no_args_is_help=True, rich_markup_mode=None)

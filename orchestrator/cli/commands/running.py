@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.app import cleaning, running
 from orchestrator.cli.shared import JsonLinesOption, PlanOption
-from orchestrator.system.console import say
+from orchestrator.text import say
 
 
 def run(

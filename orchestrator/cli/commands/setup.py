@@ -12,10 +12,10 @@ from orchestrator.app.caller import refuse_in_lane
 from orchestrator.cli.shared import JsonOption, PlanOption, print_json
 from orchestrator.drafting.doctor import diagnose
 from orchestrator.drafting.init import FirstSettings
-from orchestrator.plan.locate import repository_root
+from orchestrator.plan.layout import repository_root
 from orchestrator.rehearsal import run as rehearsal
 from orchestrator.settings.schema import settings_schema
-from orchestrator.system.console import say
+from orchestrator.text import say
 
 
 def rehearse(

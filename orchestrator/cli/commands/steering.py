@@ -6,7 +6,7 @@ import typer
 
 from orchestrator.app import steering
 from orchestrator.cli.shared import PlanOption, TaskArgument
-from orchestrator.system.console import say
+from orchestrator.text import say
 
 
 def answer(

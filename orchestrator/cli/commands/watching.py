@@ -8,7 +8,7 @@ from orchestrator.app.plans import open_records, task_named
 from orchestrator.cli.shared import JsonOption, PlanOption, complete_task, print_json
 from orchestrator.errors import BadInput
 from orchestrator.plan.logins import secrets_of
-from orchestrator.system.console import say
+from orchestrator.text import say
 from orchestrator.views.audit.checker import RULES, violations
 from orchestrator.views.audit.gathering import gather
 from orchestrator.views.report import markdown, page

@@ -1,7 +1,6 @@
 """Runs one attempt on this machine, for its own lead or for the lead on another host."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple, Protocol
 
 from orchestrator.core import facts
@@ -59,17 +58,17 @@ class Attempts:
                 failure = failed_start(error)
         if keeper:
             await self.keepers.watch(launch, keeper)
-        return await in_thread(partial(self.keepers.conclude, launch, task, failure))
+        return await in_thread(self.keepers.conclude, launch, task, failure)
 
     async def _start(self, launch: facts.Launch, task: Task, owner: AttemptOwner) -> Process:
         ticket = await owner.ticket(launch, task)
         runner = self.interactive if ticket.ask else self._headless
-        env = await in_thread(partial(self.keepers.environment, launch, task, ticket.packet))
-        await in_thread(partial(self.keepers.check_out, launch, task, ticket.catch_up))
-        opened = await in_thread(partial(runner.open, launch, ticket.ask))
+        env = await in_thread(self.keepers.environment, launch, task, ticket.packet)
+        await in_thread(self.keepers.check_out, launch, task, ticket.catch_up)
+        opened = await in_thread(runner.open, launch, ticket.ask)
         await owner.starting(launch, opened)
-        await in_thread(partial(self.keepers.write_orders, launch, opened, env))
-        return await in_thread(partial(runner.start, launch, opened, env))
+        await in_thread(self.keepers.write_orders, launch, opened, env)
+        return await in_thread(runner.start, launch, opened, env)
 
 
 def _why_not_start(task: Task) -> AttemptResult | None:

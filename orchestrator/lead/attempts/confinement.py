@@ -10,7 +10,7 @@ from orchestrator.core.rules import account_named
 from orchestrator.keeper.folder import Confinement
 from orchestrator.lead.environment import Environment
 from orchestrator.mail.mailbox import Mailbox
-from orchestrator.mail.outbox import Outbox, outbox_name
+from orchestrator.mail.spool import Outbox, outbox_name
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.system.files import state_home
 from orchestrator.system.sandbox.policy import Policy

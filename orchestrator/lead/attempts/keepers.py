@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 
 import anyio
 
@@ -22,8 +21,8 @@ from orchestrator.lead.environment import Environment
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
 from orchestrator.mail.mailbox import Mailbox
-from orchestrator.mail.outbox import VARIABLE as OUTBOX
-from orchestrator.mail.outbox import Outbox, outbox_name
+from orchestrator.mail.spool import VARIABLE as OUTBOX
+from orchestrator.mail.spool import Outbox, outbox_name
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.logins import NoLogin
@@ -116,7 +115,7 @@ class Keepers:
     async def _keep_saving(self, task: str) -> None:
         while True:
             await anyio.sleep(self._plan.settings.checkpoint_interval)
-            await in_thread(partial(self._save_work, task))
+            await in_thread(self._save_work, task)
 
     def _save_work(self, task: str) -> None:
         # Files may change meanwhile or be unreadable. The landing reports it if that lasts.
@@ -143,7 +142,7 @@ class Keepers:
         """Pass on the agent's last messages, in case its keeper died before it could."""
         outbox = Outbox(self._layout.mail, outbox_name(launch.task, launch.number))
         if outbox.folder.exists():
-            self._fence.write(partial(outbox.pass_on, launch.address))
+            self._fence.write(outbox.pass_on, launch.address)
             trees.remove(outbox.folder)
 
     def conclude(
@@ -157,7 +156,7 @@ class Keepers:
             lost = failure or AttemptResult(
                 Ending.LOST, f"its keeper was lost. {last_words}".strip()
             )
-            self._fence.write(lambda: lane.write_result(lost))
+            self._fence.write(lane.write_result, lost)
             result = lane.result() or lost
         self._empty_outbox(launch)
         with suppress(OSError):

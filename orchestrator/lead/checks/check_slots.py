@@ -57,7 +57,7 @@ class CheckSlots:
         """Run the teardown that this note says is owed, if the note exists."""
         if owed := read_json(note):
             self.commands(owed["task"], Path(owed["tree"]), owed["slot"]).tear_down()
-            self.fence.write(lambda: note.unlink(missing_ok=True))
+            self.fence.write(note.unlink, missing_ok=True)
 
 
 class CheckSlot:
@@ -97,7 +97,7 @@ class CheckSlot:
         if settings.teardown:
             pool.tear_down(note)
             owed = {"task": self.task, "tree": str(self.path), "slot": self.number}
-            pool.fence.write(lambda: write_json(note, owed))
+            pool.fence.write(write_json, note, owed)
         with ExitStack() as servers:
             try:
                 if settings.setup:

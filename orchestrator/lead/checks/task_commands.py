@@ -1,6 +1,7 @@
 """Runs the developer's commands for a task: `setup`, `teardown`, comparisons and reviews."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,14 +10,17 @@ from typing import NamedTuple
 from ledger import ControlRun, GateRun
 from ledger.gates import execute
 from ledger.process import TIMED_OUT
+from orchestrator.evidence.vacuity import why_unmeasured, without_colours
 from orchestrator.lead.environment import Environment
 from orchestrator.lead.fence import Fence
 from orchestrator.plan.live_plan import LivePlan
+from orchestrator.settings.model import Comparison
 from orchestrator.system.files import tail
 from orchestrator.system.runner import Runner
 from orchestrator.system.sandbox.policy import Policy
 
 _WHOLE_LOG = 3 * 2**20
+_NUMBER = re.compile(r"([-+]?(?:[0-9]{1,30}(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)%?")
 
 
 class Rejection(Exception):
@@ -99,3 +103,25 @@ class TaskCommands:
 
 class SetupFailed(Rejection):
     pass
+
+
+class Measurement(NamedTuple):
+    # This is None if there is a problem.
+    value: float | None
+    problem: str = ""
+    log: str | None = None
+
+
+def measure(commands: TaskCommands, comparison: Comparison) -> Measurement:
+    run = commands.run("compare", comparison.command)
+    if run.code:
+        outcome = commands.outcome(comparison.command, run.code, run.log)
+        return Measurement(None, f"`{comparison.command}` {outcome}", run.log)
+    if problem := why_unmeasured(comparison.command, run.output):
+        return Measurement(None, f"`{comparison.command}` measured nothing: {problem}", run.log)
+    words = without_colours(run.output).strip().rpartition("\n")[2].split()
+    numbers = [found[1] for word in words if (found := _NUMBER.fullmatch(word))]
+    if len(numbers) != 1:
+        problem = f"the last line of `{comparison.command}` has {len(numbers)} numbers, not one"
+        return Measurement(None, problem, run.log)
+    return Measurement(float(numbers[0]), log=run.log)

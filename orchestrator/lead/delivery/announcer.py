@@ -12,7 +12,7 @@ from pathlib import Path
 
 from orchestrator.system.files import locked, write_json
 from orchestrator.system.output import LOG_LIMIT, BoundedLog
-from orchestrator.system.processes import end_marked
+from orchestrator.system.processes import end_marked, spawn
 
 TIMEOUT = 60
 
@@ -29,14 +29,8 @@ def announce(folder: Path, repo: str, command: str) -> None:
 def _problem_of(event: Path, repo: str, command: str) -> str | None:
     marker = f"SWARMLEAD_MARK_EVENT_{os.urandom(5).hex().upper()}"
     with event.open("rb") as stdin, tempfile.TemporaryFile() as output:
-        hook = subprocess.Popen(
-            ["/bin/sh", "-c", command],
-            cwd=repo,
-            env={**os.environ, marker: "1"},
-            stdin=stdin,
-            stdout=output,
-            stderr=output,
-        )
+        argv, env = ["/bin/sh", "-c", command], {**os.environ, marker: "1"}
+        hook = spawn(argv, repo, env, stdin=stdin, stdout=output, stderr=output)
         try:
             return f"exited with {code}" if (code := hook.wait(TIMEOUT)) else None
         except subprocess.TimeoutExpired:

@@ -2,12 +2,10 @@
 
 import os
 import shlex
-import subprocess
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import anyio
@@ -28,7 +26,7 @@ from orchestrator.plan.logins import variables_read_by
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.files import write_file
-from orchestrator.system.processes import own_command
+from orchestrator.system.processes import own_command, spawn
 from orchestrator.system.store_login import VARIABLE, login_variables
 from orchestrator.system.waiting import in_thread
 from orchestrator.system.wakeup import Wakeup, journal_wakeups
@@ -50,18 +48,18 @@ class Children:
         if task.child.started is None or not marker_file(Path(task.child.started.folder)).exists():
             started_at = await self._start(task, emit)
         assert task.child.started is not None
-        records = await in_thread(partial(_open, task.child.started.folder))
+        records = await in_thread(_open, task.child.started.folder)
         with Wakeup(journal_wakeups(records.layout.mail)) as wakeup:
             while True:
                 # Without this order, a plan that ends between the two reads would look abandoned.
-                led = await in_thread(partial(is_led, records))
-                child = await in_thread(partial(_state_of, records))
+                led = await in_thread(is_led, records)
+                child = await in_thread(_state_of, records)
                 blockers = _blockers(await in_thread(records.history))
                 for text in _milestones(child, blockers):
                     if text not in task.child.milestones:
                         await emit(Noted(facts.Milestone(task=name, text=text)))
                 if child.done and not led:
-                    pin = await in_thread(partial(_pin, records.layout, child))
+                    pin = await in_thread(_pin, records.layout, child)
                     await self._write_manifest({name: pin})
                     return facts.ChildDone(task=name, pin=pin)
                 # A child that has stopped goes on only once the developer has been back.
@@ -136,17 +134,10 @@ class Children:
         env = self._environment.logins.neutral_env()
         env |= {name: value for name, value in os.environ.items() if name in own}
         arguments = (go_ahead.statement(), *["no-wait"] * self._no_wait)
+        # With a mark of ours, its lead would be ended at our next takeover.
+        env = {k: v for k, v in env.items() if not k.startswith(self._layout.mark(""))}
         with self._fence.held():
-            starter = subprocess.Popen(
-                own_command("orchestrator.app.child_process", *arguments),
-                cwd=repo,
-                # With a mark of ours, its lead would be ended at our next takeover.
-                env={k: v for k, v in env.items() if not k.startswith(self._layout.mark(""))},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
+            starter = spawn(own_command("orchestrator.app.child_process", *arguments), repo, env)
         output, errors = starter.communicate()
         if starter.returncode:
             raise CommandError(f"its child cannot start: {errors.decode(errors='replace').strip()}")
@@ -157,7 +148,7 @@ class Children:
         if not self._plan.settings.plan:
             text = manifest(self._layout, self._plan.settings, self._state, new_pins)
             path = self._layout.folder / "ORCHESTRATOR_MANIFEST.md"
-            await in_thread(lambda: self._fence.write(lambda: write_file(path, text, mode=0o644)))
+            await in_thread(self._fence.write, write_file, path, text, mode=0o644)
 
 
 def has_running_child(state: State) -> bool:

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -18,6 +17,7 @@ from orchestrator.lead.lane_services import LaneServices
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import write_file
 from orchestrator.system.git import GitError, finish, without_git_location
+from orchestrator.system.processes import spawn
 from orchestrator.system.store_login import without_login
 from orchestrator.text import one_line
 
@@ -178,7 +178,7 @@ class Publishing:
                 text[:_LONGEST_BODY].rpartition("\n")[0] + "\n\n`swarmlead report` has the rest.\n"
             )
         body = layout.folder / "analysis_results" / "pull-request.md"
-        self._fence.write(lambda: write_file(body, text))
+        self._fence.write(write_file, body, text)
         started_from = layout.base_name if f"refs/heads/{layout.base_name}" in there else None
         into = [f"--base={name}" for name in [self._finish.into or started_from] if name]
         said = self._gh("create", *ours, *into, f"--title={self._title()}", f"--body-file={body}")
@@ -191,15 +191,7 @@ class Publishing:
         if shutil.which("gh") is None:
             raise _Refusal("C1", "a pull request needs `gh`; install it, or remove `pull_request`")
         with fence.held():
-            gh = subprocess.Popen(
-                ["gh", "pr", *arguments],
-                cwd=self._layout.repo,
-                env=without_git_location(env),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
+            gh = spawn(["gh", "pr", *arguments], self._layout.repo, without_git_location(env))
         output, errors = (text.decode(errors="replace") for text in finish(gh, self._timeout))
         if gh.returncode == _GH_NEEDS_LOGIN:
             raise _Refusal("C2", "`gh` is not logged in; run: gh auth login")

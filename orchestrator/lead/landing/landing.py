@@ -64,7 +64,7 @@ class Landing:
 
     async def prepare(self, command: commands.Land) -> events.Event:
         landing = self._landings[command.task]
-        event = await in_thread(partial(self._prepare, landing, command.again))
+        event = await in_thread(self._prepare, landing, command.again)
         await self._report(landing.checks)
         return event
 
@@ -72,9 +72,9 @@ class Landing:
         landing = self._landings[task]
         base = base or await in_thread(self._workspaces.head)
         try:
-            offer, reused = await in_thread(partial(self._merge, landing, base))
+            offer, reused = await in_thread(self._merge, landing, base)
             await self._emit(events.Merged(task, base, offer))
-            outcome = reused or await in_thread(partial(landing.checks.check, landing.contract))
+            outcome = reused or await in_thread(landing.checks.check, landing.contract)
         except (Rejection, Undecidable, Stopped, *EXPECTED_ERRORS) as error:
             # The work ahead may be the cause, so this counts only at the front of the queue.
             landing.outcome = error
@@ -86,11 +86,11 @@ class Landing:
     async def conclude(self, task: str, base: str) -> events.Event:
         landing = self._landings[task]
         outcome, landing.earlier = landing.outcome, None
-        if await in_thread(partial(self._is_outdated, landing, base)):
+        if await in_thread(self._is_outdated, landing, base):
             return events.Outdated(task)
         await self._report(landing.checks)
         if isinstance(outcome, Rejection):
-            outcome = await in_thread(partial(self._progress.reject, task, outcome))
+            outcome = await in_thread(self._progress.reject, task, outcome)
         elif isinstance(outcome, Undecidable):
             needs = self._environment.redact(str(outcome))
             outcome = facts.Blocked(task=task, escalation="C4", needs=needs)
@@ -102,13 +102,13 @@ class Landing:
         await self._emit(events.Noted(outcome))
         landing.task.landing.intent = outcome
         landing.task.landing.intended.append(outcome.commit)
-        return await in_thread(partial(self._move, outcome, base))
+        return await in_thread(self._move, outcome, base)
 
     async def close(self, task: str) -> events.Event:
         landing = self._landings[task]
         assert landing.task.landing.intent is not None
         complete = partial(self._progress.complete, landing.task, landing.task.landing.intent)
-        outcome = await in_thread(partial(complete, landing.checks.slot.path))
+        outcome = await in_thread(complete, landing.checks.slot.path)
         return events.Finished(task, outcome) if outcome else events.Outdated(task)
 
     def _prepare(self, landing: _TaskLanding, again: bool) -> events.Event:

@@ -1,7 +1,8 @@
 """Makes one commit of a task's work, on top of the plan's branch."""
 
 import re
-from collections.abc import Collection
+import textwrap
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from orchestrator.core.facts import Landed
@@ -9,12 +10,14 @@ from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
 from orchestrator.lead.checks.check_slots import CheckSlots
 from orchestrator.lead.checks.task_commands import Rejection
-from orchestrator.lead.landing.message import commit_message
 from orchestrator.model.surface import outside
+from orchestrator.plan.survey import task_trailer
 from orchestrator.system.git import GitBusy, GitError
-from orchestrator.text import listed, one_line
+from orchestrator.text import listed, one_line, printable
 from orchestrator.workspace import objects
 from orchestrator.workspace.workspaces import Checkpoint
+
+_WIDTH, _LONGEST_BODY = 72, 1000
 
 
 class Merge(NamedTuple):
@@ -98,3 +101,18 @@ class Merging:
         return self._environment.redact(
             commit_message(task.id, self._plan.contract.title(task.id), brief, agents)
         )
+
+
+def commit_message(task: str, title: str, brief: str, agents: Iterable[str]) -> str:
+    """Return the message, in the developer's words, because nobody has checked an agent's."""
+    blocks = re.split(r"\n\s*\n", printable(brief).strip())
+    prose = (block for block in blocks if not re.match(r"#|Task id: |```|\||---", block))
+    body = " ".join(next(prose, "").split())
+    subject = one_line(title, 200)
+    if body and title == task.removeprefix("T-"):
+        # The id stood in for a title, and says less than the brief's first sentence.
+        subject = one_line(re.split(r"(?<=[.!?]) ", body)[0].removesuffix("."), _WIDTH)
+    body = "" if body.removesuffix(".") == subject else one_line(body, _LONGEST_BODY)
+    wrapped = textwrap.fill(body, _WIDTH, break_long_words=False, break_on_hyphens=False)
+    trailers = [task_trailer(task), *(f"Agent: {agent}" for agent in dict.fromkeys(agents))]
+    return "\n\n".join(filter(None, [subject, wrapped, "\n".join(trailers)])) + "\n"

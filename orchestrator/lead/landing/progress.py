@@ -4,7 +4,6 @@ import shlex
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from ledger import ControlRun, Need
@@ -15,7 +14,7 @@ from orchestrator.errors import CommandError
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.lane_services import LaneServices
-from orchestrator.system.branches import in_use_at
+from orchestrator.system.git import in_use_at
 
 
 class TaskProgress:
@@ -37,7 +36,7 @@ class TaskProgress:
         with self._dispatching:
             if not self._plan.holds():
                 selection = {"task": task, "priority_boost": False}
-                self._fence.write(lambda: self._ledger.append("selection", selection))
+                self._fence.write(self._ledger.append, "selection", selection)
             return _waiting_for(task, self._plan.holds())
 
     def recheck(self, task: str, landing: bool, intent: facts.Intent | None) -> facts.Waiting:
@@ -55,7 +54,7 @@ class TaskProgress:
             work = self._workspaces.last_checkpoint(task)
             base = work.start if work else self._workspaces.head()
             fingerprint = {"revision": base, "dirty": ""}
-            self._fence.write(lambda: self._ledger.start(task, fingerprint=fingerprint))
+            self._fence.write(self._ledger.start, task, fingerprint=fingerprint)
 
     def before_moving(
         self, task: str, intent: facts.Intent | None, moves: bool = True
@@ -85,9 +84,9 @@ class TaskProgress:
 
     def reject(self, task: str, rejection: Rejection) -> facts.Rejected:
         if isinstance(run := rejection.run, ControlRun):
-            self._fence.write(partial(self._ledger.record_control, run))
+            self._fence.write(self._ledger.record_control, run)
         elif run:
-            self._fence.write(partial(self._ledger.record_gate, run))
+            self._fence.write(self._ledger.record_gate, run)
         reason = self._environment.redact(rejection.reason)
         return facts.Rejected(task=task, reason=reason, log=rejection.log)
 
@@ -98,9 +97,9 @@ class TaskProgress:
         try:
             for log in intent.gates:
                 run = self._ledger.load_gate_run(log)
-                self._fence.write(partial(self._ledger.record_gate, run))
+                self._fence.write(self._ledger.record_gate, run)
             for control in intent.controls:
-                self._fence.write(partial(self._ledger.record_control, ControlRun(task, *control)))
+                self._fence.write(self._ledger.record_control, ControlRun(task, *control))
         except Refused:
             # No gate could run either, if what is missing is an approval.
             return self._before_completing(task)
@@ -110,7 +109,7 @@ class TaskProgress:
             if intent.contract != self._ledger.contract_id:
                 return None
             raise CommandError(f"the ledger does not count it as complete: {obstacles[0]}")
-        self._fence.write(lambda: self._ledger.complete(task))
+        self._fence.write(self._ledger.complete, task)
         kept = None
         with suppress(*EXPECTED_ERRORS):
             if (review := self._workspaces.for_review(task)).path.exists():

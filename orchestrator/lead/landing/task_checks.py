@@ -11,9 +11,8 @@ from orchestrator.core.tasks import Task
 from orchestrator.core.verdicts import GateResult
 from orchestrator.lead.checks.check_slots import CheckSlots
 from orchestrator.lead.checks.gating import GateRunner, end_in_background, new_marker
-from orchestrator.lead.checks.measures import Measurement, measure
 from orchestrator.lead.checks.review import review_by_command
-from orchestrator.lead.checks.task_commands import Rejection, SetupFailed
+from orchestrator.lead.checks.task_commands import Measurement, Rejection, SetupFailed, measure
 from orchestrator.lead.landing.merging import Merge, Merging
 from orchestrator.model.surface import is_records_only, outside
 from orchestrator.settings.model import Comparison

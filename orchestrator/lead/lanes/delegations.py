@@ -30,7 +30,7 @@ class Delegations:
         """Write the brief of a lane or a reviewer. `there` has the paths on the lane's machine."""
         lane = lane_folder(self._layout, launch)
         if proposal := task.review.proposal:
-            self._fence.write(lambda: lane.path.mkdir(parents=True, exist_ok=True))
+            self._fence.write(lane.path.mkdir, parents=True, exist_ok=True)
             write_diff(self._git, proposal.base, proposal.intent.commit, lane.diff)
             text = brief.for_reviewer(self._plan, task, lane.diff, there)
         else:

@@ -49,7 +49,7 @@ class Lanes:
     async def ticket(self, launch: facts.Launch, task: Task) -> Ticket:
         ticket = await self.issue(launch, task, self._plan.layout, self._is_interactive(launch))
         # Its lease has lapsed if the lead that launched it died before a keeper started.
-        await in_thread(partial(self._leases.hold_seats, launch))
+        await in_thread(self._leases.hold_seats, launch)
         return ticket
 
     async def starting(self, launch: facts.Launch, opened: facts.Opened | None) -> None:
@@ -57,7 +57,7 @@ class Lanes:
             await self._emit(Noted(opened))
         target = opened.address if opened else launch.address
         delegate = partial(self.delegations.delegate, launch, target, self._plan.layout)
-        await in_thread(partial(delegate, interactive=opened is not None))
+        await in_thread(delegate, interactive=opened is not None)
 
     async def adopted(self, launch: facts.Launch, keeper: Process) -> None:
         fact = facts.Adopted(task=launch.task, attempt=launch.attempt, keeper=keeper.pid)
@@ -68,12 +68,12 @@ class Lanes:
     ) -> Ticket:
         """Accept the packet and write the brief. `there` has the paths on the lane's machine."""
         packet, ask = await self.accept(launch, task), wire.new_id() if interactive else None
-        await in_thread(partial(self.delegations.write_brief, launch, task, packet, ask, there))
+        await in_thread(self.delegations.write_brief, launch, task, packet, ask, there)
         return Ticket(packet, task.landing.rejection is not None and task.handoff is None, ask)
 
     async def write_packet(self, handoff: Handoff) -> facts.Packet:
         fields = lane_fields(self._state, handoff)
-        return await in_thread(partial(self._packets.write_for_lane, handoff.author, fields))
+        return await in_thread(self._packets.write_for_lane, handoff.author, fields)
 
     async def accept(self, launch: facts.Launch, task: Task) -> str | None:
         """Return the packet that this attempt goes on from, if there is one."""
@@ -82,7 +82,7 @@ class Lanes:
         packet = task.handoff.packet
         for _ in range(_ACCEPT_TRIES):
             if packet:
-                outcome = await in_thread(partial(self._packets.accept, launch, packet))
+                outcome = await in_thread(self._packets.accept, launch, packet)
                 await self._emit(Noted(outcome))
                 if isinstance(outcome, facts.Accepted):
                     return packet

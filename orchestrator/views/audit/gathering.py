@@ -9,8 +9,7 @@ from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.lead.roster import is_led
 from orchestrator.mail.mailbox import Mailbox
-from orchestrator.mail.outbox import Outbox
-from orchestrator.mail.spool import Spool
+from orchestrator.mail.spool import Outbox, Spool
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import read_json
 from orchestrator.system.git import Git
@@ -30,7 +29,7 @@ def gather(records: PlanRecords) -> AuditInput:
     history, now = records.history(), time.time()
     branch = f"refs/heads/{layout.branch}"
     if layout.host:
-        from orchestrator.cluster.copying import complete_copy
+        from orchestrator.cluster.work_transfer import complete_copy
 
         branch = complete_copy(records, state)
     recipients = {name for fact in history if isinstance(fact, facts.Message) for name in fact.to}

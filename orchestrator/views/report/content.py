@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from orchestrator.core import facts
-from orchestrator.views.report.document import Line, ReportSection
+from orchestrator.views.report.document import Line, ReportSection, clock, counted, duration, zone
 from orchestrator.views.report.sections import cost, doubts, handoffs, people, tasks
 from orchestrator.views.report.sources import Sources
-from orchestrator.views.report.wording import clock, counted, duration, zone
 
 
 def sections(sources: Sources) -> list[ReportSection]:

@@ -8,11 +8,19 @@ from markupsafe import Markup
 
 from orchestrator.plan.records import PlanRecords
 from orchestrator.views.report import content
-from orchestrator.views.report.document import Item, Line, Part, Quote, ReportSection, TaskOutcome
+from orchestrator.views.report.document import (
+    Item,
+    Line,
+    Part,
+    Quote,
+    ReportSection,
+    TaskOutcome,
+    clock,
+    zone,
+)
 from orchestrator.views.report.markup import tag
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.timeline.chart import timeline
-from orchestrator.views.report.wording import clock, zone
 
 # A second defence, behind the escaping.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"

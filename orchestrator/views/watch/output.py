@@ -6,8 +6,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.display import ToolCall, TranscriptEntry
 from orchestrator.agents.fields import table
+from orchestrator.agents.kind import ToolCall, TranscriptEntry
 from orchestrator.agents.registry import kind_named
 from orchestrator.system.output import Lines
 from orchestrator.text import one_line, printable

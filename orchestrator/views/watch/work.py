@@ -14,10 +14,10 @@ from orchestrator.keeper.folder import LaneFolder
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords
-from orchestrator.system.console import say
 from orchestrator.system.files import tail
 from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import own_command
+from orchestrator.text import say
 from orchestrator.views.watch import narration
 from orchestrator.views.watch.display import Display, follow_news
 from orchestrator.views.watch.output import OutputReader

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from orchestrator.agents.registry import kind_named, titles_with_meter
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
-from orchestrator.views.report.document import Item, item
+from orchestrator.views.report.document import Item, counted, item
 from orchestrator.views.report.sources import Sources
-from orchestrator.views.report.wording import counted
 
 
 class Spending(NamedTuple):

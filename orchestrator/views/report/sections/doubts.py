@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from orchestrator.core import facts
 from orchestrator.core.tasks import Task
 from orchestrator.plan.children import DONE_WITHOUT
-from orchestrator.plan.skipped import describe_skipped
+from orchestrator.plan.survey import describe_skipped
 from orchestrator.system.git import Git
 from orchestrator.views.report.document import Item, item
 from orchestrator.views.report.sources import Sources

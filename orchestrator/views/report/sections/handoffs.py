@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 
 from handoff import all_packets, packet_status
 from orchestrator.core import facts
-from orchestrator.views.report.document import Item, Line, item
+from orchestrator.views.report.document import Item, Line, clock, item
 from orchestrator.views.report.sections.people import note_text
 from orchestrator.views.report.sources import Sources
-from orchestrator.views.report.wording import clock
 
 
 @dataclass

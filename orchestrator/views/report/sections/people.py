@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterator
 
 from orchestrator.core import facts
-from orchestrator.views.report.document import Item, Line, TaskOutcome, item
+from orchestrator.views.report.document import Item, Line, TaskOutcome, clock, item
 from orchestrator.views.report.sources import Sources
-from orchestrator.views.report.wording import clock
 from orchestrator.views.watch.narration import words
 
 

@@ -7,9 +7,8 @@ from ledger.encoding import Json
 from orchestrator.core import facts
 from orchestrator.core.tasks import Task
 from orchestrator.plan.other_writers import IDENTITY
-from orchestrator.views.report.document import Item, Line, TaskOutcome, item
+from orchestrator.views.report.document import Item, Line, TaskOutcome, clock, counted, item
 from orchestrator.views.report.sources import Sources
-from orchestrator.views.report.wording import clock, counted
 
 
 def tasks(sources: Sources) -> Iterator[Item]:

@@ -9,12 +9,12 @@ from markupsafe import Markup
 
 from orchestrator.core import facts
 from orchestrator.text import one_line
+from orchestrator.views.report.document import clock, duration, zone
 from orchestrator.views.report.markup import tag
 from orchestrator.views.report.sections.handoffs import lane_handoffs
 from orchestrator.views.report.sources import Sources
-from orchestrator.views.report.timeline import headroom, spans
+from orchestrator.views.report.timeline import spans
 from orchestrator.views.report.timeline.spans import Course, Span
-from orchestrator.views.report.wording import clock, duration, zone
 
 ZOOMS = (1, 4, 16)
 _AXIS_HEIGHT = 36
@@ -116,8 +116,8 @@ class _Chart:
                 content.append(self._bar(span, top, row - (2 if row > 8 else 1)))
         height, read = _PADDING + len(rows) * row, False
         if account:
-            levels = list(headroom.levels(self._sources.history, account, self._course.until))
-            caps = list(headroom.caps(self._sources.history, account, self._course.until))
+            levels = list(spans.levels(self._sources.history, account, self._course.until))
+            caps = list(spans.caps(self._sources.history, account, self._course.until))
             read = bool(caps) or any(level.percent is not None for level in levels)
             strip = _READINGS_HEIGHT if read else _VERDICTS_HEIGHT
             drawn = (*map(self._level, levels), *map(self._cap, caps))
@@ -148,7 +148,7 @@ class _Chart:
         href = span.anchor and f"#{span.anchor}"
         return tag("a", *label, class_=look, style=style, title=tip, href=href)
 
-    def _level(self, level: headroom.Level) -> Markup:
+    def _level(self, level: spans.Level) -> Markup:
         style, look = self._across(level.start, level.end), f"level {level.verdict}"
         when = _when(level.start, level.end)
         if level.percent is None:
@@ -159,7 +159,7 @@ class _Chart:
         tip = f"{level.verdict}, read as {figure} free\n{when}"
         return tag("div", label, class_=f"{look} read", style=style, title=tip)
 
-    def _cap(self, cap: headroom.CapSpan) -> Markup:
+    def _cap(self, cap: spans.CapSpan) -> Markup:
         style = f"{self._across(cap.start, cap.end)};bottom:{cap.percent}%"
         tip = f"capped at {cap.percent}%\n{_when(cap.start, cap.end)}"
         return tag("div", class_="cap", style=style, title=tip)
