@@ -46,7 +46,7 @@ def staged(path: Path, *, replace: bool = True) -> Iterator[Path]:
     sync(path.parent)
 
 
-def write_file(path: Path, content: str, *, replace: bool = True, mode: int = 0o600) -> bool:
+def write_file(path: Path, data: str | bytes, *, replace: bool = True, mode: int = 0o600) -> bool:
     """Write `path` atomically. Without `replace`, only the first of several writers gets True."""
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -54,7 +54,7 @@ def write_file(path: Path, content: str, *, replace: bool = True, mode: int = 0o
             staged(path, replace=replace) as draft,
             open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file,
         ):
-            file.write(content.encode())
+            file.write(data.encode() if isinstance(data, str) else data)
     except FileExistsError:
         return False
     return True

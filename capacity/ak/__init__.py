@@ -1,7 +1,6 @@
 """A client for `ak` (coding-agents-kit) that treats it as optional and fallible."""
 
-from capacity.ak.answers import Doctor, KindHealth, Pick
+from capacity.ak.answers import Doctor, KindHealth, LeaseResult, LeaseState, Pick
 from capacity.ak.client import Ak, knows
-from capacity.ak.leases import LeaseResult, LeaseState
 
 __all__ = ["Ak", "Doctor", "KindHealth", "LeaseResult", "LeaseState", "Pick", "knows"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from capacity.accounts import KINDS, Account, payer_of
 from capacity.ak import answers
-from capacity.ak.leases import LeaseResult, LeaseState, held_by_another, lease_flags
+from capacity.ak.answers import LeaseResult, LeaseState, held_by_another, lease_flags
 from capacity.ak.process import AkFailure, AkTimeout, Output, run
 from capacity.errors import CapacityError
 from capacity.readings import CACHE_SECONDS, Reading

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.agents.driver import AgentSetup
-from orchestrator.system.sandbox.policy import Access
+from orchestrator.system.sandbox.kinds import Access
 
 _MOST_LINKS = 40
 

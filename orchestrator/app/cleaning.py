@@ -20,11 +20,8 @@ def clean(plan: Path | None, *, ignored: bool) -> list[str]:
     layout, state = records.layout, records.state()
     git = Git(layout.repo)
 
-    def move_refs(*updates: str) -> None:
-        git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
-
     copied = StoredSettings.load(layout).settings.copied
-    workspaces = Workspaces(layout, git, copied, move_refs, warn)
+    workspaces = Workspaces(layout, git, copied, git.move_refs, warn)
     outcomes = {task.id: _clean(layout, workspaces, task, ignored) for task in state.tasks.values()}
     lines = [f"{task}: {outcome}" for task, outcome in outcomes.items() if outcome]
     damaged = layout.home.glob("worktrees/*.damaged-*")

@@ -1,7 +1,6 @@
 """Records orders and a moved branch: through the lead, or directly if there is no lead."""
 
 import os
-import time
 from contextlib import suppress
 
 from ledger import LedgerError
@@ -65,9 +64,8 @@ def amend(records: PlanRecords, kind: str, request: str, task: str = "") -> fact
 
 def _record(records: PlanRecords, *news: facts.Fact) -> None:
     """Write facts as a lead would. The caller holds the fence exclusively."""
-    stamp = {"epoch": records.layout.epoch(), "at": round(time.time(), 3)}
     for fact in news:
-        records.write(fact.model_copy(update=stamp))
+        records.record(fact, records.layout.epoch())
     checkpoint.save_for_command(records.layout)
 
 

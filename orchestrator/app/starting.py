@@ -11,6 +11,7 @@ from orchestrator.drafting.readiness import caveats, herdr_problem, require_read
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.plan import edits, opening
+from orchestrator.plan.edits import unapplied_edits, unapplied_note
 from orchestrator.plan.finding import named_plan, restore_if_gone
 from orchestrator.plan.layout import Layout, repository_root, started_plan
 from orchestrator.plan.logins import Logins
@@ -25,7 +26,6 @@ from orchestrator.system.files import tail
 from orchestrator.system.git import Git
 from orchestrator.system.store_login import VARIABLE, postgres_url
 from orchestrator.text import warn
-from orchestrator.views.edits import unapplied_edits, unapplied_note
 
 _NEEDS_TASKS = f"run with a {SETTINGS_NAME} that has the plan's tasks"
 

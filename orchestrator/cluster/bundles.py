@@ -1,4 +1,4 @@
-"""Packs one commit as bytes, so that it can travel between hosts without the git remote."""
+"""Packs what travels between hosts through the store: commits, tickets and outcomes."""
 
 import hashlib
 import io
@@ -6,10 +6,16 @@ import os
 import re
 import tarfile
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from ledger.files import write_atomically
 from orchestrator.errors import CommandError
+from orchestrator.keeper.folder import LaneFolder
+from orchestrator.lead.attempts.attempt import Ticket
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.model.attempts import AttemptResult
+from orchestrator.system.files import read_json, write_json
 from orchestrator.workspace.source import Source
 
 LIMIT = 128 * 2**20
@@ -47,3 +53,23 @@ def unbundle(source: Source, path: Path) -> None:
 
 def _in_lfs(source: Source, name: str) -> Path:
     return source.common_dir / "lfs" / "objects" / name[:2] / name[2:4] / name
+
+
+def read_ticket(lane: LaneFolder) -> Ticket | None:
+    stored = read_json(lane.ticket)
+    return Ticket(**stored) if stored else None
+
+
+def write_outcome(lane: LaneFolder, result: AttemptResult) -> None:
+    """Write an attempt's result, unless its host or the lead has written one already."""
+    write_json(lane.outcome, result._asdict(), replace=False)
+
+
+def flags_of(mailbox: Mailbox) -> list[str]:
+    kinds = ("read", "asked", "answered")
+    return [f"{mail}.{flag}" for flag in kinds for mail in sorted(mailbox.flagged(flag))]
+
+
+def set_flags(mailbox: Mailbox, flags: Iterable[str]) -> None:
+    for name in flags:
+        mailbox.flag(*name.rsplit(".", 1))

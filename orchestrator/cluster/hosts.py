@@ -8,7 +8,7 @@ from functools import partial
 import anyio
 import anyio.abc
 
-from orchestrator.cluster import tickets
+from orchestrator.cluster import bundles
 from orchestrator.cluster.lease import StoreLease, uptime
 from orchestrator.cluster.work_transfer import WorkTransfer
 from orchestrator.core import events, facts
@@ -19,10 +19,10 @@ from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.keeper.folder import LaneFolder
 from orchestrator.lead.attempts.attempt import failed_start
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.lanes.lanes import Lanes
 from orchestrator.lead.leadership import Hosts
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.store.exchange import LEASE, HostRow
@@ -119,7 +119,7 @@ class ClusterHosts(Hosts):
         ticket = await self._lanes.issue(launch, task, there, interactive)
         delegate = partial(self._lanes.delegations.delegate, launch, launch.address, there)
         await in_thread(delegate, interactive=interactive)
-        ticket = ticket._replace(flags=tickets.flags_of(Mailbox(self._layout.mail, task.id)))
+        ticket = ticket._replace(flags=bundles.flags_of(Mailbox(self._layout.mail, task.id)))
         file = self._keepers.folder(launch).ticket
         write = partial(write_json, file, ticket._asdict(), replace=False)
         await in_thread(self._fence.write, write)
@@ -141,12 +141,12 @@ class ClusterHosts(Hosts):
             write_file(lane.output, letter.output)
         if letter.notes:
             write_file(mailbox.notes_file(launch.attempt), letter.notes)
-        tickets.set_flags(mailbox, letter.flags)
+        bundles.set_flags(mailbox, letter.flags)
         result = AttemptResult(**letter.model_dump(include=set(AttemptResult._fields)))
-        tickets.write_outcome(lane, result)
+        bundles.write_outcome(lane, result)
 
     async def _write_outcome(self, lane: LaneFolder, result: AttemptResult) -> None:
-        await in_thread(self._fence.write, partial(tickets.write_outcome, lane, result))
+        await in_thread(self._fence.write, partial(bundles.write_outcome, lane, result))
 
     def _silence_past_lease(self, launch: facts.Launch) -> float | None:
         """Return the host's silence if it is too long. A new lead gives it time to return."""

@@ -11,8 +11,8 @@ from orchestrator.cluster.replica import Replica
 from orchestrator.cluster.store_sync import StoreSync
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.keeper.folder import LaneFolder, StopRequest
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import exclusive
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.plan import opening
 from orchestrator.plan.layout import Layout, creation_lock, started_plan

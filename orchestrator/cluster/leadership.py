@@ -15,21 +15,19 @@ from orchestrator.cluster.lease import StoreLease, uptime
 from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import Replica
 from orchestrator.cluster.store_sync import StoreSync, wrong_store
-from orchestrator.cluster.work_transfer import WorkTransfer
+from orchestrator.cluster.work_transfer import SharedWorkspaces, WorkTransfer
 from orchestrator.cluster.worker import HostWorker
-from orchestrator.cluster.workspaces import SharedWorkspaces
 from orchestrator.core import facts
 from orchestrator.core.events import Emit
 from orchestrator.core.state import State
 from orchestrator.core.succession import TURN, Vacancy
 from orchestrator.errors import Deposed
 from orchestrator.lead import roster
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.lanes.lanes import Lanes
 from orchestrator.lead.leadership import Hosts, Leadership, raise_epoch_here
-from orchestrator.lead.log import log
+from orchestrator.lead.log import EXPECTED_ERRORS, log
 from orchestrator.lead.roster import TICK
 from orchestrator.lead.terminal import Terminal
 from orchestrator.plan.live_plan import LivePlan

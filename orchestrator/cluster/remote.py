@@ -95,7 +95,7 @@ class Remote:
         if ours and not git.contains(theirs, ours):
             updates.append(f"update {self._ours}/kept/branch-{ours} {ours}")
         try:
-            git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
+            git.move_refs(*updates)
         except GitError:
             if git.commit_of(self._branch) == ours:
                 raise

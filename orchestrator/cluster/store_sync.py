@@ -11,10 +11,9 @@ from orchestrator.cluster import bundles
 from orchestrator.cluster.lease import uptime
 from orchestrator.cluster.replica import Replica
 from orchestrator.errors import BadInput, Deposed
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import exclusive
 from orchestrator.lead.leadership import raise_epoch_here
-from orchestrator.lead.log import log
+from orchestrator.lead.log import EXPECTED_ERRORS, log
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords

@@ -19,14 +19,18 @@ from orchestrator.core import facts
 from orchestrator.core.state import Delivery, State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
-from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.layout import Layout
+from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.git import Git, GitBusy, GitError
 from orchestrator.text import one_line
+from orchestrator.workspace.objects import TreeChange
+from orchestrator.workspace.workspaces import Checkpoint, Workspaces
 
 T = TypeVar("T")
 
@@ -200,3 +204,22 @@ def deliver(layout: Layout, deliveries: list[Delivery]) -> None:
     """Put mail in this host's mailboxes. Every host has all of it, as any may get a task."""
     for delivery in deliveries:
         Mailbox(layout.mail, delivery.mailbox).deliver(delivery.order, delivery.mail)
+
+
+class SharedWorkspaces(Workspaces):
+    def __init__(self, remote: Remote, plan: LivePlan, fence: Fence) -> None:
+        super().__init__(plan.layout, fence.git, plan.settings.copied, fence.move_refs, plan.warn)
+        self._remote, self._epoch = remote, fence.epoch
+
+    def land(self, task: str, commit: str, base: str) -> None:
+        # The remote comes first, as it is what a lead on another host finds.
+        self._remote.land(self.git, self._epoch, commit)
+        super().land(task, commit, base)
+
+    def fetch_branch(self) -> None:
+        self._remote.fetch(self.git)
+        self._remote.follow(self.git)
+
+    def git_status(self, task: str, work: Checkpoint) -> tuple[str, list[TreeChange], bool]:
+        """Report no uncommitted changes, because the work travels between hosts as a checkpoint."""
+        return work.commit, [], True

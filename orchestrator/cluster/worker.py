@@ -9,31 +9,28 @@ from functools import partial
 import anyio
 
 from capacity import Account, Verdict
-from orchestrator.cluster import tickets
+from orchestrator.cluster import bundles
 from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import OUTPUT_SENT
-from orchestrator.cluster.work_transfer import WorkTransfer, deliver
-from orchestrator.cluster.workspaces import SharedWorkspaces
+from orchestrator.cluster.work_transfer import SharedWorkspaces, WorkTransfer, deliver
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Lane, Task
 from orchestrator.errors import Deposed
 from orchestrator.lead.attempts.attempt import Ticket
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.lanes.leases import AccountLeases
-from orchestrator.lead.log import log
+from orchestrator.lead.log import EXPECTED_ERRORS, log
 from orchestrator.lead.terminal import Terminal
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Spool
 from orchestrator.model.attempts import AttemptResult
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.records import PlanRecords
-from orchestrator.system.awake import Awake
 from orchestrator.system.files import tail
 from orchestrator.system.processes import Process
-from orchestrator.system.waiting import in_thread
+from orchestrator.system.waiting import Awake, in_thread
 from orchestrator.system.wakeup import Wakeup, journal_wakeups, wake
 
 
@@ -147,12 +144,12 @@ class HostWorker:
         await in_thread(self._hand_in, launch, task, result)
 
     async def ticket(self, launch: facts.Launch, task: Task) -> Ticket:
-        ticket = tickets.read_ticket(self._keepers.folder(launch))
+        ticket = bundles.read_ticket(self._keepers.folder(launch))
         assert ticket is not None
         for step in (self._workspaces.fetch_branch, partial(self._transfer.bring, task)):
             await in_thread(self._transfer.retry_while_busy, launch, step, starts=True)
         await in_thread(self._leases.acquire, launch)
-        tickets.set_flags(Mailbox(self._layout.mail, task.id), ticket.flags)
+        bundles.set_flags(Mailbox(self._layout.mail, task.id), ticket.flags)
         return ticket
 
     async def starting(self, launch: facts.Launch, opened: facts.Opened | None) -> None:
@@ -178,7 +175,7 @@ class HostWorker:
                 notes=self._environment.redact(
                     tail(mailbox.notes_file(launch.attempt), OUTPUT_SENT)
                 ),
-                flags=tickets.flags_of(mailbox),
+                flags=bundles.flags_of(mailbox),
                 **result._asdict(),
             )
             lane.handed_in.touch()

@@ -6,9 +6,8 @@ from typing import ClassVar, Literal
 from pydantic import BaseModel, ConfigDict
 
 from capacity import Verdict
-from orchestrator.model.attempts import Ending
+from orchestrator.model.attempts import Ending, Pane
 from orchestrator.model.mail import LEAD
-from orchestrator.model.pane import Pane
 
 PREFIX = "SWARM: "
 BY_COMMAND = "command"
@@ -34,6 +33,9 @@ class Fact(BaseModel):
 
     def __init_subclass__(cls) -> None:
         Fact.kinds[cls.__name__.lower()] = cls
+
+    def dated(self, epoch: int, now: float) -> "Fact":
+        return self.model_copy(update={"epoch": epoch, "at": round(now, 3)})
 
     def statement(self) -> str:
         fields = json.dumps(self.model_dump(exclude_none=True), ensure_ascii=False)

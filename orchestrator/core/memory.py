@@ -84,8 +84,7 @@ class Step:
         self.commands.append(command)
 
     def record(self, fact: Fact) -> None:
-        stamped = fact.model_copy(update={"epoch": self.state.epoch, "at": round(self.now, 3)})
-        self.state.apply(stamped)
+        self.state.apply(stamped := fact.dated(self.state.epoch, self.now))
         self.do(Record(stamped))
         self.deliver()
 

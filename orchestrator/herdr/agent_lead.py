@@ -6,7 +6,7 @@ import queue
 from contextlib import suppress
 
 from handoff import HandoffError, pending_packets, read_packet
-from orchestrator.herdr import others
+from orchestrator.herdr import panes
 from orchestrator.herdr.own_pane import OwnPane
 from orchestrator.herdr.peers.record import PeersError, PeersRecord
 from orchestrator.herdr.peers.takeover import TakeoverWatch
@@ -53,9 +53,9 @@ class AgentLead:
             plan,
             own.address,
             os.environ,
-            look=lambda address: others.state_of(own.herdr, address),
+            look=lambda address: panes.state_of(own.herdr, address),
             deliver=lambda address, message: (
-                others.deliver(own.herdr, address, message, _TYPING_PATIENCE, lambda: None) is None
+                panes.deliver(own.herdr, address, message, _TYPING_PATIENCE, lambda: None) is None
             ),
             patience=patience,
             timeout=patience,

@@ -18,8 +18,8 @@ from orchestrator.herdr.peers.paste import Dropped, PasteReader, listening, with
 from orchestrator.lead.log import log
 from orchestrator.mail.spool import Spool
 from orchestrator.model import wire
+from orchestrator.model.attempts import Pane
 from orchestrator.model.mail import LEAD
-from orchestrator.model.pane import Pane
 
 _TERMINAL = 0
 _SOURCE = "swarmlead"

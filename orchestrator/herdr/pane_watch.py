@@ -19,8 +19,7 @@ from orchestrator.keeper.main import confined, main
 from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import SHORT_GRACE, TICK
 from orchestrator.model import wire
-from orchestrator.model.attempts import AttemptResult, Ending
-from orchestrator.model.pane import Pane
+from orchestrator.model.attempts import AttemptResult, Ending, Pane
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.output import BoundedLog
 from orchestrator.system.wakeup import Wakeup

@@ -12,7 +12,7 @@ import anyio
 
 from orchestrator.core import facts
 from orchestrator.core.state import Delivery, State
-from orchestrator.herdr import hint, others
+from orchestrator.herdr import hint, panes
 from orchestrator.herdr.agent_lead import peers_plan, peers_record
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.own_pane import OwnPane
@@ -25,7 +25,7 @@ from orchestrator.lead.roster import BEAT
 from orchestrator.lead.terminal import Presence
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model import wire
-from orchestrator.model.pane import Pane
+from orchestrator.model.attempts import Pane
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.system.waiting import every, in_thread
 from orchestrator.text import one_line
@@ -107,7 +107,7 @@ class HerdrPresence(Presence):
         address, message = delivery.mailbox, delivery.message
         mailbox = Mailbox(self._layout.mail, address)
         if message.stamped and message.id not in mailbox.flagged("read"):
-            if why := others.deliver(self._herdr, address, message.stamped, 600, self._fence.check):
+            if why := panes.deliver(self._herdr, address, message.stamped, 600, self._fence.check):
                 self._warn(f"the reply {message.id} did not reach {address}: {why}")
             self._fence.write(mailbox.flag, message.id, "read")
 

@@ -15,7 +15,6 @@ Any other program is read by this convention:
 
 # The CLIs' prompt marks look like `>`.
 # ruff: noqa: RUF001
-
 import re
 import time
 from contextlib import suppress

@@ -19,8 +19,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.system.files import locked
 from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import Process, adopt_orphans, end_marked
-from orchestrator.system.sandbox.kinds import KINDS
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import KINDS, Policy
 
 RunAgent = Callable[[LaneFolder, Orders, Relay, BoundedLog, AgentSetup], AttemptResult]
 

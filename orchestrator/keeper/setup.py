@@ -10,8 +10,7 @@ from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.layout import Layout
 from orchestrator.system.git import Git, GitError
 from orchestrator.system.output import BoundedLog
-from orchestrator.system.sandbox.kinds import KINDS
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import KINDS, Policy
 from orchestrator.system.sandbox.refusals import explain_refusal
 from orchestrator.text import fenced, printable
 from orchestrator.workspace.lane import LaneWorkspace

@@ -4,8 +4,8 @@ import anyio
 
 from orchestrator.core import commands, events
 from orchestrator.core.events import Emit
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.lead.roster import BEAT
 from orchestrator.plan.survey import Surveyor
 from orchestrator.system.files import file_stamp

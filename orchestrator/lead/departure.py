@@ -1,17 +1,13 @@
 """Takes the last steps of a term, when its lead hands over or releases the plan."""
 
 import shutil
-import time
 from contextlib import suppress
 
 from orchestrator.core import commands, facts
 from orchestrator.errors import Deposed
-from orchestrator.lead.errors import EXPECTED_ERRORS
-from orchestrator.lead.fence import Fence
 from orchestrator.lead.lanes.packets import lead_fields
-from orchestrator.lead.log import log
+from orchestrator.lead.log import EXPECTED_ERRORS, log
 from orchestrator.lead.term_services import TermServices
-from orchestrator.plan.records import PlanRecords
 
 
 def hand_over(services: TermServices, command: commands.HandOver) -> None:
@@ -23,7 +19,7 @@ def hand_over(services: TermServices, command: commands.HandOver) -> None:
     fence.close()
     services.presence.hand_over(command.to)
     handover = facts.Handover(to=command.to, reason=command.reason, packet=packet)
-    record(services.local.plan.records, fence.reopened(), handover)
+    fence.reopened().write(services.local.plan.records.record, handover, fence.epoch)
 
 
 def release(services: TermServices, why: facts.ReleaseReason, warnings: list[str]) -> None:
@@ -42,17 +38,11 @@ def release(services: TermServices, why: facts.ReleaseReason, warnings: list[str
     # This also comes before the release, as `stop` returns with that and a `git clean` may follow.
     services.checkpoints.save(last, prune=True)
     for text in dict.fromkeys(warnings):
-        record(records, last, facts.Warned(text=text))
-    record(records, last, facts.Released(why=why))
+        last.write(records.record, facts.Warned(text=text), last.epoch)
+    last.write(records.record, facts.Released(why=why), last.epoch)
     with suppress(Deposed, *EXPECTED_ERRORS):
         with last.held():
             records.ledger.project()
         last.lease.replicate()
     with suppress(Deposed):
         services.checkpoints.save(last)
-
-
-def record(records: PlanRecords, fence: Fence, fact: facts.Fact) -> None:
-    """Write a fact that does not come from the core."""
-    stamped = fact.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)})
-    fence.write(records.write, stamped)

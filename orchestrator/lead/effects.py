@@ -9,8 +9,8 @@ from orchestrator.core import commands, events, facts
 from orchestrator.core.events import Emit
 from orchestrator.core.rules import account_named
 from orchestrator.errors import Unavailable
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.lanes.leases import AccountTaken
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.lead.term_services import TermServices
 from orchestrator.system.waiting import in_thread
 

@@ -26,7 +26,7 @@ from orchestrator.workspace.source import Source
 class Environment:
     def __init__(self, plan: LivePlan, fence: Fence, withheld: Collection[str]) -> None:
         """`withheld` names the variables of this process's own terminal, which no child gets."""
-        self._plan, self._layout = plan, plan.layout
+        self.plan, self.fence, self._layout = plan, fence, plan.layout
         self._withheld = (plan.layout.mark(""), *withheld)
         self.ak = Ak(without_login(os.environ), warn=plan.warn)
         self._bin = plan.layout.home / "bin"
@@ -37,7 +37,7 @@ class Environment:
         self.reload()
 
     def reload(self) -> None:
-        layout, settings = self._layout, self._plan.settings
+        layout, settings = self._layout, self.plan.settings
         self.logins = Logins(settings, self.ak, read_json(layout.variables_file) or {})
         self.secrets = self.logins.secrets()
         self._known_secrets = known_secrets(self.secrets)
@@ -58,7 +58,7 @@ class Environment:
         return redact(text, self._known_secrets)
 
     def reading(self, account: Account, *, fresh: bool = False) -> Reading:
-        model = self._plan.settings.agent(account.agent).model
+        model = self.plan.settings.agent(account.agent).model
         read = partial(self.ak.reading, account, model=model)
         return read(max_age=0) if fresh else read()
 
@@ -67,12 +67,12 @@ class Environment:
 
     def bypasses(self, launch: Launch) -> bool:
         """Return whether the developer has turned this lane's own permission checks off."""
-        agent = self._plan.settings.agent(account_named(launch.account).agent)
+        agent = self.plan.settings.agent(account_named(launch.account).agent)
         return agent.permissions == "bypass" and not launch.review
 
     def for_task(self, env: dict[str, str], task: str, slot: int) -> dict[str, str]:
         env = self.for_plan(env) | {"SWARMLEAD_TASK": task, "SWARMLEAD_SLOT": str(slot)}
-        for child, pin in self._plan.pins().items():
+        for child, pin in self.plan.pins().items():
             name = child.removeprefix("T-").replace("-", "_").upper()
             env |= {f"SWARMLEAD_PIN_{name}": pin.version, f"SWARMLEAD_REPO_{name}": pin.repo}
         return env

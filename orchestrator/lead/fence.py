@@ -84,8 +84,7 @@ class Fence:
     def move_refs(self, *updates: str) -> None:
         """Run one git transaction, which fails if another epoch has begun."""
         self._blob = self._blob or epoch_blob(self.git, self.epoch)
-        lines = [f"verify {self.layout.epoch_ref} {self._blob}", *updates]
-        self.git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in lines))
+        self.git.move_refs(f"verify {self.layout.epoch_ref} {self._blob}", *updates)
 
     def close(self) -> None:
         """Stop this term's own threads and helpers from acting."""

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 
 from orchestrator.lead.attempts.attempt import Attempts
 from orchestrator.lead.attempts.keepers import Keepers
 from orchestrator.lead.attempts.runner import AttemptRunner
 from orchestrator.lead.checks.check_slots import CheckSlots
 from orchestrator.lead.environment import Environment
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.lead.terminal import Terminal
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.workspace.source import real_names
@@ -27,10 +28,10 @@ class LaneServices:
         self.plan, self.fence, self._new_workspaces = plan, fence, new_workspaces
         self.environment = Environment(plan, fence, terminal.variables)
         self.workspaces = new_workspaces(plan, fence)
-        keepers = Keepers(plan, fence, self.environment, self.workspaces)
+        keepers = Keepers(self.environment, self.workspaces)
         runners = AttemptRunner(fence), terminal.interactive_runner(fence)
         self.attempts = Attempts(keepers, *runners)
-        self.slots = CheckSlots(plan, fence, self.environment, self.workspaces)
+        self.slots = CheckSlots(self.environment, self.workspaces)
 
     def reload(self) -> None:
         """Take up the settings that an amendment has stored."""
@@ -41,4 +42,6 @@ class LaneServices:
     def sweep_checks(self, fence: Fence) -> None:
         with suppress(*EXPECTED_ERRORS):
             workspaces = self._new_workspaces(self.plan, fence)
-            CheckSlots(self.plan, fence, self.environment, workspaces).sweep()
+            environment = copy(self.environment)
+            environment.fence = fence
+            CheckSlots(environment, workspaces).sweep()

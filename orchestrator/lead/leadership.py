@@ -1,6 +1,5 @@
 """The interfaces that make a process the lead, and let it reach the machines of its lanes."""
 
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, suppress
 
@@ -98,8 +97,7 @@ class Leadership:
             self._layout.beat_file.touch()
             # This comes before the record, so that a lead is never without a successor.
             deputies.ensure()
-            stamp = {"epoch": fence.epoch, "at": round(time.time(), 3)}
-            self.records.write(self._with_packet_accepted(lead).model_copy(update=stamp))
+            self.records.record(self._with_packet_accepted(lead), fence.epoch)
             # It leaves the line only now, so that the plan never looks as if nobody led it.
             withdraw(self._layout, Process(lead.pid, lead.started))
             fence.lease.replicate()

@@ -1,4 +1,4 @@
-"""Writes a member's own log of trouble, as JSON lines."""
+"""The errors that a member expects from the world, and its log of them as JSON lines."""
 
 import json
 import logging
@@ -9,8 +9,12 @@ from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
+from handoff import HandoffError
+from ledger import LedgerError
+from orchestrator.errors import CommandError
 from orchestrator.system.files import open_log
 
+EXPECTED_ERRORS = (CommandError, HandoffError, LedgerError, OSError)
 LIMIT = 2**20
 _file = Path(os.devnull)
 

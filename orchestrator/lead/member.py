@@ -18,10 +18,9 @@ from orchestrator.core.succession import Bid, Vacancy
 from orchestrator.errors import CommandError
 from orchestrator.lead import roster
 from orchestrator.lead.delivery.publishing import ReportWriter
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.leadership import Leadership
-from orchestrator.lead.log import log
+from orchestrator.lead.log import EXPECTED_ERRORS, log
 from orchestrator.lead.roster import TICK, VacancyWatch
 from orchestrator.lead.term import Term
 from orchestrator.lead.term_services import TermServices

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import anyio
 
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.lead.roster import BEAT
 from orchestrator.plan import checkpoint
 from orchestrator.plan.layout import Layout

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from orchestrator.core import succession
 from orchestrator.core.succession import Vacancy
 from orchestrator.model import wire
-from orchestrator.model.pane import Pane
+from orchestrator.model.attempts import Pane
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import LeadStatus, PlanRecords
 from orchestrator.system.clock import AwakeClock

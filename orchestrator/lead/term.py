@@ -20,9 +20,8 @@ from orchestrator.core.step import TAKEOVER_LIMIT, step
 from orchestrator.errors import CommandError, Deposed
 from orchestrator.lead import departure, roster
 from orchestrator.lead.effects import Effects
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
-from orchestrator.lead.log import log
+from orchestrator.lead.log import EXPECTED_ERRORS, log
 from orchestrator.lead.roster import BEAT
 from orchestrator.lead.term_services import TermServices
 from orchestrator.mail.mailbox import Mailbox
@@ -30,9 +29,8 @@ from orchestrator.mail.spool import Spool
 from orchestrator.model.wire import is_address
 from orchestrator.plan import amending
 from orchestrator.plan.records import PlanRecords
-from orchestrator.system.awake import Awake
 from orchestrator.system.files import read_json
-from orchestrator.system.waiting import every, first_error, in_thread, wait_gone
+from orchestrator.system.waiting import Awake, every, first_error, in_thread, wait_gone
 from orchestrator.system.wakeup import Wakeup
 
 T = TypeVar("T")
@@ -94,7 +92,7 @@ class Term:
         await self._read_letters()
         group.start_soon(services.leases.keep_up)
         panes = services.local.attempts.interactive
-        group.start_soon(in_thread, partial(panes.close, services.spent_panes()))
+        group.start_soon(in_thread, panes.close, services.spent_panes())
         notice = await group.start(services.presence.keep_up)
         await self._handle(events.TermStarted(self._askable(), services.no_wait, notice))
         group.start_soon(every, BEAT, self._report_changes)
@@ -114,7 +112,7 @@ class Term:
                 escalation="C5", needs=f"the lead cannot read the plan: {error}"
             )
             for fact in (blocked, facts.Released(why="halted")):
-                await in_thread(departure.record, self._records, self._fence, fact)
+                await in_thread(self._fence.write, self._records.record, fact, self._fence.epoch)
             raise
 
     def _askable(self) -> frozenset[Account]:
@@ -137,8 +135,8 @@ class Term:
                 elif await self._persist(partial(self._write, command)):
                     queue.append(events.LimitReached())
                 elif isinstance(command, commands.Deliver) and is_address(command.delivery.mailbox):
-                    deliver = partial(self._services.presence.deliver, command.delivery)
-                    self._group.start_soon(in_thread, deliver)
+                    deliver = self._services.presence.deliver
+                    self._group.start_soon(in_thread, deliver, command.delivery)
         if self._departure:
             self._group.cancel_scope.cancel()
             await anyio.lowlevel.checkpoint()
@@ -190,8 +188,7 @@ class Term:
             names = outcome.skipped if isinstance(outcome, facts.Amended) else ()
             skipped = [self._state.tasks[name] for name in names if name in self._state.tasks]
             await in_thread(services.children.pause, skipped, fence)
-            stamped = outcome.model_copy(update={"epoch": fence.epoch, "at": round(time.time(), 3)})
-            await self._persist(partial(self._records.write, stamped))
+            await self._persist(partial(self._records.record, outcome, fence.epoch))
             amending.forget(self._layout, request)
             await in_thread(services.local.reload)
             self._state.become(await in_thread(services.local.plan.state))

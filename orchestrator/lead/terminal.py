@@ -11,7 +11,7 @@ from orchestrator.core.succession import Bid
 from orchestrator.lead.attempts.runner import AttemptRunner
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.roster import Waiter
-from orchestrator.model.pane import Pane
+from orchestrator.model.attempts import Pane
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.records import LeadStatus
 

@@ -1,4 +1,4 @@
-"""How an attempt ended."""
+"""Where an attempt runs, and how it ended."""
 
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -37,3 +37,10 @@ class AttemptResult(NamedTuple):
     # In a shared plan, it also adds what became of the work; see `facts.End`.
     work: str | None = None
     withheld: Literal["stranded", "superseded"] | None = None
+
+
+class Pane(NamedTuple):
+    """Identifies a pane by its terminal, since its id changes in a move and is reused later."""
+
+    id: str
+    terminal: str

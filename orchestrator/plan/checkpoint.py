@@ -54,7 +54,7 @@ def save_for_command(layout: Layout) -> None:
     """Save the folder if possible, for a command that has shut out every lead."""
     git = Git(layout.repo)
     with suppress(CommandError, OSError):
-        save(layout, git, lambda line: git("update-ref", "--stdin", stdin=f"{line}\n"), prune=True)
+        save(layout, git, git.move_refs, prune=True)
 
 
 def _save(layout: Layout, git: Git, move_ref: Callable[[str], object], prune: bool) -> None:

@@ -123,11 +123,11 @@ def _retire_refs(git: Git, name: str) -> None:
     wanted = (records_ref(name), *(f"{ours}/{kind}" for kind in kinds))
     for line in git("for-each-ref", "--format=%(objectname) %(refname)", *wanted).splitlines():
         commit, ref = line.split()
-        updates.append(f"delete {ref}\n")
+        updates.append(f"delete {ref}")
         if (task := ref.removeprefix(f"{ours}/work/")) != ref:
-            updates.append(f"update {ours}/kept/{task}-{commit} {commit}\n")
+            updates.append(f"update {ours}/kept/{task}-{commit} {commit}")
     if updates:
-        git("update-ref", "--stdin", stdin="".join(updates))
+        git.move_refs(*updates)
 
 
 def make_plans_folder(repo: Path) -> None:

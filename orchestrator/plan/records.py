@@ -128,6 +128,10 @@ class PlanRecords:
             self.ledger.observe(fact.statement())
         wake(journal_wakeups(self.layout.mail))
 
+    def record(self, fact: facts.Fact, epoch: int) -> None:
+        """Append a fact that does not come from the core. The caller holds the fence."""
+        self.write(fact.dated(epoch, time.time()))
+
     def holds(self, able: Collection[str]) -> list[Need]:
         found = self.ledger.holds(able)
         self.read_on()

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,7 +21,7 @@ from orchestrator.settings.file import SETTINGS_NAME, read_toml
 from orchestrator.system.files import locked, read_json, write_file, write_json
 from orchestrator.system.git import Git
 from orchestrator.system.processes import Process, end_marked
-from orchestrator.text import printable
+from orchestrator.text import warn
 
 _MARKER = "swarm/plan.json"
 # A lead or a standby that finds its plan gone leaves within about a second.
@@ -63,8 +62,7 @@ def restore(repo: Path, folder: Path | None = None) -> bool:
                 write_file(settings, settings_copy(saved.home).read_text("utf-8"), replace=False)
                 names.append(SETTINGS_NAME)
         _unpack(Git(repo), saved)
-    said = f"restored {' and '.join(names)} from the plan's last checkpoint"
-    print(f"swarmlead: {printable(said)}", file=sys.stderr, flush=True)
+    warn(f"restored {' and '.join(names)} from the plan's last checkpoint")
     return True
 
 
@@ -165,8 +163,7 @@ def _record(git: Git, records: PlanRecords) -> None:
     if records.layout.host is None:
         cut_short = records.lead_status().released is None
         landed = Surveyor(records, git).unrecorded_landings() if cut_short else {}
-        at = round(time.time(), 3)
-        records.write(facts.Restored(landed=landed, epoch=records.layout.epoch(), at=at))
+        records.record(facts.Restored(landed=landed), records.layout.epoch())
 
 
 def _read(git: Git, blobs: list[str]) -> Iterator[bytes]:
@@ -184,11 +181,7 @@ def _create(folder: Path, path: str, content: bytes, mode: int) -> None:
     """Write a file whole or not at all, and never outside the folder."""
     target = folder / path
     if target.resolve().is_relative_to(folder.parent.resolve() / folder.name):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(content)
-        draft.replace(target)
+        write_file(target, content, mode=mode)
 
 
 def _move(path: Path, folder: Path) -> None:

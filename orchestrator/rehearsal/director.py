@@ -16,7 +16,7 @@ from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.panes import close_pane, locate, open_pane, run_in
 from orchestrator.lead.roster import able_waiters
 from orchestrator.model import wire
-from orchestrator.model.pane import Pane
+from orchestrator.model.attempts import Pane
 from orchestrator.plan.layout import Layout, started_plan
 from orchestrator.plan.records import PlanRecords
 from orchestrator.rehearsal.project import LEAD_PROFILE

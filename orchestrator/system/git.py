@@ -29,6 +29,8 @@ _SETTINGS = (
     "submodule.recurse=false",
     "core.safecrlf=false",
 )
+_OWN_IDENTITY = {f"GIT_{who}_NAME": "swarmlead" for who in ("AUTHOR", "COMMITTER")}
+_OWN_IDENTITY |= {f"GIT_{who}_EMAIL": "swarmlead@localhost" for who in ("AUTHOR", "COMMITTER")}
 # Those of our commands that start hooks.
 _FIRE_HOOKS = frozenset(
     ["add", "commit", "fetch", "push", "read-tree", "update-index", "update-ref", "write-tree"]
@@ -88,12 +90,7 @@ class Git:
         """Commit as the developer, or as swarmlead where git knows no identity."""
         if self.ask("var", "GIT_COMMITTER_IDENT") and self.ask("var", "GIT_AUTHOR_IDENT"):
             return self
-        return self.with_env(
-            GIT_AUTHOR_NAME="swarmlead",
-            GIT_AUTHOR_EMAIL="swarmlead@localhost",
-            GIT_COMMITTER_NAME="swarmlead",
-            GIT_COMMITTER_EMAIL="swarmlead@localhost",
-        )
+        return self.with_env(**_OWN_IDENTITY)
 
     def __call__(self, *arguments: str, stdin: str = "") -> str:
         """Run git, waiting a few seconds for a lock that someone else holds."""
@@ -122,6 +119,10 @@ class Git:
 
     def contains(self, descendant: str, ancestor: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", ancestor, descendant) is not None
+
+    def move_refs(self, *updates: str) -> None:
+        """Run these lines of `update-ref` as one transaction."""
+        self("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
 
     def check(self) -> None:
         """Raise if the caller may no longer act."""

@@ -14,8 +14,7 @@ from orchestrator.system.masking import Mask
 from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import end_marked, spawn
 from orchestrator.system.sandbox import CANNOT_START
-from orchestrator.system.sandbox.kinds import ConfinedCommand, Lifetime, Sandbox
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import ConfinedCommand, Lifetime, Policy, Sandbox
 from orchestrator.system.sandbox.refusals import explain_refusal
 
 _DRAIN_SECONDS = 2
@@ -106,11 +105,8 @@ class Runner:
             return None
         return explain_refusal(output, self._policy_for(command), self._repository)
 
-    def _confined(
-        self, command: str, env: Mapping[str, str], lifetime: Lifetime
-    ) -> ConfinedCommand:
-        policy = self._policy_for(command)
-        return self._sandbox.wrap(policy, ["/bin/sh", "-c", command], env, lifetime)
+    def _confined(self, command: str, env: Mapping[str, str], until: Lifetime) -> ConfinedCommand:
+        return self._sandbox.wrap(self._policy_for(command), ["/bin/sh", "-c", command], env, until)
 
 
 def _drain(pipe: IO[bytes], log: BoundedLog) -> None:

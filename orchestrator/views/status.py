@@ -13,12 +13,12 @@ from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Lane, Task
 from orchestrator.lead.roster import able_waiters, is_led
+from orchestrator.plan.edits import unapplied_edits, unapplied_note
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.system.git import Git
 from orchestrator.text import one_line, utc
-from orchestrator.views.edits import unapplied_edits, unapplied_note
 from orchestrator.views.watch.choice import display_for
 from orchestrator.views.watch.display import Display, follow_news
 from orchestrator.views.watch.standing import (

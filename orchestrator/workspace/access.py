@@ -12,8 +12,8 @@ from orchestrator.system.files import state_home, write_file
 from orchestrator.system.masking import is_secret_name
 from orchestrator.system.runner import Runner
 from orchestrator.system.sandbox import kinds, places
-from orchestrator.system.sandbox.policy import Access as Mode
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import Access as Mode
+from orchestrator.system.sandbox.kinds import Policy
 from orchestrator.workspace import stand_in
 from orchestrator.workspace.checks import beside
 from orchestrator.workspace.imports import SEARCH_PATHS, Imports

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from orchestrator.system import trees
 from orchestrator.system.git import Git
-from orchestrator.system.sandbox.policy import Access, Policy
+from orchestrator.system.sandbox.kinds import Access, Policy
 from orchestrator.workspace.build_output import installed_paths
 
 # The workspace is mounted here, read-only, and the checkout's entries become links into it.

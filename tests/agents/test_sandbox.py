@@ -14,8 +14,7 @@ from orchestrator.agents.credentials import own_login_places
 from orchestrator.agents.readiness import why_no_sandbox
 from orchestrator.agents.registry import is_placeholder
 from orchestrator.model.attempts import Ending
-from orchestrator.system.sandbox.kinds import KINDS, why_unusable
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import KINDS, Policy, why_unusable
 from tests.agents import chores
 from tests.agents.accounts import search_path
 from tests.agents.isolation import require_isolation

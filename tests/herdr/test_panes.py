@@ -11,7 +11,7 @@ import pytest
 
 from orchestrator.herdr.client import HerdrError, Unreachable
 from orchestrator.herdr.panes import close_pane, locate, open_pane, own_pane, run_in
-from orchestrator.model.pane import Pane
+from orchestrator.model.attempts import Pane
 from orchestrator.system.processes import Process
 from tests.support.herdr import until
 

@@ -5,12 +5,12 @@ import threading
 import pytest
 
 from orchestrator.core.facts import Blocked
-from orchestrator.herdr import agent_lead, others, presence
+from orchestrator.herdr import agent_lead, panes, presence
 from orchestrator.herdr.own_pane import OwnPane
 from orchestrator.herdr.presence import HerdrPresence, PlanSummary
 from orchestrator.herdr.terminal import HerdrTerminal
 from orchestrator.model import wire
-from orchestrator.model.pane import Pane
+from orchestrator.model.attempts import Pane
 from tests.herdr.fakes import Clock, FakePane
 from tests.herdr.swarm import PLAN
 from tests.support.peers_standin import PeersStandIn
@@ -85,7 +85,7 @@ def test_a_successor_by_peers_takes_over_from_an_agent(planned, monkeypatch, fat
     for name, value in peers.env(planned.env).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(agent_lead, "AwakeClock", lambda _: clock)
-    monkeypatch.setattr(others, "_TYPING_PAUSE", 0.05)
+    monkeypatch.setattr(panes, "_TYPING_PAUSE", 0.05)
     peers.set_record(PLAN, wire.address_of("w1:p1"), succession=[own.address])
     terminal = HerdrTerminal(planned.plan.records, own, no_wait=False, follows_agent=True)
 

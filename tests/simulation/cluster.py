@@ -4,7 +4,7 @@ import asyncio
 from contextlib import nullcontext
 from types import SimpleNamespace
 
-from orchestrator.cluster import tickets
+from orchestrator.cluster import bundles
 from orchestrator.cluster.lease import StoreLease
 from orchestrator.core import facts
 from orchestrator.core.letters import HandIn
@@ -120,4 +120,4 @@ class Worker(Fake):
 
     async def ticket(self, launch, task):
         self._transfer.bring(task)
-        return tickets.read_ticket(self._attempts.keepers.folder(launch))
+        return bundles.read_ticket(self._attempts.keepers.folder(launch))

@@ -9,8 +9,7 @@ import pytest
 
 from orchestrator.errors import CommandError
 from orchestrator.system.runner import Runner
-from orchestrator.system.sandbox.kinds import KINDS, why_unusable
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import KINDS, Policy, why_unusable
 from orchestrator.system.sandbox.refusals import explain_refusal
 from tests.support.swarm import alive
 

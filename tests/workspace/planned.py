@@ -37,7 +37,7 @@ class Planned(Repository):
         fence = self.fence = Fence(layout, 1)
         self.environment = Environment(plan, fence, ())
         self.workspaces = Workspaces(layout, fence.git, plan.settings.copied, fence.move_refs, warn)
-        self.slots = CheckSlots(plan, fence, self.environment, self.workspaces)
+        self.slots = CheckSlots(self.environment, self.workspaces)
         self.task = plan.state().tasks[TASK]
 
     def attempt(self, script):

@@ -1,6 +1,6 @@
 """What `sandbox.allow` makes of an entry that is missing."""
 
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import Policy
 from orchestrator.system.sandbox.refusals import explain_refusal
 
 

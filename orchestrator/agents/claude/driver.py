@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from capacity import Window
 from orchestrator.agents.claude import permissions
-from orchestrator.agents.claude.launch import launch_command
+from orchestrator.agents.claude.permissions import launch_command
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json, number, table, tables, text, total
 from orchestrator.agents.json_driver import JsonDriver, ending_for_status, refused_line

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from orchestrator.agents.claude import display, launch, login, permissions, sandbox
+from orchestrator.agents.claude import display, login, permissions, sandbox
 from orchestrator.agents.driver import AgentCommand, AgentSetup, Driver
 from orchestrator.agents.kind import AgentKind
 
@@ -33,7 +33,7 @@ class ClaudeCode(AgentKind):
 
     def interactive_command(self, setup: AgentSetup) -> AgentCommand:
         # In this mode, a request that the driver would refuse does not open a dialog.
-        return launch.launch_command(setup, "dontAsk")
+        return permissions.launch_command(setup, "dontAsk")
 
     def bypass_problem(self, env: Mapping[str, str]) -> str | None:
         as_root = os.geteuid() == 0 and not env.get("IS_SANDBOX")

@@ -17,8 +17,7 @@ from orchestrator.agents.claude.login import CREDENTIALS
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.fields import Json
 from orchestrator.agents.program import Program, try_sandbox
-from orchestrator.system.sandbox.kinds import KINDS, Sandbox, why_unusable
-from orchestrator.system.sandbox.policy import Access, Policy
+from orchestrator.system.sandbox.kinds import KINDS, Access, Policy, Sandbox, why_unusable
 
 # Commands need these parts of the login folder: the shell's set-up, skills, and the program.
 _NEEDED = ("shell-snapshots", "skills", "plugins", "local")

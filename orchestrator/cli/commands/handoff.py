@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Option
 
 import handoff
 from orchestrator.app import packets
@@ -18,31 +19,29 @@ from orchestrator.text import say
 
 app = typer.Typer(help="Pass unfinished work on.", no_args_is_help=True, rich_markup_mode=None)
 
-Notes = Annotated[list[str] | None, typer.Option(help="May be repeated.")]
-TaskOption = Annotated[str | None, typer.Option(help="The task. In a lane, it is the lane's own.")]
-PaneOption = Annotated[str | None, typer.Option(help="Your address; by default HERDR_PANE_ID.")]
-PacketOption = Annotated[Path | None, typer.Option(help="A packet's file; by default the newest.")]
+Notes = Annotated[list[str] | None, Option(help="May be repeated.")]
+TaskOption = Annotated[str | None, Option(help="The task. In a lane, it is the lane's own.")]
+PaneOption = Annotated[str | None, Option(help="Your address; by default HERDR_PANE_ID.")]
+PacketOption = Annotated[Path | None, Option(help="A packet's file; by default the newest.")]
 
 
 @app.command()
 def write(
     plan: PlanOption = None,
     task: TaskOption = None,
-    reason: Annotated[str | None, typer.Option(help=", ".join(HANDOFF_REASONS))] = None,
+    reason: Annotated[str | None, Option(help=", ".join(HANDOFF_REASONS))] = None,
     done: Notes = None,
     verified: Notes = None,
     not_verified: Notes = None,
     next_steps: Annotated[
-        list[str] | None, typer.Option("--next", help="The next step. Required.")
+        list[str] | None, Option("--next", help="The next step. Required.")
     ] = None,
     decision: Notes = None,
     source: Annotated[
-        str | None, typer.Option("--json", metavar="FILE", help="Fields as JSON; - for stdin.")
+        str | None, Option("--json", metavar="FILE", help="Fields as JSON; - for stdin.")
     ] = None,
     pane: PaneOption = None,
-    cross_host: Annotated[
-        bool, typer.Option("--cross-host", help="Require committed and pushed work.")
-    ] = False,
+    cross_host: bool = Option(False, "--cross-host", help="Require committed and pushed work."),
 ) -> None:
     """In a lane, leave notes for its packet and hand off. Elsewhere, write a packet."""
     flags = {"task": task, "reason": reason, "done": done, "verified": verified}
@@ -58,7 +57,7 @@ def accept(
     packet: PacketOption = None,
     task: TaskOption = None,
     pane: PaneOption = None,
-    by: Annotated[str | None, typer.Option(help="Your name, for the record.")] = None,
+    by: Annotated[str | None, Option(help="Your name, for the record.")] = None,
 ) -> None:
     """Accept a packet, if this checkout is as it describes."""
     with _exit_codes():
@@ -70,7 +69,7 @@ def show(
     plan: PlanOption = None,
     packet: PacketOption = None,
     task: TaskOption = None,
-    pending: Annotated[bool, typer.Option("--pending", help="Only one not yet accepted.")] = False,
+    pending: bool = Option(False, "--pending", help="Only one not yet accepted."),
     as_json: JsonOption = False,
 ) -> None:
     """Show a packet. Exits 1 if there is none."""

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from orchestrator.app import checking
 from orchestrator.app.caller import refuse_in_lane
@@ -20,14 +20,12 @@ from orchestrator.text import say
 
 def rehearse(
     folder: Annotated[
-        Path | None, typer.Option("--dir", help="Build the project here, and leave it.")
+        Path | None, Option("--dir", help="Build the project here, and leave it.")
     ] = None,
     pool: Annotated[
-        Path | None, typer.Option(help="Use the agents and accounts of this swarm.toml.")
+        Path | None, Option(help="Use the agents and accounts of this swarm.toml.")
     ] = None,
-    in_panes: Annotated[
-        bool, typer.Option("--herdr", help="Run the leads and the lanes in Herdr panes.")
-    ] = False,
+    in_panes: bool = Option(False, "--herdr", help="Run the leads and the lanes in Herdr panes."),
 ) -> int:
     """Show a whole run, with a handoff, a handover and a takeover."""
     return 0 if rehearsal.rehearse(folder, pool, in_panes=in_panes) else 1
@@ -36,15 +34,13 @@ def rehearse(
 def init(
     source: Annotated[
         Path | None,
-        typer.Option("--from", metavar="PLAN.md", help="Take the tasks from a markdown list."),
+        Option("--from", metavar="PLAN.md", help="Take the tasks from a markdown list."),
     ] = None,
     gate: Annotated[
         str | None,
-        typer.Option(metavar="COMMAND", help="The tasks' gate, instead of your test command."),
+        Option(metavar="COMMAND", help="The tasks' gate, instead of your test command."),
     ] = None,
-    to_stdout: Annotated[
-        bool, typer.Option("--print", help="Print the file, and write nothing.")
-    ] = False,
+    to_stdout: bool = Option(False, "--print", help="Print the file, and write nothing."),
 ) -> None:
     """Write a first swarm.toml with your logins and your tests."""
     refuse_in_lane("init")
@@ -64,9 +60,9 @@ def init(
 
 def check(
     plan: PlanOption = None,
-    trying: Annotated[
-        bool, typer.Option("--try", help="Also run setup and the gates, in a throw-away checkout.")
-    ] = False,
+    trying: bool = Option(
+        False, "--try", help="Also run setup and the gates, in a throw-away checkout."
+    ),
 ) -> int:
     """Check swarm.toml, and show its tasks, lanes and needs."""
     return 0 if checking.check(plan, trying=trying) else 1

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from orchestrator.app import steering
 from orchestrator.cli.shared import PlanOption, TaskArgument
@@ -30,7 +31,7 @@ def skip(task: TaskArgument, plan: PlanOption = None) -> None:
 
 def apply(
     plan: PlanOption = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what differs.")] = False,
+    dry_run: bool = Option(False, "--dry-run", help="Only show what differs."),
 ) -> None:
     """Show how swarm.toml differs from the plan, and amend the plan. Finished work stays."""
     steering.apply(plan, dry_run=dry_run)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from orchestrator.app.plans import open_records, task_named
 from orchestrator.cli.shared import JsonOption, PlanOption, complete_task, print_json
@@ -22,9 +23,7 @@ _VIOLATIONS_SHOWN = 10
 def status(
     plan: PlanOption = None,
     as_json: JsonOption = False,
-    watch: Annotated[
-        bool, typer.Option("--watch", "-w", help="Show the live board until nobody leads.")
-    ] = False,
+    watch: bool = Option(False, "--watch", "-w", help="Show the live board until nobody leads."),
 ) -> None:
     """Show the plan's tasks, lanes and accounts, and what needs you."""
     show_status(open_records(plan, only_to_read=True), as_json=as_json, watch=watch)
@@ -36,11 +35,11 @@ def logs(
         typer.Argument(help="Show this task's agents at work.", autocompletion=complete_task),
     ] = None,
     plan: PlanOption = None,
-    follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Keep printing until the work ends or pauses.")
-    ] = False,
-    raw: Annotated[bool, typer.Option("--raw", help="Leave the agents' events as JSON.")] = False,
-    pane: Annotated[bool, typer.Option("--pane", help="Follow it in a new Herdr pane.")] = False,
+    follow: bool = Option(
+        False, "--follow", "-f", help="Keep printing until the work ends or pauses."
+    ),
+    raw: bool = Option(False, "--raw", help="Leave the agents' events as JSON."),
+    pane: bool = Option(False, "--pane", help="Follow it in a new Herdr pane."),
     as_json: JsonOption = False,
 ) -> None:
     """Show what has happened, or the work of one task's agents."""
@@ -60,9 +59,7 @@ def logs(
 
 def report(
     plan: PlanOption = None,
-    as_html: Annotated[
-        bool, typer.Option("--html", help="Print one self-contained page, with a timeline.")
-    ] = False,
+    as_html: bool = Option(False, "--html", help="Print one self-contained page, with a timeline."),
 ) -> None:
     """Print the completion report, in Markdown or as a page."""
     records = open_records(plan, only_to_read=True)

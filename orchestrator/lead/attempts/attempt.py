@@ -8,7 +8,7 @@ from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.attempts.keepers import Keepers
 from orchestrator.lead.attempts.runner import AttemptRunner
-from orchestrator.lead.errors import EXPECTED_ERRORS
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.logins import NoLogin
 from orchestrator.system.processes import Process

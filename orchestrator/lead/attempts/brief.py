@@ -13,7 +13,6 @@ from orchestrator.core.tasks import Task
 from orchestrator.lead.environment import Environment
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.live_plan import LivePlan
-from orchestrator.settings.model import Settings
 from orchestrator.system.files import tail
 from orchestrator.text import fenced, printable
 
@@ -134,11 +133,9 @@ def for_reviewer(plan: LivePlan, task: Task, diff: Path, there: Layout) -> str:
     return _document(f"Review of {task.id}: {plan.contract.title(task.id)}", sections)
 
 
-def addendum(
-    settings: Settings, environment: Environment, launch: Launch, conflicts: list[str]
-) -> str:
+def addendum(environment: Environment, launch: Launch, conflicts: list[str]) -> str:
     """Return what only the lane's own machine knows, as each has its own settings for agents."""
-    kind = account_named(launch.account).agent
+    settings, kind = environment.plan.settings, account_named(launch.account).agent
     agent = settings.agent(kind)
     grants = kind_named(kind).describe_grants(
         allow=[*agent.allow, *(each for each in settings.sandbox.allow if each.endswith("/"))],

@@ -11,17 +11,18 @@ from orchestrator.keeper.folder import Confinement
 from orchestrator.lead.environment import Environment
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Outbox, outbox_name
-from orchestrator.plan.live_plan import LivePlan
 from orchestrator.system.files import state_home
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import Policy
 from orchestrator.system.wakeup import journal_wakeups
 
 
-def confinement(
-    plan: LivePlan, environment: Environment, launch: Launch, env: Mapping[str, str]
-) -> Confinement:
+def confinement(environment: Environment, launch: Launch, env: Mapping[str, str]) -> Confinement:
     """Return the sandbox rules for a lane whose whole environment is `env`."""
-    layout, access, account = plan.layout, environment.access, account_named(launch.account)
+    layout, access, account = (
+        environment.plan.layout,
+        environment.access,
+        account_named(launch.account),
+    )
     workspace, sandbox = layout.worktree(launch.task, review=launch.review), access.sandbox
     outbox = Outbox(layout.mail, outbox_name(launch.task, launch.number))
     mail = [outbox.folder, Mailbox(layout.mail, launch.task).folder, journal_wakeups(layout.mail)]
@@ -36,7 +37,7 @@ def confinement(
     names = ("variables.json", "swarm.toml", "tickets")
     private = [path for name in names for path in _of_every_plan(name)]
     hidden = [*access.credentials(), *private] if sandbox.confines else []
-    for_setup = setup_policy(plan, environment, launch, env)
+    for_setup = setup_policy(environment, launch, env)
     return Confinement(
         sandbox=sandbox.name,
         setup=for_setup._asdict(),
@@ -49,19 +50,17 @@ def confinement(
     )
 
 
-def setup_policy(
-    plan: LivePlan, environment: Environment, launch: Launch, env: Mapping[str, str]
-) -> Policy:
+def setup_policy(environment: Environment, launch: Launch, env: Mapping[str, str]) -> Policy:
     """Return the policy for `setup` and `teardown`, which get none of the agent's credentials."""
     logins = env.keys() - without_credentials(env, ()).keys()
     declared = environment.logins.declared(account_named(launch.account))
-    workspace = plan.layout.worktree(launch.task, review=launch.review)
+    workspace = environment.plan.layout.worktree(launch.task, review=launch.review)
     policy = environment.access.for_commands(workspace, env, passed=declared)
     if not environment.access.sandbox.confines:
         return policy
     # An account may have moved HOME to its login.
     home = {"HOME": environment.logins.neutral_env().get("HOME") or str(Path.home())}
-    withheld = {*policy.withheld, *logins} - {*plan.settings.sandbox.env}
+    withheld = {*policy.withheld, *logins} - {*environment.plan.settings.sandbox.env}
     return policy._replace(withheld=tuple(sorted(withheld)), variables={**policy.variables, **home})
 
 

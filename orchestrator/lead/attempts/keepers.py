@@ -18,13 +18,11 @@ from orchestrator.lead.attempts.runner import lane_folder
 from orchestrator.lead.checks.review import alteration
 from orchestrator.lead.checks.task_commands import TaskCommands
 from orchestrator.lead.environment import Environment
-from orchestrator.lead.errors import EXPECTED_ERRORS
-from orchestrator.lead.fence import Fence
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import VARIABLE as OUTBOX
 from orchestrator.mail.spool import Outbox, outbox_name
 from orchestrator.model.attempts import AttemptResult, Ending
-from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.logins import NoLogin
 from orchestrator.system import trees
 from orchestrator.system.files import tail
@@ -39,10 +37,9 @@ _LOOK_EVERY, _SILENT_LOOKS = 10, 6
 
 
 class Keepers:
-    def __init__(
-        self, plan: LivePlan, fence: Fence, environment: Environment, workspaces: Workspaces
-    ) -> None:
-        self._plan, self._layout, self._fence = plan, plan.layout, fence
+    def __init__(self, environment: Environment, workspaces: Workspaces) -> None:
+        self._plan, self._fence = environment.plan, environment.fence
+        self._layout = environment.plan.layout
         self._environment, self._workspaces = environment, workspaces
 
     def folder(self, launch: facts.Launch) -> LaneFolder:
@@ -71,7 +68,7 @@ class Keepers:
         with suppress(GitError):
             conflicts = self._workspaces.catch_up(task.id) if catch_up else []
         self._workspaces.ensure(task.id)
-        if text := brief.addendum(self._plan.settings, self._environment, launch, conflicts):
+        if text := brief.addendum(self._environment, launch, conflicts):
             self._fence.write(lambda: self.folder(launch).add_to_brief(text))
 
     def write_orders(
@@ -206,11 +203,9 @@ class Keepers:
                 # The account may have been removed since.
                 login = logins.neutral_env()
             env = self._env(launch, login)
-            policy = setup_policy(self._plan, self._environment, launch, env)
+            policy = setup_policy(self._environment, launch, env)
             with self._workspaces.not_work(launch.task):
-                TaskCommands(
-                    self._plan, self._fence, self._environment, launch.task, worktree, env, policy
-                ).tear_down()
+                TaskCommands(self._environment, launch.task, worktree, env, policy).tear_down()
             self._fence.write(lane.torn_down.touch)
 
     def _orders(self, launch: facts.Launch, env: Mapping[str, str]) -> Orders:
@@ -238,7 +233,7 @@ class Keepers:
             setup=settings.setup,
             workdir=settings.workdir,
             copied=self._workspaces.copied,
-            confinement=confinement(self._plan, self._environment, launch, env),
+            confinement=confinement(self._environment, launch, env),
             stall_seconds=settings.stall_timeout,
         )
         if launch.review:

@@ -9,8 +9,6 @@ from pathlib import Path
 
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed, TaskCommands
 from orchestrator.lead.environment import Environment
-from orchestrator.lead.fence import Fence
-from orchestrator.plan.live_plan import LivePlan
 from orchestrator.system.files import read_json, write_json
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.source import MissingCommit
@@ -18,10 +16,8 @@ from orchestrator.workspace.workspaces import Workspaces
 
 
 class CheckSlots:
-    def __init__(
-        self, plan: LivePlan, fence: Fence, environment: Environment, workspaces: Workspaces
-    ) -> None:
-        self.plan, self.fence = plan, fence
+    def __init__(self, environment: Environment, workspaces: Workspaces) -> None:
+        self.plan, self.fence = environment.plan, environment.fence
         self.environment, self.workspaces = environment, workspaces
         self._taken: set[int] = set()
         self._taking, self._sweeping = threading.Lock(), threading.Lock()
@@ -51,7 +47,7 @@ class CheckSlots:
 
     def commands(self, task: str, root: Path, slot: int) -> TaskCommands:
         env = self.environment.for_task(self.environment.logins.neutral_env(), task, slot)
-        return TaskCommands(self.plan, self.fence, self.environment, task, root, env)
+        return TaskCommands(self.environment, task, root, env)
 
     def tear_down(self, note: Path) -> None:
         """Run the teardown that this note says is owed, if the note exists."""

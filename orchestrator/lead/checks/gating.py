@@ -13,8 +13,8 @@ from orchestrator.errors import Deposed
 from orchestrator.evidence.vacuity import why_vacuous
 from orchestrator.lead.checks.check_slots import CheckSlot
 from orchestrator.lead.checks.task_commands import Rejection
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.system.processes import end_marked
 
 # A gate is a criterion and its command.

@@ -26,7 +26,7 @@ def review_by_command(
     env |= {"SWARMLEAD_BASE": base, "SWARMLEAD_DIFF": str(diff), slot.marker: "1"}
     # A reviewer is commonly a model, so it keeps the network.
     policy = environment.access.for_commands(workspace.path, env, passed)._replace(network=True)
-    reviewer = TaskCommands(plan, pool.fence, environment, task, workspace.path, env, policy)
+    reviewer = TaskCommands(environment, task, workspace.path, env, policy)
     run = reviewer.run("review", command, workspace.path)
     state, findings = verdicts.read_review(run.code, without_colours(run.output).strip())
     if altered := alteration(workspace, commit):

@@ -12,12 +12,10 @@ from ledger.gates import execute
 from ledger.process import TIMED_OUT
 from orchestrator.evidence.vacuity import why_unmeasured, without_colours
 from orchestrator.lead.environment import Environment
-from orchestrator.lead.fence import Fence
-from orchestrator.plan.live_plan import LivePlan
 from orchestrator.settings.model import Comparison
 from orchestrator.system.files import tail
 from orchestrator.system.runner import Runner
-from orchestrator.system.sandbox.policy import Policy
+from orchestrator.system.sandbox.kinds import Policy
 
 _WHOLE_LOG = 3 * 2**20
 _NUMBER = re.compile(r"([-+]?(?:[0-9]{1,30}(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?)%?")
@@ -43,14 +41,13 @@ class TaskCommands:
 
     def __init__(
         self,
-        plan: LivePlan,
-        fence: Fence,
         environment: Environment,
         task: str,
         root: Path,
         env: Mapping[str, str],
         policy: Policy | None = None,
     ) -> None:
+        plan, fence = environment.plan, environment.fence
         self._plan, self._layout, self._fence, self._task = plan, plan.layout, fence, task
         self.timeout, self.folder = plan.settings.gate_timeout, root / plan.settings.workdir
         self.env = {**env, fence.marker: "1"}

@@ -15,9 +15,9 @@ from orchestrator.core.events import Emit, Noted
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.lead.roster import is_led
 from orchestrator.mail.spool import Spool
 from orchestrator.plan.children import DONE_WITHOUT, child_repository, child_settings, manifest

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import write_file
 from orchestrator.system.git import GitError, finish, without_git_location

@@ -10,10 +10,10 @@ from orchestrator.core.events import Emit
 from orchestrator.core.tasks import Task
 from orchestrator.lead.checks.gating import Stopped
 from orchestrator.lead.checks.task_commands import Rejection
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.landing.progress import TaskProgress
 from orchestrator.lead.landing.task_checks import TaskChecks, Undecidable
 from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.system.git import GitError
 from orchestrator.system.waiting import in_thread
 

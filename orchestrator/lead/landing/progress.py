@@ -12,8 +12,8 @@ from orchestrator.core import facts
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.checks.task_commands import Rejection
-from orchestrator.lead.errors import EXPECTED_ERRORS
 from orchestrator.lead.lane_services import LaneServices
+from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.system.git import in_use_at
 
 

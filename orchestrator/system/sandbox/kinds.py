@@ -1,4 +1,4 @@
-"""Lists the sandboxes that a machine may have, and chooses the best one that starts."""
+"""Says what a command may reach, and chooses the best sandbox that can enforce it."""
 
 import errno
 import functools
@@ -7,23 +7,56 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Literal, NamedTuple
+from pathlib import Path, PurePath
+from typing import Any, Literal, NamedTuple
 
 from orchestrator.errors import BadInput
 from orchestrator.system.sandbox import CANNOT_START
-from orchestrator.system.sandbox.policy import Access, Policy
 
+Access = Literal["hide", "read", "write"]
 # What becomes of the processes that a command leaves: they `end` with it, they `stay` until the
 # caller ends them, or, with `exec`, the caller is their parent and sees to them itself.
 Lifetime = Literal["end", "stay", "exec"]
 
+Argv = Sequence[str]
+Env = Mapping[str, str]
+# A rule is an access, a path and a source.
+Rule = tuple[str, str, str]
 WAY_OUT = "inside a container or a VM of its own, set `sandbox = false` in swarm.toml"
 _TMP = os.path.realpath("/tmp")
 _LAUNCHER = (
     "import sys; sys.path.append(sys.argv.pop(1)); "
     "from orchestrator.system.sandbox.launcher import main; main()"
 )
+
+
+class Policy(NamedTuple):
+    # The keys are real paths. The longest one that contains a file decides its access.
+    paths: Mapping[str, Access]
+    # This is the command's own temporary folder. Without one it shares the machine's.
+    tmp: str | None = None
+    network: bool = True
+    # These are the variables to set, and the names of those to remove.
+    variables: Mapping[str, str] = {}
+    withheld: tuple[str, ...] = ()
+    # A sandbox with mounts shows these folders in another place, and adds these links there.
+    mounts: Mapping[str, str] = {}
+    links: Mapping[str, str] = {}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Policy":
+        return cls(**{**stored, "withheld": tuple(stored["withheld"])})
+
+    def access(self, path: PurePath) -> Access:
+        found = (self.paths.get(str(each)) for each in (path, *path.parents))
+        return next(filter(None, found), "read")
+
+    def having(self, access: Access) -> list[str]:
+        return [path for path, given in self.paths.items() if given == access]
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        kept = {name: value for name, value in env.items() if name not in self.withheld}
+        return {**kept, **self.variables}
 
 
 class ConfinedCommand(NamedTuple):
@@ -39,9 +72,7 @@ class Sandbox:
     # Whether a program that makes a sandbox of its own can start inside this one.
     nests = True
 
-    def wrap(
-        self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
-    ) -> ConfinedCommand:
+    def wrap(self, policy: Policy, argv: Argv, env: Env, lifetime: Lifetime) -> ConfinedCommand:
         return ConfinedCommand(list(argv), policy.environment(env))
 
 
@@ -49,9 +80,7 @@ class Namespaces(Sandbox):
     name = "namespaces"
     confines = has_mounts = has_private_network = True
 
-    def wrap(
-        self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
-    ) -> ConfinedCommand:
+    def wrap(self, policy: Policy, argv: Argv, env: Env, lifetime: Lifetime) -> ConfinedCommand:
         env, paths = policy.environment(env), _existing(policy.paths)
         sources = {path: path for path in paths}
         if policy.tmp and paths.get(_TMP) != "write":
@@ -70,7 +99,7 @@ class Namespaces(Sandbox):
         elif policy.tmp:
             os.makedirs(policy.tmp, exist_ok=True)
             env["TMPDIR"] = _TMP
-        rules: list[tuple[str, str, str]] = [
+        rules: list[Rule] = [
             (access, path, os.devnull if access == "hide" else sources[path])
             for path, access in paths.items()
         ]
@@ -84,11 +113,9 @@ class Landlock(Sandbox):
     name = "landlock"
     confines, nests = True, False
 
-    def wrap(
-        self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
-    ) -> ConfinedCommand:
+    def wrap(self, policy: Policy, argv: Argv, env: Env, lifetime: Lifetime) -> ConfinedCommand:
         paths, env = _with_shared_tmp(policy, env)
-        rules = [(access, path, path) for path, access in paths.items()]
+        rules: list[Rule] = [(access, path, path) for path, access in paths.items()]
         return ConfinedCommand(_launcher(self.name, lifetime, "", rules, argv, env), env)
 
 
@@ -97,9 +124,7 @@ class Seatbelt(Sandbox):
     confines = has_private_network = True
     nests = False
 
-    def wrap(
-        self, policy: Policy, argv: Sequence[str], env: Mapping[str, str], lifetime: Lifetime
-    ) -> ConfinedCommand:
+    def wrap(self, policy: Policy, argv: Argv, env: Env, lifetime: Lifetime) -> ConfinedCommand:
         paths, env = _with_shared_tmp(policy, env)
         lines, parameters = ["(version 1)", "(allow default)"], []
         if not policy.network:
@@ -158,9 +183,7 @@ def _existing(paths: Mapping[str, Access]) -> dict[str, Access]:
     return {path: access for path, access in {**devices, **paths}.items() if os.path.exists(path)}
 
 
-def _with_shared_tmp(
-    policy: Policy, env: Mapping[str, str]
-) -> tuple[dict[str, Access], dict[str, str]]:
+def _with_shared_tmp(policy: Policy, env: Env) -> tuple[dict[str, Access], dict[str, str]]:
     """Return paths and variables that grant the machine's /tmp, unless it holds a guarded path."""
     paths, env = _existing(policy.paths), policy.environment(env)
     if policy.tmp:
@@ -174,12 +197,7 @@ def _with_shared_tmp(
 
 
 def _launcher(
-    kind: str,
-    lifetime: Lifetime,
-    network: str,
-    rules: Sequence[tuple[str, str, str]],
-    argv: Sequence[str],
-    env: Mapping[str, str],
+    kind: str, lifetime: Lifetime, network: str, rules: list[Rule], argv: Argv, env: Env
 ) -> list[str]:
     _require_program(argv[0], env)
     words = [word for rule in sorted(rules, key=lambda rule: rule[1]) for word in rule]

@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
+from orchestrator.system.sandbox.kinds import Policy
 from orchestrator.system.sandbox.places import is_named_as_file
-from orchestrator.system.sandbox.policy import Policy
 
 _REFUSED = re.compile(
     r"read-only file system|permission denied|operation not permitted|EROFS|EACCES|EPERM", re.I

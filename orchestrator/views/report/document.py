@@ -1,11 +1,14 @@
-"""What a report says, and the words for its times and counts."""
+"""What a report says, with the helpers that word its times and build its HTML."""
 
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from markupsafe import Markup, escape
+
 Tone = Literal["good", "bad", "neutral"]
+_VOID = ("input", "meta")
 
 
 @dataclass(frozen=True)
@@ -70,3 +73,14 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def tag(name: str, /, *content: str, **attributes: str | None) -> Markup:
+    """`class_` is `class` and `aria_label` is `aria-label`. An attribute of None is left out."""
+    pairs = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{escape(value)}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    inner = "".join(map(escape, content))
+    return Markup(f"<{name}{pairs}>" if name in _VOID else f"<{name}{pairs}>{inner}</{name}>")

@@ -16,9 +16,9 @@ from orchestrator.views.report.document import (
     ReportSection,
     TaskOutcome,
     clock,
+    tag,
     zone,
 )
-from orchestrator.views.report.markup import tag
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.timeline.chart import timeline
 

@@ -9,8 +9,7 @@ from markupsafe import Markup
 
 from orchestrator.core import facts
 from orchestrator.text import one_line
-from orchestrator.views.report.document import clock, duration, zone
-from orchestrator.views.report.markup import tag
+from orchestrator.views.report.document import clock, duration, tag, zone
 from orchestrator.views.report.sections.handoffs import lane_handoffs
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.timeline import spans
