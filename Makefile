@@ -2,21 +2,28 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 # The tests wait as much as they compute.
-WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN) + 1)))
+WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
+PARALLEL := -q -n $(WORKERS) --dist worksteal
+# These start real leads, deputies and keepers.
+SWARM := tests/swarm tests/herdr tests/benchmarks tests/onboarding/test_manual.py
 
-.PHONY: rehearse test test-agents test-browser test-install test-postgres lint bench soak
+# Without cached bytecode, each process of a test would compile everything for itself.
+export PYTHONDONTWRITEBYTECODE =
+
+.PHONY: rehearse test test-swarm test-agents test-browser test-install test-postgres lint bench soak
 
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
 
-# Without cached bytecode, each worker would compile everything for itself.
-test: export PYTHONDONTWRITEBYTECODE =
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n $(WORKERS) --dist worksteal -m "not agents and not browser and not postgres"
+	$(BIN)/pytest $(PARALLEL) -m "not postgres" $(addprefix --ignore=,$(SWARM) tests/agents tests/browser)
+
+test-swarm: $(VENV)/.installed-dev
+	$(BIN)/pytest $(PARALLEL) $(SWARM)
 
 test-agents: $(VENV)/.installed-dev
 	tests/agents/install.sh
-	tests/agents/run.sh -q
+	tests/agents/run.sh $(PARALLEL) tests/agents
 
 test-browser: $(VENV)/.installed-dev
 	tests/browser/install.sh
@@ -27,7 +34,7 @@ test-install: $(VENV)/.installed
 
 test-postgres: $(VENV)/.installed-dev
 	tests/hosts/install.sh
-	$(BIN)/pytest -q -n 2 --installed -m postgres
+	$(BIN)/pytest $(PARALLEL) -m postgres tests/hosts tests/store
 
 bench: $(VENV)/.installed-dev
 	tests/hosts/install.sh

@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -12,6 +13,12 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 
 def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start every command as its script")
+
+
+def pytest_collection_finish():
+    # Otherwise a tenth of the time goes into searching the collected tests for garbage.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from orchestrator.system.processes import any_marked
 from tests.agents.accounts import search_path
 from tests.agents.script import Say, Shell, Write
@@ -10,6 +12,11 @@ from tests.support.swarm import BIN, Project, account, task
 WAIT_FOR_GO = "sh wait.sh"
 NOTES = 'swarmlead handoff write --done "the first half" --not-verified "all" --next "write a.txt"'
 FINISH = (Write("a.txt", "a\n"), Say())
+
+
+def only(kind):
+    """For what the lead does alike with every CLI. The drivers' own tests run with each."""
+    return pytest.mark.parametrize("account", [kind], indirect=True)
 
 
 def never():

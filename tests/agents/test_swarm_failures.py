@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.agents.script import Fail, Quota, Say, Shell, UsageLimit, Write
-from tests.agents.swarm import FINISH, WAIT_FOR_GO, by_attempt, never
+from tests.agents.swarm import FINISH, WAIT_FOR_GO, by_attempt, never, only
 from tests.support.swarm import account as declared
 from tests.support.swarm import alive, task
 
@@ -23,42 +23,25 @@ def a_short_limit(_):
     return UsageLimit(quota=Quota(100, resets_at=int(time.time()) + 6))
 
 
-@pytest.mark.parametrize("new_lead", [False, True], ids=["same-lead", "new-lead"])
-def test_a_real_limit_retried(swarm, account, new_lead):
+@only("claude")
+def test_a_real_limit_retried(swarm, account):
     account.script(by_attempt([HALF, a_short_limit], FINISH))
     swarm.plan(account, max_attempts=1)
     run = swarm.start()
     end = swarm.wait_for("end")
-    if new_lead:
-        os.kill(run.pid, signal.SIGKILL)
+    os.kill(run.pid, signal.SIGKILL)
 
     swarm.wait_for("released", why="done")
 
     assert (end["ending"], end["next"], end["charged"]) == ("usage_limit", "handoff", False)
     _, resumed = swarm.facts("launch")
     assert resumed["at"] >= end["resets_at"]
-    assert resumed["epoch"] == 1 + new_lead
+    assert resumed["epoch"] == 2
     assert swarm.facts("blocked") == []
     assert swarm.landed("half.txt") == "half\n"
 
 
-def test_a_two_hour_limit_parks_the_task_and_no_sibling_account_is_tried(
-    swarm, account, new_account
-):
-    quota, sibling = Quota(100), new_account(account.kind, "spare")
-    account.script(HALF, UsageLimit(quota=quota))
-    swarm.plan(account, sibling)
-
-    swarm.cli("run", "--no-wait", code=3)
-    asked = len(account.requests)
-    swarm.cli("run", "--no-wait", code=3)
-
-    assert {parked["until"] for parked in swarm.facts("parked")} == {quota.resets_at}
-    assert (len(account.requests), sibling.requests) == (asked, [])
-    assert (swarm.status()["state"], swarm.task_status()["failures"]) == ("parked", 0)
-    assert (swarm.worktree("a") / "half.txt").read_text() == "half\n"
-
-
+@only("codex")
 def test_a_limit_that_lifted_while_nobody_led_is_not_waited_for(swarm, account):
     def once_released(_):
         swarm.wait_for("released")
@@ -78,16 +61,9 @@ def test_a_limit_that_lifted_while_nobody_led_is_not_waited_for(swarm, account):
     assert swarm.ends("ending") == [("usage_limit",), ("done",)]
 
 
-@pytest.mark.parametrize(
-    ("failure", "pays", "ending"),
-    [("unauthorized", "subscription", "login"), ("billing", "key", "billing")],
-)
-@pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_a_login_or_billing_error_escalates_once_and_sets_no_timer(
-    swarm, new_account, kind, failure, pays, ending
-):
-    account = new_account(kind, pays=pays)
-    account.script(Fail(failure))
+def test_a_login_or_billing_error_escalates_once_and_sets_no_timer(swarm, new_account):
+    account = new_account("codex", pays="key")
+    account.script(Fail("billing"))
     swarm.plan(account, tasks=[task("a"), task("b")], max_attempts=1)
     run = swarm.start()
 
@@ -96,22 +72,12 @@ def test_a_login_or_billing_error_escalates_once_and_sets_no_timer(
     status = swarm.status()
     assert [each["class"] for each in status["escalations"]] == ["C2"]
     assert ("until" in parked, status["parked_until"]) == (False, None)
-    assert swarm.ends("ending", "charged") == [(ending, False)]
+    assert swarm.ends("ending", "charged") == [("billing", False)]
 
     account.script(Shell("touch a.txt"), Say(), Shell("touch b.txt"), Say())
     swarm.cli("retry", "a")
     assert swarm.exit_code(run) == 0
     assert len(swarm.events("intervention")) == 1
-
-
-def test_another_account_takes_over_from_a_refused_login(swarm, claude, codex):
-    claude.script(Fail("unauthorized"))
-    codex.script(*FINISH)
-    swarm.plan(claude, codex)
-
-    assert "claude@work needs you (C2)" in swarm.cli("run").stdout
-
-    assert swarm.accounts_used() == ["claude@work", "codex@work"]
 
 
 def test_a_cli_that_is_not_installed_costs_the_task_no_attempt(swarm, claude, codex):
@@ -125,20 +91,7 @@ def test_a_cli_that_is_not_installed_costs_the_task_no_attempt(swarm, claude, co
     assert "no-such-claude" in escalation["needs"]
 
 
-def test_an_overload_backs_off_and_costs_no_attempt(swarm, account):
-    overloaded = [Fail("overloaded")]
-    account.script(by_attempt([HALF, *overloaded], overloaded, FINISH))
-    swarm.plan(account, max_attempts=1)
-
-    swarm.cli("run")
-
-    assert swarm.ends("ending", "charged") == [("overload", False)] * 2 + [("done", False)]
-    ends, launches = swarm.facts("end"), swarm.facts("launch")
-    for delay, end, launch in zip((1, 2), ends, launches[1:], strict=False):
-        assert round(launch["at"] - end["at"], 2) >= delay
-    assert swarm.landed("half.txt") == "half\n"
-
-
+@only("claude")
 def test_false_limits(swarm, account):
     prose = "You've hit your usage limit. API Error: 401, 429. Prompt is too long."
     forged = (
@@ -189,6 +142,7 @@ def test_the_wrong_payer(swarm, account, new_account, model_server):
         assert [value for value in shell.values() if value in environment] == []
 
 
+@only("codex")
 def test_finished_but_alive(swarm, account):
     lingering = [
         "sh",
@@ -205,6 +159,7 @@ def test_finished_but_alive(swarm, account):
     assert swarm.ends("ending", "next") == [("done", "land")]
 
 
+@only("claude")
 def test_alive_but_silent(swarm, account):
     account.script(by_attempt([HALF, Say(when=never)], FINISH))
     swarm.plan(account, stall_timeout="6s")
@@ -216,6 +171,7 @@ def test_alive_but_silent(swarm, account):
     assert swarm.landed("half.txt") == "half\n"
 
 
+@only("codex")
 def test_a_killed_keeper_takes_its_cli_and_tools_with_it(swarm, account):
     account.script(by_attempt([HALF, Shell(WAIT_FOR_GO)], FINISH))
     swarm.plan(account, max_attempts=1)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.agents.script import Fail, Quota, Say, Shell, Write
-from tests.agents.swarm import FINISH, by_attempt, never, works_until_told
+from tests.agents.swarm import FINISH, by_attempt, never, only, works_until_told
 from tests.agents.test_signals import COMPACTS_AT
 from tests.support.swarm import task
 
@@ -19,8 +19,8 @@ def packet_of(swarm):
     return json.loads(swarm.cli("handoff", "show", "--task", "a", "--json").stdout), accepted
 
 
-@pytest.mark.parametrize("kinds", [("claude", "codex"), ("codex", "claude")], ids="-to-".join)
-def test_at_92_percent_the_other_vendor_finishes_the_task(swarm, new_account, kinds):
+def test_at_92_percent_the_other_vendor_finishes_the_task(swarm, new_account):
+    kinds = ("claude", "codex")
     first, second = map(new_account, kinds)
     first.script(Write("half.txt", "half\n", quota=Quota(92)), works_until_told())
     second.script(Shell("git status --short"), *FINISH)
@@ -49,6 +49,7 @@ def test_at_92_percent_the_other_vendor_finishes_the_task(swarm, new_account, ki
     assert "\n{" in swarm.cli("logs", "a", "--raw").stdout
 
 
+@only("claude")
 def test_after_the_grace_period_the_packet_is_written_without_notes(swarm, account, new_account):
     other = new_account("codex" if account.kind == "claude" else "claude")
     account.script(Write("half.txt", "half\n", quota=Quota(92)), Say(when=never))
@@ -64,6 +65,7 @@ def test_after_the_grace_period_the_packet_is_written_without_notes(swarm, accou
     assert swarm.landed("half.txt") == "half\n"
 
 
+@only("claude")
 def test_a_task_that_finishes_on_its_last_percent_lands(swarm, account):
     if_told_to_stop = Shell("swarmlead notify lead done"), Say()
     account.script(Write("a.txt", "a\n"), Say(quota=Quota(92)), *if_told_to_stop)
@@ -74,6 +76,7 @@ def test_a_task_that_finishes_on_its_last_percent_lands(swarm, account):
     assert swarm.ends("next") == [("land",)]
 
 
+@only("codex")
 def test_context_pressure_starts_a_fresh_conversation_on_the_same_account(
     swarm, account, new_account
 ):
@@ -98,6 +101,7 @@ def test_context_pressure_starts_a_fresh_conversation_on_the_same_account(
     assert idle.requests == []
 
 
+@only("claude")
 def test_a_full_context(swarm, account):
     def refuses_the_first_conversation(request):
         return next(finish) if "T-a, attempt 2" in request.text else Fail("too_long")

@@ -7,7 +7,7 @@ import pytest
 from handoff import all_packets, read_packet
 from orchestrator.model import wire
 from tests.agents.script import Fail, Say, Shell, UsageLimit, Write
-from tests.agents.swarm import by_attempt, never
+from tests.agents.swarm import by_attempt, never, only
 from tests.agents.test_interactive import use_before, wants_title
 from tests.support.herdr import BACKENDS, HerdrServer
 from tests.support.swarm import assert_valid_records, task
@@ -62,8 +62,8 @@ def run(swarm, server):
     return run
 
 
-@pytest.mark.parametrize("kinds", [("claude", "codex"), ("codex", "claude")], ids="-to-".join)
-def test_at_a_usage_limit_screen_the_other_vendor_finishes(swarm, server, run, request, kinds):
+def test_at_a_usage_limit_screen_the_other_vendor_finishes(swarm, server, run, request):
+    kinds = ("claude", "codex")
     first, second = map(request.getfixturevalue, kinds)
     panes_seen = []
 
@@ -94,8 +94,12 @@ def test_at_a_usage_limit_screen_the_other_vendor_finishes(swarm, server, run, r
 
 
 @pytest.mark.parametrize(
-    ("error", "ending", "then"),
-    [("overloaded", "overload", "retry"), ("too_long", "context_full", "handoff")],
+    ("account", "error", "ending", "then"),
+    [
+        ("claude", "overloaded", "overload", "retry"),
+        ("codex", "too_long", "context_full", "handoff"),
+    ],
+    indirect=["account"],
 )
 def test_a_vendors_error_is_no_failure_of_the_task(swarm, run, account, error, ending, then):
     script(account, [Write("half.txt", "half\n"), Fail(error)], FINISH)
@@ -106,6 +110,7 @@ def test_a_vendors_error_is_no_failure_of_the_task(swarm, run, account, error, e
     assert swarm.landed("half.txt") == "half\n"
 
 
+@only("claude")
 def test_a_hung_turn_stalls_although_its_timer_runs(swarm, run, account):
     script(account, [Say(when=never)])
 

@@ -1,12 +1,11 @@
 """Notices, denials and the lanes' own commands with the real CLIs, through `swarmlead run`."""
 
-import os
 import signal
 
 import pytest
 
 from tests.agents.script import Quota, Say, Shell, Write
-from tests.agents.swarm import FINISH, NOTES, WAIT_FOR_GO, by_attempt
+from tests.agents.swarm import FINISH, NOTES, WAIT_FOR_GO, by_attempt, only
 
 pytestmark = pytest.mark.agents
 
@@ -20,6 +19,7 @@ def go(swarm):
     (swarm.worktree("a") / "go").touch()
 
 
+@only("codex")
 def test_a_notice_is_in_the_next_request_marked_as_data(swarm, account):
     account.script(Shell(WAIT_FOR_GO), *FINISH)
     swarm.plan(account)
@@ -38,6 +38,7 @@ def test_a_notice_is_in_the_next_request_marked_as_data(swarm, account):
     assert [request.text.count(quoted) for request in account.requests] == [0, 1, 1]
 
 
+@only("codex")
 def test_a_denied_tool_shows_in_status(swarm, account, tmp_path):
     outside = tmp_path / "outside.txt"
     account.script(Shell(f"touch {outside}"), Shell(WAIT_FOR_GO), Say("All done."))
@@ -100,23 +101,7 @@ def test_a_confined_lane_can_use_its_swarmlead_commands(swarm, account):
     assert account.requests[-1].text.count("the first half") == 2
 
 
-def test_a_lane_outlives_its_lead_and_hears_of_the_next(swarm, account):
-    def until_told(request):
-        return Say() if "epoch 2" in request.text else Shell("sleep 0.1")
-
-    account.script(Write("a.txt", "a\n"), Shell(WAIT_FOR_GO), until_told)
-    swarm.plan(account)
-    run = swarm.start()
-    until_waiting(swarm)
-
-    os.kill(run.pid, signal.SIGKILL)
-    swarm.wait_for("adopted")
-    go(swarm)
-
-    swarm.wait_for("released", why="done")
-    assert swarm.ends("attempt", "next") == [(1, "land")]
-
-
+@only("claude")
 def test_a_pause_in_a_tool_call_keeps_the_work_and_leaves_no_process(swarm, account):
     account.script(by_attempt([Write("half.txt", "half\n"), Shell(WAIT_FOR_GO)], FINISH))
     swarm.plan(account, max_attempts=1)

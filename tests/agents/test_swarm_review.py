@@ -3,7 +3,7 @@
 import pytest
 
 from tests.agents.script import Say, Shell, Write
-from tests.agents.swarm import FINISH, by_attempt
+from tests.agents.swarm import FINISH, by_attempt, only
 from tests.support.swarm import task
 
 pytestmark = pytest.mark.agents
@@ -16,6 +16,7 @@ def reviews(request):
     return Shell(f'swarmlead notify lead "REVIEW: {verdict}"')
 
 
+@only("claude")
 def test_findings_of_the_other_vendor_reach_the_author(swarm, account, new_account):
     reviewer = new_account({"claude": "codex", "codex": "claude"}[account.kind], "other")
     account.script(by_attempt([Shell("echo draft > a.txt"), Say()], [Shell("rm a.txt"), *FINISH]))

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from tests.agents.script import Say, Shell, Write
-from tests.agents.swarm import FINISH, NOTES, by_attempt
+from tests.agents.swarm import FINISH, NOTES, by_attempt, only
 from tests.support.swarm import task
 
 pytestmark = pytest.mark.agents
@@ -34,7 +34,9 @@ def raise_the_limit(swarm, output):
     swarm.cli(*arguments, "--human-note", note)
 
 
-@pytest.mark.parametrize("limits", [None, {"tokens": 10**9}], ids=["unlimited", "metered"])
+@pytest.mark.parametrize(
+    ("account", "limits"), [("claude", {"tokens": 10**9}), ("codex", None)], indirect=["account"]
+)
 def test_tokens_and_cost_are_observed_samples_counted_once(swarm, account, limits):
     account.script(by_attempt([Shell("true"), Shell(NOTES), Say()], FINISH))
     swarm.plan(account, limits=limits)
@@ -71,6 +73,7 @@ def test_a_spend_limit_stops_a_lane_in_mid_turn_until_it_is_amended(swarm, claud
     assert swarm.landed("half.txt") == "half\n"
 
 
+@only("codex")
 def test_a_token_limit_holds_the_next_task_and_a_waiting_lead_sees_the_amendment(swarm, account):
     def later(request):
         name = "b" if "# T-b," in request.text else "a"

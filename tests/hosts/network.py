@@ -42,8 +42,11 @@ class Network:
         _run(f"ip -n {own} address add {self._addresses[name]}/24 dev wire")
         _run(f"ip -n {own} link set wire up")
 
+    def namespace(self, name):
+        return f"/run/netns/{self._prefix}-{name}"
+
     def enter(self, name):
-        return ["nsenter", f"--net=/run/netns/{self._prefix}-{name}"]
+        return ["nsenter", f"--net={self.namespace(name)}"]
 
     def cut(self, name):
         """Its packets vanish, both ways, with no reset to tell it."""

@@ -8,8 +8,9 @@ from contextlib import ExitStack, closing
 
 from orchestrator.system.processes import end_marked
 from tests.hosts.network import HUB, Network
+from tests.support import preloaded
 from tests.support.postgres import Server
-from tests.support.swarm import BIN, PATIENCE, Project, account
+from tests.support.swarm import BIN, Project, account
 
 # Otherwise a short plan could be over before its last host has joined.
 AFTER_JOINING = 'while [ -e "$S/joining" ]; do sleep 0.1; done'
@@ -21,6 +22,7 @@ class Host(Project):
         self.name, self.shared = name, team.shared
         self.enter = team.network.enter(name)
         self.env |= {"SWARMLEAD_STORE": team.store, "SWARMLEAD_HOST": name, "WHERE": name}
+        self.env[preloaded.NETWORK] = team.network.namespace(name)
         if team.hosts:
             self.git("fetch", "-q", team.remote, "main")
             self.git("reset", "-q", "--hard", "FETCH_HEAD")
@@ -28,31 +30,11 @@ class Host(Project):
             self.git("push", "-q", team.remote, "main")
         self.git("remote", "add", "origin", f"git://{HUB}/remote.git")
 
-    def cli(self, *arguments, code=0, env=None):
-        done = subprocess.run(
-            [*self.enter, BIN / "swarmlead", *map(str, arguments)],
-            cwd=self.repo,
-            env={**self.env, **(env or {})},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=2 * PATIENCE,
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
-        return done
-
     def start(self, *arguments):
-        return self.spawn(BIN / "swarmlead", *(arguments or ["run"]))
-
-    def spawn(self, *command):
-        with (self.shared / f"output-{self.name}").open("ab") as output:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            process = subprocess.Popen(
-                [*self.enter, *command], cwd=self.repo, env=self.env, **streams
-            )
-        self._started.append(process)
-        return process
+        command = [BIN / "swarmlead", *(arguments or ["run"])]
+        output = self.shared / f"output-{self.name}"
+        self._started.append(preloaded.start(command, self.repo, self.env, output))
+        return self._started[-1]
 
     @property
     def output(self):

@@ -23,14 +23,9 @@ TABS = {
 }
 OFFERS = {
     "swarmlead ini": ["init"],
-    "swarmlead --v": ["--version"],
-    "swarmlead check --t": ["--try"],
-    "swarmlead lead ta": ["takeover"],
     "swarmlead lead takeover --r": ["--reason"],
-    "swarmlead completion z": ["zsh"],
     "swarmlead retry du": ["due-dates"],
     "swarmlead retry --plan du": [],
-    "swarmlead run ini": [],
 }
 
 

@@ -1,5 +1,7 @@
 """A PostgreSQL server of the test's own, with a password, in a folder of its own."""
 
+import atexit
+import functools
 import os
 import shutil
 import signal
@@ -39,19 +41,32 @@ def _free_port():
         return probe.getsockname()[1]
 
 
+def _new_folder():
+    folder = Path(tempfile.mkdtemp(prefix="swarmlead-pg-"))
+    if _AS_OWNER:
+        shutil.chown(folder, "postgres")
+    return folder
+
+
+@functools.cache
+def _empty_cluster():
+    """Copying it is much quicker than `initdb`."""
+    atexit.register(shutil.rmtree, folder := _new_folder())
+    options = ["--no-sync", "--locale=C", "-EUTF8", "-Uadmin", "--wal-segsize=1", folder / "data"]
+    initdb = [*_AS_OWNER, programs() / "initdb", *options]
+    subprocess.run(initdb, check=True, capture_output=True, cwd="/")
+    rules = "local all admin trust\nhost all all all scram-sha-256\n"
+    (folder / "data/pg_hba.conf").write_text(rules)
+    return folder / "data"
+
+
 class Server:
     """`enter` is a command that runs another in the server's network namespace."""
 
     def __init__(self, address="127.0.0.1", enter=()):
         self.address, self.port, self._enter = address, _free_port(), list(enter)
-        self._folder = Path(tempfile.mkdtemp(prefix="swarmlead-pg-"))
-        self._process = None
-        if _AS_OWNER:
-            shutil.chown(self._folder, "postgres")
-        data = self._folder / "data"
-        initdb = [programs() / "initdb", "--no-sync", "--locale=C", "-EUTF8", "-Uadmin", data]
-        subprocess.run([*_AS_OWNER, *initdb], check=True, capture_output=True, cwd="/")
-        (data / "pg_hba.conf").write_text("local all admin trust\nhost all all all scram-sha-256\n")
+        self._folder, self._process = _new_folder(), None
+        subprocess.run(["cp", "-a", _empty_cluster(), self._folder], check=True)
         self.start()
         self.sql(f"CREATE ROLE team LOGIN PASSWORD '{PASSWORD}'", "postgres")
 

@@ -26,6 +26,9 @@ from orchestrator.system.processes import Process
 SWARMLEAD = "orchestrator.cli:main"
 # Only a program that is starting reads these.
 READ_AT_START = ("PYTHON", "LC_", "LD_")
+# This variable names the network namespace in which a command runs.
+NETWORK = "TEST_NETWORK"
+_NEW_NETWORK = 0x40000000
 _context = multiprocessing.get_context("forkserver")
 _server = forkserver._forkserver
 _enabled = False
@@ -57,9 +60,8 @@ def start_detached(real, command, log, env):
 
 def run(command, cwd, env, stdin, timeout):
     if not _can_fork(env):
-        return subprocess.run(
-            command, cwd=cwd, env=env, input=stdin, capture_output=True, text=True, timeout=timeout
-        )
+        options = {"input": stdin, "capture_output": True, "text": True, "timeout": timeout}
+        return subprocess.run(_entering(command, env), cwd=cwd, env=env, **options)
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("in", "out", "err")]
         streams[0].write_text(stdin)
@@ -77,6 +79,7 @@ def start(command, cwd, env, output, *, entry=SWARMLEAD, session=False):
         if entry and _can_fork(env):
             return Fork(command, cwd, env, [Path(os.devnull), output, output], entry, session)
         streams = {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file}
+        command = _entering(command, env)
         return subprocess.Popen(command, cwd=cwd, env=env, start_new_session=session, **streams)
 
 
@@ -128,6 +131,10 @@ class Fork:
         self.send_signal(signal.SIGKILL)
 
 
+def _entering(command, env):
+    return ["nsenter", f"--net={env[NETWORK]}", *command] if NETWORK in env else command
+
+
 def _can_fork(env):
     usual = env.get("LANG") == "C.UTF-8" and not any(n.startswith(READ_AT_START) for n in env)
     return _enabled and usual
@@ -140,6 +147,9 @@ def _become(words, cwd, env, streams, entry, session, ready, server):
     _enabled, _server._forkserver_address, _server.ensure_running = True, server, lambda: None
     if session:
         os.setsid()
+    if NETWORK in env:
+        with open(env[NETWORK]) as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), _NEW_NETWORK) == 0
     for number, path in enumerate(streams):
         with path.open("ab" if number else "rb") as file:
             os.dup2(file.fileno(), number)

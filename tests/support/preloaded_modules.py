@@ -7,6 +7,8 @@ from functools import partial
 import anyio
 from pydantic import BaseModel
 
+import orchestrator.cluster.joining
+import orchestrator.cluster.leadership
 import orchestrator.keeper.main
 import orchestrator.keeper.setup
 import tests.support.herdr_standin  # noqa: F401
@@ -27,3 +29,4 @@ for model in models:
 for model in models[1:]:
     model.model_rebuild(raise_errors=False)
 gc.freeze()
+gc.set_threshold(20_000)

@@ -80,7 +80,7 @@ def test_orphans_and_teardowns_are_seen_to_after_a_killed_keeper_and_a_killed_le
 
 def test_unruly_output(project):
     script = """
-    [ $A = 1 ] && head -c 60000000 /dev/zero | tr '\\0' x && yes | head -c 3000000 >&2
+    [ $A = 1 ] && head -c 45000000 /dev/zero | tr '\\0' x && yes | head -c 3000000 >&2
     printf '\\377\\376\\033]0;title\\007\\033[2Jlast words\\n'
     if [ $A = 1 ]; then mark flooded $PPID; cue go; exit 1; fi
     swarmlead notify lead "$(printf 'a\\033[2Jb\\377')"

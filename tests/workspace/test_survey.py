@@ -8,6 +8,7 @@ from orchestrator.core import facts
 from orchestrator.core.commands import Survey, Work
 from orchestrator.plan.survey import Surveyor
 from orchestrator.system.git import Git
+from tests.support.swarm import Project
 
 LINES = [f"line {number}\n" for number in range(30)]
 
@@ -48,8 +49,8 @@ class Branch:
 
 
 @pytest.fixture
-def branch(project):
-    return Branch(project)
+def branch(tmp_path):
+    return Branch(Project(tmp_path))
 
 
 def test_landings_alone_leave_nothing_unchecked_even_if_one_undoes_another(branch):
