@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from orchestrator.core import State, Task
 from orchestrator.core.facts import FINISH
-from orchestrator.core.state import State
-from orchestrator.core.tasks import Task
 from orchestrator.text import one_line
 from orchestrator.views.watch.narration import name_commits
 
