@@ -80,8 +80,7 @@ def _free_pct(window: Window, now: float) -> float | None:
     used = 0 if window.resets_at and window.resets_at <= now else window.used_pct
     if used is None or math.isnan(used) or used < 0:
         return None
-    weekly = (
-        window.id.startswith("7d") if window.seconds is None else window.seconds >= _WEEK_SECONDS
-    )
+    seconds = window.seconds
+    weekly = window.id.startswith("7d") if seconds is None else seconds >= _WEEK_SECONDS
     usable = 100.0 - (_WEEKLY_RESERVE_PCT if weekly else 0)
     return round(max(0.0, usable - used), 1)

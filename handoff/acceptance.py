@@ -3,18 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from handoff import folder
 from handoff.checkout import CheckoutFacts, facts_of
 from handoff.errors import HandoffError, Mismatch, NothingPending, PacketRefused
-from handoff.folder import (
-    accepted_by,
-    all_packets,
-    create_json,
-    live_contract_id,
-    packet_if_readable,
-    packet_status,
-    pending_packets,
-    sidecar,
-)
 from handoff.packet import Packet, load_packet
 from handoff.secrets import find_secret, redact
 from handoff.view import refresh_view
@@ -48,7 +39,7 @@ def accept_packet(
     _require_pending(path)
 
     differences = [
-        *_plan_differences(offered, path, plan, task, contract_id or live_contract_id(plan)),
+        *_plan_differences(offered, path, plan, task, contract_id or folder.live_contract_id(plan)),
         *_checkout_differences(offered, facts_of(checkout)),
     ]
     if differences:
@@ -62,7 +53,7 @@ def accept_packet(
         "packet_sha256": digest(content),
     }
     try:
-        won = create_json(sidecar(path, "accepted"), record)
+        won = folder.create_json(folder.sidecar(path, "accepted"), record)
     except OSError as error:
         raise HandoffError(f"cannot record the acceptance: {error}") from error
     if not won:
@@ -77,25 +68,25 @@ def must_not_resume(plan: Path, pane: str | None, task: str | None = None) -> Pa
     An author is barred for good. Where the author or the caller is not known, a packet bars the
     caller while it is pending.
     """
-    for path in reversed(all_packets(plan, task)):
-        packet = packet_if_readable(path)
+    for path in reversed(folder.all_packets(plan, task)):
+        packet = folder.packet_if_readable(path)
         if packet and pane and pane.strip():
             if packet.author.is_at(pane):
                 return path
-        elif packet_status(path) == "pending":
+        elif folder.packet_status(path) == "pending":
             return path
     return None
 
 
 def _newest_pending(plan: Path, task: str | None) -> Path:
-    if pending := pending_packets(plan, task):
+    if pending := folder.pending_packets(plan, task):
         return pending[-1]
     scope = "" if task is None else f" for {task!r}"
     raise NothingPending(f"no packet is pending{scope} in {str(plan)!r}")
 
 
 def _require_pending(path: Path) -> None:
-    status = packet_status(path)
+    status = folder.packet_status(path)
     if status == "accepted":
         raise _already_accepted(path)
     if status == "superseded":
@@ -103,7 +94,7 @@ def _require_pending(path: Path) -> None:
 
 
 def _already_accepted(path: Path) -> PacketRefused:
-    return PacketRefused(f"{path.name} was already accepted by {accepted_by(path)!r}")
+    return PacketRefused(f"{path.name} was already accepted by {folder.accepted_by(path)!r}")
 
 
 def _plan_differences(
@@ -112,7 +103,8 @@ def _plan_differences(
     if packet.plan != plan.resolve().name:
         yield _difference("plan", packet.plan, plan.resolve().name)
     elif not any(
-        own.name == path.name and own.resolve() == path.resolve() for own in all_packets(plan)
+        own.name == path.name and own.resolve() == path.resolve()
+        for own in folder.all_packets(plan)
     ):
         yield f"plan: {str(path)!r} is not one of this plan's packets"
     if task is not None and packet.task != task:

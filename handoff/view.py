@@ -85,9 +85,8 @@ def _as_text(item: object) -> str:
 
 def _verbatim(entries: Iterable[str]) -> str:
     """An indented code block, which no text can close, with control characters spelled out."""
-    return "".join(
-        "    " + "\n      ".join(map(_printable, entry.split("\n"))) + "\n" for entry in entries
-    )
+    blocks = ("\n      ".join(map(_printable, entry.split("\n"))) for entry in entries)
+    return "".join(f"    {block}\n" for block in blocks)
 
 
 def _printable(line: str) -> str:

@@ -5,14 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ledger.addons import (
-    ABILITIES,
-    DESCRIPTORS,
-    DETECT_SECONDS,
-    Descriptor,
-    check_abilities,
-    detect,
-)
+from ledger import addons
 from ledger.config import load_config
 from ledger.errors import LedgerError
 
@@ -35,25 +28,25 @@ def effective_abilities(
     declared: Mapping[str, bool] | None = None,
     *,
     home: Path | None = None,
-    descriptors: Mapping[str, Mapping[str, Any]] = DESCRIPTORS,
-    timeout: float = DETECT_SECONDS,
+    descriptors: Mapping[str, Mapping[str, Any]] = addons.DESCRIPTORS,
+    timeout: float = addons.DETECT_SECONDS,
 ) -> Abilities:
     """The host's own abilities, plus those of each enabled, valid, detected, compatible addon."""
-    check_abilities(declared or {})
+    addons.check_abilities(declared or {})
     config = load_config(repo, home=home)
     host = {**config.host, **(declared or {})}
-    sources = {name: ["host"] if host.get(name) else [] for name in ABILITIES}
+    sources = {name: ["host"] if host.get(name) else [] for name in addons.ABILITIES}
     deferred, warnings = {}, list(config.warnings)
     for key, entry in sorted(config.addons.items()):
         if not entry["enabled"] or key not in descriptors:
             continue
         try:
-            addon = Descriptor.checked(dict(descriptors[key]), f"the descriptor of {key}")
+            addon = addons.Descriptor.checked(dict(descriptors[key]), f"the descriptor of {key}")
         except LedgerError as error:
             warnings.append(str(error))
             continue
         try:
-            problem = detect(addon, repo, home or Path.home(), timeout)
+            problem = addons.detect(addon, repo, home or Path.home(), timeout)
         except (LedgerError, OSError) as error:
             if "note" in entry:
                 deferred[key] = entry["note"]
@@ -69,14 +62,14 @@ def effective_abilities(
 
 def transport_problem(repo: Path, own: Mapping[str, str], via: str, transport: str) -> str | None:
     """Why `via` cannot carry a delegate over `transport`, if it cannot."""
-    declared = own.get(via) or DESCRIPTORS.get(via, {}).get("transport")
+    declared = own.get(via) or addons.DESCRIPTORS.get(via, {}).get("transport")
     if declared is None:
         return f"via {via!r} is not an addon that declares a transport"
     if declared != transport:
         return f"{via} declares the transport {declared}, not {transport!r}"
     if via in own:
         return None
-    abilities = effective_abilities(repo, descriptors={via: DESCRIPTORS[via]})
+    abilities = effective_abilities(repo, descriptors={via: addons.DESCRIPTORS[via]})
     if f"addon:{via}" in abilities.sources["subagents"]:
         return None
     causes = [*abilities.warnings, *(f"deferred: {note}" for note in abilities.deferred.values())]

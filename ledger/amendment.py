@@ -111,9 +111,7 @@ def _differences(old: Contract, new: Contract) -> Json:
     before, after = _gates(old), _gates(new)
     names = old.criteria.keys() | new.criteria.keys()
     changed = {name for name in names if old.criteria.get(name) != new.criteria.get(name)}
-    changed |= {
-        name for (task, name), checks in before.items() if after.get((task, name)) != checks
-    }
+    changed |= {name for task, name in before if after.get((task, name)) != before[task, name]}
 
     def summary(contract: Contract) -> str:
         checks = {name: item.observable_check for name, item in contract.criteria.items()}

@@ -18,9 +18,8 @@ _NOT_RECORDS = ("--", ":/", ":(exclude).dwp")
 def commit(tree: Path, revision: str) -> str | None:
     """None when `revision` names no commit, or `tree` is not in a repository."""
     try:
-        return git(
-            tree, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}"
-        ).strip()
+        query = ("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        return git(tree, *query).strip()
     except LedgerError:
         return None
 
@@ -30,9 +29,8 @@ def head(tree: Path) -> str | None:
 
 
 def committed_since(tree: Path, old: str) -> set[str]:
-    listing = git(
-        tree, "diff", "--name-only", "--no-renames", "--relative", "-z", old, "HEAD", "--"
-    )
+    query = ("diff", "--name-only", "--no-renames", "--relative", "-z")
+    listing = git(tree, *query, old, "HEAD", "--")
     return set(listing.split("\0")) - {""}
 
 

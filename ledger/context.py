@@ -211,18 +211,16 @@ def _refusals(records: Records) -> Iterator[Json]:
     for event in records.history.adaptations:
         if event["decision"] == "refused":
             subject = f"{event['kind']} of {', '.join(event['affected_tasks']) or 'the plan'}"
-            yield _entry(
-                "refused_adaptation", event, "reason", subject=subject, cause=event["action"]
-            )
+            cause = event["action"]
+            yield _entry("refused_adaptation", event, "reason", subject=subject, cause=cause)
 
 
 def _controls(records: Records) -> Iterator[Json]:
     for pair in chain.from_iterable(records.history.controls.values()):
         if pair["verdict"] == "non_discriminating":
             entry = _entry("non_discriminating_control", pair, "criterion", "verdict")
-            entry |= present(
-                cause=pair.get("evidence_path"), recorded_contract_id=pair["contract_id"]
-            )
+            cause = pair.get("evidence_path")
+            entry |= present(cause=cause, recorded_contract_id=pair["contract_id"])
             if pair["contract_id"] != records.contract.contract_id:
                 entry["aged_out"] = "the contract was amended since"
             yield entry

@@ -9,29 +9,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ledger import model
 from ledger.encoding import MAX_DOCUMENT_BYTES, Json, canonical, digest, plain, pretty
 from ledger.errors import LedgerError
-from ledger.model import (
-    GENERATIONS,
-    MAX_COMMAND_CHARS,
-    Amount,
-    Closed,
-    Count,
-    CriterionId,
-    Digest,
-    Distinct,
-    Grant,
-    LimitId,
-    Mechanism,
-    PlanName,
-    Position,
-    TaskId,
-    Text,
-    Time,
-    Trust,
-    repeated,
-    schema_url,
-)
+from ledger.model import Amount, Closed, CriterionId, Digest, Distinct, Position, TaskId, Text
 from ledger.tolerance import readable_contract
 
 # DWP's runtime accepts longer titles than its schema does: read them, never write one.
@@ -53,7 +34,7 @@ class Criterion(Closed):
     id: CriterionId
     statement: Text
     observable_check: Text
-    accepted_evidence: Distinct[Trust] = Field(min_length=1)
+    accepted_evidence: Distinct[model.Trust] = Field(min_length=1)
     control: Control | None = None
 
     @property
@@ -77,20 +58,20 @@ class Scope(Closed):
 
 
 class Authorization(Closed):
-    mechanism: Mechanism
+    mechanism: model.Mechanism
     authority: Text
-    timestamp: Time
+    timestamp: model.Time
     boundaries: Text
     consent_checkpoints: list[Text]
 
 
 class Permissions(Closed):
-    granted: Distinct[Grant]
-    not_granted: Distinct[Grant]
+    granted: Distinct[model.Grant]
+    not_granted: Distinct[model.Grant]
 
     @model_validator(mode="after")
     def _disjoint(self) -> Self:
-        if both := repeated([*self.granted, *self.not_granted]):
+        if both := model.repeated([*self.granted, *self.not_granted]):
             raise ValueError(f"{both[0]} is both granted and not granted")
         return self
 
@@ -102,7 +83,7 @@ class Dependency(Closed):
 
 
 class Limit(Closed):
-    id: LimitId
+    id: model.LimitId
     limit: Amount
     unit: Text
     enforcement: Literal["enforced", "advisory"]
@@ -129,8 +110,8 @@ class HandoffConditions(Closed):
 
 class Scheduling(Closed):
     starvation_threshold_events: Position = 50
-    max_adaptations_per_task: Count = 3
-    max_retries_per_gate: Count = 2
+    max_adaptations_per_task: model.Count = 3
+    max_retries_per_gate: model.Count = 2
     handoff: HandoffConditions | None = None
 
 
@@ -166,11 +147,11 @@ class ContractTask(Closed):
 class Contract(Closed):
     schema_url: str = Field(alias="schema")
     spec_version: str = Field(pattern=r"^[0-9]+\.[0-9]+\.[0-9]+$")
-    plan: PlanName
+    plan: model.PlanName
     revision: Position
     contract_id: Digest
     parent_contract_id: Digest | None = None
-    created_at: Time
+    created_at: model.Time
     title: str | None = None
     outcome: Outcome
     acceptance: Acceptance
@@ -214,8 +195,8 @@ class Contract(Closed):
 
     def unrunnable(self, task: ContractTask, criterion: str) -> str | None:
         """Why the ledger may not execute this gate, if it may not."""
-        if len(task.command(criterion)) > MAX_COMMAND_CHARS:
-            return f"the check of {criterion} is longer than {MAX_COMMAND_CHARS} characters"
+        if len(task.command(criterion)) > model.MAX_COMMAND_CHARS:
+            return f"the check of {criterion} is longer than {model.MAX_COMMAND_CHARS} characters"
         for check in task.checks(criterion):
             if re.search(r"[\x00\ud800-\udfff]", check):
                 return f"the check of {criterion} holds a NUL or a lone surrogate"
@@ -232,7 +213,7 @@ class Contract(Closed):
             raise ValueError("parent_contract_id belongs in every revision but the first")
         limits = self.resource_envelope.limits
         for group in (self.acceptance.criteria, self.invariants, self.tasks, limits):
-            if twice := repeated(item.id for item in group):
+            if twice := model.repeated(item.id for item in group):
                 raise ValueError(f"the id {twice[0]} is declared twice")
         for task in self.tasks:
             if self.generation < 7 and "parallel_safe" in task.model_fields_set:
@@ -254,8 +235,8 @@ def command_class(check: str) -> str:
 
 
 def generation_of(url: object, name: str, what: str) -> int:
-    for generation in GENERATIONS:
-        if url == schema_url(name, generation):
+    for generation in model.GENERATIONS:
+        if url == model.schema_url(name, generation):
             return generation
     raise LedgerError(
         f"{what} has the schema {str(url)[:200]!r}; this ledger reads only v6 and v7 plans. "

@@ -176,9 +176,8 @@ def _unexplained(records: Records, launch: Json, before: TreeState) -> list[str]
         if _worked_since(records, name, launch["seq"]):
             excused += surface
     edited = checkout.uncommitted(repo).keys() - before.uncommitted.keys()
-    edited |= {
-        path for path, was in before.uncommitted.items() if checkout.content(repo / path) != was
-    }
+    uncommitted = before.uncommitted.items()
+    edited |= {path for path, was in uncommitted if checkout.content(repo / path) != was}
     committed = checkout.committed_since(repo, before.head) - before.uncommitted.keys()
     # A commit has no known author, so it counts only where it touches the delegate's own task.
     suspect = edited | {path for path in committed if checkout.within(path, own)}

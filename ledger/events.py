@@ -4,27 +4,10 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from ledger import model
 from ledger.encoding import Json
 from ledger.errors import LedgerError
-from ledger.model import (
-    MAX_COMMAND_CHARS,
-    AddonKey,
-    Amount,
-    Closed,
-    Count,
-    CriterionId,
-    Digest,
-    LimitId,
-    Mechanism,
-    PlanName,
-    Position,
-    TaskId,
-    Text,
-    Time,
-    Transport,
-    Trust,
-    schema_url,
-)
+from ledger.model import Amount, Closed, CriterionId, Digest, Position, TaskId, Text
 
 ENVELOPE = frozenset({"schema", "type", "seq", "ts", "plan", "contract_id", "actor", "note"})
 MAX_NOTE_CHARS = 500
@@ -43,15 +26,15 @@ class Event(Closed):
     schema_url: str = Field(alias="schema")
     type: str
     seq: Position
-    ts: Time
-    plan: PlanName
+    ts: model.Time
+    plan: model.PlanName
     contract_id: Digest
     actor: Actor
     note: Annotated[str, Field(max_length=MAX_NOTE_CHARS)] | None = None
 
 
 class Evidence(Event):
-    trust: Trust
+    trust: model.Trust
     evidence_path: Text | None = None
 
     @model_validator(mode="after")
@@ -75,7 +58,7 @@ class TaskStart(Event):
 
 class Approval(Event):
     authority: Text
-    mechanism: Mechanism
+    mechanism: model.Mechanism
     plan_digest: Digest
 
 
@@ -142,7 +125,7 @@ class Intervention(Event):
 
 class ResourceSample(Evidence):
     source: Text
-    limit_id: LimitId | None = None
+    limit_id: model.LimitId | None = None
     value: Amount
     unit: Text
 
@@ -217,7 +200,7 @@ class Reconciliation(Event):
 
 
 class JournalRepair(Event):
-    byte_offset: Count
+    byte_offset: model.Count
     cause: Text
 
 
@@ -226,8 +209,8 @@ class Delegation(Event):
 
     task: TaskId
     delegation_id: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
-    transport: Transport
-    via: AddonKey
+    transport: model.Transport
+    via: model.AddonKey
     state: Literal["launched", "completed", "failed", "cancelled"]
     kind: Label | None = None
     profile: Label | None = None
@@ -278,7 +261,7 @@ def check_event(event: Json, plan: str, generation: int) -> None:
     if not isinstance(kind, str) or kind not in CATALOGUE:
         raise LedgerError(f"the event type {str(kind)[:80]!r} is not one of {', '.join(CATALOGUE)}")
     CATALOGUE[kind].checked(event, f"the {kind} event")
-    if event["schema"] != schema_url("journal-event", generation):
+    if event["schema"] != model.schema_url("journal-event", generation):
         raise LedgerError(f"the {kind} event is not of the plan's generation, v{generation}")
     if event["plan"] != plan:
         raise LedgerError(f"the {kind} event belongs to {event['plan']}, not to {plan}")
@@ -289,8 +272,8 @@ def check_event(event: Json, plan: str, generation: int) -> None:
 def check_writable(event: Json, plan: str, generation: int) -> None:
     """Refuse what we can read but DWP's schema or its tools would not take."""
     check_event(event, plan, generation)
-    if len(event.get("command", "")) > MAX_COMMAND_CHARS:
-        raise LedgerError(f"a gate command is limited to {MAX_COMMAND_CHARS} characters")
+    if len(event.get("command", "")) > model.MAX_COMMAND_CHARS:
+        raise LedgerError(f"a gate command is limited to {model.MAX_COMMAND_CHARS} characters")
     if event["type"] == "resource_sample" and "limit_id" not in event:
         raise LedgerError(
             "a resource_sample needs a limit_id, declared or not: "

@@ -79,15 +79,8 @@ class PlanLock:
     def _publish(self) -> bool:
         if self._path.exists():
             return False
-        claim = canonical(
-            {
-                "identity": self._identity,
-                "pid": os.getpid(),
-                "ts": timestamp(),
-                "epoch_ts": time.time(),
-                "host": socket.gethostname(),
-            }
-        )
+        owner = {"identity": self._identity, "pid": os.getpid(), "host": socket.gethostname()}
+        claim = canonical({**owner, "ts": timestamp(), "epoch_ts": time.time()})
         staged = self._scratch_name()
         staged.mkdir()
         try:

@@ -40,12 +40,8 @@ class Need:
 
 def holds(records: Records, abilities: Collection[str]) -> list[Need]:
     """Why no new work may be dispatched now."""
-    return [
-        *_approval(records),
-        *_limits(records, abilities),
-        *_failed_invariants(records),
-        *_review(records),
-    ]
+    to_start = [*_approval(records), *_limits(records, abilities)]
+    return [*to_start, *_failed_invariants(records), *_review(records)]
 
 
 def needs(
@@ -107,9 +103,8 @@ def _consents(records: Records, tasks: list[ContractTask]) -> Iterator[Need]:
         text = checkpoint.strip()
         if text in history.consents:
             continue
-        tied = [
-            name for name in history.checkpoint_tasks.get(text, []) if name in contract.tasks_by_id
-        ]
+        noted = history.checkpoint_tasks.get(text, [])
+        tied = [name for name in noted if name in contract.tasks_by_id]
         named = tied or [name for name in contract.tasks_by_id if progress.mentions(name, text)]
         words = ("consent", "--checkpoint", str(number), *_BY_DEVELOPER)
         reason = f"consent checkpoint {number}: {text}"
@@ -166,9 +161,8 @@ def _evidence(records: Records, task: ContractTask, revision: str | None) -> Ite
             reason = f"{name} needs a control: its check must fail before {task.id} and pass after"
             reason += f"; the last one was {pair['verdict']}" if pair else ""
             at = ("--revision", revision) if revision else ()
-            yield need(
-                "control", name, reason, "control", "--task", task.id, "--criterion", name, *at
-            )
+            verb = ("control", "--task", task.id, "--criterion", name, *at)
+            yield need("control", name, reason, *verb)
 
 
 def _limits(records: Records, abilities: Collection[str]) -> Iterator[Need]:

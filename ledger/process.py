@@ -83,12 +83,8 @@ def run(
                         child.wait(left)
             code = child.poll()
         finally:
-            end_marked(
-                marker,
-                grace=_TERM_GRACE_SECONDS,
-                patience=_KILL_PATIENCE_SECONDS,
-                session=child.pid,
-            )
+            grace, patience = _TERM_GRACE_SECONDS, _KILL_PATIENCE_SECONDS
+            end_marked(marker, grace=grace, patience=patience, session=child.pid)
         drain_until = time.monotonic() + _TERM_GRACE_SECONDS
         while time.monotonic() < drain_until and selector.select(0):
             if not (chunk := os.read(pipe, _CHUNK_BYTES)):

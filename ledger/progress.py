@@ -44,11 +44,8 @@ def in_window(records: Records, task: str, criterion: str, events: list[Json]) -
     """Those of `events` that count as evidence, latest first."""
     opens = window(records, task, criterion)
     # After an interrupted amendment, runs of the replaced check can follow the amendment event.
-    replaced = {
-        event["contract_id"]
-        for event in amendments(records)
-        if criterion in event["evidence_invalidated"] and amendment_target(event)
-    }
+    voiding = (each for each in amendments(records) if criterion in each["evidence_invalidated"])
+    replaced = {event["contract_id"] for event in voiding if amendment_target(event)}
     for event in reversed(events):
         if opens is None or event["seq"] < opens or event["contract_id"] in replaced:
             return
@@ -134,11 +131,8 @@ def obstacles(records: Records, task: ContractTask, *, now: bool = False) -> lis
     if start is None:
         return [f"{task.id} has not started"]
     history = records.history
-    found = [
-        f"delegation {name} is still open"
-        for name, launch in history.open_delegations.items()
-        if launch["task"] == task.id
-    ]
+    own = (name for name, launch in history.open_delegations.items() if launch["task"] == task.id)
+    found = [f"delegation {name} is still open" for name in own]
     runs = {name: deciding_run(records, task.id, name) for name in task.criteria}
     closed_at = max([start, *(run["seq"] for run in runs.values() if run)])
     for invariant in records.contract.invariants:

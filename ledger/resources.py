@@ -128,11 +128,8 @@ def check_sample(records: Records, sample: Json) -> None:
 
 
 def _reservations(history: History) -> dict[str, Json]:
-    return {
-        f"seq-{event['seq']}": event["resource_impact"]
-        for event in history.adaptations
-        if event["decision"] == "authorized" and "resource_impact" in event
-    }
+    authorized = (event for event in history.adaptations if event["decision"] == "authorized")
+    return {f"seq-{e['seq']}": e["resource_impact"] for e in authorized if "resource_impact" in e}
 
 
 def _record_statement(records: Records, statement: str, detail: str) -> Json:
@@ -149,11 +146,8 @@ def _family(unit: str) -> str | None:
 def _state(history: History, limit: Limit, abilities: Collection[str]) -> LimitState:
     family = _family(limit.unit)
     meter = family if family in _METERS else None
-    samples = [
-        event
-        for (name, unit), event in history.meters.items()
-        if name == limit.id or (name is None and unit == limit.unit)
-    ]
+    meters = history.meters.items()
+    samples = [event for key, event in meters if key[0] == limit.id or key == (None, limit.unit)]
     sample = _latest(samples)
     if meter or family is None:
         spent = max((event["value"] for event in samples), default=None)

@@ -9,21 +9,13 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import (
-    AfterValidator,
-    AwareDatetime,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-)
+import pydantic
 
 from capacity.accounts import Account, profile_name
 from capacity.ak.process import AkFailure, one_line
 from capacity.readings import CACHE_SECONDS, Reading
 
-_Line = Annotated[str, BeforeValidator(lambda value: one_line(str(value)))]
+_Line = Annotated[str, pydantic.BeforeValidator(lambda value: one_line(str(value)))]
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
 _SHORTEST_TTL, _LONGEST_TTL = 60, 24 * 3600
 _LONGEST_PURPOSE = 80
@@ -31,12 +23,12 @@ _LONGEST_PLAIN_WORD = 23
 _KEY_OPENINGS = ("sk-", "sk_", "ghp_", "gho_", "github_pat_", "xox", "AKIA", "eyJ")
 
 
-class _Answer(BaseModel):
-    model_config = ConfigDict(extra="ignore", frozen=True, defer_build=True)
+class _Answer(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="ignore", frozen=True, defer_build=True)
 
 
 class _AboutProfile(_Answer):
-    profile: Annotated[str, AfterValidator(profile_name)]
+    profile: Annotated[str, pydantic.AfterValidator(profile_name)]
 
     def require_about(self, account: Account) -> None:
         if self.profile != account.profile:
@@ -44,13 +36,13 @@ class _AboutProfile(_Answer):
 
 
 class CapacityAnswer(_AboutProfile):
-    format: Literal["capacity-v1"] = Field(alias="schema")
-    kind: str = Field(min_length=1)
+    format: Literal["capacity-v1"] = pydantic.Field(alias="schema")
+    kind: str = pydantic.Field(min_length=1)
     status: _Line
-    headroom_pct: float | None = Field(None, ge=0, le=100, strict=True)
-    resets_at: AwareDatetime | None = None
+    headroom_pct: float | None = pydantic.Field(None, ge=0, le=100, strict=True)
+    resets_at: pydantic.AwareDatetime | None = None
     reason: _Line | None = None
-    age_s: float = Field(0, ge=0)
+    age_s: float = pydantic.Field(0, ge=0)
     capped: bool = False
 
     def reading(self, now: float) -> Reading:
@@ -72,27 +64,27 @@ class Pick(_AboutProfile):
     """Whether `ak` would choose the account. It may choose one that is already critical."""
 
     eligible: bool
-    reason: _Line | None = Field(None, alias="excluded_reason")
+    reason: _Line | None = pydantic.Field(None, alias="excluded_reason")
     leases: int = 0
 
 
 class Picks(_Answer):
-    format: Literal["pick-v1"] = Field(alias="schema")
-    candidates: list[Pick] = Field(min_length=1)
+    format: Literal["pick-v1"] = pydantic.Field(alias="schema")
+    candidates: list[Pick] = pydantic.Field(min_length=1)
 
 
 class Lease(_AboutProfile):
     owner: str
-    expires_at: AwareDatetime
+    expires_at: pydantic.AwareDatetime
 
 
 class ListedLease(_AboutProfile):
-    kind: str = Field(min_length=1)
+    kind: str = pydantic.Field(min_length=1)
     owner: str
 
 
 class Leases(_Answer):
-    format: Literal["leases-v1"] = Field(alias="schema")
+    format: Literal["leases-v1"] = pydantic.Field(alias="schema")
     leases: list[ListedLease]
 
 
@@ -120,7 +112,7 @@ _AnswerT = TypeVar("_AnswerT", bound=_Answer)
 def parse(model: type[_AnswerT], stdout: bytes) -> _AnswerT:
     try:
         return model.model_validate_json(stdout)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"])) or "output"
         detail = one_line(f"{where}: {problem['msg']}")

@@ -59,11 +59,8 @@ def without_credentials(env: Mapping[str, str], declared: Collection[str]) -> di
     dropped = _PAYER_NAMES | (set(declared) - _ESSENTIAL)
     if env.get("AGENTKIT_ACTIVE_PROFILE", "").startswith("opencode/"):
         dropped |= _OPENCODE_HOMES
-    clean = {
-        name: value
-        for name, value in env.items()
-        if name not in dropped and not name.startswith(_PAYER_PREFIXES)
-    }
+    kept = (name for name in env if name not in dropped and not name.startswith(_PAYER_PREFIXES))
+    clean = {name: env[name] for name in kept}
     # `ak` enters some profiles by moving HOME.
     if real_home := env.get("AGENTKIT_REAL_HOME"):
         clean["HOME"] = real_home

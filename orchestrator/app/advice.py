@@ -44,11 +44,9 @@ def advise(plan: Path | None, context_pct: float | None) -> dict[str, Any]:
         spool_of_caller(records.layout.mail).post("signal", sender=launch.address, signal=signal)
     else:
         account, standing = _own_standing(state, now)
+    limit = state.rules.context_limit
     advice = quota.decide(
-        standing,
-        context_pct=context_pct,
-        context_limit=state.rules.context_limit,
-        pending_packet=barred,
+        standing, context_pct=context_pct, context_limit=limit, pending_packet=barred
     )
     if stop in HANDOFF_REASONS and advice.decision is not quota.Decision.HANDOFF:
         # Once told to hand off, a lane is not called back by a better reading.

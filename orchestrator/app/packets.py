@@ -39,22 +39,15 @@ def accept(
             raise NotAllowed("the lead accepts packets for its lanes, and this one has none")
         return f"{own} was accepted for this lane before it started"
     folder, address = _folder(plan), pane or os.environ.get("HERDR_PANE_ID") or by or ""
-    accepted = handoff.accept_packet(
-        folder,
-        Path.cwd(),
-        pane=address,
-        packet=packet,
-        task=_task_as_in_packets(folder, task),
-        by=by,
-    )
+    name, here = _task_as_in_packets(folder, task), Path.cwd()
+    accepted = handoff.accept_packet(folder, here, pane=address, packet=packet, task=name, by=by)
     return f"accepted the packet of {accepted.task}; run every gate again"
 
 
 def newest(plan: Path | None, task: str | None, *, pending: bool) -> Path:
     folder = _folder(plan)
-    name = _task_as_in_packets(folder, task) or (
-        lane_address() and os.environ.get("SWARMLEAD_TASK")
-    )
+    own_task = lane_address() and os.environ.get("SWARMLEAD_TASK")
+    name = _task_as_in_packets(folder, task) or own_task
     if found := (handoff.pending_packets if pending else handoff.all_packets)(folder, name):
         return found[-1]
     raise CommandError(f"there is no {'pending ' if pending else ''}packet")

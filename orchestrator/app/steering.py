@@ -10,7 +10,6 @@ from orchestrator.app.orders import QUEUED, amend, noticed_state, order, tell_le
 from orchestrator.app.plans import open_as_developer, open_records, require_own_records, task_named
 from orchestrator.app.starting import checked_settings, lead_detached, own_account, ready_plan
 from orchestrator.core import State, Task, facts, pool
-from orchestrator.core.facts import FINISH, Capped
 from orchestrator.errors import BadInput, CommandError, NotAllowed, WrongState
 from orchestrator.lead.roster import MemberOptions, is_led
 from orchestrator.plan import amending, edits
@@ -24,8 +23,8 @@ from orchestrator.text import listed, say, warn
 def retry(plan: Path | None, task: str) -> str:
     records = open_as_developer(plan, "retry")
     state = noticed_state(records)
-    if task == FINISH and state.publishing:
-        subject, taken = "[finish]", order(records, "retry", task=FINISH)
+    if task == facts.FINISH and state.publishing:
+        subject, taken = "[finish]", order(records, "retry", task=facts.FINISH)
     elif (known := _unfinished_task(state, task)).skipped:
         subject = known.id
         taken = amend(records, "restore", os.urandom(8).hex(), known.id) is not None
@@ -91,7 +90,7 @@ def set_caps(plan: Path | None, caps: list[str]) -> None:
             warn("AGENTKIT_CAPACITY_CAP caps it too; unset that, then `stop` and `run` again")
 
 
-def _parse_cap(records: PlanRecords, state: State, entry: str) -> Capped:
+def _parse_cap(records: PlanRecords, state: State, entry: str) -> facts.Capped:
     named = StoredSettings.load(records.layout).settings.lead_account()
     accounts = [*state.lanes_per_account, *filter(None, {named, pool.lead_account(state)})]
     lifted = entry.lower().endswith("=off")
@@ -104,7 +103,7 @@ def _parse_cap(records: PlanRecords, state: State, entry: str) -> Capped:
     if not known:
         raise BadInput(f"{entry} names no account; there are {', '.join(map(str, accounts))}")
     percent = None if lifted else parsed.percent
-    return Capped(profile=parsed.profile, prefix=parsed.prefix, percent=percent)
+    return facts.Capped(profile=parsed.profile, prefix=parsed.prefix, percent=percent)
 
 
 def _unfinished_task(state: State, spelling: str) -> Task:

@@ -25,12 +25,9 @@ _PACK = "objects.pack"
 def bundle(source: Source, commit: str) -> bytes:
     """Return what the commit adds to its parent, with the LFS files that belong to that."""
     git, archive = source.git, io.BytesIO()
-    pointers = git(
-        "diff-tree", "-p", "-U0", "--no-textconv", "-G^oid sha256:", f"{commit}^", commit
-    )
-    large = {
-        _in_lfs(source, name) for name in re.findall(r"^\+oid sha256:(\w{64})$", pointers, re.M)
-    }
+    query = ("diff-tree", "-p", "-U0", "--no-textconv", "-G^oid sha256:")
+    pointers = re.findall(r"^\+oid sha256:(\w{64})$", git(*query, f"{commit}^", commit), re.M)
+    large = {_in_lfs(source, name) for name in pointers}
     with tempfile.TemporaryDirectory(dir=source.common_dir / "objects") as folder:
         name = git("pack-objects", "-q", "--revs", f"{folder}/p", stdin=f"{commit}\n^{commit}^\n")
         files = {_PACK: Path(folder, f"p-{name}.pack")} | {p.name: p for p in large if p.exists()}

@@ -98,9 +98,8 @@ class ClusterHosts(Hosts):
         while (outcome := lane.result(lane.outcome)) is None:
             if silence := self._silence_past_lease(launch):
                 detail = f"its host {launch.host} was silent for {silence:.0f} s"
-                await self._write_outcome(
-                    lane, AttemptResult(Ending.LOST, detail, withheld="superseded")
-                )
+                lost = AttemptResult(Ending.LOST, detail, withheld="superseded")
+                await self._write_outcome(lane, lost)
             else:
                 await self._news.wait()
         await in_thread(self._fence.write, partial(lane.write_result, outcome))

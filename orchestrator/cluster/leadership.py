@@ -207,6 +207,5 @@ class ClusterLeadership(Leadership):
         state, host = self.records.state(), self._layout.host or ""
         offered = host in state.hosts and state.hosts[host].accounts
         at_work = any(lane.launch.host == host for _, lane in state.lanes())
-        return bool(
-            self._sync.view and self.records.lead_status().occupied and (offered or at_work)
-        )
+        is_needed = offered or at_work
+        return bool(self._sync.view and self.records.lead_status().occupied and is_needed)

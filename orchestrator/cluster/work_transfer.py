@@ -157,9 +157,8 @@ class WorkTransfer:
         except GitBusy:
             raise
         except GitError:
-            workspaces.set_aside(
-                task.id, self._layout.worktree(task.id), "git cannot read its files"
-            )
+            worktree = self._layout.worktree(task.id)
+            workspaces.set_aside(task.id, worktree, "git cannot read its files")
         work = workspaces.last_checkpoint(task.id)
         return work.commit if work and workspaces.has_work(task.id) else None
 

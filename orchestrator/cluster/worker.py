@@ -165,14 +165,13 @@ class HostWorker:
         result, bundle = self._transfer.collect(launch, result)
         self._report_capacity(account_named(launch.account))
         with self._fence.held():
+            notes = tail(mailbox.notes_file(launch.attempt), OUTPUT_SENT)
             self._spool.post(
                 "hand_in",
                 sender=launch.address,
                 bundle=base64.b64encode(bundle).decode() if bundle else None,
                 output=self._environment.redact(tail(lane.output, OUTPUT_SENT)),
-                notes=self._environment.redact(
-                    tail(mailbox.notes_file(launch.attempt), OUTPUT_SENT)
-                ),
+                notes=self._environment.redact(notes),
                 flags=bundles.flags_of(mailbox),
                 **result._asdict(),
             )
@@ -187,9 +186,8 @@ class HostWorker:
         """Send the lead an account's capacity, as its `ak` does not know this host's logins."""
         if self._environment.logins.known_to_ak(account):
             read = self._environment.reading(account)
-            figures = {
-                name: getattr(read, name) for name in ("headroom", "resets_at", "rate_limited")
-            }
+            names = ("headroom", "resets_at", "rate_limited")
+            figures = {name: getattr(read, name) for name in names}
             reading = facts.Capacity(account=str(account), verdict=Verdict.UNKNOWN, **figures)
             self._spool.post("host", reading=reading.model_dump(mode="json"))
 
@@ -216,9 +214,8 @@ class HostWorker:
                     )
                 made = task.landing.baseline.made if task.landing.baseline else ()
                 if why := self._workspaces.remove_if_landed(task.id, made):
-                    self._warn(
-                        f"{task.id}: its worktree on {self._layout.host} stays, because {why}"
-                    )
+                    host = self._layout.host
+                    self._warn(f"{task.id}: its worktree on {host} stays, because {why}")
 
     def _lanes(self) -> list[tuple[Task, Lane]]:
         return [each for each in self._state.lanes() if self._runs_here(each[1].launch)]

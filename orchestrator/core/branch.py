@@ -29,9 +29,8 @@ def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> lis
     def idle(works: tuple[commands.Work, ...]) -> list[Task]:
         """Return the idle tasks. Others may have just landed, so a later survey judges them."""
         pairs = ((state.tasks[work.task], work) for work in works)
-        return [
-            t for t, w in pairs if t.landing.landed == w.landed and not t.lane and t.id not in busy
-        ]
+        tasks = (task for task, work in pairs if task.landing.landed == work.landed)
+        return [task for task in tasks if not task.lane and task.id not in busy]
 
     lost = [task for task in idle(seen.missing) if not task.lost]
     found = idle(seen.rewritten) + [task for task in idle(seen.present) if task.lost]

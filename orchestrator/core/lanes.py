@@ -40,9 +40,8 @@ def supervise(step: Step, task: Task, lane: Lane) -> None:
         needs = report.needs if launch.review else with_denials(task, report.needs)
         step.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=needs))
     if lane.pane and lane.dialog and not task.escalation and not task.skipped:
-        needs = (
-            f"the pane {lane.pane.address} shows a dialog that only you may answer ({lane.dialog})"
-        )
+        pane = lane.pane.address
+        needs = f"the pane {pane} shows a dialog that only you may answer ({lane.dialog})"
         step.record(facts.Blocked(task=task.id, escalation="C2", needs=needs))
     if reason := _reason_to_stop(step, task, lane):
         stop(step, task, lane, reason)
@@ -86,20 +85,16 @@ def take_signal(step: Step, letter: Signal) -> None:
     before = step.memory.signals.get(lane.launch.address, Signals())
     now = before.model_copy(update=letter.signal.model_dump(exclude_unset=True))
     step.memory.signals[lane.launch.address] = now
-    if now.headroom is not None and (now.headroom, now.resets_at) != (
-        before.headroom,
-        before.resets_at,
-    ):
+    has_changed = (now.headroom, now.resets_at) != (before.headroom, before.resets_at)
+    if now.headroom is not None and has_changed:
         pool.take_reading(step, lane.account, Reading(now.headroom, now.resets_at), "agent")
     if now.limit_warning and not before.limit_warning and now.headroom is None:
         pool.refresh(step, [lane.account], max_age=0)
     has_spent = (now.tokens, now.cost_usd) != (before.tokens, before.cost_usd)
     spent = step.state.rules.metered and has_spent
     if spent or (now.denied or ()) != (before.denied or ()):
-        task = lane.launch.task
-        step.record(
-            facts.Seen(task=task, denied=now.denied or (), tokens=now.tokens, cost_usd=now.cost_usd)
-        )
+        task, denied = lane.launch.task, now.denied or ()
+        step.record(facts.Seen(task=task, denied=denied, tokens=now.tokens, cost_usd=now.cost_usd))
     if spent:
         _sample(step, lane.launch)
 
@@ -135,7 +130,9 @@ def end(step: Step, task: Task, lane: Lane, result: AttemptResult) -> None:
         # The reset may have passed while nobody led, but one from before the launch is stale.
         resets_at = reset if reset and reset > lane.launch.at else step.now + pool.UNKNOWN_RESET
     successors = pool.accounts_for(step.state, task) if follows == "handoff" else []
-    pool.mark_stale(step, [lane.account, *successors])
+    for account in (lane.account, *successors):
+        # Its reading is old now, so it is probed before it gets work.
+        step.memory.probed_at.pop(account, None)
     # If the keeper was lost, only the totals that it had already reported are known.
     reported = step.memory.signals.pop(lane.launch.address, None) or lane.seen or Signals()
     # A host that leaves interrupts its agents, which is no failure of theirs.
@@ -174,9 +171,8 @@ def end(step: Step, task: Task, lane: Lane, result: AttemptResult) -> None:
 def _verdict(task: Task, lane: Lane, result: AttemptResult) -> facts.Reviewed | None:
     """Return the reviewer's verdict, or None if it was cut short through no fault of its own."""
     assert task.review.proposal is not None
-    review = partial(
-        facts.Reviewed, task=task.id, by=lane.launch.account, work=task.review.proposal.work
-    )
+    work = task.review.proposal.work
+    review = partial(facts.Reviewed, task=task.id, by=lane.launch.account, work=work)
     if result.altered:
         return review(state="error", findings=result.altered)
     if lane.report and lane.report.verdict:

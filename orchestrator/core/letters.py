@@ -4,16 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from orchestrator.core.facts import (
-    Answer,
-    Capacity,
-    Capped,
-    GoAhead,
-    Opened,
-    Requested,
-    Retry,
-    Withheld,
-)
+from orchestrator.core import facts
 from orchestrator.model.attempts import Ending
 
 
@@ -60,7 +51,7 @@ class Signal(_Letter):
 
 class SetCap(_Letter):
     kind: Literal["cap"]
-    cap: Capped
+    cap: facts.Capped
 
 
 class Steer(_Letter):
@@ -68,19 +59,20 @@ class Steer(_Letter):
     task: str
     text: str = ""
 
-    def fact(self) -> Answer | Requested | Retry:
+    def fact(self) -> facts.Answer | facts.Requested | facts.Retry:
+        letter, task = self.id, self.task
         if self.kind == "retry":
-            return Retry(letter=self.id, task=self.task)
+            return facts.Retry(letter=letter, task=task)
         if self.kind == "answer":
-            return Answer(letter=self.id, task=self.task, text=self.text, relayed_by=self.sender)
-        return Requested(letter=self.id, kind=self.kind, task=self.task or None)
+            return facts.Answer(letter=letter, task=task, text=self.text, relayed_by=self.sender)
+        return facts.Requested(letter=letter, kind=self.kind, task=task or None)
 
 
 class Go(_Letter):
     kind: Literal["go"]
-    go_ahead: GoAhead
+    go_ahead: facts.GoAhead
 
-    def fact(self) -> GoAhead:
+    def fact(self) -> facts.GoAhead:
         return self.go_ahead.model_copy(update={"letter": self.id})
 
 
@@ -96,8 +88,8 @@ class FromHost(_Letter):
 
     kind: Literal["host"]
     warning: str | None = None
-    opened: Opened | None = None
-    reading: Capacity | None = None
+    opened: facts.Opened | None = None
+    reading: facts.Capacity | None = None
 
 
 class HandIn(_Letter):
@@ -114,7 +106,7 @@ class HandIn(_Letter):
     altered: str | None = None
     changes_read: int = 0
     work: str | None = Field(default=None, pattern=r"^[0-9a-f]{40,64}$")
-    withheld: Withheld | None = None
+    withheld: facts.Withheld | None = None
     # This is a bundle of the commit `work`, in Base64.
     bundle: str | None = Field(default=None, pattern=r"^([A-Za-z0-9+/]{4})*[A-Za-z0-9+/=]{4}$")
     output: str = ""

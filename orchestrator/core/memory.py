@@ -11,6 +11,10 @@ from orchestrator.core.facts import Fact, Launch
 from orchestrator.core.letters import LeadRequest, Signals
 from orchestrator.core.state import State
 
+Stage = Literal[
+    "preparing", "queued", "checking", "stopping", "checked", "concluding", "on_branch", "closing"
+]
+
 
 @dataclass
 class QueueEntry:
@@ -18,16 +22,7 @@ class QueueEntry:
 
     # This is the setting from when it began. The slot numbers of its checks lie above it.
     max_lanes: int
-    stage: Literal[
-        "preparing",
-        "queued",
-        "checking",
-        "stopping",
-        "checked",
-        "concluding",
-        "on_branch",
-        "closing",
-    ] = "preparing"
+    stage: Stage = "preparing"
     # Its check is built on `base`, and the next entry builds on `next_base`.
     base: str | None = None
     next_base: str | None = None

@@ -3,15 +3,9 @@
 from collections.abc import Iterable
 
 from capacity import capacity_line
-from orchestrator.core import facts, pool
+from orchestrator.core import facts, pool, reports
 from orchestrator.core.letters import Say
 from orchestrator.core.memory import Step
-from orchestrator.core.reports import (
-    RECORD_DECISION,
-    missing_from_decision,
-    read_report,
-    without_capacity_line,
-)
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.model import wire
@@ -21,7 +15,7 @@ DEVELOPER = "developer"
 
 _DECIDE_YOURSELF = (
     "Only `blocked` with a class from C1 to C7 reaches the developer, and your brief lists them. "
-    f"If none fits, decide yourself, and record it with {RECORD_DECISION}."
+    f"If none fits, decide yourself, and record it with {reports.RECORD_DECISION}."
 )
 
 
@@ -33,7 +27,7 @@ def relay(step: Step, letter: Say) -> None:
     if launch:
         account = account_named(launch.account)
         line = capacity_line(pool.standing(state, account, step.now), account.profile)
-        text = f"{without_capacity_line(text)}\n{line}"
+        text = f"{reports.without_capacity_line(text)}\n{line}"
         lane = state.tasks[launch.task].lane
         stale = lane is None or lane.launch != launch
         if lane and lane.opened and not stale and not lane.replied:
@@ -57,11 +51,12 @@ def relay(step: Step, letter: Say) -> None:
         return
     step.record(message)
     if launch and not stale and to == LEAD and (answers_brief or letter.kind != "reply"):
-        report = read_report(text)
+        report = reports.read_report(text)
         if letter.kind == "ask" or (report and report.stop == "blocked" and not report.escalation):
             tell(step, f"unclassed-{letter.id}", [launch.task], _DECIDE_YOURSELF)
-        elif missing := missing_from_decision(text):
-            lack = f"Your decision lacks its {' and '.join(missing)}. Use {RECORD_DECISION}."
+        elif missing := reports.missing_from_decision(text):
+            parts = " and ".join(missing)
+            lack = f"Your decision lacks its {parts}. Use {reports.RECORD_DECISION}."
             tell(step, f"partial-{letter.id}", [launch.task], lack)
 
 
@@ -70,16 +65,8 @@ def tell(
 ) -> None:
     """Send the current attempts of these tasks a notice, unless it was sent before."""
     if notice_id not in step.state.seen_ids and (to := tuple(tasks)):
-        notice = facts.Message(
-            id=notice_id,
-            kind="notice",
-            sender=LEAD,
-            to=to,
-            text=text,
-            this_attempt=True,
-            stamped=stamped,
-        )
-        step.record(notice)
+        notice = facts.Message(id=notice_id, kind="notice", sender=LEAD, to=to, text=text)
+        step.record(notice.model_copy(update={"this_attempt": True, "stamped": stamped}))
 
 
 def close_orphaned_asks(step: Step) -> None:

@@ -5,17 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
-from capacity import (
-    CACHE_SECONDS,
-    Account,
-    Assessment,
-    Candidate,
-    Reading,
-    Verdict,
-    assess,
-    lowest_cap,
-    rank,
-)
+import capacity
+from capacity import CACHE_SECONDS, Account, Assessment, Reading, Verdict
 from orchestrator.core import facts
 from orchestrator.core.commands import Probe
 from orchestrator.core.memory import Step
@@ -32,8 +23,8 @@ def standing(state: State, account: Account, now: float) -> Assessment:
 
 
 def judge(state: State, account: Account, reading: Reading | None, now: float) -> Assessment:
-    cap = lowest_cap(account, [*state.rules.caps, *state.caps.values()])
-    return assess(reading, cap=cap, thresholds=state.rules.thresholds, now=now)
+    cap = capacity.lowest_cap(account, [*state.rules.caps, *state.caps.values()])
+    return capacity.assess(reading, cap=cap, thresholds=state.rules.thresholds, now=now)
 
 
 def lead_account(state: State) -> Account | None:
@@ -79,7 +70,7 @@ def soonest_room(state: State, task: Task, now: float) -> float | None:
 def choose(step: Step, task: Task, in_use: Counter[Account]) -> Account | None:
     state, now = step.state, step.now
     candidates = [
-        Candidate(account, standing(state, account, now), in_use[account])
+        capacity.Candidate(account, standing(state, account, now), in_use[account])
         for account in accounts_for(state, task)
         if in_use[account] < state.lanes_per_account[account]
         and step.is_due(step.memory.taken_until.get(account, 0))
@@ -87,12 +78,11 @@ def choose(step: Step, task: Task, in_use: Counter[Account]) -> Account | None:
         and step.is_due(moment)
     ]
     if task.handoff is None:
-        return next((each.account for each in rank(candidates)), None)
+        return next((each.account for each in capacity.rank(candidates)), None)
     author = account_named(task.handoff.author.account)
     stay = task.handoff.reason == "context_pressure"
-    ranked = [
-        each.account for each in rank(candidates, avoid_vendor=None if stay else author.vendor)
-    ]
+    avoided = None if stay else author.vendor
+    ranked = [each.account for each in capacity.rank(candidates, avoid_vendor=avoided)]
     return min(ranked, key=lambda account: (account == author) != stay, default=None)
 
 
@@ -112,12 +102,6 @@ def refresh(step: Step, accounts: Iterable[Account], max_age: float = CACHE_SECO
                 step.do(Probe(account, fresh=max_age == 0))
         settled = settled and account not in memory.probing
     return settled
-
-
-def mark_stale(step: Step, accounts: Iterable[Account]) -> None:
-    """Mark these accounts' readings as old, so that they are probed before they get work."""
-    for account in accounts:
-        step.memory.probed_at.pop(account, None)
 
 
 def take_reading(
@@ -202,10 +186,6 @@ def is_offered(state: State, launch: facts.Launch) -> bool:
     if host := state.hosts.get(launch.host or ""):
         return launch.account in host.accounts
     return account_named(launch.account) in state.rules.lanes_per_account
-
-
-def can_start(state: State, launch: facts.Launch) -> bool:
-    return launch.host is None or (state.hosts[launch.host].present and is_offered(state, launch))
 
 
 def _pinned_to(state: State, task: Task) -> facts.Host | None:

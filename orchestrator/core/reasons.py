@@ -28,9 +28,7 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         trouble = one_line(task.retries.trouble or "", 300)
         return f"next try at {utc(task.retries.not_before)}; {trouble}"
     if task.awaits_child:
-        return (
-            "its child plan is at work" if task.child.started else "its child plan has yet to start"
-        )
+        return f"its child plan {'is at work' if task.child.started else 'has yet to start'}"
     if not task.review.proposal and (rival := state.rival(task)):
         return f"waits for the lock {one_line(rival[1])}, which {rival[0].id} has"
     if task.phase == "landing":

@@ -49,7 +49,9 @@ def confirm_launch(step: Step, launch: facts.Launch) -> None:
     """Record a prepared launch, unless a cap or a pause came while its worktree was made."""
     state = step.state
     room_at = pool.free_at(state, state.tasks[launch.task], account_named(launch.account), step.now)
-    if room_at == step.now and not state.paused and pool.can_start(state, launch):
+    host = launch.host
+    can_start = host is None or (state.hosts[host].present and pool.is_offered(state, launch))
+    if room_at == step.now and not state.paused and can_start:
         step.record(launch)
     else:
         step.do(commands.Retire(launch))
@@ -72,10 +74,8 @@ def _escalate(step: Step, task: Task) -> bool:
         needs = f"swarmlead cannot move it on after {retries.setbacks} tries: {retries.trouble}"
         escalation, needs = "C5", with_denials(task, needs)
     elif retries.failed_reviews >= most:
-        needs = (
-            f"its review failed {retries.failed_reviews} times; the last time: {retries.trouble}"
-        )
-        escalation = "C5"
+        escalation, times = "C5", retries.failed_reviews
+        needs = f"its review failed {times} times; the last time: {retries.trouble}"
     elif task.review.proposal and not pool.accounts_for(step.state, task):
         needs = "it needs a reviewer of another vendor; add such an account, and `swarmlead apply`"
         escalation = "C1"
@@ -89,9 +89,8 @@ def _escalate_accounts(step: Step) -> None:
     for account, end in step.state.barred.items():
         if account not in step.state.account_escalations:
             needs = f"{account} has a {end.ending} problem that only you can mend: {end.detail}"
-            step.record(
-                facts.Blocked(task=end.task, account=str(account), escalation="C2", needs=needs)
-            )
+            fact = facts.Blocked(task=end.task, account=str(account), escalation="C2", needs=needs)
+            step.record(fact)
 
 
 def _land(step: Step, ready: list[Task], landing: list[Task]) -> None:

@@ -4,14 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from capacity import Account, Cap
-from orchestrator.core import facts
-from orchestrator.core.reports import (
-    Report,
-    missing_from_decision,
-    read_report,
-    read_verdict,
-    without_capacity_line,
-)
+from orchestrator.core import facts, reports
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Frontier, Lane, Task
 from orchestrator.core.transitions import amend_task, apply_to_task, move_tasks, recognise_landing
@@ -108,10 +101,9 @@ class State:
         return task.delegable and self.go_ahead is None
 
     def has_history(self, name: str) -> bool:
-        task = self.tasks.get(name)
-        return bool(
-            task and (task.attempts or task.landing.intended or task.child.started or task.closed)
-        )
+        if (task := self.tasks.get(name)) is None:
+            return False
+        return bool(task.attempts or task.landing.intended or task.child.started or task.closed)
 
     def lanes(self) -> Iterator[tuple[Task, Lane]]:
         return ((task, task.lane) for task in self.frontier.begun if task.lane)
@@ -339,18 +331,18 @@ class State:
         sender = self.tasks.get(message.sender_task or "")
         if not (sender and (lane := sender.lane) and message.to == (LEAD,)):
             return
-        report = (read_verdict if lane.launch.review else read_report)(message.text)
+        report = (reports.read_verdict if lane.launch.review else reports.read_report)(message.text)
         if lane.opened and message.reply_to == lane.opened.ask:
             # Any answer to a brief counts as a claim that the work is done.
-            lane.replied, report = True, report or lane.report or Report("done")
+            lane.replied, report = True, report or lane.report or reports.Report("done")
         elif message.kind != "notice":
             return
-        text = without_capacity_line(message.text)
+        text = reports.without_capacity_line(message.text)
         if report and (report.stop != "blocked" or report.escalation):
             lane.report = report
         elif report:
             sender.past.own_question = report.needs
-        elif missing_from_decision(text) is not None:
+        elif reports.missing_from_decision(text) is not None:
             sender.past.own_question = None
             sender.past.decisions.append(text)
 

@@ -57,10 +57,8 @@ def _react(step: Step, event: events.Event) -> None:
                 lanes.stop(step, task, lane, "limit")
         case events.Noted(facts.TaskFact(task=name)) if landing_queue.is_cancelled(memory, name):
             pass
-        case events.Finished(name) | events.Contended(name) if landing_queue.is_cancelled(
-            memory, name
-        ):
-            landing_queue.remove(step, name)
+        case events.Finished(t) | events.Contended(t) if landing_queue.is_cancelled(memory, t):
+            landing_queue.remove(step, t)
         case events.LandingEvent():
             landing_queue.react(step, event)
         case events.PlanAmended():
@@ -187,11 +185,8 @@ def _wait_out(step: Step, event: events.Contended) -> None:
         return
     step.memory.retry_at[event.task] = step.now + event.retry_in
     waiting = step.state.tasks[event.task].waiting
-    if (
-        waiting
-        and waiting.epoch == step.state.epoch
-        and step.now - waiting.at > _LONGEST_CONTENTION
-    ):
+    in_this_term = waiting and waiting.epoch == step.state.epoch
+    if waiting and in_this_term and step.now - waiting.at > _LONGEST_CONTENTION:
         step.record(facts.Blocked(task=event.task, escalation="C5", needs=event.reason))
 
 

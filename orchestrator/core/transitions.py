@@ -120,6 +120,7 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
     task.landing.outdated = task.landing.outdated or amended.affects(task.id)
     if task.id in amended.changed and task.phase != "done":
         _take_edit(task, amended)
+    awaits_review = task.review.proposal or task.retries.failed_reviews
     if task.id in amended.skipped:
         _forget_lost_work(task)
         task.landing.landed, task.landing.only_gates = (), False
@@ -131,11 +132,7 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
             has_work = task.id in amended.reopened or task.rule.gates_first or task.landing.claimed
             task.phase, task.review.proposal = "landing" if has_work else "pending", None
         _start_afresh(task, amended.at)
-    elif (
-        (task.review.proposal or task.retries.failed_reviews)
-        and task.escalation
-        and not task.steering.asked
-    ):
+    elif awaits_review and task.escalation and not task.steering.asked:
         # It lacked a working reviewer, which any amendment may have supplied.
         task.escalation, task.retries.failed_reviews, task.retries.not_before = None, 0, 0
 

@@ -25,9 +25,8 @@ class GateResult(NamedTuple):
 
 def owes_change(task: Task, *, may_change_nothing: bool, has_landed: bool) -> bool:
     """Return whether passing gates prove nothing unless the task has changed a file."""
-    return not (
-        may_change_nothing or has_landed or task.rule.gates_first or task.landing.only_gates
-    )
+    only_checks = task.rule.gates_first or task.landing.only_gates
+    return not (may_change_nothing or has_landed or only_checks)
 
 
 def rejection(failed: GateResult | None, *, lacks_change: bool, unseen: str = "") -> str:

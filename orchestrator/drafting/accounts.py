@@ -46,11 +46,8 @@ def find_pool(ak: Ak) -> FoundAccounts:
     report = ak.doctor() if ak.present else None
     profiles = _ak_profiles(report) if report else []
     entries = [AccountSettings(agent=kind, env=_shell_home(kind)) for kind in BUILT_IN]
-    entries += [
-        AccountSettings(agent=each.agent, profile=each.profile)
-        for each in profiles
-        if each.agent in BUILT_IN
-    ]
+    built_in = (each for each in profiles if each.agent in BUILT_IN)
+    entries += [AccountSettings(agent=each.agent, profile=each.profile) for each in built_in]
     logins = Logins(Settings(accounts=entries), ak)
     missing: dict[str, str] = {}
 
@@ -67,11 +64,8 @@ def find_pool(ak: Ak) -> FoundAccounts:
 
     with ThreadPoolExecutor(4) as threads:
         found = list(filter(None, threads.map(examine, entries)))
-    found += [
-        FoundAccount(each, "starts through `ak run`", declared=True)
-        for each in profiles
-        if each.agent not in BUILT_IN
-    ]
+    others = (each for each in profiles if each.agent not in BUILT_IN)
+    found += [FoundAccount(each, "starts through `ak run`", declared=True) for each in others]
     if found and not any(each.declared for each in found):
         # With one account declared, the developer only has to log in.
         found[0] = replace(found[0], declared=True)

@@ -127,8 +127,5 @@ def _free_name(package: Package) -> str:
     repo, words = package.repo, words_of(package.folder.name) or words_of(package.repo.name)
     stem = "_".join(words[:4])[:50].rstrip("_") or "plan"
     names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-    return next(
-        name
-        for name in names
-        if not (started_plan(repo, name, None) or Git(repo).commit_of(f"refs/heads/swarm/{name}"))
-    )
+    unused = (name for name in names if not started_plan(repo, name, None))
+    return next(name for name in unused if not Git(repo).commit_of(f"refs/heads/swarm/{name}"))

@@ -89,11 +89,9 @@ def _entry(
     kind: Literal["heading", "bullet", "number"], node: SyntaxTreeNode, inline: SyntaxTreeNode
 ) -> OutlineItem:
     assert node.map is not None
-    words = (
-        "\n" if each.type.endswith("break") else each.content
-        for each in inline.walk()
-        if each.type in ("text", "code_inline", "html_inline", "softbreak", "hardbreak")
-    )
+    kinds = ("text", "code_inline", "html_inline", "softbreak", "hardbreak")
+    nodes = (each for each in inline.walk() if each.type in kinds)
+    words = ("\n" if each.type.endswith("break") else each.content for each in nodes)
     title, source = "".join(words).strip(), inline.content
     entry = OutlineItem(kind, title, *node.map)
     if box := _BOX.match(source):

@@ -153,11 +153,8 @@ class _Reader:
         return name
 
     def _own_text(self, group: OutlineItem) -> str:
-        taken = [
-            each
-            for each in group.children
-            if self._is_task(each) or self._holds_tasks(each) or self._is_finished(each)
-        ]
+        signs = (self._is_task, self._holds_tasks, self._is_finished)
+        taken = [each for each in group.children if any(sign(each) for sign in signs)]
         return self._outline.text(group, taken)
 
     def _holds_tasks(self, entry: OutlineItem) -> bool:
@@ -183,13 +180,8 @@ def _task_rule(root: OutlineItem) -> Callable[[OutlineItem], bool]:
     items = [each for each in work if each.kind != "heading"]
     labelled = [each for each in headings if each.boxed or _TASK_LABEL.match(each.title)]
     numbered = [each for each in headings if _NUMBER.match(each.title)]
-    chosen = (
-        _innermost(labelled)
-        or _checklists(items)
-        or _innermost(numbered)
-        or items
-        or _innermost(headings)
-    )
+    marked = _innermost(labelled) or _checklists(items) or _innermost(numbered)
+    chosen = marked or items or _innermost(headings)
     # A heading by itself is a title.
     lone = chosen == headings and len(headings) == 1 and not labelled
     return set(() if lone else chosen).__contains__

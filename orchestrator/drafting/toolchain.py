@@ -254,11 +254,8 @@ def _uv(package: Package) -> _Uv | None:
 
 def _pytest_option(pyproject: dict[str, Any]) -> str | None:
     """Return uv's option that installs pytest: empty if none is needed, None if none does."""
-    having = [
-        option
-        for option, names in _python_requirements(pyproject).items()
-        if any(re.match(r"pytest\b", name) for name in names)
-    ]
+    options = _python_requirements(pyproject).items()
+    having = [option for option, names in options if any(re.match(r"pytest\b", n) for n in names)]
     defaults = _table(pyproject, "tool", "uv").get("default-groups", ["dev"])
     groups = _table(pyproject, "dependency-groups") if defaults == "all" else _strings(defaults)
     unasked = {"", *(f" --group {shlex.quote(name)}" for name in groups)}

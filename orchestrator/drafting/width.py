@@ -101,9 +101,8 @@ class Graph:
         for group in groups:
             for index in _members(group):
                 excludes[index] |= group
-        of_agent = {
-            name: self._mask(t for t in self.tasks if t.agent == name) for name in lanes_of or ()
-        }
+        agents = lanes_of or ()
+        of_agent = {name: self._mask(t for t in self.tasks if t.agent == name) for name in agents}
         goal = min(enough or _MOST_COUNTED, _MOST_COUNTED)
         best = steps = 0
         in_use: Counter[str] = Counter()

@@ -66,9 +66,8 @@ def without_colours(output: str) -> str:
 def why_vacuous(gate: str, output: str) -> str | None:
     output = without_colours(output)
     # With -v, Go names each test, and calls a package `ok` although all of them were skipped.
-    tested = _SOME_TESTS.search(output) or (
-        "--- SKIP: " not in output and _GO_PACKAGE_PASSED.search(output)
-    )
+    go_passed = "--- SKIP: " not in output and _GO_PACKAGE_PASSED.search(output)
+    tested = _SOME_TESTS.search(output) or go_passed
     if not (tested and "||" in gate) and (problem := _missing_program(gate, output)):
         return problem
     if not tested and (line := _NO_TESTS.search(output)):

@@ -63,9 +63,8 @@ class PaneRunner(AttemptRunner):
         with self._fence.held():
             # The keeper types the brief. This entry lets `swarmlead reply` answer it.
             mailbox.flag(opened.ask, "read")
-            mailbox.deliver(
-                0, Mail(opened.ask, "ask", LEAD, str(lane.brief), attempt=launch.attempt)
-            )
+            mail = Mail(opened.ask, "ask", LEAD, str(lane.brief), attempt=launch.attempt)
+            mailbox.deliver(0, mail)
         run_in(self._herdr(), opened.pane, command, {**env, **peers}, self._ticket(launch))
         clock = AwakeClock(1)
         while (keeper := lane.keeper()) is None:

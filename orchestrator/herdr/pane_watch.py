@@ -101,9 +101,8 @@ class PaneWatch:
             return None
         if code == 0 and self._ask in self._typist.delivered:
             return AttemptResult(Ending.DONE, interrupted=self._stop_at < math.inf)
-        return AttemptResult(
-            Ending.CRASH, f"the agent exited with {code}: {self._screen[-2000:].strip()}"
-        )
+        last_words = self._screen[-2000:].strip()
+        return AttemptResult(Ending.CRASH, f"the agent exited with {code}: {last_words}")
 
     def _poll(self) -> AttemptResult | None:
         now = self._clock.now()

@@ -143,9 +143,8 @@ def look(herdr: Herdr, pane_id: str, kind: str) -> ScreenReading:
         )
         screen = str(answer["read"]["text"])
     except HerdrError as error:
-        return ScreenReading(
-            ScreenState.GONE if error.code == "pane_not_found" else ScreenState.UNKNOWN
-        )
+        is_gone = error.code == "pane_not_found"
+        return ScreenReading(ScreenState.GONE if is_gone else ScreenState.UNKNOWN)
     except (KeyError, TypeError):
         return ScreenReading(ScreenState.UNKNOWN)
     return read_screen(screen, kind, status, time.time())
@@ -227,15 +226,13 @@ def _read_boxed(
     if any(map(_LIMIT.match, errors)) or any(
         line.startswith("  ⚠ Usage limit reached") for line in footer
     ):
-        return replace(
-            reading, state=ScreenState.USAGE_LIMIT, resets_at=_reset_time(errors + footer, now)
-        )
+        resets_at = _reset_time(errors + footer, now)
+        return replace(reading, state=ScreenState.USAGE_LIMIT, resets_at=resets_at)
     for error in errors:
         for name in ("login", "payment"):
             if _DIALOGS[name].match(error):
-                return replace(
-                    reading, state=ScreenState.DIALOG, dialog=Dialog(name, _quote(error))
-                )
+                dialog = Dialog(name, _quote(error))
+                return replace(reading, state=ScreenState.DIALOG, dialog=dialog)
         for ending, phrases in _FAILURES.items():
             if phrases.match(error):
                 return replace(reading, failure=VendorError(ending, _quote(error)))
@@ -257,9 +254,7 @@ def _find_box(lines: list[str], markers: str) -> tuple[int, int] | None:
 
 def _dialog_above_box(above: list[str]) -> Dialog | None:
     """Find a dialog above the box, where it shows if it opened while someone was typing."""
-    unindented = [
-        n for n, line in enumerate(above) if line[:1].strip() and not line.startswith("╌")
-    ]
+    unindented = [n for n, line in enumerate(above) if line[:1].strip() and line[0] != "╌"]
     # If every line is indented, the top of the frame may have scrolled out of a short pane.
     body = above[unindented[-1] :] if unindented else above
     if unindented and not body[0].startswith(_FRAMES):
@@ -324,9 +319,8 @@ def _read_plain(lines: list[str], typed: list[str], now: float) -> ScreenReading
     for number, line in enumerate(closing):
         answered = any(later.startswith("> ") for later in closing[number:])
         if (_LIMIT.match(line) or _THROTTLED.match(line)) and not answered:
-            return replace(
-                reading, state=ScreenState.USAGE_LIMIT, resets_at=_reset_time(closing, now)
-            )
+            resets_at = _reset_time(closing, now)
+            return replace(reading, state=ScreenState.USAGE_LIMIT, resets_at=resets_at)
     return reading
 
 

@@ -75,9 +75,8 @@ def _attempt(
     except (FileNotFoundError, PermissionError) as error:
         if orders.kind in BUILT_IN:
             # No task can run on this account, and another account may well do.
-            return AttemptResult(
-                Ending.LOGIN, f"its CLI cannot start: {error}; see `swarmlead doctor`"
-            )
+            detail = f"its CLI cannot start: {error}; see `swarmlead doctor`"
+            return AttemptResult(Ending.LOGIN, detail)
         return AttemptResult(Ending.CRASH, f"the agent cannot start: {error}")
 
 
@@ -85,9 +84,8 @@ def _headless(
     lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog, setup: AgentSetup
 ) -> AttemptResult:
     driver = AkDriver(setup) if orders.through_ak else kind_named(setup.kind).driver(setup)
-    launch = confined(
-        driver.launch(lane.brief.read_text(encoding="utf-8") + lane.addendum()), orders
-    )
+    brief = lane.brief.read_text(encoding="utf-8") + lane.addendum()
+    launch = confined(driver.launch(brief), orders)
     outcome = ProcessWatch(lane, orders, relay, log, driver).run(launch, setup.worktree)
     signals = driver.signals
     ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
@@ -95,15 +93,9 @@ def _headless(
         ending, detail = Ending.STALLED, f"no output for {orders.stall_seconds:g} s. {detail}"
     elif ending is Ending.CRASH:
         detail = f"the agent exited with {outcome.exit_code}: {detail}"
-    return AttemptResult(
-        ending,
-        detail[:4000],
-        outcome.interrupted,
-        signals.resets_at,
-        tuple(signals.denied[:20]),
-        signals.tokens,
-        signals.cost_usd,
-    )
+    result = AttemptResult(ending, detail[:4000], outcome.interrupted, signals.resets_at)
+    denied = tuple(signals.denied[:20])
+    return result._replace(denied=denied, tokens=signals.tokens, cost_usd=signals.cost_usd)
 
 
 def confined(launch: AgentCommand, orders: Orders) -> AgentCommand:

@@ -74,11 +74,9 @@ class ProcessWatch:
         self._relay.pass_on_letters()
         self._take_lines(b"")
         self._relay.report(self._driver.signals)
-        return ProcessEnd(
-            None if self._ended_for == "finish" else self._child.returncode,
-            stalled=self._ended_for == "stall",
-            interrupted=self._ended_for == "stop" or self._relay.was_read(self._stop_notice),
-        )
+        code = None if self._ended_for == "finish" else self._child.returncode
+        interrupted = self._ended_for == "stop" or self._relay.was_read(self._stop_notice)
+        return ProcessEnd(code, self._ended_for == "stall", interrupted)
 
     def _step(self, wakeup: Wakeup) -> None:
         """Act on any deadline that has passed, then wait for output, mail or the next one."""

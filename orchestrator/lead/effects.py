@@ -65,9 +65,7 @@ class Effects:
                 return events.LaneEnded(task.id, result)
             case commands.Retire(launch):
                 await in_thread(services.leases.release, launch, self._local.fence)
-                if spent := [
-                    each for each in services.spent_panes() if each.lane == launch.address
-                ]:
+                if spent := [one for one in services.spent_panes() if one.lane == launch.address]:
                     await in_thread(self._local.attempts.interactive.close, spent)
             case commands.Survey():
                 return await in_thread(services.branch.survey, command)

@@ -8,8 +8,7 @@ from functools import cache, partial
 from capacity import Account, Reading
 from capacity.ak import Ak
 from handoff.secrets import redact
-from orchestrator.core import account_named
-from orchestrator.core.facts import Launch
+from orchestrator.core import account_named, facts
 from orchestrator.lead.fence import Fence
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.logins import Logins
@@ -50,9 +49,8 @@ class Environment:
     def _new_access(self, settings: Settings, logins: Logins) -> WorkspaceAccess:
         # Its git has no fence, because it only reads and the last teardowns of a term need it.
         source = Source(Git(self._layout.repo), self._layout.submodules, self._layout.base)
-        return WorkspaceAccess(
-            source, settings, logins.neutral_env(), logins.places(), self._layout.home
-        )
+        env, places = logins.neutral_env(), logins.places()
+        return WorkspaceAccess(source, settings, env, places, self._layout.home)
 
     def redact(self, text: str) -> str:
         return redact(text, self._known_secrets)
@@ -65,7 +63,7 @@ class Environment:
     def askable(self, accounts: Iterable[Account | None]) -> frozenset[Account]:
         return frozenset(filter(self.logins.known_to_ak, filter(None, accounts)))
 
-    def bypasses(self, launch: Launch) -> bool:
+    def bypasses(self, launch: facts.Launch) -> bool:
         """Return whether the developer has turned this lane's own permission checks off."""
         agent = self.plan.settings.agent(account_named(launch.account).agent)
         return agent.permissions == "bypass" and not launch.review

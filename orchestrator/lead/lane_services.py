@@ -29,8 +29,7 @@ class LaneServices:
         self.environment = Environment(plan, fence, terminal.variables)
         self.workspaces = new_workspaces(plan, fence)
         keepers = Keepers(self.environment, self.workspaces)
-        runners = AttemptRunner(fence), terminal.interactive_runner(fence)
-        self.attempts = Attempts(keepers, *runners)
+        self.attempts = Attempts(keepers, AttemptRunner(fence), terminal.interactive_runner(fence))
         self.slots = CheckSlots(self.environment, self.workspaces)
 
     def reload(self) -> None:

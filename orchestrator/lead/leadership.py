@@ -144,14 +144,10 @@ class Leadership:
     def _accept(self, lead: facts.Lead) -> str | None:
         if lead.packet is None:
             return "the handover came without a packet"
+        plan, repo = self._layout.folder, self._layout.repo
         try:
-            accept_packet(
-                self._layout.folder,
-                self._layout.repo,
-                pane=lead.address,
-                packet=self._layout.folder / lead.packet,
-                contract_id=self.records.ledger.contract_id,
-            )
+            packet, live = plan / lead.packet, self.records.ledger.contract_id
+            accept_packet(plan, repo, pane=lead.address, packet=packet, contract_id=live)
         except HandoffError as error:
             return str(error)
         return None

@@ -90,9 +90,8 @@ class Member:
         self._failures.clear()
         if self._stopping:
             self._ask_to_pause()
-        services = partial(
-            TermServices, self._leadership, self._terminal, self._report, self._options.no_wait
-        )
+        no_wait = self._options.no_wait
+        services = partial(TermServices, self._leadership, self._terminal, self._report, no_wait)
         try:
             await Term(self._records, fence, self._deputies, services).run()
         finally:
@@ -153,9 +152,8 @@ class Member:
         own = {"address": self._address, "account": self._options.account, **self._me._asdict()}
         lead = facts.Lead(**bid._asdict(), **own)
         try:
-            return await anyio.to_thread.run_sync(
-                self._leadership.take, status, lead, self._deputies
-            )
+            take = partial(self._leadership.take, status, lead, self._deputies)
+            return await anyio.to_thread.run_sync(take)
         except EXPECTED_ERRORS as error:
             # The developer's command fails at once. A deputy has nobody to tell, so it retries.
             self._failures[str(error)] += 1

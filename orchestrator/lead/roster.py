@@ -63,13 +63,8 @@ def waiters(layout: Layout) -> list[Waiter]:
     """Return the living ones in their order of succession: those in panes, then by start order."""
     found = []
     for entry in filter(None, map(read_json, layout.members.glob("*.json"))):
-        waiter = Waiter(
-            **{
-                **entry,
-                "process": Process(*entry["process"]),
-                "pane": entry["pane"] and Pane(*entry["pane"]),
-            }
-        )
+        pane = entry["pane"] and Pane(*entry["pane"])
+        waiter = Waiter(**entry | {"process": Process(*entry["process"]), "pane": pane})
         if waiter.process.alive():
             found.append(waiter)
         else:
@@ -89,9 +84,8 @@ def is_led(records: PlanRecords) -> bool:
 
 
 def member_command(layout: Layout, options: MemberOptions) -> tuple[list[str], dict[str, str]]:
-    command = own_command(
-        "orchestrator.app.member_process", str(layout.folder), json.dumps(options)
-    )
+    arguments = str(layout.folder), json.dumps(options)
+    command = own_command("orchestrator.app.member_process", *arguments)
     return command, {**os.environ, layout.mark("member"): "1"}
 
 

@@ -66,10 +66,9 @@ class Term:
                 outer.cancel_scope.cancel()
         except* _Unrecorded as failures:
             # The heartbeat has stopped with the term, so a deputy takes over if it can write.
-            log("the lead cannot keep its records", error=str(first_error(failures)))
-            raise CommandError(
-                f"the lead cannot keep its records: {first_error(failures)}"
-            ) from None
+            cause = str(first_error(failures))
+            log("the lead cannot keep its records", error=cause)
+            raise CommandError(f"the lead cannot keep its records: {cause}") from None
         except* Deposed:
             log("stepping down", epoch=self._fence.epoch)
         finally:
@@ -101,15 +100,12 @@ class Term:
 
     async def _load(self) -> TermServices:
         try:
-            return await in_thread(
-                self._new_services, self._fence, self._warnings.append, self._handle
-            )
+            warn = self._warnings.append
+            return await in_thread(self._new_services, self._fence, warn, self._handle)
         except Exception as error:
             # Every successor would fail here too, one after another, for ever.
-            blocked = facts.Blocked(
-                escalation="C5", needs=f"the lead cannot read the plan: {error}"
-            )
-            for fact in (blocked, facts.Released(why="halted")):
+            needs = f"the lead cannot read the plan: {error}"
+            for fact in (facts.Blocked(escalation="C5", needs=needs), facts.Released(why="halted")):
                 await in_thread(self._fence.write, self._records.record, fact, self._fence.epoch)
             raise
 
@@ -238,10 +234,8 @@ class Term:
         """Tell the core who waits to lead, and of the warnings that jobs have given."""
         with suppress(OSError):
             candidates = tuple(
-                events.WaitingLead(
-                    each.address, account_named(each.account) if each.account else None
-                )
-                for each in self._deputies.ensure()
+                events.WaitingLead(one.address, account_named(one.account) if one.account else None)
+                for one in self._deputies.ensure()
             )
             if candidates != self._memory.succession or self._warnings:
                 await self._handle(events.SuccessionChanged(candidates))
@@ -252,9 +246,8 @@ class Term:
                 await anyio.to_thread.run_sync(departure.hand_over, self._services, handover)
             case commands.Release(why):
                 deputies = self._deputies.waiting()
-                await anyio.to_thread.run_sync(
-                    departure.release, self._services, why, self._warnings
-                )
+                release = partial(departure.release, self._services, why, self._warnings)
+                await anyio.to_thread.run_sync(release)
                 for deputy in deputies:
                     deputy.process.kill()
                     await wait_gone(deputy.process)

@@ -122,15 +122,12 @@ def may_ask(env: Env) -> bool:
 
 
 def ask(body: str, sender: str, id: str, env: Env | None = None) -> str:
-    return _message(
-        body,
+    stamp = (
         f"from={sender} reply=yes depth=0 id={id}\n"
         "You may answer this without asking a human. Reply exactly once with:\n"
-        f'  herdr-peers reply {sender} {id} "<answer>"',
-        sender,
-        id,
-        env,
+        f'  herdr-peers reply {sender} {id} "<answer>"'
     )
+    return _message(body, stamp, sender, id, env)
 
 
 def reply(body: str, reply_to: str, sender: str, env: Env | None = None) -> str:

@@ -107,21 +107,16 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
 
 
 def _declared_needs(state: State) -> dict[str, list[str]]:
-    return {
-        task.id: [
-            name for name in (*task.steering.goes_without, *task.rule.needs) if name in state.tasks
-        ]
-        for task in state.tasks.values()
-    }
+    declared = {t.id: (*t.steering.goes_without, *t.rule.needs) for t in state.tasks.values()}
+    return {task: [name for name in needs if name in declared] for task, needs in declared.items()}
 
 
 def _skippable(layout: Layout, state: State, name: str) -> str:
     task = state.tasks.get(name)
     if task is None:
         raise WrongState(f"the plan no longer has {name}")
-    moved = task.landing.intent and Git(layout.repo).contains(
-        layout.branch, task.landing.intent.commit
-    )
+    intent = task.landing.intent
+    moved = intent and Git(layout.repo).contains(layout.branch, intent.commit)
     if task.phase == "done" or (moved and not task.needs_developer):
         raise WrongState(f"{name} has just landed")
     if moved and state.rules.publishes and is_on_branch(layout, task):

@@ -1,7 +1,7 @@
 """Judges by content alone whether another commit has what a landing changed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -41,7 +41,8 @@ class CommitFiles:
 
     def __init__(self, git: Git, commit: str, paths: Collection[str]) -> None:
         self._git = git
-        self._objects = dict(self._list(commit, paths))
+        entries = (entry.partition("\t") for entry in git.names("ls-tree", "-r", "-z", commit))
+        self._objects = {path: about.split()[2] for about, _, path in entries if path in paths}
         self._lines = lru_cache(64)(self._read_lines)
 
     def undoes(self, change: FileChange, later: Sequence[FileChange]) -> bool:
@@ -62,12 +63,6 @@ class CommitFiles:
             wanted = {line: n for line, n in wanted.items() if n * undone.get(line, 0) >= 0}
         actual = self._difference(change.before, now)
         return 2 * sum(n * actual.get(line, 0) > 0 for line, n in wanted.items()) < len(wanted)
-
-    def _list(self, commit: str, paths: Collection[str]) -> Iterator[tuple[str, str]]:
-        for entry in filter(None, self._git("ls-tree", "-r", "-z", commit).split("\0")):
-            about, _, path = entry.partition("\t")
-            if path in paths:
-                yield path, about.split()[2]
 
     def _difference(self, old: str | None, new: str | None) -> dict[str, int]:
         """Return how many more times `new` has each line than `old`."""

@@ -14,7 +14,7 @@ from orchestrator.errors import CommandError
 from orchestrator.plan.layout import Layout, marker_file, started_plan
 from orchestrator.settings.file import SETTINGS_NAME, read_toml
 from orchestrator.system.files import read_json, write_file, write_json
-from orchestrator.system.git import Git, GitError
+from orchestrator.system.git import Git, GitError, quoted_path
 
 # The journal is kept as a folder of pieces, so that each checkpoint adds only its end to git.
 JOURNAL, _PIECE = "journal.ndjson", 256 * 1024
@@ -100,13 +100,14 @@ def _parts(layout: Layout, scratch: Path) -> Iterator[tuple[str, str, str, Calla
         yield f"{JOURNAL}/{number:06d}", hashlib.sha256(piece).hexdigest(), "100644", source
     for path, entry in _files(str(layout.folder)):
         # An attempt's output is kept once, when it has ended.
-        if path == JOURNAL or (_OUTPUT.fullmatch(path) and not _has_ended(entry)):
+        runs = _OUTPUT.fullmatch(path) and not Path(entry.path).with_name("result.json").exists()
+        if path == JOURNAL or runs:
             continue
         with suppress(FileNotFoundError):
             if (stat := entry.stat()).st_size <= _FILE_LIMIT:
                 mode = "100755" if stat.st_mode & 0o100 else "100644"
                 sign = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns}"
-                yield path, sign, mode, partial(_quoted, entry.path)
+                yield path, sign, mode, partial(quoted_path, entry.path)
 
 
 def _files(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -120,18 +121,9 @@ def _files(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str
                 yield path, entry
 
 
-def _has_ended(output: os.DirEntry[str]) -> bool:
-    return Path(output.path).with_name("result.json").exists()
-
-
 def _written(path: Path, content: bytes) -> str:
     path.write_bytes(content)
-    return _quoted(str(path))
-
-
-def _quoted(path: str) -> str:
-    """Quote a path so that git can read it from a line of its own."""
-    return '"' + re.sub(r'[\\"\n\r]', lambda found: f"\\{ord(found[0]):03o}", path) + '"'
+    return quoted_path(str(path))
 
 
 def _write_tree(git: Git, scratch: Path, top: str, entries: dict[str, _Entry]) -> str:

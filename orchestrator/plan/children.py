@@ -40,30 +40,25 @@ def manifest(layout: Layout, settings: Settings, state: State, new_pins: Mapping
     for number, child in enumerate(settings.children, 1):
         task = state.tasks[child.task]
         pin = new_pins.get(task.id) or task.child.pin
-        folder = (
-            os.path.relpath(task.child.started.folder, layout.repo) if task.child.started else ""
-        )
+        started = task.child.started
+        folder = os.path.relpath(started.folder, layout.repo) if started else ""
         plan, status = Path(folder).name, "done" if pin else "running" if folder else "pending"
         registry.append(_row(number, child.repo, plan, folder and f"`{folder}`", task.id, status))
         outputs = ("Available", pin.version) if pin else ("", "")
         progress.append(_row(number, plan, _tick(folder), _tick(pin), *outputs))
-    return "\n".join(
-        [
-            f"# The children of {layout.folder.name}\n",
-            "swarmlead rewrites this file as they start and finish.\n",
-            "## Child DWP Registry\n",
-            _row("#", "Repository", "Child Plan", "Plan Directory", "Role", "Status"),
-            _row(*["---"] * 6),
-            *registry,
-            "\n## Execution State\n",
-            _row(
-                "#", "Child Plan", "Created", "Executed", "Declared Outputs Present", "Key Outputs"
-            ),
-            _row(*["---"] * 6),
-            *progress,
-            "",
-        ]
-    )
+    lines = [
+        f"# The children of {layout.folder.name}\n",
+        "swarmlead rewrites this file as they start and finish.\n",
+        "## Child DWP Registry\n",
+        _row("#", "Repository", "Child Plan", "Plan Directory", "Role", "Status"),
+        _row(*["---"] * 6),
+        *registry,
+        "\n## Execution State\n",
+        _row("#", "Child Plan", "Created", "Executed", "Declared Outputs Present", "Key Outputs"),
+        _row(*["---"] * 6),
+        *progress,
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def _tick(value: object) -> str:

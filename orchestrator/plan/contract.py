@@ -40,6 +40,9 @@ class Past(NamedTuple):
     # These are the prerequisites of each task, as they would be with none skipped.
     needs: Mapping[str, list[str]] = MappingProxyType({})
 
+    def gates(self, task: str) -> list[Json]:
+        return list(self.tasks[task]["gate_intent"]) if task in self.tasks else []
+
 
 _NO_PAST = Past()
 
@@ -156,9 +159,7 @@ def parallel_safe(tasks: Sequence[TaskSettings], closed: Collection[str] = ()) -
             ancestors[name] |= ancestors[need] | bit[need]
     # Sorted, the stems that start with a given one follow it directly.
     still_open = (task for task in tasks if task.id not in closed)
-    stems = sorted(
-        {(_stem(path), task.id) for task in still_open for path in task.touches or ["."]}
-    )
+    stems = sorted({(_stem(path), t.id) for t in still_open for path in t.touches or ["."]})
     safe = needs.keys() - closed
     for index, (stem, one) in enumerate(stems):
         for longer, other in stems[index + 1 :]:
@@ -179,12 +180,9 @@ def _final(settings: Settings) -> TaskSettings:
     needs = [task.id for task in settings.tasks]
     # A repair may change no more than the tasks could, or it could weaken their gates.
     touches = sorted({path for task in settings.planned_tasks() for path in task.touches or ["."]})
+    touches = ["."] if "." in touches else touches
     return TaskSettings(
-        id=FINAL_TASK,
-        title="Run every gate",
-        brief=_FINAL_BRIEF,
-        needs=needs,
-        touches=["."] if "." in touches else touches,
+        id=FINAL_TASK, title="Run every gate", brief=_FINAL_BRIEF, needs=needs, touches=touches
     )
 
 
@@ -205,7 +203,7 @@ def _task(task: TaskSettings, intents: list[Json], parallel_safe: bool) -> Json:
 
 def _intents(task: TaskSettings, past: Past) -> list[Json]:
     """Return the task's gates. Each keeps its criterion and evidence when others are edited."""
-    old = {each["criterion"]: each["check"] for each in _old_intents(task.id, past)}
+    old = {each["criterion"]: each["check"] for each in past.gates(task.id)}
     named = {check: name for name, check in reversed(old.items()) if check in task.gates}
     spare = [name for name in old if name not in named.values()]
     numbered = (f"AC-{task.id[2:]}-{number}" for number in itertools.count(1))
@@ -219,11 +217,9 @@ def _intents(task: TaskSettings, past: Past) -> list[Json]:
 
 def _final_intents(tasks: list[Json], past: Past) -> list[Json]:
     """Return each distinct gate of the unskipped tasks, keeping the criteria that have evidence."""
-    counting = (
-        task for task in tasks if task["id"] not in past.skipped or FINAL_TASK in past.skipped
-    )
+    counting = (t for t in tasks if t["id"] not in past.skipped or FINAL_TASK in past.skipped)
     wanted = {each["criterion"]: each["check"] for task in counting for each in task["gate_intent"]}
-    old = (each["criterion"] for each in _old_intents(FINAL_TASK, past))
+    old = (each["criterion"] for each in past.gates(FINAL_TASK))
     kept = (name for name in old if name in wanted or (FINAL_TASK, name) in past.recorded)
     checks = {name: wanted.get(name) or next(iter(wanted.values())) for name in kept}
     covered = set(checks.values())
@@ -232,10 +228,6 @@ def _final_intents(tasks: list[Json], past: Past) -> list[Json]:
             checks[name] = check
             covered.add(check)
     return [{"criterion": name, "check": check} for name, check in checks.items()]
-
-
-def _old_intents(task: str, past: Past) -> list[Json]:
-    return list(past.tasks[task]["gate_intent"]) if task in past.tasks else []
 
 
 def _around(tasks: list[Json], skipped: Collection[str]) -> list[Json]:
@@ -263,12 +255,8 @@ def _criterion(intent: Json, *, controlled: bool) -> Json:
 def _limits(settings: Settings) -> Iterator[Json]:
     # DWP wants at least one limit, and counts no lanes itself.
     yield {"id": "lanes", "limit": settings.max_lanes, "unit": "lanes", "enforcement": "advisory"}
+    source = "the totals that the agent CLIs report"
+    enforced = {"enforcement": "enforced", "metering_source": source}
     for name, unit in (("spend_usd", "USD"), ("tokens", "tokens")):
         if limit := getattr(settings.limits, name):
-            yield {
-                "id": name,
-                "limit": limit,
-                "unit": unit,
-                "enforcement": "enforced",
-                "metering_source": "the totals that the agent CLIs report",
-            }
+            yield {"id": name, "limit": limit, "unit": unit, **enforced}

@@ -26,9 +26,7 @@ def as_applied(applied: Settings, edited: Settings, state: State) -> Settings:
     """Return the settings after `apply`. A task that has a history stays in the plan."""
     kept = [task for task in dropped(applied, edited) if state.has_history(task.id)]
     known = {task.id for task in (*kept, *edited.tasks)}
-    kept = [
-        task.model_copy(update={"needs": [n for n in task.needs if n in known]}) for task in kept
-    ]
+    kept = [t.model_copy(update={"needs": [n for n in t.needs if n in known]}) for t in kept]
     return _with(edited, {"tasks": [*kept, *edited.tasks], "base": applied.base})
 
 
@@ -78,10 +76,8 @@ def changes(old: TaskSettings, new: TaskSettings) -> Iterator[str]:
 def _flat(settings: Settings) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.model_dump(by_alias=True, exclude={"tasks", "accounts"}).items():
-        is_table = isinstance(value, dict)
-        flat |= (
-            {f"{key}.{name}": each for name, each in value.items()} if is_table else {key: value}
-        )
+        inner = isinstance(value, dict)
+        flat |= {f"{key}.{name}": each for name, each in value.items()} if inner else {key: value}
     for entry in settings.accounts:
         flat[f"account {entry.account}"] = entry.model_dump(include={"lanes", "transport"})
         flat |= {f"the account {entry.account}'s env": entry.env} if entry.env else {}

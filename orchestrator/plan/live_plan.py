@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from ledger import Ledger, Need
 from orchestrator.agents.fields import Json
-from orchestrator.core import State
-from orchestrator.core.facts import Pin
+from orchestrator.core import State, facts
 from orchestrator.plan.records import PlanRecords, abilities
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.system.files import read_json
@@ -94,7 +93,7 @@ class LivePlan:
     def holds(self) -> list[Need]:
         return self.records.holds(self.abilities)
 
-    def pins(self) -> dict[str, Pin]:
+    def pins(self) -> dict[str, facts.Pin]:
         self.records.read_on()
         return self.records.pins
 

@@ -113,9 +113,8 @@ class Logins:
             except NoLogin as error:
                 raise BadInput(f"swarm.toml: {error}") from None
         for first, second in self.shared():
-            raise BadInput(
-                f"swarm.toml: {first} and {second} would use one login; {self.advice(second)}"
-            )
+            advice = self.advice(second)
+            raise BadInput(f"swarm.toml: {first} and {second} would use one login; {advice}")
 
     def shared(self) -> Iterator[tuple[Account, Account]]:
         """Yield the pairs of built-in accounts whose `env` would select the same login."""

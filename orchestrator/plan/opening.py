@@ -101,9 +101,7 @@ def open_plan(repo: Path, snapshot: StoredSettings, *, shared: bool = False) -> 
         layout = started_plan(repo, settings.name, settings.plan)
         if layout is None:
             _retire_refs(git, plan_name(settings))
-            folder = (
-                repo / settings.plan if settings.plan else _create_folder(repo, settings, shared)
-            )
+            folder = repo / (settings.plan or _create_folder(repo, settings, shared))
             _keep_out_of_git(git, folder)
             base, base_name = starting_point(git, settings)
             about = {"name": plan_name(settings), "base": base, "base_name": base_name}
@@ -150,9 +148,8 @@ def settle(layout: Layout) -> None:
 def _keep_out_of_git(git: Git, folder: Path) -> None:
     """Make git ignore the plan's folder, or only our part if the developer tracks the plan."""
     tracked = git("--literal-pathspecs", "ls-files", "--", str(folder))
-    write_file(
-        (folder / "swarm" if tracked else folder) / ".gitignore", "*\n", replace=False, mode=0o644
-    )
+    ignored = folder / "swarm" if tracked else folder
+    write_file(ignored / ".gitignore", "*\n", replace=False, mode=0o644)
 
 
 def _create_folder(repo: Path, settings: Settings, shared: bool) -> Path:
@@ -165,9 +162,8 @@ def _create_folder(repo: Path, settings: Settings, shared: bool) -> Path:
 
 
 def check_branches_are_free(git: Git, name: str) -> None:
-    if git.ask("cat-file", "-e", f"refs/swarmlead/{name}/epoch") is not None and git.commit_of(
-        f"refs/heads/swarm/{name}"
-    ):
+    has_epoch = git.ask("cat-file", "-e", f"refs/swarmlead/{name}/epoch") is not None
+    if has_epoch and git.commit_of(f"refs/heads/swarm/{name}"):
         raise BadInput(
             f"swarm/{name} belongs to a plan whose folder is not in this checkout. If another "
             "worktree has it, run there; see `git worktree list`. If it was deleted, its work is "

@@ -61,13 +61,9 @@ class LeadStatus(NamedTuple):
 class PlanRecords:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
+        own = {via: transport for transport, via in VIA.items()}
         # The wait is short because the fence is held during it.
-        self.ledger = Ledger(
-            layout.folder,
-            identity=IDENTITY,
-            lock_timeout=1,
-            own_transports={via: transport for transport, via in VIA.items()},
-        )
+        self.ledger = Ledger(layout.folder, identity=IDENTITY, lock_timeout=1, own_transports=own)
         self._lock = threading.Lock()
         self._inode: int | None = None
         self._forget()
@@ -171,10 +167,8 @@ class PlanRecords:
 
     def _rules(self, snapshot: StoredSettings, finished: Collection[str]) -> Rules:
         settings, contract = snapshot.settings, self.ledger.contract
-        may_delegate = (
-            contract["schema"].endswith("/v7.json")
-            and "agent_delegation" in contract["permissions"]["granted"]
-        )
+        granted = contract["permissions"]["granted"]
+        may_delegate = contract["schema"].endswith("/v7.json") and "agent_delegation" in granted
         children = {child.task for child in settings.children}
 
         def rule(task: dict[str, Any]) -> TaskRule:

@@ -102,12 +102,8 @@ def _lives_elsewhere(git: Git, saved: _Saved) -> bool:
         return True
     lines = git("worktree", "list", "--porcelain").split("\n")
     checkouts = (Path(line[9:]) for line in lines if line.startswith("worktree "))
-    markers = (read_json(path) for each in checkouts for path in _markers_in(each))
+    markers = (read_json(p) for each in checkouts for p in each.glob(f".dwp/plans/*/{_MARKER}"))
     return any(marker and marker.get("token") == saved.marker["token"] for marker in markers)
-
-
-def _markers_in(checkout: Path) -> Iterator[Path]:
-    return checkout.glob(f".dwp/plans/*/{_MARKER}")
 
 
 def _end_processes(saved: _Saved) -> None:

@@ -108,14 +108,9 @@ class Surveyor:
         found = {}
         for entry in self._git(*_LOG, *revisions, "--", stdin=stdin).split("\0")[:-1]:
             heading, parents, written_at, message = entry.lstrip("\n").split("\n", 3)
-            name, task = heading.removeprefix("commit "), _TASK.search(message)
-            found[name] = Commit(
-                name,
-                parents.partition(" ")[0] or None,
-                (task[1] or task[2]) if task else None,
-                written_at,
-                tuple(_REVERTS.findall(message)),
-            )
+            name, parent = heading.removeprefix("commit "), parents.partition(" ")[0] or None
+            task = (named[1] or named[2]) if (named := _TASK.search(message)) else None
+            found[name] = Commit(name, parent, task, written_at, tuple(_REVERTS.findall(message)))
         return found
 
     def _line(self, commit: str | None, until: str | None = None) -> Iterator[Commit]:
@@ -175,9 +170,8 @@ class Surveyor:
             commits = (known[n] for n in dict.fromkeys(names) if n in known)
             return [c for c in commits if c.task == work.task and c.name != self._layout.base]
 
-        return own(work.landed) or [
-            each for each in own(work.intended) if self._git.contains(work.landed[-1], each.name)
-        ]
+        landed = (c for c in own(work.intended) if self._git.contains(work.landed[-1], c.name))
+        return own(work.landed) or list(landed)
 
 
 def branch_news(records: PlanRecords, state: State) -> list[facts.Fact]:

@@ -43,9 +43,7 @@ class PostgresStore:
                 " marker, lead_pid, lead_started FROM swarmlead.leases WHERE login = ANY(%s)",
                 [ACCOUNT_LEASE, list(lease.seats)],
             )
-            held = {
-                seat: owner for seat, owner, runs, *user in rows if runs or is_in_use_here(*user)
-            }
+            held = {seat: by for seat, by, runs, *user in rows if runs or is_in_use_here(*user)}
             if (seat := lease.choose(held)) is None:
                 return str(held[lease.seats[0]])
             connection.execute("DELETE FROM swarmlead.leases WHERE login = %s", [seat])

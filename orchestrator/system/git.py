@@ -80,9 +80,6 @@ class Git:
     hooks: bool = False
     timeout: float | None = None
 
-    def at(self, folder: Path) -> "Git":
-        return replace(self, folder=folder)
-
     def with_env(self, **env: str) -> "Git":
         return replace(self, env={**self.env, **env})
 
@@ -189,6 +186,11 @@ def files_of(git: Git, branch: str) -> list[Path]:
     """Return the files of which one changes when the branch moves, for watching without git."""
     common = common_folder(git)
     return [common / "refs/heads" / branch, common / "packed-refs", common / "reftable/tables.list"]
+
+
+def quoted_path(path: str) -> str:
+    """Quote a path so that git can read it from a line of its own."""
+    return '"' + re.sub(r'[\\"\n\r]', lambda found: f"\\{ord(found[0]):03o}", path) + '"'
 
 
 def _checkout_of(git: Git, common: Path, own: Path) -> str:

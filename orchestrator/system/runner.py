@@ -77,9 +77,8 @@ class Runner:
         with guard():
             child = spawn(argv, cwd, env, stderr=subprocess.STDOUT)
         # In a thread, because what it starts may go on printing.
-        drain = threading.Thread(
-            target=_drain, args=[child.stdout, BoundedLog(log, self._secrets)], daemon=True
-        )
+        output = BoundedLog(log, self._secrets)
+        drain = threading.Thread(target=_drain, args=[child.stdout, output], daemon=True)
         drain.start()
 
         def end() -> None:

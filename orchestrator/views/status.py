@@ -16,14 +16,9 @@ from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.system.git import Git
 from orchestrator.text import one_line, utc
+from orchestrator.views.watch import standing
 from orchestrator.views.watch.choice import display_for
 from orchestrator.views.watch.display import Display, follow_news
-from orchestrator.views.watch.standing import (
-    needs_of_developer,
-    plan_state,
-    task_state,
-    unchecked_note,
-)
 
 
 def show_status(records: PlanRecords, *, as_json: bool, watch: bool) -> None:
@@ -39,7 +34,8 @@ def show_status(records: PlanRecords, *, as_json: bool, watch: bool) -> None:
     else:
         display = display_for(records) if watch else Display()
         if not display.has_board:
-            for text in (*_lines(describe(records, state), state), *needs_of_developer(state)):
+            lines = _lines(describe(records, state), state)
+            for text in (*lines, *standing.needs_of_developer(state)):
                 display.say(text)
         with display:
             for news in follow_news(records, seen, display.patience) if watch else ():
@@ -64,7 +60,7 @@ def describe(records: PlanRecords, state: State) -> Json:
             if task.lost
         ],
         "unchecked_commits": list(state.moved.unchecked) if state.moved else [],
-        "state": plan_state(state, is_led(records)),
+        "state": standing.plan_state(state, is_led(records)),
         "parked_until": utc(state.parked.until) if state.parked and state.parked.until else None,
         "lead": describe_lead(records),
         "tasks": [_describe_task(state, task, now) for task in state.tasks.values()],
@@ -89,7 +85,7 @@ def _describe_task(state: State, task: Task, now: float) -> Json:
     retries, baseline = task.retries, task.landing.baseline
     return {
         "id": task.id,
-        "state": task_state(state, task),
+        "state": standing.task_state(state, task),
         "attempts": task.attempts,
         "failures": retries.failures,
         "reason": why_waiting(state, task, now),
@@ -156,14 +152,14 @@ def describe_succession(records: PlanRecords) -> Json:
 
 
 def describe_account(state: State, account: Account, now: float) -> Json:
-    standing = pool.standing(state, account, now)
+    room = pool.standing(state, account, now)
     return {
         "agent": account.agent,
         "profile": account.profile,
-        "verdict": standing.verdict,
-        "headroom_pct": standing.headroom,
-        "capped": standing.capped,
-        "resets_at": utc(standing.resets_at) if standing.resets_at else None,
+        "verdict": room.verdict,
+        "headroom_pct": room.headroom,
+        "capped": room.capped,
+        "resets_at": utc(room.resets_at) if room.resets_at else None,
     }
 
 
@@ -186,7 +182,7 @@ def _lines(report: Json, state: State) -> Iterator[str]:
         branch, last = state.rules.branch, state.proven
         restore = f"; restore it with `git branch {branch} {last.commit[:10]}`" if last else ""
         yield f"{branch} is gone{restore}"
-    yield from filter(None, [unchecked_note(state)])
+    yield from filter(None, [standing.unchecked_note(state)])
     lanes = {
         lane["task"]: f"on {lane['agent']}@{lane['profile']}"
         + (f" at {lane['host']}" if "host" in lane else "")

@@ -113,9 +113,8 @@ class WorkspaceAccess:
     def withheld(self, names: Iterable[str], passed: Collection[str] = ()) -> tuple[str, ...]:
         kept = {*self._settings.sandbox.env, *passed}
         ours = ("SWARMLEAD_", "GIT_CONFIG_KEY_")
-        return tuple(
-            n for n in names if is_secret_name(n) and n not in kept and not n.startswith(ours)
-        )
+        secret = filter(is_secret_name, names)
+        return tuple(name for name in secret if name not in kept and not name.startswith(ours))
 
     @cached_property
     def _caches(self) -> list[Path]:
@@ -166,9 +165,8 @@ class WorkspaceAccess:
         """Give npm its settings without the tokens, so that it still uses the same registry."""
         if self._npmrc.resolve() not in self.credentials():
             return {}
-        write_file(
-            copy := self._home / "bin" / "npmrc", _NPM_CREDENTIAL.sub("", self._npm_settings)
-        )
+        copy = self._home / "bin" / "npmrc"
+        write_file(copy, _NPM_CREDENTIAL.sub("", self._npm_settings))
         return dict.fromkeys(("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), str(copy))
 
 

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from orchestrator.agents.registry import is_placeholder, may_hold_work
 from orchestrator.system import trees
 from orchestrator.system.files import read_json, write_json
-from orchestrator.system.git import Git, GitBusy, GitError
+from orchestrator.system.git import Git, GitBusy, GitError, quoted_path
 from orchestrator.workspace import objects
 from orchestrator.workspace.build_output import is_build_output, is_disposable, is_never_source
 from orchestrator.workspace.objects import GITLINK, TreeEntry
@@ -179,8 +179,9 @@ class Checkout:
 
     def _git_with(self, index: Path) -> Git:
         places = {"GIT_DIR": str(self.source.git_dir), "GIT_WORK_TREE": str(self.path)}
-        git = self.source.git.at(self.path).with_env(**places, GIT_LITERAL_PATHSPECS="1")
-        return objects.with_index(replace(git, settings=self.source.own_filters()), index)
+        git = self.source.git.with_env(**places, GIT_LITERAL_PATHSPECS="1")
+        git = replace(git, folder=self.path, settings=self.source.own_filters())
+        return objects.with_index(git, index)
 
     @contextmanager
     def _copy_of_index(self) -> Iterator[tuple[Git, Path]]:
@@ -212,16 +213,14 @@ class Checkout:
 
     def _update_readable(self, git: Git, names: Collection[str]) -> None:
         beyond = {name for name in names if trees.behind_link(self.path, name)}
-        gone = beyond | {name for name in names if self._is_plain_folder(name)}
+        folders = (name for name in names if trees.is_folder(self.path / name))
+        gone = beyond | {name for name in folders if not os.path.lexists(self.path / name / ".git")}
         for flags, some in (
             (["--force-remove"], gone),
             (["--add", "--remove", "--replace"], [name for name in names if name not in gone]),
         ):
             if some:
                 git("update-index", "-z", *flags, "--stdin", stdin="\0".join(some))
-
-    def _is_plain_folder(self, name: str) -> bool:
-        return trees.is_folder(self.path / name) and not os.path.lexists(self.path / name / ".git")
 
     def _worth_adding(self, names: list[str], tree: str) -> list[str]:
         @functools.cache
@@ -234,11 +233,8 @@ class Checkout:
             never = is_never_source(self.path / folder)
             return never and not self.git("ls-tree", tree, "--", str(folder))
 
-        return [
-            name
-            for name in names
-            if not (is_a_tools(PurePosixPath(name).parent) or is_placeholder(self.path, name))
-        ]
+        own = (name for name in names if not is_a_tools(PurePosixPath(name).parent))
+        return [name for name in own if not is_placeholder(self.path, name)]
 
     def _ignored_by_the_lanes_index(self, git: Git) -> tuple[set[str], set[str]]:
         """Return the ignored files added with `git add --force`, and those taken out of git."""
@@ -265,14 +261,11 @@ class Checkout:
         self, git: Git, before: str, after: str
     ) -> Iterator[tuple[str, TreeEntry]]:
         """Yield the old entries of files with unchanged bytes, whatever filters make of them."""
-        edits = [
-            change
-            for change in objects.changes(git, before, after)
-            if change.old.mode in _PLAIN_FILES and change.new.mode in _PLAIN_FILES
-        ]
+        changes = objects.changes(git, before, after)
+        edits = [c for c in changes if c.old.mode in _PLAIN_FILES and c.new.mode in _PLAIN_FILES]
         if not edits:
             return
-        paths = "".join(f"{_c_quoted(change.path)}\n" for change in edits)
+        paths = "".join(f"{quoted_path(change.path)}\n" for change in edits)
         raw = git("hash-object", "--no-filters", "--stdin-paths", stdin=paths).split()
         filtered = [each for each, name in zip(edits, raw, strict=True) if name != each.new.name]
         if not filtered:
@@ -294,7 +287,3 @@ class Checkout:
 
 def _is_within(name: str, folders: Collection[str]) -> bool:
     return any(PurePosixPath(name).is_relative_to(folder) for folder in folders)
-
-
-def _c_quoted(path: str) -> str:
-    return '"' + "".join(f"\\{byte:03o}" for byte in os.fsencode(path)) + '"'

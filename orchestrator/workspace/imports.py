@@ -53,9 +53,8 @@ class Imports:
                 if self._is_editable_here(record):
                     name = record.parent.name.partition("-")[0]
                     yield f"the editable install of {name}; run `{python} -m pip uninstall {name}`"
-        if self._tracks("package.json", "*/package.json") and (
-            root := self._ask("npm", "root", "-g")
-        ):
+        uses_npm = self._tracks("package.json", "*/package.json")
+        if uses_npm and (root := self._ask("npm", "root", "-g")):
             for link in (*Path(root).glob("*"), *Path(root).glob("@*/*")):
                 if link.is_symlink() and link.resolve().is_relative_to(self._root):
                     name = str(link.relative_to(root))

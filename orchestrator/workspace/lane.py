@@ -84,9 +84,8 @@ class LaneWorkspace:
             outside = self.checkout.files_outside(record.work, self._copied).items()
             not_own = {name: stamp for name, stamp in outside if record.own.get(name) != stamp}
             seen = self.checkout.snapshot(self._copied)
-            self._save(
-                WorkRecord(record.work, seen, not_own, {}, self._left_by_setup(record, seen))
-            )
+            by_setup = self._left_by_setup(record, seen)
+            self._save(WorkRecord(record.work, seen, not_own, {}, by_setup))
 
     def files_outside(self, work: str, checked: Path | None = None) -> list[str]:
         """Return the agent's files that are neither in `work` nor the same in `checked`."""
@@ -117,9 +116,8 @@ class LaneWorkspace:
     def is_same_in(self, workspace: Path, name: str) -> bool:
         ours, theirs = self.path / name, workspace / name
         if ours.is_symlink() or theirs.is_symlink():
-            return (
-                ours.is_symlink() and theirs.is_symlink() and ours.readlink() == theirs.readlink()
-            )
+            both = ours.is_symlink() and theirs.is_symlink()
+            return both and ours.readlink() == theirs.readlink()
         readable = os.access(ours, os.R_OK) and os.access(theirs, os.R_OK)
         return readable and filecmp.cmp(ours, theirs, shallow=False)
 
@@ -174,11 +172,7 @@ class LaneWorkspace:
         # In a folder that only `setup` fills, the names may differ from run to run.
         folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents[:-1]}
         folders -= set(self._git.names("ls-tree", "-r", "-d", "-z", "--name-only", work))
-        return [
-            change
-            for change in by_setup
-            if folders.isdisjoint(map(str, PurePosixPath(change.path).parents))
-        ]
+        return [c for c in by_setup if folders.isdisjoint(map(str, PurePosixPath(c.path).parents))]
 
     def _changed_without_work(self) -> list[str] | None:
         start = read_json(self._start_file)

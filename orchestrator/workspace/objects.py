@@ -57,9 +57,8 @@ def draft_index(folder: Path) -> Iterator[Path]:
 def changes(git: Git, old: str, new: str) -> list[TreeChange]:
     if old == new:
         return []
-    fields = git.names(
-        "diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", old, new
-    )
+    query = ("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none")
+    fields = git.names(*query, old, new)
     found = []
     for header, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_name, new_name, _ = header.removeprefix(":").split()

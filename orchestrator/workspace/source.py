@@ -81,9 +81,8 @@ class Source:
     @property
     def _promisors(self) -> list[str]:
         keys = (key for key, value in self._config.items() if value.lower() in _TRUE)
-        names = [
-            found[1] for key in keys if (found := re.fullmatch(r"remote\.(.+)\.promisor", key))
-        ]
+        matches = (re.fullmatch(r"remote\.(.+)\.promisor", key) for key in keys)
+        names = [found[1] for found in matches if found]
         return [*names, *filter(None, [self._config.get("extensions.partialclone")])]
 
     def own_filters(self) -> tuple[str, ...]:

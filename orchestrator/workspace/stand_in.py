@@ -55,11 +55,8 @@ def standing_in(
     names = {*own.kept, *named, *(str(path.relative_to(root)) for path in ruled)}
     names = {n for n in names if os.path.lexists(root / n) and not trees.behind_link(root, n)}
     kept = {n for n in names if names.isdisjoint(map(str, PurePosixPath(n).parents))}
-    links = {
-        str(root / name): os.readlink(root / name) for name in kept if (root / name).is_symlink()
-    }
-    paths: dict[str, Access] = {str(root / name): "read" for name in kept}
-    paths = {path: access for path, access in paths.items() if path not in links}
+    links = {str(root / n): os.readlink(root / n) for n in kept if (root / n).is_symlink()}
+    paths: dict[str, Access] = {str(root / n): "read" for n in kept if str(root / n) not in links}
     above = {str(folder) for name in kept for folder in PurePosixPath(name).parents}
     shown = set(_entries(workspace, above, own.ignored)) - kept - above - {_MOUNT}
     links |= {str(root / name): str(root / _MOUNT / name) for name in shown}
@@ -71,10 +68,8 @@ def standing_in(
 
 
 def _named(root: Path, texts: Iterable[str]) -> Iterator[str]:
-    home = re.escape(str(Path.home()))
-    prefix = re.sub(
-        rf"^{re.escape(home)}", lambda _: rf"(?:{home}|~|\$HOME)", re.escape(f"{root}/")
-    )
+    home, prefix = re.escape(str(Path.home())), re.escape(f"{root}/")
+    prefix = re.sub(rf"^{re.escape(home)}", lambda _: rf"(?:{home}|~|\$HOME)", prefix)
     for text in texts:
         for name in re.findall(rf"{prefix}([^\s:;'\"|&<>()]+)", text):
             if not (name := os.path.normpath(name)).startswith(("..", "/")) and name != ".":

@@ -57,10 +57,6 @@ class Workspaces:
             return commit
         raise CommandError(f"the branch {self._layout.branch} is gone; restore it")
 
-    def has_commit(self, commit: str) -> bool:
-        """Return whether the commit is on the plan's branch."""
-        return self.git.contains(self.head(), commit)
-
     def land(self, task: str, commit: str, base: str) -> None:
         """Move the plan's branch from `base` to `commit`. It fails if the branch is elsewhere."""
         if commit != base:

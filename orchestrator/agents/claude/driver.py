@@ -82,9 +82,8 @@ class ClaudeDriver(JsonDriver):
         message_id = str(uuid4())
         message = {"role": "user", "content": content}
         # Without `client_composed`, a leading slash runs a command and `@path` attaches a file.
-        self._send(
-            {"type": "user", "uuid": message_id, "message": message, "client_composed": True}
-        )
+        event = {"type": "user", "uuid": message_id, "message": message, "client_composed": True}
+        self._send(event)
         return message_id
 
     def _control(self, subtype: str, **fields: object) -> None:

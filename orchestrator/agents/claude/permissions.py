@@ -94,12 +94,8 @@ def _pattern(path: Path) -> str:
 def launch_command(setup: AgentSetup, mode: str, flags: Sequence[str] = ()) -> AgentCommand:
     setup.scratch.mkdir(parents=True, exist_ok=True)
     file = setup.scratch / "claude-settings.json"
-    argv = [
-        *(setup.command or ("claude",)),
-        *flags,
-        f"--permission-mode={'bypassPermissions' if setup.bypass else mode}",
-        f"--settings={file}",
-    ]
+    asking = f"--permission-mode={'bypassPermissions' if setup.bypass else mode}"
+    argv = [*(setup.command or ("claude",)), *flags, asking, f"--settings={file}"]
     settings: Json = {"sandbox": {"enabled": False}, "env": {}}
     if setup.is_confined:
         file_access.make_folders(setup)

@@ -70,15 +70,9 @@ class LeadRecord:
             raise BadRecord(f"it lacks {', '.join(sorted(missing))}")
         if not isinstance(found["succession"], list) or not isinstance(found["lanes"], list):
             raise BadRecord("its succession and lanes must be lists")
-        return cls(
-            found["plan"],
-            found["lead"],
-            found["epoch"],
-            tuple(found["succession"]),
-            tuple(found["lanes"]),
-            found["updated_at"],
-            found.get("repo_root"),
-        )
+        plan, lead, epoch = found["plan"], found["lead"], found["epoch"]
+        line, lanes = tuple(found["succession"]), tuple(found["lanes"])
+        return cls(plan, lead, epoch, line, lanes, found["updated_at"], found.get("repo_root"))
 
 
 @dataclass(frozen=True)

@@ -53,13 +53,8 @@ class TakeoverWatch:
         if message.kind == "reply" and message.reply_to in self._asks:
             self._forget_silence()
         if is_lead_notice(message):
-            known = apply_notice(
-                self._known,
-                message,
-                plan=self._plan,
-                briefers=self._briefers,
-                is_gone=self._is_gone,
-            )
+            plan, briefers, gone = self._plan, self._briefers, self._is_gone
+            known = apply_notice(self._known, message, plan=plan, briefers=briefers, is_gone=gone)
             self._keep(known)
 
     def observe(self, record: LeadRecord | None) -> None:
@@ -99,11 +94,8 @@ class TakeoverWatch:
         """Return our address in the succession, if no one before it could lead."""
         if self._mine.isdisjoint(record.succession):
             return None
-        first = next(
-            one
-            for one in record.succession
-            if one in self._mine or self._look(one) not in ("gone", "usage_limit")
-        )
+        line, unable = record.succession, ("gone", "usage_limit")
+        first = next(one for one in line if one in self._mine or self._look(one) not in unable)
         return first if first in self._mine else None
 
     def _stays_silent(self, lead: str, me: str, now: float) -> bool:

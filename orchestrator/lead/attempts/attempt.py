@@ -40,10 +40,8 @@ class AttemptOwner(Protocol):
 
 
 class Attempts:
-    def __init__(
-        self, keepers: Keepers, headless: AttemptRunner, interactive: AttemptRunner
-    ) -> None:
-        self.keepers, self._headless, self.interactive = keepers, headless, interactive
+    def __init__(self, keepers: Keepers, headless: AttemptRunner, in_pane: AttemptRunner) -> None:
+        self.keepers, self._headless, self.interactive = keepers, headless, in_pane
 
     async def run(self, launch: facts.Launch, task: Task, owner: AttemptOwner) -> AttemptResult:
         """Start the attempt or adopt its keeper, and return once its whole process tree is gone."""

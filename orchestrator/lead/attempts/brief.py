@@ -65,12 +65,7 @@ a gate only by weakening or sidestepping it. Style is not. Run one of these, and
 
 
 def compose(
-    plan: LivePlan,
-    launch: Launch,
-    task: Task,
-    packet: str | None,
-    ask: str | None,
-    there: Layout,
+    plan: LivePlan, launch: Launch, task: Task, packet: str | None, ask: str | None, there: Layout
 ) -> str:
     """Return the brief for a lane. `there` has the paths on the lane's machine."""
     layout, live = plan.layout, plan.contract.live
@@ -115,13 +110,12 @@ def compose(
 
 def for_reviewer(plan: LivePlan, task: Task, diff: Path, there: Layout) -> str:
     live = plan.contract.live
+    checks = [check for _, check in plan.contract.gates(task.id)]
     small = diff.stat().st_size <= _INLINE_DIFF
     sections = {
         "Goal of the plan": live.contract["outcome"]["statement"],
         "The task that was given": fenced(live.texts.get(task.id) or plan.contract.title(task.id)),
-        "Gates that it passed": fenced(
-            "\n".join(check for _, check in plan.contract.gates(task.id))
-        ),
+        "Gates that it passed": fenced("\n".join(checks)),
         "What the developer answered": "\n\n".join(
             fenced(answer.text) for answer in task.steering.answers if not answer.relayed_by
         ),
@@ -184,9 +178,8 @@ def _history(layout: Layout, task: Task, packet: str | None, there: Layout) -> I
     if task.landing.baseline and task.landing.baseline.passed:
         yield "These gates passed before the task began, so they do not show that it is done:"
         yield fenced("\n".join(task.landing.baseline.passed))
-    if task.retries.trouble and not (
-        task.landing.rejection and task.landing.rejection.reason == task.retries.trouble
-    ):
+    rejected_for = task.landing.rejection and task.landing.rejection.reason
+    if task.retries.trouble and task.retries.trouble != rejected_for:
         yield f"The last attempt ended badly, as data:\n\n{fenced(printable(task.retries.trouble))}"
     if task.steering.changes:
         yield "The developer has changed the task since it began. The text above is the new one:"

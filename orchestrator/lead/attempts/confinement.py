@@ -18,11 +18,8 @@ from orchestrator.system.wakeup import journal_wakeups
 
 def confinement(environment: Environment, launch: Launch, env: Mapping[str, str]) -> Confinement:
     """Return the sandbox rules for a lane whose whole environment is `env`."""
-    layout, access, account = (
-        environment.plan.layout,
-        environment.access,
-        account_named(launch.account),
-    )
+    layout, access = environment.plan.layout, environment.access
+    account = account_named(launch.account)
     workspace, sandbox = layout.worktree(launch.task, review=launch.review), access.sandbox
     outbox = Outbox(layout.mail, outbox_name(launch.task, launch.number))
     mail = [outbox.folder, Mailbox(layout.mail, launch.task).folder, journal_wakeups(layout.mail)]
@@ -35,7 +32,7 @@ def confinement(environment: Environment, launch: Launch, env: Mapping[str, str]
     # A built-in agent's own sandbox cannot start inside every kind of ours.
     has_own = kind_named(account.agent).has_own_sandbox and not environment.bypasses(launch)
     names = ("variables.json", "swarm.toml", "tickets")
-    private = [path for name in names for path in _of_every_plan(name)]
+    private = [path for name in names for path in state_home().glob(f"plans/*/{name}")]
     hidden = [*access.credentials(), *private] if sandbox.confines else []
     for_setup = setup_policy(environment, launch, env)
     return Confinement(
@@ -62,7 +59,3 @@ def setup_policy(environment: Environment, launch: Launch, env: Mapping[str, str
     home = {"HOME": environment.logins.neutral_env().get("HOME") or str(Path.home())}
     withheld = {*policy.withheld, *logins} - {*environment.plan.settings.sandbox.env}
     return policy._replace(withheld=tuple(sorted(withheld)), variables={**policy.variables, **home})
-
-
-def _of_every_plan(name: str) -> list[Path]:
-    return list(state_home().glob(f"plans/*/{name}"))

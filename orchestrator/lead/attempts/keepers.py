@@ -85,9 +85,8 @@ class Keepers:
         """Ask a lane's keeper to stop its agent. The caller holds the fence."""
         launch = command.launch
         hears = kind_named(account_named(launch.account).agent).hears_notices or command.interactive
-        if command.reason in ("pause", "limit", "amended") or (
-            launch.review and not command.leaving
-        ):
+        is_urgent = command.reason in ("pause", "limit", "amended")
+        if is_urgent or (launch.review and not command.leaving):
             request = StopRequest(linger=0, grace=5)
         elif command.leaving:
             request = StopRequest(linger=30 if hears else 3, grace=5)
@@ -147,10 +146,8 @@ class Keepers:
         result = lane.result()
         if result is None:
             self.end(launch)
-            last_words = tail(lane.keeper_log, 1000).strip()
-            lost = failure or AttemptResult(
-                Ending.LOST, f"its keeper was lost. {last_words}".strip()
-            )
+            detail = f"its keeper was lost. {tail(lane.keeper_log, 1000).strip()}"
+            lost = failure or AttemptResult(Ending.LOST, detail.strip())
             self._fence.write(lane.write_result, lost)
             result = lane.result() or lost
         self._empty_outbox(launch)
@@ -166,8 +163,7 @@ class Keepers:
         result = result._replace(detail=self._environment.redact(result.detail), denied=denied)
         read = Mailbox(self._layout.mail, task.id).flagged("read")
         changes_read = sum(name.startswith(change_notices(launch)) for name in read)
-        result = result._replace(changes_read=changes_read)
-        return self._explain_crash(launch, result)
+        return self._explain_crash(launch, result._replace(changes_read=changes_read))
 
     def clear_up(self, launch: facts.Launch) -> None:
         with suppress(*EXPECTED_ERRORS):
@@ -234,9 +230,7 @@ class Keepers:
             confinement=confinement(self._environment, launch, env),
             stall_seconds=settings.stall_timeout,
         )
-        if launch.review:
-            return orders._replace(review=True, allow=[], setup=None)
-        return orders
+        return orders._replace(review=True, allow=[], setup=None) if launch.review else orders
 
     def _explain_crash(self, launch: facts.Launch, result: AttemptResult) -> AttemptResult:
         """Turn a crash into a usage limit if `ak` shows one, for agents that report none."""

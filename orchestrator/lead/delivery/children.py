@@ -64,9 +64,8 @@ class Children:
                 wanted_at = max(self._state.claimed_at, task.retries.afresh_at)
                 if not led and (child.released is None or child.released.at < wanted_at):
                     if started_at > wanted_at:
-                        raise CommandError(
-                            f"its child's lead is lost; see {records.layout.log_file}"
-                        )
+                        log = records.layout.log_file
+                        raise CommandError(f"its child's lead is lost; see {log}")
                     started_at = await self._start(task, emit)
                     continue
                 reason = None
@@ -150,11 +149,9 @@ class Children:
 
 
 def has_running_child(state: State) -> bool:
-    for folder in (
-        t.child.started.folder for t in state.tasks.values() if t.child.started and t.awaits_child
-    ):
+    for task in state.tasks.values():
         with suppress(*EXPECTED_ERRORS):
-            if is_led(_open(folder)):
+            if task.awaits_child and (child := task.child.started) and is_led(_open(child.folder)):
                 return True
     return False
 

@@ -55,7 +55,7 @@ class Publishing:
 
     def _publish(self) -> facts.Published:
         self._check_authority()
-        tag_object, url, pull_request = self._local_tag(), None, None
+        tag_object, url, opened = self._local_tag(), None, None
         if self._finish.pushes:
             url = self._git("remote", "get-url", "--push", self._finish.remote)
             there = self._remote_refs(url)
@@ -64,13 +64,9 @@ class Publishing:
             # The tag is made only now, so that a rejected push leaves none in the way of the next.
             self._fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
         if url and self._finish.pull_request:
-            pull_request = self._open_pull_request(url, there)
-        return facts.Published(
-            commit=self._commit,
-            remote=url and self._address(url),
-            tag=self._finish.tag,
-            pull_request=pull_request,
-        )
+            opened = self._open_pull_request(url, there)
+        remote, tag = url and self._address(url), self._finish.tag
+        return facts.Published(commit=self._commit, remote=remote, tag=tag, pull_request=opened)
 
     def _check_authority(self) -> None:
         contract = self._plan.ledger.contract
@@ -79,10 +75,9 @@ class Publishing:
                 raise _Refusal("C1", f"{hold.reason}; run: {hold.command}")
         for grant in ("git_operations", *["network_access"] * self._finish.pushes):
             if grant not in contract["permissions"]["granted"]:
-                amend = (
-                    f"swarmlead ledger amend --grant {grant} --authority developer --note finish"
-                )
-                raise _Refusal("C1", f"the contract does not grant {grant}; run: {amend}")
+                amend = f"swarmlead ledger amend --grant {grant} --authority developer"
+                reason = f"the contract does not grant {grant}; run: {amend} --note finish"
+                raise _Refusal("C1", reason)
         if self._plan.settings.plan and self._finish.pushes:
             for rule in contract["scope"]["forbidden_operations"]:
                 if re.search(r"push|publish", rule, re.I) and "force" not in rule.lower():
@@ -174,9 +169,8 @@ class Publishing:
             raise CommandError(f"`gh pr list` gave no list: {one_line(listing)}") from None
         text = self._report(self._plan.records, self._environment.logins.secrets())
         if len(text) > _LONGEST_BODY:
-            text = (
-                text[:_LONGEST_BODY].rpartition("\n")[0] + "\n\n`swarmlead report` has the rest.\n"
-            )
+            start = text[:_LONGEST_BODY].rpartition("\n")[0]
+            text = f"{start}\n\n`swarmlead report` has the rest.\n"
         body = layout.folder / "analysis_results" / "pull-request.md"
         self._fence.write(write_file, body, text)
         started_from = layout.base_name if f"refs/heads/{layout.base_name}" in there else None
@@ -200,9 +194,8 @@ class Publishing:
         return output
 
     def _title(self) -> str:
-        return one_line(
-            self._environment.redact(self._plan.ledger.contract["outcome"]["statement"]), 120
-        )
+        goal = self._plan.ledger.contract["outcome"]["statement"]
+        return one_line(self._environment.redact(goal), 120)
 
     def _address(self, url: str) -> str:
         """Return the remote's address in a form that another repository could use."""

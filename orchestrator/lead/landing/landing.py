@@ -113,9 +113,8 @@ class Landing:
         task = landing.task
         if not again and self._progress.is_on_branch(task.landing.intent):
             return events.OnBranch(task.id)
-        if waiting := self._progress.before_moving(
-            task.id, task.landing.intent, not task.landing.only_gates
-        ):
+        moves = not task.landing.only_gates
+        if waiting := self._progress.before_moving(task.id, task.landing.intent, moves):
             return events.Finished(task.id, waiting)
         self._progress.start(task.id)
         try:

@@ -5,8 +5,7 @@ import textwrap
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from orchestrator.core import Task, account_named
-from orchestrator.core.facts import Landed
+from orchestrator.core import Task, account_named, facts
 from orchestrator.lead.checks.check_slots import CheckSlots
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.model.surface import outside
@@ -46,9 +45,8 @@ class Merging:
         except GitError as error:
             if isinstance(error, GitBusy) or error.verb != "update-index":
                 raise
-            raise Rejection(
-                f"its worktree cannot be committed: {one_line(str(error), 1000)}"
-            ) from None
+            reason = f"its worktree cannot be committed: {one_line(str(error), 1000)}"
+            raise Rejection(reason) from None
 
     def onto(self, head: str, work: Checkpoint | None) -> Merge:
         if work is None:
@@ -71,7 +69,7 @@ class Merging:
         return Merge(head, work.commit, commit, [each.path for each in changes])
 
     def _has_landed_before(self) -> bool:
-        landings = (fact for fact in self._plan.records.history() if isinstance(fact, Landed))
+        landings = (fact for fact in self._plan.records.history() if isinstance(fact, facts.Landed))
         return any(fact.task == self._task.id for fact in landings)
 
     def _check_shape(self, head: str, tree: str, changes: Collection[objects.TreeChange]) -> None:
@@ -97,9 +95,8 @@ class Merging:
         text = self._plan.contract.live.texts.get(task.id, "") if settings.plan else None
         brief = settings.task(task.id).brief if text is None else text
         agents = [account_named(account).agent for account in task.past.accounts]
-        return self._environment.redact(
-            commit_message(task.id, self._plan.contract.title(task.id), brief, agents)
-        )
+        message = commit_message(task.id, self._plan.contract.title(task.id), brief, agents)
+        return self._environment.redact(message)
 
 
 def commit_message(task: str, title: str, brief: str, agents: Iterable[str]) -> str:

@@ -123,7 +123,7 @@ class TaskProgress:
         return [*needs, *self._plan.records.others.needs(task, needs, self._git)]
 
     def is_on_branch(self, intent: facts.Intent | None) -> bool:
-        return bool(intent and self._workspaces.has_commit(intent.commit))
+        return bool(intent and self._git.contains(self._workspaces.head(), intent.commit))
 
     def can_reuse(self, intent: facts.Intent, base: str) -> bool:
         """Return whether the passes of an earlier intent still count on top of `base`."""

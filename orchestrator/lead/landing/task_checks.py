@@ -70,13 +70,10 @@ class TaskChecks:
                 undo = self._undoing(workspace)
                 passes = self._pass_gates(merge, undo)
                 self._compare(undo, self._figures.get(merge.base, []))
-        controls = [self._control(criterion, merge.commit) for criterion in self._controlled()]
+        controls = tuple(self._control(criterion, merge.commit) for criterion in self._controlled())
+        commit, gates = merge.commit, tuple(passes)
         intent = facts.Intent(
-            task=self._id,
-            commit=merge.commit,
-            contract=contract,
-            gates=tuple(passes),
-            controls=tuple(controls),
+            task=self._id, commit=commit, contract=contract, gates=gates, controls=controls
         )
         self._gates.check()
         return self._review(merge, intent) if merge.changed else intent
@@ -95,9 +92,8 @@ class TaskChecks:
         assert merge.work is not None
         task, review = self._task, self._plan.settings.review
         if review.command and task.review.cleared_by_command != merge.work:
-            verdict = review_by_command(
-                self.slot, review.command, merge.base, merge.work, merge.commit
-            )
+            commits = merge.base, merge.work, merge.commit
+            verdict = review_by_command(self.slot, review.command, *commits)
             if verdict.state != "clean":
                 return verdict
             task.review.cleared_by_command = merge.work
@@ -193,13 +189,10 @@ class TaskChecks:
             after = self._measure(comparison, undo)
             if after.value is None:
                 raise Rejection(f"{name} cannot be measured: {after.problem}", after.log)
-            self.findings.append(
-                facts.Measured(task=self._id, name=name, before=before.value, after=after.value)
-            )
-            if not verdicts.is_within(
-                before.value, after.value, comparison.better, comparison.tolerance
-            ):
-                change = f"{name} went from {before.value:.10g} to {after.value:.10g}"
+            old, new = before.value, after.value
+            self.findings.append(facts.Measured(task=self._id, name=name, before=old, after=new))
+            if not verdicts.is_within(old, new, comparison.better, comparison.tolerance):
+                change = f"{name} went from {old:.10g} to {new:.10g}"
                 raise Rejection(f"{change}, and {comparison.rule}", after.log)
 
     def _measure(self, comparison: Comparison, undo: Callable[[], None]) -> Measurement:

@@ -70,11 +70,8 @@ class Delegations:
         if command.state == "cancelled":
             self._ledger.cancel(name)
         else:
-            self._ledger.collect(
-                name,
-                command.state,
-                result_path=str(lane.result_file.relative_to(self._layout.folder)),
-            )
+            result = lane.result_file.relative_to(self._layout.folder)
+            self._ledger.collect(name, command.state, result_path=str(result))
 
     def sample(self, command: commands.Sample) -> bool:
         """Record the totals, and say whether a limit is now passed. The caller holds the fence."""

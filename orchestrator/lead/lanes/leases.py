@@ -9,8 +9,7 @@ import anyio
 
 from capacity import Account
 from capacity.ak import LeaseState
-from orchestrator.core import account_named
-from orchestrator.core.facts import Launch
+from orchestrator.core import account_named, facts
 from orchestrator.errors import CommandError
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices
@@ -34,9 +33,9 @@ class AccountLeases:
     def __init__(
         self,
         local: LaneServices,
-        held: Iterable[Launch],
+        held: Iterable[facts.Launch],
         store: Store | None,
-        runs_here: Callable[[Launch], bool],
+        runs_here: Callable[[facts.Launch], bool],
     ) -> None:
         self._runs_here = runs_here
         self._plan, self._fence, self._environment = local.plan, local.fence, local.environment
@@ -53,7 +52,7 @@ class AccountLeases:
                 await anyio.sleep(self._store.keep_every)
                 await every(self._store.keep_every, partial(in_thread, self.keep))
 
-    def hold_seats(self, launch: Launch) -> None:
+    def hold_seats(self, launch: facts.Launch) -> None:
         """Take or keep, in the store, a seat on an account that other plans may want too."""
         for seats in self._seats(launch):
             assert self._store is not None
@@ -63,7 +62,7 @@ class AccountLeases:
                 if holder := self._store.lease(self._fence.epoch, lease):
                     raise AccountTaken(f"{launch.account} is in use by {holder}", 2)
 
-    def acquire(self, launch: Launch) -> None:
+    def acquire(self, launch: facts.Launch) -> None:
         with self._lock:
             if account_named(launch.account).exclusive:
                 # The pool gives it to one lane at a time, so an earlier holder has ended.
@@ -91,10 +90,10 @@ class AccountLeases:
         with self._lock, suppress(CommandError):
             self._sweep_store(self._fence)
 
-    def held(self) -> list[Launch]:
+    def held(self) -> list[facts.Launch]:
         return list(self._held.values())
 
-    def release(self, launch: Launch, fence: Fence) -> None:
+    def release(self, launch: facts.Launch, fence: Fence) -> None:
         account = account_named(launch.account)
         with self._lock:
             if launch.address in self._held and self._in_ak(launch):
@@ -111,7 +110,7 @@ class AccountLeases:
                 if launch.address not in addresses:
                     self.release(launch, fence)
 
-    def _take(self, launch: Launch) -> None:
+    def _take(self, launch: facts.Launch) -> None:
         account = account_named(launch.account)
         if self._in_store(launch):
             self._sweep_store(self._fence)
@@ -132,7 +131,7 @@ class AccountLeases:
             retry_in = 1 if holder.startswith(self._ours) else 30
             raise AccountTaken(f"ak has leased {account} to {holder}", retry_in)
 
-    def _seats(self, launch: Launch) -> list[list[str]]:
+    def _seats(self, launch: facts.Launch) -> list[list[str]]:
         if self._store is None:
             return []
         plan, account, family = self._plan, account_named(launch.account), self._plan.family()
@@ -143,10 +142,10 @@ class AccountLeases:
         lanes = max([1, *own, *offered])
         return self._store.seats(LoginClaim(account, lanes, launch.host, family, identity))
 
-    def _in_store(self, launch: Launch) -> bool:
+    def _in_store(self, launch: facts.Launch) -> bool:
         return account_named(launch.account).exclusive or bool(self._seats(launch))
 
-    def _in_ak(self, launch: Launch) -> bool:
+    def _in_ak(self, launch: facts.Launch) -> bool:
         account = account_named(launch.account)
         return self._runs_here(launch) and self._environment.logins.known_to_ak(account)
 

@@ -38,9 +38,7 @@ def lane_fields(state: State, handoff: Handoff) -> Fields:
 def lead_fields(state: State) -> Fields:
     assert state.lead is not None
     tasks = state.tasks.values()
-    landing = sorted(
-        (t for t in tasks if t.phase == "landing"), key=lambda t: state.rules.rank[t.id]
-    )
+    landing = [name for name in state.rules.rank if state.tasks[name].phase == "landing"]
     reports = [each.message for each in state.deliveries if each.mailbox == LEAD]
     decisions = [f"{m.sender_task or m.sender}: {m.text}" for m in reports if m.kind == "notice"]
     answers = ((t.id, a) for t in tasks for a in t.steering.answers if not a.relayed_by)
@@ -56,7 +54,7 @@ def lead_fields(state: State) -> Fields:
         "open_asks": [_ask(ask) for ask in state.open_asks.values()],
         "done": [task.id for task in tasks if task.phase == "done"],
         "decisions": [text[:2000] for text in decisions[-_DECISIONS_KEPT:]],
-        "next": ["Check each lane again.", *(f"Land {task.id}." for task in landing)],
+        "next": ["Check each lane again.", *(f"Land {name}." for name in landing)],
     }
 
 
@@ -80,18 +78,13 @@ class Packets:
         return self._write(self._layout.repo, fields)
 
     def accept(self, launch: facts.Launch, packet: str) -> facts.Accepted | facts.Mismatch:
-        path = self._layout.folder / packet
+        plan, path = self._layout.folder, self._layout.folder / packet
         try:
             if accepted_by(path) != launch.address:
                 checkout, _ = self._facts_of(launch.task)
                 with self._fence.held():
-                    accept_packet(
-                        self._layout.folder,
-                        checkout,
-                        pane=launch.address,
-                        packet=path,
-                        contract_id=self._plan.ledger.contract_id,
-                    )
+                    pane, live = launch.address, self._plan.ledger.contract_id
+                    accept_packet(plan, checkout, pane=pane, packet=path, contract_id=live)
         except Mismatch as mismatch:
             return facts.Mismatch(path=packet, differences=mismatch.differences)
         except HandoffError as error:
@@ -127,11 +120,9 @@ class Packets:
         return str(path.relative_to(folder))
 
     def _redacted(self, value: object) -> object:
-        if isinstance(value, list):
-            return [
-                self._environment.redact(each) if isinstance(each, str) else each for each in value
-            ]
-        return value
+        if not isinstance(value, list):
+            return value
+        return [self._environment.redact(each) if isinstance(each, str) else each for each in value]
 
 
 def _heading(state: State, address: str, account: Account | None) -> Fields:

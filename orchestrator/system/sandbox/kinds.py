@@ -99,10 +99,8 @@ class Namespaces(Sandbox):
         elif policy.tmp:
             os.makedirs(policy.tmp, exist_ok=True)
             env["TMPDIR"] = _TMP
-        rules: list[Rule] = [
-            (access, path, os.devnull if access == "hide" else sources[path])
-            for path, access in paths.items()
-        ]
+        sources |= {path: os.devnull for path, access in paths.items() if access == "hide"}
+        rules: list[Rule] = [(access, path, sources[path]) for path, access in paths.items()]
         rules += [("read", path, source) for path, source in policy.mounts.items()]
         rules += [("link", path, target) for path, target in policy.links.items()]
         network = "" if policy.network else f"{policy.tmp}.network"
@@ -139,9 +137,8 @@ class Seatbelt(Sandbox):
             lines += [f"({reading} file-read-data {where})", f"({writing} file-write* {where})"]
             lines.append(f"({reading} network-outbound (remote unix-socket {where}))")
         _require_program(argv[0], env)
-        return ConfinedCommand(
-            ["/usr/bin/sandbox-exec", "-p", "\n".join(lines), *parameters, *argv], env
-        )
+        confined = ["/usr/bin/sandbox-exec", "-p", "\n".join(lines), *parameters, *argv]
+        return ConfinedCommand(confined, env)
 
 
 KINDS = {kind.name: kind() for kind in (Sandbox, Namespaces, Landlock, Seatbelt)}

@@ -7,18 +7,8 @@ from importlib.resources import files
 from markupsafe import Markup
 
 from orchestrator.plan.records import PlanRecords
-from orchestrator.views.report import content
-from orchestrator.views.report.document import (
-    Item,
-    Line,
-    Part,
-    Quote,
-    ReportSection,
-    TaskOutcome,
-    clock,
-    tag,
-    zone,
-)
+from orchestrator.views.report import content, document
+from orchestrator.views.report.document import tag
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.report.timeline.chart import timeline
 
@@ -44,14 +34,15 @@ def report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
     if sources.history:
         chart = tag("section", tag("h2", "Timeline"), timeline(sources, now), id="timeline")
         main.insert(sum(each.urgent for each in sections), chart)
-    footer = tag("footer", f"Made by swarmlead from the plan's records, {clock(now)} {zone(now)}.")
+    made_at = f"{document.clock(now)} {document.zone(now)}"
+    footer = tag("footer", f"Made by swarmlead from the plan's records, {made_at}.")
     body = tag("body", _header(sources, sections), tag("main", *main), footer)
     page = f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
     # ASCII reads the same whatever the encoding of stdout.
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _header(sources: Sources, sections: Iterable[ReportSection]) -> Markup:
+def _header(sources: Sources, sections: Iterable[document.ReportSection]) -> Markup:
     links = (tag("a", each.title, href=f"#{_anchor(each)}") for each in sections)
     return tag(
         "header",
@@ -62,14 +53,14 @@ def _header(sources: Sources, sections: Iterable[ReportSection]) -> Markup:
     )
 
 
-def _delivery(sources: Sources) -> Iterator[Line]:
+def _delivery(sources: Sources) -> Iterator[document.Line]:
     """Say what was published. The summary cannot, as it is written before publishing."""
     if done := sources.state.published:
         steps = {"Pushed to": done.remote, "Tagged": done.tag, "Proposed in": done.pull_request}
         yield from ((f"{step} ", sources.code(name)) for step, name in steps.items() if name)
 
 
-def _section(section: ReportSection) -> Markup:
+def _section(section: document.ReportSection) -> Markup:
     count = len(section.items)
     heading = tag("h2", section.title, *[tag("small", f" {count}")] * (count > _MOST_UNFOLDED))
     listing = _list(section.items, folded=count > _MOST_UNFOLDED)
@@ -79,32 +70,32 @@ def _section(section: ReportSection) -> Markup:
     return tag("section", heading, listing, id=_anchor(section), class_=look)
 
 
-def _anchor(section: ReportSection) -> str:
+def _anchor(section: document.ReportSection) -> str:
     return section.title.lower().replace(" ", "-")
 
 
-def _list(items: Iterable[Item], *, folded: bool = False) -> Markup:
+def _list(items: Iterable[document.Item], *, folded: bool = False) -> Markup:
     return tag("ul", *(_item(each, folded) for each in items))
 
 
-def _item(item: Item, folded: bool) -> Markup:
+def _item(item: document.Item, folded: bool) -> Markup:
     line = [_part(part) for part in item.line]
     if not item.details:
         return tag("li", *line, id=item.anchor)
-    wrong = any(isinstance(part, TaskOutcome) and part.tone == "bad" for part in item.line)
+    wrong = any(isinstance(part, document.TaskOutcome) and part.tone == "bad" for part in item.line)
     shown = None if item.folded or (folded and not wrong) else ""
     details = tag("details", tag("summary", *line), _list(item.details), open=shown)
     return tag("li", details, id=item.anchor)
 
 
-def _part(part: Part) -> str:
+def _part(part: document.Part) -> str:
     match part:
-        case Quote(style="block"):
+        case document.Quote(style="block"):
             return tag("pre", part.text)
-        case Quote(style="code"):
+        case document.Quote(style="code"):
             return tag("code", part.text)
-        case Quote():
+        case document.Quote():
             return tag("q", part.text)
-        case TaskOutcome():
+        case document.TaskOutcome():
             return tag("strong", part.text, class_=part.tone)
     return part

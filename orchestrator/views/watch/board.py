@@ -23,16 +23,9 @@ from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.text import one_line, printable, span
-from orchestrator.views.watch import narration
+from orchestrator.views.watch import narration, standing
 from orchestrator.views.watch.display import Display
 from orchestrator.views.watch.output import OutputReader
-from orchestrator.views.watch.standing import (
-    DeveloperNeed,
-    needs,
-    plan_state,
-    task_state,
-    unchecked_note,
-)
 
 _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "unknown": "dim", "critical": "red"}
 _ACTIVITY_BYTES = 64 * 1024
@@ -95,7 +88,7 @@ class Board:
 
     def _heading(self, width: int, led: bool) -> list[Text]:
         state, status = self._state, self._records.lead_status()
-        word = plan_state(state, led)
+        word = standing.plan_state(state, led)
         counts = Counter(task.phase for task in state.tasks.values())
         progress = f"{counts['done']} of {len(state.tasks)} done"
         progress += f", {counts['skipped']} skipped" if counts["skipped"] else ""
@@ -112,14 +105,14 @@ class Board:
             Text(printable(", ".join(notes)), "dim"),
         ]
 
-    def _needs(self, led: bool) -> Iterator[DeveloperNeed]:
-        yield from needs(self._state)
-        if not led and (note := unchecked_note(self._state)):
-            yield DeveloperNeed(note, "swarmlead run")
+    def _needs(self, led: bool) -> Iterator[standing.DeveloperNeed]:
+        yield from standing.needs(self._state)
+        if not led and (note := standing.unchecked_note(self._state)):
+            yield standing.DeveloperNeed(note, "swarmlead run")
         for ask in (ask for ask in self._state.open_asks.values() if LEAD in ask.to):
             question = one_line(without_capacity_line(ask.text), 300)
             asked = f"{ask.sender_task or ask.sender} asks: {question}"
-            yield DeveloperNeed(asked, f'swarmlead reply {ask.id} "..."')
+            yield standing.DeveloperNeed(asked, f'swarmlead reply {ask.id} "..."')
 
     def _lanes(self, now: float, led: bool) -> Iterator[list[Cell]]:
         state = self._state
@@ -130,7 +123,7 @@ class Board:
             age = (span(now - lane.launch.at), "dim")
             yield [task.id[2:], lane.launch.account, (turn, "dim"), age, self._activity(lane, now)]
         for task in state.frontier.free if led else ():
-            if task_state(state, task) == "landing" and not why_waiting(state, task, now):
+            if standing.task_state(state, task) == "landing" and not why_waiting(state, task, now):
                 yield [task.id[2:], "the lead", "", "", ("is gating and landing it", "cyan")]
 
     def _activity(self, lane: Lane, now: float) -> Text:
@@ -153,17 +146,17 @@ class Board:
         state = self._state
         own = pool.lead_account(state)
         for account in filter(None, [*state.lanes_per_account, own]):
-            standing = pool.standing(state, account, now)
-            free, colour = standing.headroom, _COLOURS.get(standing.verdict, "yellow")
+            room = pool.standing(state, account, now)
+            free, colour = room.headroom, _COLOURS.get(room.verdict, "yellow")
             bar = Text("·" * 10, "dim") if free is None else _bar(free / 100, 10, colour)
-            notes = ["capped"] if standing.capped else []
+            notes = ["capped"] if room.capped else []
             notes += ["the lead's"] if account == own else []
             notes += [f"{state.barred[account].ending} problem"] if account in state.barred else []
-            if reset := standing.resets_at:
+            if reset := room.resets_at:
                 clock = time.strftime("%a %H:%M", time.localtime(reset))
                 notes.append(f"resets {clock}, in {span(reset - now)}")
             percent = "" if free is None else f"{int(free):>3}%"
-            yield [str(account), bar, percent, _word(standing.verdict), "; ".join(notes)]
+            yield [str(account), bar, percent, _word(room.verdict), "; ".join(notes)]
 
     def _waiting(self, now: float, width: int, led: bool) -> list[list[Cell]]:
         """Tasks that wait for the same thing share a row. Those that could run come first."""
@@ -197,7 +190,7 @@ def _names(names: list[str], width: int) -> str:
     return one_line(names[0], width - len(more)) + more
 
 
-def _need(need: DeveloperNeed, console: Console, width: int) -> Entry:
+def _need(need: standing.DeveloperNeed, console: Console, width: int) -> Entry:
     """Wrap a need over several lines. It is never cut short, as it may end in a command."""
     text, lead_in, long_command = printable(need.text), "", ""
     # Other texts may be an agent's words, which must not pass for a command of ours.

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.core import State, Task
-from orchestrator.core.facts import FINISH
+from orchestrator.core import State, Task, facts
 from orchestrator.text import one_line
 from orchestrator.views.watch.narration import name_commits
 
@@ -58,7 +57,7 @@ def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
         elif short:
             yield DeveloperNeed(text, f'swarmlead retry {short}, or swarmlead answer {short} "..."')
         else:
-            command = f"swarmlead retry {FINISH}" if state.publishing else "swarmlead run"
+            command = f"swarmlead retry {facts.FINISH}" if state.publishing else "swarmlead run"
             yield DeveloperNeed(text, command)
     for task in state.tasks.values():
         if waits and task.waiting and task.waiting.for_developer:

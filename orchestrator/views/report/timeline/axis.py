@@ -88,11 +88,8 @@ def _folds(start: float, end: float, busy: Iterable[tuple[float, float]]) -> lis
     shortest = max(_SHORTEST_FOLD, working * 2 * _FOLD_WIDTH / 100)
     # The margin keeps what happened just before and after a wait out of the fold.
     margin = min(max(working / 100, 0.5), shortest / 4)
-    return [
-        Stretch(gap.start + margin, gap.end - margin, folded=True)
-        for gap in gaps
-        if gap.seconds > shortest
-    ]
+    long = (gap for gap in gaps if gap.seconds > shortest)
+    return [Stretch(gap.start + margin, gap.end - margin, folded=True) for gap in long]
 
 
 def _stretches(start: float, end: float, folds: Iterable[Stretch]) -> Iterator[Stretch]:
