@@ -11,9 +11,10 @@ from capacity.ak import Ak
 from handoff import must_not_resume
 from orchestrator.app.caller import lane_address
 from orchestrator.app.plans import open_records
-from orchestrator.core import State, pool
+from orchestrator.core import pool
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import Rules, account_named
+from orchestrator.core.state import State
 from orchestrator.errors import BadInput
 from orchestrator.mail.spool import spool_of_caller
 from orchestrator.plan.finding import named_plan

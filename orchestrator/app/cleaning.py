@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from orchestrator.app.plans import open_as_developer
-from orchestrator.core import Task
+from orchestrator.core.tasks import Task
 from orchestrator.lead.roster import is_led
 from orchestrator.plan.checkpoint import settings_copy
 from orchestrator.plan.layout import Layout

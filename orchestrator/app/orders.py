@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from ledger import LedgerError
 from orchestrator.app.plans import wait_until
-from orchestrator.core import State, facts
+from orchestrator.core import facts
 from orchestrator.core.letters import LETTERS, Go, Steer
+from orchestrator.core.state import State
 from orchestrator.errors import CommandError, WrongState
 from orchestrator.lead.fence import exclusive
 from orchestrator.lead.roster import is_led

@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.app.caller import lane_address, refuse_in_lane
-from orchestrator.core import State, Task
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, WrongState
 from orchestrator.lead.roster import able_waiters
 from orchestrator.plan.finding import find_plan

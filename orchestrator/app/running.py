@@ -9,7 +9,8 @@ from orchestrator.app.membership import run_member, serve
 from orchestrator.app.orders import noticed_state
 from orchestrator.app.plans import has_member, open_as_developer, wait_until
 from orchestrator.app.starting import lead_detached, own_account, ready_plan
-from orchestrator.core import State, facts
+from orchestrator.core import facts
+from orchestrator.core.state import State
 from orchestrator.drafting.readiness import herdr_problem, require_ready
 from orchestrator.errors import BadInput, CommandError, WrongState
 from orchestrator.lead.delivery.children import has_running_child

@@ -9,7 +9,9 @@ from orchestrator.app.caller import fit_to_send, lane_address
 from orchestrator.app.orders import QUEUED, amend, noticed_state, order, tell_lead
 from orchestrator.app.plans import open_as_developer, open_records, require_own_records, task_named
 from orchestrator.app.starting import checked_settings, lead_detached, own_account, ready_plan
-from orchestrator.core import State, Task, facts, pool
+from orchestrator.core import facts, pool
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput, CommandError, NotAllowed, WrongState
 from orchestrator.lead.roster import MemberOptions, is_led
 from orchestrator.plan import amending, edits

@@ -11,8 +11,11 @@ import anyio.abc
 from orchestrator.cluster import bundles
 from orchestrator.cluster.lease import StoreLease, uptime
 from orchestrator.cluster.work_transfer import WorkTransfer
-from orchestrator.core import Emit, State, Task, events, facts
+from orchestrator.core import events, facts
+from orchestrator.core.events import Emit
 from orchestrator.core.letters import LETTERS, FromHost, HandIn, Letter, Say, Signal
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.keeper.folder import LaneFolder
 from orchestrator.lead.attempts.attempt import failed_start

@@ -17,7 +17,9 @@ from orchestrator.cluster.replica import Replica
 from orchestrator.cluster.store_sync import StoreSync, wrong_store
 from orchestrator.cluster.work_transfer import SharedWorkspaces, WorkTransfer
 from orchestrator.cluster.worker import HostWorker
-from orchestrator.core import Emit, State, facts
+from orchestrator.core import facts
+from orchestrator.core.events import Emit
+from orchestrator.core.state import State
 from orchestrator.core.succession import TURN, Vacancy
 from orchestrator.errors import Deposed
 from orchestrator.lead import roster

@@ -15,8 +15,9 @@ import tenacity
 from ledger.files import write_atomically
 from orchestrator.cluster import bundles
 from orchestrator.cluster.remote import Remote
-from orchestrator.core import Task, facts
+from orchestrator.core import facts
 from orchestrator.core.state import Delivery, State
+from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices

@@ -13,7 +13,9 @@ from orchestrator.cluster import bundles
 from orchestrator.cluster.remote import Remote
 from orchestrator.cluster.replica import OUTPUT_SENT
 from orchestrator.cluster.work_transfer import SharedWorkspaces, WorkTransfer, deliver
-from orchestrator.core import Lane, Task, account_named, facts
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Lane, Task
 from orchestrator.errors import Deposed
 from orchestrator.lead.attempts.attempt import Ticket
 from orchestrator.lead.fence import Fence

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.agents.registry import BUILT_IN
-from orchestrator.core import account_named, facts
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.herdr import hint
 from orchestrator.herdr.agent_lead import peers_plan

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 
-from orchestrator.core import State
+from orchestrator.core.state import State
 from orchestrator.core.succession import Bid
 from orchestrator.herdr.agent_lead import AgentLead
 from orchestrator.herdr.client import Herdr, HerdrError

@@ -2,7 +2,8 @@
 
 import anyio
 
-from orchestrator.core import Emit, commands, events
+from orchestrator.core import commands, events
+from orchestrator.core.events import Emit
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.lead.roster import BEAT

@@ -5,7 +5,9 @@ from functools import partial
 
 import anyio
 
-from orchestrator.core import Emit, account_named, commands, events, facts
+from orchestrator.core import commands, events, facts
+from orchestrator.core.events import Emit
+from orchestrator.core.rules import account_named
 from orchestrator.errors import Unavailable
 from orchestrator.lead.lanes.leases import AccountTaken
 from orchestrator.lead.log import EXPECTED_ERRORS

@@ -8,7 +8,8 @@ from functools import cache, partial
 from capacity import Account, Reading
 from capacity.ak import Ak
 from handoff.secrets import redact
-from orchestrator.core import account_named, facts
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
 from orchestrator.lead.fence import Fence
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.plan.logins import Logins

@@ -6,8 +6,11 @@ from contextlib import AbstractContextManager, ExitStack, asynccontextmanager, s
 import anyio
 
 from handoff import HandoffError, accept_packet
-from orchestrator.core import Emit, State, Task, facts
+from orchestrator.core import facts
+from orchestrator.core.events import Emit
+from orchestrator.core.state import State
 from orchestrator.core.succession import Vacancy
+from orchestrator.core.tasks import Task
 from orchestrator.lead.fence import Fence, epoch_blob, exclusive
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.lanes.lanes import Lanes

@@ -12,7 +12,8 @@ import anyio
 
 from capacity import Verdict
 from capacity.ak import Ak
-from orchestrator.core import account_named, facts, pool, succession
+from orchestrator.core import facts, pool, succession
+from orchestrator.core.rules import account_named
 from orchestrator.core.succession import Bid, Vacancy
 from orchestrator.errors import CommandError
 from orchestrator.lead import roster

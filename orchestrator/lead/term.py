@@ -11,9 +11,11 @@ import anyio
 from pydantic import ValidationError
 
 from capacity import Account
-from orchestrator.core import Emit, account_named, commands, events, facts, pool
+from orchestrator.core import commands, events, facts, pool
+from orchestrator.core.events import Emit
 from orchestrator.core.letters import LETTERS
 from orchestrator.core.memory import TermMemory
+from orchestrator.core.rules import account_named
 from orchestrator.core.step import TAKEOVER_LIMIT, step
 from orchestrator.errors import CommandError, Deposed
 from orchestrator.lead import departure, roster

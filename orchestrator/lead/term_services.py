@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from orchestrator.core import Emit, facts
+from orchestrator.core import facts
+from orchestrator.core.events import Emit
 from orchestrator.lead.branch_watch import BranchWatch
 from orchestrator.lead.delivery.children import Children
 from orchestrator.lead.delivery.hooks import Hooks

@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ledger import LedgerBusy, LedgerError
-from orchestrator.core import State, facts
+from orchestrator.core import facts
+from orchestrator.core.state import State
 from orchestrator.errors import WrongState
 from orchestrator.plan import edits
 from orchestrator.plan.contract import Past, markdown_files, revised_contract, task_text

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from orchestrator.core import State
 from orchestrator.core.facts import Pin
+from orchestrator.core.state import State
 from orchestrator.errors import BadInput
 from orchestrator.plan.layout import Layout
 from orchestrator.settings.file import SETTINGS_NAME

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.core import State
+from orchestrator.core.state import State
 from orchestrator.errors import BadInput
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from ledger import Ledger, Need
 from orchestrator.agents.fields import Json
-from orchestrator.core import State, facts
+from orchestrator.core import facts
+from orchestrator.core.state import State
 from orchestrator.plan.records import PlanRecords, abilities
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.system.files import read_json

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from capacity import context_limit
 from ledger import Ledger, Need, load_config
 from orchestrator.agents.registry import kind_named
-from orchestrator.core import State, facts
+from orchestrator.core import facts
 from orchestrator.core.rules import Rules, TaskRule
+from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.model import wire
 from orchestrator.model.surface import is_records_only

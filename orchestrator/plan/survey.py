@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from orchestrator.core import State, Task, branch, facts
+from orchestrator.core import branch, facts
 from orchestrator.core.commands import Survey, Work
 from orchestrator.core.events import Surveyed
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.plan.changes import CommitFiles, FileChange, changes_in
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords

@@ -7,8 +7,11 @@ from collections.abc import Iterator
 
 from capacity import Account
 from ledger.encoding import Json
-from orchestrator.core import Lane, State, Task, account_named, pool
+from orchestrator.core import pool
 from orchestrator.core.reasons import why_waiting
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Lane, Task
 from orchestrator.lead.roster import able_waiters, is_led
 from orchestrator.plan.edits import unapplied_edits, unapplied_note
 from orchestrator.plan.layout import Layout

@@ -50,7 +50,7 @@ class Swarm(Project):
     def __init__(self, root):
         super().__init__(root)
         self.env["PATH"] = search_path(BIN)
-        wait = "touch waiting; until [ -e go ]; do sleep 0.05; done; rm waiting go\n"
+        wait = "touch waiting; until [ -e go ]; do sleep 0.1; done; rm waiting go\n"
         self.commit({"wait.sh": wait})
 
     def plan(self, *accounts, tasks=None, **settings):

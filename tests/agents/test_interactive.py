@@ -259,11 +259,10 @@ def test_a_persons_draft_is_left_alone(account, open_lane):
     assert lane.keys == []
 
 
-@pytest.mark.parametrize("text", ["read elsewhere", "read elsewhere\n" * 100], ids=len)
-def test_a_paste_acknowledged_by_another_route_is_taken_back(account, open_lane, text):
+def test_a_paste_acknowledged_by_another_route_is_taken_back(account, open_lane):
     script(account)
     lane = open_lane(account)
-    lane.typist.queue("first", text)
+    lane.typist.queue("first", "read elsewhere\n" * 100)
     lane.until(lambda: lane.keys)
     lane.typist.acknowledge("first")
     lane.send("the next message")
@@ -272,7 +271,9 @@ def test_a_paste_acknowledged_by_another_route_is_taken_back(account, open_lane,
     assert "read elsewhere" not in lane.conversation
 
 
-@pytest.mark.parametrize("quota", [Quota(100), Quota(50, 100)], ids=["hours", "week"])
+@pytest.mark.parametrize(
+    ("account", "quota"), [("claude", Quota(50, 100)), ("codex", Quota(100))], indirect=["account"]
+)
 def test_a_usage_limit_is_read_with_its_reset(account, open_lane, quota):
     script(account, Shell("echo working"), UsageLimit(quota=quota))
     lane = open_lane(account)

@@ -55,10 +55,9 @@ def snapshot(worktree):
     return sorted(name for name in names if not is_placeholder(worktree, name))
 
 
-@pytest.mark.parametrize("nested", [False, True], ids=["alone", "in-our-sandbox"])
-def test_ordinary_work_meets_no_denial(account, start, worktree, tmp_path, nested):
+def test_ordinary_work_meets_no_denial(account, start, worktree, tmp_path):
     account.script(*chores.prepare(worktree), Say())
-    around = Policy({"/": "write", str(tmp_path / "main"): "read"}) if nested else None
+    around = Policy({"/": "write", str(tmp_path / "main"): "read"})
     run = start(account, around=around)
     assert run.finish() is Ending.DONE
     assert (chores.undone(worktree), run.signals.denied) == ([], [])

@@ -12,7 +12,7 @@ from tests.agents.script import Quota, Say, Shell, Tool
 pytestmark = pytest.mark.agents
 
 COMPACTS_AT = {"claude": 367_000, "codex": 244_800}
-WAIT_FOR_GO = "touch waiting; until [ -e go ]; do sleep 0.05; done"
+WAIT_FOR_GO = "touch waiting; until [ -e go ]; do sleep 0.1; done"
 
 
 def never():

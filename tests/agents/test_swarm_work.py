@@ -3,11 +3,13 @@
 import pytest
 
 from tests.agents.script import Say, Shell, Write
+from tests.agents.swarm import only
 from tests.support.swarm import task
 
 pytestmark = pytest.mark.agents
 
 
+@only("claude")
 def test_a_lane_runs_one_test_of_the_gates_suite(swarm, account):
     tests = "def test_a():\n    assert open('a.txt').read()\n\ndef test_other():\n    pass\n"
     swarm.commit({"test_it.py": tests, ".gitignore": "__pycache__\n"})

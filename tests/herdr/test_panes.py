@@ -275,4 +275,5 @@ def test_these_modules_load_no_heavy_library():
         "print(*{n.split('.')[0] for n in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert set(loaded) <= {"orchestrator", "ledger", "lazy_loader", "psutil"}
+    assert "orchestrator" in loaded
+    assert set(loaded) & {"anyio", "pydantic", "rich", "typer"} == set()

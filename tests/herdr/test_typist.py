@@ -192,7 +192,7 @@ def test_a_pane_reported_as_blocked_gets_no_key(desk):
 
 
 def test_a_working_agent_gets_its_message(desk):
-    desk.start("--run", 'until [ -e "$TERMINAL_AGENT/go" ]; do sleep 0.05; done; cat')
+    desk.start("--run", 'until [ -e "$TERMINAL_AGENT/go" ]; do sleep 0.1; done; cat')
     desk.queue("brief")
     desk.deliver()
     desk.sees(state="working")

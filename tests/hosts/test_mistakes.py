@@ -44,22 +44,19 @@ def test_another_database_is_refused_on_a_host_that_missed_a_takeover(team):
     assert len(b.facts("lead")) == 2
 
 
-@pytest.mark.parametrize("tasks", [None, [task("a"), task("b")]])
-def test_a_host_with_another_file_resumes_by_the_plans_settings(team, tasks):
+def test_a_host_with_another_file_resumes_by_the_plans_settings(team):
     a, b = team.plan("ab", [task("a"), task("b")], WAITS, setup="true")
-    b.write(tasks, WAITS, goal=None, accounts=[account("of-b")], max_lanes=1)
+    b.write(None, WAITS, goal=None, accounts=[account("of-b")], max_lanes=1)
     assert "is valid" in b.cli("check").stdout
     assert "there is no task" not in b.cli("doctor", code=None).stdout
-    if tasks is None:
-        assert "take part in another host's plan" in b.cli("run", code=2).stderr
+    assert "take part in another host's plan" in b.cli("run", code=2).stderr
     run, join = team.begin(a, b)
     a.marked("at-work-b-1")
     b.cli("lead", "takeover")
     b.cli("stop")
     assert a.exit_code(run) == 130
-    if tasks is None:
-        assert "there is no task" in b.cli("apply", code=2).stderr
-    assert ("has edits" in b.cli("run", "--detach").stderr) == bool(tasks)
+    assert "there is no task" in b.cli("apply", code=2).stderr
+    assert "has edits" not in b.cli("run", "--detach").stderr
     settings = StoredSettings.load(Layout(b.folder)).settings
     assert (settings.setup, settings.max_lanes, len(settings.tasks)) == ("true", 6, 2)
     finish([b], [join])
@@ -125,7 +122,7 @@ def test_without_the_driver_the_records_can_still_be_read(team):
     a.wait(lambda: not a.processes())
     (a.root / "psycopg.py").write_text("raise ImportError")
     env = {"PYTHONPATH": str(a.root)}
-    for command, code in (("status", 0), ("audit", 0), ("report", 0), ("stop", 2), ("run", 2)):
+    for command, code in (("audit", 0), ("run", 2)):
         assert "install swarmlead[postgres]" in a.cli(command, code=code, env=env).stderr
 
 

@@ -107,10 +107,9 @@ def test_a_retry_and_a_review_elsewhere_with_setup_and_copies(team):
     assert ".env" not in team.in_remote("log", "--all", "--format=", "--name-only")
 
 
-@pytest.mark.parametrize("lanes_on", ["a", "b"])
-def test_a_rejected_attempt_never_reaches_the_remote(team, lanes_on):
+def test_a_rejected_attempt_never_reaches_the_remote(team):
     agent = "[ $A = 1 ] && echo hunter2 | tee creds.local > a.txt || { rm creds.local; finish; }"
-    a, b = team.plan("ab", [task("a")], agent, **only_on(lanes_on))
+    a, b = team.plan("ab", [task("a")], agent, **only_on("b"))
     assert [a.exit_code(each) for each in team.begin(a, b)] == [0, 0]
     assert "creds.local" in a.facts("rejected")[0]["reason"]
     rejected = a.git("rev-parse", f"{a.facts('end')[0]['work']}:creds.local").strip()

@@ -215,7 +215,7 @@ def in_final(command):
 
 def test_the_final_gates_run_side_by_side_and_each_tasks_own_in_order(project):
     def gates(me, other):
-        meet = f"cd {project.shared}; touch {me}; until [ -e {other} ]; do sleep .03; done"
+        meet = f"cd {project.shared}; touch {me}; until [ -e {other} ]; do sleep .1; done"
         return [in_final(f"touch built-{me}; {meet}"), in_final(f"test -f built-{me}")]
 
     project.commit({".gitignore": "built-*\n"})
@@ -226,7 +226,7 @@ def test_the_final_gates_run_side_by_side_and_each_tasks_own_in_order(project):
 
 def test_final_gates_that_disturb_each_other_run_again_in_turn(project):
     failed = f"grep -qs 'exit code [1]' {project.repo}/.dwp/plans/*/gates/T-final/*.log"
-    gate = f"[ $SWARMLEAD_SLOT = 0 ] && until {failed}; do sleep .03; done"
+    gate = f"[ $SWARMLEAD_SLOT = 0 ] && until {failed}; do sleep .1; done"
     project.write([task(name, gates=[in_final(f": {name}; {gate}")]) for name in "ab"])
     assert len(check_final(project).gates) == 2
     assert not any(each["exit_code"] for each in project.events("gate_run"))

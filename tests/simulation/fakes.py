@@ -9,7 +9,7 @@ from orchestrator.lead.attempts.runner import lane_folder
 from orchestrator.lead.checks.gating import Stopped
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.model.attempts import AttemptResult, Ending
-from orchestrator.plan.records import status_after
+from orchestrator.plan.records import PlanRecords, status_after
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.views.audit.checker import Pass
 from tests.simulation.machine import Killed, current
@@ -44,6 +44,8 @@ class Fake:
 
 
 class Records(Fake):
+    record = PlanRecords.record
+
     ledger = SimpleNamespace(project=nothing, contract_id=CONTRACT)
 
     @property

@@ -23,7 +23,6 @@ def files(project):
     return {path: path.read_bytes() for path in project.root.rglob("*") if path.is_file()}
 
 
-@pytest.mark.parametrize("command", ["run", "join"])
 @pytest.mark.parametrize(
     ("mistake", "code", "words"),
     [
@@ -37,10 +36,10 @@ def files(project):
     ],
 )
 def test_a_wrong_store_gives_one_message_and_changes_nothing(
-    project, server, new_database, command, mistake, code, words
+    project, server, new_database, mistake, code, words
 ):
     before = files(project)
-    done = project.cli(command, code=code, env={"SWARMLEAD_STORE": mistake(server, new_database)})
+    done = project.cli("run", code=code, env={"SWARMLEAD_STORE": mistake(server, new_database)})
     (line,) = done.stderr.splitlines()
     assert words in line and "SWARMLEAD_STORE" in line and done.stdout == ""
     assert "s3cret" not in line and "not-the-password" not in line

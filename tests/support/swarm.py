@@ -235,7 +235,7 @@ class Project:
 
     def held_gate(self, until="go"):
         """A gate of `a` that marks `gating` on the merged tree, and then waits for a cue."""
-        wait = f"until [ -e {until} ]; do sleep .03; done"
+        wait = f"until [ -e {until} ]; do sleep .1; done"
         return f"test -f a.txt && cd {self.shared} && touch gating && {wait}"
 
     def cue(self, name):

@@ -8,7 +8,7 @@ def head(project):
 
 
 def test_a_reset_during_the_final_gates_starts_no_agent_and_can_be_taken_back(project):
-    wait = f"cd {project.shared}; touch gating; until [ -e go ]; do sleep .03; done"
+    wait = f"cd {project.shared}; touch gating; until [ -e go ]; do sleep .1; done"
     gate = f'test -f a.txt && if [ "$SWARMLEAD_TASK" = T-final ]; then {wait}; fi'
     project.write([task("a", gates=[gate])])
     run = project.start()

@@ -25,7 +25,7 @@ def heard(project, kind=None):
 
 
 def test_a_hook_outlives_its_lead_and_is_not_repeated_and_an_answer_starts_a_lead(project):
-    wait = f"cd {project.shared}; touch hooked; until [ -e go ]; do sleep .03; done"
+    wait = f"cd {project.shared}; touch hooked; until [ -e go ]; do sleep .1; done"
     project.write([task("ask")], ASKS, on_event=f"{wait}; {hook(project)}")
     run = project.start("run", "--no-wait")
     project.marked("hooked")

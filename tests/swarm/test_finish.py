@@ -33,7 +33,7 @@ def test_recorded_as_merged_when_the_lead_dies_between_push_and_record(project, 
 
 
 def test_a_frozen_leads_push_is_ended_before_its_successor_pushes(project, remote):
-    wait = "until [ -e go ]; do sleep .03; done"
+    wait = "until [ -e go ]; do sleep .1; done"
     hook = f"#!/bin/sh\ncd {project.shared}; echo $$ >> began; {wait}; echo $$ >> allowed\n"
     executable(project.repo / ".git/hooks/pre-push", hook)
     project.write([task("a")], finish=RELEASE)

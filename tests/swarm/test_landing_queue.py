@@ -14,7 +14,7 @@ def queue(project, names="abc", agent=IN_ORDER, verdicts=(), **settings):
         S={project.shared}; test -f $1.txt || exit 1
         seen=$(cat ?.txt | tr -d '\\n'); git rev-parse HEAD >> $S/gated-$1
         echo $$ $SWARMLEAD_SLOT > $S/.$$; mv $S/.$$ $S/$1-on-$seen
-        until [ -e $S/go-$1 ] || [ -e $S/go ]; do sleep .03; done
+        until [ -e $S/go-$1 ] || [ -e $S/go ]; do sleep .1; done
         case $1-on-$seen in {"|".join(["none", *verdicts])}) exit 1 ;; esac
     """)
     project.write([task(n, gates=[f"sh {script} {n}"]) for n in names], agent, **settings)

@@ -41,7 +41,9 @@ def write(
         str | None, Option("--json", metavar="FILE", help="Fields as JSON; - for stdin.")
     ] = None,
     pane: PaneOption = None,
-    cross_host: bool = Option(False, "--cross-host", help="Require committed and pushed work."),
+    cross_host: Annotated[
+        bool, Option("--cross-host", help="Require committed and pushed work.")
+    ] = False,
 ) -> None:
     """In a lane, leave notes for its packet and hand off. Elsewhere, write a packet."""
     flags = {"task": task, "reason": reason, "done": done, "verified": verified}
@@ -69,7 +71,7 @@ def show(
     plan: PlanOption = None,
     packet: PacketOption = None,
     task: TaskOption = None,
-    pending: bool = Option(False, "--pending", help="Only one not yet accepted."),
+    pending: Annotated[bool, Option("--pending", help="Only one not yet accepted.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show a packet. Exits 1 if there is none."""

@@ -1,5 +1,7 @@
 """The commands that start and end work: `run`, `join`, `stop` and `clean`."""
 
+from typing import Annotated
+
 from typer import Option
 
 from orchestrator.app import cleaning, running
@@ -9,11 +11,15 @@ from orchestrator.text import say
 
 def run(
     plan: PlanOption = None,
-    standby: bool = Option(False, "--standby", help="Wait, and lead only when the lead is lost."),
-    detach: bool = Option(False, "--detach", help="Lead in the background, and return at once."),
-    no_wait: bool = Option(
-        False, "--no-wait", help="Exit 3 instead of waiting for you or for quota."
-    ),
+    standby: Annotated[
+        bool, Option("--standby", help="Wait, and lead only when the lead is lost.")
+    ] = False,
+    detach: Annotated[
+        bool, Option("--detach", help="Lead in the background, and return at once.")
+    ] = False,
+    no_wait: Annotated[
+        bool, Option("--no-wait", help="Exit 3 instead of waiting for you or for quota.")
+    ] = False,
     as_json: JsonLinesOption = False,
 ) -> int:
     """Run the plan of swarm.toml to its end, or resume it."""
@@ -21,9 +27,9 @@ def run(
 
 
 def join(
-    detach: bool = Option(
-        False, "--detach", help="Take part in the background, and return at once."
-    ),
+    detach: Annotated[
+        bool, Option("--detach", help="Take part in the background, and return at once.")
+    ] = False,
     as_json: JsonLinesOption = False,
 ) -> int:
     """Offer this machine's accounts to a plan that another host runs, and stand by to lead it."""
@@ -38,9 +44,9 @@ def stop(plan: PlanOption = None) -> None:
 
 def clean(
     plan: PlanOption = None,
-    ignored: bool = Option(
-        False, "--ignored", help="Also remove those that hold git-ignored files."
-    ),
+    ignored: Annotated[
+        bool, Option("--ignored", help="Also remove those that hold git-ignored files.")
+    ] = False,
 ) -> None:
     """Remove the worktrees of landed tasks, and say what is kept."""
     say("\n".join(cleaning.clean(plan, ignored=ignored)) or "nothing to clean")

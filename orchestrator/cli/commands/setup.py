@@ -25,7 +25,9 @@ def rehearse(
     pool: Annotated[
         Path | None, Option(help="Use the agents and accounts of this swarm.toml.")
     ] = None,
-    in_panes: bool = Option(False, "--herdr", help="Run the leads and the lanes in Herdr panes."),
+    in_panes: Annotated[
+        bool, Option("--herdr", help="Run the leads and the lanes in Herdr panes.")
+    ] = False,
 ) -> int:
     """Show a whole run, with a handoff, a handover and a takeover."""
     return 0 if rehearsal.rehearse(folder, pool, in_panes=in_panes) else 1
@@ -40,7 +42,9 @@ def init(
         str | None,
         Option(metavar="COMMAND", help="The tasks' gate, instead of your test command."),
     ] = None,
-    to_stdout: bool = Option(False, "--print", help="Print the file, and write nothing."),
+    to_stdout: Annotated[
+        bool, Option("--print", help="Print the file, and write nothing.")
+    ] = False,
 ) -> None:
     """Write a first swarm.toml with your logins and your tests."""
     refuse_in_lane("init")
@@ -60,9 +64,9 @@ def init(
 
 def check(
     plan: PlanOption = None,
-    trying: bool = Option(
-        False, "--try", help="Also run setup and the gates, in a throw-away checkout."
-    ),
+    trying: Annotated[
+        bool, Option("--try", help="Also run setup and the gates, in a throw-away checkout.")
+    ] = False,
 ) -> int:
     """Check swarm.toml, and show its tasks, lanes and needs."""
     return 0 if checking.check(plan, trying=trying) else 1

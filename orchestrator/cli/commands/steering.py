@@ -31,7 +31,7 @@ def skip(task: TaskArgument, plan: PlanOption = None) -> None:
 
 def apply(
     plan: PlanOption = None,
-    dry_run: bool = Option(False, "--dry-run", help="Only show what differs."),
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what differs.")] = False,
 ) -> None:
     """Show how swarm.toml differs from the plan, and amend the plan. Finished work stays."""
     steering.apply(plan, dry_run=dry_run)

@@ -23,7 +23,9 @@ _VIOLATIONS_SHOWN = 10
 def status(
     plan: PlanOption = None,
     as_json: JsonOption = False,
-    watch: bool = Option(False, "--watch", "-w", help="Show the live board until nobody leads."),
+    watch: Annotated[
+        bool, Option("--watch", "-w", help="Show the live board until nobody leads.")
+    ] = False,
 ) -> None:
     """Show the plan's tasks, lanes and accounts, and what needs you."""
     show_status(open_records(plan, only_to_read=True), as_json=as_json, watch=watch)
@@ -35,11 +37,11 @@ def logs(
         typer.Argument(help="Show this task's agents at work.", autocompletion=complete_task),
     ] = None,
     plan: PlanOption = None,
-    follow: bool = Option(
-        False, "--follow", "-f", help="Keep printing until the work ends or pauses."
-    ),
-    raw: bool = Option(False, "--raw", help="Leave the agents' events as JSON."),
-    pane: bool = Option(False, "--pane", help="Follow it in a new Herdr pane."),
+    follow: Annotated[
+        bool, Option("--follow", "-f", help="Keep printing until the work ends or pauses.")
+    ] = False,
+    raw: Annotated[bool, Option("--raw", help="Leave the agents' events as JSON.")] = False,
+    pane: Annotated[bool, Option("--pane", help="Follow it in a new Herdr pane.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show what has happened, or the work of one task's agents."""
@@ -59,7 +61,9 @@ def logs(
 
 def report(
     plan: PlanOption = None,
-    as_html: bool = Option(False, "--html", help="Print one self-contained page, with a timeline."),
+    as_html: Annotated[
+        bool, Option("--html", help="Print one self-contained page, with a timeline.")
+    ] = False,
 ) -> None:
     """Print the completion report, in Markdown or as a page."""
     records = open_records(plan, only_to_read=True)

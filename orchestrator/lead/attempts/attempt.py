@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from orchestrator.core import Task, facts
+from orchestrator.core import facts
+from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.attempts.keepers import Keepers
 from orchestrator.lead.attempts.runner import AttemptRunner

@@ -6,9 +6,10 @@ from pathlib import Path
 from handoff import describe_packet, read_packet
 from ledger import describe_dead_end
 from orchestrator.agents.registry import kind_named
-from orchestrator.core import Task, account_named
 from orchestrator.core.facts import Launch
 from orchestrator.core.reports import RECORD_DECISION
+from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Task
 from orchestrator.lead.environment import Environment
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.live_plan import LivePlan

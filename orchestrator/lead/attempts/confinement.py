@@ -5,8 +5,8 @@ from pathlib import Path
 
 from orchestrator.agents.credentials import without_credentials
 from orchestrator.agents.registry import kind_named
-from orchestrator.core import account_named
 from orchestrator.core.facts import Launch
+from orchestrator.core.rules import account_named
 from orchestrator.keeper.folder import Confinement
 from orchestrator.lead.environment import Environment
 from orchestrator.mail.mailbox import Mailbox

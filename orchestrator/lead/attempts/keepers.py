@@ -6,8 +6,10 @@ from contextlib import suppress
 import anyio
 
 from orchestrator.agents.registry import kind_named
-from orchestrator.core import Task, account_named, commands, facts
+from orchestrator.core import commands, facts
 from orchestrator.core.lanes import change_notices
+from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
 from orchestrator.lead.attempts import brief

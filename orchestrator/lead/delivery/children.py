@@ -10,8 +10,10 @@ from pathlib import Path
 
 import anyio
 
-from orchestrator.core import State, Task, facts
+from orchestrator.core import facts
 from orchestrator.core.events import Emit, Noted
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from orchestrator.agents.fields import Json
-from orchestrator.core import State
+from orchestrator.core.state import State
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.system.files import read_json, write_json

@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from orchestrator.core import Emit, Task, commands, events, facts
+from orchestrator.core import commands, events, facts
+from orchestrator.core.events import Emit
+from orchestrator.core.tasks import Task
 from orchestrator.lead.checks.gating import Stopped
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.landing.progress import TaskProgress

@@ -5,7 +5,9 @@ import textwrap
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from orchestrator.core import Task, account_named, facts
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Task
 from orchestrator.lead.checks.check_slots import CheckSlots
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.model.surface import outside

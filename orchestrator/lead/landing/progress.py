@@ -8,7 +8,8 @@ from pathlib import Path
 
 from ledger import ControlRun, Need
 from ledger.errors import Refused
-from orchestrator.core import Task, facts
+from orchestrator.core import facts
+from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.lane_services import LaneServices

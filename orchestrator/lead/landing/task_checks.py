@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ledger import GateRun
-from orchestrator.core import Task, facts, verdicts
+from orchestrator.core import facts, verdicts
+from orchestrator.core.tasks import Task
 from orchestrator.core.verdicts import GateResult
 from orchestrator.lead.checks.check_slots import CheckSlots
 from orchestrator.lead.checks.gating import GateRunner, end_in_background, new_marker

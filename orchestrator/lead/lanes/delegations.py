@@ -4,7 +4,9 @@ import hashlib
 from functools import partial
 
 from ledger.errors import Refused
-from orchestrator.core import Task, account_named, commands, facts
+from orchestrator.core import commands, facts
+from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Task
 from orchestrator.lead.attempts import brief
 from orchestrator.lead.attempts.attempt import NotDelegable
 from orchestrator.lead.attempts.runner import lane_folder

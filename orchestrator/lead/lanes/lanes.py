@@ -2,8 +2,10 @@
 
 from functools import partial
 
-from orchestrator.core import State, account_named, facts
+from orchestrator.core import facts
 from orchestrator.core.events import Emit, Noted
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import State
 from orchestrator.core.tasks import Handoff, Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.attempts.attempt import Ticket

@@ -9,7 +9,8 @@ import anyio
 
 from capacity import Account
 from capacity.ak import LeaseState
-from orchestrator.core import account_named, facts
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from capacity import Account, capacity_line
 from handoff import CheckoutFacts, HandoffError, Mismatch, accept_packet, accepted_by, write_packet
-from orchestrator.core import State, account_named, facts, pool
+from orchestrator.core import facts, pool
+from orchestrator.core.rules import account_named
+from orchestrator.core.state import State
 from orchestrator.core.tasks import Handoff
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.mail.mailbox import NOTES, Mailbox

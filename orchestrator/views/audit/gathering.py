@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from ledger import LedgerError
-from orchestrator.core import State, facts
+from orchestrator.core import facts
+from orchestrator.core.state import State
 from orchestrator.lead.roster import is_led
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import Outbox, Spool

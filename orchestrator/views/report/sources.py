@@ -8,7 +8,8 @@ from typing import TypeVar
 from handoff import HandoffError, Packet, read_packet
 from handoff.secrets import redact
 from ledger.encoding import Json
-from orchestrator.core import State, facts
+from orchestrator.core import facts
+from orchestrator.core.state import State
 from orchestrator.lead.roster import is_led
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import with_branch_news

@@ -13,9 +13,10 @@ from rich.live import Live
 from rich.text import Text
 
 from handoff.secrets import redact
-from orchestrator.core import Lane, facts, pool
+from orchestrator.core import facts, pool
 from orchestrator.core.reasons import FREE_LANE, why_waiting
 from orchestrator.core.reports import without_capacity_line
+from orchestrator.core.tasks import Lane
 from orchestrator.keeper.folder import LaneFolder
 from orchestrator.lead.roster import is_led
 from orchestrator.model.mail import LEAD

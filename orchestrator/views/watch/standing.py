@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.core import State, Task, facts
+from orchestrator.core import facts
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
 from orchestrator.text import one_line
 from orchestrator.views.watch.narration import name_commits
 

@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterable
 
 from handoff.secrets import redact
-from orchestrator.core import Task, account_named, facts
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
+from orchestrator.core.tasks import Task
 from orchestrator.errors import BadInput
 from orchestrator.herdr.client import Herdr
 from orchestrator.herdr.panes import open_pane, run_in

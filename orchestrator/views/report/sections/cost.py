@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from orchestrator.agents.registry import kind_named, titles_with_meter
-from orchestrator.core import account_named, facts
+from orchestrator.core import facts
+from orchestrator.core.rules import account_named
 from orchestrator.views.report.document import Item, counted, item
 from orchestrator.views.report.sources import Sources
 

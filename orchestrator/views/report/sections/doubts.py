@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from orchestrator.core import Task, facts
+from orchestrator.core import facts
+from orchestrator.core.tasks import Task
 from orchestrator.plan.children import DONE_WITHOUT
 from orchestrator.plan.survey import describe_skipped
 from orchestrator.system.git import Git

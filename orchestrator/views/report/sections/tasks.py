@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ledger.encoding import Json
-from orchestrator.core import Task, facts
+from orchestrator.core import facts
+from orchestrator.core.tasks import Task
 from orchestrator.plan.other_writers import IDENTITY
 from orchestrator.views.report.document import Item, Line, TaskOutcome, clock, counted, item
 from orchestrator.views.report.sources import Sources

@@ -5,8 +5,9 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from capacity import Cap, Verdict
-from orchestrator.core import State, facts
+from orchestrator.core import facts
 from orchestrator.core.rules import Rules, account_named
+from orchestrator.core.state import State
 from orchestrator.views.report.document import counted
 from orchestrator.views.report.timeline.axis import Axis
 
