@@ -45,6 +45,7 @@ bench: $(VENV)/.installed-dev
 soak: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.simulation 0 9999
 	$(BIN)/python -m tests.chaos 200
+	PYTEST_ADDOPTS=--soak $(MAKE) test-swarm test-postgres test-agents
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -22,7 +22,6 @@ from ledger import (
     progress,
     resources,
     snapshot,
-    tasks,
 )
 from ledger import gates as reusing
 from ledger.abilities import Abilities, effective_abilities
@@ -96,11 +95,11 @@ class Ledger:
 
     def start(self, task: str, *, fingerprint: Mapping[str, Any] | None = None) -> Json:
         """The task's `task_start` event, written only if there is none yet."""
-        return copy.deepcopy(tasks.start(self._records, task, fingerprint, LEDGER))
+        return copy.deepcopy(progress.start(self._records, task, fingerprint, LEDGER))
 
     def complete(self, task: str) -> None:
         """Confirm that the task is complete; otherwise record why not and raise Refused."""
-        tasks.complete(self._records, task)
+        progress.complete(self._records, task)
 
     def append(
         self,

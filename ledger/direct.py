@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ledger import progress, resources, tasks
+from ledger import progress, resources
 from ledger.encoding import Json
 from ledger.errors import LedgerError, Refused
 from ledger.events import ENVELOPE
@@ -57,7 +57,7 @@ def append(
     if kind == "task_start":
         with records.reading():
             records.draft(kind, body, by)
-        return tasks.start(records, body["task"], body.get("fingerprint"), by)
+        return progress.start(records, body["task"], body.get("fingerprint"), by)
     return _append(records, kind, body, by, idempotent)
 
 

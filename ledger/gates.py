@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from ledger import checkout, gates, process, progress
+from ledger import checkout, process, progress
 from ledger.encoding import Json, canonical, digest, file_digest, pretty, read_object
 from ledger.errors import LedgerError, Refused
 from ledger.files import reporting, write_atomically
@@ -210,7 +210,7 @@ def fingerprint(
     records: Records, task: str, criterion: str, how: RunOptions, selection: str | None
 ) -> str:
     with records.reading():
-        command = gates.permitted(records, task, criterion).command
+        command = permitted(records, task, criterion).command
         surface = records.contract.task(task).touched_surface
     cwd, env = how.cwd, how.env
     head = checkout.head(cwd)
@@ -229,7 +229,7 @@ def fingerprint(
 def fingerprint_of(records: Records, run: Json) -> str | None:
     """Return a run's input fingerprint, or None without an intact receipt. DWP writes none."""
     try:
-        return gates.read_receipt(records, run.get("evidence_path", "")).fingerprint
+        return read_receipt(records, run.get("evidence_path", "")).fingerprint
     except LedgerError:
         return None
 
@@ -248,6 +248,6 @@ def gate(
     inputs = fingerprint(records, task, criterion, how, selection)
     if reuse and (earlier := standing_pass(records, task, criterion, inputs)):
         return earlier
-    run = gates.run_gate(records, task, criterion, how, inputs)
-    gates.record_gate(records, run)
+    run = run_gate(records, task, criterion, how, inputs)
+    record_gate(records, run)
     return run

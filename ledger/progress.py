@@ -1,13 +1,13 @@
-"""Which evidence counts, and what follows from it for criteria, invariants and tasks."""
+"""Says how far each task has come, starts a task, and confirms that it is complete."""
 
 import re
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
 
 from ledger.contract import ContractTask
 from ledger.encoding import Json
 from ledger.history import Finding
-from ledger.records import Records
+from ledger.records import Author, Records, present, transaction
 
 Status = Literal["pending", "in_progress", "completed"]
 
@@ -167,3 +167,32 @@ def _held(records: Records, invariant: str, start: int, closed_at: int) -> bool:
         if finding.seq < closed_at:
             break
     return False
+
+
+@transaction
+def start(
+    records: Records,
+    task: str,
+    fingerprint: Mapping[str, Any] | None,
+    by: Author,
+    *,
+    restart: bool = False,
+) -> Json:
+    declared = records.contract.task(task)
+    earlier = records.history.starts.get(task)
+    if earlier and not restart:
+        return earlier
+    if not records.approved:
+        reason = f"{task} cannot start: no approval cites contract {records.contract.contract_id}"
+        records.refuse("task_start", "task_start", reason)
+    waiting = [t for t in declared.prerequisites if status(records, t) != "completed"]
+    if waiting:
+        reason = f"{task} cannot start before its prerequisites are complete: {', '.join(waiting)}"
+        records.refuse(task, "task_start", reason)
+    return records.write("task_start", present(task=task, fingerprint=fingerprint), by)
+
+
+@transaction
+def complete(records: Records, task: str) -> None:
+    if found := obstacles(records, records.contract.task(task), now=True):
+        records.refuse(task, "gate", f"{task} is not complete: {'; '.join(found)}")

@@ -13,6 +13,13 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 
 def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start every command as its script")
+    parser.addoption("--soak", action="store_true", help="run only the tests marked `soak`")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = [
+        each for each in items if bool(each.get_closest_marker("soak")) == config.option.soak
+    ]
 
 
 def pytest_collection_finish():

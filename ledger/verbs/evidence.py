@@ -5,7 +5,7 @@ import secrets
 import shlex
 from contextlib import nullcontext, suppress
 
-from ledger import authority, checkout, controls, delegation, tasks
+from ledger import authority, checkout, controls, delegation, progress
 from ledger import gates as reusing
 from ledger.encoding import Json, parse, timestamp
 from ledger.errors import LedgerError, Refused
@@ -21,7 +21,7 @@ def start(call: Invocation) -> None:
     earlier = call.records.history.starts.get(task)
     fingerprint = checkout.start_fingerprint(call.records.repo)
     by = Author(call.actor, options.note)
-    event = tasks.start(call.writable, task, fingerprint, by, restart=options.restart)
+    event = progress.start(call.writable, task, fingerprint, by, restart=options.restart)
     again = " already; --restart would start it again and void its evidence"
     say(f"OK: {task} started at seq {event['seq']}{again if event == earlier else ''}")
 
@@ -76,7 +76,7 @@ def consent(call: Invocation) -> None:
 
 def complete(call: Invocation) -> None:
     task = call.required("task")
-    tasks.complete(call.writable, task)
+    progress.complete(call.writable, task)
     say(f"OK: {task} is complete")
 
 

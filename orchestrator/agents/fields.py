@@ -1,8 +1,6 @@
 """Reads fields of a CLI's JSON, where any of them may be missing or of another type."""
 
-from typing import Any
-
-Json = dict[str, Any]
+from orchestrator.model import Json as Json
 
 # This is far above any count or time, and safe to add and divide. NaN fails the test too.
 _LARGEST = 1e15

@@ -22,7 +22,7 @@ from orchestrator.store.choice import database
 from orchestrator.store.exchange import Exchange
 from orchestrator.system.files import locked
 from orchestrator.system.git import Git, GitError
-from orchestrator.system.host import this_host
+from orchestrator.system.processes import this_host
 from orchestrator.system.store_login import VARIABLE
 from orchestrator.system.wakeup import wake
 

@@ -1,4 +1,4 @@
-"""Decides which task moves next, and parks the plan when none can."""
+"""Decides which task moves next, when to publish, and when to park the plan."""
 
 import heapq
 from collections import Counter
@@ -11,9 +11,11 @@ from orchestrator.core.reasons import why_waiting, with_denials
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
+from orchestrator.core.transitions import delay
 from orchestrator.text import utc
 
 SETBACK_LIMIT = 6
+_PUBLISH_TRIES = 6
 
 
 def advance(step: Step) -> None:
@@ -189,6 +191,31 @@ def _park_if_stuck(step: Step, begun: list[Task]) -> None:
     if until and until - step.now > state.rules.horizon and not state.plan_escalation:
         needs = f"no account has room before {utc(until)}, which is past the horizon; add one"
         step.record(facts.Blocked(escalation="C7", needs=needs))
+    if memory.no_wait:
+        memory.over = True
+        step.do(commands.Release("parked"))
+
+
+def publish(step: Step) -> None:
+    """Publish the finished work, as `[finish]` asks."""
+    state, memory = step.state, step.memory
+    assert state.proven is not None
+    if memory.head is None and not any(each.escalation for each in state.unpublished):
+        restore = f"git branch {state.rules.branch} {state.proven.commit[:10]}"
+        reason = f"{state.rules.branch} is gone; restore it with `{restore}`"
+        step.record(facts.Unpublished(reason=reason, escalation="C5"))
+    last, tries = next(reversed(state.unpublished), None), len(state.unpublished)
+    if last is None or not (last.escalation or tries >= _PUBLISH_TRIES):
+        due = last.at + delay(state.rules.retry_delay, tries) if last else 0
+        if not memory.publishing and step.is_due(due):
+            memory.publishing = True
+            step.do(commands.Publish(state.proven.commit))
+        return
+    needs = f"the work is not delivered: {last.reason}"
+    if state.plan_escalation is None:
+        step.record(facts.Blocked(escalation=last.escalation or "C5", needs=needs))
+    if state.parked is None:
+        step.record(facts.Parked(reason=needs))
     if memory.no_wait:
         memory.over = True
         step.do(commands.Release("parked"))

@@ -6,7 +6,6 @@ from orchestrator.core import (
     commands,
     events,
     facts,
-    finishing,
     landing_queue,
     lanes,
     letters,
@@ -213,4 +212,4 @@ def _reconcile(step: Step) -> None:
     if not state.frontier.all_closed:
         scheduling.advance(step)
     elif state.publishing and branch.is_known(step):
-        finishing.advance(step)
+        scheduling.publish(step)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
-from orchestrator.agents.fields import Json
 from orchestrator.errors import CommandError, Unavailable
+from orchestrator.model import Json
 
 _LINE_LIMIT = 16 * 1024 * 1024
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.fields import Json
 from orchestrator.agents.registry import BUILT_IN
 from orchestrator.herdr.client import Herdr, HerdrError, Unreachable
 from orchestrator.herdr.screens import ScreenState, look
 from orchestrator.herdr.typist import Typist
+from orchestrator.model import Json
 from orchestrator.model.attempts import Pane
 from orchestrator.model.wire import pane_of
 from orchestrator.system.clock import AwakeClock

@@ -1,6 +1,10 @@
 """Plain types and pure functions that every layer shares."""
 
+from typing import Any
+
 from orchestrator.model.attempts import AttemptResult, Ending, Pane
 from orchestrator.model.mail import LEAD, Mail
 
-__all__ = ["LEAD", "AttemptResult", "Ending", "Mail", "Pane"]
+Json = dict[str, Any]
+
+__all__ = ["LEAD", "AttemptResult", "Ending", "Json", "Mail", "Pane"]

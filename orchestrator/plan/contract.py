@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from ledger import command_class
-from orchestrator.agents.fields import Json
+from orchestrator.model import Json
 from orchestrator.settings.model import FINAL_TASK, Settings, TaskSettings
 from orchestrator.text import one_line, utc
 

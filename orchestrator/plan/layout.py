@@ -23,6 +23,11 @@ def remote_branch_ref(name: str) -> str:
     return f"refs/swarmlead/{name}/remote/head"
 
 
+def marker_prefix(token: str, host: str | None) -> str:
+    # Two hosts may be two clones on one machine.
+    return f"SWARMLEAD_MARK_{token}{(host or '').encode().hex()}_".upper()
+
+
 def task_id(spelling: str) -> str:
     return spelling if spelling.startswith("T-") else f"T-{spelling}"
 
@@ -145,8 +150,7 @@ class Layout:
 
     def mark(self, owner: str) -> str:
         """Return the name of the variable that the processes of a lane or a term carry."""
-        # Two hosts may be two clones on one machine.
-        return f"SWARMLEAD_MARK_{self.token}{(self.host or '').encode().hex()}_{owner}".upper()
+        return marker_prefix(self.token, self.host) + owner.upper()
 
 
 def started_plan(repo: Path, name: object, existing: object) -> Layout | None:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ledger import Ledger, Need
-from orchestrator.agents.fields import Json
 from orchestrator.core import facts
 from orchestrator.core.state import State
+from orchestrator.model import Json
 from orchestrator.plan.records import PlanRecords, abilities
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.system.files import read_json

@@ -13,7 +13,7 @@ from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import Settings
 from orchestrator.system.files import locked, write_file
 from orchestrator.system.git import Git
-from orchestrator.system.host import this_host
+from orchestrator.system.processes import this_host
 
 _OUR_FILES = "/.gitignore\n/.next-plan-id\n/.plan-id.lock\n/.swarmlead.lock\n"
 

@@ -13,7 +13,7 @@ import psutil
 
 from orchestrator.core import facts
 from orchestrator.plan.checkpoint import JOURNAL, records_ref, settings_copy
-from orchestrator.plan.layout import FORMAT, Layout, creation_lock, marker_file
+from orchestrator.plan.layout import FORMAT, Layout, creation_lock, marker_file, marker_prefix
 from orchestrator.plan.opening import make_plans_folder
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import Surveyor
@@ -37,25 +37,20 @@ class _Saved(NamedTuple):
     def home(self) -> Path:
         return Path(self.marker["home"])
 
-    @property
-    def marks(self) -> str:
-        """Return the prefix of the variables that its processes carry; see `Layout.mark`."""
-        host = self.marker.get("host") or ""
-        return f"SWARMLEAD_MARK_{self.marker['token']}{host.encode().hex()}_".upper()
-
 
 def restore(repo: Path, folder: Path | None = None) -> bool:
     """Restore `folder`, or else the plan of `swarm.toml`. Return whether one was restored."""
     if (saved := _wanted(repo, folder)) is None:
         return False
+    marks = marker_prefix(saved.marker["token"], saved.marker.get("host"))
     # Restoring ends the plan's lanes and gates, so it is not for one of them to do.
-    if any(name.startswith(saved.marks) for name in os.environ):
+    if any(name.startswith(marks) for name in os.environ):
         return False
     make_plans_folder(repo)
     with locked(creation_lock(repo)):
         if marker_file(saved.folder).exists():
             return True
-        _end_processes(saved)
+        _end_processes(saved, marks)
         names = [str(saved.folder.relative_to(repo))]
         if not os.path.lexists(settings := repo / SETTINGS_NAME):
             with suppress(FileNotFoundError):
@@ -106,7 +101,7 @@ def _lives_elsewhere(git: Git, saved: _Saved) -> bool:
     return any(marker and marker.get("token") == saved.marker["token"] for marker in markers)
 
 
-def _end_processes(saved: _Saved) -> None:
+def _end_processes(saved: _Saved, marks: str) -> None:
     """End the plan's processes, which must not go on with records older than they are."""
     notes = [saved.home / "lead.json", *saved.home.glob("members/*.json")]
     members = [Process(*note["process"]) for note in map(read_json, notes) if note]
@@ -117,7 +112,7 @@ def _end_processes(saved: _Saved) -> None:
         member.kill()
     # A lane that was launched after the checkpoint is on no record, but carries its mark.
     environments = (each.info["environ"] or () for each in psutil.process_iter(["environ"]))
-    for mark in {name for names in environments for name in names if name.startswith(saved.marks)}:
+    for mark in {name for names in environments for name in names if name.startswith(marks)}:
         end_marked(mark)
 
 

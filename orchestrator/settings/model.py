@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from capacity import Account, CapacityError, profile_name
 from orchestrator.model.surface import RECORDS_ONLY
-from orchestrator.system.host import HOST_NAME
+from orchestrator.system.processes import HOST_NAME
 
 FINAL_TASK = "T-final"
 # Starts each value that `init` leaves to the developer.

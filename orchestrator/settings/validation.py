@@ -19,7 +19,7 @@ from orchestrator.settings import model as tables
 from orchestrator.settings.descriptions import AGENT_CHOICES
 from orchestrator.settings.file import read_toml
 from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings
-from orchestrator.system.host import this_host
+from orchestrator.system.processes import this_host
 from orchestrator.text import one_line
 
 Place = tuple[str | int, ...]

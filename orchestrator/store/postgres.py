@@ -7,8 +7,7 @@ from datetime import timedelta
 from orchestrator.errors import Deposed
 from orchestrator.store.contract import LoginClaim, LoginLease, is_in_use_here
 from orchestrator.store.database import Connection, Database
-from orchestrator.system.host import this_host
-from orchestrator.system.processes import Process
+from orchestrator.system.processes import Process, this_host
 
 ACCOUNT_LEASE = timedelta(seconds=60)
 

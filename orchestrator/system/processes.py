@@ -1,6 +1,7 @@
-"""Identifies, starts and ends processes."""
+"""Identifies this host and its processes, and starts and ends them."""
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -14,7 +15,10 @@ import psutil
 
 from ledger.process_tree import any_marked as any_marked
 from ledger.process_tree import end_marked as end_marked
+from orchestrator.errors import BadInput
 from orchestrator.system.files import open_log
+
+HOST_NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,55}"
 
 
 class Process(NamedTuple):
@@ -126,3 +130,14 @@ def exit_signal(pid: int) -> int | None:
         queue.control([watch], 0)
         return os.dup(queue.fileno())
     return None
+
+
+def this_host() -> str:
+    in_herdr = os.environ.get("HERDR_PEERS_SELF", "").partition(":")[0]
+    name = os.environ.get("SWARMLEAD_HOST") or in_herdr or os.uname().nodename.partition(".")[0]
+    # Herdr calls each reader's own machine `local`.
+    if not re.fullmatch(HOST_NAME, name) or name == "local":
+        raise BadInput(
+            f"{name[:60]!r} is no name for a host; set SWARMLEAD_HOST to one like `desk`"
+        )
+    return name

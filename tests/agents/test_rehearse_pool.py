@@ -63,6 +63,7 @@ def obedient_model():
 
 
 @pytest.mark.agents
+@pytest.mark.soak
 def test_the_rehearsal_runs_on_a_pool_of_two_logins(claude, codex, tmp_path):
     swarm, model = Swarm(tmp_path / "user"), obedient_model()
     claude.script(model)

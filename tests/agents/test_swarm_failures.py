@@ -42,6 +42,7 @@ def test_a_real_limit_retried(swarm, account):
 
 
 @only("codex")
+@pytest.mark.soak
 def test_a_limit_that_lifted_while_nobody_led_is_not_waited_for(swarm, account):
     def once_released(_):
         swarm.wait_for("released")

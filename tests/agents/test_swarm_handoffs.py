@@ -50,6 +50,7 @@ def test_at_92_percent_the_other_vendor_finishes_the_task(swarm, new_account):
 
 
 @only("claude")
+@pytest.mark.soak
 def test_after_the_grace_period_the_packet_is_written_without_notes(swarm, account, new_account):
     other = new_account("codex" if account.kind == "claude" else "claude")
     account.script(Write("half.txt", "half\n", quota=Quota(92)), Say(when=never))
@@ -66,6 +67,7 @@ def test_after_the_grace_period_the_packet_is_written_without_notes(swarm, accou
 
 
 @only("claude")
+@pytest.mark.soak
 def test_a_task_that_finishes_on_its_last_percent_lands(swarm, account):
     if_told_to_stop = Shell("swarmlead notify lead done"), Say()
     account.script(Write("a.txt", "a\n"), Say(quota=Quota(92)), *if_told_to_stop)
@@ -102,6 +104,7 @@ def test_context_pressure_starts_a_fresh_conversation_on_the_same_account(
 
 
 @only("claude")
+@pytest.mark.soak
 def test_a_full_context(swarm, account):
     def refuses_the_first_conversation(request):
         return next(finish) if "T-a, attempt 2" in request.text else Fail("too_long")

@@ -101,6 +101,7 @@ def test_at_a_usage_limit_screen_the_other_vendor_finishes(swarm, server, run, r
     ],
     indirect=["account"],
 )
+@pytest.mark.soak
 def test_a_vendors_error_is_no_failure_of_the_task(swarm, run, account, error, ending, then):
     script(account, [Write("half.txt", "half\n"), Fail(error)], FINISH)
 
@@ -111,6 +112,7 @@ def test_a_vendors_error_is_no_failure_of_the_task(swarm, run, account, error, e
 
 
 @only("claude")
+@pytest.mark.soak
 def test_a_hung_turn_stalls_although_its_timer_runs(swarm, run, account):
     script(account, [Say(when=never)])
 

@@ -39,6 +39,7 @@ def test_a_notice_is_in_the_next_request_marked_as_data(swarm, account):
 
 
 @only("codex")
+@pytest.mark.soak
 def test_a_denied_tool_shows_in_status(swarm, account, tmp_path):
     outside = tmp_path / "outside.txt"
     account.script(Shell(f"touch {outside}"), Shell(WAIT_FOR_GO), Say("All done."))

@@ -74,6 +74,7 @@ def test_a_spend_limit_stops_a_lane_in_mid_turn_until_it_is_amended(swarm, claud
 
 
 @only("codex")
+@pytest.mark.soak
 def test_a_token_limit_holds_the_next_task_and_a_waiting_lead_sees_the_amendment(swarm, account):
     def later(request):
         name = "b" if "# T-b," in request.text else "a"

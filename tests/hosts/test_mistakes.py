@@ -34,6 +34,7 @@ def test_another_database_is_refused_on_a_host_that_has_joined(team):
     b.cli("clean")
 
 
+@pytest.mark.soak
 def test_another_database_is_refused_on_a_host_that_missed_a_takeover(team):
     (a, b), (_, join), _ = at_work(team, hosts={"lease": 6})
     a.close()
@@ -126,6 +127,7 @@ def test_without_the_driver_the_records_can_still_be_read(team):
         assert "install swarmlead[postgres]" in a.cli(command, code=code, env=env).stderr
 
 
+@pytest.mark.soak
 def test_a_host_that_leaves_while_cut_off_stops_its_agents(team):
     (a, b), (run, join), agents = at_work(team, hosts={"lease": "10m"})
     team.network.cut("b")
@@ -146,6 +148,7 @@ def test_stop_ends_a_superseded_agent_on_a_host_whose_member_died(team):
     assert a.exit_code(run) == 130 and not alive(agents["b"])
 
 
+@pytest.mark.soak
 def test_a_host_that_is_slow_to_take_the_records_is_not_silent(team):
     (a, b), processes, _ = at_work(team, hosts={"lease": 6})
     ((began,),) = team.server.sql("SELECT now()::text")

@@ -78,6 +78,7 @@ def test_a_lead_that_is_cut_off_ends_its_gate_before_another_begins(team):
     assert len(a.facts("launch")) == 1, "its work had been handed in"
 
 
+@pytest.mark.soak
 def test_a_host_that_returns_within_its_lease_keeps_its_attempt(team):
     (a, b), processes, agents = at_work(team, hosts={"lease": "10m"})
     team.network.cut("b")
@@ -91,6 +92,7 @@ def test_a_host_that_returns_within_its_lease_keeps_its_attempt(team):
     assert a.landed("b.txt") == "b 1\n"
 
 
+@pytest.mark.soak
 def test_a_superseded_agent_that_still_runs_is_ended_and_its_work_kept(team):
     (a, b), processes, agents = at_work(team, hosts={"lease": 6}, lanes=1)
     team.network.cut("b")

@@ -116,6 +116,7 @@ def test_a_rejected_attempt_never_reaches_the_remote(team):
     assert rejected not in team.in_remote("cat-file", "--batch-all-objects", "--batch-check")
 
 
+@pytest.mark.soak
 def test_work_too_large_to_travel_stays_on_its_host_and_cannot_land(team):
     agent = (
         "cue begin; [ $A = 1 ] && head -c 135000000 /dev/urandom > half.txt || rm half.txt; finish"

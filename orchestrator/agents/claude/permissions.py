@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.agents import file_access
-from orchestrator.agents.claude import edit_hook, permissions, sandbox
+from orchestrator.agents.claude import edit_hook, sandbox
 from orchestrator.agents.claude.login import CREDENTIALS
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json
@@ -99,14 +99,14 @@ def launch_command(setup: AgentSetup, mode: str, flags: Sequence[str] = ()) -> A
     settings: Json = {"sandbox": {"enabled": False}, "env": {}}
     if setup.is_confined:
         file_access.make_folders(setup)
-        settings = sandbox.prepare(setup) | permissions.edit_guard(setup)
+        settings = sandbox.prepare(setup) | edit_guard(setup)
         # A lane can write the project's settings, and with them loosen the sandbox or run a hook
         # outside it. Without them CLAUDE.md is read only from an added folder.
         argv += ["--setting-sources=user", f"--add-dir={setup.worktree}"]
         settings["env"]["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         # With none of the folder's settings in use, there is no need to ask for trust in it.
         settings["env"]["CLAUDE_CODE_SANDBOXED"] = "1"
-    settings["permissions"] = permissions.rules(setup)
+    settings["permissions"] = rules(setup)
     # What one lane remembered would be read by later lanes and reviewers in its workspace.
     settings["autoMemoryEnabled"] = False
     file.write_text(json.dumps(settings))

@@ -41,9 +41,7 @@ def write(
         str | None, Option("--json", metavar="FILE", help="Fields as JSON; - for stdin.")
     ] = None,
     pane: PaneOption = None,
-    cross_host: Annotated[
-        bool, Option("--cross-host", help="Require committed and pushed work.")
-    ] = False,
+    cross_host: Annotated[bool, Option("--cross-host", help="Require pushed work.")] = False,
 ) -> None:
     """In a lane, leave notes for its packet and hand off. Elsewhere, write a packet."""
     flags = {"task": task, "reason": reason, "done": done, "verified": verified}

@@ -11,12 +11,8 @@ from orchestrator.text import say
 
 def run(
     plan: PlanOption = None,
-    standby: Annotated[
-        bool, Option("--standby", help="Wait, and lead only when the lead is lost.")
-    ] = False,
-    detach: Annotated[
-        bool, Option("--detach", help="Lead in the background, and return at once.")
-    ] = False,
+    standby: Annotated[bool, Option("--standby", help="Lead only if the lead is lost.")] = False,
+    detach: Annotated[bool, Option("--detach", help="Lead in the background.")] = False,
     no_wait: Annotated[
         bool, Option("--no-wait", help="Exit 3 instead of waiting for you or for quota.")
     ] = False,
@@ -27,9 +23,7 @@ def run(
 
 
 def join(
-    detach: Annotated[
-        bool, Option("--detach", help="Take part in the background, and return at once.")
-    ] = False,
+    detach: Annotated[bool, Option("--detach", help="Take part in the background.")] = False,
     as_json: JsonLinesOption = False,
 ) -> int:
     """Offer this machine's accounts to a plan that another host runs, and stand by to lead it."""
@@ -44,9 +38,7 @@ def stop(plan: PlanOption = None) -> None:
 
 def clean(
     plan: PlanOption = None,
-    ignored: Annotated[
-        bool, Option("--ignored", help="Also remove those that hold git-ignored files.")
-    ] = False,
+    ignored: Annotated[bool, Option("--ignored", help="Also remove git-ignored files.")] = False,
 ) -> None:
     """Remove the worktrees of landed tasks, and say what is kept."""
     say("\n".join(cleaning.clean(plan, ignored=ignored)) or "nothing to clean")

@@ -19,15 +19,9 @@ from orchestrator.text import say
 
 
 def rehearse(
-    folder: Annotated[
-        Path | None, Option("--dir", help="Build the project here, and leave it.")
-    ] = None,
-    pool: Annotated[
-        Path | None, Option(help="Use the agents and accounts of this swarm.toml.")
-    ] = None,
-    in_panes: Annotated[
-        bool, Option("--herdr", help="Run the leads and the lanes in Herdr panes.")
-    ] = False,
+    folder: Annotated[Path | None, Option("--dir", help="Build and keep the project here.")] = None,
+    pool: Annotated[Path | None, Option(help="Use the accounts of this swarm.toml.")] = None,
+    in_panes: Annotated[bool, Option("--herdr", help="Run all of it in Herdr panes.")] = False,
 ) -> int:
     """Show a whole run, with a handoff, a handover and a takeover."""
     return 0 if rehearsal.rehearse(folder, pool, in_panes=in_panes) else 1
@@ -42,9 +36,7 @@ def init(
         str | None,
         Option(metavar="COMMAND", help="The tasks' gate, instead of your test command."),
     ] = None,
-    to_stdout: Annotated[
-        bool, Option("--print", help="Print the file, and write nothing.")
-    ] = False,
+    to_stdout: Annotated[bool, Option("--print", help="Only print the file.")] = False,
 ) -> None:
     """Write a first swarm.toml with your logins and your tests."""
     refuse_in_lane("init")

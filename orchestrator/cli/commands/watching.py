@@ -23,9 +23,7 @@ _VIOLATIONS_SHOWN = 10
 def status(
     plan: PlanOption = None,
     as_json: JsonOption = False,
-    watch: Annotated[
-        bool, Option("--watch", "-w", help="Show the live board until nobody leads.")
-    ] = False,
+    watch: Annotated[bool, Option("--watch", "-w", help="Show the live board.")] = False,
 ) -> None:
     """Show the plan's tasks, lanes and accounts, and what needs you."""
     show_status(open_records(plan, only_to_read=True), as_json=as_json, watch=watch)
@@ -37,9 +35,7 @@ def logs(
         typer.Argument(help="Show this task's agents at work.", autocompletion=complete_task),
     ] = None,
     plan: PlanOption = None,
-    follow: Annotated[
-        bool, Option("--follow", "-f", help="Keep printing until the work ends or pauses.")
-    ] = False,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing the news.")] = False,
     raw: Annotated[bool, Option("--raw", help="Leave the agents' events as JSON.")] = False,
     pane: Annotated[bool, Option("--pane", help="Follow it in a new Herdr pane.")] = False,
     as_json: JsonOption = False,
@@ -61,9 +57,7 @@ def logs(
 
 def report(
     plan: PlanOption = None,
-    as_html: Annotated[
-        bool, Option("--html", help="Print one self-contained page, with a timeline.")
-    ] = False,
+    as_html: Annotated[bool, Option("--html", help="Print a page with a timeline.")] = False,
 ) -> None:
     """Print the completion report, in Markdown or as a page."""
     records = open_records(plan, only_to_read=True)

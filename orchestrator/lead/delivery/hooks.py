@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from orchestrator.agents.fields import Json
 from orchestrator.core.state import State
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.lane_services import LaneServices
+from orchestrator.model import Json
 from orchestrator.system.files import read_json, write_json
 from orchestrator.system.processes import own_command, start_detached
 from orchestrator.text import utc
