@@ -23,7 +23,6 @@ from ledger import (
     resources,
     snapshot,
 )
-from ledger import gates as reusing
 from ledger.abilities import Abilities, effective_abilities
 from ledger.authority import consent, note_marker, signoff
 from ledger.controls import ControlRun
@@ -165,7 +164,7 @@ class Ledger:
     ) -> GateRun:
         """Run and record. With `reuse`, a pass that stands for the same inputs is given instead."""
         how = RunOptions(cwd or self.repo, env, timeout)
-        return reusing.gate(self._records, task, criterion, how, selection, reuse)
+        return gates.gate(self._records, task, criterion, how, selection, reuse)
 
     def run_control(
         self,

@@ -17,9 +17,11 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    items[:] = [
-        each for each in items if bool(each.get_closest_marker("soak")) == config.option.soak
-    ]
+    def is_wanted(item):
+        return bool(item.get_closest_marker("soak")) == config.option.soak
+
+    config.hook.pytest_deselected(items=[each for each in items if not is_wanted(each)])
+    items[:] = filter(is_wanted, items)
 
 
 def pytest_collection_finish():

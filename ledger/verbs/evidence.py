@@ -5,8 +5,7 @@ import secrets
 import shlex
 from contextlib import nullcontext, suppress
 
-from ledger import authority, checkout, controls, delegation, progress
-from ledger import gates as reusing
+from ledger import authority, checkout, controls, delegation, gates, progress
 from ledger.encoding import Json, parse, timestamp
 from ledger.errors import LedgerError, Refused
 from ledger.gates import RunOptions
@@ -30,7 +29,7 @@ def gate(call: Invocation) -> int:
     task, criterion = _declared_gate(call)
     options = call.options
     how = RunOptions(call.records.repo, timeout=options.timeout)
-    run = reusing.gate(call.writable, task, criterion, how, options.selection, not options.no_reuse)
+    run = gates.gate(call.writable, task, criterion, how, options.selection, not options.no_reuse)
     say(f"{'REUSED' if run.reused else 'RAN'}: exit {run.exit_code} (log {run.log})")
     return 0 if run.passed else 1
 
@@ -38,8 +37,8 @@ def gate(call: Invocation) -> int:
 def reuse(call: Invocation) -> int:
     task, criterion = _declared_gate(call, infer=True)
     records, selection = call.records, call.options.selection
-    inputs = reusing.fingerprint(records, task, criterion, RunOptions(records.repo), selection)
-    run = reusing.standing_pass(records, task, criterion, inputs)
+    inputs = gates.fingerprint(records, task, criterion, RunOptions(records.repo), selection)
+    run = gates.standing_pass(records, task, criterion, inputs)
     say(f"EVIDENCE exit 0 log {run.log}" if run else "NO EVIDENCE for these inputs")
     return 0 if run else 1
 

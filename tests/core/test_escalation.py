@@ -99,3 +99,14 @@ def test_publishing_is_tried_six_times_unless_another_try_would_change_nothing()
         assert "is not delivered" in play.state.parked.reason
         play.post("retry", task=facts.FINISH)
         assert play.memory.publishing
+
+
+def test_an_overload_backs_off_and_like_a_full_context_costs_no_attempt():
+    play = Play(max_attempts=1, retry_delay=2)
+    for seconds in (2, 4):
+        play.end(ending="overload")
+        play.wait(seconds - 0.5)
+        assert not play.running()
+        play.wait(0.5)
+    play.end(ending="context_full")
+    assert (play.running(), play.task().attempts, play.task().retries.failures) == (["a"], 4, 0)

@@ -109,3 +109,22 @@ def test_a_low_lane_is_told_to_prepare_and_a_cap_raises_nothing():
     play.cap("w1", 25), play.wait(1)
     (told,) = play.mail("a")
     assert "low on capacity" in told and not play.task().lane.stop
+
+
+def test_after_a_hard_limit_no_other_account_of_that_vendor_is_tried():
+    play = Play(pool=TWO)
+    play.end(ending="usage_limit", resets_at=IN_AN_HOUR)
+    play.wait(3599)
+    assert not play.running() and play.state.parked.until == IN_AN_HOUR
+    play.wait(1)
+    assert (play.running(), play.task().retries.failures) == (["a"], 0)
+
+
+def test_work_that_could_not_leave_its_host_goes_on_there_and_does_not_land():
+    play = Play(pool=())
+    for host, account in (("b", "pi@w2"), ("c", "pi@w1")):
+        play.send(events.Noted(facts.Host(name=host, present=True, accounts={account: 1})))
+    play.end(withheld="stranded")
+    play.wait(1)
+    assert [launch.host for launch in play.facts(facts.Launch)] == ["b", "b"]
+    assert not play.memory.landings and not play.task().retries.failures

@@ -92,7 +92,6 @@ def test_a_host_that_returns_within_its_lease_keeps_its_attempt(team):
     assert a.landed("b.txt") == "b 1\n"
 
 
-@pytest.mark.soak
 def test_a_superseded_agent_that_still_runs_is_ended_and_its_work_kept(team):
     (a, b), processes, agents = at_work(team, hosts={"lease": 6}, lanes=1)
     team.network.cut("b")
