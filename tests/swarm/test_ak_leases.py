@@ -86,6 +86,9 @@ def test_a_codex_lane_keeps_its_account_while_nobody_leads_it(new_project, ak):
     assert (second.facts("launch"), alive(agent)) == ([], True)
     first.start()
     first.wait_for("adopted")
+    assert not second.facts("launch")
     first.cue("go")
-    assert second.wait_for("launch")["at"] >= first.facts("end")[0]["at"]
+    # The login is free once the agent is gone, which may be before its lead has recorded that.
+    second.wait_for("launch")
+    assert not alive(agent)
     assert (first.wait_for("landed"), first.landed("a.txt"))[1] == ak.home("codex", "w1")
