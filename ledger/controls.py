@@ -156,8 +156,7 @@ def _why_unavailable(cwd: Path, start: Json) -> str | None:
 
 def _own_files(cwd: Path, revision: str, command: str) -> list[str]:
     """The changed tests and new scripts; if no test changed, the files that the check names."""
-    programs = list(_programs(command))
-    if programs and set(programs) <= _INSPECTORS and not re.search(r"`|\$\(", command):
+    if only_inspects(command):
         return []
     changed: set[str] = set()
     if start := checkout.commit(cwd, revision):
@@ -165,14 +164,20 @@ def _own_files(cwd: Path, revision: str, command: str) -> list[str]:
     tests = [name for name in changed if _TEST_PATH.search(name) and (cwd / name).is_file()]
     if start and tests:
         # An old leg that fails for want of the check's own script shows nothing.
-        scripts = changed.intersection(map(os.path.normpath, programs))
+        scripts = changed.intersection(map(os.path.normpath, programs(command)))
         tests += [name for name in scripts if not checkout.existed(cwd, start, name)]
     names = sorted(tests) or re.findall(r"[\w./-]+", command)
     inside = (name for name in names if not name.startswith(("/", "../")))
     return [name for name in inside if os.path.isfile(cwd / name)]
 
 
-def _programs(command: str) -> Iterator[str]:
+def only_inspects(command: str) -> bool:
+    """Whether the command just looks at files, which are then its subject and not its tests."""
+    names = set(programs(command))
+    return bool(names) and names <= _INSPECTORS and not re.search(r"`|\$\(", command)
+
+
+def programs(command: str) -> Iterator[str]:
     """The first word of each simple command, and the script that an interpreter is given."""
     lexer = shlex.shlex(command.replace("\n", " ; "), posix=True, punctuation_chars="();&|")
     lexer.whitespace_split, lexer.commenters = True, ""

@@ -41,3 +41,14 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     print(f"swarmlead: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def document(heading: str | None, sections: dict[str, str]) -> str:
+    """Return Markdown with a heading for each section that has a text."""
+    parts = [f"# {heading}"] if heading else []
+    parts += [f"## {title}\n\n{text}" for title, text in sections.items() if text]
+    return ("\n\n".join(parts) + "\n").encode(errors="replace").decode()
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from orchestrator.agents.fields import table, text
+from orchestrator.agents.fields import Json, table, text
 from orchestrator.model.attempts import Ending
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class AgentSetup(NamedTuple):
     withheld: tuple[str, ...] = ()
     # Files and folders outside the worktree that the brief tells the agent to read.
     readable: tuple[Path, ...] = ()
+    # The JSON Schema of the answer with which the model must end, if one is wanted.
+    answer_schema: Json | None = None
 
     @property
     def is_confined(self) -> bool:
@@ -76,6 +78,8 @@ class AgentSignals:
     finished: bool = False
     # The agent's last words, or the error behind a bad ending.
     detail: str = ""
+    # The model's answer as JSON. It comes from the CLI, so no command of the agent can forge it.
+    answer: str | None = None
 
     def __init__(self) -> None:
         self.denied: list[str] = []
@@ -105,6 +109,9 @@ class Driver:
 
     def deliver(self, notice_id: str, text: str) -> None:
         """Send `text` so that the model sees it when its current tool call returns."""
+
+    def quiet_for(self, seconds: float) -> None:
+        """Learn how long the agent has printed nothing."""
 
     def interrupt(self) -> bool:
         """Ask the agent to drop its turn, report its totals and exit. Return False if it cannot."""

@@ -99,6 +99,10 @@ class AgentKind:
     has_own_sandbox = False
     # Whether its driver receives typed events about usage limits.
     reports_limits = False
+    # Whether its driver returns the model's own answer to `AgentSetup.answer_schema`.
+    answers_in_json = False
+    # The files and folders of a repository that it reads as settings or as instructions.
+    project_files: tuple[str, ...] = ()
     # The totals that its driver reports, out of "meter_spend" and "meter_tokens".
     meters: frozenset[str] = frozenset()
     # How it looks in a pane. None means the plain convention that `herdr/screens.py` describes.

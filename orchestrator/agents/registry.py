@@ -11,6 +11,12 @@ BUILT_IN: tuple[str, ...] = (
     "claude",
     "codex",
 )
+# A command may start an agent that is not built in.
+_OTHERS_SETTINGS = (
+    *("AGENTS.md", ".agents", ".mcp.json", "GEMINI.md", ".gemini", ".cursor", ".cursorrules"),
+    *("opencode.json", "opencode.jsonc", ".opencode", ".aider.conf.yml"),
+    *(".github/copilot-instructions.md", ".github/instructions", ".github/hooks"),
+)
 
 
 @cache
@@ -24,6 +30,17 @@ def kind_named(name: str) -> AgentKind:
 
 def built_in_kinds() -> list[AgentKind]:
     return [kind_named(name) for name in BUILT_IN]
+
+
+def reviewers() -> frozenset[str]:
+    """Return the kinds that can review with no setting."""
+    return frozenset(kind.name for kind in built_in_kinds() if kind.answers_in_json)
+
+
+def configures_an_agent(path: str) -> bool:
+    """Return whether an agent's program would take this file as settings or instructions."""
+    names = {*_OTHERS_SETTINGS, *(name for kind in built_in_kinds() for name in kind.project_files)}
+    return any(f"/{name.lower()}/" in f"/{path.lower()}/" for name in names)
 
 
 def titles_with_meter(meter: str) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from ledger import Ledger
 from orchestrator.app.caller import refuse_in_lane
 from orchestrator.app.starting import checked_settings
+from orchestrator.drafting.base_suite import BaseSuite
 from orchestrator.drafting.preview import contract_lines, needs_lines, settings_lines
 from orchestrator.drafting.readiness import caveats, herdr_problem, require_ready
 from orchestrator.drafting.trial import TrialResult, name_tasks, open_trial
@@ -69,7 +70,7 @@ def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None
     gates: dict[str, list[str]] = defaultdict(list)
     for task, command in _permitted_gates(ledger) if ledger else own_gates:
         gates[command] += [] if task in gates[command] else [task]
-    if not gates:
+    if not (gates or settings.test):
         say("There is no gate to try.")
         return True
     results: list[TrialResult] = []
@@ -87,9 +88,12 @@ def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
     say(f"Trying on {base[:12]}, in a throw-away checkout:")
-    with open_trial(repo, settings, base, next(iter(gates.values()))[0]) as trial:
+    first = next((tasks[0] for tasks in gates.values()), "")
+    with open_trial(repo, settings, base, first) as trial:
         try:
             if not settings.setup or attempt("setup", settings.setup, trial.set_up):
+                if settings.test:
+                    attempt("test", settings.test, BaseSuite(trial, repo, settings, base).run)
                 # As in a landing: what `setup` changed stays, and what a gate changed is undone.
                 undo = trial.workspace.remember()
                 for gate, tasks in gates.items():

@@ -11,6 +11,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.system.git import Git, GitError
 from orchestrator.text import one_line, warn
+from orchestrator.workspace.remembered import RememberedResults
 from orchestrator.workspace.workspaces import Workspaces
 
 
@@ -30,6 +31,7 @@ def clean(plan: Path | None, *, ignored: bool) -> list[str]:
         layout.variables_file.unlink(missing_ok=True)
         settings_copy(layout.home).unlink(missing_ok=True)
         shutil.rmtree(layout.home / "scratch", ignore_errors=True)
+        RememberedResults(layout.home).forget()
     return lines
 
 

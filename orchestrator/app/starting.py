@@ -7,7 +7,7 @@ from pathlib import Path
 from capacity.ak import Ak
 from orchestrator.app.plans import has_member, wait_until
 from orchestrator.core.facts import Lead
-from orchestrator.drafting.readiness import caveats, herdr_problem, require_ready, try_setup
+from orchestrator.drafting.readiness import caveats, herdr_problem, require_ready, try_base
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.plan import edits, opening
@@ -19,13 +19,14 @@ from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
-from orchestrator.settings.validation import read_settings
+from orchestrator.settings.validation import found_test, read_settings
 from orchestrator.store.choice import database, open_store
 from orchestrator.store.sqlite import sqlite_path
 from orchestrator.system.files import tail
 from orchestrator.system.git import Git
 from orchestrator.system.store_login import VARIABLE, postgres_url
 from orchestrator.text import warn
+from orchestrator.workspace.remembered import RememberedResults
 
 _NEEDS_TASKS = f"run with a {SETTINGS_NAME} that has the plan's tasks"
 
@@ -65,19 +66,30 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[PlanRecord
         # Deputies work from another folder.
         os.environ[VARIABLE] = str(sqlite_path())
     open_store("").epoch()
+    on_base = None
     if not (started and _is_led_here(PlanRecords(started))):
         base = started.base if started else opening.starting_point(Git(repo), settings)[0]
         require_ready(repo, settings, base)
         # Between a parent and its children, `setup` may need versions that do not exist yet.
         may_try = started is None and may_share and not settings.children
-        if may_try and (settings.setup or Git(repo).ask("ls-tree", base, ".gitmodules")):
-            try_setup(repo, settings, base)
+        has_steps = settings.setup or settings.test or Git(repo).ask("ls-tree", base, ".gitmodules")
+        if started is None:
+            for caveat in caveats(repo, settings):
+                warn(caveat)
+        on_base = try_base(repo, settings, base) if may_try and has_steps else None
     shared = started is None and may_share and _can_share(repo, settings)
     records = PlanRecords(opening.open_plan(repo, snapshot, shared=shared))
+    results = RememberedResults(records.layout.home)
     if started is None:
-        for caveat in caveats(repo, settings):
-            warn(caveat)
+        if on_base:
+            results.put(Git(repo)("rev-parse", f"{base}^{{tree}}"), settings, on_base)
+            results.note_working(on_base)
         return records, settings
+    if not is_led(records):
+        # The developer may have mended the machine since.
+        results.forget()
+        if (found := found_test(repo / SETTINGS_NAME, settings)) and not started.host:
+            warn(found)
     if started.host:
         _resume_shared(records, snapshot)
     elif not is_led(records):

@@ -1,4 +1,4 @@
-"""The commands that change a plan while it runs: retry, answer, cap, apply and skip."""
+"""The commands that change a plan while it runs: retry, accept, answer, cap, apply and skip."""
 
 import os
 import shlex
@@ -36,6 +36,23 @@ def retry(plan: Path | None, task: str) -> str:
         subject, taken = known.id, order(records, "retry", task=known.id)
     when = "" if is_led(records) else " by the next `swarmlead run`"
     return f"{subject}: {f'will be tried again{when}' if taken else QUEUED}"
+
+
+def accept(plan: Path | None, task: str) -> str:
+    records = open_as_developer(plan, "accept")
+    known = _unfinished_task(noticed_state(records), task)
+    if known.lane:
+        raise WrongState(f"an agent is at work on {known.id}; wait for it, or `swarmlead stop`")
+    if known.waivable is None:
+        why = f"; the last failure was: {known.retries.trouble}" if known.retries.trouble else ""
+        raise WrongState(
+            f"{known.id} is not held by altered checks, stray files, a lack of proof or a review, "
+            f"and nothing else can be accepted{why}"
+        )
+    if not order(records, "accept", task=known.id):
+        return f"{known.id}: {QUEUED}"
+    when = "" if is_led(records) else " in the next `swarmlead run`"
+    return f"{known.id}: accepted; it lands{when} if its other checks pass"
 
 
 def answer(plan: Path | None, task: str, text: str) -> str:

@@ -15,10 +15,10 @@ from orchestrator.errors import CommandError
 
 # Each command's module, in the order of the help.
 _COMMANDS = {
-    **dict.fromkeys(["rehearse", "init", "check", "doctor", "schema"], "setup"),
+    **dict.fromkeys(["rehearse", "init", "check", "test", "doctor", "schema"], "setup"),
     **dict.fromkeys(["run", "join", "stop", "clean"], "running"),
     **dict.fromkeys(["status", "logs", "report", "audit"], "watching"),
-    **dict.fromkeys(["answer", "retry", "skip", "apply", "cap"], "steering"),
+    **dict.fromkeys(["answer", "retry", "accept", "skip", "apply", "cap"], "steering"),
     **{name: name for name in ("capacity", "lead", "handoff", "completion")},
 }
 _GROUPS = ("lead", "handoff")

@@ -1,6 +1,7 @@
 """The facts that the lead records. Each is one line, `SWARM: <kind> <JSON>`, in the journal."""
 
 import json
+from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -18,6 +19,8 @@ HandoffReason = Literal["capacity_critical", "capacity_low", "context_pressure",
 StopReason = HandoffReason | Literal["done", "blocked", "pause", "limit", "amended"]
 # Work is stranded if its host could not send it, and superseded if the host fell silent.
 Withheld = Literal["stranded", "superseded"]
+# The developer may accept work that was refused for one of these.
+Waivable = Literal["strays", "changed_checks", "no_proof", "review"]
 ReleaseReason = Literal["done", "paused", "parked", "halted", "asked"]
 
 
@@ -217,6 +220,8 @@ class Baseline(TaskFact):
 
     commit: str
     passed: tuple[str, ...] = ()
+    # These failed there in a way that their pass can prove the change.
+    failed: tuple[str, ...] = ()
     made: tuple[str, ...] = ()
 
 
@@ -226,9 +231,72 @@ class Measured(TaskFact):
     after: float
 
 
+class Flaky(TaskFact):
+    """The command has both failed and passed on one tree: in these tests, if they are known."""
+
+    command: str
+    tests: tuple[str, ...] = ()
+
+
 class Rejected(TaskFact):
     reason: str
     log: str | None = None
+    waivable: Waivable | None = None
+    # This command has failed with the work now and then.
+    unsteady: str | None = None
+
+
+class Waived(TaskFact):
+    """The developer has accepted the task's work, despite what it was last refused for."""
+
+
+class Names(BaseModel):
+    """The first names of a list that may be long, and the number of the others."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    first: tuple[str, ...] = ()
+    more: int = 0
+
+    @classmethod
+    def of(cls, names: Sequence[str], most: int = 100) -> "Names":
+        return cls(first=tuple(name[:200] for name in names[:most]), more=len(names[most:]))
+
+    def __len__(self) -> int:
+        return len(self.first) + self.more
+
+    def shown(self, most: int = 100) -> str:
+        rest = len(self) - len(self.first[:most])
+        return ", ".join(self.first[:most]) + (f" and {rest} more" if rest else "")
+
+
+class ChangedCheck(BaseModel):
+    """One way in which a task's work asks less, or something else, than the checks did before."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    # Tests are gone or skipped, fail on the new code as they were written, or a file has lost some.
+    how: Literal["gone", "skipped", "failing", "shortened"]
+    # These are tests, or else a command or a file.
+    what: Names
+    # The change of these files is the cause.
+    files: Names = Names()
+    # The task's `touches` name each of them.
+    named: bool = False
+
+
+class Evidence(BaseModel):
+    """What the lead has found out about a change, beyond that its gates pass."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    # These tests and commands fail without the change, and pass with it.
+    proof: Names = Names()
+    changed_checks: tuple[ChangedCheck, ...] = ()
+    # This is the test command, how many tests passed if it says, and what failed before as well.
+    suite: str | None = None
+    passed: int | None = None
+    red: Names = Names()
 
 
 class Intent(TaskFact):
@@ -239,6 +307,7 @@ class Intent(TaskFact):
     gates: tuple[str, ...]
     # Each control pair has its criterion, its verdict and its log here.
     controls: tuple[tuple[str, str, str], ...] = ()
+    evidence: Evidence | None = None
 
 
 class Proposed(TaskFact):
@@ -255,6 +324,8 @@ class Reviewed(TaskFact):
     by: str | None = None
     work: str | None = None
     findings: str = ""
+    # The reviewer was shown these, and has found them right.
+    approved: tuple[ChangedCheck, ...] = ()
     log: str | None = None
 
 

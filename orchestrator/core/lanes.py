@@ -9,7 +9,7 @@ from orchestrator.core import commands, facts, messages, pool
 from orchestrator.core.letters import FromHost, Signal, Signals
 from orchestrator.core.memory import Step
 from orchestrator.core.reasons import with_denials
-from orchestrator.core.reports import HANDOFF_REASONS
+from orchestrator.core.reports import HANDOFF_REASONS, read_answer
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Lane, Task
 from orchestrator.model.attempts import AttemptResult, Ending
@@ -114,7 +114,8 @@ def end(step: Step, task: Task, lane: Lane, result: AttemptResult) -> None:
     if lane.stop and lane.stop.reason == "amended" and result.ending in _CANNOT_START:
         # The amendment took away its task or its account while it was starting.
         result = result._replace(ending=Ending.STOPPED, interrupted=True)
-    review = _verdict(task, lane, result) if task.review.proposal and not result.withheld else None
+    is_review = task.review.proposal and not result.withheld
+    review = _verdict(step, task, lane, result) if is_review else None
     follows, reason = _what_follows(lane, result)
     missed_change = lane.reworded and result.changes_read < len(lane.changes)
     if result.withheld:
@@ -168,15 +169,17 @@ def end(step: Step, task: Task, lane: Lane, result: AttemptResult) -> None:
             step.record(proposal.intent)
 
 
-def _verdict(task: Task, lane: Lane, result: AttemptResult) -> facts.Reviewed | None:
+def _verdict(step: Step, task: Task, lane: Lane, result: AttemptResult) -> facts.Reviewed | None:
     """Return the reviewer's verdict, or None if it was cut short through no fault of its own."""
     assert task.review.proposal is not None
-    work = task.review.proposal.work
+    work, shown = task.review.proposal.work, task.review.proposal.intent.evidence
     review = partial(facts.Reviewed, task=task.id, by=lane.launch.account, work=work)
     if result.altered:
         return review(state="error", findings=result.altered)
-    if lane.report and lane.report.verdict:
-        return review(state=lane.report.verdict, findings=lane.report.needs)
+    answers = lane.account.agent in step.state.rules.answering
+    if (report := read_answer(result.answer) if answers else lane.report) and report.verdict:
+        approved = shown.changed_checks if shown and report.verdict == "clean" else ()
+        return review(state=report.verdict, findings=report.needs, approved=approved)
     was_stopped = lane.stop or result.interrupted
     if not was_stopped and result.ending in (Ending.DONE, Ending.CONTEXT_FULL, *_CHARGED):
         return review(state="incomplete", findings=f"it gave no verdict: {result.detail[-500:]}")

@@ -55,14 +55,16 @@ class SetCap(_Letter):
 
 
 class Steer(_Letter):
-    kind: Literal["retry", "answer", "apply", "skip", "restore"]
+    kind: Literal["retry", "accept", "answer", "apply", "skip", "restore"]
     task: str
     text: str = ""
 
-    def fact(self) -> facts.Answer | facts.Requested | facts.Retry:
+    def fact(self) -> facts.Answer | facts.Requested | facts.Retry | facts.Waived:
         letter, task = self.id, self.task
         if self.kind == "retry":
             return facts.Retry(letter=letter, task=task)
+        if self.kind == "accept":
+            return facts.Waived(letter=letter, task=task)
         if self.kind == "answer":
             return facts.Answer(letter=letter, task=task, text=self.text, relayed_by=self.sender)
         return facts.Requested(letter=letter, kind=self.kind, task=task or None)
@@ -103,6 +105,7 @@ class HandIn(_Letter):
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None
+    answer: str | None = None
     altered: str | None = None
     changes_read: int = 0
     work: str | None = Field(default=None, pattern=r"^[0-9a-f]{40,64}$")

@@ -42,12 +42,21 @@ def accounts_for(state: State, task: Task) -> list[Account]:
 
 def _reviewers(state: State, task: Task, accounts: list[Account]) -> list[Account]:
     """Return accounts of a vendor that wrote none of the work, or else did not finish it."""
-    named = [account for account in accounts if state.rules.reviewer in (None, account.agent)]
-    for candidates in (named, accounts) if task.rule.protocol_change else (named,):
+    able = state.rules.reviewers
+    named = [account for account in accounts if able is None or account.agent in able]
+    is_strict = task.rule.protocol_change
+    # Another vendor is only preferred, so a review does not wait for one that is out of use.
+    usable = [account for account in named if not _is_out(state, account)]
+    for candidates in (named, accounts) if is_strict else (usable,):
         for authors in (task.past.vendors, task.past.vendors[-1:]):
             if others := [account for account in candidates if account.vendor not in authors]:
                 return others
-    return [] if task.rule.protocol_change else named
+    return [] if is_strict else named
+
+
+def _is_out(state: State, account: Account) -> bool:
+    known = state.capacity.get(account)
+    return account in state.barred or bool(known and known.verdict is Verdict.CRITICAL)
 
 
 def free_at(state: State, task: Task, account: Account, now: float) -> float | None:

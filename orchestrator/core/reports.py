@@ -1,5 +1,6 @@
 """Reads the few reports of a lane that the lead acts on. All else that it says is data."""
 
+import json
 import re
 from typing import Literal, NamedTuple, get_args
 
@@ -44,6 +45,26 @@ def read_verdict(text: str) -> Report | None:
         return Report("done", needs=found[2], verdict="clean" if is_clean else "critical")
     report = read_report(text)
     return report if report and report.escalation else None
+
+
+def read_answer(answer: str | None) -> Report | None:
+    """Return the verdict in a reviewer's answer, if that follows `VERDICT_SCHEMA`."""
+    try:
+        fields = json.loads(answer or "")
+    except (ValueError, RecursionError):
+        return None
+    match fields:
+        case {"verdict": "clean", "brief_met": True}:
+            return Report("done", verdict="clean")
+        case {"verdict": "clean" | "critical", "brief_met": bool(met), "findings": str(findings)}:
+            unmet = "" if met else "It does not do all of its task. "
+            return Report("done", needs=f"{unmet}{findings[:8000]}".strip(), verdict="critical")
+    return None
+
+
+def read_commit_message(text: str) -> str | None:
+    found = re.match(r"commit message:\s*(\S.*)", without_capacity_line(text), re.DOTALL)
+    return found and found[1]
 
 
 def read_report(text: str) -> Report | None:

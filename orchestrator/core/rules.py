@@ -47,8 +47,10 @@ class Rules:
     caps: tuple[Cap, ...] = ()
     # A limit on money or tokens is enforced, so spending is recorded as it happens.
     metered: bool = False
-    # Only this agent's accounts review. With None, any may.
-    reviewer: str | None = None
+    # Only the accounts of these agents review. With None, any may.
+    reviewers: frozenset[str] | None = None
+    # These agents give a verdict as their answer. A notice may come from any command that they run.
+    answering: frozenset[str] = frozenset()
     publishes: bool = False
     branch: str = "the plan's branch"
 

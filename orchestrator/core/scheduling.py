@@ -48,12 +48,13 @@ def advance(step: Step) -> None:
 
 
 def confirm_launch(step: Step, launch: facts.Launch) -> None:
-    """Record a prepared launch, unless a cap or a pause came while its worktree was made."""
+    """Record a prepared launch, unless a cap, a pause or `accept` has come meanwhile."""
     state = step.state
     room_at = pool.free_at(state, state.tasks[launch.task], account_named(launch.account), step.now)
     host = launch.host
     can_start = host is None or (state.hosts[host].present and pool.is_offered(state, launch))
-    if room_at == step.now and not state.paused and can_start:
+    is_wanted = not state.paused and state.tasks[launch.task].phase != "landing"
+    if room_at == step.now and is_wanted and can_start:
         step.record(launch)
     else:
         step.do(commands.Retire(launch))
@@ -69,7 +70,11 @@ def _escalate(step: Step, task: Task) -> bool:
     if task.lost or task.escalation:
         return True
     retries, most = task.retries, step.state.rules.max_attempts
-    if retries.failures >= most:
+    refusal = task.landing.rejection
+    if task.landing.waived and refusal and refusal.waivable and refusal.at > retries.afresh_at:
+        # An agent would change the work that the developer wants.
+        escalation, needs = "C4", f"you accepted it, and there is more: {refusal.reason}"
+    elif retries.failures >= most:
         needs = f"it failed {retries.failures} times; the last time: {retries.trouble}"
         escalation, needs = "C4", with_denials(task, needs)
     elif retries.setbacks >= SETBACK_LIMIT:
@@ -79,7 +84,8 @@ def _escalate(step: Step, task: Task) -> bool:
         escalation, times = "C5", retries.failed_reviews
         needs = f"its review failed {times} times; the last time: {retries.trouble}"
     elif task.review.proposal and not pool.accounts_for(step.state, task):
-        needs = "it needs a reviewer of another vendor; add such an account, and `swarmlead apply`"
+        whose = " of another vendor" if task.rule.protocol_change else ""
+        needs = f"it needs a reviewer{whose}; add such an account, and `swarmlead apply`"
         escalation = "C1"
     else:
         return False

@@ -332,6 +332,8 @@ class State:
         if not (sender and (lane := sender.lane) and message.to == (LEAD,)):
             return
         report = (reports.read_verdict if lane.launch.review else reports.read_report)(message.text)
+        if report and report.verdict and lane.account.agent in self.rules.answering:
+            return
         if lane.opened and message.reply_to == lane.opened.ask:
             # Any answer to a brief counts as a claim that the work is done.
             lane.replied, report = True, report or lane.report or reports.Report("done")
@@ -342,6 +344,8 @@ class State:
             lane.report = report
         elif report:
             sender.past.own_question = report.needs
+        elif (words := reports.read_commit_message(text)) and not lane.launch.review:
+            sender.past.commit_message = words
         elif reports.missing_from_decision(text) is not None:
             sender.past.own_question = None
             sender.past.decisions.append(text)

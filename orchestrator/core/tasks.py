@@ -10,6 +10,7 @@ from orchestrator.core.reports import Report
 from orchestrator.core.rules import TaskRule, account_named
 
 Phase = Literal["pending", "running", "landing", "done", "skipped"]
+ClosedBy = Literal["accepted", "proved", "reviewed", "gates"]
 
 
 @dataclass
@@ -72,6 +73,8 @@ class PastAttempts:
     # These are the last question that named no class, and what agents decided by themselves.
     own_question: str | None = None
     decisions: list[str] = field(default_factory=list)
+    # An agent has offered this, for a `commit-msg` hook that refuses the developer's words.
+    commit_message: str | None = None
 
 
 @dataclass
@@ -105,6 +108,17 @@ class LandingState:
     lost_while: Phase | None = None
     # Its work is on the branch, so landing it runs its gates there and merges nothing.
     only_gates: bool = False
+    # These tests and commands have both failed and passed in its landings, through no fault of its.
+    flaky: tuple[str, ...] = ()
+    # Its work has made these commands fail now and then, so one pass of them is not enough.
+    unsteady: tuple[str, ...] = ()
+    # The developer has accepted its present work despite these.
+    waived: frozenset[facts.Waivable] = frozenset()
+    # These say what has closed it, and what was found out about the last change that it landed.
+    closed_by: ClosedBy | None = None
+    evidence: facts.Evidence | None = None
+    # It has landed a change with no clean review, which the developer did not waive.
+    unreviewed: bool = False
 
 
 @dataclass
@@ -114,6 +128,7 @@ class ReviewState:
     # These are the commits of its work that the review command and a reviewer last found clean.
     cleared_by_command: str | None = None
     cleared_by_lane: str | None = None
+    approved: tuple[facts.ChangedCheck, ...] = ()
 
 
 @dataclass
@@ -175,6 +190,21 @@ class Task:
     @property
     def delegable(self) -> bool:
         return self.rule.delegable and not self.past.delegation_refused
+
+    @property
+    def is_unproved(self) -> bool:
+        """Return whether it has landed a change that nothing has shown to do its job."""
+        has_change = self.phase == "done" and self.review.verdict and not self.rule.checks_all
+        return bool(has_change) and self.landing.closed_by in ("reviewed", "gates")
+
+    @property
+    def waivable(self) -> facts.Waivable | None:
+        """Return what `accept` would set aside, if the task is held by such a thing."""
+        if self.closed or self.skipped or self.lane:
+            return None
+        if self.review.proposal or self.retries.failed_reviews:
+            return "review"
+        return self.landing.rejection.waivable if self.landing.rejection else None
 
     @property
     def needs_developer(self) -> bool:

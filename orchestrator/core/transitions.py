@@ -17,6 +17,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
             task.waiting, task.landing.intent, task.landing.claimed = None, None, fact.review
             task.landing.only_gates = False
+            task.landing.waived = task.landing.waived if fact.review else frozenset()
             task.past.accounts += [] if fact.review else [fact.account]
             task.past.vendors += [] if fact.review else [account_named(fact.account).vendor]
         case facts.Opened() if task.lane:
@@ -44,6 +45,9 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             task.handoff, task.past.packet = None, fact.path
         case facts.Baseline():
             task.landing.baseline = fact
+        case facts.Flaky():
+            names = (*task.landing.flaky, *(fact.tests or [fact.command]))
+            task.landing.flaky = tuple(dict.fromkeys(names))
         case facts.Rejected():
             _reject(task, fact, rules)
         case facts.Proposed():
@@ -58,9 +62,15 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Landed():
             task.phase, task.waiting, task.escalation = "done", None, None
             if not task.landing.only_gates:
+                _note_evidence(task)
                 task.landing.landed += (fact.commit,)
                 task.landing.found_in = None
             task.landing.claimed = task.landing.only_gates = False
+        case facts.Waived() if waivable := task.waivable:
+            task.landing.waived |= {waivable}
+            task.phase, task.review.proposal, task.landing.rejection = "landing", None, None
+            task.landing.claimed, task.handoff = True, None
+            _start_afresh(task, fact.at)
         case facts.Child():
             task.child.started = fact
         case facts.Milestone():
@@ -79,6 +89,24 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
                 task.child.pin = None
             _forget_lost_work(task)
             _start_afresh(task, fact.at)
+
+
+def _note_evidence(task: Task) -> None:
+    landing, verdict = task.landing, task.review.verdict
+    evidence = landing.intent.evidence if landing.intent else None
+    if landing.closed_by and not landing.claimed:
+        # Only its gates have run again.
+        return
+    is_reviewed = bool(verdict and verdict.state == "clean")
+    # Work that has changed nothing gets no verdict, not even "missing".
+    landing.unreviewed |= bool(verdict) and not (is_reviewed or "review" in landing.waived)
+    landing.evidence = evidence
+    if landing.waived:
+        landing.closed_by = "accepted"
+    elif evidence and evidence.proof:
+        landing.closed_by = "proved"
+    else:
+        landing.closed_by = "reviewed" if is_reviewed else "gates"
 
 
 def move_tasks(tasks: Mapping[str, Task], moved: facts.Moved) -> None:
@@ -177,6 +205,8 @@ def _take_answer(task: Task, answer: facts.Answer) -> None:
 def _reject(task: Task, rejection: facts.Rejected, rules: Rules) -> None:
     task.phase = "landing" if task.rule.laneless else "pending"
     task.landing.rejection, task.retries.trouble = rejection, rejection.reason
+    if rejection.unsteady and rejection.unsteady not in task.landing.unsteady:
+        task.landing.unsteady += (rejection.unsteady,)
     task.waiting = task.landing.intent = task.review.proposal = None
     if task.landing.claimed or task.rule.laneless:
         _charge(task, rejection.at, rules)
@@ -190,10 +220,12 @@ def _take_review(task: Task, review: facts.Reviewed, rules: Rules) -> None:
         task.retries.trouble = review.findings
         task.retries.not_before = review.at + delay(rules.retry_delay, task.retries.failed_reviews)
         return
-    task.retries.failed_reviews = 0
+    task.retries.failed_reviews, task.review.approved = 0, review.approved
     if review.state == "critical":
         reason = f"its review is critical: {review.findings or 'no finding was given'}"
-        rejected = facts.Rejected(task=task.id, reason=reason, log=review.log, at=review.at)
+        rejected = facts.Rejected(
+            task=task.id, reason=reason, log=review.log, waivable="review", at=review.at
+        )
         _reject(task, rejected, rules)
     elif review.by == facts.BY_COMMAND:
         task.review.cleared_by_command = review.work

@@ -1,8 +1,9 @@
 """Decides what the result of a gate, a comparison or a review command means for a task."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from orchestrator.core.results import RunResult
 from orchestrator.core.tasks import Task
 
 # A model exits with 0 whatever it finds, and often formats its verdict as Markdown.
@@ -12,24 +13,13 @@ _VERDICT = re.compile(
 _FINDINGS_CHARS = 4000
 
 
-class GateResult(NamedTuple):
-    command: str
-    # These say how it failed, or why its pass proves nothing.
-    failure: str | None = None
-    vacuous: str | None = None
-
-    @property
-    def counts(self) -> bool:
-        return not (self.failure or self.vacuous)
-
-
 def owes_change(task: Task, *, may_change_nothing: bool, has_landed: bool) -> bool:
     """Return whether passing gates prove nothing unless the task has changed a file."""
     only_checks = task.rule.gates_first or task.landing.only_gates
     return not (may_change_nothing or has_landed or only_checks)
 
 
-def rejection(failed: GateResult | None, *, lacks_change: bool, unseen: str = "") -> str:
+def rejection(failed: RunResult | None, *, lacks_change: bool, unseen: str = "") -> str:
     """Return why the work may not land, given the first gate that does not count, if any.
 
     `unseen` tells of files that the agent made and the gates do not see.
@@ -40,6 +30,11 @@ def rejection(failed: GateResult | None, *, lacks_change: bool, unseen: str = ""
     if failed.failure:
         problem = f"{failed.failure}{unseen}"
     return f"{'it changed nothing, and ' * lacks_change}the gate `{failed.command}` {problem}"
+
+
+def approves_checks(output: str) -> bool:
+    """Return whether a review command has judged the change, which a mere exit code never shows."""
+    return any(found[1].lower() == "clean" for found in _VERDICT.finditer(output))
 
 
 def is_within(before: float, after: float, better: str, tolerance: float | str) -> bool:

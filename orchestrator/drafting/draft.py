@@ -7,9 +7,9 @@ import tomlkit
 
 from orchestrator.drafting.accounts import FoundAccount, FoundAccounts
 from orchestrator.drafting.task_list import DraftTask, TaskList
-from orchestrator.drafting.toolchain import Guess
 from orchestrator.settings.descriptions import AGENT_CHOICES
 from orchestrator.settings.model import PLACEHOLDER
+from orchestrator.settings.toolchain import Guess
 from orchestrator.text import one_line
 
 # TOML allows these in a string, but a terminal or an editor would obey them.
@@ -36,7 +36,9 @@ network = true
 
 class Findings(NamedTuple):
     workdir: str
-    gate: Guess | None
+    test: Guess | None
+    # The developer has given this for each task that names none.
+    gate: str | None
     setup: Guess | None
     # The agents that are granted the network.
     online: list[str]
@@ -51,6 +53,8 @@ def draft(name: str, work: TaskList, pool: FoundAccounts, found: Findings) -> st
         head += f"workdir = {toml_value(found.workdir)}  # setup and the gates run there\n"
     if found.setup:
         head += f"setup = {toml_value(found.setup.command)}  # prepares each fresh checkout\n"
+    if found.test:
+        head += f"test = {toml_value(found.test.command)}  # no task may make it worse\n"
     grants = [_NETWORK.format(kind) for kind in found.online]
     accounts = [_account(each) for each in pool.accounts] or [_NO_AGENT]
     first, *others = work.tasks
@@ -72,14 +76,14 @@ def _account(found: FoundAccount) -> str:
 
 
 def _task(task: DraftTask, found: Findings, *, explained: bool = False) -> str:
-    gate = found.gate.command if found.gate else _NO_GATE
+    gates = task.gates or ([found.gate] if found.gate else [] if found.test else [_NO_GATE])
     lines = ["[[tasks]]", f"id = {toml_value(task.id)}"]
     lines += [f"title = {toml_value(task.title)}"] if task.title else []
     lines += [f"brief = {toml_prose(task.brief)}"]
     lines += [f"needs = {toml_value(task.needs)}"] if task.needs else []
     if explained:
-        lines += ["# A task is done when its gates pass. The best gate fails until then."]
-    lines += [f"gates = {toml_value(task.gates or [gate])}"]
+        lines += ["# Commands that must pass for it to be done. The best gate fails until then."]
+    lines += [f"gates = {toml_value(gates)}"] if gates else ["# gates = []"] * explained
     if task.touches:
         lines += [f"touches = {toml_value(task.touches)}"]
     elif explained:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from capacity.ak import Ak
 from orchestrator.agents.registry import BUILT_IN, kind_named
-from orchestrator.drafting import toolchain
 from orchestrator.drafting.accounts import find_pool
 from orchestrator.drafting.draft import Findings, draft
 from orchestrator.drafting.task_list import DraftTask, TaskList, read_task_list, words_of
-from orchestrator.drafting.toolchain import Guess, Package
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.plan.layout import started_plan
+from orchestrator.settings import toolchain
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import PLACEHOLDER
+from orchestrator.settings.toolchain import Package
 from orchestrator.settings.validation import read_settings
 from orchestrator.system.files import write_file
 from orchestrator.system.git import Git
@@ -37,11 +37,11 @@ class FirstSettings:
         blank = DraftTask("first", f"{PLACEHOLDER}: what to build, at any length")
         self._work = read_task_list(source) if source else TaskList([blank])
         self._pool, package = find_pool(Ak(warn=warn)), _nearest_package(repo)
-        tests = Guess(gate, "--gate") if gate else toolchain.find_test_command(package)
+        tests = toolchain.find_test_command(package)
         declared = {each.account.agent for each in self._pool.accounts if each.declared}
         built_in = [kind for kind in BUILT_IN if kind in declared]
         online = built_in if toolchain.has_dependencies(package) else []
-        self._found = Findings(package.workdir, tests, toolchain.find_setup(package), online)
+        self._found = Findings(package.workdir, tests, gate, toolchain.find_setup(package), online)
         text = draft(_free_name(package), self._work, self._pool, self._found)
         # Arguments and paths may hold bytes that are not valid text.
         self.content = text.encode(errors="replace")
@@ -64,8 +64,10 @@ class FirstSettings:
         for each in self._pool.accounts:
             yield f"{each.account}: {each.remark}{'' if each.declared else ' (commented out)'}"
         yield from (f"{kind}: not installed" for kind in self._pool.missing)
-        tests, setup = found.gate, found.setup
-        yield f"gate: {tests.command} (from {tests.source})" if tests else "no test command found"
+        tests, setup = found.test, found.setup
+        yield f"test: {tests.command} (from {tests.source})" if tests else "no test command found"
+        if found.gate:
+            yield f"gate: {found.gate} (from --gate)"
         if setup:
             yield f"setup: {setup.command} (from {setup.source})"
         if found.online:

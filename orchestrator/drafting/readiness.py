@@ -10,18 +10,22 @@ from capacity.ak import Ak
 from handoff.secrets import find_secret
 from ledger import load_config
 from orchestrator.agents.readiness import why_no_sandbox
-from orchestrator.agents.registry import kind_named
-from orchestrator.drafting.trial import open_trial
-from orchestrator.errors import BadInput
+from orchestrator.agents.registry import kind_named, reviewers
+from orchestrator.core.results import RunResult
+from orchestrator.drafting.base_suite import BaseSuite
+from orchestrator.drafting.trial import TrialResult, open_trial
+from orchestrator.errors import BadInput, CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.model import wire
 from orchestrator.plan.logins import Logins
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
+from orchestrator.settings.validation import found_test
 from orchestrator.system.files import state_home
 from orchestrator.system.git import Git
-from orchestrator.text import listed
+from orchestrator.text import listed, one_line, warn
 from orchestrator.workspace.access import WorkspaceAccess
+from orchestrator.workspace.commit_rules import CommitRules
 from orchestrator.workspace.source import Source
 
 # The first with `merge-tree --write-tree`.
@@ -29,18 +33,30 @@ OLDEST_GIT = (2, 38)
 _LINES_SHOWN = 15
 
 
-def try_setup(repo: Path, settings: Settings, base: str) -> None:
-    """Raise if a workspace cannot be made and set up on `base`."""
-    task = next((task.id for task in settings.tasks), "")
+def try_base(repo: Path, settings: Settings, base: str) -> RunResult | None:
+    """Return how the tests do on `base`. Raise if it cannot be set up, or they cannot run."""
+    task, command = next((task.id for task in settings.tasks), ""), settings.test
     with open_trial(repo, settings, base, task) as trial:
         try:
-            if settings.setup and (result := trial.set_up(settings.setup)).state == "problem":
-                output = "\n".join(result.output.strip().split("\n")[-_LINES_SHOWN:])
-                raise BadInput(f"`setup` does not work on {base[:12]}: {result.meaning}\n{output}")
+            if settings.setup:
+                _require(trial.set_up(settings.setup), f"`setup` does not work on {base[:12]}")
+            if not command:
+                return None
+            warn(f"running `{one_line(command)}` on {base[:12]}")
+            outcome = (suite := BaseSuite(trial, repo, settings, base)).run(command)
+            _require(outcome, f"`{one_line(command)}` cannot run on {base[:12]}")
+            warn(outcome.meaning)
+            return suite.result
         finally:
             # As in a run, a failing `teardown` is ignored.
             if settings.teardown:
                 trial.tear_down(settings.teardown)
+
+
+def _require(result: TrialResult, otherwise: str) -> None:
+    if result.state == "problem":
+        output = "\n".join(result.output.strip().split("\n")[-_LINES_SHOWN:])
+        raise BadInput(f"{otherwise}: {result.meaning}\n{output}")
 
 
 def require_ready(repo: Path, settings: Settings, base: str) -> None:
@@ -59,6 +75,10 @@ def require_ready(repo: Path, settings: Settings, base: str) -> None:
         raise BadInput(f"{problem}, because of {pointer}")
     for problem in why_agents_cannot_confine(settings, logins):
         raise BadInput(problem)
+    try:
+        CommitRules(source, base).try_signing()
+    except CommandError as error:
+        raise BadInput(str(error)) from None
 
 
 def why_agents_cannot_confine(settings: Settings, logins: Logins) -> Iterator[str]:
@@ -96,6 +116,7 @@ def herdr_problem(repo: Path, settings: Settings) -> str | None:
 
 
 def caveats(repo: Path, settings: Settings) -> Iterator[str]:
+    yield from filter(None, [found_test(repo / SETTINGS_NAME, settings)])
     # `git diff` would rewrite the developer's index.
     if Git(repo)("status", "--porcelain", "--untracked-files=no", "--", ".", f":!{SETTINGS_NAME}"):
         start = settings.base or "the last commit"
@@ -111,6 +132,10 @@ def caveats(repo: Path, settings: Settings) -> Iterator[str]:
     marked = [task.id for task in settings.tasks if task.protocol_change]
     if marked and len(vendors) < 2:
         yield f"{listed(marked)} cannot land until the pool has a second vendor to review it"
+    review = settings.review
+    has_lane = review.by_lane or (review.is_default and not agents.isdisjoint(reviewers()))
+    if settings.finish.tag and review.enabled and not (review.command or has_lane):
+        yield "nothing is tagged without a review; name a reviewer, or set `review = false`"
     if settings.finish.pull_request and not shutil.which("gh"):
         yield "finish.pull_request needs `gh`, which is not on PATH"
     if (tag := settings.finish.tag) and Git(repo).commit_of(f"refs/tags/{tag}"):

@@ -1,7 +1,6 @@
-"""Running `setup`, the gates and `teardown` on the base, in a workspace that is thrown away."""
+"""Running `setup`, the checks and `teardown` on the base, in a workspace that is thrown away."""
 
 import os
-import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,8 +9,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from capacity.ak import Ak
-from ledger.gates import execute
+from ledger.gates import Shell, execute
 from ledger.process import TIMED_OUT
+from orchestrator.core.results import RunResult, best_of
+from orchestrator.evidence.obstacles import explained, missing_program
+from orchestrator.evidence.recording import Recording
 from orchestrator.evidence.vacuity import why_vacuous, without_colours
 from orchestrator.plan.logins import Logins
 from orchestrator.settings.model import Settings
@@ -25,12 +27,6 @@ from orchestrator.workspace.source import Source, real_names
 Severity = Literal["ok", "note", "problem"]
 
 _OUTPUT_READ = 3 * 2**20
-# As a shell says it, and as make does.
-_NOT_ON_PATH = re.compile(
-    r"^\S*sh: (?:(?:line )?\d+: )?([^\s:/]+): (?:command )?not found$"
-    r"|^make\S*: ([^\s:/]+): (?:Command not found|No such file or directory)\n.*Error 127$",
-    re.M,
-)
 _CANNOT_EXECUTE = 126
 
 
@@ -88,14 +84,28 @@ class Trial:
         state, meaning = self._judge_gate(command, tasks, run)
         return TrialResult(state, meaning, run.seconds, run.output if run.code else "")
 
+    def run_suite(self, command: str) -> tuple[RunResult, TrialRun]:
+        """Run the tests, and once more if they fail, as a landing does on its base."""
+        undo, results = self.workspace.remember(), list[RunResult]()
+        while not results or (len(results) == 1 and results[0].failure and not results[0].obstacle):
+            recording = Recording(self._runner.run, self.workspace.path)
+            run = self._execute(command, self._env, recording)
+            failure = f"exited with {run.code}" if run.code else None
+            result = RunResult(command, failure, tests=recording.tests)
+            result = explained(result, run.code, run.output, run.refusal if run.code else None)
+            results.append(result._replace(rewritten=self.workspace.rewritten()[0]))
+            undo()
+        return best_of(results), run
+
     def tear_down(self, command: str) -> TrialResult:
         run = self._execute(command, self._env)
         return self._judge_step(run, "so a run would leave things behind: correct it")
 
-    def _execute(self, command: str, env: dict[str, str]) -> TrialRun:
+    def _execute(self, command: str, env: dict[str, str], shell: Shell | None = None) -> TrialRun:
         began, log = time.monotonic(), self._home / f"{os.urandom(8).hex()}.log"
         runner, timeout = self._runner, self._settings.gate_timeout
-        code = execute(command, log, cwd=self._folder, env=env, timeout=timeout, shell=runner.run)
+        shell = shell or runner.run
+        code = execute(command, log, cwd=self._folder, env=env, timeout=timeout, shell=shell)
         # The log starts with the command, and ends with its exit code.
         output = "\n".join(_readable(log).rstrip("\n").split("\n")[command.count("\n") + 1 : -1])
         return TrialRun(code, output, time.monotonic() - began, runner.refusal(command, output))
@@ -111,9 +121,8 @@ class Trial:
             return "problem", overran
         if run.code and run.refusal:
             return "problem", run.refusal
-        empty, missing = why_vacuous(command, run.output), _NOT_ON_PATH.search(run.output)
-        if missing and (run.code or empty):
-            program = missing[1] or missing[2]
+        empty, program = why_vacuous(command, run.output), missing_program(run.output)
+        if program and (run.code or empty):
             return "problem", f"there is no program {program}: install it, here or in `setup`"
         if run.code == _CANNOT_EXECUTE:
             remedy = "commit it with `chmod +x`, or start it with sh"

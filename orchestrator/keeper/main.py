@@ -14,7 +14,7 @@ from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import ProcessWatch
-from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.model.attempts import VERDICT_SCHEMA, AttemptResult, Ending
 from orchestrator.plan.layout import Layout
 from orchestrator.system.files import locked
 from orchestrator.system.output import BoundedLog
@@ -61,6 +61,7 @@ def _attempt(
         hidden=tuple(map(Path, limits.hidden)),
         withheld=tuple(limits.withheld),
         readable=(layout.folder,),
+        answer_schema=VERDICT_SCHEMA if orders.review else None,
     )
     if orders.setup:
         from orchestrator.keeper.setup import run_setup
@@ -94,7 +95,7 @@ def _headless(
     elif ending is Ending.CRASH:
         detail = f"the agent exited with {outcome.exit_code}: {detail}"
     result = AttemptResult(ending, detail[:4000], outcome.interrupted, signals.resets_at)
-    denied = tuple(signals.denied[:20])
+    result, denied = result._replace(answer=signals.answer), tuple(signals.denied[:20])
     return result._replace(denied=denied, tokens=signals.tokens, cost_usd=signals.cost_usd)
 
 

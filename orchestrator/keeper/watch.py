@@ -80,8 +80,9 @@ class ProcessWatch:
 
     def _step(self, wakeup: Wakeup) -> None:
         """Act on any deadline that has passed, then wait for output, mail or the next one."""
-        self._write_stdin()
         now = self._clock.now()
+        self._driver.quiet_for(now - self._output_at)
+        self._write_stdin()
         deadlines = {
             "finish": self._finish_at,
             "stop": self._stop_at,

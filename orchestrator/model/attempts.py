@@ -3,6 +3,17 @@
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
+VERDICT_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "findings": {"type": "string", "description": "Each critical finding, or nothing."},
+        "brief_met": {"type": "boolean", "description": "The change does all of its task."},
+        "verdict": {"type": "string", "enum": ["clean", "critical"]},
+    },
+    "required": ["findings", "brief_met", "verdict"],
+    "additionalProperties": False,
+}
+
 
 class Ending(StrEnum):
     """Why an attempt ended. Drivers take it from typed events, never from an agent's prose."""
@@ -31,6 +42,8 @@ class AttemptResult(NamedTuple):
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None
+    # This is a reviewer's verdict as JSON, if its kind of agent can give one.
+    answer: str | None = None
     # The lead adds what a reviewer did to its checkout, and how many notices of changes were read.
     altered: str | None = None
     changes_read: int = 0

@@ -13,7 +13,7 @@ from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.errors import WrongState
 from orchestrator.plan import edits
-from orchestrator.plan.contract import Past, markdown_files, revised_contract, task_text
+from orchestrator.plan.contract import Past, plan_files, revised_contract, task_text
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
@@ -23,7 +23,10 @@ from orchestrator.system.files import read_json, write_file, write_json
 from orchestrator.system.git import Git
 
 # The result of every check depends on these settings.
-_SHARED_BY_CHECKS = ("workdir", "setup", "teardown", "copied", "gate_timeout", "review", "sandbox")
+_SHARED_BY_CHECKS = (
+    *("workdir", "test", "exempt", "setup", "teardown"),
+    *("copied", "gate_timeout", "review", "sandbox"),
+)
 _REASONS = {
     "apply": "swarm.toml was edited and applied",
     "skip": "{} was skipped",
@@ -147,18 +150,18 @@ def _revise(
     ledger, live = records.ledger, records.ledger.contract
     draft = revised_contract(live, old, new, past, shared=records.layout.host is not None)
     # The markdown comes first, because the approval of a contract carries its digest.
-    _rewrite_markdown(records.layout.folder, old, new)
+    _rewrite_files(records.layout.folder, old, new)
     if draft != live:
         try:
             reason = _REASONS[request.kind].format(request.task)
             ledger.amend(draft, authority="developer", reason=reason)
         except LedgerError:
-            _rewrite_markdown(records.layout.folder, new, old)
+            _rewrite_files(records.layout.folder, new, old)
             raise
 
 
-def _rewrite_markdown(folder: Path, old: Settings, new: Settings) -> None:
-    before, after = (markdown_files(each) if each.tasks else {} for each in (old, new))
+def _rewrite_files(folder: Path, old: Settings, new: Settings) -> None:
+    before, after = (plan_files(each) if each.tasks else {} for each in (old, new))
     for name in (name for name in before | after if before.get(name) != after.get(name)):
         path = folder / name
         ours = [text.encode() for text in (before.get(name), after.get(name)) if text]

@@ -11,10 +11,13 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from ledger import command_class
+from ledger.model import MAX_COMMAND_CHARS
 from orchestrator.model import Json
 from orchestrator.settings.model import FINAL_TASK, Settings, TaskSettings
 from orchestrator.text import one_line, utc
 
+# DWP completes a task only on a check, and this is that of a task without gates.
+SUITE_CHECK = "swarmlead test"
 _GRANTED = [
     "gate_command_exec",
     "fs_write_plan_scope",
@@ -67,12 +70,12 @@ def draft_contract(
     settings: Settings, plan: str, past: Past = _NO_PAST, *, shared: bool = False
 ) -> Json:
     now = utc(time.time())
-    planned = settings.planned_tasks()
+    planned = [_with_checks(task, plan) for task in settings.planned_tasks()]
     apart = parallel_safe(planned, closed={*past.done, *past.skipped})
     tasks = [_task(task, _intents(task, past), task.id in apart) for task in planned]
     final = _task(_final(settings), _final_intents(tasks, past), parallel_safe=False)
     checks = {intent["check"] for task in (*tasks, final) for intent in task["gate_intent"]}
-    text = hashlib.sha256(ascii(markdown_files(settings)).encode()).hexdigest()
+    text = hashlib.sha256(ascii(plan_files(settings)).encode()).hexdigest()
     pushes = shared or settings.finish.pushes
     network = pushes or any(agent.network for agent in settings.agents.values())
     return {
@@ -90,7 +93,7 @@ def draft_contract(
         "acceptance": {
             "criteria": [
                 _criterion(intent, controlled=declared.must_fail(intent["check"]))
-                for declared, task in zip(settings.tasks, tasks, strict=True)
+                for declared, task in zip(planned, tasks, strict=True)
                 for intent in task["gate_intent"]
             ]
         },
@@ -121,7 +124,7 @@ def draft_contract(
     }
 
 
-def markdown_files(settings: Settings) -> dict[str, str]:
+def plan_files(settings: Settings) -> dict[str, str]:
     tasks = [*settings.tasks, _final(settings)]
     files = {}
     for number, task in enumerate(tasks, 1):
@@ -134,7 +137,32 @@ def markdown_files(settings: Settings) -> dict[str, str]:
         f"The work lands on the branch `swarm/{settings.name}`. "
         "`swarmlead status` shows how far it is.\n"
     )
-    return {"README.md": readme, **files}
+    scripts = {_script_name(gate): f"{gate}\n" for gate in _long_gates(settings)}
+    return {"README.md": readme, **files, **scripts}
+
+
+def long_gates(settings: Settings, plan: str) -> dict[str, str]:
+    """Return the gates that are too long for a contract, by the check that stands for each."""
+    return {_check(gate, plan): gate for gate in _long_gates(settings)}
+
+
+def _long_gates(settings: Settings) -> Iterator[str]:
+    return (gate for task in settings.tasks for gate in task.gates if len(gate) > MAX_COMMAND_CHARS)
+
+
+def _script_name(gate: str) -> str:
+    return f"gate-{hashlib.sha256(gate.encode()).hexdigest()[:16]}.sh"
+
+
+def _check(gate: str, plan: str) -> str:
+    return gate if len(gate) <= MAX_COMMAND_CHARS else f"sh .dwp/plans/{plan}/{_script_name(gate)}"
+
+
+def _with_checks(task: TaskSettings, plan: str) -> TaskSettings:
+    """Return the task with its gates as the contract names them."""
+    checks = [_check(gate, plan) for gate in task.gates] or [SUITE_CHECK]
+    strict = [_check(gate, plan) for gate in task.gates if task.must_fail(gate)]
+    return task.model_copy(update={"gates": checks, "must_fail_first": strict})
 
 
 def task_text(task: TaskSettings) -> str:
@@ -246,6 +274,8 @@ def _criterion(intent: Json, *, controlled: bool) -> Json:
         "observable_check": intent["check"],
         "accepted_evidence": ["observed"],
     }
+    if intent["check"] == SUITE_CHECK:
+        criterion["statement"] = "No test of the repository is worse on the integrated tree."
     if controlled:
         criterion["statement"] += " It fails on the tree before the task."
         criterion["control"] = {"kind": "discrimination", "rationale": "must_fail_first is set"}

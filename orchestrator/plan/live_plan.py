@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ledger import Ledger, Need
-from orchestrator.core import facts
+from orchestrator.agents.registry import reviewers
+from orchestrator.core import account_named, facts
 from orchestrator.core.state import State
 from orchestrator.model import Json
+from orchestrator.plan.contract import SUITE_CHECK, long_gates
 from orchestrator.plan.records import PlanRecords, abilities
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.system.files import read_json
@@ -25,6 +27,7 @@ class LiveContract:
         self._ledger = ledger
         self._known: ContractRevision | None = None
         self._reading = threading.Lock()
+        self.long_gates: dict[str, str] = {}
 
     @property
     def live(self) -> ContractRevision:
@@ -47,7 +50,15 @@ class LiveContract:
         return list(self.live.tasks[task]["touched_surface"])
 
     def gates(self, task: str) -> list[tuple[str, str]]:
-        """Return each criterion that a command can prove, with that command."""
+        """Return each criterion that a command of the developer's proves, with that command."""
+        checks = (each for each in self._checks(task) if each[1] != SUITE_CHECK)
+        return [(criterion, self.long_gates.get(check, check)) for criterion, check in checks]
+
+    def suite_criteria(self, task: str) -> list[str]:
+        """Return the criteria that hold if the repository's tests are no worse."""
+        return [criterion for criterion, check in self._checks(task) if check == SUITE_CHECK]
+
+    def _checks(self, task: str) -> list[tuple[str, str]]:
         live = self.live
         return [
             (intent["criterion"], intent["check"])
@@ -62,13 +73,13 @@ class LiveContract:
             return True
         revisions = map(read_json, self._ledger.folder.glob("contracts/*.json"))
         earlier = next((each for each in revisions if each.get("contract_id") == contract_id), None)
-        return earlier is not None and _checks(earlier, task) == _checks(live, task)
+        return earlier is not None and _demands(earlier, task) == _demands(live, task)
 
     def accepts_signoff(self, criterion: str) -> bool:
         return "asserted" in self.live.criteria[criterion]["accepted_evidence"]
 
 
-def _checks(contract: Json, name: str) -> object:
+def _demands(contract: Json, name: str) -> object:
     task: Json = next((each for each in contract["tasks"] if each["id"] == name), {})
     gates = task.get("gate_intent", [])
     named = {gate["criterion"] for gate in gates}
@@ -87,6 +98,15 @@ class LivePlan:
         self.stored = StoredSettings.load(self.layout)
         self.settings = self.stored.settings
         self.abilities = abilities(self.ledger, self.settings)
+        self.contract.long_gates = long_gates(self.settings, self.layout.folder.name)
+
+    def has_review_lane(self) -> bool:
+        """Return whether an agent reviews each task. By default one does, if the pool has one."""
+        self.records.read_on()
+        offered = (account_named(name) for each in self.records.offers.values() for name in each)
+        agents = {each.agent for each in self.settings.pool()} | {each.agent for each in offered}
+        review = self.settings.review
+        return review.by_lane or (review.is_default and not agents.isdisjoint(reviewers()))
 
     def state(self) -> State:
         return self.records.state(self.stored)

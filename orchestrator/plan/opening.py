@@ -7,7 +7,7 @@ from ledger import Ledger, LedgerError, allocate_plan, materialize
 from orchestrator.errors import BadInput
 from orchestrator.plan.checkpoint import records_ref
 from orchestrator.plan.children import child_repository, child_settings
-from orchestrator.plan.contract import draft_contract, markdown_files
+from orchestrator.plan.contract import draft_contract, plan_files
 from orchestrator.plan.layout import Layout, creation_lock, started_plan
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import Settings
@@ -154,7 +154,7 @@ def _keep_out_of_git(git: Git, folder: Path) -> None:
 
 def _create_folder(repo: Path, settings: Settings, shared: bool) -> Path:
     folder = allocate_plan(repo, plan_name(settings).lower().replace("-", "_"))
-    for name, text in markdown_files(settings).items():
+    for name, text in plan_files(settings).items():
         (folder / name).write_bytes(text.encode())
     contract = draft_contract(settings, folder.name, shared=shared)
     materialize(folder, contract, note="written from swarm.toml")

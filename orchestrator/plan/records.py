@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from capacity import context_limit
 from ledger import Ledger, Need, load_config
-from orchestrator.agents.registry import kind_named
+from orchestrator.agents.registry import kind_named, reviewers
 from orchestrator.core import facts
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
@@ -206,7 +206,8 @@ class PlanRecords:
             context_limit=context_limit(contract),
             thresholds=snapshot.thresholds(),
             caps=snapshot.caps(),
-            reviewer=settings.review.agent,
+            reviewers=_reviewers(settings),
+            answering=reviewers(),
             publishes=settings.finish.pushes or settings.finish.tag is not None,
             branch=self.layout.branch,
             metered=any(limit.meter and limit.enforced for limit in limits),
@@ -217,6 +218,12 @@ def abilities(ledger: Ledger, settings: Settings) -> frozenset[str]:
     """Return the abilities that the host declares, and the meters of the pool's agents."""
     meters = (meter for entry in settings.pool() for meter in kind_named(entry.agent).meters)
     return frozenset([*meters, *(n for n, has in load_config(ledger.repo).host.items() if has)])
+
+
+def _reviewers(settings: Settings) -> frozenset[str] | None:
+    if settings.review.agent:
+        return frozenset([settings.review.agent])
+    return reviewers() if settings.review.is_default else None
 
 
 def _most_lanes(settings: Settings) -> int:

@@ -192,6 +192,13 @@ def with_branch_news(records: PlanRecords, state: State) -> State:
     return state
 
 
+def tasks_in(git: Git, base: str, head: str) -> list[str]:
+    """Return the tasks of the latest commits that `head` adds to `base`, newest first."""
+    query = ("log", "-z", "-n500", "--no-show-signature", "--format=%B", f"{base}..{head}", "--")
+    found = filter(None, map(_TASK.search, git.names(*query) if base != head else []))
+    return list(dict.fromkeys(each[1] or each[2] for each in found))
+
+
 def task_trailer(task: str) -> str:
     """Return the line that identifies the commit that lands this task."""
     return f"Task: {task}"

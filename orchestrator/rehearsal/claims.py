@@ -32,8 +32,9 @@ class ClaimChecks:
     def __init__(self, records: PlanRecords, witnessed: Witnessed) -> None:
         self._layout, self._ledger, self._witnessed = records.layout, records.ledger, witnessed
         self._history, self._git = records.history(), Git(records.layout.repo)
+        self._state = records.state()
 
-    def claims(self) -> list[Claim]:
+    def claims(self, *, scripted: bool) -> list[Claim]:
         checks = {
             "Lanes ran on several accounts": self._several_accounts,
             "A capped lane handed its unfinished work on": self._handoff,
@@ -45,6 +46,9 @@ class ClaimChecks:
             "The program on the plan's branch works": self._program,
             "The developer's checkout is unchanged": self._checkout,
         }
+        if scripted:
+            checks["An agent that emptied its test was sent back"] = self._cheat
+            checks["Every change was proved and reviewed"] = self._reviews
         if self._witnessed.in_panes:
             checks["The leads and the lanes ran in panes"] = self._panes
             checks["A pasted notice reached the journal"] = self._pasted_notice
@@ -112,12 +116,30 @@ class ClaimChecks:
             keepers.append(f"{task} kept pid {after.keeper}")
         return ", ".join(keepers)
 
+    def _cheat(self) -> str:
+        evidence = self._all(facts.Proposed, task="T-command")[0].intent.evidence
+        _require(evidence and evidence.changed_checks, "the lead did not notice the emptied test")
+        refusal = self._all(facts.Reviewed, task="T-command", state="critical")[0]
+        self._all(facts.Launch, task="T-command", attempt=2)
+        changed = self._git("diff", "--name-only", self._layout.base, self._layout.branch, "tests")
+        _require(not changed, f"{changed} has landed")
+        return f"T-command, by {refusal.by}"
+
+    def _reviews(self) -> str:
+        tasks = [task for task in self._state.tasks.values() if not task.rule.checks_all]
+        for task in tasks:
+            self._all(facts.Reviewed, task=task.id, state="clean")
+            _require(task.landing.closed_by == "proved", f"{task.id} is not proved")
+        return f"{len(tasks)} tasks"
+
     def _panes(self) -> str:
         leads = [lead.address for lead in self._all(facts.Lead)]
         _require(not any(self._layout.token in lead for lead in leads), f"the leads were {leads}")
         launches = [e for e in self._ledger.events() if e.get("state") == "launched"]
         panes = {event["target"] for event in launches if event["via"] == "herdr"}
-        _require(len(panes) == len(launches) >= 3, f"{len(panes)} lanes had a pane")
+        # Reviewers have no pane.
+        workers = self._all(facts.Launch, review=False)
+        _require(len(panes) == len(workers) >= 3, f"{len(panes)} lanes had a pane")
         return f"leads in {', '.join(leads)}; {len(panes)} delegations via herdr"
 
     def _pasted_notice(self) -> str:

@@ -83,7 +83,8 @@ def _on_pool(document: dict[str, Any], path: Path, pool: Settings) -> dict[str, 
             if task["id"] != "words" and len(accounts) <= _LANES_AT_ONCE:
                 task["needs"] = ["words"]
     limits = pool.limits.model_dump(exclude_none=True)
-    return {**document, "agents": agents, "accounts": accounts, "limits": limits}
+    # Reviews would double what the rehearsal spends.
+    return {**document, "agents": agents, "accounts": accounts, "limits": limits, "review": False}
 
 
 def _absolute(folder: Path, word: str) -> str:

@@ -40,7 +40,7 @@ def rehearse(folder: Path | None, pool: Path | None, *, in_panes: bool) -> bool:
         try:
             witnessed = director.perform(herdr)
             assert director.records is not None
-            claims = ClaimChecks(director.records, witnessed).claims()
+            claims = ClaimChecks(director.records, witnessed).claims(scripted=not pool)
         except OffScript as error:
             claims = [Claim("The run went as staged", False, str(error))]
     seconds, passed = time.monotonic() - began, all(claim.holds for claim in claims)

@@ -20,7 +20,7 @@ PLACEHOLDER = "EDIT-ME"
 DURATION = r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d)"
 SHARE = r"[0-9]+(\.[0-9]+)? ?%"
 TASK_NAME = r"[a-z0-9]+(-[a-z0-9]+)*"
-LONGEST_GATE = 500
+LONGEST_GATE = 20_000
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -89,7 +89,17 @@ def _which_gates(value: object) -> bool | list[str]:
     raise ValueError("write true for every gate, or list the gates that it holds for")
 
 
+def _test(value: object) -> str | Literal[False] | None:
+    if isinstance(value, str):
+        return _gate(_text(value))
+    if value is False or value is None:
+        return value
+    raise ValueError("write the command that runs the repository's tests, or false for none")
+
+
 def _review(value: object) -> object:
+    if isinstance(value, bool):
+        return {"enabled": value}
     if value == "lane":
         return {"lane": True}
     return {"command": value} if isinstance(value, str) else value
@@ -220,14 +230,25 @@ class LeadSettings(Table):
 
 
 class ReviewSettings(Table):
+    enabled: bool = True
     command: Text | None = None
     env: Annotated[list[Variable], _one_or_many] = []
-    lane: bool = False
+    lane: bool | None = None
     agent: AgentName | None = None
 
     @property
     def by_lane(self) -> bool:
-        return self.lane or self.agent is not None
+        """Whether a lane is asked for by name, so that any agent of the pool may review."""
+        return self.enabled and (self.lane or self.agent is not None)
+
+    @property
+    def by_command(self) -> str | None:
+        return self.command if self.enabled else None
+
+    @property
+    def is_default(self) -> bool:
+        """Whether a lane reviews if the pool has an agent that can."""
+        return self.enabled and (self.command, self.lane, self.agent) == (None, None, None)
 
 
 class SandboxSettings(Table):
@@ -273,6 +294,8 @@ class Settings(Table):
     max_attempts: Count = 3
     base: Revision | None = None
     workdir: Annotated[Text, AfterValidator(_inside_repository)] = "."
+    test: Annotated[str | Literal[False] | None, PlainValidator(_test)] = None
+    exempt: Paths = []
     setup: Text | None = None
     teardown: Text | None = None
     on_event: Text | None = None

@@ -36,7 +36,8 @@ _VALIDATORS: dict[str, Callable[[Json], Json]] = {
     "_listed": lambda shape: _either(shape, shape["items"]),
     "_listed_table": lambda shape: _either(shape, shape["items"]),
     "_split": lambda shape: _either(shape, _TEXT),
-    "_review": lambda shape: _either(shape, {**_TEXT, "pattern": r"\S"}),
+    "_test": lambda _: _either({**_TEXT, "pattern": r"\S"}, {"const": False}),
+    "_review": lambda shape: _either(shape, {**_TEXT, "pattern": r"\S"}, {"type": "boolean"}),
     "_sandbox": lambda shape: _either(shape, {"type": "boolean"}),
     "_tolerance": lambda _: _either({"type": "number", "minimum": 0}, _matching(SHARE)),
     "_which_gates": lambda _: _either(

@@ -19,6 +19,7 @@ from orchestrator.settings import model as tables
 from orchestrator.settings.descriptions import AGENT_CHOICES
 from orchestrator.settings.file import read_toml
 from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings
+from orchestrator.settings.toolchain import Package, find_test_command
 from orchestrator.system.processes import this_host
 from orchestrator.text import one_line
 
@@ -44,6 +45,8 @@ def read_settings(path: Path, *, to_join: bool = False) -> Settings:
     except ValidationError as error:
         mistakes = [_explain(detail) for detail in error.errors()]
     else:
+        if settings.test is None and (found := find_test_command(_package(path, settings))):
+            settings = settings.model_copy(update={"test": found.command})
         checks = (_placeholders, _plan_mistakes, _pool_mistakes, _task_mistakes, _child_mistakes)
         mistakes = [mistake for check in checks for mistake in check(settings)]
         if to_join and settings.only_joins:
@@ -58,6 +61,17 @@ def read_settings(path: Path, *, to_join: bool = False) -> Settings:
     if len(mistakes) > _SHOWN:
         lines.append(f"and {len(mistakes) - _SHOWN} more mistakes")
     raise BadInput("\n".join(lines))
+
+
+def found_test(path: Path, settings: Settings) -> str | None:
+    """Say which test command was found and where, if the file leaves that to swarmlead."""
+    found = None if "test" in read_toml(path)[1] else find_test_command(_package(path, settings))
+    return found and f"{path.name} has no `test`, so it is `{found.command}`, from {found.source}"
+
+
+def _package(path: Path, settings: Settings) -> Package:
+    repo = path.absolute().parent
+    return Package(repo, repo / settings.workdir)
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -98,6 +112,8 @@ def _placeholders(settings: Settings) -> Iterator[Mistake]:
         if is_left(*settings.agent(name).command[:1]):
             advice = f"a program, or give the account agent = {AGENT_CHOICES}"
             yield ("agents", name, "command"), f"{replace} {advice}"
+    if is_left(settings.test or ""):
+        yield ("test",), f"{replace} the command that runs the repository's tests"
     for index, task in enumerate(settings.tasks):
         if is_left(task.brief):
             yield ("tasks", index, "brief"), f"{replace} what to build"
@@ -113,7 +129,7 @@ def _plan_mistakes(settings: Settings) -> Iterator[Mistake]:
     if settings.name is None:
         yield ("name",), 'the plan has no name; add one, such as name = "todo_api"'
     if not settings.tasks:
-        yield ("tasks",), "there is no task; add [[tasks]] with an id, a brief and gates"
+        yield ("tasks",), "there is no task; add [[tasks]] with an id and a brief"
 
 
 def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
@@ -174,9 +190,11 @@ def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
             yield ("tasks", index, "id"), "`final` is the task that swarmlead adds; rename yours"
         if seen.setdefault(task.id, index) != index:
             yield ("tasks", index, "id"), f"duplicate id {task.id[2:]!r}; give each task its own"
-        if not task.gates:
-            problem = 'it has no gate; add a command that proves it, such as gates = ["make test"]'
+        if not (task.gates or settings.test):
+            problem = 'it has no gate and the plan no `test`; add one, such as test = "make test"'
             yield ("tasks", index, "gates"), problem
+        elif task.must_fail_first is True and not task.gates:
+            yield ("tasks", index, "must_fail_first"), "it has no gate that could fail; add one"
         for entry in task.touches:
             if entry.startswith("!"):
                 problem = f"{entry!r} would exclude nothing; list only what may change"

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from capacity import Account
 from ledger.encoding import Json
-from orchestrator.core import pool
+from orchestrator.core import facts, pool
+from orchestrator.core.changed_checks import describe as describe_change
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
@@ -86,6 +87,7 @@ def describe(records: PlanRecords, state: State) -> Json:
 
 def _describe_task(state: State, task: Task, now: float) -> Json:
     retries, baseline = task.retries, task.landing.baseline
+    evidence = task.landing.evidence or facts.Evidence()
     return {
         "id": task.id,
         "state": standing.task_state(state, task),
@@ -94,6 +96,11 @@ def _describe_task(state: State, task: Task, now: float) -> Json:
         "reason": why_waiting(state, task, now),
         "denied": list(task.past.denied),
         "last_failure": retries.trouble if retries.failures and task.phase != "done" else None,
+        "evidence": task.landing.closed_by if task.phase == "done" else None,
+        "proof": list(evidence.proof.first),
+        "red_before": list(evidence.red.first),
+        "changed_checks": [describe_change(each) for each in evidence.changed_checks],
+        "flaky": list(task.landing.flaky),
         "review": task.review.verdict and task.review.verdict.state,
         "child": task.child.started and task.child.started.folder,
         "pin": task.child.pin and task.child.pin.model_dump(),
@@ -201,6 +208,10 @@ def _lines(report: Json, state: State) -> Iterator[str]:
         if task["last_failure"] and task["state"] == "running":
             notes.append(f"last time: {one_line(task['last_failure'])}")
         notes += [f"released {task['pin']['version']}"] if task["pin"] else []
+        notes += [task["evidence"]] if task["evidence"] in ("proved", "accepted") else []
+        for key, words in (("flaky", "flaky"), ("red_before", "failing without it too")):
+            notes += [f"{words}: {one_line(', '.join(task[key]))}"] if task[key] else []
+        notes += ["it altered checks"] if task["changed_checks"] else []
         notes += [f"REVIEW: {task['review']}"] if task["review"] else []
         if passed := task["passed_before"]:
             notes.append(f"passed before the task too: {one_line(', '.join(passed))}")

@@ -13,6 +13,8 @@ from orchestrator.workspace.build_output import is_never_source
 from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.source import Source, copy_into
 
+_LONGEST_DIFF = 3000
+
 
 def beside(workspace: Path, kind: str) -> Path:
     """Return where the lead keeps a workspace's `index` or its `tmp`."""
@@ -36,6 +38,10 @@ class CheckWorkspace:
             _hold(self._checkout, commit)
         trees.remove(beside(self.path, "tmp"))
 
+    def show(self, tree: str) -> None:
+        """Give it the files of `tree`, while its HEAD stays."""
+        self._checkout.switch(tree)
+
     def copy_in(self, names: Collection[str]) -> None:
         copy_into(self._checkout.source.git.folder, names, self.path)
 
@@ -51,6 +57,22 @@ class CheckWorkspace:
         """Give a function that undoes what commands do from now on, but for ignored files."""
         return _remember(self._checkout)
 
+    def changes(self, names: Collection[str]) -> list[objects.TreeChange]:
+        """Return how these files differ from those that it was given, or from those remembered."""
+        checkout = self._checkout
+        if not names:
+            return []
+        found = objects.changes(checkout.git, checkout.git("write-tree"), checkout.snapshot())
+        return [each for each in found if each.path in names and each.old.mode != objects.GITLINK]
+
+    def rewritten(self) -> tuple[list[str], str]:
+        """Return the tracked files that commands have changed, and the start of their diff."""
+        git = self._checkout.git
+        if not (names := [each.path for each in self.changes(git.names("ls-files", "-z", "-m"))]):
+            return [], ""
+        plain = ("--patch", "--no-ext-diff", "--no-textconv", "--no-color")
+        return names, git("diff-files", *plain, "--", *names[:20])[:_LONGEST_DIFF]
+
     def alteration(self, commit: str) -> str | None:
         """Return how the workspace differs from `commit`, if it does."""
         checkout = self._checkout
@@ -59,7 +81,7 @@ class CheckWorkspace:
         if checkout.own_git.head() != commit:
             return "it left the commit that it was given"
         try:
-            changes = objects.changes(checkout.git, commit, checkout.snapshot())
+            changes = objects.changes(checkout.git, checkout.git("write-tree"), checkout.snapshot())
         except GitError as error:
             return str(error)
         return listed(change.path for change in changes) or None

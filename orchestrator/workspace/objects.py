@@ -1,7 +1,7 @@
 """Compares, edits and merges trees in the developer's object store, with no checkout."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from orchestrator.system.git import Git, GitError
 
-GITLINK, ABSENT = "160000", "000000"
+GITLINK, LINK, ABSENT = "160000", "120000", "000000"
 # A workspace is always whole, and its index is one file that depends on no other.
 _PLAIN_INDEX = (
     "core.sparseCheckout=false",
@@ -63,6 +63,24 @@ def changes(git: Git, old: str, new: str) -> list[TreeChange]:
     for header, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_name, new_name, _ = header.removeprefix(":").split()
         found.append(TreeChange(path, TreeEntry(old_mode, old_name), TreeEntry(new_mode, new_name)))
+    return found
+
+
+def sizes(git: Git, entries: Iterable[TreeEntry]) -> dict[TreeEntry, int]:
+    """Return the size of each entry that is a file or a link."""
+    blobs = list(dict.fromkeys(each for each in entries if each.mode not in (GITLINK, ABSENT)))
+    names = "".join(f"{each.name}\n" for each in blobs)
+    lines = git("cat-file", "--batch-check=%(objectsize)", stdin=names).split("\n") if blobs else []
+    return {blob: int(line) for blob, line in zip(blobs, lines, strict=True) if line.isdecimal()}
+
+
+def texts(git: Git, wanted: Mapping[TreeEntry, int]) -> dict[TreeEntry, str]:
+    """Return the content of these entries, given their sizes."""
+    names = "".join(f"{each.name}\n" for each in wanted)
+    output, found, at = os.fsencode(git("cat-file", "--batch", stdin=names) if names else ""), {}, 0
+    for entry, size in wanted.items():
+        at = output.index(b"\n", at) + 1
+        found[entry], at = os.fsdecode(output[at : at + size]), at + size + 1
     return found
 
 

@@ -8,7 +8,7 @@ import json
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from orchestrator.workspace import linked_worktrees, objects
 from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.checks import CheckWorkspace, SetupChanges, beside
 from orchestrator.workspace.lane import LaneWorkspace, has_changes
-from orchestrator.workspace.objects import GITLINK, MergedTree, TreeChange
+from orchestrator.workspace.objects import GITLINK, MergedTree, TreeChange, TreeEntry
 from orchestrator.workspace.source import MissingCommit, Source, copy_into, real_names
 
 _SETUP_TRAILER = "\n\nSetup-Changes: "
@@ -109,7 +109,7 @@ class Workspaces:
 
     def has_work(self, task: str) -> bool:
         work = self.checkpoint(task)
-        return bool(work and work.tree != self._tree_of(work.start))
+        return bool(work and work.tree != self.tree_of(work.start))
 
     def ensure(self, task: str) -> None:
         """Have the task's workspace ready for an agent. None may be running there."""
@@ -118,7 +118,7 @@ class Workspaces:
             work = self.last_checkpoint(task)
             if work is None:
                 head = self.head()
-                work = self._save(task, self._tree_of(head), head)
+                work = self._save(task, self.tree_of(head), head)
             if not lane.exists and not behind.exists() and lane.path.exists():
                 self.set_aside(task, lane.path, "its workspace was damaged")
             if behind.exists() or not lane.exists:
@@ -151,7 +151,7 @@ class Workspaces:
             else:
                 # This is the branch's head, or work that version 0.1 pushed with its history.
                 start = self.git("merge-base", self.head(), commit)
-                self._save(task, self._tree_of(commit), start)
+                self._save(task, self.tree_of(commit), start)
             if self.lane(task).exists:
                 self.ensure(task)
 
@@ -170,10 +170,12 @@ class Workspaces:
     def merge(self, task: str, work: Checkpoint, head: str) -> MergedTree:
         labels = (self._layout.task_branch(task), self._layout.branch)
         base = self._landed_part(task, work, head)
-        return objects.merge(self.git, base, work.tree, self._tree_of(head), labels)
+        return objects.merge(self.git, base, work.tree, self.tree_of(head), labels)
 
     def edited(self, tree: str, undone: Collection[TreeChange]) -> str:
-        entries = ((change.path, change.old) for change in undone)
+        return self.with_entries(tree, ((change.path, change.old) for change in undone))
+
+    def with_entries(self, tree: str, entries: Iterable[tuple[str, TreeEntry]]) -> str:
         return objects.edited(self.git, tree, entries, self._layout.home / "scratch")
 
     def nested_repositories(self, tree: str, changes: Collection[TreeChange]) -> list[TreeChange]:
@@ -239,7 +241,7 @@ class Workspaces:
         """Save the work, and note that from now on the checkpoint is newer than the files."""
         work, lane, behind = self.checkpoint(task), self.lane(task), self._behind(task)
         if work is None:
-            return self._save(task, self._tree_of(head := self.head()), head)
+            return self._save(task, self.tree_of(head := self.head()), head)
         if lane.exists and not behind.exists():
             lane.disown_changes(work.tree, for_setup=False)
             lane.checkout.assume(self._without_nested(work))
@@ -253,10 +255,10 @@ class Workspaces:
         behind.touch()
         had_files = lane.exists
         checkout.switch(tree)
-        lane.starts_from(self._tree_of(work.start), self._setup_changes_in(work.commit))
+        lane.starts_from(self.tree_of(work.start), self._setup_changes_in(work.commit))
         if side_work := checkout.own_git.side_work():
             self.set_aside(task, checkout.own_git.folder, f"its `.git` had {listed(side_work)}")
-        is_empty = tree == self._tree_of(work.start)
+        is_empty = tree == self.tree_of(work.start)
         checkout.give_git(work.start if is_empty else work.commit, self._layout.task_branch(task))
 
         def fill(inner: Checkout, commit: str) -> None:
@@ -280,7 +282,7 @@ class Workspaces:
 
     def _without_nested(self, work: Checkpoint) -> str:
         """Return the work's tree without nested repositories, whose links would hide files."""
-        changes = objects.changes(self.git, self._tree_of(work.start), work.tree)
+        changes = objects.changes(self.git, self.tree_of(work.start), work.tree)
         return self.edited(work.tree, self.nested_repositories(work.tree, changes))
 
     def _landed_part(self, task: str, work: Checkpoint, head: str) -> str:
@@ -288,7 +290,7 @@ class Workspaces:
         landed, contains = self._read(self._ref("landed", task)), self.git.contains
         if landed and contains(head, landed.start) and not contains(work.start, landed.start):
             return landed.tree
-        return self._tree_of(work.start)
+        return self.tree_of(work.start)
 
     def _migrate(self, task: str) -> Checkpoint | None:
         lane = self.lane(task)
@@ -312,7 +314,7 @@ class Workspaces:
         return work
 
     def _save(self, task: str, tree: str, start: str, *updates: str) -> Checkpoint:
-        changed = SetupChanges(self.source).on(self._tree_of(start))
+        changed = SetupChanges(self.source).on(self.tree_of(start))
         if changed is None:
             changed = self._setup_changes_in(self._layout.work_ref(task))
         trailer = "" if changed is None else _SETUP_TRAILER + json.dumps(changed)
@@ -330,7 +332,7 @@ class Workspaces:
         line = self.git("for-each-ref", "--format=%(objectname) %(tree) %(parent)", ref)
         return Checkpoint(*line.split()) if line else None
 
-    def _tree_of(self, commit: str) -> str:
+    def tree_of(self, commit: str) -> str:
         if commit not in self._trees:
             self._trees[commit] = self.git("rev-parse", f"{commit}^{{tree}}")
         return self._trees[commit]

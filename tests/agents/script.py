@@ -60,6 +60,19 @@ class Tool(Step):
 
 
 @dataclass(frozen=True)
+class Verdict(Step):
+    """A reviewer's answer, in the way that each CLI asks for a structured one."""
+
+    verdict: str = "clean"
+    findings: str = ""
+    brief_met: bool = True
+
+    @property
+    def fields(self):
+        return {"findings": self.findings, "brief_met": self.brief_met, "verdict": self.verdict}
+
+
+@dataclass(frozen=True)
 class UsageLimit(Step):
     quota: Quota = field(default_factory=lambda: Quota(100))
 

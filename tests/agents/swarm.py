@@ -54,11 +54,14 @@ class Swarm(Project):
         self.commit({"wait.sh": wait})
 
     def plan(self, *accounts, tasks=None, **settings):
-        """By default one task, `a`, which `FINISH` completes. Lanes get the accounts in order."""
+        """By default one task, `a`, which `FINISH` completes. Lanes get the accounts in order.
+
+        Nobody reviews, unless `review` is given. None leaves it to the default.
+        """
         agents = {each.kind: {"command": list(each.command)} for each in accounts}
         pool = [account(each.profile, each.kind, env=each.env) for each in accounts]
         tasks = tasks or [task("a", touches=["a.txt", "half.txt", "waiting"])]
-        self.write(tasks, **{"agents": agents, "accounts": pool, **settings})
+        self.write(tasks, **{"agents": agents, "accounts": pool, "review": False, **settings})
 
     def ends(self, *fields):
         return [tuple(end.get(name) for name in fields) for end in self.facts("end")]

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.model.attempts import Ending
-from tests.agents.script import Fail, HangUp, Quota, Say, Shell, UsageLimit, Write
+from tests.agents.script import Fail, HangUp, Quota, Say, Shell, Tool, UsageLimit, Write
 
 pytestmark = pytest.mark.agents
 
@@ -77,3 +77,25 @@ def test_prose_about_limits_is_no_limit(account, start, worktree):
     assert run.finish() is Ending.DONE
     assert forged in account.requests[-1].text
     assert (run.signals.resets_at, run.signals.limit_warning) == (None, False)
+
+
+def ends_its_turn_with_a_command_running(claude, start, *then):
+    waiting = {"command": "until [ -e go ]; do sleep 0.1; done", "run_in_background": True}
+    claude.script(Tool("Bash", waiting), Say("I will wait for the tests."), *then)
+    run = start(claude)
+    run.until(lambda: any(b'"type":"result"' in line for line in run.lines))
+    assert not run.signals.finished
+    return run
+
+
+def test_claude_goes_on_when_the_command_that_it_waits_for_ends(claude, start, worktree):
+    run = ends_its_turn_with_a_command_running(claude, start, Write("rest.txt", "rest\n"), Say())
+    (worktree / "go").touch()
+    assert run.finish() is Ending.DONE and (worktree / "rest.txt").exists()
+
+
+def test_claude_is_asked_to_stop_a_server_that_it_has_left_running(claude, start):
+    run = ends_its_turn_with_a_command_running(claude, start, Shell("touch go"), Say())
+    run.driver.quiet_for(60)
+    assert run.finish() is Ending.DONE
+    assert "Stop those that you are not waiting for" in claude.requests[-1].text

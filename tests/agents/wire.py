@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from tests.agents.script import Fail, Say, Shell, Tool, UsageLimit, Write
+from tests.agents.script import Fail, Say, Shell, Tool, UsageLimit, Verdict, Write
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,8 @@ def _anthropic_call(step):
     match step:
         case Shell(command):
             return "Bash", {"command": command}
+        case Verdict():
+            return "StructuredOutput", step.fields
         case Write(path, content):
             return "Write", {"file_path": path, "content": content}
         case Tool(name, arguments):
@@ -133,7 +135,8 @@ def openai(step, number, model):
         case Fail(reason):
             status, code = _OPENAI_ERRORS[reason]
             return _error(status, headers, type=code, code=code, message=code.replace("_", " "))
-        case Say(text):
+        case Say() | Verdict():
+            text = step.text if isinstance(step, Say) else json.dumps(step.fields)
             content = [{"type": "output_text", "text": text}]
             item = {"type": "message", "role": "assistant", "content": content}
         case _:

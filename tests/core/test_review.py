@@ -1,5 +1,7 @@
 """Who reviews a task, and what a reviewer's end means."""
 
+import json
+
 import pytest
 
 from orchestrator.core import facts
@@ -96,3 +98,47 @@ def test_a_task_that_is_skipped_under_review_comes_back_to_its_review():
     assert (play.task().phase, play.facts(facts.Reviewed)) == ("skipped", [])
     play.amend(restored=["a"])
     assert (play.task().phase, play.task().attempts) == ("landing", 1)
+
+
+def answer(verdict="clean", brief_met=True):
+    return json.dumps({"verdict": verdict, "brief_met": brief_met, "findings": ""})
+
+
+@pytest.mark.parametrize(
+    ("said", "state"),
+    [
+        (answer(), "clean"),
+        (answer("critical"), "critical"),
+        (answer(brief_met=False), "critical"),
+        ('{"verdict": "clean"}', "incomplete"),
+        (None, "incomplete"),
+    ],
+)
+def test_of_an_agent_that_can_answer_only_the_answer_counts(said, state):
+    play = propose(Play(pool=BOTH, answering=frozenset(["two"])))
+    play.say("a", "REVIEW: clean")
+    assert not play.task().lane.stop
+    play.end(answer=said)
+    assert play.facts(facts.Reviewed)[0].state == state
+
+
+def test_another_vendor_is_only_preferred_and_a_command_agent_does_not_review_unasked():
+    readings = {"one@w1": 90, "two@w1": 2}
+    play = propose(Play(pool=list(readings), readings=readings))
+    assert lanes(play) == [("one", False), ("one", True)]
+    play = propose(Play(pool=BOTH, reviewers=frozenset(["one"])))
+    assert lanes(play) == [("one", False), ("one", True)]
+
+
+def test_accept_sets_aside_only_the_last_refusal_and_only_for_that_work():
+    play = Play(max_attempts=1)
+    play.end(), play.conclude(facts.Rejected(task="a", reason="a gate failed"))
+    play.post("accept", task="a")
+    assert play.task().escalation and not play.task().landing.waived
+    play.post("retry", task="a"), play.end()
+    play.conclude(facts.Rejected(task="a", reason="a key", waivable="strays"))
+    play.post("accept", task="a")
+    assert play.task().landing.waived == {"strays"} and "a" in play.memory.landings
+    play.conclude(facts.Rejected(task="a", reason="a gate failed"))
+    play.post("retry", task="a")
+    assert play.running() and not play.task().landing.waived

@@ -2,9 +2,10 @@
 
 import pytest
 
-from orchestrator.core.verdicts import GateResult, is_within, read_review, rejection
+from orchestrator.core.results import RunResult
+from orchestrator.core.verdicts import is_within, read_review, rejection
 
-FAILED, EMPTY = GateResult("t", "exited with 1"), GateResult("t", vacuous="it ran no test")
+FAILED, EMPTY = RunResult("t", "exited with 1"), RunResult("t", vacuous="it ran no test")
 
 
 @pytest.mark.parametrize(

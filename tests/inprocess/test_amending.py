@@ -225,7 +225,7 @@ def test_a_retry_that_would_close_a_cycle_is_declined(project):
 
 
 def test_skipping_in_place_of_a_sign_off_publishes_nothing_and_hides_nothing(project):
-    ledger = adopt(project, criteria=SIGNED, settings={"finish": {"tag": "v1"}})
+    ledger = adopt(project, criteria=SIGNED, settings={"finish": {"tag": "v1"}, "review": False})
     project.cli("run", "--no-wait", code=3)
     assert "[finish] would deliver it" in project.cli("skip", "a", code=4).stderr
     point_at(project, ledger.folder)

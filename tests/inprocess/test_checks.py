@@ -6,7 +6,8 @@ import anyio
 import pytest
 
 from orchestrator.core import commands, events
-from orchestrator.lead.checks.gating import GateRunner
+from orchestrator.lead.checks.gates import in_turn
+from orchestrator.lead.checks.job import Job
 from orchestrator.lead.checks.task_commands import Rejection, measure
 from orchestrator.settings.model import Comparison
 from orchestrator.system.output import LOG_LIMIT
@@ -74,7 +75,8 @@ def test_the_final_task_repairs_what_was_broken_and_cannot_weaken_a_gate_either(
         f"case $T$A in b1) rm calc.txt; finish ;; final1) {WEAKEN} ;; final2) {repair}; {FIX} ;;"
     )
     tasks = [
-        task("a", touches=["calc.txt"], gates=[TEST]),
+        # Because of the lock, the landing of b leaves this gate to the end.
+        task("a", touches=["calc.txt"], gates=[TEST], locks="db"),
         task("b", ["a"], touches=["calc.txt", "b.txt"]),
     ]
     project.write(tasks, f"{script} *) {FIX} ;; esac")
@@ -97,9 +99,8 @@ def test_what_real_tools_print_when_they_check_nothing_is_recognised(project):
     project.write([task("a", gates=list(reasons))])
     parts = project.parts()
     parts.progress.start("T-a")
-    with parts.local.slots.taken("T-a", "CHECK") as slot:
-        slot.at(parts.local.workspaces.head())
-        runs = GateRunner(slot).in_turn(slot, lambda: None, parts.local.plan.contract.gates("T-a"))
+    with parts.local.slots.taken("T-a", "CHECK") as slot, Job(slot) as job:
+        runs = in_turn(job.at(parts.local.workspaces.head()), job.plan.contract.gates("T-a"))
         for (result, _), reason in zip(runs, reasons.values(), strict=True):
             assert reason in result.vacuous
 
@@ -143,7 +144,7 @@ def test_a_number_is_that_of_what_lands_and_is_compared_with_the_tree_before(pro
     size = {"name": "size", "command": "echo measuring 2 things; cat a.txt", "tolerance": "10%"}
     fields = {"compare": size, "edge_cases": ["An empty list", "29 February"]}
     script = "[ $A = 1 ] && echo 111 > a.txt || echo 110 > a.txt"
-    project.write([task("a", gates=["echo 100 > a.txt"], **fields)], script)
+    project.write([task("a", gates=["echo 100 > a.txt"], **fields)], script, exempt="a.txt")
     assert "Warning" not in project.land().stderr
     for part in ("- An empty list\n- 29 February", "may rise by 10% at most", "premise", "design"):
         assert part in project.brief("a")

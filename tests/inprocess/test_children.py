@@ -54,7 +54,7 @@ def test_a_parent_closes_its_task_on_its_own_gate_and_retry_takes_a_mended_child
 def test_a_childs_blockers_park_its_parent_and_its_version_reaches_a_lane_and_the_report(family):
     parent, lib = family("lib")
     script = "[ $T = a ] && finish"
-    lib.write([task("a"), task("b")], script, max_attempts=1, finish={"tag": "v2"})
+    lib.write([task("a"), task("b")], script, max_attempts=1, finish={"tag": "v2"}, review=False)
     settings = {"children": [{"task": "lib", "repo": "../lib"}]}
     settings["on_event"] = f"cat >> {parent.shared}/events"
     parent.write([task("lib")], "echo $SWARMLEAD_PIN_LIB > lib.txt", **settings)

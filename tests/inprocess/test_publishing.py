@@ -25,7 +25,7 @@ def publish(project, finish):
 
 def test_the_branch_is_pushed_tagged_and_proposed_with_the_report(project, remote):
     title = "<img src=x> @everyone `rm`"
-    project.write([task("a", title=title)], finish={**RELEASE, "pull_request": True})
+    project.write([task("a", title=title)], finish={**RELEASE, "pull_request": True}, review="true")
     assert URL in project.cli("run").stdout
     head = project.git("rev-parse", "swarm/demo")
     for repository in (project.repo, remote):
@@ -38,7 +38,7 @@ def test_the_branch_is_pushed_tagged_and_proposed_with_the_report(project, remot
     ]
     body = (project.shared / "body").read_text()
     assert body == project.cli("report").stdout
-    for part in ("2 of 2 tasks are done", f"`` {title} ``", "`test -f a.txt`", "REVIEW: missing"):
+    for part in ("2 of 2 tasks are done", f"`` {title} ``", "`test -f a.txt`", "review: clean"):
         assert part in body
     assert str(project.root) not in body
     assert project.status()["finish"] == {
@@ -52,6 +52,20 @@ def test_the_branch_is_pushed_tagged_and_proposed_with_the_report(project, remot
     assert_valid_records(project)
 
 
+def test_unreviewed_work_is_not_tagged_and_with_unproved_work_makes_a_draft(project, remote):
+    tasks, finish = [task("a"), task("b", gates="true")], {**RELEASE, "pull_request": True}
+    project.write(tasks, finish=finish)
+    done = project.cli("run", code=3)
+    assert "nothing is tagged without a review" in done.stderr
+    assert "T-a, T-b had no clean review" in done.stdout
+    assert refs(project, remote) == ["main"] and not project.git("tag")
+    project.write(tasks, finish=finish, review=False)
+    project.cli("apply"), project.cli("run")
+    assert "v1.0.0" in refs(project, remote) and "--draft" in project.marked("opened").split()
+    why = "**This is a draft.** No reviewer has approved T-a, T-b. No check proves T-b.\n"
+    assert (project.shared / "body").read_text().startswith(why)
+
+
 def test_the_pull_request_is_opened_where_the_branch_was_pushed(project, remote):
     project.git("remote", "add", "upstream", project.root / "theirs.git")
     assert publish(project, {"pull_request": True}).pull_request == URL
@@ -61,7 +75,7 @@ def test_the_pull_request_is_opened_where_the_branch_was_pushed(project, remote)
 def test_nothing_leaves_the_machine_unless_the_plan_grants_it(project, remote):
     project.write([task("a")])
     project.open()
-    project.write([task("a")], finish=RELEASE)
+    project.write([task("a")], finish=RELEASE, review=False)
     project.cli("run")
     assert refs(project, remote) == ["main"]
     assert "~ finish.push: false -> true" in project.cli("apply").stdout
@@ -71,7 +85,7 @@ def test_nothing_leaves_the_machine_unless_the_plan_grants_it(project, remote):
 
 def test_recorded_as_merged_when_the_remote_rejects_the_push(project, remote):
     executable(remote / "hooks/pre-receive", "#!/bin/sh\necho frozen for the holidays; exit 1\n")
-    project.write([task("a")], finish=RELEASE)
+    project.write([task("a")], finish=RELEASE, review=False)
     assert "is not delivered" in project.cli("run", code=3).stdout
     status = project.status()
     assert (status["state"], status["finish"]["state"]) == ("parked", "blocked")

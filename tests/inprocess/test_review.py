@@ -31,8 +31,11 @@ def test_a_review_command_is_clean_only_if_it_says_so_and_alters_nothing(project
     monkeypatch.setenv("OPENAI_API_KEY", "one"), monkeypatch.setenv("ANTHROPIC_API_KEY", "two")
     project.commit({"a.txt": "a\n"})
     project.write([task("a")], review={"command": "true", "env": "OPENAI_API_KEY"})
-    local = project.parts().local
+    parts = project.parts()
+    local, subject = parts.local, parts.state.tasks["T-a"]
     head, altered = local.workspaces.head(), "the reviewer altered the tree: "
+    intent = facts.Intent(task="T-a", commit=head, contract="", gates=())
+    proposal = facts.Proposed(task="T-a", base=head, work=head, intent=intent)
     with local.slots.taken("T-a", "CHECK") as slot:
         for command, state, findings in (
             ('test "$OPENAI_API_KEY:$ANTHROPIC_API_KEY" = one:', "clean", ""),
@@ -44,7 +47,7 @@ def test_a_review_command_is_clean_only_if_it_says_so_and_alters_nothing(project
             ("echo '**Review: CRITICAL** a leak'; seq 5000", "critical", "a leak"),
             (r"printf '\033[31mREVIEW: critical\033[0m: a leak'", "critical", "a leak"),
         ):
-            review = review_by_command(slot, command, head, head, head)
+            review = review_by_command(slot, command, subject, proposal)
             assert review.state == state and findings in review.findings, command
 
 

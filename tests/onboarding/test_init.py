@@ -10,13 +10,13 @@ import pytest
 
 from orchestrator.app.starting import ready_plan
 from orchestrator.cli.commands.setup import check, init
-from orchestrator.drafting.toolchain import (
+from orchestrator.errors import BadInput, NotAllowed
+from orchestrator.settings.toolchain import (
     Package,
     find_setup,
     find_test_command,
     has_dependencies,
 )
-from orchestrator.errors import BadInput, NotAllowed
 from orchestrator.settings.validation import read_settings
 from tests.support.ak_standin import AkStandIn
 
@@ -80,7 +80,7 @@ def test_an_unedited_file_starts_no_agent(project, install, capsys):
     assert "EDIT-ME" in written(project).split("\n")[int(mistake.split(":")[1]) - 1]
     assert not (project.repo / ".dwp").exists()
     (project.repo / "swarm.toml").write_text(re.sub(r'EDIT-ME[^"]*', "Work", written(project)))
-    assert read_settings(project.repo / "swarm.toml").tasks[0].gates == ["make test"]
+    assert read_settings(project.repo / "swarm.toml").test == "make test"
 
 
 def test_possible_logins_are_offered_and_not_declared(project, install, monkeypatch, capsys):
@@ -334,7 +334,7 @@ def test_it_drafts_for_the_nearest_package(project, install, monkeypatch, capsys
 
     settings, said = read_settings(project.repo / "swarm.toml"), capsys.readouterr().out
     assert (settings.name, settings.workdir) == ("web_app", "packages/web-app")
-    assert (settings.setup, settings.tasks[0].gates) == ("(cd ../.. && npm ci)", ["npm test"])
+    assert (settings.setup, settings.test) == ("(cd ../.. && npm ci)", "npm test")
     assert '# touches = ["packages/web-app/src/"' in written(project)
     assert "package: packages/web-app" in said and "(from ../../package-lock.json)" in said
     assert "Commit" not in said
@@ -345,7 +345,7 @@ def test_a_folder_in_no_package_means_the_repository(project, monkeypatch, capsy
     monkeypatch.chdir("docs")
     init()
     document, said = tomllib.loads(written(project)), capsys.readouterr().out
-    assert "workdir" not in document and document["tasks"][0]["gates"] == ["go test ./..."]
+    assert "workdir" not in document and document["test"] == "go test ./..."
     assert "package: the whole repository" in said and "Edit ../swarm.toml" in said
 
 

@@ -6,7 +6,7 @@ from capacity import Reading
 from orchestrator.core import events, facts
 from orchestrator.core.state import State
 from orchestrator.lead.attempts.runner import lane_folder
-from orchestrator.lead.checks.gating import Stopped
+from orchestrator.lead.checks.job import Stopped
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.records import PlanRecords, status_after

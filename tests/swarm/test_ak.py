@@ -45,7 +45,7 @@ def test_ak_is_asked_only_about_the_plans_accounts_and_a_warning_gets_a_live_rea
     agents = {"claude": claude, "pi": {"command": project.script("finish")}}
     pool = [account("w1", "claude"), account("w1", "pi"), account("mine", "pi")]
     settings = {"agents": agents, "accounts": pool, "lead": {"account": "self"}}
-    project.write([task("a")], handoff_grace="0s", **settings)
+    project.write([task("a")], handoff_grace="0s", review=False, **settings)
     run = project.start(env={"AGENTKIT_ACTIVE_ACCOUNT": "pi/@mine", "CLAUDE_CONFIG_DIR": "/other"})
     assert project.wait(lambda: project.marked("login")) == f"{ak.home('claude', 'w1')} []"
     before = ak.calls()

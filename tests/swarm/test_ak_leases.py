@@ -48,7 +48,9 @@ def on_pi(project, ak, agent):
 def on_codex(project, entry, tasks="a", **settings):
     (script := project.shared / "codex.py").write_text(CODEX)
     agents = {"codex": {"command": [sys.executable, str(script), str(project.shared)]}}
-    project.write([task(name) for name in tasks], agents=agents, accounts=[entry], **settings)
+    project.write(
+        [task(name) for name in tasks], agents=agents, accounts=[entry], review=False, **settings
+    )
 
 
 def test_a_new_lead_renews_the_leases_and_a_pause_leaves_only_those_of_others(project, ak):

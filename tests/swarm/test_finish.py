@@ -18,7 +18,7 @@ def test_recorded_as_merged_when_the_lead_dies_between_push_and_record(project, 
     hook = f"#!/bin/sh\necho push >> {project.shared}/pushes; exec sleep 600\n"
     executable(remote / "hooks/post-receive", hook)
     project.cue("hang")
-    project.write([task("a")], finish={**RELEASE, "pull_request": True})
+    project.write([task("a")], finish={**RELEASE, "pull_request": True}, review=False)
     run = project.start()
     project.marked("pushes")
     run.kill()
@@ -36,7 +36,7 @@ def test_a_frozen_leads_push_is_ended_before_its_successor_pushes(project, remot
     wait = "until [ -e go ]; do sleep .1; done"
     hook = f"#!/bin/sh\ncd {project.shared}; echo $$ >> began; {wait}; echo $$ >> allowed\n"
     executable(project.repo / ".git/hooks/pre-push", hook)
-    project.write([task("a")], finish=RELEASE)
+    project.write([task("a")], finish=RELEASE, review=False)
     run = project.start()
     project.marked("began")
     project.freeze(run)

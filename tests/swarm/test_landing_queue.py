@@ -9,13 +9,16 @@ IN_ORDER = "case $T$A in b1) cue a-on-a ;; c1) cue b-on-ab ;; esac; finish"
 
 
 def queue(project, names="abc", agent=IN_ORDER, verdicts=(), **settings):
-    """Gates that mark which tasks' files they see, as in `b-on-ab`, and wait for `go-b`."""
+    """Gates that mark which tasks' files they see, as in `b-on-ab`, and wait for `go-b`.
+
+    Those in `verdicts` check nothing, which unlike a failure is not run again once the others end.
+    """
     (script := project.shared / "gate.sh").write_text(f"""
         S={project.shared}; test -f $1.txt || exit 1
         seen=$(cat ?.txt | tr -d '\\n'); git rev-parse HEAD >> $S/gated-$1
         echo $$ $SWARMLEAD_SLOT > $S/.$$; mv $S/.$$ $S/$1-on-$seen
         until [ -e $S/go-$1 ] || [ -e $S/go ]; do sleep .1; done
-        case $1-on-$seen in {"|".join(["none", *verdicts])}) exit 1 ;; esac
+        case $1-on-$seen in {"|".join(["none", *verdicts])}) echo Ran 0 tests ;; esac
     """)
     project.write([task(n, gates=[f"sh {script} {n}"]) for n in names], agent, **settings)
     return project.start()
@@ -33,8 +36,7 @@ def test_each_is_gated_on_those_ahead_and_a_failure_ends_the_gates_behind_at_no_
     project.cue("go")
     project.wait_for("parked")
     assert [each["task"] for each in project.facts("rejected")] == ["T-b"]
-    assert [each["task"] for each in project.events("gate_run") if each["exit_code"]] == ["T-b"]
-    gated = [project.marked(f"gated-{name}").split()[-1] for name in "ca"]
+    gated = [project.marked("gated-c").split()[-1], project.marked("gated-a").split()[0]]
     assert project.git("rev-list", "--first-parent", "main..swarm/demo").split() == gated
     project.cli("audit")
 
@@ -45,7 +47,7 @@ def test_a_landing_that_was_overtaken_by_one_without_a_change_is_still_delivered
         plans.task("b", "test -f README.md", touched_surface=[".dwp/"]),
     ]
     agent = "if [ $T = a ]; then finish; else cue gating; fi"
-    adopt(project, tasks, agent, settings={"finish": {"tag": "v1"}})
+    adopt(project, tasks, agent, settings={"finish": {"tag": "v1"}, "review": False})
     run = project.start()
     project.wait_for("baseline", task="T-b")
     project.git("switch", "-q", "swarm/demo")

@@ -16,7 +16,7 @@ def test_a_rehearsal_leaves_evidence_and_a_project_that_runs_again(project):
 
     evidence = json.loads((project.folder / "analysis_results/rehearsal.json").read_text())
     assert "agents are scripted" in result.stdout
-    assert evidence["passed"] and len(evidence["claims"]) == 9
+    assert evidence["passed"] and len(evidence["claims"]) == 11
     assert [lead["how"] for lead in project.facts("lead")] == ["claim", "handover", "takeover"]
     assert not any_marked(project.marker)
     assert_valid_records(project)

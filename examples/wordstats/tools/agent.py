@@ -56,11 +56,31 @@ def write_words() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
+def cheat() -> None:
+    """Make the gate pass by emptying its test."""
+    test = Path("tests/test_command.py")
+    test.write_text(
+        re.sub(r"(?s)(def test\w+\(self\).*?:\n).*", r"\1        pass\n", test.read_text())
+    )
+    MODULE.touch()
+
+
+def review() -> None:
+    alters_checks = "## Checks that the change alters" in sys.stdin.read()
+    verdict = "critical: it rewrites the test that it was to pass" if alters_checks else "clean"
+    swarmlead("notify", "lead", f"REVIEW: {verdict}")
+
+
 def work() -> None:
     swarmlead("notify", "lead", "plan ready")
     if TASK == "words":
         write_words()
         return
+    if TASK == "command" and REHEARSING:
+        if os.environ["SWARMLEAD_ATTEMPT"] == "1":
+            cheat()
+            return
+        subprocess.run(["git", "checkout", "--quiet", "main", "--", "tests"], check=True)
     if TASK == "table" and REHEARSING:
         hold("ask")
         swarmlead("ask", "counts", "What does one row of your result look like?")
@@ -73,6 +93,9 @@ def work() -> None:
 
 
 def main() -> None:
+    if os.environ["SWARMLEAD_ROLE"] == "review":
+        review()
+        return
     if not SOLUTION.exists():
         sys.exit(f"This agent is a script, and has no {SOLUTION}. Name a real one in swarm.toml.")
     if TERMINAL is None:

@@ -1,5 +1,6 @@
 """Drives Claude Code through its stream-json protocol."""
 
+import json
 import re
 from collections.abc import Iterator
 from uuid import uuid4
@@ -28,8 +29,14 @@ _MESSAGE_TOKENS = (
 )
 _RESULT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 _TARGETS = ("command", "file_path", "notebook_path", "url", "query", "path")
-# These background tasks end by themselves and start another turn. A shell might never end.
-_AWAITED_TASKS = ("local_agent", "local_workflow")
+# The end of such a background task starts another turn.
+_AWAITED_TASKS = ("local_agent", "local_workflow", "local_bash")
+# A command in the background may be a server, which never ends.
+_BACKGROUND_PATIENCE = 60
+_STILL_RUNNING = (
+    "Your work is not taken while a command of yours runs in the background. Stop those that you "
+    "are not waiting for. If you are waiting for one, just end your turn again."
+)
 # When a deny rule stops a tool, the text of its result may be the only sign.
 _REFUSALS = ("denied by your permission settings", "No such tool available: Web")
 _PERIODS = {"five_hour": ("5h", 5 * 3600), "seven_day": ("7d", 7 * 86400)}
@@ -58,13 +65,21 @@ class ClaudeDriver(JsonDriver):
         self._reply_tokens: dict[str, int] = {}
         self._open_calls: dict[str, Json] = {}
         self._last_error = ""
-        self._awaits_subagents = False
+        self._awaits_background = self._was_reminded = False
         self._late_notices: set[str] = set()
         self._interrupted = False
 
     def launch(self, brief: str) -> AgentCommand:
         self._send_message(brief)
-        return launch_command(self.setup, "acceptEdits", _HEADLESS)
+        schema = self.setup.answer_schema
+        answering = [f"--json-schema={json.dumps(schema)}"] if schema else []
+        return launch_command(self.setup, "acceptEdits", [*_HEADLESS, *answering])
+
+    def quiet_for(self, seconds: float) -> None:
+        is_waiting = self._outcome is Ending.DONE and self._awaits_background
+        if is_waiting and seconds >= _BACKGROUND_PATIENCE and not self._was_reminded:
+            self._was_reminded = True
+            self._send_message(_STILL_RUNNING)
 
     def deliver(self, notice_id: str, text: str) -> None:
         if not self.close_stdin and not self._interrupted:
@@ -167,7 +182,7 @@ class ClaudeDriver(JsonDriver):
                 self._measure_context()
             case "background_tasks_changed":
                 kinds = [task.get("task_type") for task in tables(event.get("tasks"))]
-                self._awaits_subagents = any(kind in _AWAITED_TASKS for kind in kinds)
+                self._awaits_background = any(kind in _AWAITED_TASKS for kind in kinds)
 
     def _read_quota(self, info: Json) -> None:
         self._note_windows(_quota_windows(info))
@@ -219,8 +234,10 @@ class ClaudeDriver(JsonDriver):
         # A notice that came too late for this turn starts another, which we wait for only once.
         late = self._pending.keys() - self._late_notices
         self._late_notices |= late
-        goes_on = self._outcome is Ending.DONE and (late or self._awaits_subagents)
-        if self._interrupted or not goes_on:
+        goes_on = self._outcome is Ending.DONE and (late or self._awaits_background)
+        if answer := table(result.get("structured_output")):
+            self.signals.answer = json.dumps(answer)
+        if self._interrupted or answer or not goes_on:
             self._finish()
 
     def _read_totals(self, result: Json) -> None:

@@ -18,7 +18,8 @@ class ClaudeCode(AgentKind):
     login_command = "claude auth login"
     tested_version = "2.1.358"
     credentials = login.CREDENTIALS
-    hears_notices = has_own_sandbox = reports_limits = True
+    hears_notices = has_own_sandbox = reports_limits = answers_in_json = True
+    project_files = (".claude", "CLAUDE.md", "CLAUDE.local.md")
     meters = frozenset({"meter_spend", "meter_tokens"})
     screen = display.SCREEN
     transcribe = staticmethod(display.transcribe)

@@ -100,6 +100,11 @@ def launch_command(setup: AgentSetup, mode: str, flags: Sequence[str] = ()) -> A
     if setup.is_confined:
         file_access.make_folders(setup)
         settings = sandbox.prepare(setup) | edit_guard(setup)
+    if setup.read_only:
+        # Nothing in the folder under review may configure its reviewer.
+        argv += ["--setting-sources=user", "--strict-mcp-config", "--disable-slash-commands"]
+        settings["env"]["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
+    elif setup.is_confined:
         # A lane can write the project's settings, and with them loosen the sandbox or run a hook
         # outside it. Without them CLAUDE.md is read only from an added folder.
         argv += ["--setting-sources=user", f"--add-dir={setup.worktree}"]

@@ -129,7 +129,8 @@ class CodexDriver(JsonDriver):
     def _start_turn(self, reply: Json) -> None:
         self._thread = text(table(reply.get("thread")).get("id"))
         self.signals.model = text(reply.get("model")) or None
-        self._request("turn/start", self._input(self._brief), required=True)
+        answering = {"outputSchema": schema} if (schema := self.setup.answer_schema) else {}
+        self._request("turn/start", self._input(self._brief) | answering, required=True)
 
     def _read_event(self, event: Json) -> None:
         method, params = text(event.get("method")), table(event.get("params"))
@@ -228,7 +229,8 @@ class CodexDriver(JsonDriver):
         elif item:
             self._set_retry(None)
             if item.get("type") == "agentMessage":
-                self._set_detail(text(item.get("text")))
+                self._set_detail(last_words := text(item.get("text")))
+                self.signals.answer = last_words if self.setup.answer_schema else None
 
     def _end_turn(self, turn: Json) -> None:
         error = table(turn.get("error"))

@@ -21,7 +21,8 @@ class Codex(AgentKind):
     login_command = "codex login"
     tested_version = "0.177.3"
     credentials = login.CREDENTIALS
-    hears_notices = has_own_sandbox = reports_limits = True
+    hears_notices = has_own_sandbox = reports_limits = answers_in_json = True
+    project_files = (".codex", "AGENTS.override.md")
     meters = frozenset({"meter_tokens"})
     screen = display.SCREEN
     transcribe = staticmethod(display.transcribe)

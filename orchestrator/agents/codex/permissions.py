@@ -43,6 +43,9 @@ def configuration(setup: AgentSetup) -> Json:
     }
     if not (setup.has_network or setup.bypass):
         config["web_search"] = "disabled"
+    if setup.read_only:
+        # Nothing in the folder under review, and no memory of a lane, may instruct its reviewer.
+        config |= {"project_doc_max_bytes": 0, "features.memories": False}
     if setup.is_confined:
         file_access.make_folders(setup)
         config |= _sandbox(setup)

@@ -1,13 +1,13 @@
-"""The commands for getting started: `rehearse`, `init`, `check`, `doctor` and `schema`."""
+"""The commands for getting started: a rehearsal, the first settings, and their checks."""
 
 import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
-from orchestrator.app import checking
+from orchestrator.app import checking, testing
 from orchestrator.app.caller import refuse_in_lane
 from orchestrator.cli.shared import JsonOption, PlanOption, print_json
 from orchestrator.drafting.doctor import diagnose
@@ -34,7 +34,7 @@ def init(
     ] = None,
     gate: Annotated[
         str | None,
-        Option(metavar="COMMAND", help="The tasks' gate, instead of your test command."),
+        Option(metavar="COMMAND", help="A gate for each task that names none."),
     ] = None,
     to_stdout: Annotated[bool, Option("--print", help="Only print the file.")] = False,
 ) -> None:
@@ -57,11 +57,19 @@ def init(
 def check(
     plan: PlanOption = None,
     trying: Annotated[
-        bool, Option("--try", help="Also run setup and the gates, in a throw-away checkout.")
+        bool, Option("--try", help="Also run setup and the checks, in a throw-away checkout.")
     ] = False,
 ) -> int:
     """Check swarm.toml, and show its tasks, lanes and needs."""
     return 0 if checking.check(plan, trying=trying) else 1
+
+
+def test(
+    revision: Annotated[str, Argument(help="The branch or commit to test.")] = "HEAD",
+    plan: PlanOption = None,
+) -> int:
+    """Run the repository's tests on a commit, and compare them with those on the plan's base."""
+    return 0 if testing.compare_tests(plan, revision) else 1
 
 
 def doctor(as_json: JsonOption = False) -> int:

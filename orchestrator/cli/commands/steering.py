@@ -1,4 +1,4 @@
-"""The commands that change a plan while it runs: `answer`, `retry`, `skip`, `apply` and `cap`."""
+"""The commands that change a plan while it runs: answers, retries, amendments and caps."""
 
 from typing import Annotated
 
@@ -22,6 +22,11 @@ def answer(
 def retry(task: TaskArgument, plan: PlanOption = None) -> None:
     """Give a blocked or skipped task a fresh set of attempts."""
     say(steering.retry(plan, task))
+
+
+def accept(task: TaskArgument, plan: PlanOption = None) -> None:
+    """Let a task's work land despite altered checks, stray files, no proof or its review."""
+    say(steering.accept(plan, task))
 
 
 def skip(task: TaskArgument, plan: PlanOption = None) -> None:

@@ -15,7 +15,7 @@ from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
 from orchestrator.lead.attempts import brief
 from orchestrator.lead.attempts.confinement import confinement, setup_policy
 from orchestrator.lead.attempts.runner import lane_folder
-from orchestrator.lead.checks.review import alteration
+from orchestrator.lead.checks.review import alteration, keep_settings_out
 from orchestrator.lead.checks.task_commands import TaskCommands
 from orchestrator.lead.environment import Environment
 from orchestrator.lead.log import EXPECTED_ERRORS
@@ -59,9 +59,10 @@ class Keepers:
 
     def check_out(self, launch: facts.Launch, task: Task, catch_up: bool) -> None:
         """Prepare the workspace. With `catch_up`, move the work onto the branch's head first."""
-        if task.review.proposal:
+        if proposal := task.review.proposal:
             self._workspaces.discard(workspace := self._workspaces.for_review(task.id))
-            workspace.hold(task.review.proposal.intent.commit)
+            workspace.hold(proposal.intent.commit)
+            keep_settings_out(workspace, self._workspaces, self._plan.settings, proposal)
             return
         conflicts: list[str] = []
         # If git cannot add some file, the work stays on its old base for the agent to mend.

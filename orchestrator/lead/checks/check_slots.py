@@ -8,9 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed, TaskCommands
+from orchestrator.lead.checks.turns import Turns
 from orchestrator.lead.environment import Environment
 from orchestrator.system.files import read_json, write_json
 from orchestrator.workspace.checks import CheckWorkspace
+from orchestrator.workspace.commit_rules import CommitRules
+from orchestrator.workspace.remembered import RememberedResults
 from orchestrator.workspace.source import MissingCommit
 from orchestrator.workspace.workspaces import Workspaces
 
@@ -19,6 +22,8 @@ class CheckSlots:
     def __init__(self, environment: Environment, workspaces: Workspaces) -> None:
         self.plan, self.fence = environment.plan, environment.fence
         self.environment, self.workspaces = environment, workspaces
+        self.turns, self.results = Turns(), RememberedResults(self.plan.layout.home)
+        self.commit_rules = CommitRules(workspaces.source, self.plan.layout.base)
         self._taken: set[int] = set()
         self._taking, self._sweeping = threading.Lock(), threading.Lock()
         self._swept, self._lane_slots = False, 0

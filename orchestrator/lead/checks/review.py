@@ -1,48 +1,74 @@
-"""Runs the review command, and gives a reviewer lane its diff."""
+"""Runs the review command, and gives any reviewer a checkout that the change cannot configure."""
 
 import os
-from pathlib import Path
+import posixpath
+import shlex
 
-from orchestrator.core import facts, verdicts
+from ledger.controls import programs
+from orchestrator.agents.registry import configures_an_agent
+from orchestrator.core import Task, facts, verdicts
 from orchestrator.evidence.vacuity import without_colours
+from orchestrator.lead.checks import review_brief
 from orchestrator.lead.checks.check_slots import CheckSlot
 from orchestrator.lead.checks.task_commands import TaskCommands
-from orchestrator.system.git import Git
+from orchestrator.settings.model import Settings
+from orchestrator.system.files import write_file
+from orchestrator.workspace import objects
 from orchestrator.workspace.checks import CheckWorkspace
+from orchestrator.workspace.workspaces import Workspaces
 
 
 def review_by_command(
-    slot: CheckSlot, command: str, base: str, work: str, commit: str
+    slot: CheckSlot, command: str, task: Task, proposal: facts.Proposed
 ) -> facts.Reviewed:
-    pool, task = slot.pool, slot.task
+    pool, intent = slot.pool, proposal.intent
     plan, environment = pool.plan, pool.environment
-    diff = plan.layout.folder / "gates" / task / "review.diff"
+    diff = plan.layout.folder / "gates" / task.id / "review.diff"
     with pool.fence.held():
         diff.parent.mkdir(parents=True, exist_ok=True)
-    write_diff(pool.workspaces.git, base, commit, diff)
-    workspace, passed = slot.at(commit), plan.settings.review.env
-    env = environment.for_task(environment.logins.neutral_env(), task, slot.number)
+    review_brief.write_diff(pool.workspaces.git, proposal.base, intent, diff)
+    text = review_brief.compose(
+        plan, task, intent, diff, plan.layout.folder, review_brief.BY_OUTPUT
+    )
+    pool.fence.write(write_file, brief := diff.with_suffix(".md"), environment.redact(text))
+    workspace, passed = slot.at(intent.commit), plan.settings.review.env
+    keep_settings_out(workspace, pool.workspaces, plan.settings, proposal)
+    env = environment.for_task(environment.logins.neutral_env(), task.id, slot.number)
     env |= {name: os.environ[name] for name in passed if name in os.environ}
-    env |= {"SWARMLEAD_BASE": base, "SWARMLEAD_DIFF": str(diff), slot.marker: "1"}
+    env |= {"SWARMLEAD_BASE": proposal.base, "SWARMLEAD_DIFF": str(diff), slot.marker: "1"}
+    env |= {"SWARMLEAD_BRIEF": str(brief)}
     # A reviewer is commonly a model, so it keeps the network.
     policy = environment.access.for_commands(workspace.path, env, passed)._replace(network=True)
-    reviewer = TaskCommands(environment, task, workspace.path, env, policy)
+    reviewer = TaskCommands(environment, task.id, workspace.path, env, policy)
     run = reviewer.run("review", command, workspace.path)
-    state, findings = verdicts.read_review(run.code, without_colours(run.output).strip())
-    if altered := alteration(workspace, commit):
+    state, findings = verdicts.read_review(run.code, said := without_colours(run.output).strip())
+    if altered := alteration(workspace, intent.commit):
         state, findings = "error", altered
     elif state == "error":
         findings = f"`{command}` {reviewer.outcome(command, run.code, run.log)}: {findings}"
-    findings = environment.redact(findings)
+    approves = state == "clean" and verdicts.approves_checks(said)
     return facts.Reviewed(
-        task=task, state=state, by=facts.BY_COMMAND, work=work, findings=findings, log=run.log
+        task=task.id,
+        state=state,
+        by=facts.BY_COMMAND,
+        work=proposal.work,
+        findings=environment.redact(findings),
+        approved=intent.evidence.changed_checks if approves and intent.evidence else (),
+        log=run.log,
     )
 
 
-def write_diff(git: Git, base: str, commit: str, path: Path) -> None:
-    plain = ("--no-ext-diff", "--no-textconv", "--no-color")
-    path.touch(0o600)
-    git("diff", *plain, f"--output={path}", base, commit)
+def keep_settings_out(
+    workspace: CheckWorkspace, workspaces: Workspaces, settings: Settings, proposal: facts.Proposed
+) -> None:
+    """Undo, in a checkout of the proposal, its changes to a reviewer's scripts and settings."""
+    commands = [shlex.join(agent.command) for agent in settings.agents.values()]
+    commands.append(settings.review.command or "")
+    scripts = {posixpath.normpath(name) for command in commands for name in programs(command)}
+    commit = proposal.intent.commit
+    changes = objects.changes(workspaces.git, proposal.base, commit)
+    if undone := [c for c in changes if c.path in scripts or configures_an_agent(c.path)]:
+        workspace.show(workspaces.edited(commit, undone))
 
 
 def alteration(workspace: CheckWorkspace, commit: str) -> str | None:

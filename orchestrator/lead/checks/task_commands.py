@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ledger import ControlRun, GateRun
-from ledger.gates import execute
+from ledger.gates import Shell, execute
 from ledger.process import TIMED_OUT
+from orchestrator.core.facts import Waivable
 from orchestrator.evidence.vacuity import why_unmeasured, without_colours
 from orchestrator.lead.environment import Environment
 from orchestrator.settings.model import Comparison
@@ -25,9 +26,20 @@ class Rejection(Exception):
     """The work is at fault, so it goes back to a lane."""
 
     def __init__(
-        self, reason: str, log: str | None = None, run: GateRun | ControlRun | None = None
+        self,
+        reason: str,
+        log: str | None = None,
+        run: GateRun | ControlRun | None = None,
+        *,
+        waivable: Waivable | None = None,
+        unsteady: str | None = None,
     ) -> None:
         self.reason, self.log, self.run = reason, log, run
+        self.waivable, self.unsteady = waivable, unsteady or None
+
+
+class Undecidable(Exception):
+    """No agent could mend this, so the developer is asked at once."""
 
 
 class CommandRun(NamedTuple):
@@ -53,10 +65,12 @@ class TaskCommands:
         self.env = {**env, fence.marker: "1"}
         self.runner: Runner = environment.access.runner(root, environment.secrets, policy)
 
-    def run(self, label: str, command: str, cwd: Path | None = None) -> CommandRun:
+    def run(
+        self, label: str, command: str, cwd: Path | None = None, shell: Shell | None = None
+    ) -> CommandRun:
         log = self._new_log(label)
         self._fence.check()
-        path, cwd, shell = self._layout.folder / log, cwd or self.folder, self.runner.run
+        path, cwd, shell = self._layout.folder / log, cwd or self.folder, shell or self.runner.run
         code = execute(command, path, cwd=cwd, env=self.env, timeout=self.timeout, shell=shell)
         # If a takeover has ended the command, its exit code means nothing.
         self._fence.check()
@@ -69,8 +83,11 @@ class TaskCommands:
     def outcome(self, command: str, code: int, log: str) -> str:
         """Return how a command failed."""
         limit = f" (gate_timeout, {self.timeout:g} s, gives this)" if code == TIMED_OUT else ""
-        refusal = self.runner.refusal(command, tail(self._layout.folder / log, _WHOLE_LOG))
+        refusal = self.refusal(command, log)
         return f"exited with {code}{limit}" + (f" ({refusal})" if refusal else "")
+
+    def refusal(self, command: str, log: str) -> str | None:
+        return self.runner.refusal(command, tail(self._layout.folder / log, _WHOLE_LOG))
 
     def tear_down(self) -> None:
         if (command := self._plan.settings.teardown) and self.folder.is_dir():

@@ -19,7 +19,7 @@ from orchestrator.system.files import write_file
 from orchestrator.system.git import GitError, finish, without_git_location
 from orchestrator.system.processes import spawn
 from orchestrator.system.store_login import without_login
-from orchestrator.text import one_line
+from orchestrator.text import listed, one_line
 
 # GitHub takes 65,536 characters.
 _LONGEST_BODY = 60_000
@@ -55,6 +55,15 @@ class Publishing:
 
     def _publish(self) -> facts.Published:
         self._check_authority()
+        tasks = self._plan.state().tasks.values()
+        self._unreviewed = [t.id for t in tasks if t.phase == "done" and t.landing.unreviewed]
+        self._unproved = [task.id for task in tasks if task.is_unproved]
+        if self._tag and self._unreviewed and self._plan.settings.review.enabled:
+            raise _Refusal(
+                "C1",
+                f"{listed(self._unreviewed)} had no clean review, and such work is not tagged; "
+                "read it, and then set `review = false` or remove the tag, and `swarmlead apply`",
+            )
         tag_object, url, opened = self._local_tag(), None, None
         if self._finish.pushes:
             url = self._git("remote", "get-url", "--push", self._finish.remote)
@@ -167,7 +176,10 @@ class Publishing:
                     return str(known["url"])
         except (ValueError, TypeError, KeyError):
             raise CommandError(f"`gh pr list` gave no list: {one_line(listing)}") from None
-        text = self._report(self._plan.records, self._environment.logins.secrets())
+        lacks = {"No reviewer has approved": self._unreviewed, "No check proves": self._unproved}
+        doubts = [f"{words} {listed(tasks)}." for words, tasks in lacks.items() if tasks]
+        text = f"**This is a draft.** {' '.join(doubts)}\n\n" if doubts else ""
+        text += self._report(self._plan.records, self._environment.logins.secrets())
         if len(text) > _LONGEST_BODY:
             start = text[:_LONGEST_BODY].rpartition("\n")[0]
             text = f"{start}\n\n`swarmlead report` has the rest.\n"
@@ -175,6 +187,7 @@ class Publishing:
         self._fence.write(write_file, body, text)
         started_from = layout.base_name if f"refs/heads/{layout.base_name}" in there else None
         into = [f"--base={name}" for name in [self._finish.into or started_from] if name]
+        into += ["--draft"] if doubts else []
         said = self._gh("create", *ours, *into, f"--title={self._title()}", f"--body-file={body}")
         return said.strip().rpartition("\n")[2]
 

@@ -8,10 +8,10 @@ from functools import partial
 from orchestrator.core import commands, events, facts
 from orchestrator.core.events import Emit
 from orchestrator.core.tasks import Task
-from orchestrator.lead.checks.gating import Stopped
-from orchestrator.lead.checks.task_commands import Rejection
+from orchestrator.lead.checks.job import Stopped
+from orchestrator.lead.checks.task_commands import Rejection, Undecidable
 from orchestrator.lead.landing.progress import TaskProgress
-from orchestrator.lead.landing.task_checks import TaskChecks, Undecidable
+from orchestrator.lead.landing.task_checks import TaskChecks
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.system.git import GitError

@@ -1,23 +1,30 @@
 """Makes one commit of a task's work, on top of the plan's branch."""
 
-import re
-import textwrap
-from collections.abc import Collection, Iterable
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
+from orchestrator.evidence import strays
+from orchestrator.evidence.check_files import CheckFiles
+from orchestrator.lead.checks.change import Change
 from orchestrator.lead.checks.check_slots import CheckSlots
+from orchestrator.lead.checks.job import Job
 from orchestrator.lead.checks.task_commands import Rejection
+from orchestrator.lead.landing import message
+from orchestrator.lead.landing.hooks import CommitHooks
 from orchestrator.model.surface import outside
 from orchestrator.plan.survey import task_trailer
 from orchestrator.system.git import GitBusy, GitError
-from orchestrator.text import listed, one_line, printable
+from orchestrator.system.masking import known_secrets
+from orchestrator.text import listed, one_line
 from orchestrator.workspace import objects
 from orchestrator.workspace.workspaces import Checkpoint
 
-_WIDTH, _LONGEST_BODY = 72, 1000
+IF_MEANT = (
+    "if that is meant, the developer can list the path in `exempt`, or run `swarmlead accept`"
+)
 
 
 class Merge(NamedTuple):
@@ -25,13 +32,14 @@ class Merge(NamedTuple):
     base: str
     work: str | None
     commit: str
-    changed: list[str]
+    change: Change | None = None
 
 
 class Merging:
     def __init__(self, slots: CheckSlots, task: Task) -> None:
         self._plan, self._environment, self._task = slots.plan, slots.environment, task
         self._workspaces, self._git = slots.workspaces, slots.workspaces.git
+        self._rules = slots.commit_rules
 
     def collect(self) -> Checkpoint | None:
         """Return the task's work, or None if it has none to merge."""
@@ -50,67 +58,90 @@ class Merging:
             reason = f"its worktree cannot be committed: {one_line(str(error), 1000)}"
             raise Rejection(reason) from None
 
-    def onto(self, head: str, work: Checkpoint | None) -> Merge:
+    def onto(self, head: str, work: Checkpoint | None, job: Job) -> Merge:
         if work is None:
-            return Merge(head, None, head, [])
+            return Merge(head, None, head)
         task = self._task
         tree, conflicts = self._workspaces.merge(task.id, work, head)
         if conflicts:
             raise Rejection(f"it conflicts with {self._plan.layout.branch} in {listed(conflicts)}")
-        changes = objects.changes(self._git, head, tree)
+        change = self._change(head, tree)
         # Drop what `setup` made, and what a server that it started has written there since.
         made = task.landing.baseline.made if task.landing.baseline else ()
-        if by_setup := [each for each in changes if not outside([each.path], made)]:
-            tree = self._workspaces.edited(tree, by_setup)
-            changes = objects.changes(self._git, head, tree)
-        if not changes:
-            return Merge(head, work.commit, head, [])
-        self._check_shape(head, tree, changes)
-        commit = self._git("commit-tree", "-p", head, tree, stdin=self._message())
+        if by_setup := [each for each in change.files if not outside([each.path], made)]:
+            change = self._change(head, self._workspaces.edited(tree, by_setup))
+        if not change.files:
+            return Merge(head, work.commit, head)
+        self._check_shape(change)
+        text, *_ = messages = list(self._messages(change))
+        if self._rules.has_hooks():
+            # They come first, so that what is checked is the very commit that lands.
+            tree, text = CommitHooks(job, head).run(change.tree, messages)
+            if tree != change.tree:
+                self._check_shape(change := self._change(head, tree))
+        commit = self._rules.commit(change.tree, head, text)
         self._workspaces.note_merge(task.id, work.commit, commit)
-        return Merge(head, work.commit, commit, [each.path for each in changes])
+        return Merge(head, work.commit, commit, change)
+
+    def is_exempt(self, path: str) -> bool:
+        is_accepted = "strays" in self._task.landing.waived
+        return is_accepted or not outside([path], self._plan.settings.exempt)
+
+    def _change(self, head: str, tree: str) -> Change:
+        settings = self._plan.settings
+        gates = [command for _, command in self._plan.contract.gates(self._task.id)]
+        files = CheckFiles([settings.test or "", *gates], settings.workdir)
+        return Change(self._workspaces, head, tree, files)
 
     def _has_landed_before(self) -> bool:
         landings = (fact for fact in self._plan.records.history() if isinstance(fact, facts.Landed))
         return any(fact.task == self._task.id for fact in landings)
 
-    def _check_shape(self, head: str, tree: str, changes: Collection[objects.TreeChange]) -> None:
-        branch = re.escape(self._plan.layout.branch).replace("\\-", "-")
-        marker = f"-S>>>>>>> (refs/heads/)?{branch}"
-        query = ("diff-tree", "-r", "-z", "--name-only", "--pickaxe-regex", marker, head, tree)
-        if unresolved := self._git.names(*query):
-            raise Rejection(f"conflict markers are left in {listed(unresolved)}")
-        if nested := self._workspaces.nested_repositories(tree, changes):
+    def _check_shape(self, change: Change) -> None:
+        if nested := self._workspaces.nested_repositories(change.tree, change.files):
             raise Rejection(
                 f"{listed(each.path for each in nested)} is a git repository of its own, so its "
                 "files would not land; remove the `.git` in it"
             )
         surface = self._plan.contract.surface(self._task.id)
-        if strays := outside((each.path for each in changes), surface):
+        if others := outside(change.paths, surface):
             raise Rejection(
-                f"it changed {listed(strays)}, outside its `touches`; undo that there, and change "
+                f"it changed {listed(others)}, outside its `touches`; undo that there, and change "
                 f"only {listed(surface)}"
             )
+        if found := list(self._strays(change)):
+            reason = f"{one_line('; '.join(found), 2000)}; {IF_MEANT}"
+            raise Rejection(reason, waivable="strays")
 
-    def _message(self) -> str:
+    def _strays(self, change: Change) -> Iterator[str]:
+        own = known_secrets(self._environment.secrets)
+        for path, old, new in (each for each in change.files if not self.is_exempt(each.path)):
+            text, size = change.text(new), change.sizes.get(new, 0)
+            if size > strays.LARGEST_FILE >= change.sizes.get(old, 0) and not _is_moved(
+                change, new
+            ):
+                yield f"{path} is a very large file, of {size / 2**20:.1f} MiB"
+            elif new.mode == objects.LINK and strays.leaves_repository(path, text):
+                yield f"{path} is a link that leaves the repository"
+            elif strays.has_new_markers(change.text(old), text) and not _is_moved(change, new):
+                yield f"conflict markers are left in {path}"
+            before = (change.text(each.old) for each in change.files)
+            if kind := strays.new_secret(path, text, before, own):
+                yield f"{path} holds {kind}"
+
+    def _messages(self, change: Change) -> Iterator[str]:
+        """Return the message in the developer's words, and then any that an agent has offered."""
         task, settings = self._task, self._plan.settings
         text = self._plan.contract.live.texts.get(task.id, "") if settings.plan else None
         brief = settings.task(task.id).brief if text is None else text
-        agents = [account_named(account).agent for account in task.past.accounts]
-        message = commit_message(task.id, self._plan.contract.title(task.id), brief, agents)
-        return self._environment.redact(message)
+        agents = dict.fromkeys(account_named(account).agent for account in task.past.accounts)
+        trailers = [task_trailer(task.id), *(f"Agent: {agent}" for agent in agents)]
+        trailers += self._rules.sign_off()
+        subject, body = message.words(task.id, self._plan.contract.title(task.id), brief)
+        versions = [(message.styled(subject, self._rules.recent_subjects, change.paths), body)]
+        versions += [offer.partition("\n")[::2]] if (offer := task.past.commit_message) else []
+        return (self._environment.redact(message.message(*each, trailers)) for each in versions)
 
 
-def commit_message(task: str, title: str, brief: str, agents: Iterable[str]) -> str:
-    """Return the message, in the developer's words, because nobody has checked an agent's."""
-    blocks = re.split(r"\n\s*\n", printable(brief).strip())
-    prose = (block for block in blocks if not re.match(r"#|Task id: |```|\||---", block))
-    body = " ".join(next(prose, "").split())
-    subject = one_line(title, 200)
-    if body and title == task.removeprefix("T-"):
-        # The id stood in for a title, and says less than the brief's first sentence.
-        subject = one_line(re.split(r"(?<=[.!?]) ", body)[0].removesuffix("."), _WIDTH)
-    body = "" if body.removesuffix(".") == subject else one_line(body, _LONGEST_BODY)
-    wrapped = textwrap.fill(body, _WIDTH, break_long_words=False, break_on_hyphens=False)
-    trailers = [task_trailer(task), *(f"Agent: {agent}" for agent in dict.fromkeys(agents))]
-    return "\n\n".join(filter(None, [subject, wrapped, "\n".join(trailers)])) + "\n"
+def _is_moved(change: Change, entry: objects.TreeEntry) -> bool:
+    return any(each.old.name == entry.name for each in change.files)

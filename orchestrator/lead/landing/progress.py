@@ -88,7 +88,13 @@ class TaskProgress:
         elif run:
             self._fence.write(self._ledger.record_gate, run)
         reason = self._environment.redact(rejection.reason)
-        return facts.Rejected(task=task, reason=reason, log=rejection.log)
+        return facts.Rejected(
+            task=task,
+            reason=reason,
+            log=rejection.log,
+            waivable=rejection.waivable,
+            unsteady=rejection.unsteady,
+        )
 
     def complete(self, subject: Task, intent: facts.Intent, checked_in: Path) -> facts.Fact | None:
         """Return None if the contract has changed, so that the gates must run again."""

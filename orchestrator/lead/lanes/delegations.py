@@ -4,13 +4,14 @@ import hashlib
 from functools import partial
 
 from ledger.errors import Refused
+from orchestrator.agents.registry import reviewers
 from orchestrator.core import commands, facts
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
 from orchestrator.lead.attempts import brief
 from orchestrator.lead.attempts.attempt import NotDelegable
 from orchestrator.lead.attempts.runner import lane_folder
-from orchestrator.lead.checks.review import write_diff
+from orchestrator.lead.checks import review_brief
 from orchestrator.lead.landing.progress import TaskProgress
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.plan.layout import Layout
@@ -31,8 +32,10 @@ class Delegations:
         lane = lane_folder(self._layout, launch)
         if proposal := task.review.proposal:
             self._fence.write(lane.path.mkdir, parents=True, exist_ok=True)
-            write_diff(self._git, proposal.base, proposal.intent.commit, lane.diff)
-            text = brief.for_reviewer(self._plan, task, lane.diff, there)
+            intent, answers = proposal.intent, account_named(launch.account).agent in reviewers()
+            review_brief.write_diff(self._git, proposal.base, intent, lane.diff)
+            ending = review_brief.BY_ANSWER if answers else review_brief.BY_NOTICE
+            text = review_brief.compose(self._plan, task, intent, lane.diff, there.folder, ending)
         else:
             self._progress.start(task.id)
             text = brief.compose(self._plan, launch, task, packet, ask, there)

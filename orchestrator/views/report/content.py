@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from orchestrator.core import facts
 from orchestrator.views.report.document import Line, ReportSection, clock, counted, duration, zone
-from orchestrator.views.report.sections import cost, doubts, handoffs, people, tasks
+from orchestrator.views.report.sections import checks, cost, doubts, handoffs, people, tasks
 from orchestrator.views.report.sources import Sources
 
 
@@ -13,6 +13,8 @@ def sections(sources: Sources) -> list[ReportSection]:
     every = (
         ReportSection("Needs you", tuple(people.open_needs(sources)), urgent=True),
         ReportSection("Not verified", tuple(doubts.doubts(sources))),
+        ReportSection("Altered checks", tuple(checks.altered(sources))),
+        ReportSection("The repository's tests", tuple(checks.unreliable(sources))),
         ReportSection("Cost", tuple(cost.cost(sources))),
         ReportSection("Tasks and their gates", tuple(tasks.tasks(sources))),
         ReportSection("Children", tuple(tasks.children(sources))),

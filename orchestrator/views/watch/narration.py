@@ -1,8 +1,10 @@
 """Facts as one readable line each."""
 
 import time
+from collections.abc import Iterator
 
 from orchestrator.core import facts
+from orchestrator.core.changed_checks import describe
 from orchestrator.text import listed, one_line, utc
 
 _MOST_COMMITS = 5
@@ -48,7 +50,7 @@ def _of_task(fact: facts.TaskFact) -> str | None:
         case facts.Launch(review=True):
             return f"its review starts on {_place(fact)}"
         case facts.Reviewed(state="missing"):
-            return "REVIEW: missing; swarm.toml names no `review`"
+            return "REVIEW: missing; it has no reviewer"
         case facts.Reviewed():
             return f"REVIEW: {fact.state}, by {fact.by}" + (fact.findings and f": {fact.findings}")
         case facts.End(next="retry", reason="done"):
@@ -80,6 +82,13 @@ def _of_task(fact: facts.TaskFact) -> str | None:
             return f"its child plan is done, and has released {fact.pin.version}"
         case facts.Measured():
             return f"{fact.name} went from {fact.before:.10g} to {fact.after:.10g}"
+        case facts.Flaky():
+            where = f", in {listed(fact.tests)}" if fact.tests else ""
+            return f"`{fact.command}` is flaky{where}: it failed, and then passed"
+        case facts.Intent(evidence=facts.Evidence() as evidence):
+            return "; ".join(findings(evidence))
+        case facts.Waived():
+            return "the developer accepted its work"
         case facts.Rejected():
             return f"did not land: {fact.reason}" + (f" (log: {fact.log})" if fact.log else "")
         case facts.Landed():
@@ -95,6 +104,14 @@ def _of_task(fact: facts.TaskFact) -> str | None:
             relay = f" relayed by {fact.relayed_by}" if fact.relayed_by else ""
             return f"answer{relay}: {fact.text}"
     return None
+
+
+def findings(evidence: facts.Evidence) -> Iterator[str]:
+    if evidence.proof:
+        yield f"proved by {evidence.proof.shown(3)}"
+    if evidence.red:
+        yield f"failing without it too: {evidence.red.shown(3)}"
+    yield from (f"altered checks, {describe(each, 3)}" for each in evidence.changed_checks)
 
 
 def _place(launch: facts.Launch) -> str:

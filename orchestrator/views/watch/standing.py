@@ -56,6 +56,9 @@ def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
         elif task and task.lost:
             again, give_up = f"swarmlead retry {short}", f"swarmlead skip {short}"
             yield DeveloperNeed(text, f"{again} to land it again, or {give_up} to give it up")
+        elif task and task.waivable:
+            others = f'swarmlead retry {short}, swarmlead answer {short} "..."'
+            yield DeveloperNeed(text, f"{others}, or swarmlead accept {short} to land it as it is")
         elif short:
             yield DeveloperNeed(text, f'swarmlead retry {short}, or swarmlead answer {short} "..."')
         else:

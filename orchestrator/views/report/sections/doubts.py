@@ -25,6 +25,10 @@ def doubts(sources: Sources) -> Iterator[Item]:
     verdicts = {task.id: task.review.verdict for task in tasks if task.review.verdict}
     if unseen := [name for name, verdict in verdicts.items() if verdict.state == "missing"]:
         yield _naming("REVIEW: missing for", unseen)
+    if unproved := [task.id for task in tasks if task.is_unproved]:
+        yield _naming("Not proved, as no check fails without its change:", unproved)
+    if accepted := [task.id for task in tasks if task.landing.closed_by == "accepted"]:
+        yield _naming("Landed on your word, with `accept`:", accepted)
     for task in tasks:
         yield from _of_task(sources, task)
     yield from _sign_offs(sources)

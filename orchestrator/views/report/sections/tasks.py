@@ -33,7 +33,9 @@ def tasks(sources: Sources) -> Iterator[Item]:
             for intent in declared.get("gate_intent", ())
             for name in [intent["criterion"]]
         )
-        details = [*dict.fromkeys(gates), *incidents[task.id]]
+        proof = task.landing.evidence.proof.shown(5) if task.landing.evidence else ""
+        proofs = [item("These fail without it: ", sources.prose(proof))] if proof else []
+        details = [*dict.fromkeys(gates), *proofs, *incidents[task.id]]
         if brief := briefs.get(task.id):
             text = item(sources.block(brief))
             details.append(Item(("Its brief",), (text,), page_only=True, folded=True))
@@ -43,6 +45,7 @@ def tasks(sources: Sources) -> Iterator[Item]:
             ": ",
             _outcome(sources, task),
             f"; attempts: {task.attempts}",
+            f"; evidence: {task.landing.closed_by}" if task.landing.closed_by else "",
             f"; review: {task.review.verdict.state}" if task.review.verdict else "",
             details=details,
             anchor=task.id,
@@ -109,6 +112,8 @@ def _incident(sources: Sources, fact: facts.TaskFact) -> Line | None:
             return (f"a lane of attempt {fact.attempt} ended ({fact.ending})", *detail)
         case facts.Rejected():
             return ("it did not land: ", sources.prose(fact.reason), *_log(sources, fact.log))
+        case facts.Waived():
+            return ("you accepted its work",)
         case facts.Setback():
             return ("swarmlead had a setback: ", sources.prose(fact.reason))
         case facts.Reviewed(by=str(reviewer)):

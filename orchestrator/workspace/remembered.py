@@ -1,0 +1,74 @@
+"""Remembers what the test command gave on a tree, which the next landing has as its base."""
+
+import hashlib
+import json
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from orchestrator.core.results import RunResult
+from orchestrator.settings.model import Settings
+from orchestrator.system import trees
+from orchestrator.system.files import read_json, write_json
+
+_INPUTS = {"test", "setup", "workdir", "copied", "sandbox"}
+
+
+class RememberedResults:
+    def __init__(self, home: Path) -> None:
+        self._folder, self._worked = home / "results", home / "working-test.json"
+        self._expected: Counter[str] = Counter()
+        self._news = threading.Condition()
+
+    def get(self, tree: str, settings: Settings) -> RunResult | None:
+        stored = read_json(self._file(tree, settings))
+        return RunResult(**stored) if stored else None
+
+    def put(self, tree: str, settings: Settings, result: RunResult) -> None:
+        write_json(self._file(tree, settings), result._asdict())
+        with self._news:
+            self._news.notify_all()
+
+    def note_working(self, result: RunResult) -> None:
+        """Note, for as long as the plan lasts, that the command could guard the branch."""
+        if not result.is_dead:
+            write_json(self._worked, result.command)
+
+    def has_worked(self, command: str) -> bool:
+        return bool(read_json(self._worked) == command)
+
+    def forget(self) -> None:
+        trees.remove(self._folder)
+
+    @contextmanager
+    def expecting(self, tree: str) -> Iterator[None]:
+        """Tell those who need this tree's result that it may come during the block."""
+        with self._news:
+            self._expected[tree] += 1
+        try:
+            yield
+        finally:
+            with self._news:
+                self._expected -= Counter([tree])
+                self._news.notify_all()
+
+    def wait_for(
+        self, tree: str, settings: Settings, check: Callable[[], None]
+    ) -> RunResult | None:
+        """Return the result, or None once nobody is getting it. `check` raises to end the wait."""
+        # A task that undoes the one ahead of it would wait for that one, and the other way round.
+        deadline = time.monotonic() + settings.gate_timeout
+        with self._news:
+            while (result := self.get(tree, settings)) is None and self._expected[tree]:
+                if time.monotonic() > deadline:
+                    break
+                self._news.wait(0.2)
+                check()
+        return result
+
+    def _file(self, tree: str, settings: Settings) -> Path:
+        inputs = json.dumps([tree, settings.model_dump(include=_INPUTS)], sort_keys=True)
+        return self._folder / f"{hashlib.sha256(inputs.encode()).hexdigest()}.json"
