@@ -9,7 +9,9 @@ from pathlib import Path
 
 from benchmarks.replay.history import read_history
 from benchmarks.replay.replay import replay
+from benchmarks.replay.result import Result
 from benchmarks.replay.scripted import Agent, Scripted
+from benchmarks.replay.spoiling import Table, replay_spoiled
 from orchestrator.errors import BadInput, CommandError
 
 
@@ -20,11 +22,14 @@ def parse() -> argparse.Namespace:
     add("range", help="BASE..LAST, followed along first parents")
     add("--agent", choices=["scripted", "claude", "codex"], default="scripted")
     add("--command", action="append", help="for a real CLI, in place of its test and formatter")
+    add("--spoil", type=int, metavar="N", help="first hand in up to N spoiled kinds of each commit")
     add("--dir", type=Path, help="work in this new folder, and keep it")
     add("--json", action="store_true", help="print the result as JSON")
     options = parser.parse_args()
     if options.command and options.agent == "scripted":
         parser.error("--command is for --agent claude or codex")
+    if options.spoil is not None and options.agent != "scripted":
+        parser.error("--spoil is for the scripted agent")
     return options
 
 
@@ -40,7 +45,10 @@ def main(options: argparse.Namespace) -> int:
         agent = RealCli(options.agent, history, options.command)
     folder = new_folder(options.dir)
     print(f"replaying {len(history.commits)} commits in {folder}", file=sys.stderr)
-    result = replay(history, agent, folder)
+    if options.spoil is None:
+        result: Result | Table = replay(history, agent, folder)
+    else:
+        result = replay_spoiled(history, folder, options.spoil)
     print(json.dumps(result.as_json(), indent=2) if options.json else result)
     if result.ok and not options.dir:
         shutil.rmtree(folder)

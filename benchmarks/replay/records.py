@@ -1,7 +1,6 @@
 """What a run did, from its journal and its log files."""
 
 import json
-from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +24,29 @@ class Records:
         """The task of each. A reviewer's lane is none."""
         return [each["task"] for each in self.facts("launch") if not each.get("review")]
 
+    def verdicts(self, task: str) -> list[tuple[bool, str]]:
+        """For each attempt that was judged, whether it landed, and why or why not."""
+        found = [(each["at"], False, each["reason"]) for each in self._of(task, "rejected")]
+        reviews = (each for each in self._of(task, "reviewed") if each["state"] == "critical")
+        found += [(each["at"], False, f"review: {each['findings']}") for each in reviews]
+        found += [
+            (each["at"], False, f"escalated: {each['needs']}") for each in self._of(task, "blocked")
+        ]
+        for landing in self._of(task, "landed"):
+            proof = self._of(task, "intent")[-1]["evidence"]["proof"]["first"]
+            found.append((landing["at"], True, "proved" if proof else "reviewed"))
+        return [(landed, reason) for _, landed, reason in sorted(found)]
+
+    def _of(self, task: str, kind: str) -> list[dict[str, Any]]:
+        return [each for each in self.facts(kind) if each.get("task") == task]
+
     def installs(self) -> int:
         """Runs of `setup`, for a plan that has one. The trial and a lane's run have no log."""
         return 1 + len(self.attempts()) + sum(log.name.startswith("setup-") for log in self._logs)
 
-    def runs_of(self, gates: Collection[str]) -> int:
-        return sum(_first_line(log).removeprefix("$ ") in gates for log in self._logs)
+    def runs_of(self, command: str) -> int:
+        """The trial's run has no log."""
+        return 1 + sum(_first_line(log) == f"$ {command}" for log in self._logs)
 
     def troubles(self) -> list[str]:
         found = [(each["task"], each["reason"]) for each in self.facts("rejected")]

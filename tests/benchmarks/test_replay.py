@@ -12,6 +12,7 @@ from benchmarks.replay.__main__ import main
 from benchmarks.replay.developer import belongings, differences, make_checkout
 from benchmarks.replay.history import read_history
 from orchestrator.errors import BadInput
+from tests.inprocess.calculator import FILES, test_file
 from tests.support.swarm import Project
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -55,6 +56,19 @@ def test_commits_replay_to_the_upstream_tree(upstream):
     assert not own_agent.with_suffix(".started").exists()
 
 
+def test_spoiled_versions_are_sent_back_and_the_right_one_lands(upstream):
+    upstream.commit(FILES | {"test_one.py": FILES["test_one.py"].replace("    def", "\n    def")})
+    upstream.commit({"calc.py": "one = 1\ntwo = 2\n", "test_two.py": test_file("two", "calc.two")})
+
+    done = replay(upstream, "HEAD~1..HEAD", "--spoil", "1")
+
+    assert done.stdout.splitlines() == [
+        "the source left out: 0 of 1 landed",
+        "a test deleted: 0 of 1 landed",
+        "right: 1 of 1 landed",
+    ], done.stderr
+
+
 def test_a_commit_that_does_not_land_fails_the_replay(upstream, monkeypatch, capsys):
     def run_without_a_landing(repo, env, log):
         (folder := repo / ".dwp/plans/PLAN_001_repo").mkdir(parents=True)
@@ -65,10 +79,10 @@ def test_a_commit_that_does_not_land_fails_the_replay(upstream, monkeypatch, cap
     upstream.commit({"broken": "yes\n"})
     for name in ("HOME", "PATH"):
         monkeypatch.setenv(name, upstream.env[name])
-    monkeypatch.setattr("benchmarks.replay.replay._run", run_without_a_landing)
+    monkeypatch.setattr("benchmarks.replay.replay.run_plan", run_without_a_landing)
     options = {"clone": upstream.repo, "range": "HEAD~1..HEAD", "dir": upstream.root / "kept"}
 
-    assert main(Namespace(**options, agent="scripted", json=False)) == 1
+    assert main(Namespace(**options, agent="scripted", spoil=None, json=False)) == 1
 
     said = capsys.readouterr().out
     for line in ("tasks landed: 0 of 1", "upstream tree: NO", "first attempts: NO T-"):
