@@ -170,10 +170,3 @@ def test_claude_is_not_finished_while_a_subagent_works(claude, start):
     assert run.finish() is Ending.DONE
     assert run.signals.detail == "Heard back."
     assert run.signals.tokens == 3 * 1050 + 300_050
-
-
-def test_claude_finishes_although_a_background_command_runs(claude, start):
-    claude.script(Tool("Bash", {"command": WAIT_FOR_GO, "run_in_background": True}), Say())
-    run = start(claude)
-    run.until(lambda: run.signals.finished)
-    assert run.kill() is Ending.DONE

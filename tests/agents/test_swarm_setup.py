@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.agents.script import Say, Shell, Write
+from tests.agents.script import Say, Shell, Verdict, Write
 from tests.support.ak_standin import AkStandIn
 from tests.support.swarm import account, assert_valid_records, task
 
@@ -12,6 +12,8 @@ pytestmark = pytest.mark.agents
 
 
 def does_its_task(request):
+    if "# Review of T-" in request.text:
+        return Verdict()
     name = "a" if "# T-a," in request.text else "b"
     if f"{name}-was-written" not in request.text:
         return Write(f"{name}.txt", f"{name}-was-written\n")
@@ -33,8 +35,9 @@ def test_two_logins_and_no_other_setting_run_a_swarm(swarm, claude, codex):
     assert claude.requests == codex.requests == []
     swarm.cli("run")
 
-    assert sorted(swarm.accounts_used()) == ["claude@default", "codex@default"]
-    assert [end["denied"] for end in swarm.facts("end")] == [[], []]
+    assert sorted(swarm.accounts_used()) == ["claude@default"] * 2 + ["codex@default"] * 2
+    assert [each["state"] for each in swarm.facts("reviewed")] == ["clean"] * 2
+    assert [end["denied"] for end in swarm.facts("end")] == [[]] * 4
     assert swarm.landed("b.txt") == "b-was-written\n"
     assert_valid_records(swarm)
 
@@ -59,7 +62,7 @@ def test_codex_runs_in_the_profile_that_ak_names(swarm, codex, tmp_path):
     for name in ("auth.json", "config.toml"):
         Path(codex.env["CODEX_HOME"], name).rename(Path(ak.home("codex", "work"), name))
     codex.script(Write("a.txt", "a\n"), Say())
-    swarm.write([task("a")], agents=None, accounts=[account("work", "codex")])
+    swarm.write([task("a")], agents=None, accounts=[account("work", "codex")], review=False)
 
     swarm.cli("run", env=ak.env(swarm.env, TMPDIR=codex.env["TMPDIR"]))
 
