@@ -58,7 +58,9 @@ class Spoiler:
         self, history: History, folder: Path, plan: Mapping[str, str], env: Mapping[str, str]
     ) -> None:
         history.git("clone", "--quiet", "--shared", "--no-checkout", ".", str(folder))
-        self._history, self.git, self._plan, self._env = history, Git(folder), plan, env
+        self._history, self.git, self._plan = history, Git(folder), plan
+        # Python would take a file of the same size and second for the one that it has compiled.
+        self._env = {**env, "PYTHONDONTWRITEBYTECODE": "1"}
         self._limit: float | None = None
         self._kinds = {
             "a regression planted": self._regression,

@@ -22,6 +22,12 @@ GATE = {"gates": "make test"}
         (RED, {**GATE, "must_fail_first": True}, EMPTY_RECIPE, "must fail before this task"),
         ({}, {}, f"{adds('a')}; {SKIP}", "now skipped: test_one.py::T.test_one"),
         ({}, {}, f"{adds('a')}; {EMPTY_RECIPE}", "no longer run: test_one.py::T.test_one"),
+        (
+            {},
+            {"touches": ["test_one.py", "*file"]},
+            f"echo >> test_one.py; {EMPTY_RECIPE}",
+            "(changed: test_one.py, Makefile)",
+        ),
         ({}, {"touches": "*.py"}, NEW_EXPECTATION, "as written before: test_one.py::T.test_one"),
         (
             {},

@@ -51,6 +51,12 @@ class Change:
         added = set(self.added_tests)
         return [each.path for each in self._checks if each.path not in added]
 
+    @property
+    def edited_settings(self) -> list[str]:
+        """Return those of them that may decide whether any test runs."""
+        others = (path for path in self.edited_checks if self._roles[path] != "test")
+        return [path for path in others if not path.endswith(".rs")]
+
     def shortened_checks(self) -> list[str]:
         pairs = ((path, self.text(old), self.text(new)) for path, old, new in self._checks)
         return [path for path, old, new in pairs if loses_checks(path, old, new)]

@@ -81,7 +81,9 @@ class Weakening:
             how = f"`{suite.command}` {after.failure} before it ran {names}"
             raise Rejection(f"it breaks the repository's tests: {how}", after.log)
         for test in dict.fromkeys([*sorted(certain), *confirmed, *unseen]):
-            files = self._causes(test) if test in by_checks else files_of(test, self._change.paths)
+            # An edit of its own file must not hide that the runner's settings have turned it off.
+            causes = dict.fromkeys([*self._causes(test), *self._change.edited_settings])
+            files = causes if test in by_checks else files_of(test, self._change.paths)
             yield "skipped" if test in after.tests else "gone", test, tuple(files)
         for test in failing_as_written(old, after) if old else ():
             yield "failing", test or suite.command, self._causes(test)
