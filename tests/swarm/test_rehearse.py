@@ -24,7 +24,7 @@ def test_a_rehearsal_leaves_evidence_and_a_project_that_runs_again(project):
     # The claims can fail: here the branch has lost its work, and a packet its acceptance.
     project.git("branch", "-f", "swarm/wordstats", "main")
     next(project.folder.glob("analysis_results/handoff/*words.accepted.json")).unlink()
-    claims = ClaimChecks(PlanRecords(Layout(project.folder)), Witnessed(0, 0)).claims()
+    claims = ClaimChecks(PlanRecords(Layout(project.folder)), Witnessed(0, 0)).claims(scripted=True)
     assert [claim.evidence for claim in claims if not claim.holds][:2] == [
         "it has no acceptance",
         "T-words is off the branch",
