@@ -83,7 +83,8 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[PlanRecord
     if started is None:
         if on_base:
             results.put(Git(repo)("rev-parse", f"{base}^{{tree}}"), settings, on_base)
-            results.note_working(on_base)
+        if on_base and not on_base.is_dead:
+            results.note_working(on_base.command, base)
         return records, settings
     if not is_led(records):
         # The developer may have mended the machine since.

@@ -32,13 +32,13 @@ class RememberedResults:
         with self._news:
             self._news.notify_all()
 
-    def note_working(self, result: RunResult) -> None:
-        """Note, for as long as the plan lasts, that the command could guard the branch."""
-        if not result.is_dead:
-            write_json(self._worked, result.command)
+    def note_working(self, command: str, commit: str) -> None:
+        """Note, for as long as the plan lasts, that the command could guard this commit."""
+        write_json(self._worked, {command: commit})
 
-    def has_worked(self, command: str) -> bool:
-        return bool(read_json(self._worked) == command)
+    def working_since(self, command: str) -> str | None:
+        commit: str | None = (read_json(self._worked) or {}).get(command)
+        return commit
 
     def forget(self) -> None:
         trees.remove(self._folder)

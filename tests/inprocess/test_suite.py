@@ -144,6 +144,15 @@ def test_tests_that_wait_for_their_code_do_not_stop_the_run(project):
     assert project.check(parts, script="touch words.py").evidence.proof
 
 
+def test_tasks_may_each_mend_a_part_of_a_suite_in_which_nothing_passes(project):
+    project.commit({f"test_{name}.py": test_file(name, f"import {name}") for name in "abc"})
+    project.commit({"calc.py": "", ".gitignore": "__pycache__"})
+    project.write([{"id": name, "touches": f"{name}.py"} for name in "ab"])
+    parts = project.parts()
+    for name in "ab":
+        assert project.check(parts, name, f"touch {name}.py").evidence.proof
+
+
 def test_a_gate_may_be_longer_than_dwp_allows(project):
     gate = f": {'word ' * 200}; test -f a.txt"
     project.write([task("a", gates=gate, must_fail_first=True)])

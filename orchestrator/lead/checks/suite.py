@@ -52,8 +52,12 @@ class Suite:
             pool.results.put(tree, settings, first)
         before = self.before = result_on(self._job, self._reruns.base, self.command)
         self._reruns.note_flaky_base(before)
+        since, base = pool.results.working_since(self.command), self._reruns.base
+        has_worked = since and pool.workspaces.git.contains(base, since)
+        if not (before.is_dead or has_worked):
+            pool.results.note_working(self.command, base)
         # To excuse a suite that has stopped working would let anything land.
-        if before.is_dead and first.failure and pool.results.has_worked(self.command):
+        if before.is_dead and first.failure and has_worked:
             raise self._cannot_run(before, before.obstacle or "it has worked before")
         if before.obstacle and first.is_dead:
             raise self._cannot_run(before, before.obstacle)
@@ -67,7 +71,6 @@ class Suite:
             self._judge(settled)
             self.after = best_of(settled.runs)
         pool.results.put(tree, settings, self.after)
-        pool.results.note_working(self.after)
 
     def missing(self, tests: list[str]) -> list[str]:
         """Return those of the tests that are gone or skipped by the change, not by chance."""
@@ -99,8 +102,9 @@ class Suite:
             raise self._cannot_run(settled.base_runs[-1], "it has worked before")
 
     def _cannot_run(self, on_base: RunResult, why: str) -> Undecidable:
+        log = f" ({on_base.log})" if on_base.log else ""
         return Undecidable(
-            f"`{self.command}` fails without this task too, and {why} ({on_base.log}); mend that "
+            f"`{self.command}` fails without this task too, and {why}{log}; mend that "
             "and `retry`, or change `test` and `apply`"
         )
 
