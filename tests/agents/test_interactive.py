@@ -285,15 +285,20 @@ def test_a_usage_limit_is_read_with_its_reset(account, open_lane, quota):
 
 def test_a_queued_notice_hides_no_usage_limit(account, open_lane):
     queued = threading.Event()
-    script(account, *[UsageLimit(when=queued.is_set)] * 5)
+    script(account, *[UsageLimit(when=queued.is_set)] * 50)
     lane = open_lane(account)
     lane.send("Do the task.", "a notice")
     queued.set()
     assert lane.reach("usage_limit").resets_at
-    lane.typist.queue("later", "a later notice")
-    lane.until(lambda: lane.watch() or lane.sight.state == "usage_limit")
+
+    def holds_a_later_notice():
+        # The CLI may start another turn for what it had queued, and rightly takes a notice then.
+        lane.typist.queue(f"later {len(lane.typist.delivered)}", "a later notice")
+        lane.watch()
+        return lane.sight.state == "usage_limit" and lane.typist.pending
+
+    lane.until(holds_a_later_notice)
     assert "usage limit" in lane.typist.trouble
-    assert lane.typist.pending
 
 
 @pytest.mark.parametrize(("reason", "kind"), [("unauthorized", "login"), ("billing", "payment")])
