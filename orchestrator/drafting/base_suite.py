@@ -38,7 +38,7 @@ class BaseSuite:
             return "note", f"{flaky} failed once and passed once, and so is flaky{red_too}"
         if not result.failure:
             by_exit = "it passes. Its runner is unknown, so only its exit status is judged"
-            return "ok", f"{passed} tests pass" if result.tests else by_exit
+            return "ok", f"tests that pass: {passed}" if result.tests else by_exit
         missed, suspected = self._lacking(output)
         if lacking := missed or (suspected * (not passed)):
             return "problem", f"it lacks {self._copy_advice(lacking)}. Or {_OTHER_WAYS}"
@@ -46,10 +46,8 @@ class BaseSuite:
             return "problem", f"{cause}. {self._setup_advice()}, {_OTHER_WAYS}"
         if red:
             hint = f". They may lack {self._copy_advice(suspected)}" if suspected else ""
-            return (
-                "note",
-                f"{passed} tests pass. These fail already, and block no task: {red.shown(5)}{hint}",
-            )
+            already = f"These fail already, and block no task: {red.shown(5)}"
+            return "note", f"tests that pass: {passed}. {already}{hint}"
         if result.vacuous:
             return "note", "it has no test yet, and guards each from when a task adds it"
         return "note", (
