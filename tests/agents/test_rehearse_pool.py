@@ -51,6 +51,11 @@ def obedient_model():
             if (chosen := steps[0](request)) is None:
                 return Shell("swarmlead inbox --wait 2")
             steps[0] = chosen
+        if steps and isinstance(write := steps[0], Write):
+            # Codex drops an answer that is under way when a notice arrives, and asks again.
+            if not (write.content in request.text or f"Add File: {write.path}" in request.text):
+                return write
+            steps.pop(0)
         if steps:
             return steps.pop(0)
         # A CLI may come back from a command that still waits, as when a reply arrives.
