@@ -6,20 +6,26 @@ WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 PARALLEL := -q -n $(WORKERS) --dist worksteal
 # These start real leads, deputies and keepers.
 SWARM := tests/swarm tests/herdr tests/benchmarks tests/onboarding/test_manual.py
+# These start real test runners, many times over.
+RUNNERS := tests/evidence/test_runners.py tests/inprocess/test_suite.py tests/inprocess/test_weakening.py
 
 # Without cached bytecode, each process of a test would compile everything for itself.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: rehearse test test-swarm test-agents test-browser test-install test-postgres lint bench soak
+.PHONY: rehearse test test-swarm test-runners test-agents test-browser test-install test-postgres lint bench soak
 
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest $(PARALLEL) -m "not postgres" $(addprefix --ignore=,$(SWARM) tests/agents tests/browser)
+	$(BIN)/pytest $(PARALLEL) -m "not postgres" $(addprefix --ignore=,$(SWARM) $(RUNNERS) tests/agents tests/browser)
 
 test-swarm: $(VENV)/.installed-dev
 	$(BIN)/pytest $(PARALLEL) $(SWARM)
+
+test-runners: $(VENV)/.installed-dev
+	tests/evidence/install.sh
+	$(BIN)/pytest $(PARALLEL) $(RUNNERS)
 
 test-agents: $(VENV)/.installed-dev
 	tests/agents/install.sh

@@ -46,7 +46,7 @@ def three(prefix, names=("bad", "ok", "skip")):
 
 def results(tmp_path, program, files, command):
     if not shutil.which(program, path=ENV["PATH"]):
-        pytest.skip(f"{program} is not installed; tests/evidence/install.sh has JavaScript's")
+        pytest.skip(f"{program} is not installed")
     root = tmp_path / "it's a repo"
     for name, text in {".git/HEAD": "", **files}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
