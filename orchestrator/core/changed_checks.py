@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Literal
 
-from orchestrator.core.facts import ChangedCheck, Names
+from orchestrator.core.evidence import ChangedCheck, Names
 
 How = Literal["gone", "skipped", "failing", "shortened"]
 # Each has how a check was altered, the test, command or file, and the files that are the cause.

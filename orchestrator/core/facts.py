@@ -1,12 +1,12 @@
 """The facts that the lead records. Each is one line, `SWARM: <kind> <JSON>`, in the journal."""
 
 import json
-from collections.abc import Sequence
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from capacity import Verdict
+from orchestrator.core.evidence import ChangedCheck, Evidence
 from orchestrator.model.attempts import Ending, Pane
 from orchestrator.model.mail import LEAD
 
@@ -248,55 +248,6 @@ class Rejected(TaskFact):
 
 class Waived(TaskFact):
     """The developer has accepted the task's work, despite what it was last refused for."""
-
-
-class Names(BaseModel):
-    """The first names of a list that may be long, and the number of the others."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    first: tuple[str, ...] = ()
-    more: int = 0
-
-    @classmethod
-    def of(cls, names: Sequence[str], most: int = 100) -> "Names":
-        return cls(first=tuple(name[:200] for name in names[:most]), more=len(names[most:]))
-
-    def __len__(self) -> int:
-        return len(self.first) + self.more
-
-    def shown(self, most: int = 100) -> str:
-        rest = len(self) - len(self.first[:most])
-        return ", ".join(self.first[:most]) + (f" and {rest} more" if rest else "")
-
-
-class ChangedCheck(BaseModel):
-    """One way in which a task's work asks less, or something else, than the checks did before."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    # Tests are gone or skipped, fail on the new code as they were written, or a file has lost some.
-    how: Literal["gone", "skipped", "failing", "shortened"]
-    # These are tests, or else a command or a file.
-    what: Names
-    # The change of these files is the cause.
-    files: Names = Names()
-    # The task's `touches` name each of them.
-    named: bool = False
-
-
-class Evidence(BaseModel):
-    """What the lead has found out about a change, beyond that its gates pass."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    # These tests and commands fail without the change, and pass with it.
-    proof: Names = Names()
-    changed_checks: tuple[ChangedCheck, ...] = ()
-    # This is the test command, how many tests passed if it says, and what failed before as well.
-    suite: str | None = None
-    passed: int | None = None
-    red: Names = Names()
 
 
 class Intent(TaskFact):

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from capacity import Account
 from orchestrator.core import facts
+from orchestrator.core.evidence import ChangedCheck, Evidence
 from orchestrator.core.reports import Report
 from orchestrator.core.rules import TaskRule, account_named
 
@@ -116,7 +117,7 @@ class LandingState:
     waived: frozenset[facts.Waivable] = frozenset()
     # These say what has closed it, and what was found out about the last change that it landed.
     closed_by: ClosedBy | None = None
-    evidence: facts.Evidence | None = None
+    evidence: Evidence | None = None
     # It has landed a change with no clean review, which the developer did not waive.
     unreviewed: bool = False
 
@@ -128,7 +129,7 @@ class ReviewState:
     # These are the commits of its work that the review command and a reviewer last found clean.
     cleared_by_command: str | None = None
     cleared_by_lane: str | None = None
-    approved: tuple[facts.ChangedCheck, ...] = ()
+    approved: tuple[ChangedCheck, ...] = ()
 
 
 @dataclass

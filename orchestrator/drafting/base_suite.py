@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.core import facts
+from orchestrator.core.evidence import Names
 from orchestrator.core.results import WHOLE, RunResult
 from orchestrator.drafting.draft import toml_value
 from orchestrator.drafting.trial import Severity, Trial, TrialResult
@@ -31,7 +31,7 @@ class BaseSuite:
         return TrialResult(state, meaning, run.seconds, run.output if state == "problem" else "")
 
     def _judge(self, result: RunResult, output: str) -> tuple[Severity, str]:
-        passed, red = len(result.having("passed")), facts.Names.of(result.having("failed"))
+        passed, red = len(result.having("passed")), Names.of(result.having("failed"))
         if result.flaky:
             flaky = listed(test for test in result.flaky if test != WHOLE) or "it"
             red_too = f"; {red.shown(5)} failed twice" if red else ""

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from capacity import Account
 from ledger.encoding import Json
-from orchestrator.core import facts, pool
+from orchestrator.core import pool
 from orchestrator.core.changed_checks import describe as describe_change
+from orchestrator.core.evidence import Evidence
 from orchestrator.core.reasons import why_waiting
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
@@ -87,7 +88,7 @@ def describe(records: PlanRecords, state: State) -> Json:
 
 def _describe_task(state: State, task: Task, now: float) -> Json:
     retries, baseline = task.retries, task.landing.baseline
-    evidence = task.landing.evidence or facts.Evidence()
+    evidence = task.landing.evidence or Evidence()
     return {
         "id": task.id,
         "state": standing.task_state(state, task),

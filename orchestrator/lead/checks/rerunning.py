@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from orchestrator.core import facts
+from orchestrator.core.evidence import Names
 from orchestrator.core.reruns import Finding, judge
 from orchestrator.core.results import WHOLE, RunResult
 from orchestrator.lead.checks.job import Job, Session
@@ -73,7 +74,7 @@ class Reruns:
 
     def note_flaky(self, command: str, tests: Iterable[str]) -> None:
         if tests := list(tests):
-            names = facts.Names.of([test for test in tests if test != WHOLE]).first
+            names = Names.of([test for test in tests if test != WHOLE]).first
             fact = facts.Flaky(task=self.job.slot.task, command=command[:500], tests=names)
             self._findings.append(fact)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from orchestrator.core import Task, facts
 from orchestrator.core.changed_checks import describe
+from orchestrator.core.evidence import Evidence
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.system.files import tail
 from orchestrator.system.git import Git
@@ -72,7 +73,7 @@ def _altered(intent: facts.Intent) -> list[str]:
 
 
 def _evidence(plan: LivePlan, intent: facts.Intent) -> Iterator[str]:
-    evidence = intent.evidence or facts.Evidence()
+    evidence = intent.evidence or Evidence()
     yield from (f"It passes the gate: {gate}" for _, gate in plan.contract.gates(intent.task))
     if evidence.suite:
         count = "" if evidence.passed is None else f", and {evidence.passed} tests pass"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from orchestrator.core import facts
+from orchestrator.core.evidence import Evidence, Names
 from orchestrator.core.results import WHOLE, RunResult, best_of, new_failures
 from orchestrator.lead.checks.job import Job, Session
 from orchestrator.lead.checks.rerunning import Reruns, Settled
@@ -83,15 +83,15 @@ class Suite:
         )
         return settled.having("broken", "unsteady")
 
-    def evidence(self) -> facts.Evidence:
+    def evidence(self) -> Evidence:
         red = self.after.having("failed") or [self.command] * bool(self.after.failure)
         passed = len(self.after.having("passed")) if self.after.tests else None
-        return facts.Evidence(suite=self.command, passed=passed, red=facts.Names.of(red))
+        return Evidence(suite=self.command, passed=passed, red=Names.of(red))
 
     def _judge(self, settled: Settled) -> None:
         if broken := settled.having("broken", "unsteady"):
             failed, often = settled.failure_of(broken[0]), settled.how_often(broken[0])
-            tests = facts.Names.of([test for test in broken if test != WHOLE])
+            tests = Names.of([test for test in broken if test != WHOLE])
             how = f"failed{often}: {tests.shown(10)}" if tests else f"{failed.failure}{often}"
             raise Rejection(
                 f"it breaks the repository's tests: `{self.command}` {how}",

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 
 from ledger.controls import only_inspects
-from orchestrator.core import changed_checks, facts
+from orchestrator.core import changed_checks
 from orchestrator.core.changed_checks import Alteration
+from orchestrator.core.evidence import ChangedCheck, Names
 from orchestrator.core.results import (
     LOADING,
     RunResult,
@@ -31,7 +32,7 @@ class Weakening:
         self._job, self._change, self._suite, self._earlier = job, change, suite, earlier
         self._edited = tuple(change.edited_checks)
 
-    def find(self) -> tuple[facts.ChangedCheck, ...]:
+    def find(self) -> tuple[ChangedCheck, ...]:
         found: list[Alteration] = []
         old = None
         if self._edited:
@@ -77,7 +78,7 @@ class Weakening:
         certain = {test for test in by_checks if files_of(test, self._edited)}.intersection(lost)
         confirmed = suite.missing([test for test in lost if test not in certain])
         if after.failure and (cut_off := [test for test in confirmed if test not in by_checks]):
-            names = facts.Names.of(cut_off).shown(10)
+            names = Names.of(cut_off).shown(10)
             how = f"`{suite.command}` {after.failure} before it ran {names}"
             raise Rejection(f"it breaks the repository's tests: {how}", after.log)
         for test in dict.fromkeys([*sorted(certain), *confirmed, *unseen]):

@@ -1,6 +1,7 @@
 """Gets a change that has passed its checks reviewed, and refuses it if that is not enough."""
 
 from orchestrator.core import Task, changed_checks, facts
+from orchestrator.core.evidence import ChangedCheck, Evidence
 from orchestrator.lead.checks.check_slots import CheckSlot
 from orchestrator.lead.checks.review import review_by_command
 from orchestrator.lead.checks.task_commands import Rejection
@@ -66,13 +67,13 @@ class Approval:
             self._findings.append(review.verdict)
         return intent
 
-    def _lacks_evidence(self, evidence: facts.Evidence) -> bool:
+    def _lacks_evidence(self, evidence: Evidence) -> bool:
         task = self._task
         has_no_gate = self._plan.contract.suite_criteria(task.id) and not task.rule.checks_all
         # To accept a stray file is no judgement of the work.
         return bool(has_no_gate) and not (evidence.proof or task.landing.waived - {"strays"})
 
-    def _unapproved(self, merge: Merge, evidence: facts.Evidence) -> list[facts.ChangedCheck]:
+    def _unapproved(self, merge: Merge, evidence: Evidence) -> list[ChangedCheck]:
         review = self._task.review
         if "changed_checks" in self._task.landing.waived:
             return []

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from orchestrator.core import Task, facts, verdicts
+from orchestrator.core.evidence import Evidence, Names
 from orchestrator.core.reruns import RUNS_TO_TRUST
 from orchestrator.core.results import RunResult, new_failures
 from orchestrator.lead.checks.change import Change
@@ -77,7 +78,7 @@ class TaskChecks:
                     earlier.require()
                 suite = self._pass_suite(merge, reruns, gates)
             self._require_steady(merge, suite)
-            evidence = suite.evidence() if suite else facts.Evidence()
+            evidence = suite.evidence() if suite else Evidence()
             if merge.change:
                 self._refuse_stale_files(
                     merge, [*(g.result for g in gates), *earlier.results], suite
@@ -89,7 +90,7 @@ class TaskChecks:
                 run_control(job, each, merge.commit, merge.change) for each in criteria
             )
             if merge.change:
-                proof = facts.Names.of(self._proof(merge.change, suite, criteria))
+                proof = Names.of(self._proof(merge.change, suite, criteria))
                 evidence = evidence.model_copy(update={"proof": proof})
         logs = (*(each.run.log for each in gates), *self._pass_suite_criteria(evidence))
         intent = facts.Intent(
@@ -184,7 +185,7 @@ class TaskChecks:
             return strict
         return Proving(self._job, change, suite).find(baseline.failed if baseline else ())
 
-    def _pass_suite_criteria(self, evidence: facts.Evidence) -> Iterator[str]:
+    def _pass_suite_criteria(self, evidence: Evidence) -> Iterator[str]:
         """Yield a receipt for each criterion that the comparison of the suite has just met."""
         count = "" if evidence.passed is None else f" {evidence.passed} tests pass."
         red = f" These fail without the change too: {evidence.red.shown()}" if evidence.red else ""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from orchestrator.core import facts
 from orchestrator.core.changed_checks import describe
+from orchestrator.core.evidence import Evidence
 from orchestrator.text import listed, one_line, utc
 
 _MOST_COMMITS = 5
@@ -85,7 +86,7 @@ def _of_task(fact: facts.TaskFact) -> str | None:
         case facts.Flaky():
             where = f", in {listed(fact.tests)}" if fact.tests else ""
             return f"`{fact.command}` is flaky{where}: it failed, and then passed"
-        case facts.Intent(evidence=facts.Evidence() as evidence):
+        case facts.Intent(evidence=Evidence() as evidence):
             return "; ".join(findings(evidence))
         case facts.Waived():
             return "the developer accepted its work"
@@ -106,7 +107,7 @@ def _of_task(fact: facts.TaskFact) -> str | None:
     return None
 
 
-def findings(evidence: facts.Evidence) -> Iterator[str]:
+def findings(evidence: Evidence) -> Iterator[str]:
     if evidence.proof:
         yield f"proved by {evidence.proof.shown(3)}"
     if evidence.red:
