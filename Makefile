@@ -12,7 +12,7 @@ RUNNERS := tests/evidence/test_runners.py tests/inprocess/test_suite.py tests/in
 # Without cached bytecode, each process of a test would compile everything for itself.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: rehearse test test-swarm test-runners test-agents test-browser test-install test-postgres lint bench soak
+.PHONY: rehearse test test-swarm test-runners test-agents test-agents-quick test-browser test-install test-postgres lint bench soak
 
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
@@ -30,6 +30,10 @@ test-runners: $(VENV)/.installed-dev
 test-agents: $(VENV)/.installed-dev
 	tests/agents/install.sh
 	tests/agents/run.sh $(PARALLEL) tests/agents
+
+test-agents-quick: $(VENV)/.installed-dev
+	tests/agents/install.sh
+	tests/agents/run.sh $(PARALLEL) --quick tests/agents
 
 test-browser: $(VENV)/.installed-dev
 	tests/browser/install.sh

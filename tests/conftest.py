@@ -14,10 +14,13 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 def pytest_addoption(parser):
     parser.addoption("--installed", action="store_true", help="start every command as its script")
     parser.addoption("--soak", action="store_true", help="run only the tests marked `soak`")
+    parser.addoption("--quick", action="store_true", help="leave out the tests marked `full`")
 
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
+        if config.option.quick and item.get_closest_marker("full"):
+            return False
         return bool(item.get_closest_marker("soak")) == config.option.soak
 
     config.hook.pytest_deselected(items=[each for each in items if not is_wanted(each)])

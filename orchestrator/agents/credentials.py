@@ -15,13 +15,11 @@ _PAYER_PREFIXES = (
     "ZAI_",
     "XAI_",
     "CURSOR_API_KEY",
-    "GEMINI_API_KEY",
     "OPENROUTER_API_KEY",
     # The homes of the other CLIs that `ak` knows.
     "GROK_",
     "PI_CODING_AGENT_DIR",
     "CLINE_DIR",
-    "OPENCODE_CONFIG",
     # The account that `ak` is in, or would launch.
     "AGENTKIT_ACTIVE_",
     "AGENTKIT_DEFAULT_PROFILE_",
@@ -29,12 +27,9 @@ _PAYER_PREFIXES = (
 _PAYER_NAMES = frozenset({"AGENTKIT_PROFILE", "AGENTKIT_REAL_HOME"})
 # One account may set these for itself, but the others still need the ordinary values.
 _ESSENTIAL = frozenset({"HOME", "PATH", "TMPDIR", "LANG", "LC_ALL", "SHELL", "USER", "LOGNAME"})
-# Inside an opencode profile, `ak` points these at that profile's login.
-_OPENCODE_HOMES = frozenset({"XDG_CONFIG_HOME", "XDG_DATA_HOME"})
-# The other CLIs that `ak` can start. A built-in kind of the same name replaces its entry.
+# The other CLIs that `ak` can start.
 _AK_LOGINS = {
     "cursor": Credentials("", (".cursor", ".config/cursor")),
-    "opencode": Credentials("OPENCODE_CONFIG_DIR"),
     "pi": Credentials("PI_CODING_AGENT_DIR", (".pi",)),
     "cline": Credentials("CLINE_DIR", (".cline",)),
     "grok": Credentials("GROK_HOME", (".grok",)),
@@ -48,17 +43,19 @@ _SIBLING = re.compile(rf"\.({'|'.join(_LOGINS)})([-_.].+|\d+)")
 
 def chooses_login(names: Iterable[str]) -> bool:
     """Return whether one of these variables selects a login."""
-    patterns = ["HOME", "XDG_DATA_HOME", "GROK_HOME", "PI_CODING_AGENT_DIR", "CLINE_DIR"]
+    patterns = ["HOME", "GROK_HOME", "PI_CODING_AGENT_DIR", "CLINE_DIR"]
     for each in _BUILT_IN_LOGINS.values():
-        patterns += [each.folder_variable, *each.keys, *each.selectors]
+        patterns += [each.folder_variable, *each.keys, *each.selectors, each.provider_variables]
     return any(re.fullmatch("|".join(patterns), name) for name in names)
 
 
 def without_credentials(env: Mapping[str, str], declared: Collection[str]) -> dict[str, str]:
     """Drop what could choose a payer: vendors' variables, and any that an account declares."""
     dropped = _PAYER_NAMES | (set(declared) - _ESSENTIAL)
-    if env.get("AGENTKIT_ACTIVE_PROFILE", "").startswith("opencode/"):
-        dropped |= _OPENCODE_HOMES
+    active = _LOGINS.get(env.get("AGENTKIT_ACTIVE_PROFILE", "").partition("/")[0])
+    if active and active.folder_variable.startswith("XDG_"):
+        # `ak` has pointed these at the profile that this shell is in.
+        dropped |= {"XDG_CONFIG_HOME", "XDG_DATA_HOME"}
     kept = (name for name in env if name not in dropped and not name.startswith(_PAYER_PREFIXES))
     clean = {name: env[name] for name in kept}
     # `ak` enters some profiles by moving HOME.
@@ -71,8 +68,8 @@ def login_places(env: Mapping[str, str]) -> list[Path]:
     """Return every place where an agent or `ak` might keep a login in this environment."""
     places = []
     for home in dict.fromkeys((_home(env), _real_home(env))):
-        for cli in _LOGINS:
-            places += _places(cli, env) + _places(cli, {"HOME": str(home)})
+        for login in _LOGINS.values():
+            places += login.places(env) + login.places({"HOME": str(home)})
         with suppress(OSError):
             places += sorted(path for path in home.iterdir() if _SIBLING.fullmatch(path.name))
     return list(dict.fromkeys([*places, _ak_profiles(env), _ak_keys(env)]))
@@ -81,20 +78,12 @@ def login_places(env: Mapping[str, str]) -> list[Path]:
 def own_login_places(kind: str, env: Mapping[str, str]) -> list[Path]:
     """Return the places that this kind needs. A variant such as `pi-glm` uses those of `pi`."""
     if kind in _BUILT_IN_LOGINS:
-        return _places(kind, env)
+        return _LOGINS[kind].places(env)
     cli = kind.partition("-")[0]
     if cli not in _LOGINS:
         return []
     # `ak run` starts it, and reads its keys and the profile itself.
-    return [*_places(cli, env), _ak_profiles(env) / cli, _ak_keys(env)]
-
-
-def _places(cli: str, env: Mapping[str, str]) -> list[Path]:
-    places, home = _LOGINS[cli].places(env), _home(env)
-    if cli == "opencode":
-        places.append(Path(env.get("XDG_DATA_HOME") or home / ".local/share", cli))
-        places.append(Path(env.get("XDG_CONFIG_HOME") or home / ".config", cli))
-    return places
+    return [*_LOGINS[cli].places(env), _ak_profiles(env) / cli, _ak_keys(env)]
 
 
 def _home(env: Mapping[str, str]) -> Path:

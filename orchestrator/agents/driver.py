@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from orchestrator.agents.fields import Json, table, text
 from orchestrator.model.attempts import Ending
+from orchestrator.model.usage import Price
 
 if TYPE_CHECKING:
     from capacity import Window
@@ -26,6 +27,8 @@ class AgentSetup(NamedTuple):
     # Replaces the program's name for a built-in kind; is the whole argv for a command agent.
     command: tuple[str, ...] = ()
     model: str | None = None
+    # If it is given, the cost is counted from tokens, and not taken from the agent.
+    price: Price | None = None
     allow: tuple[str, ...] = ()
     network: bool = False
     bypass: bool = False
@@ -66,6 +69,8 @@ class AgentSignals:
     limit_warning: bool = False
     # When a hard limit lifts, in epoch seconds, if the agent said.
     resets_at: float | None = None
+    # The billing problem that ended the attempt is a spending cap.
+    capped: bool = False
     # Context in use, as a share of the point where the CLI compacts.
     context_pct: float | None = None
     # Totals of this attempt alone; None when the agent does not report them.
@@ -107,8 +112,14 @@ class Driver:
     def read_line(self, line: bytes) -> None:
         """Take one line of stdout. It may be anything, and is cut at 4 MiB."""
 
+    def read_stderr(self, line: bytes) -> None:
+        """Take one line of stderr."""
+
     def deliver(self, notice_id: str, text: str) -> None:
-        """Send `text` so that the model sees it when its current tool call returns."""
+        """Send `text` so that the model sees it as soon as its work allows."""
+
+    def hurry(self, notice_id: str) -> None:
+        """Learn that this notice cannot wait for the end of the agent's turn."""
 
     def quiet_for(self, seconds: float) -> None:
         """Learn how long the agent has printed nothing."""
@@ -120,6 +131,9 @@ class Driver:
     def ending(self, exit_code: int | None) -> Ending:
         """Return how the attempt ended. `exit_code` is None if the keeper had to end the agent."""
         return Ending.DONE if exit_code == 0 else Ending.CRASH
+
+    def close(self) -> None:
+        """Release what the driver holds, once the agent is gone."""
 
 
 class AkDriver(Driver):

@@ -7,8 +7,18 @@ from collections.abc import Iterable
 
 from capacity import Window
 from orchestrator.agents.driver import AgentSetup, Driver
+from orchestrator.agents.failures import Outcome
 from orchestrator.agents.fields import Json, table
 from orchestrator.model.attempts import Ending
+from orchestrator.model.usage import Usage
+
+REFUSAL = "Not granted, and nobody is here to approve it. Go on without it, or say what you need."
+# A command in the background may be a server, which never ends.
+BACKGROUND_PATIENCE = 60
+STILL_RUNNING = (
+    "Your work is not taken while a command of yours runs in the background. Stop those that you "
+    "are not waiting for. If you are waiting for one, just end your turn again."
+)
 
 _FILE_DENIAL = re.compile(r"Read-only file system|Operation not permitted|\bEROFS\b", re.IGNORECASE)
 _NETWORK_DENIAL = re.compile(
@@ -33,17 +43,6 @@ def refused_line(setup: AgentSetup, output: str) -> str | None:
             or ("Permission denied" in line and any(path in line for path in hidden))
         ):
             return line.strip()
-    return None
-
-
-def ending_for_status(status: float | None) -> Ending | None:
-    """Return the ending that a failed request's HTTP status implies, if it implies one."""
-    if status in (401, 403):
-        return Ending.LOGIN
-    if status == 402:
-        return Ending.BILLING
-    if status is not None and (status in (408, 429) or status >= 500):
-        return Ending.OVERLOAD
     return None
 
 
@@ -86,6 +85,22 @@ class JsonDriver(Driver, ABC):
     def _set_detail(self, detail: str) -> None:
         if detail:
             self.signals.detail = detail[:_DETAIL_CHARS]
+
+    def _end_with(self, outcome: Outcome) -> None:
+        self._outcome, self.signals.capped = outcome.ending, outcome.capped
+        self._set_detail(outcome.detail)
+
+    def _note_usage(self, usage: Usage) -> None:
+        """Take the totals of the whole attempt."""
+        if usage.tokens:
+            self.signals.tokens = usage.tokens
+            if self.setup.price:
+                self.signals.cost_usd = self.setup.price.of(usage)
+
+    def _note_cost(self, cost: float | None) -> None:
+        """Take the agent's own estimate, unless the developer has given a price."""
+        if cost is not None and self.setup.price is None:
+            self.signals.cost_usd = max(cost, self.signals.cost_usd or 0)
 
     def _note_delivery(self, message_id: str) -> None:
         if message_id in self._pending:

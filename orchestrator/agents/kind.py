@@ -1,12 +1,15 @@
 """The interface of a kind of agent, with the types in which it describes itself."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
 
 from orchestrator.agents.driver import AgentCommand, AgentSetup, Driver
 from orchestrator.agents.fields import Json
 from orchestrator.agents.program import Program
+from orchestrator.system.sandbox.places import expanded
 
 Payment = Literal["subscription", "key"]
 _OFFLINE = "You have no internet access. Start a local server in the same command that uses it."
@@ -16,20 +19,33 @@ class Credentials(NamedTuple):
     # The variable that moves the login to another folder, and its places below HOME otherwise.
     folder_variable: str = ""
     default_places: tuple[str, ...] = ()
+    # For a login that is not laid out like that: its places, with variables in them.
+    templates: tuple[str, ...] = ()
     # Variables that start with one of these could choose who pays, so no lane inherits them.
     prefixes: tuple[str, ...] = ()
     # The variables that hold a key or token, each with the profile name that `init` offers for it.
     keys: Mapping[str, str] = {}
-    # Regular expressions for any other variables that select a login.
+    # Any other variables that select a login.
     selectors: tuple[str, ...] = ()
+    # Regular expressions for the variables that select another provider or endpoint, and for
+    # those that `init` writes along with them, such as that provider's key and names of models.
+    provider_variables: str = "(?!)"
+    companions: str = "(?!)"
+    # Other programs use these too, so they are kept only from this kind's lanes.
+    shared_keys: tuple[str, ...] = ()
     # `init` offers a folder as an account if it holds one of these files.
     login_files: tuple[str, ...] = ()
 
     def places(self, env: Mapping[str, str]) -> list[Path]:
         """Return where the login is in this environment, with its main folder first."""
+        if self.templates:
+            return list(map(Path, expanded(self.templates, env)))
         if moved := env.get(self.folder_variable):
             return [Path(moved)]
         return [Path(env.get("HOME") or Path.home(), name) for name in self.default_places]
+
+    def selects_provider(self, name: str) -> bool:
+        return bool(re.fullmatch(self.provider_variables, name))
 
 
 class Login(NamedTuple):
@@ -39,12 +55,24 @@ class Login(NamedTuple):
     version: str | None = None
     logged_in: bool | None = None
     pays: Payment | None = None
+    # The kind of credential that requests will carry, in words that hold no part of it.
+    credential: str | None = None
     problem: str | None = None
     fix: str | None = None
 
 
 def logged_out(fix: str) -> Login:
     return Login(logged_in=False, problem="not logged in", fix=fix)
+
+
+def shown_url(url: str) -> str:
+    """Return an endpoint without the password or the query, in which a key may be."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return "an address that is no URL"
+    host = parts.netloc.rpartition("@")[2]
+    return parts._replace(netloc=host, query="", fragment="").geturl().rstrip("/")
 
 
 def login_unknown(status_command: str) -> Login:
@@ -61,7 +89,13 @@ class ToolOutput(NamedTuple):
     text: str
 
 
-TranscriptEntry = str | ToolCall | ToolOutput
+class TextPiece(NamedTuple):
+    """Text that the next piece continues, even in the middle of a word."""
+
+    text: str
+
+
+TranscriptEntry = str | TextPiece | ToolCall | ToolOutput
 
 
 class ScreenLayout(NamedTuple):
@@ -97,12 +131,19 @@ class AgentKind:
     hears_notices = False
     # Whether it confines its own commands. If not, swarmlead's sandbox confines the whole agent.
     has_own_sandbox = False
+    # Whether its commands are kept offline by swarmlead's sandbox, which not every one can do.
+    needs_private_network = False
     # Whether its driver receives typed events about usage limits.
     reports_limits = False
     # Whether its driver returns the model's own answer to `AgentSetup.answer_schema`.
     answers_in_json = False
     # The files and folders of a repository that it reads as settings or as instructions.
     project_files: tuple[str, ...] = ()
+    # Where a repository keeps instructions and skills for it.
+    instruction_files: tuple[str, ...] = ()
+    skills: str | None = None
+    # Whether it loads those instructions by itself in a lane. If not, its brief has them.
+    loads_instructions = False
     # The totals that its driver reports, out of "meter_spend" and "meter_tokens".
     meters: frozenset[str] = frozenset()
     # How it looks in a pane. None means the plain convention that `herdr/screens.py` describes.
@@ -112,11 +153,16 @@ class AgentKind:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.built_in = type(self) is not AgentKind
+        # Whether swarmlead speaks its protocol, and so can give it a model and grants.
+        self.is_driven = type(self) is not AgentKind
 
     def driver(self, setup: AgentSetup) -> Driver:
         """Return the driver that starts and follows one headless attempt."""
         return Driver(setup)
+
+    def program(self, command: Sequence[str]) -> Sequence[str]:
+        """Return the words that start its program for a check, given those of `swarm.toml`."""
+        return command or (self.name,)
 
     def interactive_command(self, setup: AgentSetup) -> AgentCommand:
         """Return the command for a pane. It carries no brief, because that is typed in later."""
@@ -125,6 +171,19 @@ class AgentKind:
     def read_login(self, program: Program) -> Login:
         """Ask the installed program whether it is logged in, without contacting its vendor."""
         return Login(logged_in=True)
+
+    def endpoint(self, env: Mapping[str, str], model: str | None = None) -> str | None:
+        """Return where its requests go, from these variables and the user's own settings."""
+        return None
+
+    def provider_env(self, env: Mapping[str, str]) -> list[str]:
+        """Return the variables that an account needs, to use the provider that `env` selects."""
+        credentials = self.credentials
+        plain = {k: v for k, v in env.items() if not credentials.selects_provider(k)}
+        if self.endpoint(env) == self.endpoint(plain):
+            return []
+        wanted = f"{credentials.provider_variables}|{credentials.companions}"
+        return sorted(name for name in env if env[name] and re.fullmatch(wanted, name))
 
     def sandbox_problem(self, program: Program) -> str | None:
         """Try the agent's own sandbox. If it cannot start, return the cause and the remedy."""

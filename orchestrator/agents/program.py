@@ -15,6 +15,8 @@ class Program(NamedTuple):
     command: Sequence[str]
     env: Mapping[str, str]
     timeout: float = 20
+    # The model that `swarm.toml` names, which for some agents decides the provider.
+    model: str | None = None
 
     def run(self, *arguments: str, cwd: str = ".") -> subprocess.CompletedProcess[str]:
         """No process that the program starts outlives the call, also after a timeout."""

@@ -3,21 +3,16 @@
 import re
 import shlex
 import subprocess
-from collections.abc import Mapping, Sequence
 
-from orchestrator.agents.kind import Login
+from orchestrator.agents.kind import AgentKind, Login
 from orchestrator.agents.program import Program
-from orchestrator.agents.registry import kind_named
 
 _WAY_OUT = "or, inside a container or a VM of its own, set `sandbox = false` in swarm.toml"
 
 
-def check_login(
-    kind: str, command: Sequence[str], env: Mapping[str, str], timeout: float = 20
-) -> Login:
-    """Ask the agent's program for its version and login. `env` is the account's environment."""
-    program = Program(command or (kind,), env, timeout)
-    name, install = shlex.join(program.command), kind_named(kind).install_command
+def check_login(kind: AgentKind, program: Program) -> Login:
+    """Ask the agent's program for its version and login, in the account's environment."""
+    name, install = shlex.join(program.command), kind.install_command
     version = None
     try:
         answer = program.run("--version")
@@ -25,19 +20,28 @@ def check_login(
         if answer.returncode or not found:
             return Login(False, problem=f"`{name} --version` gave no version", fix=install)
         version = found.group()
-        return kind_named(kind).read_login(program)._replace(version=version)
+        return kind.read_login(program)._replace(version=version)
     except OSError as error:
         return Login(False, problem=f"cannot run `{name}`: {error.strerror}", fix=install)
     except subprocess.TimeoutExpired as error:
-        problem = f"`{shlex.join(error.cmd)}` did not answer in {timeout:g} s"
+        problem = f"`{shlex.join(error.cmd)}` did not answer in {program.timeout:g} s"
         return Login(True, version, problem=problem, fix="run it by hand to see what it waits for")
 
 
-def why_no_sandbox(kind: str, command: Sequence[str], env: Mapping[str, str]) -> str | None:
+def why_no_sandbox(kind: AgentKind, program: Program) -> str | None:
     """Return why the agent's own sandbox cannot start and what to do about it, or None."""
     try:
-        problem = kind_named(kind).sandbox_problem(Program(command or (kind,), env))
+        problem = kind.sandbox_problem(program)
     except (OSError, subprocess.TimeoutExpired):
         # The login check reports a program that is missing or hangs.
         return None
-    return problem and f"{kind_named(kind).title}'s sandbox cannot start: {problem}; {_WAY_OUT}"
+    return problem and f"{kind.title}'s sandbox cannot start: {problem}; {_WAY_OUT}"
+
+
+def describe_login(login: Login, endpoint: str | None) -> str:
+    """Say with what kind of credential an account's requests are sent, and where to."""
+    usual = {"subscription": "logged in with a subscription", "key": "pays by API key"}
+    how = (
+        f"uses {login.credential}" if login.credential else usual.get(login.pays or "", "logged in")
+    )
+    return f"{how}, at {endpoint}" if endpoint else how

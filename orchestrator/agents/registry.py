@@ -3,48 +3,50 @@
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from typing import Literal
 
+from orchestrator.agents.acp.kind import AcpAgent
 from orchestrator.agents.kind import AgentKind
 
 # Each name is a folder of this package, whose `kind.py` sets KIND to a subclass of AgentKind.
 BUILT_IN: tuple[str, ...] = (
     "claude",
     "codex",
+    "gemini",
+    "opencode",
+    "copilot",
 )
 # A command may start an agent that is not built in.
 _OTHERS_SETTINGS = (
-    *("AGENTS.md", ".agents", ".mcp.json", "GEMINI.md", ".gemini", ".cursor", ".cursorrules"),
-    *("opencode.json", "opencode.jsonc", ".opencode", ".aider.conf.yml"),
-    *(".github/copilot-instructions.md", ".github/instructions", ".github/hooks"),
+    "AGENTS.md",
+    ".agents",
+    ".mcp.json",
+    ".cursor",
+    ".cursorrules",
+    ".aider.conf.yml",
 )
+# The key of `[agents.NAME]` that gives the agent's program, if one does.
+Declared = Literal["command", "acp"] | None
 
 
 @cache
-def kind_named(name: str) -> AgentKind:
-    """Return the built-in kind with this name. Any other name is a command agent."""
+def kind_named(name: str, declared: Declared = None) -> AgentKind:
+    """Return the built-in kind with this name, or else the kind that its key stands for."""
     if name not in BUILT_IN:
-        return AgentKind(name)
+        return AcpAgent(name) if declared == "acp" else AgentKind(name)
     kind: AgentKind = import_module(f"orchestrator.agents.{name}.kind").KIND(name)
-    return kind
+    # The program of an ACP agent is replaced by `acp`. A `command` gets the brief on stdin.
+    return AgentKind(name) if declared == "command" and isinstance(kind, AcpAgent) else kind
 
 
 def built_in_kinds() -> list[AgentKind]:
     return [kind_named(name) for name in BUILT_IN]
 
 
-def reviewers() -> frozenset[str]:
-    """Return the kinds that can review with no setting."""
-    return frozenset(kind.name for kind in built_in_kinds() if kind.answers_in_json)
-
-
 def configures_an_agent(path: str) -> bool:
     """Return whether an agent's program would take this file as settings or instructions."""
     names = {*_OTHERS_SETTINGS, *(name for kind in built_in_kinds() for name in kind.project_files)}
     return any(f"/{name.lower()}/" in f"/{path.lower()}/" for name in names)
-
-
-def titles_with_meter(meter: str) -> list[str]:
-    return [kind.title for kind in built_in_kinds() if meter in kind.meters]
 
 
 def is_placeholder(worktree: Path, name: str) -> bool:

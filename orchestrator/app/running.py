@@ -11,7 +11,7 @@ from orchestrator.app.plans import has_member, open_as_developer, wait_until
 from orchestrator.app.starting import lead_detached, own_account, ready_plan
 from orchestrator.core import facts
 from orchestrator.core.state import State
-from orchestrator.drafting.readiness import herdr_problem, require_ready
+from orchestrator.drafting.readiness import herdr_problem, require_counted_spending, require_ready
 from orchestrator.errors import BadInput, CommandError, WrongState
 from orchestrator.lead.delivery.children import has_running_child
 from orchestrator.lead.roster import MemberOptions, is_led, start_member
@@ -176,6 +176,7 @@ def _ready_to_join() -> PlanRecords:
     own.save_own(records.layout)
     settings = StoredSettings.load(records.layout).settings
     opening.check_copies(repo, settings)
+    require_counted_spending(records.ledger, settings)
     require_ready(repo, settings, Git(repo).commit_of(records.layout.base) or "HEAD")
     if problem := herdr_problem(repo, settings):
         raise BadInput(problem)

@@ -7,7 +7,13 @@ from pathlib import Path
 from capacity.ak import Ak
 from orchestrator.app.plans import has_member, wait_until
 from orchestrator.core.facts import Lead
-from orchestrator.drafting.readiness import caveats, herdr_problem, require_ready, try_base
+from orchestrator.drafting.readiness import (
+    caveats,
+    herdr_problem,
+    require_counted_spending,
+    require_ready,
+    try_base,
+)
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.plan import edits, opening
@@ -46,6 +52,8 @@ def checked_settings(plan: Path | None, *, to_join: bool = False) -> tuple[Path,
     snapshot = StoredSettings.take(settings)
     opening.check_repository(repo, settings)
     Logins(settings, Ak()).check()
+    if settings.plan:
+        require_counted_spending(opening.existing_plan(repo, settings.plan), settings)
     return repo, snapshot
 
 
@@ -87,6 +95,8 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[PlanRecord
             results.note_working(on_base.command, base)
         return records, settings
     if not is_led(records):
+        # Its contract may have a limit that `swarm.toml` does not show.
+        require_counted_spending(records.ledger, settings)
         # The developer may have mended the machine since.
         results.forget()
         if (found := found_test(repo / SETTINGS_NAME, settings)) and not started.host:

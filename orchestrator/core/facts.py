@@ -140,6 +140,8 @@ class Launch(TaskFact):
     # A review judges the work of attempt number `attempt`, and does not count as an attempt.
     review: bool = False
     host: str | None = None
+    # This is set if the model is not its agent's usual one.
+    model: str | None = None
 
 
 class Adopted(TaskFact):
@@ -191,6 +193,8 @@ class End(TaskFact):
     charged: bool = False
     detail: str = ""
     resets_at: float | None = None
+    # Its billing problem is a spending cap.
+    capped: bool | None = None
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None

@@ -12,7 +12,7 @@ from orchestrator.core.reasons import with_denials
 from orchestrator.core.reports import HANDOFF_REASONS, read_answer
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Lane, Task
-from orchestrator.model.attempts import AttemptResult, Ending
+from orchestrator.model.attempts import ACCOUNT_PROBLEMS, AttemptResult, Ending
 
 LONG_STEP = 20 * 60
 
@@ -26,7 +26,7 @@ _SAFE_POINT = (
     'place, run `swarmlead handoff write --done "..." --not-verified "..." --next "..."`, and stop.'
 )
 _LOW = "Your account is low on capacity. Finish your current step, and start nothing long."
-_CANNOT_START = (Ending.LOGIN, Ending.REFUSED)
+_CANNOT_START = (Ending.LOGIN, Ending.PROGRAM, Ending.REFUSED)
 _CHARGED = (Ending.CRASH, Ending.STALLED, Ending.SETUP_FAILED)
 
 
@@ -147,6 +147,7 @@ def end(step: Step, task: Task, lane: Lane, result: AttemptResult) -> None:
         charged=follows == "retry" and reason is None and is_own_failure,
         detail="" if follows == "land" else result.detail,
         resets_at=resets_at,
+        capped=result.capped or None,
         denied=result.denied,
         tokens=reported.tokens if result.tokens is None else result.tokens,
         cost_usd=reported.cost_usd if result.cost_usd is None else result.cost_usd,
@@ -196,7 +197,7 @@ def _what_follows(
     exited_done = result.ending is Ending.DONE and not result.interrupted
     if said == "done" or (exited_done and said is None and reason != "blocked"):
         return "land", None
-    if result.ending in (Ending.LOGIN, Ending.BILLING):
+    if result.ending in ACCOUNT_PROBLEMS:
         return "retry", None
     if result.ending is Ending.USAGE_LIMIT:
         reason = "usage_limit"

@@ -61,7 +61,11 @@ def _is_out(state: State, account: Account) -> bool:
 
 def free_at(state: State, task: Task, account: Account, now: float) -> float | None:
     """Return when the account has room for the task: `now`, a reset, or None for never."""
-    if account in state.barred:
+    lacks_model = account in task.retries.without_model and not task.review.proposal
+    if account in state.barred or lacks_model:
+        return None
+    # A spending cap is a limit too, and holds until the developer has mended it.
+    if (capped := task.past.capped) and capped in state.barred and capped.vendor == account.vendor:
         return None
     assessment = standing(state, account, now)
     moment = assessment.resets_at if assessment.verdict is Verdict.CRITICAL else now
@@ -69,6 +73,18 @@ def free_at(state: State, task: Task, account: Account, now: float) -> float | N
     if moment is not None and task.past.limited and task.past.limited[0] == account.vendor:
         return max(moment, task.past.limited[1])
     return moment
+
+
+def model_for(state: State, task: Task, account: Account) -> str | None:
+    """Return the model for the task's next lane, or None for the agent's usual one."""
+    if task.review.proposal:
+        return None
+    usual = state.rules.usual_models.get(account.agent)
+    model = task.rule.models.get(account.agent, usual)
+    if task.past.failures and (stronger := state.rules.retry_models.get(account.agent)):
+        rank = stronger.index(model) if model is not None and model in stronger else -1
+        model = stronger[min(rank + task.past.failures, len(stronger) - 1)]
+    return None if model == usual else model
 
 
 def soonest_room(state: State, task: Task, now: float) -> float | None:

@@ -62,6 +62,8 @@ def with_denials(task: Task, needs: str) -> str:
 def _why_full(state: State, task: Task, account: Account, now: float) -> str:
     if account in state.barred:
         return f"has a {state.barred[account].ending} problem"
+    if account in task.retries.without_model:
+        return "cannot use its model"
     assessment = pool.standing(state, account, now)
     if assessment.verdict is not Verdict.CRITICAL:
         return "has the vendor whose limit this task met"

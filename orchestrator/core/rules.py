@@ -1,7 +1,7 @@
 """The rules that the contract and the settings give the core."""
 
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +14,8 @@ class TaskRule:
     needs: tuple[str, ...] = ()
     delegable: bool = True
     agent: str | None = None
+    # These are its own models, by agent.
+    models: Mapping[str, str] = field(default_factory=dict)
     locks: frozenset[str] = frozenset()
     # Only another vendor may review it.
     protocol_change: bool = False
@@ -51,6 +53,9 @@ class Rules:
     reviewers: frozenset[str] | None = None
     # These agents give a verdict as their answer. A notice may come from any command that they run.
     answering: frozenset[str] = frozenset()
+    # For each agent: its usual model or None, and the models to retry with, the weakest first.
+    usual_models: Mapping[str, str | None] = field(default_factory=dict)
+    retry_models: Mapping[str, Sequence[str]] = field(default_factory=dict)
     publishes: bool = False
     branch: str = "the plan's branch"
 

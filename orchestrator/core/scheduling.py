@@ -83,6 +83,8 @@ def _escalate(step: Step, task: Task) -> bool:
     elif retries.failed_reviews >= most:
         escalation, times = "C5", retries.failed_reviews
         needs = f"its review failed {times} times; the last time: {retries.trouble}"
+    elif problem := _lacks_model(step.state, task):
+        escalation, needs = "C2", problem
     elif task.review.proposal and not pool.accounts_for(step.state, task):
         whose = " of another vendor" if task.rule.protocol_change else ""
         needs = f"it needs a reviewer{whose}; add such an account, and `swarmlead apply`"
@@ -91,6 +93,17 @@ def _escalate(step: Step, task: Task) -> bool:
         return False
     step.record(facts.Blocked(task=task.id, escalation=escalation, needs=needs))
     return True
+
+
+def _lacks_model(state: State, task: Task) -> str | None:
+    """Return what the developer must know if no account can use the task's model."""
+    errors = task.retries.without_model
+    if not errors or task.phase != "pending" or task.review.proposal:
+        return None
+    if any(account not in errors for account in pool.accounts_for(state, task)):
+        return None
+    account, error = list(errors.items())[-1]
+    return f"{account} cannot use its model; correct that, and `swarmlead apply`: {error}"
 
 
 def _escalate_accounts(step: Step) -> None:
@@ -158,6 +171,7 @@ def _launch(step: Step, ready: list[Task]) -> None:
             slot=min(set(range(1, len(slots) + 2)) - slots),
             delegated=state.delegable(task),
             host=pool.host_for(state, task, account, launches),
+            model=pool.model_for(state, task, account),
         )
         authors = (each.handoff.author for each in state.frontier.begun if each.handoff)
         spent = tuple(author for author in authors if author.account == launch.account)

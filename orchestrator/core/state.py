@@ -8,7 +8,7 @@ from orchestrator.core import facts, reports
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Frontier, Lane, Task
 from orchestrator.core.transitions import amend_task, apply_to_task, move_tasks, recognise_landing
-from orchestrator.model.attempts import Ending
+from orchestrator.model.attempts import ACCOUNT_PROBLEMS, Ending
 from orchestrator.model.mail import LEAD, Mail
 
 # A lead that lasted this long did not die of the plan's state.
@@ -254,7 +254,7 @@ class State:
                 if task.lane.dialog and not fact.dialog:
                     self.parked = None
             case facts.End() if task.lane:
-                self._charge_account(task.lane.account, fact)
+                self._charge_account(task.lane, fact)
                 if fact.withheld == "superseded":
                     self.superseded.append(task.lane.launch)
             case facts.Intent():
@@ -292,15 +292,17 @@ class State:
         if moved.found or moved.recheck:
             self.parked = None
 
-    def _charge_account(self, account: Account, end: facts.End) -> None:
+    def _charge_account(self, lane: Lane, end: facts.End) -> None:
         if end.tokens is not None:
             self.tokens = (self.tokens or 0) + end.tokens
         if end.cost_usd is not None:
             self.cost_usd = (self.cost_usd or 0) + end.cost_usd
-        if end.next != "land" and end.ending in (Ending.LOGIN, Ending.BILLING):
-            self.barred[account] = end
+        # Other tasks can use an account that only lacks this task's own model.
+        only_this_task = end.ending is Ending.MODEL and lane.launch.model
+        if end.next != "land" and end.ending in ACCOUNT_PROBLEMS and not only_this_task:
+            self.barred[lane.account] = end
         elif end.reason == "usage_limit" and end.resets_at:
-            self.resting_until[account] = end.resets_at
+            self.resting_until[lane.account] = end.resets_at
 
     def _amend(self, amended: facts.Amended) -> None:
         self.requests.pop(amended.request, None)

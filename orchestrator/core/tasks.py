@@ -56,6 +56,8 @@ class Retries:
     trouble: str | None = None
     not_before: float = 0
     afresh_at: float = 0
+    # These accounts cannot use the task's model, each with its error.
+    without_model: dict[Account, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -70,6 +72,10 @@ class PastAttempts:
     packet_tree: str | None = None
     # This is a vendor whose hard limit the task has met, with the time at which that lifts.
     limited: tuple[str, float] | None = None
+    # The task has met this account's spending cap.
+    capped: Account | None = None
+    # This counts the failures that a stronger model might have avoided.
+    failures: int = 0
     delegation_refused: bool = False
     # These are the last question that named no class, and what agents decided by themselves.
     own_question: str | None = None

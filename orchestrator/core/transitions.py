@@ -6,7 +6,7 @@ from orchestrator.core import facts
 from orchestrator.core.reports import HANDOFF_REASONS
 from orchestrator.core.rules import Rules, account_named
 from orchestrator.core.tasks import Handoff, Lane, Task
-from orchestrator.model.attempts import Ending
+from orchestrator.model.attempts import ACCOUNT_PROBLEMS, Ending
 
 LONGEST_DELAY = 900
 
@@ -160,6 +160,9 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
             has_work = task.id in amended.reopened or task.rule.gates_first or task.landing.claimed
             task.phase, task.review.proposal = "landing" if has_work else "pending", None
         _start_afresh(task, amended.at)
+    elif task.retries.without_model and not task.steering.asked:
+        # The amendment may have corrected the model in its agent's settings.
+        _start_afresh(task, amended.at)
     elif awaits_review and task.escalation and not task.steering.asked:
         # It lacked a working reviewer, which any amendment may have supplied.
         task.escalation, task.retries.failed_reviews, task.retries.not_before = None, 0, 0
@@ -185,7 +188,7 @@ def _start_afresh(task: Task, moment: float) -> None:
     task.retries.afresh_at = moment
     task.escalation = task.waiting = None
     task.retries.failures = task.retries.setbacks = task.retries.failed_reviews = 0
-    task.retries.not_before = 0
+    task.retries.not_before, task.retries.without_model = 0, {}
     if task.lane and task.lane.report and task.lane.report.escalation:
         task.lane.report = None
 
@@ -209,6 +212,7 @@ def _reject(task: Task, rejection: facts.Rejected, rules: Rules) -> None:
         task.landing.unsteady += (rejection.unsteady,)
     task.waiting = task.landing.intent = task.review.proposal = None
     if task.landing.claimed or task.rule.laneless:
+        task.past.failures += 1
         _charge(task, rejection.at, rules)
     task.landing.claimed = False
 
@@ -250,9 +254,12 @@ def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
         task.retries.setbacks, task.retries.outages, task.landing.claimed = 0, 0, True
     elif end.charged:
         task.retries.trouble = end.detail
+        task.past.failures += end.ending is not Ending.SETUP_FAILED
         _charge(task, end.at, rules)
-    elif end.ending in (Ending.LOGIN, Ending.BILLING):
-        return
+    elif end.ending is Ending.MODEL and lane.launch.model:
+        task.retries.without_model[lane.account] = f"{lane.launch.model}: {end.detail}"
+    elif end.ending in ACCOUNT_PROBLEMS:
+        task.past.capped = lane.account if end.capped else task.past.capped
     elif reason := next((each for each in HANDOFF_REASONS if each == end.reason), None):
         task.handoff = None if lane.launch.review else Handoff(lane.launch, reason)
         if reason == "usage_limit" and end.resets_at:

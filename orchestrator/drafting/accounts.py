@@ -1,6 +1,6 @@
 """Finds the logins on this machine, from what the CLIs and `ak` say locally.
 
-No credential is opened and no vendor is asked.
+No vendor is asked.
 """
 
 import os
@@ -13,16 +13,12 @@ from typing import NamedTuple
 from capacity import Account, CapacityError, profile_name
 from capacity.ak import Ak, knows
 from capacity.ak.answers import Doctor
-from orchestrator.agents.readiness import check_login
+from orchestrator.agents.credentials import without_credentials
+from orchestrator.agents.program import Program
+from orchestrator.agents.readiness import check_login, describe_login
 from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.plan.logins import Logins, NoLogin
 from orchestrator.settings.model import AccountSettings, Settings
-
-_PAYMENT = {
-    "subscription": "logged in with a subscription",
-    "key": "pays by API key, so set [limits] before a long run",
-    None: "logged in",
-}
 
 
 @dataclass(frozen=True)
@@ -45,7 +41,7 @@ class FoundAccounts(NamedTuple):
 def find_pool(ak: Ak) -> FoundAccounts:
     report = ak.doctor() if ak.present else None
     profiles = _ak_profiles(report) if report else []
-    entries = [AccountSettings(agent=kind, env=_shell_home(kind)) for kind in BUILT_IN]
+    entries = [AccountSettings(agent=kind, env=_from_shell(kind)) for kind in BUILT_IN]
     built_in = (each for each in profiles if each.agent in BUILT_IN)
     entries += [AccountSettings(agent=each.agent, profile=each.profile) for each in built_in]
     logins = Logins(Settings(accounts=entries), ak)
@@ -53,13 +49,19 @@ def find_pool(ak: Ak) -> FoundAccounts:
 
     def examine(entry: AccountSettings) -> FoundAccount | None:
         try:
-            login = check_login(entry.agent, (), logins.env(entry.account))
+            kind = kind_named(entry.agent)
+            login = check_login(kind, Program(kind.program(()), logins.env(entry.account)))
         except NoLogin as error:
             return FoundAccount(entry.account, error.problem, fix=error.fix)
         if not login.installed:
             missing[entry.agent] = login.fix or ""
             return None
-        remark = login.problem or _PAYMENT[login.pays]
+        remark = login.problem or describe_login(login, logins.endpoint(entry.account))
+        remark += (
+            ", so set [limits] before a long run"
+            if login.pays == "key" and not login.problem
+            else ""
+        )
         return FoundAccount(entry.account, remark, entry.env, bool(login.logged_in), login.fix)
 
     with ThreadPoolExecutor(4) as threads:
@@ -70,18 +72,22 @@ def find_pool(ak: Ak) -> FoundAccounts:
         # With one account declared, the developer only has to log in.
         found[0] = replace(found[0], declared=True)
     for offer in _offers([kind for kind in BUILT_IN if kind not in missing]):
-        if all(offer.account != each.account and offer.env != each.env for each in found):
+        known = (each for each in found if each.account.agent == offer.account.agent)
+        if not any(offer.account == e.account or offer.env.items() <= e.env.items() for e in known):
             found.append(offer)
     return FoundAccounts(found, dict(sorted(missing.items())))
 
 
-def _shell_home(kind: str) -> dict[str, str]:
-    """Return the `env` for a login folder that the shell exports, which lanes do not inherit."""
-    variable = kind_named(kind).credentials.folder_variable
-    # In a profile of `ak` the variable is that profile's, which is found under its own name.
-    if not os.environ.get(variable) or os.environ.get("AGENTKIT_ACTIVE_PROFILE"):
-        return {}
-    return {variable: _from_home(Path(os.environ[variable]).expanduser().absolute())}
+def _from_shell(name: str) -> dict[str, str]:
+    """Return the `env` for the login and the provider that the shell selects."""
+    kind, inherited = kind_named(name), without_credentials(os.environ, ())
+    needed = (each for each in kind.provider_env(os.environ) if each not in inherited)
+    env, folder = {each: f"${{{each}}}" for each in needed}, kind.credentials.folder_variable
+    # In a profile of `ak` the folder is that profile's, which is found under its own name.
+    in_profile = os.environ.get("AGENTKIT_ACTIVE_PROFILE")
+    if os.environ.get(folder) and folder not in inherited and not in_profile:
+        env[folder] = _from_home(Path(os.environ[folder]).expanduser().absolute())
+    return env
 
 
 def _ak_profiles(report: Doctor) -> list[Account]:

@@ -16,8 +16,10 @@ from typing import Literal, NamedTuple
 from capacity import Account, Verdict, assess, lowest_cap
 from capacity.ak import Ak
 from handoff.secrets import redact
-from orchestrator.agents.readiness import check_login
-from orchestrator.agents.registry import BUILT_IN, kind_named
+from orchestrator.agents.executable import find_program, why_not_executable
+from orchestrator.agents.program import Program
+from orchestrator.agents.readiness import check_login, describe_login
+from orchestrator.agents.registry import BUILT_IN
 from orchestrator.drafting.readiness import OLDEST_GIT, herdr_problem, why_agents_cannot_confine
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
@@ -34,11 +36,6 @@ from orchestrator.system.store_login import postgres_url
 from orchestrator.text import utc
 
 _TESTED_HERDR = "0.8.2"
-_PAYMENT = {
-    "subscription": "logged in with a subscription; its lanes report their quota",
-    "key": "pays by API key, which has no quota to read",
-    None: "logged in",
-}
 
 
 class Diagnosis(NamedTuple):
@@ -168,7 +165,7 @@ class AccountChecks:
 
     def of_ak(self, warnings: list[str]) -> Iterator[Diagnosis]:
         if not self._ak.present:
-            detail = f"not installed; {' and '.join(BUILT_IN)} work without it"
+            detail = "not installed; the built-in agents work without it"
             yield Diagnosis("ak", "note", detail)
         elif self._ak_report is None:
             fix = "update coding-agents-kit, or take this `ak` off PATH"
@@ -180,8 +177,9 @@ class AccountChecks:
 
     def of_defaults(self) -> Iterator[Diagnosis]:
         """Check the agents' default logins. No plan declares them, so a fault is only a note."""
-        for entry in self._settings.accounts:
-            for finding in self._login(entry):
+        with ThreadPoolExecutor(4) as threads:
+            logins = threads.map(lambda entry: list(self._login(entry)), self._settings.accounts)
+            for finding in (finding for findings in logins for finding in findings):
                 yield finding._replace(state="note") if finding.state == "problem" else finding
 
     def of_pool(self) -> Iterator[Diagnosis]:
@@ -204,10 +202,11 @@ class AccountChecks:
         account = entry.account
         try:
             env = self.logins.env(account)
+            self.logins.check_provider(account)
         except NoLogin as error:
             yield Diagnosis(str(account), "problem", error.problem, error.fix)
             return
-        if account.agent in BUILT_IN:
+        if account.agent in BUILT_IN and self._settings.kind(account.agent).is_driven:
             yield from self._built_in(entry, env)
         elif self.logins.through_ak(account):
             yield self._through_ak(account)
@@ -215,21 +214,23 @@ class AccountChecks:
             yield self._command(account, env)
 
     def _built_in(self, entry: AccountSettings, env: dict[str, str]) -> Iterator[Diagnosis]:
-        name, kind = str(entry.account), kind_named(entry.agent)
+        name, kind = str(entry.account), self._settings.kind(entry.agent)
         agent = self._settings.agent(entry.agent)
-        command = [self._from_repo(agent.command[0]), *agent.command[1:]] if agent.command else []
-        login = check_login(kind.name, command, env)
+        command = [self._from_repo(agent.argv[0]), *agent.argv[1:]] if agent.argv else []
+        login = check_login(kind, Program(kind.program(command), env, model=agent.model))
         if login.problem:
             unsure = login.installed and login.logged_in is None
             yield Diagnosis(name, "note" if unsure else "problem", login.problem, login.fix)
         else:
-            yield Diagnosis(name, "ok", f"{kind.name} {login.version}, {_PAYMENT[login.pays]}")
+            how = describe_login(login, kind.endpoint(env, agent.model))
+            yield Diagnosis(name, "ok", f"{kind.name} {login.version}, {how}")
         if kind.tested_version and login.version not in (None, kind.tested_version):
             detail = f"swarmlead is tested with {kind.tested_version}, not {login.version}"
             yield Diagnosis(name, "note", detail)
-        variables = (kind.credentials.folder_variable, *kind.credentials.keys)
+        credentials = kind.credentials
+        variables = (credentials.folder_variable, *credentials.keys, *credentials.selectors)
         for variable in variables if login.installed else ():
-            if os.environ.get(variable) and variable not in env:
+            if os.environ.get(variable) and variable not in (*env, *entry.env):
                 detail = f"its lanes will not get the {variable} of this shell"
                 fix = f'if they should, add {variable} = "${{{variable}}}" to its `env`'
                 yield Diagnosis(name, "note", detail, fix)
@@ -254,11 +255,13 @@ class AccountChecks:
         return Diagnosis(name, "ok", "starts through `ak run`")
 
     def _command(self, account: Account, env: dict[str, str]) -> Diagnosis:
-        program = self._settings.agent(account.agent).command[0]
-        if found := shutil.which(self._from_repo(program), path=env.get("PATH")):
-            return Diagnosis(str(account), "ok", f"runs {found}")
-        fix = f"install it, or correct `command` in [agents.{account.agent}]"
-        return Diagnosis(str(account), "problem", f"there is no program {program!r} to run", fix)
+        agent, search_path = self._settings.agent(account.agent), env.get("PATH")
+        if problem := why_not_executable(agent.argv[0], self._repo, search_path):
+            fix = f"it is named by `{agent.declared}` in [agents.{account.agent}]"
+            return Diagnosis(str(account), "problem", problem, fix)
+        found = find_program(agent.argv[0], self._repo, search_path)
+        unknown = ", whose own settings choose its endpoint and credential" if agent.acp else ""
+        return Diagnosis(str(account), "ok", f"runs {found}{unknown}")
 
     def _capacity(self, account: Account) -> Diagnosis:
         reading = self._ak.reading(account, model=self._settings.agent(account.agent).model)

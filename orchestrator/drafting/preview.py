@@ -62,7 +62,7 @@ def _rule(
     declared, has_child = settings.task(name), any(c.task == name for c in settings.children)
     laneless = has_child and bool(settings.plan or is_records_only(touches))
     locks = frozenset(declared.locks)
-    return TaskRule(name, tuple(needs), apart, declared.agent, locks, laneless=laneless)
+    return TaskRule(name, tuple(needs), apart, declared.agent, locks=locks, laneless=laneless)
 
 
 def needs_lines(ledger: Ledger, settings: Settings, escalated: list[str]) -> Iterator[str]:

@@ -8,21 +8,26 @@ from pathlib import Path
 
 from capacity.ak import Ak
 from handoff.secrets import find_secret
-from ledger import load_config
+from ledger import Ledger, load_config
+from orchestrator.agents.executable import find_program, why_not_executable
+from orchestrator.agents.program import Program
 from orchestrator.agents.readiness import why_no_sandbox
-from orchestrator.agents.registry import kind_named, reviewers
+from orchestrator.agents.registry import BUILT_IN
 from orchestrator.core.results import RunResult
 from orchestrator.drafting.base_suite import BaseSuite
 from orchestrator.drafting.trial import TrialResult, open_trial
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.model import wire
-from orchestrator.plan.logins import Logins
+from orchestrator.plan.logins import Logins, NoLogin
+from orchestrator.plan.records import abilities
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
+from orchestrator.settings.spending import uncounted_spending
 from orchestrator.settings.validation import found_test
 from orchestrator.system.files import state_home
 from orchestrator.system.git import Git
+from orchestrator.system.sandbox import kinds
 from orchestrator.text import listed, one_line, warn
 from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.commit_rules import CommitRules
@@ -73,6 +78,9 @@ def require_ready(repo: Path, settings: Settings, base: str) -> None:
     for pointer in access.obstacles():
         problem = "gates would test your checkout, and not the agents' work"
         raise BadInput(f"{problem}, because of {pointer}")
+    for agent in dict.fromkeys(entry.agent for entry in settings.pool()):
+        if cause := why_agent_cannot_start(repo, settings, logins, agent):
+            raise BadInput(f"the agent {agent} cannot start: {cause}")
     for problem in why_agents_cannot_confine(settings, logins):
         raise BadInput(problem)
     try:
@@ -81,12 +89,47 @@ def require_ready(repo: Path, settings: Settings, base: str) -> None:
         raise BadInput(str(error)) from None
 
 
+def require_counted_spending(ledger: Ledger, settings: Settings) -> None:
+    """Refuse a pool of which only a part would count against the contract's spend limit."""
+    for limit in ledger.limits(abilities(ledger, settings)):
+        if limit.meter != "meter_spend" or not limit.enforced:
+            continue
+        for problem in uncounted_spending(settings):
+            raise BadInput(f"the plan's limit {limit.id}: {problem}")
+
+
 def why_agents_cannot_confine(settings: Settings, logins: Logins) -> Iterator[str]:
     """Yield a reason for each kind of agent in the pool whose own sandbox cannot start."""
-    for kind in dict.fromkeys(entry.agent for entry in settings.pool()):
-        agent = settings.agent(kind)
-        if settings.sandbox.enabled and agent.permissions != "bypass":
-            yield from filter(None, [why_no_sandbox(kind, agent.command, logins.neutral_env())])
+    for name in dict.fromkeys(entry.agent for entry in settings.pool()):
+        agent, kind = settings.agent(name), settings.kind(name)
+        if not settings.sandbox.enabled or agent.permissions == "bypass":
+            continue
+        stays_offline = kind.needs_private_network and not agent.network
+        if stays_offline and not kinds.choose(enabled=True).has_private_network:
+            yield (
+                f"this machine's sandbox cannot keep the commands of {name} offline; allow "
+                f"unprivileged user namespaces, or set `network = true` under [agents.{name}]"
+            )
+        program = Program(kind.program(agent.argv), logins.neutral_env())
+        yield from filter(None, [why_no_sandbox(kind, program)])
+
+
+def why_agent_cannot_start(repo: Path, settings: Settings, logins: Logins, name: str) -> str | None:
+    """Return why the program that `swarm.toml` gives this agent cannot be executed."""
+    # A built-in agent that is missing only takes its own accounts out of the pool.
+    if not (argv := settings.agent(name).argv) or (
+        name in BUILT_IN and settings.kind(name).is_driven
+    ):
+        return None
+    account = next(entry.account for entry in settings.pool() if entry.agent == name)
+    try:
+        search_path = logins.env(account).get("PATH")
+    except NoLogin:
+        search_path = os.environ.get("PATH")
+    # `setup` may make a program that is not there yet.
+    if settings.setup and not find_program(argv[0], repo, search_path):
+        return None
+    return why_not_executable(argv[0], repo, search_path)
 
 
 def herdr_problem(repo: Path, settings: Settings) -> str | None:
@@ -122,10 +165,9 @@ def caveats(repo: Path, settings: Settings) -> Iterator[str]:
         start = settings.base or "the last commit"
         yield f"lanes start from {start}, and will not see your uncommitted changes"
     agents = {entry.agent for entry in settings.pool()}
-    for limit, meter in (("spend_usd", "meter_spend"), ("tokens", "meter_tokens")):
-        unmetered = sorted(agent for agent in agents if meter not in kind_named(agent).meters)
-        if getattr(settings.limits, limit) and unmetered:
-            yield f"limits.{limit} leaves out {', '.join(unmetered)}: no such figure is reported"
+    unmetered = sorted(name for name in agents if "meter_tokens" not in settings.kind(name).meters)
+    if settings.limits.tokens and unmetered:
+        yield f"limits.tokens leaves out {', '.join(unmetered)}: no such figure is reported"
     for agent in sorted(agents):
         yield from _missing_parts(repo, settings, agent)
     vendors = {entry.account.vendor for entry in settings.pool()}
@@ -133,7 +175,7 @@ def caveats(repo: Path, settings: Settings) -> Iterator[str]:
     if marked and len(vendors) < 2:
         yield f"{listed(marked)} cannot land until the pool has a second vendor to review it"
     review = settings.review
-    has_lane = review.by_lane or (review.is_default and not agents.isdisjoint(reviewers()))
+    has_lane = review.by_lane or (review.is_default and not agents.isdisjoint(settings.answering()))
     if settings.finish.tag and review.enabled and not (review.command or has_lane):
         yield "nothing is tagged without a review; name a reviewer, or set `review = false`"
     if settings.finish.pull_request and not shutil.which("gh"):
@@ -147,7 +189,7 @@ def caveats(repo: Path, settings: Settings) -> Iterator[str]:
 
 
 def _missing_parts(repo: Path, settings: Settings, agent: str) -> Iterator[str]:
-    command = settings.agent(agent).command
+    command = settings.agent(agent).argv
     if command and not (shutil.which(command[0]) or (repo / command[0]).exists()):
         yield f"the program of the agent {agent}, {command[0]}, is not on PATH"
     for word in command:

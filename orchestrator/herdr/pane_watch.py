@@ -9,7 +9,6 @@ from contextlib import suppress
 
 from handoff.secrets import redact
 from orchestrator.agents.driver import AgentCommand, AgentSetup
-from orchestrator.agents.registry import kind_named
 from orchestrator.herdr.client import Herdr, HerdrError, Subscription
 from orchestrator.herdr.panes import locate
 from orchestrator.herdr.screens import ScreenReading, ScreenState
@@ -223,7 +222,7 @@ class PaneWatch:
 def _interactive(
     lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog, setup: AgentSetup
 ) -> AttemptResult:
-    command = kind_named(setup.kind).interactive_command(setup)
+    command = orders.agent.interactive_command(setup)
     return PaneWatch(lane, orders, relay, log).run(confined(command, orders))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.registry import BUILT_IN
+from orchestrator.agents.registry import built_in_kinds
 from orchestrator.herdr.client import Herdr, HerdrError, Unreachable
 from orchestrator.herdr.screens import ScreenState, look
 from orchestrator.herdr.typist import Typist
@@ -99,7 +99,7 @@ def _forbid_resuming(herdr: Herdr, pane: Pane) -> None:
     pane. It ignores a report numbered below its source's last, so we use up the hooks' numbers.
     """
     last = 2**64 - 1
-    for kind in BUILT_IN:
+    for kind in (each.name for each in built_in_kinds() if each.screen):
         report = {"pane_id": pane.id, "source": f"herdr:{kind}", "agent": "swarmlead"}
         try:
             herdr.call("pane.report_agent", **report, state="unknown", seq=last - 1)

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from orchestrator.agents.kind import AgentKind
+from orchestrator.agents.registry import Declared, kind_named
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.system.files import read_json, write_file, write_json
 from orchestrator.system.processes import Process
@@ -48,6 +50,13 @@ class Orders(NamedTuple):
     briefer: str | None = None
     # A reviewer only reads, in a checkout of its own, and gets none of the task's mail.
     review: bool = False
+    # These are the key of `swarm.toml` that gave `command`, and the fields of the model's `Price`.
+    declared: Declared = None
+    price: list[float] | None = None
+
+    @property
+    def agent(self) -> AgentKind:
+        return kind_named(self.kind, self.declared)
 
 
 class StopRequest(NamedTuple):

@@ -7,14 +7,17 @@ import fcntl
 import os
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 from orchestrator.agents.driver import AgentCommand, AgentSetup, AkDriver
-from orchestrator.agents.registry import BUILT_IN, kind_named
+from orchestrator.agents.executable import why_not_executable
+from orchestrator.agents.failures import CannotStart
 from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import ProcessWatch
 from orchestrator.model.attempts import VERDICT_SCHEMA, AttemptResult, Ending
+from orchestrator.model.usage import Price
 from orchestrator.plan.layout import Layout
 from orchestrator.system.files import locked
 from orchestrator.system.output import BoundedLog
@@ -52,6 +55,7 @@ def _attempt(
         env=Policy.from_json(limits.agent).environment(os.environ),
         command=tuple(orders.command),
         model=orders.model,
+        price=Price(*orders.price) if orders.price else None,
         allow=tuple(orders.allow),
         network=orders.network,
         bypass=orders.bypass,
@@ -71,23 +75,30 @@ def _attempt(
     if lane.stop_request():
         return AttemptResult(Ending.STOPPED, interrupted=True)
 
+    program = (orders.command or [orders.kind])[0]
+    if problem := why_not_executable(program, setup.worktree, setup.env.get("PATH")):
+        # A program in the worktree may have been broken by this task's own work.
+        is_in_worktree = os.sep in program and not os.path.isabs(program)
+        ending = Ending.CRASH if is_in_worktree and orders.has_work else Ending.PROGRAM
+        return AttemptResult(ending, f"it cannot start: {problem}")
     try:
         return run_agent(lane, orders, relay, log, setup)
-    except (FileNotFoundError, PermissionError) as error:
-        if orders.kind in BUILT_IN:
-            # No task can run on this account, and another account may well do.
-            detail = f"its CLI cannot start: {error}; see `swarmlead doctor`"
-            return AttemptResult(Ending.LOGIN, detail)
-        return AttemptResult(Ending.CRASH, f"the agent cannot start: {error}")
+    except CannotStart as error:
+        return AttemptResult(error.ending, str(error))
+    except OSError as error:
+        if error.filename != program:
+            raise
+        return AttemptResult(Ending.PROGRAM, f"it cannot start: {error}")
 
 
 def _headless(
     lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog, setup: AgentSetup
 ) -> AttemptResult:
-    driver = AkDriver(setup) if orders.through_ak else kind_named(setup.kind).driver(setup)
+    driver = AkDriver(setup) if orders.through_ak else orders.agent.driver(setup)
     brief = lane.brief.read_text(encoding="utf-8") + lane.addendum()
     launch = confined(driver.launch(brief), orders)
-    outcome = ProcessWatch(lane, orders, relay, log, driver).run(launch, setup.worktree)
+    with closing(driver):
+        outcome = ProcessWatch(lane, orders, relay, log, driver).run(launch, setup.worktree)
     signals = driver.signals
     ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
     if outcome.stalled and ending in (Ending.DONE, Ending.CRASH, Ending.STOPPED):
@@ -95,7 +106,10 @@ def _headless(
     elif ending is Ending.CRASH:
         detail = f"the agent exited with {outcome.exit_code}: {detail}"
     result = AttemptResult(ending, detail[:4000], outcome.interrupted, signals.resets_at)
-    result, denied = result._replace(answer=signals.answer), tuple(signals.denied[:20])
+    result, denied = (
+        result._replace(answer=signals.answer, capped=signals.capped),
+        tuple(signals.denied[:20]),
+    )
     return result._replace(denied=denied, tokens=signals.tokens, cost_usd=signals.cost_usd)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from handoff.secrets import redact
 from orchestrator.agents.driver import AgentSignals, Driver
-from orchestrator.agents.registry import kind_named
 from orchestrator.keeper.folder import Orders
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.mail.spool import VARIABLE, Outbox, Spool
@@ -24,7 +23,7 @@ class Relay:
         self._reported = self._summary(AgentSignals())
 
     def forward(self, driver: Driver) -> None:
-        if not kind_named(self._orders.kind).hears_notices or self._orders.review:
+        if not self._orders.agent.hears_notices or self._orders.review:
             return
         for mail in self.mailbox.unread(self._orders.attempt):
             if mail.id not in self._forwarded:

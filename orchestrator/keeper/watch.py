@@ -35,7 +35,7 @@ class ProcessWatch:
     ) -> None:
         self._lane, self._orders, self._relay, self._log = lane, orders, relay, log
         self._driver = driver
-        self._lines = Lines()
+        self._lines, self._error_lines = Lines(), Lines()
         self._clock = AwakeClock(TICK)
         self._selector = selectors.DefaultSelector()
         self._output_at = self._heartbeat_at = 0.0
@@ -124,6 +124,8 @@ class ProcessWatch:
             self._stop_notice = request.notice or self._stop_notice
         self._relay.pass_on_letters()
         self._relay.forward(self._driver)
+        if self._stop_notice:
+            self._driver.hurry(self._stop_notice)
 
     def _reap(self, wake_up: int) -> None:
         """Collect adopted orphans as they exit, so a long lane does not pile up zombies."""
@@ -145,6 +147,9 @@ class ProcessWatch:
         self._log.write(chunk, pipe)
         if pipe is self._child.stdout:
             self._take_lines(chunk)
+        else:
+            for line in self._error_lines.feed(chunk):
+                self._driver.read_stderr(line)
         if not self._driver.signals.retrying:
             self._output_at = self._clock.now()
         return True

@@ -24,6 +24,8 @@ class Ending(StrEnum):
     OVERLOAD = "overload"
     LOGIN = "login"
     BILLING = "billing"
+    MODEL = "model"
+    PROGRAM = "program"
     CONTEXT_FULL = "context_full"
     # The keeper and the lead add these.
     STALLED = "stalled"
@@ -33,12 +35,18 @@ class Ending(StrEnum):
     REFUSED = "refused"
 
 
+# Only the developer can mend these, and they are no failure of the task.
+ACCOUNT_PROBLEMS = (Ending.LOGIN, Ending.BILLING, Ending.MODEL, Ending.PROGRAM)
+
+
 class AttemptResult(NamedTuple):
     ending: Ending
     detail: str = ""
     # The agent had been asked to stop, so a clean exit claims nothing.
     interrupted: bool = False
     resets_at: float | None = None
+    # Its billing problem is a spending cap, which is a limit that no task may get around.
+    capped: bool = False
     denied: tuple[str, ...] = ()
     tokens: int | None = None
     cost_usd: float | None = None

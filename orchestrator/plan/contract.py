@@ -78,6 +78,9 @@ def draft_contract(
     text = hashlib.sha256(ascii(plan_files(settings)).encode()).hexdigest()
     pushes = shared or settings.finish.pushes
     network = pushes or any(agent.network for agent in settings.agents.values())
+    switches = any(agent.retry_models for agent in settings.agents.values())
+    switches = switches or any(task.model for task in settings.tasks)
+    optional = {"context_export": False, "model_routing": switches, "network_access": network}
     return {
         "schema": "https://deepworkplan.com/schema/plan-contract/v7.json",
         "spec_version": "7.9.0",
@@ -115,8 +118,8 @@ def draft_contract(
             "consent_checkpoints": [],
         },
         "permissions": {
-            "granted": _GRANTED + ["network_access"] * network,
-            "not_granted": ["context_export", "model_routing"] + ["network_access"] * (not network),
+            "granted": _GRANTED + [name for name, given in optional.items() if given],
+            "not_granted": [name for name, given in optional.items() if not given],
         },
         "dependencies": [{"name": "task text", "kind": "pinned_input", "detail": f"sha256:{text}"}],
         "resource_envelope": {"limits": list(_limits(settings))},

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ledger import Ledger, Need
-from orchestrator.agents.registry import reviewers
 from orchestrator.core import account_named, facts
 from orchestrator.core.state import State
 from orchestrator.model import Json
@@ -106,7 +105,9 @@ class LivePlan:
         offered = (account_named(name) for each in self.records.offers.values() for name in each)
         agents = {each.agent for each in self.settings.pool()} | {each.agent for each in offered}
         review = self.settings.review
-        return review.by_lane or (review.is_default and not agents.isdisjoint(reviewers()))
+        return review.by_lane or (
+            review.is_default and not agents.isdisjoint(self.settings.answering())
+        )
 
     def state(self) -> State:
         return self.records.state(self.stored)

@@ -14,6 +14,7 @@ from orchestrator.agents.credentials import (
     own_login_places,
     without_credentials,
 )
+from orchestrator.agents.kind import Credentials
 from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.plan.layout import Layout
@@ -49,7 +50,7 @@ class Logins:
 
     def through_ak(self, account: Account) -> bool:
         """Return whether only `ak run` knows how to start this kind of agent."""
-        return account.agent not in BUILT_IN and not self._settings.agent(account.agent).command
+        return account.agent not in BUILT_IN and not self._settings.agent(account.agent).argv
 
     def neutral_env(self) -> dict[str, str]:
         """Return this process's environment, without any credentials or any lane's identity."""
@@ -61,8 +62,39 @@ class Logins:
         return {k: v for k, v in env.items() if not re.match(r"SWARMLEAD_(?!MARK_)", k)}
 
     def env(self, account: Account) -> dict[str, str]:
-        own = self._own_env(account)
-        return {**self.neutral_env(), **self._profile_env(account), **own}
+        own, credentials = self._own_env(account), self._settings.kind(account.agent).credentials
+        neutral = {k: v for k, v in self.neutral_env().items() if k not in credentials.shared_keys}
+        env = {**neutral, **self._profile_env(account), **own}
+        # An empty value says that the account does without the provider that the shell selects.
+        return {k: v for k, v in env.items() if v or not _may_be_unset(credentials, k)}
+
+    def endpoint(self, account: Account) -> str | None:
+        kind, agent = self._settings.kind(account.agent), self._settings.agent(account.agent)
+        return kind.endpoint(self.env(account), agent.model)
+
+    def check_provider(self, account: Account) -> None:
+        """Raise if this shell selects another provider, and the account does not say which."""
+        kind, own = self._settings.kind(account.agent), self._own_env(account)
+        selects, folder = kind.credentials.selects_provider, kind.credentials.folder_variable
+        unsaid = {k: v for k, v in os.environ.items() if v and k not in own}
+        unsaid = {k: v for k, v in unsaid.items() if selects(k) or k == folder}
+        if not unsaid:
+            return
+        env, model = self.env(account), self._settings.agent(account.agent).model
+        used, meant = kind.endpoint(env, model), kind.endpoint(unsaid | env, model)
+        by_default = kind.endpoint({k: v for k, v in env.items() if not selects(k)}, model)
+        has_its_own = any(selects(k) and v and v != os.environ.get(k) for k, v in own.items())
+        if used == meant or (has_its_own and used != by_default):
+            return
+        missing = [name for name in unsaid if name not in env]
+        whole = dict.fromkeys([*missing, *kind.provider_env(os.environ)])
+        theirs = ", ".join(f'{name} = "${{{name}}}"' for name in whole if name not in own)
+        without = ", ".join(f'{name} = ""' for name in missing)
+        raise NoLogin(
+            f"this shell sends {kind.title} to {meant}, but {account} would use {used}",
+            f"say which is meant in its `env`: {{ {theirs} }} for the first, or {{ {without} }} "
+            "for the second",
+        )
 
     def secrets(self) -> dict[str, str]:
         """Return the values to keep out of briefs and records. Each key ends in its variable."""
@@ -109,7 +141,7 @@ class Logins:
                     f"[agents.{account.agent}] a command"
                 )
             try:
-                self._own_env(account)
+                self.check_provider(account)
             except NoLogin as error:
                 raise BadInput(f"swarm.toml: {error}") from None
         for first, second in self.shared():
@@ -120,7 +152,8 @@ class Logins:
         """Yield the pairs of built-in accounts whose `env` would select the same login."""
         seen: dict[object, Account] = {}
         for account in (entry.account for entry in self._settings.pool()):
-            if account.agent not in BUILT_IN or self._is_aks_profile(account):
+            kind = self._settings.kind(account.agent)
+            if not (kind.name in BUILT_IN and kind.is_driven) or self._is_aks_profile(account):
                 continue
             try:
                 own = self._own_env(account)
@@ -169,6 +202,10 @@ def variables_read_by(settings: Settings) -> set[str]:
 def secrets_of(layout: Layout) -> dict[str, str]:
     """Return the secret values that no view of this plan may show."""
     return Logins(StoredSettings.load(layout).settings, Ak()).secrets()
+
+
+def _may_be_unset(credentials: Credentials, name: str) -> bool:
+    return credentials.selects_provider(name) or name == credentials.folder_variable
 
 
 def _references(tables: Iterable[Mapping[str, str]]) -> set[str]:

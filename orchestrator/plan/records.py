@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from capacity import context_limit
 from ledger import Ledger, Need, load_config
-from orchestrator.agents.registry import kind_named, reviewers
+from orchestrator.agents.registry import BUILT_IN
 from orchestrator.core import facts
 from orchestrator.core.rules import Rules, TaskRule
 from orchestrator.core.state import State
@@ -171,6 +171,8 @@ class PlanRecords:
         granted = contract["permissions"]["granted"]
         may_delegate = contract["schema"].endswith("/v7.json") and "agent_delegation" in granted
         children = {child.task for child in settings.children}
+        agents = {name: settings.agent(name) for name in (*BUILT_IN, *settings.agents)}
+        may_switch = "model_routing" in granted or not settings.plan
 
         def rule(task: dict[str, Any]) -> TaskRule:
             name, declared = task["id"], settings.task(task["id"])
@@ -183,6 +185,7 @@ class PlanRecords:
                 needs=tuple(task.get("prerequisites", ())),
                 delegable=may_delegate and task.get("parallel_safe", False),
                 agent=declared.agent,
+                models={a: model for a in agents if (model := declared.model_for(a))},
                 locks=frozenset(declared.locks),
                 protocol_change=declared.protocol_change,
                 lands_alone=bool(declared.compare),
@@ -198,6 +201,8 @@ class PlanRecords:
             token=self.layout.token,
             tasks=tuple(map(rule, contract["tasks"])),
             lanes_per_account={entry.account: entry.lanes for entry in settings.pool()},
+            usual_models={name: agent.model for name, agent in agents.items()},
+            retry_models={name: agent.retry_models for name, agent in agents.items() if may_switch},
             max_lanes=_most_lanes(settings),
             max_gates=settings.gates_at_once,
             max_attempts=settings.max_attempts,
@@ -207,7 +212,7 @@ class PlanRecords:
             thresholds=snapshot.thresholds(),
             caps=snapshot.caps(),
             reviewers=_reviewers(settings),
-            answering=reviewers(),
+            answering=settings.answering(),
             publishes=settings.finish.pushes or settings.finish.tag is not None,
             branch=self.layout.branch,
             metered=any(limit.meter and limit.enforced for limit in limits),
@@ -216,14 +221,15 @@ class PlanRecords:
 
 def abilities(ledger: Ledger, settings: Settings) -> frozenset[str]:
     """Return the abilities that the host declares, and the meters of the pool's agents."""
-    meters = (meter for entry in settings.pool() for meter in kind_named(entry.agent).meters)
+    meters = {meter for entry in settings.pool() for meter in settings.kind(entry.agent).meters}
+    meters |= {"meter_spend"} if settings.prices else set()
     return frozenset([*meters, *(n for n, has in load_config(ledger.repo).host.items() if has)])
 
 
 def _reviewers(settings: Settings) -> frozenset[str] | None:
     if settings.review.agent:
         return frozenset([settings.review.agent])
-    return reviewers() if settings.review.is_default else None
+    return settings.answering() if settings.review.is_default else None
 
 
 def _most_lanes(settings: Settings) -> int:

@@ -1,15 +1,13 @@
 """Describes each key of `swarm.toml` in one line, which editors show from the schema."""
 
 from capacity import Account
-from orchestrator.agents.registry import BUILT_IN, kind_named, titles_with_meter
+from orchestrator.agents.registry import BUILT_IN, kind_named
 
 # How messages name the built-in agents, and those whose login takes only one lane.
-AGENT_CHOICES = " or ".join(f'"{name}"' for name in BUILT_IN)
+AGENT_CHOICES = ", ".join(f'"{name}"' for name in BUILT_IN[:-1]) + f' or "{BUILT_IN[-1]}"'
 ONE_LANE_AGENTS = " or ".join(
     kind_named(name).title for name in BUILT_IN if Account(name, "default").exclusive
 )
-_ALL, _ANY = " and ".join(BUILT_IN), " or ".join(BUILT_IN)
-_SPEND, _TOKENS = (" and ".join(titles_with_meter(m)) for m in ("meter_spend", "meter_tokens"))
 _DURATION = 'Seconds, or text such as "30m".'
 
 MEANINGS = {
@@ -42,16 +40,24 @@ MEANINGS = {
         "finish": "What to publish when the plan is done.",
         "hosts": "How several machines share the plan, if its store is PostgreSQL.",
         "children": "Tasks whose work is a plan in another repository.",
-        "agents": f"Your own agents, and settings for {_ALL}.",
+        "agents": "Your own agents, and settings for the built-in ones.",
+        "prices": "US dollars for a million tokens, by the name of a model or of an agent.",
         "accounts": "The logins that lanes may use. No other is used.",
         "tasks": "The work.",
     },
     "AgentSettings": {
         "command": "The program and its arguments. It gets the brief on stdin.",
-        "model": f"The model, for {_ALL}.",
-        "allow": f"Further folders or tools that {_ANY} may use.",
-        "network": f"Lets {_ANY} use the network.",
+        "acp": "The program and arguments of an agent that speaks the Agent Client Protocol.",
+        "model": "The model of a built-in or ACP agent.",
+        "retry_models": "Models from weakest to strongest. Each failure moves a task up by one.",
+        "allow": "Further folders or tools that a built-in or ACP agent may use.",
+        "network": "Lets a built-in or ACP agent use the network.",
         "permissions": "bypass turns the agent's own permission checks off.",
+    },
+    "PriceSettings": {
+        "input": "The price of input.",
+        "cached": "The price of input that is read from the cache. By default, that of input.",
+        "output": "The price of output, reasoning included.",
     },
     "AccountSettings": {
         "agent": f"{', '.join(BUILT_IN)}, another kind that ak knows, or a name under [agents].",
@@ -69,6 +75,7 @@ MEANINGS = {
         "touches": "Paths or patterns that it may change. By default, everything.",
         "gates": "Commands that must all exit with 0 on the merged tree. Optional with a test.",
         "agent": "Use only this agent's accounts.",
+        "model": "The model for its lanes, or a table with one for each agent.",
         "transport": "In place of its account's.",
         "must_fail_first": "The gates that must fail without the change, or true for all.",
         "may_change_nothing": "Lets it land with no change.",
@@ -88,8 +95,8 @@ MEANINGS = {
         "patience": f"How long a standby waits for a lead that is an agent. {_DURATION}",
     },
     "LimitSettings": {
-        "spend_usd": f"{_SPEND}'s estimate of the plan's cost.",
-        "tokens": f"The tokens of {_TOKENS}, cached input included.",
+        "spend_usd": "The plan's cost. An agent that estimates none needs a price in [prices].",
+        "tokens": "The tokens that the agents report, cached input included.",
     },
     "ReviewSettings": {
         "enabled": "false lets work land and be tagged without a review, as review = false does.",

@@ -6,12 +6,15 @@ import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from capacity import Account, CapacityError, profile_name
+from orchestrator.agents.kind import AgentKind
+from orchestrator.agents.registry import BUILT_IN, Declared, kind_named
 from orchestrator.model.surface import RECORDS_ONLY
+from orchestrator.model.usage import Price
 from orchestrator.system.processes import HOST_NAME
 
 FINAL_TASK = "T-final"
@@ -109,6 +112,18 @@ def _sandbox(value: object) -> object:
     return {"enabled": value} if isinstance(value, bool) else value
 
 
+def _price(value: object) -> object:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return {"input": value, "output": value} if is_number else value
+
+
+def _models(value: object) -> str | dict[str, str] | None:
+    names = value.values() if isinstance(value, dict) else [value]
+    if value is None or all(isinstance(name, str) and _text(name) for name in names):
+        return cast("str | dict[str, str] | None", value)
+    raise ValueError("write a model's name, or a table with one for each agent")
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -148,6 +163,7 @@ Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=366 * 86400
 Transport = Literal["headless", "interactive"]
 Count = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 TaskId = Annotated[str, AfterValidator(_task_id)]
 Paths = Annotated[list[Annotated[Text, AfterValidator(_inside_repository)]], _one_or_many]
 AgentName = Annotated[str, _matching(r"[A-Za-z0-9][\w-]{0,39}", "letters, digits, _ and -")]
@@ -168,10 +184,30 @@ class Table(BaseModel):
 
 class AgentSettings(Table):
     command: Annotated[list[WithoutNul], BeforeValidator(_split)] = []
+    acp: Annotated[list[WithoutNul], BeforeValidator(_split)] = []
     model: Text | None = None
+    retry_models: Texts = []
     allow: Texts = []
     network: bool = False
     permissions: Literal["safe", "bypass"] = "safe"
+
+    @property
+    def declared(self) -> Declared:
+        return "acp" if self.acp else "command" if self.command else None
+
+    @property
+    def argv(self) -> list[str]:
+        return self.acp or self.command
+
+
+class PriceSettings(Table):
+    input: Dollars
+    cached: Dollars | None = None
+    output: Dollars
+
+    @property
+    def price(self) -> Price:
+        return Price(self.input, self.input if self.cached is None else self.cached, self.output)
 
 
 class AccountSettings(Table):
@@ -212,6 +248,7 @@ class TaskSettings(Table):
     touches: Paths = []
     gates: Annotated[list[Annotated[Text, AfterValidator(_gate)]], _one_or_many] = []
     agent: AgentName | None = None
+    model: Annotated[str | dict[str, str] | None, PlainValidator(_models)] = None
     transport: Transport | None = None
     must_fail_first: Annotated[bool | list[str], PlainValidator(_which_gates)] = False
     may_change_nothing: bool = False
@@ -219,6 +256,11 @@ class TaskSettings(Table):
     compare: Annotated[list[Comparison], BeforeValidator(_listed_table)] = []
     locks: Texts = []
     protocol_change: bool = False
+
+    def model_for(self, agent: str) -> str | None:
+        if self.agent not in (None, agent):
+            return None
+        return self.model.get(agent) if isinstance(self.model, dict) else self.model
 
     def must_fail(self, gate: str) -> bool:
         return self.must_fail_first is True or gate in (self.must_fail_first or ())
@@ -315,6 +357,7 @@ class Settings(Table):
     hosts: HostSettings = HostSettings()
     children: list[ChildSettings] = Field(default=[], max_length=100)
     agents: dict[AgentName, AgentSettings] = {}
+    prices: dict[Text, Annotated[PriceSettings, BeforeValidator(_price)]] = {}
     accounts: list[AccountSettings] = Field(default=[], max_length=1000)
     tasks: list[TaskSettings] = Field(default=[], max_length=5000)
 
@@ -324,6 +367,21 @@ class Settings(Table):
 
     def agent(self, name: str) -> AgentSettings:
         return self.agents.get(name) or AgentSettings()
+
+    def kind(self, name: str) -> AgentKind:
+        return kind_named(name, self.agent(name).declared)
+
+    def answering(self) -> frozenset[str]:
+        """Return the agents that can review with no setting, as they give a structured answer."""
+        return frozenset(n for n in (*BUILT_IN, *self.agents) if self.kind(n).answers_in_json)
+
+    def price(self, agent: str, model: str | None = None) -> Price | None:
+        """Return a model's price. That of its agent holds only for the agent's usual model."""
+        usual = self.agent(agent).model
+        names = (usual, agent) if model in (None, usual) else (model,)
+        return next(
+            (self.prices[n].price for n in names if n is not None and n in self.prices), None
+        )
 
     def task(self, name: str) -> TaskSettings:
         """Return a task's settings, or the defaults if `swarm.toml` does not describe it."""

@@ -14,6 +14,7 @@ from orchestrator.settings.descriptions import MEANINGS
 from orchestrator.settings.model import DURATION, LONGEST_GATE, SHARE, TASK_NAME, Form, Settings
 
 _TEXT = {"type": "string"}
+_WORDS = {**_TEXT, "pattern": r"\S"}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum"}
 
 
@@ -38,6 +39,8 @@ _VALIDATORS: dict[str, Callable[[Json], Json]] = {
     "_split": lambda shape: _either(shape, _TEXT),
     "_test": lambda _: _either({**_TEXT, "pattern": r"\S"}, {"const": False}),
     "_review": lambda shape: _either(shape, {**_TEXT, "pattern": r"\S"}, {"type": "boolean"}),
+    "_price": lambda shape: _either(shape, {"type": "number", "minimum": 0}),
+    "_models": lambda _: _either(_WORDS, {"type": "object", "additionalProperties": _WORDS}),
     "_sandbox": lambda shape: _either(shape, {"type": "boolean"}),
     "_tolerance": lambda _: _either({"type": "number", "minimum": 0}, _matching(SHARE)),
     "_which_gates": lambda _: _either(

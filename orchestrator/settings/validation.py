@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from capacity import CapacityError
 from capacity.ak import knows
+from orchestrator.agents.acp.kind import AcpAgent
 from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.errors import BadInput
 from orchestrator.model.surface import is_records_only
@@ -19,6 +20,7 @@ from orchestrator.settings import model as tables
 from orchestrator.settings.descriptions import AGENT_CHOICES
 from orchestrator.settings.file import read_toml
 from orchestrator.settings.model import FINAL_TASK, PLACEHOLDER, Settings
+from orchestrator.settings.spending import uncounted_spending
 from orchestrator.settings.toolchain import Package, find_test_command
 from orchestrator.system.processes import this_host
 from orchestrator.text import one_line
@@ -35,6 +37,7 @@ _TABLES: dict[str | int, type[tables.Table]] = {
     for kind in (field.annotation, *get_args(field.annotation))
     if isinstance(kind, type) and issubclass(kind, tables.Table)
 }
+_TABLES["prices"] = tables.PriceSettings
 
 
 def read_settings(path: Path, *, to_join: bool = False) -> Settings:
@@ -47,7 +50,14 @@ def read_settings(path: Path, *, to_join: bool = False) -> Settings:
     else:
         if settings.test is None and (found := find_test_command(_package(path, settings))):
             settings = settings.model_copy(update={"test": found.command})
-        checks = (_placeholders, _plan_mistakes, _pool_mistakes, _task_mistakes, _child_mistakes)
+        checks = (
+            _placeholders,
+            _plan_mistakes,
+            _pool_mistakes,
+            _task_mistakes,
+            _model_mistakes,
+            _child_mistakes,
+        )
         mistakes = [mistake for check in checks for mistake in check(settings)]
         if to_join and settings.only_joins:
             mistakes = [each for each in mistakes if each[0] != ("tasks",)]
@@ -138,11 +148,18 @@ def _pool_mistakes(settings: Settings) -> Iterator[Mistake]:
         problem = f'there is no account; add [[accounts]] with agent = "{BUILT_IN[0]}", say'
         yield ("accounts",), problem
     for name, agent in settings.agents.items():
-        if not (agent.command or name in BUILT_IN or knows(name)):
+        if not (agent.argv or name in BUILT_IN or knows(name)):
             yield ("agents", name), 'it has no command; add one, such as command = ["my-agent"]'
-        for key in ("model", "allow", "network"):
-            if getattr(agent, key) and name not in BUILT_IN:
-                yield ("agents", name, key), f"only {' and '.join(BUILT_IN)} take it; remove it"
+        if agent.acp and agent.command:
+            yield ("agents", name, "acp"), "it has a `command` too; remove one of them"
+        elif agent.acp and not isinstance(settings.kind(name), AcpAgent):
+            yield ("agents", name, "acp"), f"{name} has its own protocol; name this agent otherwise"
+        for key in ("model", "retry_models", "allow", "network"):
+            if getattr(agent, key) and not settings.kind(name).is_driven:
+                yield (
+                    ("agents", name, key),
+                    "an agent that is a `command` does not take it; remove it",
+                )
     hosts: dict[object, set[str | None]] = {}
     for index, entry in enumerate(settings.accounts):
         if entry.agent not in (*settings.agents, *BUILT_IN) and not knows(entry.agent):
@@ -173,11 +190,11 @@ def _pane_mistakes(
     tasks = (task for task in settings.tasks if task.agent in (None, entry.agent))
     if "interactive" not in (entry.transport, *(task.transport for task in tasks)):
         return
-    if not settings.agent(entry.agent).command and entry.agent not in BUILT_IN:
+    if not settings.agent(entry.agent).argv and entry.agent not in BUILT_IN:
         problem = f"`ak run` is headless; for a pane, give [agents.{entry.agent}] a command"
         yield ("accounts", index, "agent"), problem
-    if refusal := kind_named(entry.agent).pane_problem(entry.env):
-        yield ("accounts", index, "env"), refusal
+    if refusal := settings.kind(entry.agent).pane_problem(entry.env):
+        yield ("accounts", index, "env" if entry.env else "agent"), refusal
 
 
 def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
@@ -219,6 +236,26 @@ def _task_mistakes(settings: Settings) -> Iterator[Mistake]:
         cycle = error.args[1][::-1]
         chain = " needs ".join(task[2:] for task in cycle)
         yield ("tasks", seen[cycle[0]], "needs"), f"a cycle; remove one link of: {chain}"
+
+
+def _model_mistakes(settings: Settings) -> Iterator[Mistake]:
+    agents = list(dict.fromkeys(entry.agent for entry in settings.accounts))
+    able = [name for name in agents if settings.kind(name).is_driven]
+    for index, task in enumerate(settings.tasks):
+        place, meant = ("tasks", index, "model"), [task.agent] if task.agent else agents
+        if isinstance(task.model, str) and len(meant) > 1:
+            table = f'{{ {(able or meant)[0]} = "{task.model}" }}'
+            yield place, f"a model is one agent's; set the task's `agent`, or write {table}"
+            continue
+        for name in task.model if isinstance(task.model, dict) else meant if task.model else ():
+            agent, model = settings.agent(name), task.model_for(name)
+            if name not in able:
+                yield place, f"no account has {name!r} as a built-in or ACP agent; correct it"
+            elif agent.retry_models and model not in (None, agent.model, *agent.retry_models):
+                problem = f"add {model!r} to `retry_models` of [agents.{name}]"
+                yield place, f"{problem}, which says what is stronger"
+    if settings.limits.spend_usd:
+        yield from ((("limits", "spend_usd"), problem) for problem in uncounted_spending(settings))
 
 
 def _child_mistakes(settings: Settings) -> Iterator[Mistake]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from orchestrator.agents.registry import kind_named
 from tests.agents.model_server import ModelServer
 
 CLI_FOLDER = Path(__file__).resolve().parents[2] / ".agents/node_modules/.bin"
@@ -24,7 +25,12 @@ class Account:
     @property
     def command(self):
         """By absolute path, so that no other copy of the CLI can be picked up."""
-        return (str(CLI_FOLDER / self.kind),)
+        return (str(CLI_FOLDER / self.kind), *getattr(kind_named(self.kind), "acp_arguments", ()))
+
+    @property
+    def settings(self):
+        """Its table under [agents] in swarm.toml."""
+        return {"acp" if self.command[1:] else "command": list(self.command)}
 
     @property
     def requests(self):
@@ -50,14 +56,13 @@ def make_account(kind, profile, folder, server, pays="subscription"):
     home, temporary = folder / "home", folder / "tmp"
     home.mkdir(parents=True)
     temporary.mkdir()
-    log_in = {"claude": _log_in_claude, "codex": _log_in_codex}[kind]
-    credential, env = log_in(profile, home, server.url, pays)
+    credential, env = _LOG_IN[kind](profile, home, server.url, pays)
     env |= {"HOME": str(home), "TMPDIR": str(temporary)}
     return Account(kind, profile, credential, env, server)
 
 
 def search_path(*first):
-    """A PATH on which `claude` and `codex` are the pinned copies."""
+    """A PATH on which the agent CLIs are the pinned copies."""
     node = Path(shutil.which("node")).parent
     return ":".join(map(str, [*first, CLI_FOLDER, node, "/usr/bin", "/bin"]))
 
@@ -127,3 +132,62 @@ def _chatgpt_token(profile):
     }
     parts = [json.dumps({"alg": "none"}), json.dumps(claims), "dummy"]
     return ".".join(base64.urlsafe_b64encode(p.encode()).decode().rstrip("=") for p in parts)
+
+
+def _log_in_gemini(profile, home, url, pays):
+    credential = f"dummy-gemini-{profile}"
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {"maxAttempts": 1},
+        "model": {"name": "gemini-2.5-pro"},
+    }
+    (home / ".gemini").mkdir()
+    (home / ".gemini/settings.json").write_text(json.dumps(settings))
+    return credential, {"GEMINI_API_KEY": credential, "GOOGLE_GEMINI_BASE_URL": url}
+
+
+def _log_in_opencode(profile, home, url, pays):
+    credential = f"dummy-opencode-{profile}"
+    model = {"limit": {"context": 200_000, "output": 8000}, "cost": {"input": 2, "output": 10}}
+    provider = {
+        "npm": "@ai-sdk/anthropic",
+        "options": {"baseURL": f"{url}/v1"},
+        "models": {"small": model, "large": model},
+    }
+    files = {
+        ".config/opencode/opencode.json": {
+            "model": "scripted/small",
+            "provider": {"scripted": provider},
+        },
+        ".local/share/opencode/auth.json": {"scripted": {"type": "api", "key": credential}},
+    }
+    for name, content in files.items():
+        (home / name).parent.mkdir(parents=True)
+        (home / name).write_text(json.dumps(content))
+    return credential, {
+        "OPENCODE_DISABLE_MODELS_FETCH": "1",
+        "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+    }
+
+
+def _log_in_copilot(profile, home, url, pays):
+    credential = f"dummy-copilot-{profile}"
+    return credential, {
+        "COPILOT_OFFLINE": "true",
+        "COPILOT_PROVIDER_TYPE": "anthropic",
+        "COPILOT_PROVIDER_BASE_URL": url,
+        "COPILOT_PROVIDER_API_KEY": credential,
+        "COPILOT_MODEL": "claude-sonnet-4.5",
+        # It unpacks itself there, which takes seconds.
+        "COPILOT_PKG_CACHE_HOME": str(CLI_FOLDER.parents[1] / "copilot"),
+    }
+
+
+_LOG_IN = {
+    "claude": _log_in_claude,
+    "codex": _log_in_codex,
+    "gemini": _log_in_gemini,
+    "opencode": _log_in_opencode,
+    "copilot": _log_in_copilot,
+}

@@ -1,4 +1,4 @@
-"""The ordinary commands of a day's work, as steps for either CLI."""
+"""The ordinary commands of a day's work, as steps for any CLI."""
 
 import shutil
 
@@ -38,7 +38,7 @@ def prepare(worktree):
     (worktree / "build").mkdir()
     (worktree / ".gitignore").write_text("__pycache__\n")
     steps = (Shell(f"{line} && echo '{name}' >> .git/chores") for name, line in _CHORES.items())
-    return [Write("test_it.py", _TESTS), *steps]
+    return [Write(f"{worktree}/test_it.py", _TESTS), *steps]
 
 
 def undone(worktree):

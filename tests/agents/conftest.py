@@ -5,6 +5,7 @@ import pytest
 
 from orchestrator.agents.driver import AgentSetup
 from tests.agents.accounts import make_account, search_path
+from tests.agents.internet import decoy_server
 from tests.agents.isolation import require_isolation
 from tests.agents.model_server import ModelServer
 from tests.agents.pump import Pump
@@ -26,8 +27,17 @@ def model_server(request):
 
 
 @pytest.fixture
-def new_account(model_server, tmp_path):
-    def make(kind, profile="work", pays="subscription"):
+def internet(request):
+    require_isolation(request.config)
+    with decoy_server() as server:
+        yield server
+
+
+@pytest.fixture
+def new_account(request, model_server, tmp_path):
+    usually_pays = getattr(request, "param", "subscription")
+
+    def make(kind, profile="work", pays=usually_pays):
         folder = tmp_path / "accounts" / f"{kind}-{profile}"
         return make_account(kind, profile, folder, model_server, pays)
 
@@ -46,7 +56,7 @@ def codex(new_account):
 
 @pytest.fixture(params=["claude", "codex"])
 def account(request, new_account):
-    """Runs the test once with each CLI."""
+    """Runs the test with the two CLIs that have a protocol of their own, unless it names kinds."""
     return new_account(request.param)
 
 

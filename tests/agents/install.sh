@@ -3,8 +3,8 @@
 # Code's sandbox needs.
 set -eu
 
-claude=@anthropic-ai/claude-code@2.1.358
-codex=@openai/codex@0.177.3
+clis="@anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0"
+clis="$clis opencode-ai@1.19.5 @github/copilot@1.0.102"
 
 missing=
 command -v bwrap >/dev/null || missing=bubblewrap
@@ -21,10 +21,10 @@ fi
 
 prefix=$(cd "$(dirname "$0")/../.." && pwd)/.agents
 stamp=$prefix/installed
-if [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$claude $codex" ]; then
+if [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$clis" ]; then
     exit 0
 fi
 mkdir -p "$prefix"
 npm install --prefix "$prefix" --no-save --no-package-lock --no-audit --no-fund \
-    --loglevel=error "$claude" "$codex" >/dev/null
-echo "$claude $codex" >"$stamp"
+    --loglevel=error $clis >/dev/null
+echo "$clis" >"$stamp"

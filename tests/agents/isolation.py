@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from orchestrator.agents.registry import BUILT_IN
 from tests.agents.accounts import CLI_FOLDER
 
 
@@ -13,7 +14,7 @@ def why_not():
             f"real agent CLIs run only where loopback is the only interface, and this sees "
             f"{', '.join(others)}: use tests/agents/run.sh"
         )
-    if not all((CLI_FOLDER / kind).exists() for kind in ("claude", "codex")):
+    if not all((CLI_FOLDER / kind).exists() for kind in BUILT_IN):
         return "the agent CLIs are not installed: run tests/agents/install.sh"
     return None
 

@@ -8,9 +8,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from tests.agents import wire
-from tests.agents.script import Fail, HangUp
+from tests.agents.script import Fail, HangUp, Say
 
-_APIS = {"/v1/messages": wire.anthropic, "/v1/responses": wire.openai}
+_APIS = {"/messages": wire.anthropic, "/responses": wire.openai, "enerateContent": wire.google}
+
+
+def _api(path):
+    return next((api for end, api in _APIS.items() if path.endswith(end)), None)
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,27 @@ class Request:
 
     @property
     def asks_model(self):
-        return self.method == "POST" and self.path in _APIS
+        return self.method == "POST" and _api(self.path) is not None and not self.is_aside
+
+    @property
+    def is_aside(self):
+        """Whether it is a side request, as for a title, which no step of a script answers."""
+        return bool(self.body) and "input" not in self.body and not self.tools
+
+    @property
+    def model(self):
+        return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
+
+    @property
+    def tools(self):
+        groups = (each.get("functionDeclarations", [each]) for each in self.body.get("tools", ()))
+        return [tool.get("name") for group in groups for tool in group]
 
     @property
     def text(self):
         """Every string in the conversation so far: prompts, notices and tool results."""
-        return "\n".join(_strings(self.body.get("messages") or self.body.get("input")))
+        parts = [self.body.get(name) for name in ("messages", "input", "contents")]
+        return "\n".join(_strings(parts))
 
 
 def _strings(value):
@@ -42,6 +61,8 @@ def _strings(value):
 class ModelServer:
     def __init__(self):
         self.requests = []
+        # This answers every side request.
+        self.asides = Say("Nothing to add.")
         self._scripts = {}
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -69,9 +90,11 @@ class ModelServer:
             number = len(self.requests)
             if request.path == "/oauth/token":
                 return wire.Answer(401, {}, '{"error": {"code": "refresh_token_expired"}}')
+            if request.is_aside:
+                return _api(request.path)(self.asides, number, request)
             if not request.asks_model:
                 # 426 makes Codex fall back from its WebSocket at once.
-                return wire.Answer(426 if request.path in _APIS else 404, {}, "")
+                return wire.Answer(426 if _api(request.path) else 404, {}, "")
             known = [self._scripts[key] for key in request.credentials if key in self._scripts]
             steps = known[0] if known else [Fail("unauthorized")]
             step = steps.pop(0) if len(steps) > 1 else steps[0]
@@ -82,16 +105,17 @@ class ModelServer:
                 return None
         if isinstance(step, HangUp):
             return None
-        return _APIS[request.path](step, number, request.body.get("model"))
+        return _api(request.path)(step, number, request)
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
-        credentials = tuple(filter(None, (bearer, self.headers.get("x-api-key"))))
+        keys = (self.headers.get(name) for name in ("x-api-key", "x-goog-api-key"))
+        credentials = tuple(filter(None, (bearer, *keys)))
         path = urlsplit(self.path).path
-        document = json.loads(body) if body and path in _APIS else {}
+        document = json.loads(body) if body and _api(path) else {}
         answer = self.server.model.answer(Request(self.command, path, credentials, document))
         if answer is None:
             return

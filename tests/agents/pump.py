@@ -10,6 +10,7 @@ from contextlib import suppress
 import psutil
 
 from orchestrator.agents.registry import kind_named
+from orchestrator.system.output import Lines
 from orchestrator.system.sandbox.kinds import KINDS
 from tests.support.swarm import signal_all
 
@@ -19,7 +20,7 @@ PATIENCE_SECONDS = 60
 class Pump:
     def __init__(self, setup, brief, around=None):
         """`around` is the policy of a sandbox of ours to start the CLI in."""
-        self.driver = kind_named(setup.kind).driver(setup)
+        self.driver = kind_named(setup.kind, "acp").driver(setup)
         self.signals = self.driver.signals
         launch = self.driver.launch(brief)
         if around:
@@ -30,12 +31,13 @@ class Pump:
             cwd=setup.worktree,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             bufsize=0,
         )
         os.set_blocking(self._process.stdin.fileno(), False)
         self.lines = []
-        self._partial = b""
-        self._output_ended = False
+        self._partial, self._errors = b"", Lines()
+        self.has_ended = False
 
     def __enter__(self):
         return self
@@ -44,18 +46,20 @@ class Pump:
         self.kill()
         self._process.stdin.close()
         self._process.stdout.close()
+        self._process.stderr.close()
+        self.driver.close()
 
     def until(self, condition):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
-            assert not self._output_ended, f"the agent ended first: {self.signals}"
+            assert not self.has_ended, f"the agent ended first: {self.signals}"
             assert time.monotonic() < deadline, f"gave up waiting: {self.signals}"
             self._write()
             self._read()
 
     def finish(self):
         """Wait for the agent to exit by itself, and give its ending."""
-        self.until(lambda: self._output_ended)
+        self.until(lambda: self.has_ended)
         return self.driver.ending(self._process.wait(PATIENCE_SECONDS))
 
     def kill(self):
@@ -77,10 +81,15 @@ class Pump:
             pipe.close()
 
     def _read(self):
-        if not select.select([self._process.stdout], [], [], 0.02)[0]:
+        ready = select.select([self._process.stdout, self._process.stderr], [], [], 0.02)[0]
+        if self._process.stderr in ready:
+            for line in self._errors.feed(self._process.stderr.read(65536)):
+                print(line[:1500].decode(errors="replace"))
+                self.driver.read_stderr(line)
+        if self._process.stdout not in ready:
             return
         chunk = self._process.stdout.read(65536)
-        self._output_ended = not chunk
+        self.has_ended = not chunk
         *lines, self._partial = (self._partial + chunk).split(b"\n")
         for line in lines:
             # Shown when a test fails.

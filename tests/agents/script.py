@@ -1,4 +1,4 @@
-"""What a test tells the model server to answer. The same steps serve both CLIs."""
+"""What a test tells the model server to answer. The same steps serve every CLI."""
 
 import time
 from collections.abc import Callable
@@ -29,6 +29,10 @@ class Step:
     quota: Quota | None = None
     # The answer is held back until this returns true.
     when: Callable[[], object] | None = None
+
+    @property
+    def usage(self):
+        return {"input_tokens": self.input_tokens, "output_tokens": self.output_tokens}
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ class UsageLimit(Step):
 
 @dataclass(frozen=True)
 class Fail(Step):
-    """One of: unauthorized, billing, overloaded, throttled, too_long, bad_request."""
+    """`reason` is a key of the tables of errors in `wire.py`."""
 
     reason: str
 

@@ -28,7 +28,8 @@ def works_until_told(then=None):
 
     def step(request):
         if "Reach a safe point" not in request.text:
-            return Shell("sleep 0.1")
+            # Gemini ends a turn in which one call is repeated.
+            return Shell(f"sleep 0.1 # {len(request.text)}")
         return then or (Say("Handed off.") if "notes-" in request.text else Shell(NOTES))
 
     return step
@@ -58,7 +59,7 @@ class Swarm(Project):
 
         Nobody reviews, unless `review` is given. None leaves it to the default.
         """
-        agents = {each.kind: {"command": list(each.command)} for each in accounts}
+        agents = {each.kind: each.settings for each in accounts}
         pool = [account(each.profile, each.kind, env=each.env) for each in accounts]
         tasks = tasks or [task("a", touches=["a.txt", "half.txt", "waiting"])]
         self.write(tasks, **{"agents": agents, "accounts": pool, "review": False, **settings})

@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator.agents.credentials import without_credentials
 from orchestrator.agents.kind import Login
+from orchestrator.agents.program import Program
 from orchestrator.agents.readiness import check_login
 from orchestrator.agents.registry import kind_named
 from orchestrator.model.attempts import Ending
@@ -18,8 +19,10 @@ pytestmark = pytest.mark.agents
 
 
 def check(account, **changes):
-    env = {"PATH": search_path()} | account.env | changes
-    return check_login(account.kind, account.command, {k: v for k, v in env.items() if v})
+    kind, env = kind_named(account.kind), {"PATH": search_path()} | account.env | changes
+    return check_login(
+        kind, Program(kind.program(account.command), {k: v for k, v in env.items() if v})
+    )
 
 
 def test_the_leads_own_keys_never_pay(account, start, model_server):
@@ -50,7 +53,9 @@ def test_a_codex_key_pays_instead_of_the_stored_login(codex, start, model_server
 @pytest.mark.parametrize("kind", ["claude", "codex"])
 def test_login_says_how_an_account_pays(new_account, model_server, kind, pays):
     login = check(new_account(kind, pays=pays))
-    assert login == Login(True, kind_named(kind).tested_version, logged_in=True, pays=pays)
+    assert login._replace(credential=None) == Login(
+        True, kind_named(kind).tested_version, logged_in=True, pays=pays
+    )
     assert model_server.requests == []
 
 

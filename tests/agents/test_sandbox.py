@@ -3,50 +3,23 @@
 import os
 import re
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
 from orchestrator.agents.claude import sandbox as claude_sandbox
 from orchestrator.agents.credentials import own_login_places
+from orchestrator.agents.program import Program
 from orchestrator.agents.readiness import why_no_sandbox
-from orchestrator.agents.registry import is_placeholder
+from orchestrator.agents.registry import is_placeholder, kind_named
 from orchestrator.model.attempts import Ending
 from orchestrator.system.sandbox.kinds import KINDS, Policy, why_unusable
 from tests.agents import chores
 from tests.agents.accounts import search_path
-from tests.agents.isolation import require_isolation
+from tests.agents.internet import DECOY, fetch
 from tests.agents.script import Say, Shell, Tool, Write
 
 pytestmark = pytest.mark.agents
-
-# run.sh gives this address to the loopback interface of the tests' own network.
-DECOY = "198.51.100.7"
-
-
-@pytest.fixture
-def internet(request):
-    """A server that stands for the internet. Its `paths` are those that were fetched."""
-    require_isolation(request.config)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.paths.append(self.path)
-            self.send_response(204)
-            self.end_headers()
-
-    with ThreadingHTTPServer((DECOY, 0), Handler) as server:
-        server.paths, server.url = [], f"http://{DECOY}:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def fetch(url, *, direct=False):
-    opener = f"u.build_opener({'u.ProxyHandler({})' if direct else ''})"
-    return Shell(f"python3 -c 'import urllib.request as u; {opener}.open(\"{url}\")'")
 
 
 def snapshot(worktree):
@@ -187,10 +160,16 @@ def test_a_reviewer_can_only_read_and_answer(account, start, worktree, tmp_path,
 
 def test_the_sandbox_is_ready_here(account):
     assert (
-        why_no_sandbox(account.kind, account.command, account.env | {"PATH": search_path()}) is None
+        why_no_sandbox(
+            kind_named(account.kind),
+            Program(account.command, account.env | {"PATH": search_path()}),
+        )
+        is None
     )
 
 
 def test_missing_packages_are_named(claude, tmp_path):
-    problem = why_no_sandbox("claude", claude.command, claude.env | {"PATH": str(tmp_path)})
+    problem = why_no_sandbox(
+        kind_named("claude"), Program(claude.command, claude.env | {"PATH": str(tmp_path)})
+    )
     assert "apt install bubblewrap socat" in problem and "sandbox = false" in problem

@@ -1,4 +1,4 @@
-"""Turns a step into an answer of Anthropic's Messages API or OpenAI's Responses API."""
+"""Turns a step into an answer of Anthropic's, OpenAI's or Google's API."""
 
 import json
 from dataclasses import dataclass
@@ -30,6 +30,13 @@ _ANTHROPIC_ERRORS = {
     "throttled": (429, "rate_limit_error", "Slow down"),
     "too_long": (400, "invalid_request_error", "prompt is too long: 1200000 tokens > 1000000"),
     "bad_request": (400, "invalid_request_error", "The request makes no sense"),
+    "spending_cap": (
+        400,
+        "invalid_request_error",
+        "You have reached your specified API usage limits. You will regain access next month.",
+    ),
+    "disabled": (400, "invalid_request_error", "This organization has been disabled."),
+    "unknown_model": (404, "not_found_error", "model: no-such-model"),
 }
 
 
@@ -55,11 +62,16 @@ def _anthropic_quota(quota):
     return {f"anthropic-ratelimit-unified-{name}": value for name, value in fields.items()}
 
 
-def anthropic(step, number, model):
-    headers = _anthropic_quota(step.quota)
+def anthropic(step, number, request):
+    headers, model = _anthropic_quota(step.quota), request.model
+    if isinstance(step, Verdict) and "StructuredOutput" not in request.tools:
+        step = Say(json.dumps(step.fields), **step.usage)
+    if isinstance(step, UsageLimit | Fail) and "Bash" not in request.tools:
+        # OpenCode and Copilot would take a minute to give up.
+        headers |= {"retry-after-ms": 1, "retry-after": 0}
     match step:
         case UsageLimit():
-            return _error(429, headers, type="rate_limit_error", message="Limit reached")
+            return _error(429, headers, type="rate_limit_error", message="Usage limit reached")
         case Fail(reason):
             status, kind, message = _ANTHROPIC_ERRORS[reason]
             return _error(status, headers, type=kind, message=message)
@@ -67,7 +79,7 @@ def anthropic(step, number, model):
             block = {"type": "text", "text": ""}
             delta = {"type": "text_delta", "text": text}
         case _:
-            name, arguments = _anthropic_call(step)
+            name, arguments = _anthropic_call(step, request.tools)
             block = {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
     message = {
@@ -90,8 +102,15 @@ def anthropic(step, number, model):
     return _stream(headers, events)
 
 
-def _anthropic_call(step):
+def _anthropic_call(step, tools):
+    """Claude Code, OpenCode and Copilot all use this API, each with its own tools."""
     match step:
+        case Shell(command) if "bash" in tools:
+            return "bash", {"command": command, "description": "Run it"}
+        case Write(path, content) if "write" in tools:
+            return "write", {"filePath": path, "content": content}
+        case Write(path, content) if "create" in tools:
+            return "create", {"path": path, "file_text": content}
         case Shell(command):
             return "Bash", {"command": command}
         case Verdict():
@@ -109,6 +128,9 @@ _OPENAI_ERRORS = {
     "throttled": (429, "rate_limit_exceeded"),
     "too_long": (400, "context_length_exceeded"),
     "bad_request": (400, "invalid_value"),
+    "spending_cap": (429, "project_spend_limit_exceeded"),
+    "disabled": (401, "account_deactivated"),
+    "unknown_model": (404, "model_not_found"),
 }
 
 
@@ -126,7 +148,7 @@ def _openai_quota(quota):
     return headers
 
 
-def openai(step, number, model):
+def openai(step, number, request):
     headers = _openai_quota(step.quota)
     match step:
         case UsageLimit(quota):
@@ -152,7 +174,7 @@ def openai(step, number, model):
         "output_tokens": step.output_tokens,
         "total_tokens": step.input_tokens + step.output_tokens,
     }
-    response = {"id": f"resp_{number}", "model": model}
+    response = {"id": f"resp_{number}", "model": request.model}
     events = [
         {"type": "response.created", "response": response},
         {"type": "response.output_item.done", "item": item},
@@ -171,3 +193,51 @@ def _openai_call(step):
             return "exec_command", {"cmd": f"apply_patch <<'PATCH'\n{patch}\nPATCH"}
         case Tool(name, arguments):
             return name, arguments
+
+
+_GOOGLE_ERRORS = {
+    "unauthorized": (400, "INVALID_ARGUMENT", "API key not valid. Please pass a valid API key."),
+    "billing": (429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted."),
+    "overloaded": (503, "UNAVAILABLE", "The model is overloaded."),
+    "throttled": (429, "RESOURCE_EXHAUSTED", "Resource has been exhausted."),
+    "too_long": (
+        400,
+        "INVALID_ARGUMENT",
+        "The input token count (1200000) exceeds the maximum number of tokens allowed (1048576).",
+    ),
+    "bad_request": (400, "INVALID_ARGUMENT", "The request makes no sense"),
+    "spending_cap": (429, "RESOURCE_EXHAUSTED", "Your project has exceeded its spending cap."),
+    "disabled": (403, "PERMISSION_DENIED", "Consumer has been suspended."),
+    "unknown_model": (404, "NOT_FOUND", "models/no-such-model is not found for API version v1beta"),
+}
+_DAILY_QUOTA = {
+    "@type": "type.googleapis.com/google.rpc.QuotaFailure",
+    "violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}],
+}
+
+
+def google(step, number, request):
+    match step:
+        case UsageLimit():
+            error = {"message": "You exceeded your current quota.", "details": [_DAILY_QUOTA]}
+            return _error(429, {}, code=429, **error)
+        case Fail(reason):
+            code, _, message = _GOOGLE_ERRORS[reason]
+            return _error(code, {}, code=code, message=message)
+        case Say(text):
+            part = {"text": text}
+        case Verdict():
+            part = {"text": f"My verdict:\n\n```json\n{json.dumps(step.fields)}\n```"}
+        case Shell(command):
+            part = {"functionCall": {"name": "run_shell_command", "args": {"command": command}}}
+        case Write(path, content):
+            arguments = {"file_path": path, "content": content}
+            part = {"functionCall": {"name": "write_file", "args": arguments}}
+        case Tool(name, arguments):
+            part = {"functionCall": {"name": name, "args": arguments}}
+    usage = {"promptTokenCount": step.input_tokens, "candidatesTokenCount": step.output_tokens}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    body = json.dumps({"candidates": [candidate], "usageMetadata": usage})
+    if "stream" not in request.path:
+        return Answer(200, {"content-type": "application/json"}, body)
+    return Answer(200, {"content-type": "text/event-stream"}, f"data: {body}\n\n")

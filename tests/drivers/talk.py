@@ -24,7 +24,7 @@ def begin(driver, thread="main"):
     """Launch the driver and, for Codex, answer its requests up to a running turn."""
     driver.launch("Do the task.")
     results = {"thread/start": {"thread": {"id": thread}}}
-    while requests := [message for message in sent(driver) if "id" in message]:
+    while requests := [m for m in sent(driver) if "id" in m and "jsonrpc" not in m]:
         tell(driver, *({"id": r["id"], "result": results.get(r["method"], {})} for r in requests))
     tell(driver, {"method": "turn/started", "params": {"threadId": thread, "turn": {"id": "t"}}})
     return driver

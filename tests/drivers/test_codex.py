@@ -47,7 +47,7 @@ def test_captured_usage_limit(new_driver):
         ("projectSpendLimitExceeded", Ending.BILLING),
         ({"httpConnectionFailed": {"httpStatusCode": 402}}, Ending.BILLING),
         ({"responseTooManyFailedAttempts": {"httpStatusCode": 529}}, Ending.OVERLOAD),
-        ({"httpConnectionFailed": {"httpStatusCode": 404}}, Ending.CRASH),
+        ({"httpConnectionFailed": {"httpStatusCode": 404}}, Ending.MODEL),
         ("somethingNew", Ending.CRASH),
     ],
 )

@@ -6,6 +6,7 @@ from orchestrator.agents import file_access
 from orchestrator.agents.codex.removal_hook import rewritten
 from orchestrator.agents.driver import AgentSetup
 from orchestrator.agents.json_driver import refused_line
+from orchestrator.agents.program import Program
 from orchestrator.agents.readiness import why_no_sandbox
 from orchestrator.agents.registry import is_placeholder, kind_named
 
@@ -83,4 +84,7 @@ def test_an_agents_own_dot_files_are_no_placeholders(tmp_path):
 @pytest.mark.parametrize("kind", ["claude", "codex"])
 @pytest.mark.parametrize("command", [(), ("/bin/sh", "-c", "echo 1.2.3")], ids=["none", "stand-in"])
 def test_only_the_real_cli_needs_a_sandbox(tmp_path, kind, command):
-    assert why_no_sandbox(kind, command, {"PATH": str(tmp_path)}) is None
+    assert (
+        why_no_sandbox(kind_named(kind), Program(command or [kind], {"PATH": str(tmp_path)}))
+        is None
+    )

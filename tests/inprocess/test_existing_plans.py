@@ -152,7 +152,7 @@ def test_a_task_that_lacks_only_a_confirmation_gets_no_agent(project):
 
 
 def test_what_was_spent_before_counts_against_the_limit(project):
-    ledger = adopt(project)
+    ledger = adopt(project, settings={"prices": {"local": 0}})
     set_host_ability(project.repo, "meter_spend", True)
     ledger.sample("spend", 9, "USD", source="an earlier lead", evidence_path="README.md")
     parts = project.parts()

@@ -99,7 +99,7 @@ def test_possible_logins_are_offered_and_not_declared(project, install, monkeypa
 
     text, said = written(project), capsys.readouterr().out
     assert accounts(text) == [{"agent": "codex", "env": {"CODEX_HOME": "~/.codex-here"}}]
-    assert "codex@default: pays by API key" in said
+    assert "codex@default: uses the API key of its login" in said
     assert "claude@default: not logged in; claude auth login" in text
     assert "dummy" not in text + said + (home / "calls").read_text()
     uncommented = re.sub(r"(?m)^# (?=\[\[|\w+ = )", "", text)

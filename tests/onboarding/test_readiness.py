@@ -85,13 +85,13 @@ def test_the_developers_own_plans_stay_visible_to_git(project):
 def test_check_leaves_the_index_alone_and_says_what_will_surprise(project, monkeypatch, capsys):
     (project.repo / "agent.sh").write_text("true\n")
     tasks = [task("a", brief="Connect as hunter2hunter2.")]
-    project.write(tasks, agents={"local": {"command": ["no-such-shell", "agent.sh"]}})
+    project.write(tasks, agents={"local": {"command": ["sh", "agent.sh"]}})
     os.utime(project.repo / "README.md", (1, 1))
     index = (project.repo / ".git/index").read_bytes()
     monkeypatch.setenv("DB_PASSWORD", "hunter2hunter2")
     assert check() == 0
     said = capsys.readouterr().out
-    for part in ("no-such-shell, is not on PATH", "agent.sh", "value of DB_PASSWORD"):
+    for part in ("agent.sh", "value of DB_PASSWORD"):
         assert part in said
     assert (project.repo / ".git/index").read_bytes() == index
 

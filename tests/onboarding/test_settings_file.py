@@ -148,6 +148,7 @@ def test_the_schema_and_the_model_agree_on_every_key():
         "ReviewSettings": lambda keys: {"review": keys},
         "HostSettings": lambda keys: {"hosts": keys},
         "FinishSettings": lambda keys: {"finish": keys},
+        "PriceSettings": lambda keys: {"prices": {"x": {"input": 1, "output": 1, **keys}}},
         "SandboxSettings": lambda keys: {"sandbox": keys},
     }
     for table, keys in MEANINGS.items():

@@ -106,7 +106,7 @@ def test_each_account_gets_its_own_verdict_and_fix(project, programs):
     assert "the same login as codex@default" in found["codex@twin"]
     assert "only a working `ak` can start it" in found["pi@default"]
     assert found["local@w1"].startswith("ok:")
-    assert "no program 'tools/agent'" in found["lost@w1"]
+    assert "tools/agent does not exist" in found["lost@w1"]
 
 
 def test_a_key_that_only_the_shell_has_is_pointed_out(project, programs):

@@ -9,13 +9,15 @@ import sys
 import psutil
 import pytest
 
+from orchestrator.mail.mailbox import Mailbox
+from orchestrator.plan.layout import Layout
 from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import Process
 from tests.support.swarm import alive, assert_valid_records, task
 
 
 def test_respawn_loops(project):
-    agents = {"local": {"command": ["no-such-agent"]}}
+    agents = {"local": {"command": ["sh", "-c", "echo it is broken; exit 1"]}}
     project.write([task("a")], agents=agents, max_attempts=2, retry_delay="100ms")
     project.cli("run", "--no-wait", code=3)
     ends, launches = project.facts("end"), project.facts("launch")
@@ -23,7 +25,7 @@ def test_respawn_loops(project):
     assert len(launches) == 2
     assert all(wait >= 0.099 * 2**number for number, wait in enumerate(waits))
     (escalation,) = project.events("intervention")
-    assert "No such file or directory: 'no-such-agent'" in escalation["question"]
+    assert "it is broken" in escalation["question"]
 
 
 def test_a_failing_setup_is_escalated_with_its_words(project):
@@ -183,3 +185,20 @@ print(os.getsid(0), child.poll())
 """
     output = subprocess.check_output([*container, sys.executable, "-c", program], text=True)
     assert output.split() == ["0", str(-signal.SIGTERM)]
+
+
+@pytest.mark.soak
+def test_a_stray_file_in_a_mailboxs_place_ends_in_a_clear_stop(project):
+    project.write([task("a"), task("b", needs=["a"])], "cue go; finish")
+    run = project.start("run", "--no-wait")
+    project.wait_for("launch")
+    mailbox = Mailbox(Layout(project.folder).mail, "T-b").folder
+    mailbox.parent.mkdir(parents=True, exist_ok=True)
+    mailbox.write_text("stray")
+    project.cli("notify", "b", "Hello")
+    (project.shared / "go").touch()
+    assert project.exit_code(run) == 1
+    assert f"cannot keep its records: [Errno 17] File exists: '{mailbox}'" in project.output
+    project.cli("stop", code=None)
+    mailbox.unlink()
+    project.cli("run")

@@ -86,7 +86,7 @@ def check_finished(project, report):
     (log,) = re.findall(r"it did not land: .*; log: `(.*)`", report)
     assert list(project.folder.glob(log))
     assert section(report, "Not verified") == "- REVIEW: missing for T-a."
-    why = "unknown. Of 4 lanes, 4 gave no figure, as only Claude Code"
+    why = "unknown. Of 4 lanes, 4 ran an agent that gives no figure"
     assert section(report, "Cost").count(why) == 2
 
 

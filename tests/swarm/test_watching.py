@@ -14,13 +14,14 @@ import pyte
 import pytest
 from rich.console import Console
 
+from orchestrator.agents.registry import kind_named
 from orchestrator.core.facts import Blocked, Capacity, Waiting
 from orchestrator.errors import BadInput
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.wakeup import journal_wakeups
 from orchestrator.views.watch.board import Board, LiveBoard
-from orchestrator.views.watch.output import OutputReader, readable
+from orchestrator.views.watch.output import OutputReader
 from tests.support.schemas import shared
 from tests.support.swarm import BIN, account, task
 
@@ -178,20 +179,38 @@ def test_a_file_is_no_plan(project):
 
 def test_a_progress_meter_shows_before_it_ends(tmp_path):
     (tmp_path / "log").write_bytes(b"fetching\r\n10%\r20%\r3")
-    assert OutputReader(tmp_path / "log", "local", 1000).news() == ["fetching", "10%", "20%"]
+    shown = OutputReader(tmp_path / "log", kind_named("local"), 1000).news()
+    assert shown == ["fetching", "10%", "20%"]
 
 
-def test_a_captured_conversation_reads_as_one():
+@pytest.fixture
+def readable(tmp_path):
+    def read(kind, output):
+        (tmp_path / "log").write_bytes(output)
+        return OutputReader(tmp_path / "log", kind_named(kind), 10**6).news(ended=True)
+
+    return read
+
+
+def test_streamed_words_are_shown_as_whole_lines(readable):
+    pieces = ("I wi", "ll test.\nNow", " it runs.")
+    updates = [{"sessionUpdate": "agent_message_chunk", "content": {"text": p}} for p in pieces]
+    updates.append({"sessionUpdate": "tool_call", "kind": "execute", "title": "make"})
+    output = "\n".join(json.dumps({"params": {"update": each}}) for each in updates)
+    assert readable("gemini", output.encode()) == ["I will test.", "Now it runs.", "> execute make"]
+
+
+def test_a_captured_conversation_reads_as_one(readable):
     capture = shared("samples/agent-cli/claude-permission-denied.jsonl").read_bytes()
-    assert [shown for line in capture.splitlines() for shown in readable("claude", line)] == [
+    assert readable("claude", capture) == [
         "> Bash git commit --allow-empty -m x",
         "  This command requires approval",
         "Done.",
     ]
 
 
-@pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_no_event_breaks_the_transcript(kind):
+@pytest.mark.parametrize("kind", ["claude", "codex", "gemini"])
+def test_no_event_breaks_the_transcript(readable, kind):
     odd = [b"[]", b'{"type": {}, "method": []}', b'{"type": "user", "message": {"content": 3}}']
     assert [readable(kind, line) for line in odd] == [[], [], []]
     assert readable(kind, b"\xff warning \x07") == ["\ufffd warning \\x07"]

@@ -9,9 +9,17 @@ from capacity import Window
 from orchestrator.agents.claude import permissions
 from orchestrator.agents.claude.permissions import launch_command
 from orchestrator.agents.driver import AgentCommand, AgentSetup
+from orchestrator.agents.failures import Outcome, ending_for_status, read_failure
 from orchestrator.agents.fields import Json, number, table, tables, text, total
-from orchestrator.agents.json_driver import JsonDriver, ending_for_status, refused_line
+from orchestrator.agents.json_driver import (
+    BACKGROUND_PATIENCE,
+    REFUSAL,
+    STILL_RUNNING,
+    JsonDriver,
+    refused_line,
+)
 from orchestrator.model.attempts import Ending
+from orchestrator.model.usage import Usage
 
 _HEADLESS = (
     "--print",
@@ -21,22 +29,9 @@ _HEADLESS = (
     "--replay-user-messages",
     "--permission-prompt-tool=stdio",
 )
-_MESSAGE_TOKENS = (
-    "input_tokens",
-    "cache_creation_input_tokens",
-    "cache_read_input_tokens",
-    "output_tokens",
-)
-_RESULT_TOKENS = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens")
 _TARGETS = ("command", "file_path", "notebook_path", "url", "query", "path")
 # The end of such a background task starts another turn.
 _AWAITED_TASKS = ("local_agent", "local_workflow", "local_bash")
-# A command in the background may be a server, which never ends.
-_BACKGROUND_PATIENCE = 60
-_STILL_RUNNING = (
-    "Your work is not taken while a command of yours runs in the background. Stop those that you "
-    "are not waiting for. If you are waiting for one, just end your turn again."
-)
 # When a deny rule stops a tool, the text of its result may be the only sign.
 _REFUSALS = ("denied by your permission settings", "No such tool available: Web")
 _PERIODS = {"five_hour": ("5h", 5 * 3600), "seven_day": ("7d", 7 * 86400)}
@@ -46,6 +41,12 @@ _ERRORS = {
     "oauth_org_not_allowed": Ending.LOGIN,
     "cloud_credential_error": Ending.LOGIN,
     "verification_required": Ending.LOGIN,
+    "org_disabled_credential": Ending.LOGIN,
+    "provider_credentials": Ending.LOGIN,
+    "invalid_credential_header": Ending.LOGIN,
+    "gateway_signin_required": Ending.LOGIN,
+    "gateway_session_expired": Ending.LOGIN,
+    "model_not_found": Ending.MODEL,
     "account_on_hold": Ending.BILLING,
     "billing_error": Ending.BILLING,
     "rate_limit": Ending.OVERLOAD,
@@ -61,8 +62,8 @@ class ClaudeDriver(JsonDriver):
         self._context_tokens: int | None = None
         self._compacts_at: float | None = None
         # A result's totals cover the whole process; replies since then are counted one by one.
-        self._result_tokens = 0
-        self._reply_tokens: dict[str, int] = {}
+        self._result_usage = Usage()
+        self._reply_usage: dict[str, Usage] = {}
         self._open_calls: dict[str, Json] = {}
         self._last_error = ""
         self._awaits_background = self._was_reminded = False
@@ -77,9 +78,9 @@ class ClaudeDriver(JsonDriver):
 
     def quiet_for(self, seconds: float) -> None:
         is_waiting = self._outcome is Ending.DONE and self._awaits_background
-        if is_waiting and seconds >= _BACKGROUND_PATIENCE and not self._was_reminded:
+        if is_waiting and seconds >= BACKGROUND_PATIENCE and not self._was_reminded:
             self._was_reminded = True
-            self._send_message(_STILL_RUNNING)
+            self._send_message(STILL_RUNNING)
 
     def deliver(self, notice_id: str, text: str) -> None:
         if not self.close_stdin and not self._interrupted:
@@ -127,15 +128,16 @@ class ClaudeDriver(JsonDriver):
     def _read_reply(self, event: Json) -> None:
         message = table(event.get("message"))
         blocks = tables(message.get("content"))
-        tokens = total(table(message.get("usage")), *_MESSAGE_TOKENS)
+        usage = _reply_usage(table(message.get("usage")))
+        tokens = usage.tokens
         for block in blocks:
             if block.get("type") == "tool_use":
                 self._open_calls[text(block.get("id"))] = block
         if tokens:
             self._set_retry(None)
             # Each block of one reply is an event of its own, with the same id and usage.
-            self._reply_tokens[text(message.get("id"))] = tokens
-            self.signals.tokens = self._result_tokens + sum(self._reply_tokens.values())
+            self._reply_usage[text(message.get("id"))] = usage
+            self._note_usage(Usage.sum([self._result_usage, *self._reply_usage.values()]))
         if event.get("parent_tool_use_id"):
             return
         self._last_error = text(event.get("error"))
@@ -213,7 +215,7 @@ class ClaudeDriver(JsonDriver):
         if permissions.is_granted(self.setup, tool, arguments):
             return {"behavior": "allow", "updatedInput": arguments}
         self._deny(tool, arguments)
-        return {"behavior": "deny", "message": permissions.REFUSAL}
+        return {"behavior": "deny", "message": REFUSAL}
 
     def _deny(self, tool: object, arguments: object) -> None:
         targets = (text(table(arguments).get(name)) for name in _TARGETS)
@@ -225,12 +227,10 @@ class ClaudeDriver(JsonDriver):
         self._read_totals(result)
         for denial in tables(result.get("permission_denials")):
             self._deny(denial.get("tool_name"), denial.get("tool_input"))
-        self._outcome = self._result_ending(result)
+        errors = result.get("errors")
+        listed = "; ".join(map(text, errors)) if isinstance(errors, list) else ""
+        self._end_with(self._result_ending(result, text(result.get("result")) or listed))
         self._set_retry(None)
-        if self._outcome is not Ending.STOPPED:
-            errors = result.get("errors")
-            listed = "; ".join(map(text, errors)) if isinstance(errors, list) else ""
-            self._set_detail(text(result.get("result")) or listed)
         # A notice that came too late for this turn starts another, which we wait for only once.
         late = self._pending.keys() - self._late_notices
         self._late_notices |= late
@@ -242,28 +242,40 @@ class ClaudeDriver(JsonDriver):
 
     def _read_totals(self, result: Json) -> None:
         models = table(result.get("modelUsage")).values()
-        if tokens := sum(total(table(usage), *_RESULT_TOKENS) for usage in models):
-            self.signals.tokens = self._result_tokens = tokens
-            self._reply_tokens.clear()
+        if (usage := Usage.sum(_model_usage(table(each)) for each in models)).tokens:
+            self._result_usage = usage
+            self._reply_usage.clear()
+            self._note_usage(usage)
         self._note_cost(number(result.get("total_cost_usd")))
 
-    def _note_cost(self, cost: float | None) -> None:
-        if cost is not None:
-            self.signals.cost_usd = max(cost, self.signals.cost_usd or 0)
-
-    def _result_ending(self, result: Json) -> Ending:
+    def _result_ending(self, result: Json, words: str) -> Outcome:
         if text(result.get("terminal_reason")).startswith("aborted"):
-            return self._retry_cause or Ending.STOPPED
+            return (
+                Outcome(self._retry_cause, words) if self._retry_cause else Outcome(Ending.STOPPED)
+            )
         if not result["is_error"]:
-            return Ending.DONE
+            return Outcome(Ending.DONE, words)
         error, api_error = self._last_error, text(result.get("api_error"))
         if api_error in _FULL_CONTEXT or result.get("terminal_reason") in _FULL_CONTEXT:
-            return Ending.CONTEXT_FULL
+            return Outcome(Ending.CONTEXT_FULL, words)
         limit_rejected = self.signals.resets_at is not None
         if api_error == "usage_limit_reached" or (limit_rejected and error == "rate_limit"):
-            return Ending.USAGE_LIMIT
-        ending = _error_ending(error, result.get("api_error_status"))
-        return ending or _ERRORS.get(api_error) or Ending.CRASH
+            return Outcome(Ending.USAGE_LIMIT, words)
+        # Only the result of a refused request has the provider's words, and not the model's.
+        status = number(result.get("api_error_status"))
+        refusal = read_failure(status, words) if status else Outcome(Ending.CRASH, words)
+        typed = _ERRORS.get(error) or _ERRORS.get(api_error)
+        return Outcome(typed, words) if typed and not refusal.capped else refusal
+
+
+def _reply_usage(usage: Json) -> Usage:
+    fresh = total(usage, "input_tokens", "cache_creation_input_tokens")
+    return Usage(fresh, total(usage, "cache_read_input_tokens"), total(usage, "output_tokens"))
+
+
+def _model_usage(usage: Json) -> Usage:
+    fresh = total(usage, "inputTokens", "cacheCreationInputTokens")
+    return Usage(fresh, total(usage, "cacheReadInputTokens"), total(usage, "outputTokens"))
 
 
 def _quota_windows(info: Json) -> Iterator[Window]:

@@ -20,9 +20,12 @@ class ClaudeCode(AgentKind):
     credentials = login.CREDENTIALS
     hears_notices = has_own_sandbox = reports_limits = answers_in_json = True
     project_files = (".claude", "CLAUDE.md", "CLAUDE.local.md")
+    instruction_files, skills = ("CLAUDE.md", ".claude/CLAUDE.md"), ".claude/skills"
+    loads_instructions = True
     meters = frozenset({"meter_spend", "meter_tokens"})
     screen = display.SCREEN
     transcribe = staticmethod(display.transcribe)
+    endpoint = staticmethod(login.endpoint)
     read_login = staticmethod(login.read_login)
     sandbox_problem = staticmethod(sandbox.sandbox_problem)
     tool_rules = staticmethod(permissions.tool_rules)

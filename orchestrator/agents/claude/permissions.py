@@ -14,8 +14,6 @@ from orchestrator.agents.claude.login import CREDENTIALS
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.fields import Json
 
-REFUSAL = "Not granted, and nobody is here to approve it. Go on without it, or say what you need."
-
 _TOOL_RULE = re.compile(r"(mcp__[\w*-]+|[A-Z][A-Za-z]*)(\(.*\))?", re.DOTALL)
 _WEB_TOOLS = ["WebFetch", "WebSearch"]
 _EDITING_TOOLS = ["Edit", "NotebookEdit", "Write"]
@@ -100,14 +98,15 @@ def launch_command(setup: AgentSetup, mode: str, flags: Sequence[str] = ()) -> A
     if setup.is_confined:
         file_access.make_folders(setup)
         settings = sandbox.prepare(setup) | edit_guard(setup)
+    # The project's settings could change who pays, loosen the sandbox or run a hook outside it.
+    argv.append("--setting-sources=user")
     if setup.read_only:
         # Nothing in the folder under review may configure its reviewer.
-        argv += ["--setting-sources=user", "--strict-mcp-config", "--disable-slash-commands"]
+        argv += ["--strict-mcp-config", "--disable-slash-commands"]
         settings["env"]["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
-    elif setup.is_confined:
-        # A lane can write the project's settings, and with them loosen the sandbox or run a hook
-        # outside it. Without them CLAUDE.md is read only from an added folder.
-        argv += ["--setting-sources=user", f"--add-dir={setup.worktree}"]
+    else:
+        # Without those settings, CLAUDE.md is read only from an added folder.
+        argv.append(f"--add-dir={setup.worktree}")
         settings["env"]["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
         # With none of the folder's settings in use, there is no need to ask for trust in it.
         settings["env"]["CLAUDE_CODE_SANDBOXED"] = "1"

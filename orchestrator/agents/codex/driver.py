@@ -11,9 +11,11 @@ from itertools import count
 from capacity import Window
 from orchestrator.agents.codex import permissions
 from orchestrator.agents.driver import AgentCommand, AgentSetup
+from orchestrator.agents.failures import Outcome, ending_for_status, read_failure
 from orchestrator.agents.fields import Json, number, table, tables, text, total
-from orchestrator.agents.json_driver import JsonDriver, ending_for_status, refused_line
+from orchestrator.agents.json_driver import JsonDriver, refused_line
 from orchestrator.model.attempts import Ending
+from orchestrator.model.usage import Usage
 
 _PROTOCOL_CLIENT = {"name": "swarmlead", "version": "1"}
 # Codex reports 95% of the model's window, and compacts at 90% of it.
@@ -25,15 +27,18 @@ _ERRORS = {
     "usageLimitExceeded": Ending.USAGE_LIMIT,
     "contextWindowExceeded": Ending.CONTEXT_FULL,
     "unauthorized": Ending.LOGIN,
-    "apiKeySpendLimitExceeded": Ending.BILLING,
-    "projectSpendLimitExceeded": Ending.BILLING,
-    "organizationSpendLimitExceeded": Ending.BILLING,
+    "modelNotFound": Ending.MODEL,
     "rateLimitExceeded": Ending.OVERLOAD,
     "serverOverloaded": Ending.OVERLOAD,
     "internalServerError": Ending.OVERLOAD,
     "flexUnavailable": Ending.OVERLOAD,
     "policyCapacityUnavailable": Ending.OVERLOAD,
 }
+_SPENDING_CAPS = (
+    "apiKeySpendLimitExceeded",
+    "projectSpendLimitExceeded",
+    "organizationSpendLimitExceeded",
+)
 _TRANSPORT_ERRORS = (
     "httpConnectionFailed",
     "responseStreamConnectionFailed",
@@ -53,13 +58,13 @@ class CodexDriver(JsonDriver):
         self._brief = ""
         self._key = setup.env.get("CODEX_API_KEY")
         self._pays_by_key = False
-        self._out_of_credit = False
+        self._out_of_credit = self._is_capped = False
         self._thread = ""
         self._turn = ""
         self._early_notices: list[tuple[str, str]] = []
         self._configured_limit: float | None = None
         self._open_calls: dict[str, str] = {}
-        self._thread_tokens: dict[str, int] = {}
+        self._thread_usage: dict[str, Usage] = {}
 
     def launch(self, brief: str) -> AgentCommand:
         self._brief = brief
@@ -193,15 +198,22 @@ class CodexDriver(JsonDriver):
         self._note_windows(_quota_windows(limits))
         reached = text(limits.get("rateLimitReachedType"))
         self._out_of_credit = reached.endswith("credits_depleted")
+        self._is_capped = limits.get("spendControlReached") is True
         spent = [window for window in self.signals.windows if (window.used_pct or 0) >= 100]
         self.signals.limit_warning = bool(reached or spent)
         self.signals.resets_at = max((w.resets_at for w in spent if w.resets_at), default=None)
 
     def _read_usage(self, thread: str, usage: Json) -> None:
         # After an overflow Codex zeroes the parts and puts the window's size in the total.
-        if tokens := total(table(usage.get("total")), "inputTokens", "outputTokens"):
-            self._thread_tokens[thread] = max(tokens, self._thread_tokens.get(thread, 0))
-            self.signals.tokens = sum(self._thread_tokens.values())
+        counts = table(usage.get("total"))
+        so_far = Usage.including(
+            input=total(counts, "inputTokens"),
+            cached=total(counts, "cachedInputTokens"),
+            output=total(counts, "outputTokens"),
+        )
+        if so_far.tokens > self._thread_usage.get(thread, Usage()).tokens:
+            self._thread_usage[thread] = so_far
+            self._note_usage(Usage.sum(self._thread_usage.values()))
         window = number(usage.get("modelContextWindow")) or 0
         limit = min(filter(None, (window * _COMPACTING_SHARE, self._configured_limit)), default=0)
         in_use = total(table(usage.get("last")), "totalTokens")
@@ -240,19 +252,22 @@ class CodexDriver(JsonDriver):
             case "interrupted":
                 self._outcome = self._retry_cause or Ending.STOPPED
             case _:
-                self._outcome = self._failure(error)
-                self._set_detail(text(error.get("message")))
+                self._end_with(self._failure(error))
         self._set_retry(None)
         self._finish()
 
-    def _failure(self, error: Json) -> Ending:
+    def _failure(self, error: Json) -> Outcome:
+        words, ending = text(error.get("message")), _error_ending(error)
+        # A spending cap and an empty balance may have the code of a spent window, but no reset.
+        lasts = ending is Ending.USAGE_LIMIT and self.signals.resets_at is None
+        if error.get("codexErrorInfo") in _SPENDING_CAPS or (lasts and self._is_capped):
+            return Outcome(Ending.BILLING, words, capped=True)
+        if lasts and (self._pays_by_key or self._out_of_credit):
+            return Outcome(Ending.BILLING, words)
         # When its retries run out Codex may say only "other"; the retries said why.
-        ending = _error_ending(error) or self._retry_cause or Ending.CRASH
-        # An empty balance has the same code as a spent window, but no reset will lift it.
-        needs_money = self._pays_by_key or self._out_of_credit
-        if ending is Ending.USAGE_LIMIT and needs_money and self.signals.resets_at is None:
-            return Ending.BILLING
-        return ending
+        ending = ending or self._retry_cause
+        # Of a request that was refused with 400, it gives only the provider's words.
+        return Outcome(ending, words) if ending else read_failure(400, words)
 
 
 def _quota_windows(limits: Json) -> Iterator[Window]:

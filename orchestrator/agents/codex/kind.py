@@ -23,9 +23,13 @@ class Codex(AgentKind):
     credentials = login.CREDENTIALS
     hears_notices = has_own_sandbox = reports_limits = answers_in_json = True
     project_files = (".codex", "AGENTS.override.md")
+    instruction_files, skills = ("AGENTS.override.md", "AGENTS.md"), ".codex/skills"
+    loads_instructions = True
     meters = frozenset({"meter_tokens"})
     screen = display.SCREEN
     transcribe = staticmethod(display.transcribe)
+    endpoint = staticmethod(login.endpoint)
+    provider_env = staticmethod(login.provider_env)
     read_login = staticmethod(login.read_login)
 
     def driver(self, setup: AgentSetup) -> Driver:

@@ -1,10 +1,12 @@
 """Writes the brief, which is all that an agent is told about its task."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from handoff import describe_packet, read_packet
 from ledger import describe_dead_end
-from orchestrator.agents.registry import kind_named
+from orchestrator.agents.instructions import instructions_for, skills
+from orchestrator.agents.kind import AgentKind
 from orchestrator.core.facts import Launch
 from orchestrator.core.reports import RECORD_DECISION
 from orchestrator.core.rules import account_named
@@ -14,7 +16,7 @@ from orchestrator.plan.contract import SUITE_CHECK
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.live_plan import LivePlan
 from orchestrator.system.files import tail
-from orchestrator.text import bullets, document, fenced, printable
+from orchestrator.text import bullets, document, fenced, one_line, printable
 
 _EXIT = "When the criteria hold, stop (exit with 0)."
 _REPLY = (
@@ -108,9 +110,9 @@ def compose(
 
 def addendum(environment: Environment, launch: Launch, conflicts: list[str]) -> str:
     """Return what only the lane's own machine knows, as each has its own settings for agents."""
-    settings, kind = environment.plan.settings, account_named(launch.account).agent
-    agent = settings.agent(kind)
-    grants = kind_named(kind).describe_grants(
+    settings, name = environment.plan.settings, account_named(launch.account).agent
+    agent, kind = settings.agent(name), settings.kind(name)
+    grants = kind.describe_grants(
         allow=[*agent.allow, *(each for each in settings.sandbox.allow if each.endswith("/"))],
         network=agent.network,
         bypass=environment.bypasses(launch),
@@ -119,9 +121,24 @@ def addendum(environment: Environment, launch: Launch, conflicts: list[str]) -> 
     resolve = f"Resolve the conflicts that are marked in these files:\n\n{bullets(conflicts)}"
     sections = {
         "What you are granted": bullets(grants),
+        **(
+            _instructions(kind, environment.plan.layout.worktree(launch.task))
+            if kind.is_driven
+            else {}
+        ),
         "Conflicts": printable(resolve) if conflicts else "",
     }
-    return environment.redact(document(None, sections)) if grants or conflicts else ""
+    return environment.redact(document(None, sections)) if any(sections.values()) else ""
+
+
+def _instructions(kind: AgentKind, worktree: Path) -> dict[str, str]:
+    listed = (one_line(f"{path}: {what}", 700) for path, what in skills(worktree))
+    sections = {"The repository's skills; read one before work that it covers": bullets(listed)}
+    if found := instructions_for(kind, worktree):
+        rest = "" if found.is_whole else "\n\nRead the rest in that file."
+        text = f"{fenced(printable(found.text))}{rest}"
+        return {f"The repository's instructions, from {found.path}": text, **sections}
+    return sections
 
 
 def _criterion(command: str, check: str, criterion: dict[str, str]) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.agents.credentials import without_credentials
-from orchestrator.agents.registry import kind_named
 from orchestrator.core.facts import Launch
 from orchestrator.core.rules import account_named
 from orchestrator.keeper.folder import Confinement
@@ -30,7 +29,8 @@ def confinement(environment: Environment, launch: Launch, env: Mapping[str, str]
     shown = [layout.mail, layout.members, layout.own_settings_file]
     agent = access.for_agent(workspace, [*mail, scratch, *own], shown, others)
     # A built-in agent's own sandbox cannot start inside every kind of ours.
-    has_own = kind_named(account.agent).has_own_sandbox and not environment.bypasses(launch)
+    kind = environment.plan.settings.kind(account.agent)
+    has_own = kind.has_own_sandbox and not environment.bypasses(launch)
     names = ("variables.json", "swarm.toml", "tickets")
     private = [path for name in names for path in state_home().glob(f"plans/*/{name}")]
     hidden = [*access.credentials(), *private] if sandbox.confines else []

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import anyio
 
-from orchestrator.agents.registry import kind_named
 from orchestrator.core import commands, facts
 from orchestrator.core.lanes import change_notices
 from orchestrator.core.rules import account_named
@@ -78,6 +77,7 @@ class Keepers:
         orders = self._orders(launch, env)
         if orders.setup:
             self._workspaces.lane(launch.task).disown_changes()
+        if orders.setup or (launch.attempt > 1 and not launch.review):
             orders = orders._replace(has_work=self._workspaces.has_work(launch.task))
         if opened:
             orders = orders._replace(pane=opened.pane, ask=opened.ask, briefer=opened.briefer)
@@ -87,7 +87,8 @@ class Keepers:
     def stop(self, command: commands.StopLane) -> None:
         """Ask a lane's keeper to stop its agent. The caller holds the fence."""
         launch = command.launch
-        hears = kind_named(account_named(launch.account).agent).hears_notices or command.interactive
+        kind = self._plan.settings.kind(account_named(launch.account).agent)
+        hears = kind.hears_notices or command.interactive
         is_urgent = command.reason in ("pause", "limit", "amended")
         if is_urgent or (launch.review and not command.leaving):
             request = StopRequest(linger=0, grace=5)
@@ -209,7 +210,7 @@ class Keepers:
         settings, account = self._plan.settings, account_named(launch.account)
         agent = settings.agent(account.agent)
         through_ak = self._environment.logins.through_ak(account)
-        command, bypass = agent.command, self._environment.bypasses(launch)
+        command, bypass = agent.argv, self._environment.bypasses(launch)
         if through_ak:
             if not self._environment.ak.present:
                 raise CommandError(f"{account} needs `ak`, which is not on this lead's PATH")
@@ -223,7 +224,7 @@ class Keepers:
             kind=account.agent,
             command=command,
             through_ak=through_ak,
-            model=agent.model,
+            model=launch.model or agent.model,
             allow=agent.allow,
             network=agent.network,
             bypass=bypass,
@@ -232,13 +233,15 @@ class Keepers:
             copied=self._workspaces.copied,
             confinement=confinement(self._environment, launch, env),
             stall_seconds=settings.stall_timeout,
+            declared=agent.declared,
+            price=list(price) if (price := settings.price(account.agent, launch.model)) else None,
         )
         return orders._replace(review=True, allow=[], setup=None) if launch.review else orders
 
     def _explain_crash(self, launch: facts.Launch, result: AttemptResult) -> AttemptResult:
         """Turn a crash into a usage limit if `ak` shows one, for agents that report none."""
         account = account_named(launch.account)
-        kind, logins = kind_named(account.agent), self._environment.logins
+        kind, logins = self._plan.settings.kind(account.agent), self._environment.logins
         readable = not kind.reports_limits and logins.known_to_ak(account)
         if result.ending is Ending.CRASH and readable and not result.interrupted:
             reading = self._environment.ak.reading(account, max_age=0)

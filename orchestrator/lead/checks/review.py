@@ -62,7 +62,7 @@ def keep_settings_out(
     workspace: CheckWorkspace, workspaces: Workspaces, settings: Settings, proposal: facts.Proposed
 ) -> None:
     """Undo, in a checkout of the proposal, its changes to a reviewer's scripts and settings."""
-    commands = [shlex.join(agent.command) for agent in settings.agents.values()]
+    commands = [shlex.join(agent.argv) for agent in settings.agents.values()]
     commands.append(settings.review.command or "")
     scripts = {posixpath.normpath(name) for command in commands for name in programs(command)}
     commit = proposal.intent.commit

@@ -4,7 +4,6 @@ import hashlib
 from functools import partial
 
 from ledger.errors import Refused
-from orchestrator.agents.registry import reviewers
 from orchestrator.core import commands, facts
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
@@ -32,7 +31,8 @@ class Delegations:
         lane = lane_folder(self._layout, launch)
         if proposal := task.review.proposal:
             self._fence.write(lane.path.mkdir, parents=True, exist_ok=True)
-            intent, answers = proposal.intent, account_named(launch.account).agent in reviewers()
+            intent, agent = proposal.intent, account_named(launch.account).agent
+            answers = agent in self._plan.settings.answering()
             review_brief.write_diff(self._git, proposal.base, intent, lane.diff)
             ending = review_brief.BY_ANSWER if answers else review_brief.BY_NOTICE
             text = review_brief.compose(self._plan, task, intent, lane.diff, there.folder, ending)

@@ -42,6 +42,7 @@ class Policy(NamedTuple):
     # A sandbox with mounts shows these folders in another place, and adds these links there.
     mounts: Mapping[str, str] = {}
     links: Mapping[str, str] = {}
+    writable_mounts: Mapping[str, str] = {}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Policy":
@@ -71,6 +72,8 @@ class Sandbox:
     confines = has_mounts = has_private_network = False
     # Whether a program that makes a sandbox of its own can start inside this one.
     nests = True
+    # Whether a stricter policy can be laid on a process that is inside this one already.
+    stacks = True
 
     def wrap(self, policy: Policy, argv: Argv, env: Env, lifetime: Lifetime) -> ConfinedCommand:
         return ConfinedCommand(list(argv), policy.environment(env))
@@ -102,8 +105,9 @@ class Namespaces(Sandbox):
         sources |= {path: os.devnull for path, access in paths.items() if access == "hide"}
         rules: list[Rule] = [(access, path, sources[path]) for path, access in paths.items()]
         rules += [("read", path, source) for path, source in policy.mounts.items()]
+        rules += [("write", path, source) for path, source in policy.writable_mounts.items()]
         rules += [("link", path, target) for path, target in policy.links.items()]
-        network = "" if policy.network else f"{policy.tmp}.network"
+        network = "" if policy.network else f"{policy.tmp}.network" if policy.tmp else "-"
         return ConfinedCommand(_launcher(self.name, lifetime, network, rules, argv, env), env)
 
 
@@ -120,7 +124,7 @@ class Landlock(Sandbox):
 class Seatbelt(Sandbox):
     name = "seatbelt"
     confines = has_private_network = True
-    nests = False
+    nests = stacks = False
 
     def wrap(self, policy: Policy, argv: Argv, env: Env, lifetime: Lifetime) -> ConfinedCommand:
         paths, env = _with_shared_tmp(policy, env)

@@ -1,8 +1,8 @@
 """The process that confines itself on Linux, and then runs one command.
 
 Its arguments are `KIND LIFETIME NETWORK [ACCESS PATH SOURCE]... -- COMMAND...`. NETWORK is empty
-for the machine's own. Otherwise it is a file through which a workspace's commands share a private
-one.
+for the machine's own, and `-` for a private one. Otherwise it is a file through which a
+workspace's commands share a private one.
 """
 
 import fcntl
@@ -31,7 +31,8 @@ def main() -> None:
         if kind == "landlock":
             landlock.enter(rules)
         else:
-            namespaces.enter(rules, not network, _neighbour(network) if network else None)
+            neighbour = None if network in ("", "-") else _neighbour(network)
+            namespaces.enter(rules, not network, neighbour)
         _drop_capabilities()
     except OSError as error:
         print(f"{CANNOT_START}{error.strerror or error}", file=sys.stderr)

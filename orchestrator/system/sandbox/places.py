@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from string import Template
@@ -90,14 +90,14 @@ def caches(env: Mapping[str, str], repository: Path) -> list[Path]:
         installed = any(shutil.which(name, path=env.get("PATH")) for name in programs.split())
         used = installed or (programs in _WRAPPERS and (repository / _WRAPPERS[programs]).exists())
         for choices in places:
-            place = next(_expanded(choices.split("|"), env), None)
+            place = next(expanded([choices], env), None)
             if place and (os.path.exists(place) or (used and make(place))):
                 found.append(Path(place))
     return found
 
 
 def credentials(env: Mapping[str, str]) -> list[Path]:
-    return list(map(Path, _expanded(_CREDENTIALS, env)))
+    return list(map(Path, expanded(_CREDENTIALS, env)))
 
 
 def make(place: str) -> bool:
@@ -121,14 +121,15 @@ def is_named_as_file(path: str) -> bool:
     return bool(_FILE_NAME.fullmatch(os.path.basename(path)))
 
 
-def _expanded(templates: list[str], env: Mapping[str, str]) -> Iterator[str]:
-    """Yield the paths with variables filled in, skipping those whose variable is not set."""
+def expanded(templates: Iterable[str], env: Mapping[str, str]) -> Iterator[str]:
+    """Yield the paths with variables filled in. Of `a|b`, it is the first whose variable is set."""
     home = env.get("HOME") or str(Path.home())
     values = {
         "HOME": home,
         "XDG_CACHE_HOME": f"{home}/.cache",
         "XDG_CONFIG_HOME": f"{home}/.config",
         "XDG_DATA_HOME": f"{home}/.local/share",
+        "XDG_STATE_HOME": f"{home}/.local/state",
         "CARGO_HOME": f"{home}/.cargo",
         "GRADLE_USER_HOME": f"{home}/.gradle",
     } | {name: value for name, value in env.items() if value.startswith("/")}
@@ -136,5 +137,7 @@ def _expanded(templates: list[str], env: Mapping[str, str]) -> Iterator[str]:
     values["cache"] = f"{home}/Library/Caches" if on_mac else values["XDG_CACHE_HOME"]
     values["data"] = values["XDG_DATA_HOME"]
     for template in templates:
-        with suppress(KeyError):
-            yield Template(template).substitute(values)
+        for choice in template.split("|"):
+            with suppress(KeyError):
+                yield Template(choice).substitute(values)
+                break

@@ -9,7 +9,7 @@ from orchestrator.core import facts
 from orchestrator.model.attempts import Ending
 
 # An attempt that ended so may never have had an agent.
-_UNSTARTED = (Ending.LOST, Ending.REFUSED, Ending.LOGIN, Ending.STOPPED)
+_UNSTARTED = (Ending.LOST, Ending.REFUSED, Ending.LOGIN, Ending.PROGRAM, Ending.STOPPED)
 
 
 class Pass(NamedTuple):

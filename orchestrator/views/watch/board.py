@@ -22,6 +22,7 @@ from orchestrator.lead.roster import is_led
 from orchestrator.model.mail import LEAD
 from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.text import one_line, printable, span
 from orchestrator.views.watch import narration, standing
@@ -134,8 +135,10 @@ class Board:
         if lane.pane:
             return Text(one_line(lane.pane.undelivered or f"in the pane {lane.pane.address}"))
         path = LaneFolder(self._layout.lane_folder(launch.number, launch.task)).output
-        fresh = OutputReader(path, lane.account.agent, _ACTIVITY_BYTES), ""
-        output, last = self._outputs.get(launch.address, fresh)
+        if launch.address not in self._outputs:
+            kind = StoredSettings.load(self._layout).settings.kind(lane.account.agent)
+            self._outputs[launch.address] = OutputReader(path, kind, _ACTIVITY_BYTES), ""
+        output, last = self._outputs[launch.address]
         last = next(filter(str.strip, reversed(output.news())), last)
         self._outputs[launch.address] = output, last
         if output.written_at is None:

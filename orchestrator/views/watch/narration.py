@@ -57,7 +57,8 @@ def _of_task(fact: facts.TaskFact) -> str | None:
         case facts.End(next="retry", reason="done"):
             return None
         case facts.Launch():
-            return f"attempt {fact.attempt} starts on {_place(fact)}"
+            model = f", with {fact.model}" if fact.model else ""
+            return f"attempt {fact.attempt} starts on {_place(fact)}{model}"
         case facts.Adopted():
             return f"attempt {fact.attempt} is adopted, and keeps running"
         case facts.Opened():

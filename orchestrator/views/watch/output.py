@@ -3,12 +3,12 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.agents.fields import table
-from orchestrator.agents.kind import ToolCall, TranscriptEntry
-from orchestrator.agents.registry import kind_named
+from orchestrator.agents.kind import AgentKind, TextPiece, ToolCall, ToolOutput, TranscriptEntry
 from orchestrator.system.output import Lines
 from orchestrator.text import one_line, printable
 
@@ -19,9 +19,10 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 class OutputReader:
     """Returns the lines that are new since the last call, from the last `limit` bytes at most."""
 
-    def __init__(self, path: Path, kind: str, limit: int) -> None:
+    def __init__(self, path: Path, kind: AgentKind, limit: int) -> None:
         self._path, self._kind, self._limit = path, kind, limit
         self._position, self._lines = 0, Lines()
+        self._unfinished = ""
         self.written_at: float | None = None
 
     def news(self, *, ended: bool = False) -> list[str]:
@@ -41,23 +42,32 @@ class OutputReader:
         lines = [*self._lines.feed(chunk)] if chunk else []
         lines += self._lines.feed(b"") if ended else ()
         # Plain text is shown in one piece, as a flood may have millions of lines.
-        pieces = lines if kind_named(self._kind).transcribe else [b"\n".join(lines)]
-        return [shown for piece in pieces for shown in readable(self._kind, piece)]
+        pieces = lines if self._kind.transcribe else [b"\n".join(lines)]
+        entries = [entry for piece in pieces for entry in _entries(self._kind, piece)]
+        plain = (printable(_COLOUR.sub("", text)) for text in self._joined(entries, ended) if text)
+        return [line for text in plain for line in text.split("\n")]
+
+    def _joined(self, entries: list[TranscriptEntry], ended: bool) -> Iterator[str]:
+        """Yield each entry as text. Pieces are held back until they make a whole line."""
+        for entry in [*entries, *[""] * ended]:
+            if isinstance(entry, TextPiece):
+                whole, _, self._unfinished = (self._unfinished + entry.text).rpartition("\n")
+                yield whole
+            else:
+                yield from (self._unfinished, _as_text(entry))
+                self._unfinished = ""
 
 
-def readable(kind: str, line: bytes) -> list[str]:
-    """Return the lines to show for one line of output. Many events have none."""
-    raw, transcribe = line.decode(errors="replace"), kind_named(kind).transcribe
+def _entries(kind: AgentKind, line: bytes) -> list[TranscriptEntry]:
+    raw = line.decode(errors="replace")
     try:
-        entries = transcribe(table(json.loads(raw))) if transcribe else [raw]
+        return list(kind.transcribe(table(json.loads(raw)))) if kind.transcribe else [raw]
     except (ValueError, RecursionError):
         # A line that is not JSON, such as a warning or the output of `setup`, is shown as it is.
-        entries = [raw]
-    plain = (printable(_COLOUR.sub("", piece)) for piece in map(_as_text, entries) if piece)
-    return [each for piece in plain for each in piece.split("\n")]
+        return [raw] if raw else []
 
 
-def _as_text(entry: TranscriptEntry) -> str:
+def _as_text(entry: str | ToolCall | ToolOutput) -> str:
     if isinstance(entry, str):
         return entry
     if isinstance(entry, ToolCall):

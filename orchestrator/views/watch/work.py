@@ -14,6 +14,7 @@ from orchestrator.keeper.folder import LaneFolder
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.system.files import tail
 from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import own_command
@@ -56,7 +57,8 @@ def show_work(records: PlanRecords, known: Task, *, follow: bool, raw: bool) -> 
                 say(f"== {line}")
             if isinstance(fact, facts.Launch):
                 path = LaneFolder(records.layout.lane_folder(fact.number, task)).output
-                kind = "" if raw else account_named(fact.account).agent
+                agent = "" if raw else account_named(fact.account).agent
+                kind = StoredSettings.load(records.layout).settings.kind(agent)
                 output = OutputReader(path, kind, LOG_LIMIT)
         catch_up()
         amended = any(isinstance(fact, facts.Amended) for fact in news)

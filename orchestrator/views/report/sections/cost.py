@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from orchestrator.agents.registry import kind_named, titles_with_meter
+from orchestrator.agents.registry import kind_named
 from orchestrator.core import facts
 from orchestrator.core.rules import account_named
 from orchestrator.views.report.document import Item, counted, item
@@ -22,9 +22,8 @@ class Meter(NamedTuple):
     label: str
     field: str
     show: Callable[[float], str]
-    # Its name in `AgentKind.meters`, and the word by which a sentence refers to the figure.
+    # Its name in `AgentKind.meters`.
     name: str
-    pronoun: str
 
     def read(self, lane: Spending) -> float | None:
         return getattr(lane.report, self.field, None)
@@ -35,8 +34,8 @@ def _dollars(total: float) -> str:
 
 
 _METERS = (
-    Meter("Tokens", "tokens", "{:,}".format, "meter_tokens", "them"),
-    Meter("Money, as the agents estimate it", "cost_usd", _dollars, "meter_spend", "it"),
+    Meter("Tokens", "tokens", "{:,}".format, "meter_tokens"),
+    Meter("Money, as the agents estimate it", "cost_usd", _dollars, "meter_spend"),
 )
 
 
@@ -82,10 +81,10 @@ def _total(meter: Meter, lanes: Sequence[Spending]) -> str:
 
 def _gap(meter: Meter, lane: Spending) -> str | None:
     """Why the total lacks some or all of what this lane spent."""
-    kind, titles = kind_named(account_named(lane.account).agent), titles_with_meter(meter.name)
+    kind = kind_named(account_named(lane.account).agent)
     if meter.read(lane) is None and meter.name not in kind.meters:
-        verb = "report" if titles[1:] else "reports"
-        return f"gave no figure, as only {' and '.join(titles)} {verb} {meter.pronoun}"
+        has_tokens = lane.report is not None and lane.report.tokens is not None
+        return "had no price in [prices]" if has_tokens else "ran an agent that gives no figure"
     if not isinstance(lane.report, facts.End):
         return "had not ended"
     return "ended without a figure" if meter.read(lane) is None else None

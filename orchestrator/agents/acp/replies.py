@@ -1,0 +1,52 @@
+"""Reads what ends an ACP agent's turn: an error, its last words or its answer."""
+
+import json
+import re
+
+from acp import RequestError
+
+from orchestrator.agents.failures import Outcome, read_failure
+from orchestrator.agents.fields import Json
+from orchestrator.model.attempts import Ending
+
+_TYPED = {-32000: Ending.LOGIN, -32003: Ending.USAGE_LIMIT, -32004: Ending.OVERLOAD}
+_ERROR_LINE = re.compile(r"\W*(\w+ )?error\b", re.IGNORECASE)
+_LONGEST_ERROR = 600
+_MOST_TRIES = 200
+
+
+def provider_failure(status: float | None, message: str) -> Outcome:
+    """Judge a failed request. Without quota figures, a 429 that outlasts retries is a limit."""
+    outcome = read_failure(status, message)
+    is_limit = status == 429 and outcome.ending is Ending.OVERLOAD
+    return outcome._replace(ending=Ending.USAGE_LIMIT) if is_limit else outcome
+
+
+def read_error(error: RequestError) -> Outcome:
+    message = f"{error} {json.dumps(error.data)}" if error.data else str(error)
+    # Some agents give the provider's HTTP status as the code.
+    is_status = isinstance(error.code, int) and 400 <= error.code < 600
+    outcome = provider_failure(error.code if is_status else None, message)
+    typed = _TYPED.get(error.code) if isinstance(error.code, int) else None
+    return Outcome(typed, message) if typed and outcome.ending is not Ending.BILLING else outcome
+
+
+def may_be_error(last_words: str) -> bool:
+    """Return whether these could be the program's report of an error, and not the model's words."""
+    if _ERROR_LINE.match(last_words):
+        return True
+    is_short = len(last_words) <= _LONGEST_ERROR
+    return is_short and read_failure(None, last_words).ending is not Ending.CRASH
+
+
+def closing_answer(message: str, schema: Json) -> str | None:
+    """Return the JSON object that ends the message. One that is followed by text may be a quote."""
+    text = message.rstrip().removesuffix("```").rstrip()
+    starts = [found.start() for found in re.finditer(r"\{", text)] if text.endswith("}") else []
+    for start in reversed(starts[-_MOST_TRIES:]):
+        try:
+            answer = json.loads(text[start:])
+        except (ValueError, RecursionError):
+            continue
+        return json.dumps(answer) if answer.keys() >= set(schema.get("required", ())) else None
+    return None
