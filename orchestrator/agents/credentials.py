@@ -1,11 +1,11 @@
 """Keeps each lane to its own account's credentials."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.kind import Credentials
+from orchestrator.agents.kind import Credentials, is_key_name
 from orchestrator.agents.registry import built_in_kinds
 
 _PAYER_PREFIXES = (
@@ -41,12 +41,21 @@ _LOGINS = _AK_LOGINS | _BUILT_IN_LOGINS
 _SIBLING = re.compile(rf"\.({'|'.join(_LOGINS)})([-_.].+|\d+)")
 
 
-def chooses_login(names: Iterable[str]) -> bool:
+def chooses_login(agent: str, names: Collection[str]) -> bool:
     """Return whether one of these variables selects a login."""
-    patterns = ["HOME", "GROK_HOME", "PI_CODING_AGENT_DIR", "CLINE_DIR"]
+    known = {"HOME", "GROK_HOME", "PI_CODING_AGENT_DIR", "CLINE_DIR"}
     for each in _BUILT_IN_LOGINS.values():
-        patterns += [each.folder_variable, *each.keys, *each.selectors, each.provider_variables]
-    return any(re.fullmatch("|".join(patterns), name) for name in names)
+        known |= {each.folder_variable, *each.keys, *each.selectors}
+    own = _LOGINS.get(agent.partition("-")[0], Credentials())
+    # A kind with many providers has a wide pattern, which an application's variables may match.
+    vendors = (name for name in names if name.startswith(_PAYER_PREFIXES))
+    return not known.isdisjoint(names) or any(map(own.selects_provider, vendors))
+
+
+def vendors_keys(env: Mapping[str, str]) -> set[str]:
+    """Return the keys and tokens of the model vendors that are known here."""
+    names = (name for name in env if name.startswith(_PAYER_PREFIXES) and is_key_name(name))
+    return {env[name] for name in names if env[name]}
 
 
 def without_credentials(env: Mapping[str, str], declared: Collection[str]) -> dict[str, str]:

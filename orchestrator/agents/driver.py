@@ -44,6 +44,8 @@ class AgentSetup(NamedTuple):
     readable: tuple[Path, ...] = ()
     # The JSON Schema of the answer with which the model must end, if one is wanted.
     answer_schema: Json | None = None
+    # It goes on with this conversation, and the text that it is launched with is the next message.
+    resume: str | None = None
 
     @property
     def is_confined(self) -> bool:
@@ -85,6 +87,10 @@ class AgentSignals:
     detail: str = ""
     # The model's answer as JSON. It comes from the CLI, so no command of the agent can forge it.
     answer: str | None = None
+    # A later attempt in this worktree and on this account could resume the conversation by this.
+    conversation: str | None = None
+    # The conversation could not be resumed, and nothing was sent to the model.
+    cannot_resume: bool = False
 
     def __init__(self) -> None:
         self.denied: list[str] = []

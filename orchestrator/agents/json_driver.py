@@ -13,8 +13,10 @@ from orchestrator.model.attempts import Ending
 from orchestrator.model.usage import Usage
 
 REFUSAL = "Not granted, and nobody is here to approve it. Go on without it, or say what you need."
-# A command in the background may be a server, which never ends.
-BACKGROUND_PATIENCE = 60
+# A command in the background may be a server, which never ends. These are the seconds of silence
+# before the agent is reminded of it, and before its work is taken all the same.
+BACKGROUND_PATIENCE, LONGEST_WAIT = 60, 900
+HAS_ENDED = "Your commands in the background have ended. Go on, or end your turn if you are done."
 STILL_RUNNING = (
     "Your work is not taken while a command of yours runs in the background. Stop those that you "
     "are not waiting for. If you are waiting for one, just end your turn again."

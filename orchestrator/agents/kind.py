@@ -12,6 +12,7 @@ from orchestrator.agents.program import Program
 from orchestrator.system.sandbox.places import expanded
 
 Payment = Literal["subscription", "key"]
+_KEY_NAME = re.compile(r"(?<!CLIENT)_KEY$|_TOKEN(_|$)")
 _OFFLINE = "You have no internet access. Start a local server in the same command that uses it."
 
 
@@ -31,6 +32,8 @@ class Credentials(NamedTuple):
     # those that `init` writes along with them, such as that provider's key and names of models.
     provider_variables: str = "(?!)"
     companions: str = "(?!)"
+    # These provider variables redirect whichever provider is chosen, even an account's own.
+    gateways: str = "(?!)"
     # Other programs use these too, so they are kept only from this kind's lanes.
     shared_keys: tuple[str, ...] = ()
     # `init` offers a folder as an account if it holds one of these files.
@@ -63,6 +66,10 @@ class Login(NamedTuple):
 
 def logged_out(fix: str) -> Login:
     return Login(logged_in=False, problem="not logged in", fix=fix)
+
+
+def is_key_name(variable: str) -> bool:
+    return bool(_KEY_NAME.search(variable))
 
 
 def shown_url(url: str) -> str:
@@ -184,6 +191,15 @@ class AgentKind:
             return []
         wanted = f"{credentials.provider_variables}|{credentials.companions}"
         return sorted(name for name in env if env[name] and re.fullmatch(wanted, name))
+
+    def paying_keys(self, env: Mapping[str, str], model: str | None = None) -> set[str]:
+        """Return the keys and tokens that would pay for its requests. They are only compared."""
+        names = (*self.credentials.keys, *self.credentials.selectors, *self.provider_env(env))
+        return {env[name] for name in names if env.get(name) and is_key_name(name)}
+
+    def ignored_variables(self, env: Mapping[str, str]) -> list[str]:
+        """Return the keys and endpoints in `env` that its saved way of signing in passes over."""
+        return []
 
     def sandbox_problem(self, program: Program) -> str | None:
         """Try the agent's own sandbox. If it cannot start, return the cause and the remedy."""

@@ -4,7 +4,7 @@ No vendor is asked.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -65,7 +65,7 @@ def find_pool(ak: Ak) -> FoundAccounts:
         return FoundAccount(entry.account, remark, entry.env, bool(login.logged_in), login.fix)
 
     with ThreadPoolExecutor(4) as threads:
-        found = list(filter(None, threads.map(examine, entries)))
+        found = list(_once_for_each_key(filter(None, threads.map(examine, entries)), logins))
     others = (each for each in profiles if each.agent not in BUILT_IN)
     found += [FoundAccount(each, "starts through `ak run`", declared=True) for each in others]
     if found and not any(each.declared for each in found):
@@ -76,6 +76,18 @@ def find_pool(ak: Ak) -> FoundAccounts:
         if not any(offer.account == e.account or offer.env.items() <= e.env.items() for e in known):
             found.append(offer)
     return FoundAccounts(found, dict(sorted(missing.items())))
+
+
+def _once_for_each_key(found: Iterable[FoundAccount], logins: Logins) -> Iterator[FoundAccount]:
+    payers: dict[str, Account] = {}
+    for each in found:
+        keys = logins.paying_keys(each.account) if each.declared else set()
+        if first := next((payers[key] for key in sorted(keys) if key in payers), None):
+            remark = f"pays with the same key as {first}, so declare only one of them"
+            yield replace(each, declared=False, remark=remark)
+        else:
+            payers |= dict.fromkeys(keys, each.account)
+            yield each
 
 
 def _from_shell(name: str) -> dict[str, str]:
@@ -111,9 +123,12 @@ def _offers(installed: list[str]) -> Iterator[FoundAccount]:
                 env = {credentials.folder_variable: _from_home(folder)}
                 yield FoundAccount(Account(kind, profile), "this folder may hold a login", env)
     for kind in installed:
-        for variable, profile in kind_named(kind).credentials.keys.items():
+        credentials = kind_named(kind).credentials
+        for variable, profile in credentials.keys.items():
             if variable in os.environ:
                 env = {variable: f"${{{variable}}}"}
+                if variable in kind_named(kind).ignored_variables(os.environ):
+                    env[credentials.folder_variable] = f"~/.{kind}-{profile}"
                 yield FoundAccount(Account(kind, profile), f"this shell exports {variable}", env)
 
 

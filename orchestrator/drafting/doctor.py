@@ -24,7 +24,7 @@ from orchestrator.drafting.readiness import OLDEST_GIT, herdr_problem, why_agent
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.plan.layout import repository_root
-from orchestrator.plan.logins import Logins, NoLogin
+from orchestrator.plan.logins import ONE_KEY_ADVICE, Logins, NoLogin
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import AccountSettings, Settings
@@ -186,9 +186,13 @@ class AccountChecks:
         with ThreadPoolExecutor(4) as threads:
             for findings in threads.map(self._of_account, self._settings.pool()):
                 yield from findings
-        for first, second in self.logins.shared():
+        shared = list(self.logins.shared())
+        for first, second in shared:
             detail = f"it would use the same login as {first}"
             yield Diagnosis(str(second), "problem", detail, self.logins.advice(second))
+        for first, second in (pair for pair in self.logins.sharing_a_key() if pair not in shared):
+            detail = f"it would pay with the same key as {first}"
+            yield Diagnosis(str(second), "problem", detail, ONE_KEY_ADVICE)
         if lead := self._settings.lead_account():
             yield Diagnosis(str(lead), "ok", "kept for the lead; no lane uses it")
 
@@ -229,8 +233,12 @@ class AccountChecks:
             yield Diagnosis(name, "note", detail)
         credentials = kind.credentials
         variables = (credentials.folder_variable, *credentials.keys, *credentials.selectors)
+        # An account that declared an ignored key, or another account's, would be refused.
+        ignored = kind.ignored_variables({**os.environ, **env})
+        taken = {k for each in self._settings.pool() for k in self.logins.paying_keys(each.account)}
         for variable in variables if login.installed else ():
-            if os.environ.get(variable) and variable not in (*env, *entry.env):
+            value = os.environ.get(variable)
+            if value and value not in taken and variable not in (*env, *entry.env, *ignored):
                 detail = f"its lanes will not get the {variable} of this shell"
                 fix = f'if they should, add {variable} = "${{{variable}}}" to its `env`'
                 yield Diagnosis(name, "note", detail, fix)

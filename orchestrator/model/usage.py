@@ -14,6 +14,9 @@ class Usage(NamedTuple):
     def sum(cls, parts: Iterable["Usage"]) -> "Usage":
         return cls(*map(sum, zip(*parts, strict=True)))
 
+    def minus(self, other: "Usage") -> "Usage":
+        return Usage(*(max(ours - theirs, 0) for ours, theirs in zip(self, other, strict=True)))
+
     @classmethod
     def including(cls, *, input: int, cached: int, output: int) -> "Usage":
         """Take the counts of a provider that includes cached tokens in its input."""

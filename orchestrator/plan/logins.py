@@ -12,6 +12,7 @@ from orchestrator.agents.credentials import (
     chooses_login,
     login_places,
     own_login_places,
+    vendors_keys,
     without_credentials,
 )
 from orchestrator.agents.kind import Credentials
@@ -26,6 +27,8 @@ from orchestrator.system.store_login import as_secrets, without_login
 Variables = Mapping[str, Mapping[str, str]]
 
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
+_OFF = ("", "0", "false", "no", "off")
+ONE_KEY_ADVICE = "a limit on one would stop both, so remove one, or give each a key of its own"
 
 
 class NoLogin(CommandError):
@@ -73,7 +76,8 @@ class Logins:
         return kind.endpoint(self.env(account), agent.model)
 
     def check_provider(self, account: Account) -> None:
-        """Raise if this shell selects another provider, and the account does not say which."""
+        """Raise if the account would not use what it declares, or what this shell selects."""
+        self._check_declared(account)
         kind, own = self._settings.kind(account.agent), self._own_env(account)
         selects, folder = kind.credentials.selects_provider, kind.credentials.folder_variable
         unsaid = {k: v for k, v in os.environ.items() if v and k not in own}
@@ -84,7 +88,9 @@ class Logins:
         used, meant = kind.endpoint(env, model), kind.endpoint(unsaid | env, model)
         by_default = kind.endpoint({k: v for k, v in env.items() if not selects(k)}, model)
         has_its_own = any(selects(k) and v and v != os.environ.get(k) for k, v in own.items())
-        if used == meant or (has_its_own and used != by_default):
+        gateways = {k: v for k, v in unsaid.items() if re.fullmatch(kind.credentials.gateways, k)}
+        is_redirected = kind.endpoint(gateways | env, model) != used
+        if used == meant or (has_its_own and used != by_default and not is_redirected):
             return
         missing = [name for name in unsaid if name not in env]
         whole = dict.fromkeys([*missing, *kind.provider_env(os.environ)])
@@ -95,6 +101,27 @@ class Logins:
             f"say which is meant in its `env`: {{ {theirs} }} for the first, or {{ {without} }} "
             "for the second",
         )
+
+    def _check_declared(self, account: Account) -> None:
+        kind, own = self._settings.kind(account.agent), self._own_env(account)
+        if not (own and kind.is_driven):
+            return
+        if names := [name for name in kind.ignored_variables(self.env(account)) if name in own]:
+            variable = kind.credentials.folder_variable
+            raise NoLogin(
+                f"{account} declares {', '.join(names)}, which {kind.title} ignores with the "
+                "sign-in that its settings select, so that sign-in would pay",
+                "remove that from its `env`, or give it settings of its own with "
+                f'{variable} = "~/.{account.agent}-{account.profile}"',
+            )
+
+    def paying_keys(self, account: Account) -> set[str]:
+        kind, agent = self._settings.kind(account.agent), self._settings.agent(account.agent)
+        with suppress(NoLogin):
+            if self._is_understood(account):
+                return kind.paying_keys(self.env(account), agent.model)
+            return vendors_keys(self._own_env(account))
+        return set()
 
     def secrets(self) -> dict[str, str]:
         """Return the values to keep out of briefs and records. Each key ends in its variable."""
@@ -147,22 +174,29 @@ class Logins:
         for first, second in self.shared():
             advice = self.advice(second)
             raise BadInput(f"swarm.toml: {first} and {second} would use one login; {advice}")
+        for first, second in self.sharing_a_key():
+            problem = f"{first} and {second} would pay with one key"
+            raise BadInput(f"swarm.toml: {problem}; {ONE_KEY_ADVICE}")
 
     def shared(self) -> Iterator[tuple[Account, Account]]:
         """Yield the pairs of built-in accounts whose `env` would select the same login."""
         seen: dict[object, Account] = {}
         for account in (entry.account for entry in self._settings.pool()):
-            kind = self._settings.kind(account.agent)
-            if not (kind.name in BUILT_IN and kind.is_driven) or self._is_aks_profile(account):
+            if not self._is_understood(account):
                 continue
             try:
-                own = self._own_env(account)
+                login = self._login(account)
             except NoLogin:
                 continue
-            login: object = (account.agent, frozenset(own.items() if chooses_login(own) else ()))
-            if account.exclusive:
-                login = _login_folder(account, self.neutral_env() | own)
             if (first := seen.setdefault(login, account)) != account:
+                yield first, account
+
+    def sharing_a_key(self) -> Iterator[tuple[Account, Account]]:
+        """Yield the pairs of accounts, of any agents, for which one key would pay."""
+        seen: dict[str, Account] = {}
+        for account in (entry.account for entry in self._settings.pool()):
+            owners = [seen.setdefault(key, account) for key in sorted(self.paying_keys(account))]
+            if first := next((owner for owner in owners if owner != account), None):
                 yield first, account
 
     def advice(self, account: Account) -> str:
@@ -170,8 +204,29 @@ class Logins:
         example = f'env = {{ {variable} = "~/.{account.agent}-{account.profile}" }}'
         return f"give each its own, such as {example}"
 
+    def _login(self, account: Account) -> object:
+        """Return what the account's variables come to, as different ones may select one login."""
+        env = self.env(account)
+        if account.exclusive:
+            return _login_folder(account, env)
+        credentials = self._settings.kind(account.agent).credentials
+        own = {name: value for name, value in self._own_env(account).items() if value}
+        selected = [name for name in own if credentials.selects_provider(name)]
+        # At another provider any variable may choose who pays, as AWS_PROFILE does.
+        is_elsewhere = any(own[name].lower() not in _OFF for name in selected)
+        others = frozenset((k, v) for k, v in own.items() if is_elsewhere and k not in selected)
+        keys = frozenset(self.paying_keys(account))
+        return _login_folder(account, env), self.endpoint(account), keys, others
+
+    def _is_understood(self, account: Account) -> bool:
+        """Return whether its kind can tell from the account's `env` who pays."""
+        kind = self._settings.kind(account.agent)
+        return kind.name in BUILT_IN and kind.is_driven and not self._is_aks_profile(account)
+
     def _has_own_login(self, account: Account) -> bool:
-        return chooses_login(self._variables.get(str(account), ()))
+        # An empty value only turns the shell's provider off.
+        given = [name for name, value in self._variables.get(str(account), {}).items() if value]
+        return chooses_login(account.agent, given)
 
     def _is_aks_profile(self, account: Account) -> bool:
         """Return whether only `ak` knows where this login is. `default` is the CLI's own home."""

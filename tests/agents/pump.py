@@ -14,7 +14,8 @@ from orchestrator.system.output import Lines
 from orchestrator.system.sandbox.kinds import KINDS
 from tests.support.swarm import signal_all
 
-PATIENCE_SECONDS = 60
+# OpenCode repeats a failed request for most of a minute.
+PATIENCE_SECONDS = 120
 
 
 class Pump:

@@ -11,7 +11,7 @@ from orchestrator.model.attempts import VERDICT_SCHEMA, Ending
 from orchestrator.model.usage import Price
 from tests.agents import chores
 from tests.agents.internet import fetch
-from tests.agents.script import Fail, Say, Shell, UsageLimit, Verdict, Write
+from tests.agents.script import Fail, Say, Shell, Tool, UsageLimit, Verdict, Write
 from tests.agents.swarm import works_until_told
 
 pytestmark = pytest.mark.agents
@@ -206,3 +206,58 @@ def test_the_model_is_chosen(account, start):
     model = models.get(account.kind, "the-named-model")
     assert start(account, model=model).finish() is Ending.DONE
     assert {request.model for request in account.requests} == {model.rpartition("/")[2]}
+
+
+def in_the_background(account):
+    waiting = "until [ -e go ]; do sleep 0.1; done"
+    if account.kind == "codex":
+        return Tool("exec_command", {"cmd": waiting, "yield_time_ms": 300})
+    return Tool("Bash", {"command": waiting, "run_in_background": True})
+
+
+def has_ended_a_turn(run):
+    return any(b"turn/completed" in line or b'"type":"result"' in line for line in run.lines)
+
+
+@full
+def test_an_agent_that_waits_for_its_command_has_not_finished(account, start, worktree):
+    account.script(in_the_background(account), Say("I will wait."), Shell("touch rest.txt"), Say())
+    run = start(account)
+    run.until(lambda: has_ended_a_turn(run))
+    assert not run.signals.finished
+    (worktree / "go").touch()
+    assert run.finish() is Ending.DONE and (worktree / "rest.txt").exists()
+
+
+@full
+def test_a_server_that_is_left_running_does_not_hold_the_task_for_ever(account, start):
+    account.script(in_the_background(account), Say("The server is up."))
+    run = start(account)
+    run.until(lambda: run.driver.quiet_for(900) or run.signals.finished)
+    assert run.kill() is Ending.DONE
+    assert account.requests[-1].text.count("Stop those that you are not waiting for") == 1
+
+
+@full
+def test_a_resumed_conversation_counts_only_its_own_usage(account, start, worktree, tmp_path):
+    outside = Shell(f"touch second {tmp_path}/outside")
+    account.script(Shell("echo the-first-$((1+1))"), Say(), outside, Say())
+    first = start(account, "The brief.")
+    assert first.finish() is Ending.DONE
+    second = start(account, "It did not land.", resume=first.signals.conversation)
+    assert second.finish() is Ending.DONE and not second.signals.cannot_resume
+    seen = account.requests[-1].text
+    assert all(each in seen for each in ("The brief.", "the-first-2", "It did not land."))
+    assert second.signals.tokens == first.signals.tokens == 2100
+    assert second.signals.cost_usd == pytest.approx(first.signals.cost_usd)
+    assert (worktree / "second").exists() and not (tmp_path / "outside").exists()
+    # Codex tells of no refused command in a thread that it has resumed.
+    assert second.signals.denied or account.kind == "codex"
+
+
+@full
+def test_a_conversation_that_is_gone_sends_nothing(account, start):
+    gone = "0199a213-81c0-7800-8aa1-bbab2a035a53"
+    run = start(account, resume=json.dumps([gone, [], 0]) if account.kind == "claude" else gone)
+    run.finish()
+    assert run.signals.cannot_resume and account.requests == []

@@ -230,8 +230,8 @@ def test_a_dialog_between_paste_and_enter_gets_no_enter(account, open_lane, tmp_
     assert not (tmp_path / "outside").exists()
 
 
-def test_an_untrusted_repository_gets_no_key(account, open_lane):
-    lane = open_lane(account, sandbox=False)
+def test_an_untrusted_repository_gets_no_key(codex, open_lane):
+    lane = open_lane(codex, sandbox=False)
     lane.typist.queue("brief", "Do the task.")
     lane.until(lambda: lane.sight.dialog and lane.sight.dialog.kind == "trust")
     lane.watch()

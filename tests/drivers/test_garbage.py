@@ -37,6 +37,7 @@ def damaged(value):
 @pytest.mark.parametrize("kind", BUILT_IN)
 def test_garbage_says_nothing(new_driver, kind):
     driver = begin(new_driver(kind, command=("/bin/true",), model="a/b"))
+    driver.signals.conversation = None
     for line in LINES:
         driver.read_line(line)
     assert all(

@@ -7,6 +7,8 @@ import pytest
 
 from capacity import Account
 from capacity.ak import Ak
+from orchestrator.agents.kind import Login
+from orchestrator.drafting import accounts, doctor
 from orchestrator.errors import BadInput
 from orchestrator.plan.logins import Logins
 from orchestrator.settings.model import Settings
@@ -16,6 +18,8 @@ from tests.support.swarm import account, task
 BEDROCK, URL = "CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_BASE_URL"
 GATEWAY = "https://user:password@gateway.example/v1?key=secret"
 ANTHROPIC = "https://api.anthropic.com"
+KEY, CONFIG = "ANTHROPIC_API_KEY", "OPENCODE_CONFIG_CONTENT"
+USES_ANTHROPIC = {CONFIG: '{"model": "anthropic/a"}'}
 
 
 @pytest.mark.parametrize(
@@ -38,6 +42,11 @@ ANTHROPIC = "https://api.anthropic.com"
         ("gemini", {"GOOGLE_GENAI_USE_VERTEXAI": "true"}, {}, None),
         ("gemini", {"GOOGLE_GEMINI_BASE_URL": GATEWAY}, {}, None),
         ("opencode", {"OPENCODE_CONFIG_CONTENT": '{"model": "a/b", /* c */}'}, {}, None),
+        ("opencode", {URL: GATEWAY}, USES_ANTHROPIC, None),
+        ("opencode", {"OPENAI_BASE_URL": GATEWAY}, {CONFIG: '{"model": "openai/a"}'}, None),
+        ("opencode", {"OPENAI_BASE_URL": GATEWAY}, USES_ANTHROPIC, "the provider anthropic"),
+        ("opencode", {URL: GATEWAY}, USES_ANTHROPIC | {URL: ""}, "the provider anthropic"),
+        ("opencode", {}, USES_ANTHROPIC | {URL: GATEWAY}, "anthropic (https://gateway.example/v1)"),
         ("copilot", {"COPILOT_PROVIDER_BASE_URL": GATEWAY}, {}, None),
         ("copilot", {"GH_HOST": "a.ghe.com"}, {}, "GitHub Copilot at a.ghe.com"),
     ],
@@ -62,6 +71,77 @@ def test_an_account_uses_the_shells_provider_or_says_which(
     with pytest.raises(BadInput, match="say which is meant") as refusal:
         logins.check()
     assert "password" not in str(refusal.value) and "secret" not in str(refusal.value)
+
+
+def pool(*entries):
+    declared = [account(f"w{n}", agent, env=env) for n, (agent, env) in enumerate(entries)]
+    return Settings(accounts=declared, agents={"other": {"acp": ["/bin/sh"]}})
+
+
+def save(name, content):
+    (Path.home() / name).parent.mkdir(parents=True, exist_ok=True)
+    (Path.home() / name).write_text(json.dumps(content))
+
+
+@pytest.fixture
+def logged_in(project, monkeypatch):
+    """Every CLI seems to be installed and logged in."""
+    for module in (accounts, doctor):
+        monkeypatch.setattr(module, "check_login", lambda *_: Login(logged_in=True))
+
+
+def findings(project, settings):
+    checks = doctor.AccountChecks(project.repo, settings, Ak())
+    return "\n".join(f"{each.state}: {each.detail}; {each.fix}" for each in checks.of_pool())
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "problem"),
+    [
+        (("claude", {}), ("claude", {BEDROCK: ""}), "one login"),
+        (("claude", {}), ("claude", {BEDROCK: "0", "A": "b"}), "one login"),
+        (("claude", {URL: ""}), ("claude", {URL: "", KEY: ""}), "one login"),
+        (("claude", {}), ("claude", {"CLAUDE_CONFIG_DIR": "~/.claude"}), "one login"),
+        (("claude", {}), ("claude", {"GEMINI_API_KEY": "k"}), "one login"),
+        (("copilot", {}), ("copilot", {"GH_TOKEN": ""}), "one login"),
+        (("claude", {BEDROCK: "1"}), ("claude", {BEDROCK: ""}), None),
+        (("claude", {BEDROCK: "1"}), ("claude", {BEDROCK: "1", "AWS_PROFILE": "b"}), None),
+        (("claude", {KEY: "k"}), ("claude", {KEY: "k", "CLAUDE_CONFIG_DIR": "~/b"}), "one key"),
+        (("claude", {KEY: "k"}), ("opencode", USES_ANTHROPIC | {KEY: "k"}), "one key"),
+        (("claude", {KEY: "k"}), ("opencode", USES_ANTHROPIC | {KEY: "l"}), None),
+        (("codex", {"CODEX_API_KEY": "k"}), ("other", {"OPENAI_API_KEY": "k"}), "one key"),
+        (("claude", {"GH_TOKEN": "k"}), ("copilot", {"GH_TOKEN": "k"}), None),
+    ],
+)
+def test_one_payer_does_not_pass_as_two_accounts(project, logged_in, first, second, problem):
+    settings = pool(first, second)
+    assert findings(project, settings).count("problem: ") == bool(problem)
+    if problem is None:
+        Logins(settings, Ak()).check()
+        return
+    with pytest.raises(BadInput, match=problem):
+        Logins(settings, Ak()).check()
+
+
+def test_init_keeps_the_gateway_and_declares_its_key_once(logged_in, monkeypatch):
+    save(".config/opencode/opencode.json", {"model": "anthropic/a"})
+    for name, value in {URL: GATEWAY, KEY: "k", "OPENAI_BASE_URL": "http://unused"}.items():
+        monkeypatch.setenv(name, value)
+    found = {str(each.account): each for each in accounts.find_pool(Ak()).accounts}
+    assert found["opencode@default"].env.keys() == {URL, KEY}
+    assert found["claude@default"].declared and not found["opencode@default"].declared
+
+
+@pytest.mark.parametrize("name", ["GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL"])
+def test_what_geminis_sign_in_ignores_is_refused(project, logged_in, monkeypatch, name):
+    save(".gemini/settings.json", {"security": {"auth": {"selectedType": "oauth-personal"}}})
+    monkeypatch.setenv(name, "k")
+    with pytest.raises(BadInput, match=f"declares {name}.*GEMINI_CLI_HOME"):
+        Logins(pool(("gemini", {name: "k"})), Ak()).check()
+    Logins(pool(("gemini", {}), ("gemini", {name: "k", "GEMINI_CLI_HOME": "~/b"})), Ak()).check()
+    assert name not in findings(project, pool(("gemini", {})))
+    offered = [each.env for each in accounts.find_pool(Ak()).accounts if name in each.env]
+    assert all("GEMINI_CLI_HOME" in env for env in offered)
 
 
 def test_a_github_token_pays_for_copilot_only_if_its_account_names_it(project, monkeypatch):

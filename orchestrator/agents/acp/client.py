@@ -16,6 +16,23 @@ from orchestrator.model.usage import Usage
 _LONGEST_MESSAGE = 200_000
 # The exit code of a command is not sent, so only the end of its output is taken for its error.
 _ERROR_LINES = 5
+_CANCELLED = schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
+
+
+class _Share:
+    """This attempt's share of a total that the agent keeps for the whole session."""
+
+    def __init__(self, is_resumed: bool) -> None:
+        self._earlier: float | None = None if is_resumed else 0
+
+    def of(self, total: float, *, is_replayed: bool) -> float:
+        # If no total is replayed, the first one cannot be told from what earlier attempts used.
+        if is_replayed or self._earlier is None:
+            self._earlier = total
+        elif total < self._earlier:
+            # The agent has started to count from zero again.
+            self._earlier = 0
+        return total - self._earlier
 
 
 class Turn:
@@ -44,10 +61,17 @@ class AcpClient(JsonDriver):
         super().__init__(setup)
         self._turn = Turn([])
         self._turn.is_over = True
+        # Until the first prompt, all that a resumed session sends is about earlier attempts.
+        self._is_replaying = setup.resume is not None
+        self._shares: dict[str, _Share] = defaultdict(lambda: _Share(setup.resume is not None))
 
     async def session_update(self, session_id: str, update: Any, **_: object) -> None:
         turn = self._turn
         match update:
+            case schema.UsageUpdate():
+                self._take_usage(update)
+            case _ if self._is_replaying:
+                pass
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=piece)):
                 turn.message, turn.last_piece = (turn.message + piece)[-_LONGEST_MESSAGE:], piece
                 self._set_retry(None)
@@ -55,9 +79,6 @@ class AcpClient(JsonDriver):
                 self._set_retry(None)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._take_call(update)
-            case schema.UsageUpdate():
-                self._take_usage(update)
-                self._read_record()
 
     async def request_permission(
         self,
@@ -66,6 +87,8 @@ class AcpClient(JsonDriver):
         options: list[schema.PermissionOption],
         **_: object,
     ) -> schema.RequestPermissionResponse:
+        if self._is_replaying:
+            return _CANCELLED
         turn, call = self._turn, self._turn.calls[tool_call.tool_call_id]
         call.update(tool_call)
         is_granted = tool_calls.is_granted(call, self.setup, self._sandbox.for_tools)
@@ -76,9 +99,7 @@ class AcpClient(JsonDriver):
         wanted = "allow_once" if is_granted else "reject_once"
         chosen = next((each.option_id for each in options if each.kind == wanted), None)
         if chosen is None or turn.is_cancelled:
-            return schema.RequestPermissionResponse(
-                outcome=schema.DeniedOutcome(outcome="cancelled")
-            )
+            return _CANCELLED
         outcome = schema.AllowedOutcome(outcome="selected", option_id=chosen)
         return schema.RequestPermissionResponse(outcome=outcome)
 
@@ -111,7 +132,8 @@ class AcpClient(JsonDriver):
         if update.cumulative_usage:
             self._take_totals(update.cumulative_usage.model_dump(by_alias=True))
         if update.cost and update.cost.currency == "USD":
-            self._note_cost(update.cost.amount)
+            self._note_cost(self._own_share("cost", update.cost.amount) or None)
+        self._read_record()
 
     def _take_totals(self, counts: Json) -> None:
         """Take what the session has used so far."""
@@ -120,8 +142,12 @@ class AcpClient(JsonDriver):
         usage = Usage.including(
             input=fresh, cached=total(counts, "cachedReadTokens"), output=output
         )
+        usage = Usage(*(int(self._own_share(*each)) for each in usage._asdict().items()))
         if usage.tokens > (self.signals.tokens or 0):
             self._note_usage(usage)
+
+    def _own_share(self, name: str, of_session: float) -> float:
+        return round(self._shares[name].of(of_session, is_replayed=self._is_replaying), 8)
 
     def _note_context(self, used: int, size: float | None) -> None:
         if used and size:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 from pathlib import Path
 
 from acp import PROTOCOL_VERSION, RequestError, schema
@@ -15,10 +16,17 @@ from orchestrator.agents.acp.sandbox import AcpSandbox, Places
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.failures import CannotStart, Outcome
 from orchestrator.agents.fields import Json, table
-from orchestrator.agents.json_driver import BACKGROUND_PATIENCE, REFUSAL, STILL_RUNNING
+from orchestrator.agents.json_driver import (
+    BACKGROUND_PATIENCE,
+    HAS_ENDED,
+    LONGEST_WAIT,
+    REFUSAL,
+    STILL_RUNNING,
+)
 from orchestrator.model.attempts import Ending
-from orchestrator.system.sandbox.places import expanded
+from orchestrator.system.sandbox.places import caches, credentials, expanded
 
+_Opened = schema.NewSessionResponse | schema.LoadSessionResponse | schema.ResumeSessionResponse
 _STOPS = {
     "end_turn": Outcome(Ending.DONE),
     "cancelled": Outcome(Ending.STOPPED),
@@ -30,18 +38,27 @@ _USUAL_PLACES = (
     "$HOME/.",
     *(f"$XDG_{name}_HOME/" for name in ("CONFIG", "DATA", "STATE", "CACHE")),
 )
+# These only start the agent, so their folders are not its login.
+_LAUNCHER = re.compile(
+    r"(uvx?|pipx?|python|poetry|pdm|hatch|pipenv|pixi|conda|(micro)?mamba|node|npm|npx|pnpm|pnpx"
+    r"|yarn|corepack|bunx?|deno|tsx|volta|fnm|docker|podman|nerdctl|cargo|go|java|jbang|dotnet|ruby"
+    r"|bundle|mise|asdf|nix|direnv|flatpak|snap|env|sudo|ssh|git|make|just|(ba|z|fi)?sh)[\d.]*"
+)
 _ANSWER = "End your last message with one JSON object that follows this schema:\n\n{}"
 _STILL_THERE = "If your task is finished, reply with the word `done` alone. If not, go on with it."
-_HAS_ENDED = "Your commands in the background have ended. Go on, or end your turn if you are done."
-_MOST_DENIED_TURNS = 20
-# These are seconds of silence: before a session opens, in a retry, and with a command left running.
-_START_PATIENCE, _RETRY_PATIENCE, _LONGEST_WAIT = 180, 120, 900
+_MOST_DENIED_TURNS = _MOST_CHECKS = 20
+# An error's words may differ each time, as when they hold the id of a request.
+_MOST_UNANSWERED = 3
+# These are seconds of silence: before a session opens, and in a retry.
+_START_PATIENCE, _RETRY_PATIENCE = 180, 120
 
 
 class AcpDriver(AcpClient):
     # These hold for an agent that nothing is known about.
     uses_our_shell = False
     reports_errors_as_text = ends_turn_on_denial = True
+    # No code and no record tells its errors from its model's words.
+    has_only_words = True
 
     def __init__(self, setup: AgentSetup) -> None:
         super().__init__(setup)
@@ -49,8 +66,8 @@ class AcpDriver(AcpClient):
         self._has_answered = self._interrupted = self._is_hurried = False
         self._notices: dict[str, str] = {}
         self._news, self._quiet = asyncio.Event(), 0.0
-        self._denied_turns = 0
-        self._was_reminded = self._was_asked_again = False
+        self._denied_turns = self._checks = self._waits = 0
+        self._was_asked_again = False
 
     def launch(self, brief: str) -> AgentCommand:
         self._sandbox = AcpSandbox(self.setup, self._places())
@@ -93,6 +110,7 @@ class AcpDriver(AcpClient):
         return True
 
     def ending(self, exit_code: int | None) -> Ending:
+        self._note_if_not_resumed()
         never_spoke = self._outcome is None and not self._has_answered
         if never_spoke and exit_code is not None and 0 <= exit_code < 128:
             return Ending.PROGRAM
@@ -108,11 +126,15 @@ class AcpDriver(AcpClient):
 
     def _places(self) -> Places:
         """Return the folders in the usual places that are named after the agent or its program."""
-        names = dict.fromkeys((self.setup.kind, os.path.basename(self.setup.command[0])))
-        folders = (
-            place + name for place in expanded(_USUAL_PLACES, self.setup.env) for name in names
-        )
-        return Places([Path(folder) for folder in folders if os.path.isdir(folder)])
+        setup = self.setup
+        of_tools = [*caches(setup.env, setup.worktree), *credentials(setup.env)]
+        found: list[Path] = []
+        for name in dict.fromkeys((setup.kind, os.path.basename(setup.command[0]))):
+            folders = [Path(place + name) for place in expanded(_USUAL_PLACES, setup.env)]
+            is_a_tool = any(each.is_relative_to(folder) for each in of_tools for folder in folders)
+            if not (is_a_tool or _LAUNCHER.fullmatch(name)):
+                found += filter(os.path.isdir, folders)
+        return Places(found)
 
     def _loaded_anyway(self, exposed: list[str]) -> list[str]:
         """Return those of the repository's settings, out of the ones not hidden, that do harm."""
@@ -122,9 +144,16 @@ class AcpDriver(AcpClient):
         """Return the model that must be chosen through the protocol."""
         return self.setup.model
 
+    def _mode(self) -> str | None:
+        """Return the mode in which the session must be, for our permissions to hold."""
+        return None
+
     def _recorded_failure(self) -> Outcome | None:
         """Return how the last turn failed, if the agent's own record of it says so."""
         return None
+
+    def _skip_record(self) -> None:
+        """Pass over what earlier attempts have left in the record of a resumed session."""
 
     def _read_event(self, event: Json) -> None:
         if not ("method" in event or "id" in event) or self.close_stdin:
@@ -149,7 +178,11 @@ class AcpDriver(AcpClient):
         if self._is_hurried and self._turn.is_between_calls:
             self._cancel()
 
+    def _note_if_not_resumed(self) -> None:
+        self.signals.cannot_resume = self.setup.resume is not None and not self._session
+
     def _give_up(self, outcome: Outcome) -> None:
+        self._note_if_not_resumed()
         self._end_with(outcome)
         self._set_retry(None)
         self._finish()
@@ -167,9 +200,26 @@ class AcpDriver(AcpClient):
 
     async def _open_session(self) -> Outcome | None:
         agent, client = self._connection.agent, schema.Implementation(name="swarmlead", version="1")
-        await agent.initialize(PROTOCOL_VERSION, client_info=client)
-        session = await agent.new_session(str(self.setup.worktree))
-        self._session = session.session_id
+        hello = await agent.initialize(PROTOCOL_VERSION, client_info=client)
+        able = hello.agent_capabilities or schema.AgentCapabilities()
+        can_resume = getattr(able.session_capabilities, "resume", None) is not None
+        folder, earlier = str(self.setup.worktree), self.setup.resume
+        session: _Opened
+        if earlier is None:
+            session = await agent.new_session(folder)
+            self._session = session.session_id
+        elif can_resume or able.load_session:
+            # Loading does the same, but first replays the whole conversation.
+            reopen = agent.resume_session if can_resume else agent.load_session
+            session = await reopen(cwd=folder, session_id=earlier, mcp_servers=[])
+            self._session = earlier
+            self._skip_record()
+        else:
+            return Outcome(Ending.CRASH, "it cannot resume a session")
+        if can_resume or able.load_session:
+            self.signals.conversation = self._session
+        if mode := self._mode():
+            await agent.set_session_mode(session_id=self._session, mode_id=mode)
         if (model := self._model()) is None:
             return None
         options = (each for each in session.config_options or () if each.category == "model")
@@ -187,25 +237,36 @@ class AcpDriver(AcpClient):
         sees_commands = not self._sandbox.is_command_running()
         message: str | None = brief
         while message is not None and not self._interrupted:
-            outcome = await self._prompt(message)
+            is_check = message == _STILL_THERE
+            outcome = await (self._check() if is_check else self._prompt(message))
+            turn = self._turn
             if self._interrupted:
                 break
-            if outcome.ending is Ending.DONE and not self._turn.is_cancelled:
-                outcome = await self._unless_error()
-            if outcome.ending is not Ending.DONE and not self._turn.is_cancelled:
+            if outcome.ending is not Ending.DONE and not turn.is_cancelled:
                 return outcome
-            self._confirm_notices()
-            self._set_detail(self._turn.message.strip())
+            has_answered = is_check and (not turn.calls or replies.says_done(turn.message))
+            if not (has_answered or turn.is_cancelled) and self._looks_like_error():
+                message = _STILL_THERE
+                continue
+            is_sure = has_answered or not self.has_only_words or bool(self._answer())
+            if is_sure:
+                self._confirm_notices()
+            if not has_answered:
+                self._set_detail(turn.message.strip())
             message = self._what_is_left()
             if message is None and sees_commands and not self.signals.answer:
                 message = await self._after_background()
+            # This comes last, as an agent that waits for a command could not say `done`.
+            if message is None and not is_sure and self._checks < _MOST_CHECKS:
+                message = _STILL_THERE
         if self._interrupted:
             return Outcome(self._retry_cause or Ending.STOPPED)
         return Outcome(Ending.DONE)
 
     async def _prompt(self, message: str) -> Outcome:
         notices, self._notices, self._is_hurried = self._notices, {}, False
-        turn = self._turn = Turn(list(notices))
+        self._is_replaying = False
+        turn = self._turn = Turn([*self._turn.notices, *notices])
         # A message that starts with a slash would be run as a command.
         text = "\n\n".join([message or "These notices have arrived:", *notices.values()])
         try:
@@ -221,18 +282,20 @@ class AcpDriver(AcpClient):
         self._read_record()
         return self._recorded_failure() or _STOPS[reply.stop_reason]
 
-    async def _unless_error(self) -> Outcome:
-        """Last words that look like an error are the model's only if it can still answer."""
-        if not self._looks_like_error():
-            return Outcome(Ending.DONE)
-        tokens, unconfirmed = self.signals.tokens, self._turn.notices
-        outcome = await self._prompt(_STILL_THERE)
-        self._turn.notices += unconfirmed
-        if outcome.ending is not Ending.DONE or not self._looks_like_error():
-            return outcome
-        if self._turn.calls or self.signals.tokens != tokens:
-            return await self._unless_error() if self._turn.calls else outcome
-        return replies.provider_failure(None, self._turn.message or "it ends its turns in silence")
+    async def _check(self) -> Outcome:
+        """Its last words were the model's only if the model can still answer."""
+        self._checks += 1
+        for _ in range(_MOST_UNANSWERED):
+            tokens, words = self.signals.tokens, self._turn.message
+            outcome, turn = await self._prompt(_STILL_THERE), self._turn
+            if outcome.ending is not Ending.DONE or turn.is_cancelled or self._interrupted:
+                return outcome
+            has_worked = turn.calls or self.signals.tokens != tokens
+            if has_worked or replies.says_done(turn.message) or self._answer():
+                return outcome
+            if turn.message.strip() == words.strip():
+                break
+        return replies.account_problem(self._turn.message)
 
     def _looks_like_error(self) -> bool:
         turn = self._turn
@@ -261,16 +324,16 @@ class AcpDriver(AcpClient):
 
     async def _after_background(self) -> str | None:
         """Wait for the commands that the agent has left running, as nothing else would wake it."""
-        if not self._sandbox.is_command_running():
+        if self._waits > 1 or not self._sandbox.is_command_running():
             return None
         self._quiet = 0
-        patience = _LONGEST_WAIT if self._was_reminded else BACKGROUND_PATIENCE
+        patience = LONGEST_WAIT if self._waits else BACKGROUND_PATIENCE
         while self._quiet < patience and not self._interrupted:
             if self._notices:
                 return ""
             if not self._sandbox.is_command_running():
-                return _HAS_ENDED
+                return HAS_ENDED
             self._news.clear()
             await self._news.wait()
-        was_reminded, self._was_reminded = self._was_reminded, True
-        return None if was_reminded else STILL_RUNNING
+        self._waits += 1
+        return STILL_RUNNING if self._waits == 1 else None

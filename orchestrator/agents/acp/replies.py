@@ -11,6 +11,10 @@ from orchestrator.model.attempts import Ending
 
 _TYPED = {-32000: Ending.LOGIN, -32003: Ending.USAGE_LIMIT, -32004: Ending.OVERLOAD}
 _ERROR_LINE = re.compile(r"\W*(\w+ )?error\b", re.IGNORECASE)
+_DONE = re.compile(r"\bdone\W*$", re.IGNORECASE)
+# These are too loose to tell an error from other words, but serve once it is known to be one.
+_NO_CREDIT = re.compile(r"credits?\b|balance|upgrade|payment|subscri", re.IGNORECASE)
+_LIMIT = re.compile(r"limit|exhausted|capacity|usage|\bresets?\b|try again", re.IGNORECASE)
 _LONGEST_ERROR = 600
 _MOST_TRIES = 200
 
@@ -37,6 +41,21 @@ def may_be_error(last_words: str) -> bool:
         return True
     is_short = len(last_words) <= _LONGEST_ERROR
     return is_short and read_failure(None, last_words).ending is not Ending.CRASH
+
+
+def says_done(words: str) -> bool:
+    return bool(_DONE.search(words[-_LONGEST_ERROR:])) and not may_be_error(words)
+
+
+def account_problem(words: str) -> Outcome:
+    """Judge what the program says in place of its model. The task is never to blame for that."""
+    words = words.strip() or "it ends its turns in silence"
+    outcome = provider_failure(None, words)
+    if outcome.ending is not Ending.CRASH:
+        return outcome
+    if _LIMIT.search(words):
+        return Outcome(Ending.USAGE_LIMIT, words)
+    return Outcome(Ending.BILLING if _NO_CREDIT.search(words) else Ending.PROGRAM, words)
 
 
 def closing_answer(message: str, schema: Json) -> str | None:

@@ -1,6 +1,7 @@
 """Follows an ACP agent's tool calls, and decides which of them `swarm.toml` grants."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -13,7 +14,7 @@ from orchestrator.system.sandbox.kinds import Policy
 
 _CHANGING, _READING = ("edit", "delete", "move"), ("read", "search")
 # Not every agent lists as a location each path that its tool was given.
-_PATH_ARGUMENTS = ("path", "filePath", "filepath", "file_path", "fileName")
+_PATH_ARGUMENTS = ("path", "paths", "filePath", "filepath", "file_path", "fileName")
 
 _MOST_LINKS = 40
 
@@ -36,7 +37,8 @@ class ToolCall:
         content = news.content or []
         named = [location.path for location in news.locations or ()]
         named += [part.path for part in content if part.type == "diff"]
-        named += [text(table(news.raw_input).get(name)) for name in _PATH_ARGUMENTS]
+        for given in map(table(news.raw_input).get, _PATH_ARGUMENTS):
+            named += map(text, given if isinstance(given, list) else [given])
         self.paths = list(dict.fromkeys([*self.paths, *filter(None, named)]))
         blocks = (part.content for part in content if part.type == "content")
         said = "\n".join(block.text for block in blocks if block.type == "text")
@@ -58,17 +60,33 @@ def is_granted(call: ToolCall, setup: AgentSetup, files: Policy) -> bool:
         return True
     if any("\0" in path for path in call.paths):
         return False
-    paths = (_resolved(setup.worktree / os.path.expanduser(path)) for path in call.paths)
+    named = [setup.worktree / os.path.expanduser(path) for path in call.paths]
+    # Some tools drop `..` before they follow links.
+    named += [Path(os.path.normpath(path)) for path in named]
+    if call.kind == "search":
+        # Given a file or a name that does not exist, some search the whole folder around it.
+        targets = [*named, *filter(None, map(_resolved, named))]
+        named += [path.parent for path in targets if not os.path.isdir(path)]
+    paths = list(map(_resolved, named))
     access = {files.access(path) if path else "hide" for path in paths}
     if call.kind in _CHANGING:
         return access == {"write"}
     if call.kind in _READING:
-        return "hide" not in access
+        return "hide" not in access and not _holds_hidden(filter(None, paths), setup, files)
     # A command is confined by the sandbox, whatever it says.
     if call.kind in ("execute", "think") or (call.kind == "fetch" and setup.has_network):
         return True
     # Only the first title is the tool's name. Later ones may hold the model's own words.
     return any(fnmatchcase(title, entry) for title in call.titles[:1] for entry in setup.allow)
+
+
+def _holds_hidden(folders: Iterable[Path], setup: AgentSetup, files: Policy) -> bool:
+    """A tool runs in the agent's process, which can read its login, and may search a whole tree."""
+    worktree = os.path.realpath(setup.worktree)
+    # What is hidden in the worktree is hidden from that process too.
+    hidden = [Path(each) for each in ("/proc", *files.having("hide"))]
+    outside = [path for path in hidden if not path.is_relative_to(worktree)]
+    return any(path.is_relative_to(folder) for folder in folders for path in outside)
 
 
 def _resolved(path: Path) -> Path | None:

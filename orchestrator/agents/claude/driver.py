@@ -13,6 +13,7 @@ from orchestrator.agents.failures import Outcome, ending_for_status, read_failur
 from orchestrator.agents.fields import Json, number, table, tables, text, total
 from orchestrator.agents.json_driver import (
     BACKGROUND_PATIENCE,
+    LONGEST_WAIT,
     REFUSAL,
     STILL_RUNNING,
     JsonDriver,
@@ -69,18 +70,26 @@ class ClaudeDriver(JsonDriver):
         self._awaits_background = self._was_reminded = False
         self._late_notices: set[str] = set()
         self._interrupted = False
+        # A resumed session may go on from its earlier totals, so those are kept with its id.
+        self._session, counts, self._earlier_cost = json.loads(setup.resume or '["", [], 0]')
+        self._earlier_usage = Usage(*counts)
 
     def launch(self, brief: str) -> AgentCommand:
         self._send_message(brief)
         schema = self.setup.answer_schema
         answering = [f"--json-schema={json.dumps(schema)}"] if schema else []
-        return launch_command(self.setup, "acceptEdits", [*_HEADLESS, *answering])
+        resuming = [f"--resume={self._session}"] if self._session else []
+        self.signals.cannot_resume = bool(resuming)
+        return launch_command(self.setup, "acceptEdits", [*_HEADLESS, *answering, *resuming])
 
     def quiet_for(self, seconds: float) -> None:
         is_waiting = self._outcome is Ending.DONE and self._awaits_background
         if is_waiting and seconds >= BACKGROUND_PATIENCE and not self._was_reminded:
             self._was_reminded = True
             self._send_message(STILL_RUNNING)
+            self._outcome = None
+        elif is_waiting and seconds >= LONGEST_WAIT:
+            self._finish()
 
     def deliver(self, notice_id: str, text: str) -> None:
         if not self.close_stdin and not self._interrupted:
@@ -121,7 +130,7 @@ class ClaudeDriver(JsonDriver):
             case "control_response":
                 answer = table(table(event.get("response")).get("response"))
                 self._read_threshold(answer)
-                self._note_cost(_cost_so_far(text(answer.get("text"))))
+                self._note_session_cost(_cost_so_far(text(answer.get("text"))))
             case "result":
                 self._read_result(event)
 
@@ -171,7 +180,8 @@ class ClaudeDriver(JsonDriver):
         match event.get("subtype"):
             case "init":
                 self._outcome = None
-                self.signals.finished = False
+                self.signals.finished = self.signals.cannot_resume = False
+                self._session = text(event.get("session_id"))
             case "api_retry":
                 error, status = text(event.get("error")), event.get("error_status")
                 self._set_retry(_error_ending(error, status) or Ending.OVERLOAD)
@@ -242,11 +252,23 @@ class ClaudeDriver(JsonDriver):
 
     def _read_totals(self, result: Json) -> None:
         models = table(result.get("modelUsage")).values()
-        if (usage := Usage.sum(_model_usage(table(each)) for each in models)).tokens:
-            self._result_usage = usage
+        usage = Usage.sum(_model_usage(table(each)) for each in models)
+        cost = number(result.get("total_cost_usd"))
+        if usage.tokens:
+            least = Usage.sum(
+                [self._earlier_usage, self._result_usage, *self._reply_usage.values()]
+            )
+            if usage.input + usage.cached < least.input + least.cached:
+                self._earlier_usage, self._earlier_cost = Usage(), 0
+            self._result_usage = usage.minus(self._earlier_usage)
             self._reply_usage.clear()
-            self._note_usage(usage)
-        self._note_cost(number(result.get("total_cost_usd")))
+            self._note_usage(self._result_usage)
+            self.signals.conversation = json.dumps([self._session, usage, cost or 0])
+        self._note_session_cost(cost)
+
+    def _note_session_cost(self, cost: float | None) -> None:
+        if cost is not None:
+            self._note_cost(round(max(cost - self._earlier_cost, 0), 10))
 
     def _result_ending(self, result: Json, words: str) -> Outcome:
         if text(result.get("terminal_reason")).startswith("aborted"):

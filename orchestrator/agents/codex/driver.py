@@ -13,7 +13,14 @@ from orchestrator.agents.codex import permissions
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.failures import Outcome, ending_for_status, read_failure
 from orchestrator.agents.fields import Json, number, table, tables, text, total
-from orchestrator.agents.json_driver import JsonDriver, refused_line
+from orchestrator.agents.json_driver import (
+    BACKGROUND_PATIENCE,
+    HAS_ENDED,
+    LONGEST_WAIT,
+    STILL_RUNNING,
+    JsonDriver,
+    refused_line,
+)
 from orchestrator.model.attempts import Ending
 from orchestrator.model.usage import Usage
 
@@ -65,6 +72,10 @@ class CodexDriver(JsonDriver):
         self._configured_limit: float | None = None
         self._open_calls: dict[str, str] = {}
         self._thread_usage: dict[str, Usage] = {}
+        self._earlier_usage: Usage | None = None if setup.resume else Usage()
+        # Codex ends its turn while these commands still run, and nothing would wake it.
+        self._commands: set[str] = set()
+        self._is_waiting = self._was_reminded = False
 
     def launch(self, brief: str) -> AgentCommand:
         self._brief = brief
@@ -80,12 +91,25 @@ class CodexDriver(JsonDriver):
     def deliver(self, notice_id: str, text: str) -> None:
         if not self._turn:
             self._early_notices.append((notice_id, text))
+            self._go_on("A notice has arrived.")
         elif not self.close_stdin:
             message_id = f"notice-{next(self._ids)}"
             self._pending[message_id] = notice_id
             # Codex refuses this if the turn has just ended. The notice then stays undelivered.
             steer = {"expectedTurnId": self._turn, "clientUserMessageId": message_id}
             self._request("turn/steer", self._input(text) | steer)
+
+    def quiet_for(self, seconds: float) -> None:
+        if self._is_waiting and not self._was_reminded and seconds >= BACKGROUND_PATIENCE:
+            self._was_reminded = True
+            self._go_on(STILL_RUNNING)
+        elif self._is_waiting and seconds >= LONGEST_WAIT:
+            self._finish()
+
+    def _go_on(self, message: str) -> None:
+        if self._is_waiting and not self.close_stdin:
+            self._is_waiting, self._outcome = False, None
+            self._request("turn/start", self._input(message), required=True)
 
     def interrupt(self) -> bool:
         if not self._turn or self.close_stdin:
@@ -122,7 +146,11 @@ class CodexDriver(JsonDriver):
             # No other event tells of a command that the sandbox stopped at once.
             "experimentalRawEvents": self.setup.is_confined,
         }
-        self._request("thread/start", settings, self._start_turn, required=True)
+        if self.setup.resume:
+            self.signals.cannot_resume = True
+            settings |= {"threadId": self.setup.resume, "excludeTurns": True}
+        method = "thread/resume" if self.setup.resume else "thread/start"
+        self._request(method, settings, self._start_turn, required=True)
 
     def _read_payer(self, status: Json) -> None:
         self._pays_by_key = status.get("authMethod") == "apikey"
@@ -133,6 +161,7 @@ class CodexDriver(JsonDriver):
 
     def _start_turn(self, reply: Json) -> None:
         self._thread = text(table(reply.get("thread")).get("id"))
+        self.signals.conversation, self.signals.cannot_resume = self._thread or None, False
         self.signals.model = text(reply.get("model")) or None
         answering = {"outputSchema": schema} if (schema := self.setup.answer_schema) else {}
         self._request("turn/start", self._input(self._brief) | answering, required=True)
@@ -205,12 +234,14 @@ class CodexDriver(JsonDriver):
 
     def _read_usage(self, thread: str, usage: Json) -> None:
         # After an overflow Codex zeroes the parts and puts the window's size in the total.
-        counts = table(usage.get("total"))
-        so_far = Usage.including(
-            input=total(counts, "inputTokens"),
-            cached=total(counts, "cachedInputTokens"),
-            output=total(counts, "outputTokens"),
-        )
+        so_far = _usage(table(usage.get("total")))
+        if thread == self._thread:
+            # A thread that is resumed goes on from its earlier totals, and reports those first.
+            if self._earlier_usage is None and not self._turn:
+                return
+            last = _usage(table(usage.get("last")))
+            self._earlier_usage = self._earlier_usage or so_far.minus(last)
+            so_far = so_far.minus(self._earlier_usage)
         if so_far.tokens > self._thread_usage.get(thread, Usage()).tokens:
             self._thread_usage[thread] = so_far
             self._note_usage(Usage.sum(self._thread_usage.values()))
@@ -238,6 +269,12 @@ class CodexDriver(JsonDriver):
     def _read_item(self, item: Json) -> None:
         if item.get("type") == "userMessage":
             self._note_delivery(text(item.get("clientId")))
+        elif item.get("type") == "commandExecution":
+            self._set_retry(None)
+            is_running = item.get("status") == "inProgress"
+            (self._commands.add if is_running else self._commands.discard)(text(item.get("id")))
+            if not self._commands:
+                self._go_on(HAS_ENDED)
         elif item:
             self._set_retry(None)
             if item.get("type") == "agentMessage":
@@ -254,7 +291,10 @@ class CodexDriver(JsonDriver):
             case _:
                 self._end_with(self._failure(error))
         self._set_retry(None)
-        self._finish()
+        if self._outcome is Ending.DONE and self._commands and not self.setup.answer_schema:
+            self._is_waiting, self._turn = True, ""
+        else:
+            self._finish()
 
     def _failure(self, error: Json) -> Outcome:
         words, ending = text(error.get("message")), _error_ending(error)
@@ -268,6 +308,14 @@ class CodexDriver(JsonDriver):
         ending = ending or self._retry_cause
         # Of a request that was refused with 400, it gives only the provider's words.
         return Outcome(ending, words) if ending else read_failure(400, words)
+
+
+def _usage(counts: Json) -> Usage:
+    return Usage.including(
+        input=total(counts, "inputTokens"),
+        cached=total(counts, "cachedInputTokens"),
+        output=total(counts, "outputTokens"),
+    )
 
 
 def _quota_windows(limits: Json) -> Iterator[Window]:

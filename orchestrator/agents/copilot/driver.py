@@ -3,6 +3,7 @@
 import json
 import os
 from contextlib import suppress
+from pathlib import Path
 
 from orchestrator.agents.acp.driver import AcpDriver
 from orchestrator.agents.acp.replies import provider_failure
@@ -52,6 +53,7 @@ _KEYCHAIN = (
 
 class CopilotDriver(AcpDriver):
     uses_our_shell = True
+    has_only_words = False
     compacts_at = 0.8
 
     def __init__(self, setup: AgentSetup) -> None:
@@ -65,6 +67,8 @@ class CopilotDriver(AcpDriver):
         super().quiet_for(seconds)
         # It holds its turn open for a command in the background, which may be a server.
         if seconds >= BACKGROUND_PATIENCE and self._is_idle and self._sandbox.is_command_running():
+            # The next turn must not be cancelled before its log shows that it has begun.
+            self._is_idle = False
             self._cancel()
 
     def _command(self) -> AgentCommand:
@@ -102,10 +106,17 @@ class CopilotDriver(AcpDriver):
         failure, self._failure = self._failure, None
         return failure
 
-    def _read_record(self) -> None:
+    @property
+    def _log(self) -> Path:
         [home] = CREDENTIALS.places(self.setup.env)
-        log = home / "session-state" / self._session / "events.jsonl"
-        with suppress(OSError), log.open("rb") as file:
+        return home / "session-state" / self._session / "events.jsonl"
+
+    def _skip_record(self) -> None:
+        with suppress(OSError):
+            self._position = self._log.stat().st_size
+
+    def _read_record(self) -> None:
+        with suppress(OSError), self._log.open("rb") as file:
             file.seek(self._position)
             chunk, self._position = file.read(), file.tell()
             for line in self._lines.feed(chunk) if chunk else ():

@@ -19,10 +19,12 @@ class CopilotCli(AcpAgent):
             *("extensions", "mcp.json", "lsp.json"),
         )
     )
-    instruction_files, skills = (".github/copilot-instructions.md", "AGENTS.md"), ".github/skills"
+    instruction_files = (".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
+    skills = ".github/skills"
     loads_instructions = True
     meters = frozenset({"meter_tokens"})
     endpoint = staticmethod(login.endpoint)
+    paying_keys = staticmethod(login.paying_keys)
     read_login = staticmethod(login.read_login)
 
     def driver(self, setup: AgentSetup) -> Driver:

@@ -29,6 +29,11 @@ def endpoint(env: Mapping[str, str], model: str | None = None) -> str:
     return f"GitHub Copilot at {env.get('COPILOT_GH_HOST') or env.get('GH_HOST') or 'github.com'}"
 
 
+def paying_keys(env: Mapping[str, str], model: str | None = None) -> set[str]:
+    names = _PROVIDER_KEYS if env.get("COPILOT_PROVIDER_BASE_URL") else _TOKENS
+    return set([env[name] for name in names if env.get(name)][:1])
+
+
 def read_login(program: Program) -> Login:
     env = program.env
     if env.get("COPILOT_PROVIDER_BASE_URL"):

@@ -8,8 +8,9 @@ from orchestrator.agents.acp.driver import AcpDriver
 from orchestrator.agents.acp.sandbox import Places
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.failures import CannotStart, Outcome
-from orchestrator.agents.fields import Json, total
+from orchestrator.agents.fields import Json
 from orchestrator.agents.gemini import login
+from orchestrator.agents.gemini.record import Record, Split
 from orchestrator.model.attempts import Ending
 from orchestrator.model.usage import Usage
 
@@ -27,13 +28,14 @@ _UNSUPERVISED_TOOLS = ("ask_user", "enter_plan_mode", "save_memory")
 
 class GeminiDriver(AcpDriver):
     uses_our_shell = True
-    reports_errors_as_text = ends_turn_on_denial = False
+    reports_errors_as_text = ends_turn_on_denial = has_only_words = False
     compacts_at = 0.5
     refusals = ("Path not in workspace",)
 
     def __init__(self, setup: AgentSetup) -> None:
         super().__init__(setup)
-        self._past_turns, self._this_turn = Usage(), 0
+        self._record = Record(login.CREDENTIALS.places(setup.env)[0])
+        self._ended_turns, self._announced = Split(), 0
 
     def read_line(self, line: bytes) -> None:
         if line.startswith(b"Please visit the following URL to authorize") and not self._session:
@@ -70,18 +72,27 @@ class GeminiDriver(AcpDriver):
         return None
 
     def _take_usage(self, update: schema.UsageUpdate) -> None:
-        super()._take_usage(update)
-        # This follows each request. Only the end of the turn tells its input from its output.
-        self._this_turn += update.used
-        self._note_usage(Usage.sum([self._past_turns, Usage(self._this_turn)]))
+        self._note_context(update.used, update.size)
+        # This is one request's input and output together. It is priced when a tool call or the
+        # turn's end follows, because only then is the request in the record.
+        self._announced += 0 if self._is_replaying else update.used
 
     def _take_totals(self, counts: Json) -> None:
-        turn = Usage.including(
-            input=total(counts, "inputTokens"),
-            cached=total(counts, "cachedReadTokens"),
-            output=total(counts, "outputTokens", "thoughtTokens"),
-        )
-        # A turn that was cancelled has given no totals.
-        uncounted = max(self._this_turn - total(counts, "inputTokens", "outputTokens"), 0)
-        self._past_turns, self._this_turn = Usage.sum([self._past_turns, turn, Usage(uncounted)]), 0
-        self._note_usage(self._past_turns)
+        names = ("inputTokens", "cachedReadTokens", "outputTokens", "thoughtTokens")
+        self._ended_turns = self._ended_turns.plus(counts, *names)
+
+    def _skip_record(self) -> None:
+        self._record.read(self._session)
+        self._record.main = self._record.subagents = Split()
+
+    def _read_record(self) -> None:
+        if not self._session:
+            return
+        self._record.read(self._session)
+        known = max(self._record.main, self._ended_turns, key=lambda split: split.usage.tokens)
+        unsplit = max(self._announced - (known.usage.tokens - known.thoughts), 0)
+        # A spend limit must not be passed unnoticed, so these count as the dearest sort.
+        price = self.setup.price
+        dearest = Usage._fields[price.index(max(price))] if price else "input"
+        rest = Usage(**{dearest: unsplit})
+        self._note_usage(Usage.sum([known.usage, self._record.subagents.usage, rest]))

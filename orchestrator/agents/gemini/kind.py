@@ -17,6 +17,8 @@ class GeminiCli(AcpAgent):
     meters = frozenset({"meter_tokens"})
     endpoint = staticmethod(login.endpoint)
     provider_env = staticmethod(login.provider_env)
+    paying_keys = staticmethod(login.paying_keys)
+    ignored_variables = staticmethod(login.ignored_variables)
     read_login = staticmethod(login.read_login)
 
     def driver(self, setup: AgentSetup) -> Driver:

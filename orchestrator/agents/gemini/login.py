@@ -24,6 +24,15 @@ CREDENTIALS = Credentials(
     login_files=(".gemini/settings.json",),
 )
 _GOOGLE_LOGIN, _KEY, _VERTEX = "oauth-personal", "gemini-api-key", "vertex-ai"
+# These choose a payer or an endpoint, but each only for some ways of signing in.
+_READ_BY = {
+    "GEMINI_API_KEY": (_KEY, "gateway"),
+    "GOOGLE_GEMINI_BASE_URL": (_KEY, "gateway"),
+    "GOOGLE_API_KEY": (_VERTEX,),
+    "GOOGLE_VERTEX_BASE_URL": (_VERTEX,),
+    "GOOGLE_GENAI_USE_VERTEXAI": (_VERTEX,),
+    "GOOGLE_GENAI_USE_GCA": (_GOOGLE_LOGIN,),
+}
 
 
 def with_own_variables(env: Mapping[str, str]) -> dict[str, str]:
@@ -57,7 +66,19 @@ def provider_env(env: Mapping[str, str]) -> list[str]:
     by_account = (_selected(env) or _implied(env)) == _GOOGLE_LOGIN
     is_chosen = _selected(env) or any(map(CREDENTIALS.selects_provider, env))
     wanted = CREDENTIALS.provider_variables + ("" if by_account else f"|{CREDENTIALS.companions}")
-    return sorted(name for name in env if is_chosen and env[name] and re.fullmatch(wanted, name))
+    used = env.keys() - ignored_variables(env)
+    return sorted(name for name in used if is_chosen and env[name] and re.fullmatch(wanted, name))
+
+
+def paying_keys(env: Mapping[str, str], model: str | None = None) -> set[str]:
+    env = with_own_variables(env)
+    return {env[name] for name in _keys_for(_selected(env) or _implied(env)) if env.get(name)}
+
+
+def ignored_variables(env: Mapping[str, str]) -> list[str]:
+    way = _selected(env)
+    unread = (name for name, ways in _READ_BY.items() if way and way not in ways)
+    return [name for name in unread if env.get(name, "") not in ("", "false")]
 
 
 def unsaved_choice(env: Mapping[str, str]) -> str | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from orchestrator.agents.acp.driver import AcpDriver
 from orchestrator.agents.acp.replies import provider_failure
 from orchestrator.agents.acp.sandbox import Places
-from orchestrator.agents.driver import AgentCommand
+from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.failures import CannotStart, Outcome
 from orchestrator.agents.fields import Json, number, table, text, total
 from orchestrator.agents.opencode import login
@@ -19,24 +19,31 @@ from orchestrator.agents.user_files import parse_settings, read_settings_file
 from orchestrator.model.attempts import Ending
 from orchestrator.model.usage import Usage
 
-_MESSAGES = "select data from message where session_id = ? order by time_created, id"
+_MESSAGES = "select id, data from message where session_id = ? order by time_created, id"
 _FAILED_REQUEST = re.compile(r'message="stream error".* small=false .*error\.error="(.*)"')
 # It loads plugins from these even when it is told to ignore the project's configuration.
 _SOURCES_OF_PLUGINS = (
     *(".opencode/plugin", ".opencode/plugins", "opencode.json", "opencode.jsonc"),
     *(".opencode/opencode.json", ".opencode/opencode.jsonc"),
 )
-_CLOUDS = (
-    *("$HOME/.aws", "$HOME/.azure", "$CLOUDSDK_CONFIG|$XDG_CONFIG_HOME/gcloud"),
-    *("$AWS_SHARED_CREDENTIALS_FILE", "$GOOGLE_APPLICATION_CREDENTIALS"),
-)
+# For a word in a provider's name, the credentials with which it signs in.
+_CLOUDS = {
+    "amazon": ("$HOME/.aws", "$AWS_SHARED_CREDENTIALS_FILE"),
+    "azure": ("$AZURE_CONFIG_DIR|$HOME/.azure",),
+    "vertex": ("$CLOUDSDK_CONFIG|$XDG_CONFIG_HOME/gcloud", "$GOOGLE_APPLICATION_CREDENTIALS"),
+}
 
 
 class OpenCodeDriver(AcpDriver):
     uses_our_shell = True
-    reports_errors_as_text = ends_turn_on_denial = False
+    reports_errors_as_text = ends_turn_on_denial = has_only_words = False
     refusals = ("a rule which prevents you",)
     _error: Json | None = None
+
+    def __init__(self, setup: AgentSetup) -> None:
+        super().__init__(setup)
+        self._agent = f"swarmlead-{secrets.token_hex(4)}"
+        self._earlier: set[str] = set()
 
     def read_stderr(self, line: bytes) -> None:
         # Its log is the only sign that it waits to repeat a request.
@@ -56,8 +63,11 @@ class OpenCodeDriver(AcpDriver):
             # A subagent's requests for permission are not passed on, so it would wait for ever.
             **dict.fromkeys(("task", "question", "plan_enter", "plan_exit"), "deny"),
         }
-        ours = {
+        ours: Json = {
             "model": model,
+            # An agent's own rules come last and so decide. No setting of the user's can name this.
+            "agent": {self._agent: {"mode": "primary", "permission": permission}},
+            "default_agent": self._agent,
             # Titles and summaries would otherwise go to a provider of its own choice.
             "enabled_providers": [model.partition("/")[0]],
             "share": "disabled",
@@ -67,10 +77,13 @@ class OpenCodeDriver(AcpDriver):
             **dict.fromkeys(("formatter", "lsp", "snapshot"), False),
             "experimental": {"continue_loop_on_deny": True},
         }
+        if variable := login.gateway_variable(setup.env, model):
+            # Not every provider's library reads it, and requests must go where `doctor` says.
+            options = {"baseURL": setup.env[variable]}
+            ours["provider"] = {model.partition("/")[0]: {"options": options}}
         theirs = parse_settings(setup.env.get("OPENCODE_CONFIG_CONTENT", ""))
         env = {
             "OPENCODE_CONFIG_CONTENT": json.dumps(login.merged(theirs, ours)),
-            "OPENCODE_PERMISSION": json.dumps(permission),
             "OPENCODE_DISABLE_PROJECT_CONFIG": "true",
             # It serves its whole interface on loopback, where any process could use it.
             "OPENCODE_SERVER_PASSWORD": secrets.token_hex(16),
@@ -83,8 +96,10 @@ class OpenCodeDriver(AcpDriver):
     def _places(self) -> Places:
         state = ("$XDG_STATE_HOME/opencode/", "$XDG_CACHE_HOME/opencode/")
         own = login.CREDENTIALS.places(self.setup.env)
+        names = " ".join(login.provider_names(self.setup.env, self._model()))
+        cloud = tuple(place for word in _CLOUDS if word in names for place in _CLOUDS[word])
         return Places(
-            own, shown=("tool-output",), state=state, borrowed=_CLOUDS, unwanted=_SOURCES_OF_PLUGINS
+            own, shown=("tool-output",), state=state, borrowed=cloud, unwanted=_SOURCES_OF_PLUGINS
         )
 
     def _loaded_anyway(self, exposed: list[str]) -> list[str]:
@@ -100,6 +115,9 @@ class OpenCodeDriver(AcpDriver):
             return model
         raise CannotStart(Ending.MODEL, f"{login.NO_MODEL}; {login.NAME_A_MODEL}")
 
+    def _mode(self) -> str:
+        return self._agent
+
     @cached_property
     def _window(self) -> float | None:
         model = self._model()
@@ -109,8 +127,11 @@ class OpenCodeDriver(AcpDriver):
     def _take_totals(self, counts: Json) -> None:
         """These are of the last request alone."""
 
+    def _skip_record(self) -> None:
+        self._earlier = set(self._replies())
+
     def _read_record(self) -> None:
-        replies = self._replies()
+        replies = [reply for name, reply in self._replies().items() if name not in self._earlier]
         usages = [_usage(reply) for reply in replies]
         self._note_usage(Usage.sum(usages))
         self._note_cost(sum(number(reply.get("cost")) or 0 for reply in replies) or None)
@@ -127,16 +148,16 @@ class OpenCodeDriver(AcpDriver):
         outcome = provider_failure(status, f"{message} {text(details.get('responseBody'))}")
         return outcome._replace(detail=f"{status:g}: {message}")
 
-    def _replies(self) -> list[Json]:
+    def _replies(self) -> dict[str, Json]:
         folder = login.CREDENTIALS.places(self.setup.env)[0]
         file = folder / (self.setup.env.get("OPENCODE_DB") or "opencode.db")
         try:
             with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", 0.2, uri=True)) as database:
                 rows = database.execute(_MESSAGES, [self._session]).fetchall()
-            messages = [table(json.loads(data)) for (data,) in rows]
+            messages = {name: table(json.loads(data)) for name, data in rows}
         except (sqlite3.Error, ValueError):
-            return []
-        return [each for each in messages if each.get("role") == "assistant"]
+            return {}
+        return {name: each for name, each in messages.items() if each.get("role") == "assistant"}
 
 
 def _usage(reply: Json) -> Usage:

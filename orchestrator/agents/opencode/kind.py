@@ -17,6 +17,7 @@ class OpenCode(AcpAgent):
     meters = frozenset({"meter_tokens"})
     endpoint = staticmethod(login.endpoint)
     provider_env = staticmethod(login.provider_env)
+    paying_keys = staticmethod(login.paying_keys)
     read_login = staticmethod(login.read_login)
 
     def driver(self, setup: AgentSetup) -> Driver:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.agents.fields import Json, table, tables, text
-from orchestrator.agents.kind import Credentials, Login, shown_url
+from orchestrator.agents.kind import Credentials, Login, is_key_name, shown_url
 from orchestrator.agents.program import Program
 from orchestrator.agents.user_files import parse_settings, read_settings_file
 from orchestrator.system.sandbox.places import expanded
@@ -16,7 +16,8 @@ CREDENTIALS = Credentials(
     templates=("$XDG_DATA_HOME/opencode", "$XDG_CONFIG_HOME/opencode", "$OPENCODE_CONFIG_DIR"),
     prefixes=("OPENCODE_",),
     selectors=("OPENCODE_API_KEY", "OPENCODE_AUTH_CONTENT"),
-    provider_variables=r"OPENCODE_CONFIG(_CONTENT|_DIR)?",
+    provider_variables=r"OPENCODE_CONFIG(_CONTENT|_DIR)?|\w+_BASE_URL",
+    gateways=r"\w+_BASE_URL",
     login_files=("opencode/auth.json",),
 )
 # Left to itself, it would send the code to whichever free model it lists first.
@@ -57,15 +58,42 @@ def describe_provider(env: Mapping[str, str], model: str) -> Json:
 def endpoint(env: Mapping[str, str], model: str | None = None) -> str:
     if (model := chosen_model(env, model)) is None:
         return "no provider"
-    provider, name = describe_provider(env, model), model.partition("/")[0]
-    url = text(table(provider.get("options")).get("baseURL")) or text(provider.get("api"))
-    return f"{name} ({shown_url(_filled(url, env))})" if url else f"the provider {name}"
+    name, variable = model.partition("/")[0], gateway_variable(env, model)
+    url = env[variable] if variable else _configured_url(env, model)
+    return f"{name} ({shown_url(url)})" if url else f"the provider {name}"
+
+
+def gateway_variable(env: Mapping[str, str], model: str) -> str | None:
+    """Return the variable that gives the provider's address, which its settings would win over."""
+    if _configured_url(env, model):
+        return None
+    names = (f"{_as_variable(name)}_BASE_URL" for name in provider_names(env, model))
+    return next(filter(env.get, names), None)
+
+
+def provider_names(env: Mapping[str, str], model: str) -> list[str]:
+    """Return the provider's name, and that of the library through which it is reached."""
+    library = text(describe_provider(env, model).get("npm")).partition("/")[2]
+    return list(filter(None, (model.partition("/")[0], library)))
 
 
 def provider_env(env: Mapping[str, str]) -> list[str]:
     model = chosen_model(env, None)
-    names = [*filter(CREDENTIALS.selects_provider, env), *(_variables(env, model) if model else ())]
+    names = [name for name in env if name.startswith("OPENCODE_CONFIG")]
+    if model:
+        names += [*_variables(env, model), gateway_variable(env, model) or ""]
     return sorted({name for name in names if env.get(name)})
+
+
+def paying_keys(env: Mapping[str, str], model: str | None = None) -> set[str]:
+    if (model := chosen_model(env, model)) is None:
+        return set()
+    options = table(describe_provider(env, model).get("options"))
+    saved = table(_saved_logins(env).get(model.partition("/")[0]))
+    if key := _filled(text(options.get("apiKey")), env) or text(saved.get("key")):
+        return {key}
+    names = () if saved else filter(is_key_name, _variables(env, model))
+    return {env[name] for name in names if env.get(name)}
 
 
 def read_login(program: Program) -> Login:
@@ -73,8 +101,7 @@ def read_login(program: Program) -> Login:
     if (model := chosen_model(env, program.model)) is None:
         return Login(logged_in=False, problem=NO_MODEL, fix=NAME_A_MODEL)
     name, options = model.partition("/")[0], table(describe_provider(env, model).get("options"))
-    saved = parse_settings(env.get("OPENCODE_AUTH_CONTENT", ""))
-    saved = saved or read_settings_file(CREDENTIALS.places(env)[0] / "auth.json")
+    saved = _saved_logins(env)
     if _filled(text(options.get("apiKey")), env):
         return Login(logged_in=True, pays="key", credential="the API key of its settings")
     if table(saved.get(name)).get("type") == "oauth":
@@ -94,6 +121,21 @@ def merged(old: Json, new: Json) -> Json:
     return old | new | {key: merged(old[key], value) for key, value in both.items()}
 
 
+def _saved_logins(env: Mapping[str, str]) -> Json:
+    saved = parse_settings(env.get("OPENCODE_AUTH_CONTENT", ""))
+    return saved or read_settings_file(CREDENTIALS.places(env)[0] / "auth.json")
+
+
+def _configured_url(env: Mapping[str, str], model: str) -> str:
+    provider = describe_provider(env, model)
+    own = _filled(text(table(provider.get("options")).get("baseURL")), env)
+    return own or _filled(text(provider.get("api")), env)
+
+
+def _as_variable(name: str) -> str:
+    return re.sub(r"\W", "_", name.upper())
+
+
 def _configuration(env: Mapping[str, str]) -> Json:
     found: Json = {}
     for path in expanded(_FILES, env):
@@ -105,7 +147,7 @@ def _variables(env: Mapping[str, str], model: str) -> list[str]:
     """Return the variables from which the model's provider takes its key or its address."""
     provider, name = describe_provider(env, model), model.partition("/")[0]
     listed = provider.get("env")
-    usual = re.sub(r"\W", "_", name.upper()) + "_API_KEY"
+    usual = f"{_as_variable(name)}_API_KEY"
     named = _REFERENCE.findall(json.dumps(provider.get("options")))
     return [*named, *(map(text, listed) if isinstance(listed, list) else [usual])]
 
