@@ -2,12 +2,16 @@
 
 The real lead runs each policy, on the same plans, step lengths and quotas, with no other fault.
 A step that meets the limit is lost. Any successor spends one step on reading in, notes or none.
+Readings are whole percents, and a lane that is told to stop spends time and quota on its notes.
+It exits 1 unless handing off finishes sooner than reacting, and loses less work, in each pool.
 """
 
 import asyncio
 import random
 import statistics
+import sys
 
+from capacity import Reading
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.succession import Bid
 from orchestrator.model.attempts import AttemptResult, Ending
@@ -19,6 +23,8 @@ PLANS, TASKS = 100, 12
 POLICIES = {"stop": "Stop at the limit", "react": "React after it", "ours": "Hand off before it"}
 # The percent of an account's window that one step takes.
 POOLS = {"Roomy": 1, "Tight": 3}
+# Writing notes takes this share of a step.
+NOTES = 0.25
 
 
 class Night(World):
@@ -60,12 +66,30 @@ class Night(World):
             else:
                 self.edit(lane.host, task, "work")
             if self.policy == "ours":
-                signal = {"headroom": quota.free, "resets_at": quota.resets_at}
-                self.say(lane, "signal", signal=signal)
+                self._report(lane, account)
             await asyncio.sleep(1)
             if lane.stop and len(lane.host.worktrees[task]) < self.steps_needed[task]:
-                return AttemptResult(Ending.STOPPED, interrupted=True)
+                return await self._write_notes(lane, account)
         return AttemptResult(Ending.DONE)
+
+    async def _write_notes(self, lane, account):
+        await asyncio.sleep(NOTES * STEP_SECONDS)
+        quota = self.quotas[account].at(self.now)
+        quota.free -= NOTES * quota.cost
+        if quota.free < 0:
+            self.lost += NOTES * STEP_SECONDS
+            return AttemptResult(Ending.USAGE_LIMIT, resets_at=quota.resets_at)
+        self._report(lane, account)
+        await asyncio.sleep(1)
+        return AttemptResult(Ending.STOPPED, interrupted=True)
+
+    def reading(self, account):
+        exact = super().reading(account)
+        return Reading(round(exact.headroom), exact.resets_at)
+
+    def _report(self, lane, account):
+        read = self.reading(account)
+        self.say(lane, "signal", signal={"headroom": read.headroom, "resets_at": read.resets_at})
 
     def lead(self):
         async def to_the_end():
@@ -78,15 +102,31 @@ class Night(World):
         return self
 
 
-if __name__ == "__main__":
-    print(f"Simulated: means of {PLANS} plans, in minutes")
+def means(policy, cost, plans):
+    nights = [Night(seed, policy, cost).lead() for seed in range(plans)]
+    return [
+        statistics.mean(getattr(night, figure) for night in nights) / 60
+        for figure in ("finish", "lost", "reading_in")
+    ]
+
+
+def main(plans=PLANS):
+    """Print the figures, and return whether a target was missed."""
+    print(f"Simulated: means of {plans} plans, in minutes")
+    missed = False
     for pool, cost in POOLS.items():
+        finish, lost = {}, {}
         for policy, name in POLICIES.items():
-            nights = [Night(seed, policy, cost).lead() for seed in range(PLANS)]
-            finish, lost, reading_in = (
-                statistics.mean(getattr(night, figure) for night in nights) / 60
-                for figure in ("finish", "lost", "reading_in")
-            )
-            print(
-                f"{pool}, {name}: finish {finish:.0f}, lost {lost:.1f}, reading in {reading_in:.1f}"
-            )
+            finish[policy], lost[policy], reading_in = means(policy, cost, plans)
+            figures = f"finish {finish[policy]:.0f}, lost {lost[policy]:.1f}"
+            print(f"{pool}, {name}: {figures}, reading in {reading_in:.1f}", flush=True)
+        ratio = finish["ours"] / finish["react"]
+        is_met = ratio < 1 and lost["ours"] < lost["react"]
+        verdict = f"{'met' if is_met else 'MISSED'}: below 1, with less work lost"
+        print(f"{pool}, handing off / reacting: {ratio:.3f} ({verdict})", flush=True)
+        missed = missed or not is_met
+    return missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -225,6 +225,9 @@ def _reason_to_stop(step: Step, task: Task, lane: Lane) -> facts.StopReason | No
     advice = decide(assessment, context_pct=context_pct, context_limit=state.rules.context_limit)
     if advice.decision is Decision.HANDOFF:
         return "capacity_critical" if assessment.verdict is Verdict.CRITICAL else "context_pressure"
+    if moment := pool.critical_at(state, lane.account, step.now):
+        # The next reading may come too late. The extra second keeps rounding from waking it twice.
+        step.is_due(moment + 1)
     if advice.decision is Decision.PREPARE:
         messages.tell(step, f"low-{lane.launch.number}", [task.id], _LOW)
     warned = signals.limit_warning and not assessment.measured

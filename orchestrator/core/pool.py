@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal
 
 import capacity
@@ -23,8 +24,39 @@ def standing(state: State, account: Account, now: float) -> Assessment:
 
 
 def judge(state: State, account: Account, reading: Reading | None, now: float) -> Assessment:
-    cap = capacity.lowest_cap(account, [*state.rules.caps, *state.caps.values()])
-    return capacity.assess(reading, cap=cap, thresholds=state.rules.thresholds, now=now)
+    """Assess the account for the lanes that it has, or for a first one if it is idle."""
+    return _outlook(state, account, reading, now, None if state.meter(account).lanes else 0)[0]
+
+
+def room(state: State, account: Account, now: float, in_use: int = 0) -> Assessment:
+    """Assess the account for one more lane. `in_use` also counts those that are being prepared."""
+    # If all its seats are taken, the new lane will have the place of another.
+    seats = state.lanes_per_account.get(account, 1)
+    beside = min(max(in_use, state.meter(account).lanes), seats - 1)
+    return _outlook(state, account, _reading(state, account, now), now, beside)[0]
+
+
+def critical_at(state: State, account: Account, now: float) -> float | None:
+    """Return when the account's lanes must hand off if no reading comes before then."""
+    return _outlook(state, account, _reading(state, account, now), now, None)[1]
+
+
+def _outlook(
+    state: State, account: Account, reading: Reading | None, now: float, beside: int | None
+) -> tuple[Assessment, float | None]:
+    """Assess it for its running lanes, or for a new one `beside` so many, and say when to stop."""
+    rules = state.rules
+    cap = capacity.lowest_cap(account, [*rules.caps, *state.caps.values()])
+    fixed = capacity.assess(reading, cap=cap, thresholds=rules.thresholds, now=now)
+    if rules.safe_point is None or fixed.capped or not (fixed.headroom and fixed.resets_at):
+        return fixed, None
+    assert reading is not None
+    meter = state.meter(account).with_reading(reading, now)
+    if reading.rate_limited or meter.rate is None:
+        return fixed, None
+    moment = meter.stop_at(rules.safe_point, now, beside)
+    otherwise = Verdict.OK if fixed.verdict is Verdict.OK else Verdict.LOW
+    return replace(fixed, verdict=Verdict.CRITICAL if moment == now else otherwise), moment
 
 
 def lead_account(state: State) -> Account | None:
@@ -67,7 +99,7 @@ def free_at(state: State, task: Task, account: Account, now: float) -> float | N
     # A spending cap is a limit too, and holds until the developer has mended it.
     if (capped := task.past.capped) and capped in state.barred and capped.vendor == account.vendor:
         return None
-    assessment = standing(state, account, now)
+    assessment = room(state, account, now)
     moment = assessment.resets_at if assessment.verdict is Verdict.CRITICAL else now
     # Moving to another account of the same vendor would be rotating to beat its limit.
     if moment is not None and task.past.limited and task.past.limited[0] == account.vendor:
@@ -95,7 +127,7 @@ def soonest_room(state: State, task: Task, now: float) -> float | None:
 def choose(step: Step, task: Task, in_use: Counter[Account]) -> Account | None:
     state, now = step.state, step.now
     candidates = [
-        capacity.Candidate(account, standing(state, account, now), in_use[account])
+        capacity.Candidate(account, room(state, account, now, in_use[account]), in_use[account])
         for account in accounts_for(state, task)
         if in_use[account] < state.lanes_per_account[account]
         and step.is_due(step.memory.taken_until.get(account, 0))

@@ -64,7 +64,9 @@ def _why_full(state: State, task: Task, account: Account, now: float) -> str:
         return f"has a {state.barred[account].ending} problem"
     if account in task.retries.without_model:
         return "cannot use its model"
-    assessment = pool.standing(state, account, now)
+    assessment = pool.room(state, account, now)
     if assessment.verdict is not Verdict.CRITICAL:
         return "has the vendor whose limit this task met"
+    if pool.standing(state, account, now).verdict is not Verdict.CRITICAL:
+        return "has too little left for another lane"
     return "is capped" if assessment.resets_at is None else "is spent"

@@ -46,6 +46,8 @@ class Rules:
     horizon: float = 24 * 3600
     context_limit: float = 60
     thresholds: Thresholds = field(default_factory=Thresholds)
+    # A lane has this long to reach a safe point. With None, the thresholds decide, and no rate.
+    safe_point: float | None = 120
     caps: tuple[Cap, ...] = ()
     # A limit on money or tokens is enforced, so spending is recorded as it happens.
     metered: bool = False

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from capacity import Account, Cap
+from capacity import Account, Cap, Reading
 from orchestrator.core import facts, reports
+from orchestrator.core.burn import Meter
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Frontier, Lane, Task
 from orchestrator.core.transitions import amend_task, apply_to_task, move_tasks, recognise_landing
@@ -46,6 +47,7 @@ class State:
         self.superseded: list[facts.Launch] = []
         self.pool: tuple[str, ...] = ()
         self.capacity: dict[Account, facts.Capacity] = {}
+        self.meters: dict[Account, Meter] = {}
         self.caps: dict[tuple[str | None, str], Cap] = {}
         self.resting_until: dict[Account, float] = {}
         self.barred: dict[Account, facts.End] = {}
@@ -138,6 +140,9 @@ class State:
         worked = (task.phase == "landing" or task.review.proposal) and task.attempts
         return bool(worked and not task.needs_developer and not self.open_needs(task))
 
+    def meter(self, account: Account) -> Meter:
+        return self.meters.get(account, Meter())
+
     def escalations(self) -> list[facts.Blocked]:
         of_tasks = (task.escalation for task in self.tasks.values())
         found = (self.plan_escalation, *self.account_escalations.values(), *of_tasks)
@@ -172,7 +177,7 @@ class State:
             case facts.Pool():
                 self.pool = fact.accounts
             case facts.Capacity():
-                self.capacity[account_named(fact.account)] = fact
+                self._take_reading(account_named(fact.account), fact)
             case facts.Capped(percent=int(percent)):
                 self.caps[fact.prefix, fact.profile] = Cap(fact.profile, percent, fact.prefix)
             case facts.Capped():
@@ -238,6 +243,16 @@ class State:
             for name in offer
         }
 
+    def _take_reading(self, account: Account, fact: facts.Capacity) -> None:
+        self.capacity[account] = fact
+        reading = Reading(fact.headroom, fact.resets_at)
+        self.meters[account] = self.meter(account).with_reading(reading, fact.at)
+
+    def _count_lanes(self, before: Lane | None, after: Lane | None, at: float) -> None:
+        for lane, change in ((before, -1), (after, 1)):
+            if lane and before is not after:
+                self.meters[lane.account] = self.meter(lane.account).with_lanes(change, at)
+
     def _lift_bars(self) -> None:
         self.barred.clear()
         self.account_escalations.clear()
@@ -268,8 +283,9 @@ class State:
             case facts.Retry() | facts.Answer(relayed_by=None):
                 self.parked = None
                 self._lift_bars()
-        before = task.begun, task.closed
+        before, lane = (task.begun, task.closed), task.lane
         apply_to_task(task, fact, self.rules)
+        self._count_lanes(lane, task.lane, fact.at)
         task.begun = True
         if before != (True, task.closed):
             self._frontier = None

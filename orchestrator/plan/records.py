@@ -210,6 +210,7 @@ class PlanRecords:
             horizon=settings.horizon,
             context_limit=context_limit(contract),
             thresholds=snapshot.thresholds(),
+            safe_point=snapshot.safe_point(),
             caps=snapshot.caps(),
             reviewers=_reviewers(settings),
             answering=settings.answering(),

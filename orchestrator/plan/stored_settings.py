@@ -76,6 +76,11 @@ class StoredSettings:
     def thresholds(self) -> Thresholds:
         return Thresholds.from_env(self.capacity_variables)
 
+    def safe_point(self) -> float | None:
+        """Return the time that headroom must cover, or None if the developer set a threshold."""
+        names = ("AGENTKIT_CAPACITY_LOW", "AGENTKIT_CAPACITY_CRITICAL")
+        return None if any(map(self.capacity_variables.get, names)) else self.settings.handoff_grace
+
     def caps(self) -> tuple[Cap, ...]:
         text = self.capacity_variables["AGENTKIT_CAPACITY_CAP"]
         return parse_caps(text, extra_prefixes=self.settings.agents)
