@@ -16,21 +16,26 @@ from pathlib import Path
 from ledger.gates import Shell
 from orchestrator.core.results import Outcome
 from orchestrator.evidence import formats
+from orchestrator.evidence.selection import NOT_SEARCHED, Narrowing, Selection, narrowing
 from orchestrator.evidence.vacuity import without_colours
 from orchestrator.system import trees
 
 _PROBES = Path(__file__).parent / "probes"
 _FOLDER = ".git/swarmlead-results"
 _MOST_BYTES = 2**26
-_NOT_SEARCHED = {".git", "node_modules", "site-packages"}
 
 
 class Recording:
-    """A `Shell` for the workspace `root`. After its run, `tests` has each test's outcome."""
+    """A `Shell` for the workspace `root`. After its run, `tests` has each test's outcome.
 
-    def __init__(self, shell: Shell, root: Path) -> None:
+    With `only`, other test files may be left out, and `is_partial` then says so.
+    """
+
+    def __init__(self, shell: Shell, root: Path, only: Selection | None = None) -> None:
         self._shell, self._root, self._folder = shell, root, root / _FOLDER
+        self._only = only
         self.tests: dict[str, Outcome] = {}
+        self.is_partial = False
 
     def __call__(
         self,
@@ -49,7 +54,9 @@ class Recording:
             printed.extend(chunk[: _MOST_BYTES - len(printed)])
             output(chunk)
 
-        began = self._lay_out(env)
+        narrowed = narrowing(self._root, self._only) if self._only else Narrowing()
+        self.is_partial = bool(narrowed.left_out or narrowed.cargo_tests)
+        began = self._lay_out(env, narrowed)
         try:
             # A pipe keeps the report of each pytest that runs, where a file would keep the last.
             with _draining(self._folder / "pytest$PYTEST_CURRENT_TEST") as of_pytest:
@@ -68,13 +75,21 @@ class Recording:
                 trees.remove(self._folder)
         return code
 
-    def _lay_out(self, env: Mapping[str, str]) -> int:
+    def _lay_out(self, env: Mapping[str, str], narrowed: Narrowing) -> int:
         """Copy the probes to where the sandbox shows them, and return the file system's time."""
         trees.remove(self._folder)
         (self._folder / "bin").mkdir(parents=True)
         for name in ("prelude.sh", "preload.cjs", "sitecustomize.py"):
             shutil.copyfile(_PROBES / name, self._folder / name)
-        for program in ("cargo", "python", "python3"):
+        programs = ["cargo", "python", "python3"]
+        # The lists are files, since a variable has a limit on its length.
+        if narrowed.left_out:
+            paths = (os.fsencode(self._root.resolve() / path) for path in narrowed.left_out)
+            (self._folder / "left-out").write_bytes(b"\0".join(paths))
+            programs += ["pytest", "uv"]
+        if narrowed.cargo_tests:
+            (self._folder / "cargo-tests").write_bytes(os.fsencode(" ".join(narrowed.cargo_tests)))
+        for program in programs:
             if shutil.which(program, path=env.get("PATH")):
                 shutil.copyfile(_PROBES / "shim.sh", shim := self._folder / "bin" / program)
                 shim.chmod(0o755)
@@ -90,7 +105,7 @@ class Recording:
 
     def _in_junit_files(self, since: int) -> Iterator[formats.Case]:
         for folder, inner, names in os.walk(self._root):
-            inner[:] = sorted(set(inner) - _NOT_SEARCHED)
+            inner[:] = sorted(set(inner) - NOT_SEARCHED)
             for path in (Path(folder, name) for name in sorted(names) if name.endswith(".xml")):
                 with suppress(OSError):
                     if path.lstat().st_mtime_ns >= since:
