@@ -6,8 +6,10 @@ WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 PARALLEL := -q -n $(WORKERS) --dist worksteal
 # These start real leads, deputies and keepers.
 SWARM := tests/swarm tests/herdr tests/benchmarks tests/onboarding/test_manual.py
-# These start real test runners, many times over.
-RUNNERS := tests/evidence/test_runners.py tests/inprocess/test_suite.py tests/inprocess/test_weakening.py
+# These start real test runners and installers, many times over.
+RUNNERS := tests/evidence/test_runners.py tests/evidence/test_selection.py \
+	tests/inprocess/test_suite.py tests/inprocess/test_weakening.py tests/inprocess/test_warm.py \
+	tests/inprocess/test_batches.py tests/inprocess/test_shared_files.py tests/workspace/test_dependencies.py
 
 # Without cached bytecode, each process of a test would compile everything for itself.
 export PYTHONDONTWRITEBYTECODE =
@@ -48,9 +50,8 @@ test-postgres: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed-dev
 	tests/hosts/install.sh
-	$(BIN)/python -m benchmarks.policies
-	$(BIN)/python -m benchmarks
-	$(BIN)/python -m benchmarks.ledger_append
+	missed=0; for each in benchmarks benchmarks.policies benchmarks.ledger_append; do \
+		$(BIN)/python -m $$each || missed=1; done; exit $$missed
 
 soak: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.simulation 0 9999

@@ -25,9 +25,8 @@ class Instructions(NamedTuple):
 
 def instructions_for(kind: AgentKind, worktree: Path) -> Instructions | None:
     """Return the instructions at the root: the agent's own, or else those for any other."""
-    if kind.loads_instructions and any(
-        (worktree / name).is_file() for name in kind.instruction_files
-    ):
+    has_own = any((worktree / name).is_file() for name in kind.instruction_files)
+    if kind.loads_those_of_others or (kind.loads_instructions and has_own):
         return None
     others = (name for each in built_in_kinds() for name in each.instruction_files)
     for name in (*kind.instruction_files, "AGENTS.md", *others):

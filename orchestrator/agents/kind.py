@@ -150,7 +150,7 @@ class AgentKind:
     instruction_files: tuple[str, ...] = ()
     skills: str | None = None
     # Whether it loads those instructions by itself in a lane. If not, its brief has them.
-    loads_instructions = False
+    loads_instructions = loads_those_of_others = False
     # The totals that its driver reports, out of "meter_spend" and "meter_tokens".
     meters: frozenset[str] = frozenset()
     # How it looks in a pane. None means the plain convention that `herdr/screens.py` describes.

@@ -91,7 +91,8 @@ def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None
     first = next((tasks[0] for tasks in gates.values()), "")
     with open_trial(repo, settings, base, first) as trial:
         try:
-            if not settings.setup or attempt("setup", settings.setup, trial.set_up):
+            steps = trial.steps.items()
+            if all(attempt(step, line, partial(trial.set_up, step)) for step, line in steps):
                 if settings.test:
                     attempt("test", settings.test, BaseSuite(trial, repo, settings, base).run)
                 # As in a landing: what `setup` changed stays, and what a gate changed is undone.

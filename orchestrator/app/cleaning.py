@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from orchestrator.app.plans import open_as_developer
+from orchestrator.app.plans import has_member, open_as_developer
 from orchestrator.core.tasks import Task
 from orchestrator.lead.roster import is_led
 from orchestrator.plan.checkpoint import settings_copy
@@ -21,17 +21,19 @@ def clean(plan: Path | None, *, ignored: bool) -> list[str]:
     layout, state = records.layout, records.state()
     git = Git(layout.repo)
 
-    copied = StoredSettings.load(layout).settings.copied
-    workspaces = Workspaces(layout, git, copied, git.move_refs, warn)
+    preparation = StoredSettings.load(layout).settings.preparation
+    workspaces = Workspaces(layout, git, preparation, git.move_refs, warn)
     outcomes = {task.id: _clean(layout, workspaces, task, ignored) for task in state.tasks.values()}
     lines = [f"{task}: {outcome}" for task, outcome in outcomes.items() if outcome]
     damaged = layout.home.glob("worktrees/*.damaged-*")
     lines += [f"kept {path}: it may hold work" for path in damaged]
+    if not (is_led(records) or has_member(records)):
+        workspaces.discard_unused()
     if state.done and not is_led(records):
         layout.variables_file.unlink(missing_ok=True)
         settings_copy(layout.home).unlink(missing_ok=True)
         shutil.rmtree(layout.home / "scratch", ignore_errors=True)
-        RememberedResults(layout.home).forget()
+        RememberedResults(layout).forget()
     return lines
 
 

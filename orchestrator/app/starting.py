@@ -7,6 +7,7 @@ from pathlib import Path
 from capacity.ak import Ak
 from orchestrator.app.plans import has_member, wait_until
 from orchestrator.core.facts import Lead
+from orchestrator.core.results import RunResult
 from orchestrator.drafting.readiness import (
     caveats,
     herdr_problem,
@@ -19,7 +20,7 @@ from orchestrator.lead.roster import MemberOptions, is_led, start_member
 from orchestrator.plan import edits, opening
 from orchestrator.plan.edits import unapplied_edits, unapplied_note
 from orchestrator.plan.finding import named_plan, restore_if_gone
-from orchestrator.plan.layout import Layout, repository_root, started_plan
+from orchestrator.plan.layout import Layout, make_home, new_token, repository_root, started_plan
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
@@ -28,8 +29,10 @@ from orchestrator.settings.model import Settings
 from orchestrator.settings.validation import found_test, read_settings
 from orchestrator.store.choice import database, open_store
 from orchestrator.store.sqlite import sqlite_path
+from orchestrator.system import trees
 from orchestrator.system.files import tail
 from orchestrator.system.git import Git
+from orchestrator.system.processes import this_host
 from orchestrator.system.store_login import VARIABLE, postgres_url
 from orchestrator.text import warn
 from orchestrator.workspace.remembered import RememberedResults
@@ -74,20 +77,18 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[PlanRecord
         # Deputies work from another folder.
         os.environ[VARIABLE] = str(sqlite_path())
     open_store("").epoch()
-    on_base = None
+    may_try = False
     if not (started and _is_led_here(PlanRecords(started))):
         base = started.base if started else opening.starting_point(Git(repo), settings)[0]
         require_ready(repo, settings, base)
         # Between a parent and its children, `setup` may need versions that do not exist yet.
         may_try = started is None and may_share and not settings.children
-        has_steps = settings.setup or settings.test or Git(repo).ask("ls-tree", base, ".gitmodules")
         if started is None:
             for caveat in caveats(repo, settings):
                 warn(caveat)
-        on_base = try_base(repo, settings, base) if may_try and has_steps else None
     shared = started is None and may_share and _can_share(repo, settings)
-    records = PlanRecords(opening.open_plan(repo, snapshot, shared=shared))
-    results = RememberedResults(records.layout.home)
+    layout, on_base = _open(repo, snapshot, base if may_try else None, shared=shared)
+    records, results = PlanRecords(layout), RememberedResults(layout)
     if started is None:
         if on_base:
             results.put(Git(repo)("rev-parse", f"{base}^{{tree}}"), settings, on_base)
@@ -109,6 +110,25 @@ def ready_plan(plan: Path | None, *, may_share: bool = True) -> tuple[PlanRecord
     if note := unapplied_note(unapplied_edits(records, records.state())):
         warn(note)
     return records, settings
+
+
+def _open(
+    repo: Path, snapshot: StoredSettings, to_try: str | None, *, shared: bool
+) -> tuple[Layout, RunResult | None]:
+    """Open the plan. A new one first tries the commit `to_try`, and keeps that workspace."""
+    settings, token = snapshot.settings, new_token()
+    has_steps = settings.prepares or settings.test
+    if not (to_try and (has_steps or Git(repo).ask("ls-tree", to_try, ".gitmodules"))):
+        return opening.open_plan(repo, snapshot, shared=shared), None
+    home = make_home(opening.plan_name(settings), token, this_host() if shared else None)
+    layout = None
+    try:
+        on_base = try_base(repo, settings, to_try, home)
+        return (layout := opening.open_plan(repo, snapshot, shared=shared, token=token)), on_base
+    finally:
+        # Another `run` may have made the plan meanwhile.
+        if layout is None or layout.home != home:
+            trees.remove(home)
 
 
 def _is_led_here(records: PlanRecords) -> bool:

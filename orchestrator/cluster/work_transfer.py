@@ -207,7 +207,9 @@ def deliver(layout: Layout, deliveries: list[Delivery]) -> None:
 
 class SharedWorkspaces(Workspaces):
     def __init__(self, remote: Remote, plan: LivePlan, fence: Fence) -> None:
-        super().__init__(plan.layout, fence.git, plan.settings.copied, fence.move_refs, plan.warn)
+        super().__init__(
+            plan.layout, fence.git, plan.settings.preparation, fence.move_refs, plan.warn
+        )
         self._remote, self._epoch = remote, fence.epoch
 
     def land(self, task: str, commit: str, base: str) -> None:

@@ -218,6 +218,8 @@ class HostWorker:
                 if why := self._workspaces.remove_if_landed(task.id, made):
                     host = self._layout.host
                     self._warn(f"{task.id}: its worktree on {host} stays, because {why}")
+            if self._state.frontier.all_closed or self._state.released:
+                self._workspaces.discard_unused()
 
     def _lanes(self) -> list[tuple[Task, Lane]]:
         return [each for each in self._state.lanes() if self._runs_here(each[1].launch)]

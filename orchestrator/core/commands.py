@@ -111,6 +111,8 @@ class Check(TaskEffect):
     """Merge the task's work onto `base` and check it. None stands for the head of the branch."""
 
     base: str | None
+    # It checks the commit of the last check once more, so that those behind it keep their base.
+    same: bool = False
 
 
 class StopCheck(Effect):

@@ -106,6 +106,8 @@ class Checked(LandingEvent):
 
     base: str
     commit: str | None
+    # The tests ran on this commit, which is the last of a batch.
+    tested_as: str | None = None
 
 
 class Outdated(LandingEvent):

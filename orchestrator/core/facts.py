@@ -142,6 +142,8 @@ class Launch(TaskFact):
     host: str | None = None
     # This is set if the model is not its agent's usual one.
     model: str | None = None
+    # It goes on with the conversation of the lane with this number, if its agent can.
+    resumes: int | None = None
 
 
 class Adopted(TaskFact):
@@ -248,6 +250,8 @@ class Rejected(TaskFact):
     waivable: Waivable | None = None
     # This command has failed with the work now and then.
     unsteady: str | None = None
+    # These are the first of the tests that it breaks.
+    tests: tuple[str, ...] = ()
 
 
 class Waived(TaskFact):

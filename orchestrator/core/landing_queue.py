@@ -1,9 +1,11 @@
 """The landing queue: each task is checked on top of those ahead of it, all at the same time.
 
-A result counts only when its task is at the front, and was built on the head of the branch.
+A result counts only when its task is at the front, and was built on the head of the branch. Tasks
+whose tests ran as a batch land only once all of them have passed.
 """
 
 from copy import deepcopy
+from typing import Literal
 
 from orchestrator.core import commands, events, facts
 from orchestrator.core.memory import QueueEntry, Step, TermMemory
@@ -34,7 +36,8 @@ def react(step: Step, event: events.LandingEvent) -> None:
                 memory.queue_head = event.base
             # If nothing of this task will land, those behind it build on its base.
             entry.base, entry.next_base = event.base, event.commit or event.base
-            entry.stage = "checked" if isinstance(event, events.Checked) else "checking"
+            if isinstance(event, events.Checked):
+                entry.stage, entry.tested_as = "checked", event.tested_as
         case events.OnBranch():
             if entry.stage == "concluding":
                 memory.queue_head = entry.next_base
@@ -62,6 +65,10 @@ def advance(step: Step) -> None:
             # The front reads the branch itself, because someone else may have moved it.
             entry.stage, entry.base = "checking", None if is_front else expected
             step.do(commands.Check(task, entry.base))
+        elif entry.stage == "checked" and (batch := _batch_of(step.memory, task)) != "passed":
+            if batch == "broken":
+                entry.stage, entry.tested_as = "checking", None
+                step.do(commands.Check(task, entry.base, same=True))
         elif entry.stage == "checked" and is_front:
             assert entry.base is not None
             entry.stage = "concluding"
@@ -94,6 +101,19 @@ def remove(step: Step, task: str) -> None:
     if step.memory.landings.pop(task, None):
         step.memory.busy.discard(task)
         step.do(commands.EndLanding(task))
+
+
+def _batch_of(memory: TermMemory, task: str) -> Literal["passed", "open", "broken"]:
+    """Return what has become of the tasks behind this one with which it was tested."""
+    entry, is_open = memory.landings[task], False
+    behind = {e.base: e for e in memory.landings.values() if e.next_base != e.base}
+    commit = entry.next_base
+    while entry.tested_as not in (None, commit):
+        following = behind.pop(commit, None)
+        if following is None or following.cancelled:
+            return "broken"
+        commit, is_open = following.next_base, is_open or following.stage != "checked"
+    return "open" if is_open else "passed"
 
 
 def _restart(step: Step, task: str, entry: QueueEntry) -> None:

@@ -26,6 +26,7 @@ class QueueEntry:
     # Its check is built on `base`, and the next entry builds on `next_base`.
     base: str | None = None
     next_base: str | None = None
+    tested_as: str | None = None
     cancelled: bool = False
     # Its commit is on the branch, and is checked a second time.
     again: bool = False

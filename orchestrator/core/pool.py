@@ -135,7 +135,10 @@ def choose(step: Step, task: Task, in_use: Counter[Account]) -> Account | None:
         and step.is_due(moment)
     ]
     if task.handoff is None:
-        return next((each.account for each in capacity.rank(candidates)), None)
+        # After a rejection, the same account can go on with its conversation.
+        last = task.past.finished if task.landing.rejection and not task.review.proposal else None
+        best = [each.account for each in capacity.rank(candidates)]
+        return min(best, key=lambda each: not (last and str(each) == last.account), default=None)
     author = account_named(task.handoff.author.account)
     stay = task.handoff.reason == "context_pressure"
     avoided = None if stay else author.vendor

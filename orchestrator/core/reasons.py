@@ -1,5 +1,7 @@
 """Explains why a task is not moving."""
 
+from collections.abc import Sequence
+
 from capacity import Account, Verdict
 from orchestrator.core import pool
 from orchestrator.core.rules import account_named
@@ -41,9 +43,25 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
         return f"no account has room{until}: {causes or 'none is declared for it'}"
     if task.review.proposal:
         return "waits for a free lane to review it"
+    if held_back := why_held_back(state, task, state.at_work()):
+        return held_back
     if not state.delegable(task) and any(not lane.launch.delegated for _, lane in state.lanes()):
         return "waits for the executor lane, as it may not run beside the task there"
     return FREE_LANE
+
+
+def why_held_back(state: State, task: Task, at_work: Sequence[Task]) -> str | None:
+    """Return why the tasks that are at work leave this one no room for a lane."""
+    if task.review.proposal or not at_work:
+        return None
+    if task.rule.works_alone:
+        return "has no `touches`, so it waits until no other task is at work"
+    if alone := next((each for each in at_work if each.rule.works_alone), None):
+        return f"waits for {alone.id}, which has no `touches` and works alone"
+    # Each task holds a workspace until it has landed.
+    if not task.attempts and len(at_work) >= state.rules.max_lanes + state.rules.max_gates:
+        return "waits until the landings have caught up"
+    return None
 
 
 def with_denials(task: Task, needs: str) -> str:

@@ -31,6 +31,10 @@ class TaskRule:
     finished_before: bool = False
     # It is the last, and runs the gates of all the others.
     checks_all: bool = False
+    # No task comes after it, so it is checked in a cold workspace.
+    ends_plan: bool = False
+    # It may change any file, so no other task is at work while it is.
+    works_alone: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from copy import copy
 
 from orchestrator.core import commands, facts, landing_queue, pool
-from orchestrator.core.memory import Step
-from orchestrator.core.reasons import why_waiting, with_denials
+from orchestrator.core.memory import Step, TermMemory
+from orchestrator.core.reasons import why_held_back, why_waiting, with_denials
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
@@ -140,9 +140,12 @@ def _launch(step: Step, ready: list[Task]) -> None:
     no_room: set[str | None] = set()
     # After `max_lanes` is raised, the new slots are free only once the earlier checks are over.
     max_lanes = min([state.rules.max_lanes, *(e.max_lanes for e in memory.landings.values())])
+    at_work = _at_work(state, memory)
     for task in _by_urgency(state, ready):
         if len(launches) >= max_lanes:
             return
+        if why_held_back(state, task, at_work):
+            continue
         if not task.begun and (task.rule.agent in no_room or task.id in memory.busy):
             continue
         lacks_executor = executor_taken and not state.delegable(task)
@@ -173,13 +176,29 @@ def _launch(step: Step, ready: list[Task]) -> None:
             host=pool.host_for(state, task, account, launches),
             model=pool.model_for(state, task, account),
         )
+        launch = launch.model_copy(update={"resumes": _lane_to_resume(task, launch)})
         authors = (each.handoff.author for each in state.frontier.begun if each.handoff)
         spent = tuple(author for author in authors if author.account == launch.account)
         memory.preparing[task.id] = launch
         _start(step, task, commands.Prepare(task.id, launch, spent))
         launches.append(launch)
+        at_work = _at_work(state, memory)
         in_use[account] += 1
         executor_taken = executor_taken or not state.delegable(task)
+
+
+def _lane_to_resume(task: Task, launch: facts.Launch) -> int | None:
+    last = task.past.finished
+    if last is None or launch.review or not task.landing.rejection:
+        return None
+    # A stronger model starts afresh, as it could use nothing that the provider has cached.
+    is_same = (last.account, last.host, last.model) == (launch.account, launch.host, launch.model)
+    return last.number if is_same else None
+
+
+def _at_work(state: State, memory: TermMemory) -> list[Task]:
+    starting = (state.tasks[name] for name in memory.preparing if name in state.tasks)
+    return list({task.id: task for task in (*state.at_work(), *starting)}.values())
 
 
 def _by_urgency(state: State, begun: list[Task]) -> Iterator[Task]:
@@ -197,6 +216,8 @@ def _park_if_stuck(step: Step, begun: list[Task]) -> None:
     open_tasks = [*begun, *state.frontier.fresh, *(task for task, _ in state.lanes())]
     if not open_tasks or any(task.phase == "landing" or task.id in memory.busy for task in ours):
         return
+    at_work = state.at_work()
+    ours = [task for task in ours if not why_held_back(state, task, at_work)] or ours
     moments = [pool.soonest_room(state, task, step.now) for task in ours]
     until = min((moment for moment in moments if moment is not None), default=None)
     if until is not None and step.is_due(until):

@@ -140,6 +140,10 @@ class State:
         worked = (task.phase == "landing" or task.review.proposal) and task.attempts
         return bool(worked and not task.needs_developer and not self.open_needs(task))
 
+    def at_work(self) -> list[Task]:
+        """Return the tasks that have a lane, or work that waits for a review or for its landing."""
+        return [task for task in self.frontier.begun if task.lane or self.awaits_landing(task)]
+
     def meter(self, account: Account) -> Meter:
         return self.meters.get(account, Meter())
 

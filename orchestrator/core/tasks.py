@@ -67,6 +67,8 @@ class PastAttempts:
     accounts: list[str] = field(default_factory=list)
     vendors: list[str] = field(default_factory=list)
     denied: tuple[str, ...] = ()
+    # The last attempt's agent said that it was done, and no amendment has come since.
+    finished: facts.Launch | None = None
     # These are the last packet that a successor accepted, and the tree of the last one written.
     packet: str | None = None
     packet_tree: str | None = None

@@ -144,6 +144,8 @@ def _forget_lost_work(task: Task) -> None:
 
 
 def amend_task(task: Task, amended: facts.Amended) -> None:
+    # Its last agent's brief may no longer hold.
+    task.past.finished = None
     task.steering.goes_without = amended.goes_without.get(task.id, ())
     task.landing.outdated = task.landing.outdated or amended.affects(task.id)
     if task.id in amended.changed and task.phase != "done":
@@ -247,6 +249,8 @@ def _end_lane(task: Task, lane: Lane, end: facts.End, rules: Rules) -> None:
     if end.work or end.withheld:
         task.work.commit, task.work.host = end.work or task.work.commit, lane.launch.host
         task.work.stranded = end.withheld == "stranded"
+    if not lane.launch.review:
+        task.past.finished = lane.launch if end.next == "land" else None
     lands = end.next == "land" or task.landing.only_gates
     task.phase = "skipped" if task.skipped else "landing" if lands else "pending"
     if lands:

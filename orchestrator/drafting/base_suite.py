@@ -90,12 +90,14 @@ class BaseSuite:
         return f"{listed(names)}, which git ignores; to give each checkout that, write {line}"
 
     def _setup_advice(self) -> str:
-        found = toolchain.find_setup(
-            toolchain.Package(self._repo, self._repo / self._settings.workdir)
-        )
-        if found and not self._settings.setup:
-            return f"Write setup = {toml_value(found.command)}"
-        return "Mend that, install what it needs in `setup`"
+        package = toolchain.Package(self._repo, self._repo / self._settings.workdir)
+        test, install = toolchain.find_commands(package)
+        if not install or self._settings.prepares:
+            return "Mend that, install what it needs in `install`"
+        advice = f"Write install = {toml_value(install.command)}"
+        if test and test != toolchain.find_test_command(package):
+            return f"{advice} and test = {toml_value(test.command)}"
+        return advice
 
     def _is_ours(self, module: str) -> bool:
         """Return whether the repository has a module of this name, or a task speaks of one."""

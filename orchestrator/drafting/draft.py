@@ -39,9 +39,10 @@ class Findings(NamedTuple):
     test: Guess | None
     # The developer has given this for each task that names none.
     gate: str | None
-    setup: Guess | None
+    install: Guess | None
     # The agents that are granted the network.
     online: list[str]
+    shared: list[str]
 
 
 def draft(name: str, work: TaskList, pool: FoundAccounts, found: Findings) -> str:
@@ -50,11 +51,13 @@ def draft(name: str, work: TaskList, pool: FoundAccounts, found: Findings) -> st
     if work.goal:
         head += f"goal = {toml_prose(work.goal)}\n"
     if found.workdir != ".":
-        head += f"workdir = {toml_value(found.workdir)}  # setup and the gates run there\n"
-    if found.setup:
-        head += f"setup = {toml_value(found.setup.command)}  # prepares each fresh checkout\n"
+        head += f"workdir = {toml_value(found.workdir)}  # the commands run there\n"
+    if found.install:
+        head += f"install = {toml_value(found.install.command)}  # when the dependencies change\n"
     if found.test:
         head += f"test = {toml_value(found.test.command)}  # no task may make it worse\n"
+    if found.shared:
+        head += f"shared = {toml_value(found.shared)}  # any task may add to these\n"
     grants = [_NETWORK.format(kind) for kind in found.online]
     accounts = [_account(each) for each in pool.accounts] or [_NO_AGENT]
     first, *others = work.tasks

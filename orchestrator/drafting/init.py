@@ -12,6 +12,7 @@ from orchestrator.drafting.accounts import find_pool
 from orchestrator.drafting.draft import Findings, draft
 from orchestrator.drafting.task_list import DraftTask, TaskList, read_task_list, words_of
 from orchestrator.errors import BadInput, CommandError
+from orchestrator.model.shared_files import is_shared
 from orchestrator.plan.layout import started_plan
 from orchestrator.settings import toolchain
 from orchestrator.settings.file import SETTINGS_NAME
@@ -37,11 +38,11 @@ class FirstSettings:
         blank = DraftTask("first", f"{PLACEHOLDER}: what to build, at any length")
         self._work = read_task_list(source) if source else TaskList([blank])
         self._pool, package = find_pool(Ak(warn=warn)), _nearest_package(repo)
-        tests = toolchain.find_test_command(package)
+        tests, install = toolchain.find_commands(package)
         declared = {each.account.agent for each in self._pool.accounts if each.declared}
         built_in = [kind for kind in BUILT_IN if kind in declared]
         online = built_in if toolchain.has_dependencies(package) else []
-        self._found = Findings(package.workdir, tests, gate, toolchain.find_setup(package), online)
+        self._found = Findings(package.workdir, tests, gate, install, online, _shared(package))
         text = draft(_free_name(package), self._work, self._pool, self._found)
         # Arguments and paths may hold bytes that are not valid text.
         self.content = text.encode(errors="replace")
@@ -64,12 +65,12 @@ class FirstSettings:
         for each in self._pool.accounts:
             yield f"{each.account}: {each.remark}{'' if each.declared else ' (commented out)'}"
         yield from (f"{kind}: not installed" for kind in self._pool.missing)
-        tests, setup = found.test, found.setup
+        tests, install = found.test, found.install
         yield f"test: {tests.command} (from {tests.source})" if tests else "no test command found"
         if found.gate:
             yield f"gate: {found.gate} (from --gate)"
-        if setup:
-            yield f"setup: {setup.command} (from {setup.source})"
+        if install:
+            yield f"install: {install.command} (from {install.source})"
         if found.online:
             yield f"network: granted to {' and '.join(found.online)}, to install dependencies"
         if self._source:
@@ -112,6 +113,14 @@ class FirstSettings:
 
 def _refuse_existing(path: Path) -> None:
     raise BadInput(f"{path} exists, and is kept; edit it, or see a new one with `init --print`")
+
+
+def _shared(package: Package) -> list[str]:
+    """Return the changelogs and lock files of the package, and of the folders above it."""
+    files = (path for folder in (package.folder, *package.above()) for path in folder.iterdir())
+    names = [str(path.relative_to(package.repo)) for path in files if is_shared(path.name, None)]
+    git = Git(package.repo).with_env(GIT_LITERAL_PATHSPECS="1")
+    return git.names("ls-files", "-z", "--", *names) if names else []
 
 
 def _nearest_package(repo: Path) -> Package:

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ledger import Ledger
@@ -10,7 +11,7 @@ from ledger.needs import WORKING_GRANTS
 from orchestrator.core.rules import TaskRule
 from orchestrator.drafting.width import Graph
 from orchestrator.model.surface import is_records_only
-from orchestrator.plan.contract import parallel_safe
+from orchestrator.plan.contract import parallel_safe, works_alone
 from orchestrator.plan.other_writers import OtherWriters
 from orchestrator.plan.records import abilities
 from orchestrator.settings.descriptions import ONE_LANE_AGENTS
@@ -31,7 +32,7 @@ class Row(NamedTuple):
 
 def settings_lines(settings: Settings) -> Iterator[str]:
     tasks = settings.planned_tasks()
-    apart = parallel_safe(tasks)
+    apart = parallel_safe(tasks, settings.shared)
     rows = [
         Row(_rule(settings, t.id, t.needs, t.touches, t.id in apart), t.title, t.touches)
         for t in tasks
@@ -62,7 +63,10 @@ def _rule(
     declared, has_child = settings.task(name), any(c.task == name for c in settings.children)
     laneless = has_child and bool(settings.plan or is_records_only(touches))
     locks = frozenset(declared.locks)
-    return TaskRule(name, tuple(needs), apart, declared.agent, locks=locks, laneless=laneless)
+    rule = TaskRule(name, tuple(needs), apart, declared.agent, locks=locks, laneless=laneless)
+    return replace(
+        rule, works_alone=not settings.plan and name != FINAL_TASK and works_alone(touches)
+    )
 
 
 def needs_lines(ledger: Ledger, settings: Settings, escalated: list[str]) -> Iterator[str]:
@@ -103,7 +107,8 @@ def _graph_lines(rows: Sequence[Row]) -> Iterator[str]:
             notes += [f"needs {_first_few(rule.needs, 12)}"] if rule.needs else []
             notes += [f"locks {_first_few(sorted(rule.locks))}"] if rule.locks else []
             notes += [f"only {rule.agent}"] if rule.agent else []
-            notes += [] if rule.delegable or rule.laneless or closed else ["in the executor lane"]
+            place = "alone" if rule.works_alone else "in the executor lane"
+            notes += [] if rule.delegable or rule.laneless or closed else [place]
             named = f" ({one_line(title, 50)})" if title and title != rule.id[2:] else ""
             yield f"  {rule.id}: {'; '.join(notes)}{named}"
 
@@ -138,7 +143,9 @@ def _explain(limit: str, graph: Graph, rows: list[Row], settings: Settings) -> t
             cause = f"longest chain: {' > '.join(shown)}" if chain[1:] else "no task waits"
             return cause, "split a task, or drop a need that is not real"
         case "touches":
-            return _overlap(graph, rows), "give tasks `touches` that do not overlap"
+            return _overlap(
+                graph, rows, settings.shared
+            ), "give tasks `touches` that do not overlap"
         case "locks":
             holders = Counter(lock for row in rows for lock in sorted(row.rule.locks))
             shared = [f"{count} tasks lock {lock}" for lock, count in holders.items() if count > 1]
@@ -155,7 +162,7 @@ def _explain(limit: str, graph: Graph, rows: list[Row], settings: Settings) -> t
     return "", "raise `max_lanes`"
 
 
-def _overlap(graph: Graph, rows: list[Row]) -> str:
+def _overlap(graph: Graph, rows: list[Row], shared: list[str] | None) -> str:
     """Explain why tasks share the executor lane, which takes one at a time."""
     sharing = [row for row in rows if not (row.rule.delegable or row.rule.laneless)]
     if everywhere := [row.rule.id for row in sharing if row.touches in ([], ["."])]:
@@ -168,7 +175,7 @@ def _overlap(graph: Graph, rows: list[Row]) -> str:
                 TaskSettings.model_construct(id=name, touches=[path])
                 for name, path in zip("ab", paths, strict=True)
             ]
-            if not parallel_safe(pair):
+            if not parallel_safe(pair, shared):
                 more = f"; {len(sharing)} tasks share the executor lane" if sharing[2:] else ""
                 return f"{first.rule.id} ({paths[0]}) overlaps {other.rule.id} ({paths[1]}){more}"
     return f"not parallel_safe: {_first_few([row.rule.id for row in sharing])}"

@@ -38,13 +38,15 @@ OLDEST_GIT = (2, 38)
 _LINES_SHOWN = 15
 
 
-def try_base(repo: Path, settings: Settings, base: str) -> RunResult | None:
+def try_base(
+    repo: Path, settings: Settings, base: str, home: Path | None = None
+) -> RunResult | None:
     """Return how the tests do on `base`. Raise if it cannot be set up, or they cannot run."""
     task, command = next((task.id for task in settings.tasks), ""), settings.test
-    with open_trial(repo, settings, base, task) as trial:
+    with open_trial(repo, settings, base, task, home) as trial:
         try:
-            if settings.setup:
-                _require(trial.set_up(settings.setup), f"`setup` does not work on {base[:12]}")
+            for step, line in trial.steps.items():
+                _require(trial.set_up(step, line), f"`{step}` does not work on {base[:12]}")
             if not command:
                 return None
             warn(f"running `{one_line(command)}` on {base[:12]}")
@@ -127,7 +129,7 @@ def why_agent_cannot_start(repo: Path, settings: Settings, logins: Logins, name:
     except NoLogin:
         search_path = os.environ.get("PATH")
     # `setup` may make a program that is not there yet.
-    if settings.setup and not find_program(argv[0], repo, search_path):
+    if settings.prepares and not find_program(argv[0], repo, search_path):
         return None
     return why_not_executable(argv[0], repo, search_path)
 

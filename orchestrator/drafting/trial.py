@@ -1,4 +1,4 @@
-"""Running `setup`, the checks and `teardown` on the base, in a workspace that is thrown away."""
+"""Running `setup`, the checks and `teardown` on the base, in a workspace of their own."""
 
 import os
 import tempfile
@@ -15,6 +15,7 @@ from orchestrator.core.results import RunResult, best_of
 from orchestrator.evidence.obstacles import explained, missing_program
 from orchestrator.evidence.recording import Recording
 from orchestrator.evidence.vacuity import why_vacuous, without_colours
+from orchestrator.plan.layout import check_tree
 from orchestrator.plan.logins import Logins
 from orchestrator.settings.model import Settings
 from orchestrator.system import trees
@@ -51,28 +52,36 @@ class Trial:
     """A checkout of `base` inside the folder `home`, in which commands run for `task`."""
 
     def __init__(self, repo: Path, settings: Settings, base: str, task: str, home: Path) -> None:
-        self._settings, self._home, logins = settings, home, Logins(settings, Ak())
+        self._settings, logins = settings, Logins(settings, Ak())
         # Above those of the lanes and gates, as the plan may be running.
         slot = settings.max_lanes + settings.gates_at_once
         self._env = logins.neutral_env() | {"SWARMLEAD_SLOT": str(slot), "SWARMLEAD_TASK": task}
         source = Source(Git(repo), home / "submodules", base)
-        self.workspace = CheckWorkspace(source, home / "checkout")
+        preparation = settings.preparation._replace(copied=real_names(repo, settings.copied))
+        # If `home` becomes a plan's, its first lead finds this workspace warm.
+        self.workspace = CheckWorkspace(source, check_tree(home, 1, 0), preparation)
         self.workspace.hold(base)
-        self.workspace.copy_in(real_names(repo, settings.copied))
+        self.workspace.copy_in(preparation.copied)
+        self._base, self.steps = base, self.workspace.steps_for(base)
+        self._logs = home / "trial"
         access = WorkspaceAccess(source, settings, logins.neutral_env(), logins.places(), home)
         self._runner = access.runner(self.workspace.path, logins.secrets())
         self._folder = self.workspace.path / settings.workdir
         # Ends what `setup` left running.
         self.servers = ExitStack()
 
-    def set_up(self, command: str) -> TrialResult:
-        began, log = time.monotonic(), self._home / "setup.log"
+    def set_up(self, step: str, command: str) -> TrialResult:
+        note = self.workspace.dependencies.begin(step, self._base)
+        began, log = time.monotonic(), self._logs / f"{step}.log"
         timeout = self._settings.gate_timeout
         marker = f"SWARMLEAD_MARK_TRIAL_{os.urandom(8).hex().upper()}"
         setup = self._runner.serving(
             command, cwd=self._folder, env=self._env, timeout=timeout, log=log, marker=marker
         )
         code, output = self.servers.enter_context(setup), _readable(log)
+        if code == 0:
+            note()
+            self.workspace.note_changes()
         return self._judge_step(
             TrialRun(code, output, time.monotonic() - began, self._runner.refusal(command, output)),
             "so no task could start. It sees only committed files and those in `copy`: correct "
@@ -102,7 +111,7 @@ class Trial:
         return self._judge_step(run, "so a run would leave things behind: correct it")
 
     def _execute(self, command: str, env: dict[str, str], shell: Shell | None = None) -> TrialRun:
-        began, log = time.monotonic(), self._home / f"{os.urandom(8).hex()}.log"
+        began, log = time.monotonic(), self._logs / f"{os.urandom(8).hex()}.log"
         runner, timeout = self._runner, self._settings.gate_timeout
         shell = shell or runner.run
         code = execute(command, log, cwd=self._folder, env=env, timeout=timeout, shell=shell)
@@ -123,7 +132,7 @@ class Trial:
             return "problem", run.refusal
         empty, program = why_vacuous(command, run.output), missing_program(run.output)
         if program and (run.code or empty):
-            return "problem", f"there is no program {program}: install it, here or in `setup`"
+            return "problem", f"there is no program {program}: install it, here or in `install`"
         if run.code == _CANNOT_EXECUTE:
             remedy = "commit it with `chmod +x`, or start it with sh"
             return "problem", f"it cannot be executed: {remedy}"
@@ -159,15 +168,18 @@ class Trial:
 
 
 @contextmanager
-def open_trial(repo: Path, settings: Settings, base: str, task: str) -> Iterator[Trial]:
+def open_trial(
+    repo: Path, settings: Settings, base: str, task: str, home: Path | None = None
+) -> Iterator[Trial]:
+    """Without the `home` of a plan to be, nothing of it is kept."""
     state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
-    home = Path(tempfile.mkdtemp(prefix="trial-", dir=state_home())).resolve()
+    folder = home or Path(tempfile.mkdtemp(prefix="trial-", dir=state_home())).resolve()
     try:
-        trial = Trial(repo, settings, base, task, home)
+        trial = Trial(repo, settings, base, task, folder)
         with trial.servers:
             yield trial
     finally:
-        trees.remove(home)
+        trees.remove(folder / "trial" if home else folder)
 
 
 def _readable(log: Path) -> str:

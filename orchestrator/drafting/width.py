@@ -70,6 +70,7 @@ class Graph:
     def width(self, lanes_of: Mapping[str, int], max_lanes: int) -> Width:
         """`lanes_of` gives, for each agent, the total number of lanes of its accounts."""
         executor = [self._mask(task for task in self.tasks if not task.delegable)]
+        alone = self._mask(task for task in self.tasks if task.works_alone)
         by_lock: dict[str, int] = defaultdict(int)
         for task in self.tasks:
             for lock in task.locks:
@@ -78,13 +79,13 @@ class Graph:
         pinned = any(task.agent for task in self.tasks)
         allowed = {
             "needs": self._largest([]),
-            "touches": self._largest(executor) if any(executor) else None,
+            "touches": self._largest(executor, alone=alone) if any(executor) else None,
             "locks": self._largest(locks) if locks else None,
             "agent": self._largest([], lanes_of) if pinned else None,
             "seats": Count(in_all),
             "max_lanes": Count(max_lanes),
         }
-        at_once = self._largest([*executor, *locks], lanes_of, min(in_all, max_lanes))
+        at_once = self._largest([*executor, *locks], lanes_of, min(in_all, max_lanes), alone)
         return Width(at_once, {name: count for name, count in allowed.items() if count})
 
     def _mask(self, tasks: Iterable[TaskRule]) -> int:
@@ -95,9 +96,12 @@ class Graph:
         groups: list[int],
         lanes_of: Mapping[str, int] | None = None,
         enough: int | None = None,
+        alone: int = 0,
     ) -> Count:
         """Count the most tasks that can run together, with at most one from each of `groups`."""
-        excludes = [self._in_order[task.id] | self._bit[task.id] for task in self.tasks]
+        excludes = [self._in_order[task.id] | self._bit[task.id] | alone for task in self.tasks]
+        for index in _members(alone):
+            excludes[index] = (1 << len(self.tasks)) - 1
         for group in groups:
             for index in _members(group):
                 excludes[index] |= group

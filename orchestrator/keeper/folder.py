@@ -53,6 +53,17 @@ class Orders(NamedTuple):
     # These are the key of `swarm.toml` that gave `command`, and the fields of the model's `Price`.
     declared: Declared = None
     price: list[float] | None = None
+    # `install` runs only if it is due, and `tree` is the work that it and `setup` find.
+    install: str | None = None
+    install_is_due: bool = False
+    tree: str | None = None
+    resume: str | None = None
+
+    @property
+    def steps(self) -> dict[str, str]:
+        """Return the commands that come before the agent, by the name of their setting."""
+        commands = {"install": self.install if self.install_is_due else None, "setup": self.setup}
+        return {step: command for step, command in commands.items() if command}
 
     @property
     def agent(self) -> AgentKind:
@@ -73,6 +84,8 @@ class LaneFolder:
         self.brief = path / "brief.md"
         # The lane's host adds here what only it knows, after the brief is on record.
         self._addendum = path / "addendum.md"
+        # An agent that resumes its conversation gets this in place of both.
+        self.follow_up = path / "follow-up.md"
         self.diff = path / "review.diff"
         self.output = path / "output.log"
         self.keeper_log = path / "keeper.log"
@@ -95,6 +108,8 @@ class LaneFolder:
     def add_to_brief(self, text: str) -> None:
         if text not in (so_far := self.addendum()):
             write_file(self._addendum, f"{so_far}\n{text}")
+            if self.follow_up.exists():
+                write_file(self.follow_up, f"{self.follow_up.read_text(encoding='utf-8')}\n{text}")
 
     def addendum(self) -> str:
         return self._addendum.read_text(encoding="utf-8") if self._addendum.exists() else ""

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from orchestrator.agents.driver import AgentCommand, AgentSetup, AkDriver
+from orchestrator.agents.driver import AgentCommand, AgentSetup, AkDriver, Driver
 from orchestrator.agents.executable import why_not_executable
 from orchestrator.agents.failures import CannotStart
 from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.keeper.relay import Relay
-from orchestrator.keeper.watch import ProcessWatch
+from orchestrator.keeper.watch import ProcessEnd, ProcessWatch
 from orchestrator.model.attempts import VERDICT_SCHEMA, AttemptResult, Ending
 from orchestrator.model.usage import Price
 from orchestrator.plan.layout import Layout
@@ -23,6 +23,9 @@ from orchestrator.system.files import locked
 from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import Process, adopt_orphans, end_marked
 from orchestrator.system.sandbox.kinds import KINDS, Policy
+
+# With more of its context in use, in percent, a retry would soon have to hand off.
+_FULLEST_TO_RESUME = 45
 
 RunAgent = Callable[[LaneFolder, Orders, Relay, BoundedLog, AgentSetup], AttemptResult]
 
@@ -67,7 +70,7 @@ def _attempt(
         readable=(layout.folder,),
         answer_schema=VERDICT_SCHEMA if orders.review else None,
     )
-    if orders.setup:
+    if orders.steps:
         from orchestrator.keeper.setup import run_setup
 
         if failure := run_setup(layout, lane, orders, relay, log, setup):
@@ -94,23 +97,39 @@ def _attempt(
 def _headless(
     lane: LaneFolder, orders: Orders, relay: Relay, log: BoundedLog, setup: AgentSetup
 ) -> AttemptResult:
-    driver = AkDriver(setup) if orders.through_ak else orders.agent.driver(setup)
-    brief = lane.brief.read_text(encoding="utf-8") + lane.addendum()
-    launch = confined(driver.launch(brief), orders)
-    with closing(driver):
-        outcome = ProcessWatch(lane, orders, relay, log, driver).run(launch, setup.worktree)
+    def converse(setup: AgentSetup, message: str) -> tuple[Driver, ProcessEnd]:
+        driver = AkDriver(setup) if orders.through_ak else orders.agent.driver(setup)
+        launch = confined(driver.launch(message), orders)
+        with closing(driver):
+            return driver, ProcessWatch(lane, orders, relay, log, driver).run(
+                launch, setup.worktree
+            )
+
+    if orders.resume:
+        message = lane.follow_up.read_text(encoding="utf-8")
+        driver, outcome = converse(setup._replace(resume=orders.resume), message)
+    if not orders.resume or (driver.signals.cannot_resume and not outcome.interrupted):
+        relay.forward_again()
+        driver, outcome = converse(setup, lane.brief.read_text(encoding="utf-8") + lane.addendum())
     signals = driver.signals
     ending, detail = driver.ending(outcome.exit_code), signals.detail or log.last_words()
     if outcome.stalled and ending in (Ending.DONE, Ending.CRASH, Ending.STOPPED):
         ending, detail = Ending.STALLED, f"no output for {orders.stall_seconds:g} s. {detail}"
     elif ending is Ending.CRASH:
         detail = f"the agent exited with {outcome.exit_code}: {detail}"
-    result = AttemptResult(ending, detail[:4000], outcome.interrupted, signals.resets_at)
-    result, denied = (
-        result._replace(answer=signals.answer, capped=signals.capped),
-        tuple(signals.denied[:20]),
+    has_room = (signals.context_pct or 0) < _FULLEST_TO_RESUME
+    return AttemptResult(
+        ending,
+        detail[:4000],
+        outcome.interrupted,
+        signals.resets_at,
+        capped=signals.capped,
+        denied=tuple(signals.denied[:20]),
+        tokens=signals.tokens,
+        cost_usd=signals.cost_usd,
+        answer=signals.answer,
+        conversation=signals.conversation if has_room else None,
     )
-    return result._replace(denied=denied, tokens=signals.tokens, cost_usd=signals.cost_usd)
 
 
 def confined(launch: AgentCommand, orders: Orders) -> AgentCommand:

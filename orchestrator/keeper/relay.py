@@ -30,6 +30,10 @@ class Relay:
                 self._forwarded.add(mail.id)
                 driver.deliver(mail.id, mail.as_data())
 
+    def forward_again(self) -> None:
+        """Give the unread notices to the next driver too."""
+        self._forwarded.clear()
+
     def pass_on_letters(self) -> None:
         # If the disk is full, the agent's messages stay in its outbox until the next call.
         with suppress(OSError):

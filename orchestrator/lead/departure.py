@@ -33,7 +33,7 @@ def release(services: TermServices, why: facts.ReleaseReason, warnings: list[str
     local.attempts.interactive.close(services.spent_panes())
     # A ticket that no pane has used still holds an environment, with its secrets.
     shutil.rmtree(last.layout.tickets, ignore_errors=True)
-    local.sweep_checks(last)
+    local.sweep_checks(last, and_pool=True)
     services.hooks.finish(state, last, done=why == "done")
     # This also comes before the release, as `stop` returns with that and a `git clean` may follow.
     services.checkpoints.save(last, prune=True)

@@ -102,8 +102,8 @@ class Effects:
         match command:
             case commands.Land():
                 return await services.landing.prepare(command)
-            case commands.Check(base=base):
-                return await services.landing.check(task, base)
+            case commands.Check(base=base, same=same):
+                return await services.landing.check(task, base, same)
             case commands.Conclude(base=base):
                 return await services.landing.conclude(task, base)
             case commands.Close():

@@ -13,7 +13,6 @@ from orchestrator.lead.fence import Fence
 from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.lead.terminal import Terminal
 from orchestrator.plan.live_plan import LivePlan
-from orchestrator.workspace.source import real_names
 from orchestrator.workspace.workspaces import Workspaces
 
 
@@ -36,11 +35,14 @@ class LaneServices:
         """Take up the settings that an amendment has stored."""
         self.plan.reload()
         self.environment.reload()
-        self.workspaces.copied = real_names(self.plan.layout.repo, self.plan.settings.copied)
+        self.workspaces.prepare_by(self.plan.settings.preparation)
 
-    def sweep_checks(self, fence: Fence) -> None:
+    def sweep_checks(self, fence: Fence, *, and_pool: bool = False) -> None:
         with suppress(*EXPECTED_ERRORS):
             workspaces = self._new_workspaces(self.plan, fence)
             environment = copy(self.environment)
             environment.fence = fence
             CheckSlots(environment, workspaces).sweep()
+            workspaces.discard_checks()
+            if and_pool:
+                workspaces.discard_unused()

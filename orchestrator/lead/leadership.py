@@ -79,7 +79,9 @@ class Leadership:
         return True
 
     def workspaces(self, plan: LivePlan, fence: Fence) -> Workspaces:
-        return Workspaces(plan.layout, fence.git, plan.settings.copied, fence.move_refs, plan.warn)
+        return Workspaces(
+            plan.layout, fence.git, plan.settings.preparation, fence.move_refs, plan.warn
+        )
 
     def hosts(self, local: LaneServices, state: State, lanes: Lanes, emit: Emit) -> Hosts:
         return Hosts(lanes)

@@ -24,8 +24,8 @@ from orchestrator.system.git import Git
 
 # The result of every check depends on these settings.
 _SHARED_BY_CHECKS = (
-    *("workdir", "test", "exempt", "setup", "teardown"),
-    *("copied", "gate_timeout", "review", "sandbox"),
+    *("workdir", "test", "exempt", "install", "setup", "teardown"),
+    *("copied", "shared", "keep", "gate_timeout", "review", "sandbox"),
 )
 _REASONS = {
     "apply": "swarm.toml was edited and applied",

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ledger import command_class
 from ledger.model import MAX_COMMAND_CHARS
 from orchestrator.model import Json
+from orchestrator.model.shared_files import is_shared
 from orchestrator.settings.model import FINAL_TASK, Settings, TaskSettings
 from orchestrator.text import one_line, utc
 
@@ -71,7 +72,7 @@ def draft_contract(
 ) -> Json:
     now = utc(time.time())
     planned = [_with_checks(task, plan) for task in settings.planned_tasks()]
-    apart = parallel_safe(planned, closed={*past.done, *past.skipped})
+    apart = parallel_safe(planned, settings.shared, closed={*past.done, *past.skipped})
     tasks = [_task(task, _intents(task, past), task.id in apart) for task in planned]
     final = _task(_final(settings), _final_intents(tasks, past), parallel_safe=False)
     checks = {intent["check"] for task in (*tasks, final) for intent in task["gate_intent"]}
@@ -179,19 +180,31 @@ def task_text(task: TaskSettings) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def parallel_safe(tasks: Sequence[TaskSettings], closed: Collection[str] = ()) -> set[str]:
-    """Return the tasks whose `touches` overlap with no task that could run at the same time."""
+def parallel_safe(
+    tasks: Sequence[TaskSettings], shared: Collection[str] | None, closed: Collection[str] = ()
+) -> set[str]:
+    """Return the tasks whose `touches` overlap with no task that could run at the same time.
+
+    A task that may change any file works alone, so it makes no other task unsafe.
+    """
     needs = {task.id: task.needs for task in tasks}
     bit = {task.id: 1 << index for index, task in enumerate(tasks)}
-    ancestors: dict[str, int] = {}
-    for name in graphlib.TopologicalSorter(needs).static_order():
-        ancestors[name] = 0
+    order = list(graphlib.TopologicalSorter(needs).static_order())
+    ancestors, descendants = dict.fromkeys(order, 0), dict.fromkeys(order, 0)
+    for name in order:
         for need in needs[name]:
             ancestors[name] |= ancestors[need] | bit[need]
-    # Sorted, the stems that start with a given one follow it directly.
-    still_open = (task for task in tasks if task.id not in closed)
-    stems = sorted({(_stem(path), t.id) for t in still_open for path in t.touches or ["."]})
+    for name in reversed(order):
+        for need in needs[name]:
+            descendants[need] |= descendants[name] | bit[name]
     safe = needs.keys() - closed
+    every = sum(bit[name] for name in safe)
+    alone = {task.id for task in tasks if works_alone(task.touches)}
+    safe -= {name for name in alone if every & ~(ancestors[name] | descendants[name] | bit[name])}
+    # Sorted, the stems that start with a given one follow it directly.
+    still_open = [task for task in tasks if task.id not in closed and task.id not in alone]
+    own = ((path, task.id) for task in still_open for path in task.touches)
+    stems = sorted({(_stem(path), name) for path, name in own if not is_shared(path, shared)})
     for index, (stem, one) in enumerate(stems):
         for longer, other in stems[index + 1 :]:
             if not longer.startswith(stem):
@@ -199,6 +212,10 @@ def parallel_safe(tasks: Sequence[TaskSettings], closed: Collection[str] = ()) -
             if one != other and not (ancestors[one] & bit[other] or ancestors[other] & bit[one]):
                 safe -= {one, other}
     return safe
+
+
+def works_alone(touches: Collection[str]) -> bool:
+    return not touches or "." in map(posixpath.normpath, touches)
 
 
 def _stem(path: str) -> str:

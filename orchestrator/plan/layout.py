@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,21 @@ def remote_branch_ref(name: str) -> str:
 def marker_prefix(token: str, host: str | None) -> str:
     # Two hosts may be two clones on one machine.
     return f"SWARMLEAD_MARK_{token}{(host or '').encode().hex()}_".upper()
+
+
+def new_token() -> str:
+    return os.urandom(5).hex()
+
+
+def make_home(name: str, token: str, host: str | None) -> Path:
+    home = state_home().absolute() / "plans" / "-".join(filter(None, (name, token, host)))
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return home.resolve()
+
+
+def check_tree(home: Path, epoch: int, number: int) -> Path:
+    """Return the path of a workspace for checks. A deposed lead must not reach its successor's."""
+    return home / "landing" / f"epoch{epoch}-{number}"
 
 
 def task_id(spelling: str) -> str:
@@ -78,6 +94,8 @@ class Layout:
         self.mail = self.home / "mail"
         self.tickets = self.home / "tickets"
         self.landing_trees = self.home / "landing"
+        # Each task that has a folder of the pool has a link to it among the worktrees.
+        self.pool, self.worktrees = self.home / "pool", self.home / "worktrees"
         self.submodules = self.home / "submodules"
         self.owed_teardowns = self.home / "owed-teardowns"
         # In a shared plan, this holds the work that travels between hosts.
@@ -86,12 +104,10 @@ class Layout:
 
     @classmethod
     def create(cls, folder: Path, about: Mapping[str, Any]) -> "Layout":
-        """Create a plan's marker. `about` has its name, its base and, if joined, its token."""
-        marker = {"format": FORMAT, "token": os.urandom(5).hex(), **about}
-        parts = (marker["name"], marker["token"], marker.get("host"))
-        home = state_home().absolute() / "plans" / "-".join(filter(None, parts))
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        marker |= {"home": str(home.resolve()), "repo": str(folder.resolve().parents[2])}
+        """Create a plan's marker. `about` has its name, its base and perhaps its token."""
+        marker = {"format": FORMAT, "token": new_token(), **about}
+        home = make_home(marker["name"], marker["token"], marker.get("host"))
+        marker |= {"home": str(home), "repo": str(folder.resolve().parents[2])}
         write_json(marker_file(folder), marker)
         return cls(folder)
 
@@ -126,7 +142,11 @@ class Layout:
         return f"swarm-task/{self.name}/{task.removeprefix('T-')}"
 
     def worktree(self, task: str, *, review: bool = False) -> Path:
-        return self.home / ("reviews" if review else "worktrees") / task
+        link = self.home / ("reviews" if review else "worktrees") / task
+        with suppress(OSError):
+            if (folder := link.readlink()).parent == self.pool:
+                return folder
+        return link
 
     def scratch(self, number: int, task: str) -> Path:
         """Return the folder for the files of one attempt's driver."""

@@ -8,6 +8,7 @@ from ledger import Ledger, Need
 from orchestrator.core import account_named, facts
 from orchestrator.core.state import State
 from orchestrator.model import Json
+from orchestrator.model.surface import is_records_only
 from orchestrator.plan.contract import SUITE_CHECK, long_gates
 from orchestrator.plan.records import PlanRecords, abilities
 from orchestrator.plan.stored_settings import StoredSettings
@@ -98,6 +99,13 @@ class LivePlan:
         self.settings = self.stored.settings
         self.abilities = abilities(self.ledger, self.settings)
         self.contract.long_gates = long_gates(self.settings, self.layout.folder.name)
+
+    def may_change(self, task: str) -> list[str]:
+        """Return the task's `touches`, and the files that any task may add to."""
+        surface = self.contract.surface(task)
+        if "." in surface or is_records_only(surface):
+            return surface
+        return list(dict.fromkeys([*surface, *(self.settings.shared or ())]))
 
     def has_review_lane(self) -> bool:
         """Return whether an agent reviews each task. By default one does, if the pool has one."""

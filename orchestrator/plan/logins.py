@@ -269,7 +269,8 @@ def _references(tables: Iterable[Mapping[str, str]]) -> set[str]:
 
 
 def _login_folder(account: Account, env: Mapping[str, str]) -> str:
-    return f"{account.agent}:{kind_named(account.agent).credentials.places(env)[0].resolve()}"
+    places = kind_named(account.agent).credentials.places(env)
+    return f"{account.agent}:{places[0].resolve() if places else ''}"
 
 
 def _expanded(account: Account, name: str, value: str) -> str:

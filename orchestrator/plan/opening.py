@@ -93,8 +93,10 @@ def plan_name(settings: Settings) -> str:
     return settings.name or re.sub(r"^PLAN_([0-9]{3,}_)?", "", Path(settings.plan or "").name)
 
 
-def open_plan(repo: Path, snapshot: StoredSettings, *, shared: bool = False) -> Layout:
-    """Find the plan, or create it. `shared` applies only to a new plan."""
+def open_plan(
+    repo: Path, snapshot: StoredSettings, *, shared: bool = False, token: str | None = None
+) -> Layout:
+    """Find the plan, or create it. `shared` and `token` apply only to a new plan."""
     settings, git = snapshot.settings, Git(repo)
     make_plans_folder(repo)
     with locked(creation_lock(repo)):
@@ -106,6 +108,7 @@ def open_plan(repo: Path, snapshot: StoredSettings, *, shared: bool = False) -> 
             base, base_name = starting_point(git, settings)
             about = {"name": plan_name(settings), "base": base, "base_name": base_name}
             about |= {"host": this_host(), "remote": settings.hosts.remote} if shared else {}
+            about |= {"token": token} if token else {}
             # The marker comes last: a folder without one was never run, and is left alone.
             layout = Layout.create(folder, about)
         settle(layout)

@@ -17,6 +17,7 @@ from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.model import wire
 from orchestrator.model.surface import is_records_only
+from orchestrator.plan.contract import works_alone
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.other_writers import IDENTITY, OtherWriters
 from orchestrator.plan.stored_settings import StoredSettings
@@ -174,6 +175,8 @@ class PlanRecords:
         agents = {name: settings.agent(name) for name in (*BUILT_IN, *settings.agents)}
         may_switch = "model_routing" in granted or not settings.plan
 
+        needed = {need for task in contract["tasks"] for need in task.get("prerequisites", ())}
+
         def rule(task: dict[str, Any]) -> TaskRule:
             name, declared = task["id"], settings.task(task["id"])
             is_final = name == FINAL_TASK and not settings.plan
@@ -194,6 +197,9 @@ class PlanRecords:
                 laneless=laneless,
                 finished_before=name in finished,
                 checks_all=is_final,
+                ends_plan=name not in needed if settings.plan else is_final,
+                works_alone=not (settings.plan or is_final)
+                and works_alone(task["touched_surface"]),
             )
 
         limits = self.ledger.limits(abilities(self.ledger, settings))

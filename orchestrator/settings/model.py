@@ -13,8 +13,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from capacity import Account, CapacityError, profile_name
 from orchestrator.agents.kind import AgentKind
 from orchestrator.agents.registry import BUILT_IN, Declared, kind_named
+from orchestrator.model.preparation import Preparation
 from orchestrator.model.surface import RECORDS_ONLY
 from orchestrator.model.usage import Price
+from orchestrator.system.machine import suites_that_fit
 from orchestrator.system.processes import HOST_NAME
 
 FINAL_TASK = "T-final"
@@ -24,6 +26,7 @@ DURATION = r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d)"
 SHARE = r"[0-9]+(\.[0-9]+)? ?%"
 TASK_NAME = r"[a-z0-9]+(-[a-z0-9]+)*"
 LONGEST_GATE = 20_000
+_LANDINGS_PER_SUITE = 8
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -338,10 +341,14 @@ class Settings(Table):
     workdir: Annotated[Text, AfterValidator(_inside_repository)] = "."
     test: Annotated[str | Literal[False] | None, PlainValidator(_test)] = None
     exempt: Paths = []
+    shared: Paths | None = None
+    install: Text | None = None
     setup: Text | None = None
     teardown: Text | None = None
     on_event: Text | None = None
     copied: Paths = Field(default=[], alias="copy")
+    keep: Paths = []
+    min_free_gb: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 1
     retry_delay: Seconds = 2
     handoff_grace: Seconds = 120
     stall_timeout: Annotated[Seconds, Field(gt=0)] = 30 * 60
@@ -363,7 +370,22 @@ class Settings(Table):
 
     @property
     def gates_at_once(self) -> int:
-        return self.max_gates or self.max_lanes
+        return self.max_gates or min(self.max_lanes, _LANDINGS_PER_SUITE * suites_that_fit())
+
+    @property
+    def suites_at_once(self) -> int:
+        return self.max_gates or suites_that_fit()
+
+    @property
+    def preparation(self) -> Preparation:
+        return Preparation(
+            self.install, self.setup, self.workdir, self.copied, self.keep, self.shared
+        )
+
+    @property
+    def prepares(self) -> bool:
+        """Whether a command runs in a workspace before its agent or its checks."""
+        return bool(self.install or self.setup)
 
     def agent(self, name: str) -> AgentSettings:
         return self.agents.get(name) or AgentSettings()

@@ -86,6 +86,7 @@ _MANIFESTS = {
 }
 # These do not make a package: `docs/` and `tests/` often have their own.
 _REQUIREMENTS = {"requirements*.txt": r"^\s*[\w-]", "setup.cfg": r"_requires?\b"}
+_FOR_TESTS = r"((dev|tests?)[-_])?requirements([-_](dev|tests?|testing))?\.txt"
 _NODE_DEPENDENCIES = {"dependencies", "devDependencies"}
 
 
@@ -107,9 +108,9 @@ def find_test_command(package: Package) -> Guess | None:
     return next((guess for finder in finders for guess in finder(package)), None)
 
 
-def find_setup(package: Package) -> Guess | None:
+def find_install(package: Package) -> Guess | None:
     """What installs the dependencies that a fresh checkout lacks."""
-    found = [*_node_setup(package)]
+    found = [*_node_install(package)]
     if (uv := _uv(package)) and uv.locked:
         # Not --locked, which refuses a lock file that names another index than this machine's.
         found.append(Guess(f"uv sync --frozen{uv.options}", package.path_to(uv.root / "uv.lock")))
@@ -120,6 +121,50 @@ def find_setup(package: Package) -> Guess | None:
     return Guess(" && ".join(commands), ", ".join(sources))
 
 
+def find_environment(package: Package) -> Guess | None:
+    """What gives a Python package that has no installer of its own a virtual environment."""
+    folder, pyproject = package.folder, _pyproject(package.folder)
+    if _uv(package) or _has(folder, "poetry.lock"):
+        return None
+    found = sorted(path.name for path in folder.glob("*requirements*.txt"))
+    files = [name for name in found if re.fullmatch(_FOR_TESTS, name)]
+    files = [name for name in files if re.search(r"(?m)^\s*[\w-]", _text(folder / name))]
+    is_declared = any(_python_requirements(pyproject).values()) or any(
+        re.search(r"_requires?\b", _text(folder / name)) for name in ("setup.py", "setup.cfg")
+    )
+    if not (files or is_declared):
+        return None
+    wanted = [f"-r {name}" for name in files]
+    option = _pytest_option(pyproject)
+    kind, name = shlex.split(option) if option else ("", "")
+    if is_declared and ("project" in pyproject or _has(folder, "setup.py")):
+        wanted.append(f"-e {shlex.quote(f'.[{name}]' if kind == '--extra' else '.')}")
+    groups = _table(pyproject, "dependency-groups")
+    group = name if kind == "--group" else "dev" if option == "" and "dev" in groups else None
+    wanted += [f"--group {shlex.quote(group)}"] if group else []
+    wanted += ["pytest"] * any("-m pytest" in each.command for each in _python_tests(package))
+    # Only a recent pip knows groups.
+    steps = [*["--upgrade pip"] * bool(group), " ".join(wanted)]
+    command = "".join(f" && .venv/bin/pip install {step}" for step in steps)
+    manifest = next((n for n in ("pyproject.toml", "setup.py") if _has(folder, n)), "setup.cfg")
+    return (
+        Guess(f"python3 -m venv .venv{command}", ", ".join(files or [manifest])) if wanted else None
+    )
+
+
+def find_commands(package: Package) -> tuple[Guess | None, Guess | None]:
+    """Return `test` and `install`, as `init` drafts them."""
+    test, install = find_test_command(package), find_install(package)
+    may_run_python = test is None or test.command.startswith(("python3", "make", "just"))
+    if not (may_run_python and (environment := find_environment(package))):
+        return test, install
+    if install:
+        environment = Guess(
+            f"{install.command} && {environment.command}", f"{install.source}, {environment.source}"
+        )
+    return test and test._replace(command=f". .venv/bin/activate && {test.command}"), environment
+
+
 def has_dependencies(package: Package) -> bool:
     """Whether the package has dependencies, even ones that its test command fetches itself."""
     folder = package.folder
@@ -127,7 +172,7 @@ def has_dependencies(package: Package) -> bool:
     # A folder that only holds packages has their dependencies.
     inner = cargo if is_package(folder) else ["[!.]*", "[!.]*/*"]
     below = (each for pattern in inner for each in _folders(folder, pattern) if is_package(each))
-    return bool(find_setup(package)) or any(map(_declares_dependencies, chain([folder], below)))
+    return bool(find_install(package)) or any(map(_declares_dependencies, chain([folder], below)))
 
 
 def _declares_dependencies(folder: Path) -> bool:
@@ -159,7 +204,7 @@ def _node_tests(package: Package) -> Iterator[Guess]:
         yield Guess(_NODE_MANAGERS[sign][0], "package.json")
 
 
-def _node_setup(package: Package) -> Iterator[Guess]:
+def _node_install(package: Package) -> Iterator[Guess]:
     root = _node_root(package)
     manifest = _package(root)
     if sign := _node_sign(root):

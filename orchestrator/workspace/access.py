@@ -62,7 +62,7 @@ class WorkspaceAccess:
             own = own or stand_in.own_paths(self._source.git)
             # A search path is for code, which must be the workspace's even before it is built.
             values = [value for name, value in self._env.items() if name not in SEARCH_PATHS]
-            values.append(self._settings.setup or "")
+            values += [self._settings.install or "", self._settings.setup or ""]
             return stand_in.standing_in(policy, self._repo, own, workspace, command, values)
 
         return Runner(self.sandbox, policy_for, secrets, self._repo)

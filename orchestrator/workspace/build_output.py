@@ -1,6 +1,7 @@
 """Recognises installed dependencies, caches and build output, which can all be made again."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -36,6 +37,12 @@ _BESIDE = {
 }
 _ENDINGS = (".pyc", ".pyd", ".so", ".dylib", ".o", ".class", ".egg-info", ".tsbuildinfo")
 _FILES = (".coverage", ".eslintcache", ".DS_Store", "CMakeCache.txt", "cmake_install.cmake")
+_EDITABLE = r'"editable":\s*true'
+# The scripts that it spares only set up hooks, apply patches or check the package manager.
+_BUILDS_ON_INSTALL = (
+    rb'"(prepare|prepublish|(pre|post)?install)"\s*:\s*"(?!(npx )?'
+    rb'(husky|lefthook|simple-git-hooks|patch-package|only-allow)[\w ./|-]*")'
+)
 # An untracked folder is searched this deep, as for `.tox/py312` or `.pixi/envs/default`.
 _DEPTH = 2
 # A folder with more folders than this holds data or build output.
@@ -90,6 +97,25 @@ def is_build_output(path: Path) -> bool:
         return True
     manifests = tuple(manifest for manifest, names in _BESIDE.items() if path.name in names)
     return _has_any(path.parent, manifests) or is_disposable(path)
+
+
+def is_built_from_source(path: Path, root: Path) -> bool:
+    """Return whether something that was installed in the workspace `root` holds its own code."""
+    if _is_venv(path) or _is_conda(path):
+        notes = path.glob("lib/*/site-packages/*.dist-info/direct_url.json")
+        texts = (note.read_text(errors="replace") for note in notes)
+        return any('"dir_info"' in text and not re.search(_EDITABLE, text) for text in texts)
+    above = (folder for folder in path.parents if folder.is_relative_to(root))
+    manifests = b"".join(trees.read_file(folder, "package.json") or b"" for folder in above)
+    builds = bool(re.search(_BUILDS_ON_INSTALL, manifests))
+    if path.name == "node_modules":
+        # npm links a local folder, which the others copy.
+        is_npms = _has_any(path, (".package-lock.json",))
+        return builds or (b'"file:' in manifests and not is_npms)
+    if path.name in ("Cargo.lock", "vendor", "deps") or is_disposable(path):
+        return False
+    is_harmless = path.name.endswith(".egg-info") or ".husky" in path.relative_to(root).parts
+    return not is_harmless and (builds or is_build_output(path))
 
 
 def interpreter_of(environment: Path) -> Path | None:

@@ -130,6 +130,11 @@ class Checkout:
             new = self._worth_adding(git.names("ls-files", "-z", "-o", "--exclude-standard"), tree)
             return tree, [*git.names("ls-files", "-z", "-m"), *new]
 
+    def untracked(self) -> list[str]:
+        """Return every path that was not checked out, ignored or not. A folder counts as one."""
+        names = self.git.names("ls-files", "-z", "-o", "--directory")
+        return [name.removesuffix("/") for name in names]
+
     def staged(self) -> dict[str, TreeEntry] | None:
         """Return the entries of the workspace's own index, if that has been written to."""
         listing = self._ask_own_index("ls-files", "-z", "--stage")

@@ -4,13 +4,15 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from orchestrator.model.preparation import Preparation
 from orchestrator.system import trees
 from orchestrator.system.files import read_json, write_json
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.text import listed
-from orchestrator.workspace import objects
+from orchestrator.workspace import objects, warmth
 from orchestrator.workspace.build_output import is_never_source
 from orchestrator.workspace.checkout import Checkout
+from orchestrator.workspace.dependencies import Dependencies
 from orchestrator.workspace.source import Source, copy_into
 
 _LONGEST_DIFF = 3000
@@ -22,21 +24,33 @@ def beside(workspace: Path, kind: str) -> Path:
 
 
 class CheckWorkspace:
-    def __init__(self, source: Source, path: Path) -> None:
-        self.path = path
+    def __init__(self, source: Source, path: Path, preparation: Preparation | None = None) -> None:
+        self.path, self._preparation = path, preparation or Preparation()
         self._checkout = Checkout(source, path, beside(path, "index"))
+        self.dependencies = Dependencies(self._checkout, self._preparation)
 
-    def hold(self, commit: str) -> None:
-        """Make it hold `commit` and nothing else."""
+    def hold(self, commit: str, *, cold: bool = True) -> None:
+        """Make it hold `commit`. Unless it is to be `cold`, what is safe to keep stays."""
         try:
-            _hold(self._checkout, commit)
+            self._hold(commit, cold)
         except GitBusy:
             raise
         except (GitError, OSError):
             # A command left something that git cannot clear, such as a read-only folder.
             self.discard()
-            _hold(self._checkout, commit)
-        trees.remove(beside(self.path, "tmp"))
+            self._hold(commit, cold)
+
+    def _hold(self, commit: str, cold: bool) -> None:
+        self._checkout.switch(commit)
+        warmth.clear(self._checkout, commit, self._preparation, beside(self.path, "tmp"), cold=cold)
+        _complete(self._checkout, commit)
+
+    def steps_for(self, commit: str) -> dict[str, str]:
+        """Return the commands that have yet to prepare it, by the name of their setting."""
+        install, setup, *_ = self._preparation
+        is_due = install and not self.dependencies.fit(commit)
+        steps = {"install": install if is_due else None, "setup": setup}
+        return {step: command for step, command in steps.items() if command}
 
     def show(self, tree: str) -> None:
         """Give it the files of `tree`, while its HEAD stays."""
@@ -48,8 +62,8 @@ class CheckWorkspace:
     def untracked(self) -> list[str]:
         return sorted(_untracked(self._checkout))
 
-    def note_setup(self) -> None:
-        """Record what `setup` has just changed here, for the lanes that build on this tree."""
+    def note_changes(self) -> None:
+        """Record what `install` or `setup` has changed, for the lanes that build on this tree."""
         with suppress(GitError):
             SetupChanges(self._checkout.source).note(*self._checkout.changed_names())
 
@@ -92,11 +106,15 @@ class CheckWorkspace:
             trees.remove(path)
 
 
-def _hold(checkout: Checkout, commit: str) -> None:
+def _hold_submodule(checkout: Checkout, commit: str) -> None:
     checkout.switch(commit)
     checkout.git("clean", "-ffdxq")
+    _complete(checkout, commit)
+
+
+def _complete(checkout: Checkout, commit: str) -> None:
     checkout.give_git(commit)
-    checkout.fill_submodules(commit, _hold)
+    checkout.fill_submodules(commit, _hold_submodule)
     for folder in checkout.unfilled_submodules(commit):
         trees.remove(folder)
         folder.mkdir()

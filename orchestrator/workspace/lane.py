@@ -13,10 +13,11 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from orchestrator.model.preparation import Preparation
 from orchestrator.system import trees
 from orchestrator.system.files import read_json, write_json
 from orchestrator.text import listed
-from orchestrator.workspace import objects
+from orchestrator.workspace import objects, warmth
 from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.checks import SetupChanges, beside
 from orchestrator.workspace.objects import ABSENT, TreeChange
@@ -46,6 +47,7 @@ class LaneWorkspace:
         self._record_file = self.checkout.state / "record.json"
         self._start_file = self.checkout.state / "start.json"
         self._setup_changes = SetupChanges(source)
+        self._used = _used_mark(path)
 
     @property
     def exists(self) -> bool:
@@ -57,6 +59,18 @@ class LaneWorkspace:
         if record and record.seen is None:
             return record.work
         return self._work_in(self.checkout.snapshot(self._copied), record)
+
+    def switch(self, tree: str, preparation: Preparation) -> list[str] | None:
+        """Check out `tree`. A folder that is new to the task is cleared, as `warmth.clear` says."""
+        is_new = self._used.exists() or not os.path.lexists(self.path)
+        self.checkout.switch(tree)
+        if not is_new:
+            return None
+        for path in (self._record_file, self._start_file, self.checkout.own_git.folder):
+            trees.remove(path)
+        kept = warmth.clear(self.checkout, tree, preparation, beside(self.path, "tmp"), cold=False)
+        self._used.unlink(missing_ok=True)
+        return kept
 
     def starts_from(self, tree: str, changed: list[str] | None) -> None:
         """Note the tree that the work builds on, and what `setup` was last seen to change alone."""
@@ -203,6 +217,15 @@ class LaneWorkspace:
     def _save(self, record: WorkRecord) -> None:
         with self._git.guard():
             write_json(self._record_file, record._asdict())
+
+
+def mark_as_used(folder: Path) -> None:
+    """Note that the files in this folder are no work of the task that gets it next."""
+    write_json(_used_mark(folder), True)
+
+
+def _used_mark(folder: Path) -> Path:
+    return beside(folder, "index") / "used"
 
 
 def has_changes(submodule: Checkout) -> bool:

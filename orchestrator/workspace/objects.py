@@ -1,6 +1,8 @@
 """Compares, edits and merges trees in the developer's object store, with no checkout."""
 
 import os
+import re
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -117,3 +119,39 @@ def merge(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) 
         output = error.output
     tree, *conflicts = filter(None, output.split("\0"))
     return MergedTree(tree, conflicts)
+
+
+def entry_at(git: Git, tree: str, path: str) -> TreeEntry | None:
+    line = git.with_env(GIT_LITERAL_PATHSPECS="1")("ls-tree", "-z", "--full-tree", tree, "--", path)
+    return TreeEntry(*line.split()[0:3:2]) if line else None
+
+
+def merge_file(
+    git: Git, path: str, trees: tuple[str, str, str], how: str, scratch: Path
+) -> TreeEntry | None:
+    """Merge a file of our tree, the base and their tree. Return None unless both sides are text."""
+    ours, base, theirs = entries = [entry_at(git, tree, path) for tree in trees]
+    present = [each for each in entries if each]
+    if not (ours and theirs and all(each.mode.startswith("100") for each in present)):
+        return None
+    content = texts(git, sizes(git, present))
+    if any("\0" in text for text in content.values()):
+        return None
+    scratch.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=scratch) as folder:
+        files = [f"{folder}/{number}" for number in range(3)]
+        for file, entry in zip(files, (ours, base, theirs), strict=True):
+            Path(file).write_bytes(os.fsencode(content[entry]) if entry else b"")
+        if how == "--union" and _alters_a_line(git, files):
+            return None
+        git("merge-file", how, *files)
+        return TreeEntry(ours.mode, git("hash-object", "-w", "--no-filters", files[0]))
+
+
+def _alters_a_line(git: Git, files: list[str]) -> bool:
+    """Return whether a conflict is about a line of the base, and not only about new ones."""
+    try:
+        git("merge-file", "--stdout", "--diff3", *files)
+    except GitError as conflicts:
+        return bool(re.search(r"^\|{7} .*\n(?!={7})", conflicts.output, re.M))
+    return False

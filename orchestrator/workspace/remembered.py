@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 import threading
 import time
 from collections import Counter
@@ -10,15 +12,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from orchestrator.core.results import RunResult
+from orchestrator.plan.layout import Layout
 from orchestrator.settings.model import Settings
 from orchestrator.system import trees
-from orchestrator.system.files import read_json, write_json
+from orchestrator.system.files import file_stamp, read_json, write_json
 
-_INPUTS = {"test", "setup", "workdir", "copied", "sandbox"}
+_INPUTS = {"test", "install", "setup", "workdir", "copied", "sandbox"}
+# These differ between a lead and its successor, and say nothing about the code.
+_OF_THE_SESSION = re.compile(
+    r"(SWARMLEAD|HERDR|SSH|XDG_SESSION)_.*|TERM.*|TMUX.*|(OLD)?PWD|SHLVL|_|COLUMNS|LINES|WINDOWID"
+)
 
 
 class RememberedResults:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, layout: Layout) -> None:
+        home, self._repo = layout.home, layout.repo
         self._folder, self._worked = home / "results", home / "working-test.json"
         self._expected: Counter[str] = Counter()
         self._news = threading.Condition()
@@ -70,5 +78,9 @@ class RememberedResults:
         return result
 
     def _file(self, tree: str, settings: Settings) -> Path:
-        inputs = json.dumps([tree, settings.model_dump(include=_INPUTS)], sort_keys=True)
+        env = {name: v for name, v in os.environ.items() if not _OF_THE_SESSION.fullmatch(name)}
+        copies = [file_stamp(self._repo / name) for name in settings.copied]
+        inputs = json.dumps(
+            [tree, settings.model_dump(include=_INPUTS), env, copies], sort_keys=True
+        )
         return self._folder / f"{hashlib.sha256(inputs.encode()).hexdigest()}.json"

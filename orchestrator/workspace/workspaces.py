@@ -14,16 +14,21 @@ from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import CommandError
+from orchestrator.model.preparation import Preparation
+from orchestrator.model.shared_files import is_shared, lock_command
 from orchestrator.model.surface import outside
 from orchestrator.plan.layout import Layout
 from orchestrator.system import trees
+from orchestrator.system.files import write_file
 from orchestrator.system.git import Git
 from orchestrator.text import listed
 from orchestrator.workspace import linked_worktrees, objects
 from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.checks import CheckWorkspace, SetupChanges, beside
-from orchestrator.workspace.lane import LaneWorkspace, has_changes
+from orchestrator.workspace.dependencies import Dependencies
+from orchestrator.workspace.lane import LaneWorkspace, has_changes, mark_as_used
 from orchestrator.workspace.objects import GITLINK, MergedTree, TreeChange, TreeEntry
+from orchestrator.workspace.pool import LanePool
 from orchestrator.workspace.source import MissingCommit, Source, copy_into, real_names
 
 _SETUP_TRAILER = "\n\nSetup-Changes: "
@@ -40,7 +45,7 @@ class Workspaces:
         self,
         layout: Layout,
         git: Git,
-        copied: Collection[str],
+        preparation: Preparation,
         move_refs: Callable[..., None],
         warn: Callable[[str], None],
     ) -> None:
@@ -48,9 +53,14 @@ class Workspaces:
         self._layout, self._move_refs, self._warn = layout, move_refs, warn
         self.git = git.with_author()
         self.source = Source(self.git, layout.submodules, layout.base)
-        self.copied = real_names(layout.repo, copied)
+        self.prepare_by(preparation)
+        self._pool, self._scratch = LanePool(layout), layout.home / "scratch"
         self._trees: dict[str, str] = {}
         self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+
+    def prepare_by(self, preparation: Preparation) -> None:
+        self.copied = real_names(self._layout.repo, preparation.copied)
+        self.preparation = preparation._replace(copied=self.copied)
 
     def head(self) -> str:
         if commit := self.git.commit_of(f"refs/heads/{self._layout.branch}"):
@@ -81,7 +91,7 @@ class Workspaces:
         return LaneWorkspace(self.source, self._layout.worktree(task), self.copied)
 
     def for_checks(self, path: Path) -> CheckWorkspace:
-        return CheckWorkspace(self.source, path)
+        return CheckWorkspace(self.source, path, self.preparation)
 
     def for_review(self, task: str) -> CheckWorkspace:
         return self.for_checks(self._layout.worktree(task, review=True))
@@ -90,9 +100,27 @@ class Workspaces:
         linked_worktrees.unlink(self.source, workspace.path)
         workspace.discard()
 
-    def discard_checks(self) -> None:
+    def discard_checks(self, *, but_of_epoch: int | None = None) -> None:
         for path in self._layout.landing_trees.glob("epoch*"):
-            self.discard(self.for_checks(path))
+            if not path.name.startswith(f"epoch{but_of_epoch}-"):
+                self.discard(self.for_checks(path))
+
+    def discard_unused(self) -> None:
+        """Remove the folders of the pool that no task has."""
+        self._pool.drain(lambda folder: self.for_checks(folder).discard())
+
+    def seed(self, dependencies: Dependencies, tree: str) -> None:
+        """Spare a workspace its `install`, by a copy from one that no agent has been in."""
+        if self.preparation.install and not dependencies.fit(tree):
+            paths = self._layout.landing_trees.glob("epoch*")
+            dependencies.seed(tree, (self.for_checks(path).dependencies for path in paths))
+
+    def needs_install(self, task: str) -> bool:
+        work = self.last_checkpoint(task) if self.preparation.install else None
+        return bool(work and not self._dependencies(self.lane(task)).are_intact(work.tree))
+
+    def _dependencies(self, lane: LaneWorkspace) -> Dependencies:
+        return Dependencies(lane.checkout, self.preparation)
 
     def last_checkpoint(self, task: str) -> Checkpoint | None:
         with self._locks[task]:
@@ -114,11 +142,18 @@ class Workspaces:
     def ensure(self, task: str) -> None:
         """Have the task's workspace ready for an agent. None may be running there."""
         with self._locks[task]:
-            lane, behind = self.lane(task), self._behind(task)
-            work = self.last_checkpoint(task)
+            work, behind = self.last_checkpoint(task), self._behind(task)
             if work is None:
                 head = self.head()
                 work = self._save(task, self.tree_of(head), head)
+
+            def before_reuse(folder: Path) -> None:
+                write_file(behind, "")
+                mark_as_used(folder)
+
+            with self.git.guard():
+                self._pool.lend(task, before_reuse)
+            lane = self.lane(task)
             if not lane.exists and not behind.exists() and lane.path.exists():
                 self.set_aside(task, lane.path, "its workspace was damaged")
             if behind.exists() or not lane.exists:
@@ -170,13 +205,26 @@ class Workspaces:
     def merge(self, task: str, work: Checkpoint, head: str) -> MergedTree:
         labels = (self._layout.task_branch(task), self._layout.branch)
         base = self._landed_part(task, work, head)
-        return objects.merge(self.git, base, work.tree, self.tree_of(head), labels)
+        merged = objects.merge(self.git, base, work.tree, self.tree_of(head), labels)
+        shared = self.preparation.shared
+        joined = [n for n in merged.conflicts if is_shared(n, shared) and not lock_command(n)]
+        return self.resolve(task, work, head, merged, joined, "--union") if joined else merged
+
+    def resolve(
+        self, task: str, work: Checkpoint, head: str, merged: MergedTree, paths: list[str], how: str
+    ) -> MergedTree:
+        """Resolve the conflicts in these files by an option of `git merge-file`. `head` is ours."""
+        sides, scratch = (head, self._landed_part(task, work, head), work.tree), self._scratch
+        found = {path: objects.merge_file(self.git, path, sides, how, scratch) for path in paths}
+        entries = {path: entry for path, entry in found.items() if entry}
+        tree = self.with_entries(merged.tree, entries.items())
+        return MergedTree(tree, [path for path in merged.conflicts if path not in entries])
 
     def edited(self, tree: str, undone: Collection[TreeChange]) -> str:
         return self.with_entries(tree, ((change.path, change.old) for change in undone))
 
     def with_entries(self, tree: str, entries: Iterable[tuple[str, TreeEntry]]) -> str:
-        return objects.edited(self.git, tree, entries, self._layout.home / "scratch")
+        return objects.edited(self.git, tree, entries, self._scratch)
 
     def nested_repositories(self, tree: str, changes: Collection[TreeChange]) -> list[TreeChange]:
         """Return the new links to repositories that `.gitmodules` does not declare."""
@@ -199,7 +247,7 @@ class Workspaces:
     def remove_if_landed(
         self, task: str, made: Collection[str], checked: Path | None = None, *, force: bool = False
     ) -> str | None:
-        """Remove the task's workspace, or say what it has that the plan's branch lacks.
+        """Take the task's workspace back, or say what it has that the plan's branch lacks.
 
         `made` are paths that `setup` makes, where nothing lands. With `force`, what the agent has
         there or outside git does not count.
@@ -226,14 +274,19 @@ class Workspaces:
                 )
             if not force and (loose := lane.files_outside(work.tree, checked)):
                 return f"it has files outside git: {listed(loose)}; `clean --ignored` removes it"
-            self.for_checks(lane.path).discard()
+            if lane.path.parent == self._layout.pool:
+                with self.git.guard():
+                    self._pool.take_back(task, lane.path)
+            else:
+                # Version 0.1 gave each task a folder of its own.
+                self.for_checks(lane.path).discard()
             return None
 
     def set_aside(self, task: str, folder: Path, why: str) -> None:
         """Move a damaged workspace aside. It is not removed, because it may hold work."""
         with self.git.guard():
-            parent = self._layout.worktree(task).parent
-            place = Path(tempfile.mkdtemp(prefix=f"{task}.damaged-", dir=parent), folder.name)
+            aside = tempfile.mkdtemp(prefix=f"{task}.damaged-", dir=self._layout.worktrees)
+            place = Path(aside, task if folder == self._layout.worktree(task) else folder.name)
             folder.rename(place)
         self._warn(f"{task}: {why}, and is kept as {place}")
 
@@ -254,7 +307,9 @@ class Workspaces:
         behind.parent.mkdir(parents=True, exist_ok=True)
         behind.touch()
         had_files = lane.exists
-        checkout.switch(tree)
+        if (kept := lane.switch(tree, self.preparation)) is not None:
+            self.seed(dependencies := self._dependencies(lane), tree)
+            had_files = bool(kept or dependencies.fit(tree))
         lane.starts_from(self.tree_of(work.start), self._setup_changes_in(work.commit))
         if side_work := checkout.own_git.side_work():
             self.set_aside(task, checkout.own_git.folder, f"its `.git` had {listed(side_work)}")
@@ -329,7 +384,9 @@ class Workspaces:
         return None
 
     def _read(self, ref: str) -> Checkpoint | None:
-        line = self.git("for-each-ref", "--format=%(objectname) %(tree) %(parent)", ref)
+        # `for-each-ref` would read the ref of every task.
+        query = ("rev-list", "--ignore-missing", "--no-walk", "--no-commit-header")
+        line = self.git(*query, "--format=%H %T %P", ref, "--")
         return Checkpoint(*line.split()) if line else None
 
     def tree_of(self, commit: str) -> str:
@@ -339,7 +396,7 @@ class Workspaces:
 
     def _behind(self, task: str) -> Path:
         """Return the file that exists while the workspace is older than its checkpoint."""
-        return beside(self._layout.worktree(task), "index").with_name(f"{task}.behind")
+        return beside(self._layout.worktrees / f"{task}.behind", "index")
 
     def _ref(self, kind: str, name: str) -> str:
         return f"refs/swarmlead/{self._layout.name}/{kind}/{name}"

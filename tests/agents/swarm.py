@@ -40,7 +40,7 @@ def by_attempt(*scripts):
     remaining = [list(script) for script in scripts]
 
     def step(request):
-        steps = remaining[int(re.search(r"# T-\S+, attempt (\d+)", request.text)[1]) - 1]
+        steps = remaining[int(re.findall(r"# T-\S+, attempt (\d+)", request.text)[-1]) - 1]
         chosen = steps.pop(0) if len(steps) > 1 else steps[0]
         return chosen(request) if callable(chosen) else chosen
 

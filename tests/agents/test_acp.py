@@ -136,11 +136,13 @@ def test_it_goes_on_when_its_command_in_the_background_ends(account, start, work
 
 
 @every_cli
-def test_a_server_that_it_leaves_running_does_not_hold_the_task_for_ever(account, start):
+def test_a_server_that_it_leaves_running_does_not_hold_the_task_for_ever(account, start, worktree):
     account.script(in_the_background(account), Say("The server is up."))
     run = start(account)
     run.until(lambda: len(account.requests) >= 2)
     run.until(lambda: run.driver.quiet_for(900) or run.signals.finished)
+    # No keeper is here to end the server.
+    (worktree / "go").touch()
     assert run.kill() is Ending.DONE
     assert account.requests[-1].text.count("Stop those that you are not waiting for") == 1
 

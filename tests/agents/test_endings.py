@@ -5,7 +5,7 @@ import pytest
 from orchestrator.model.attempts import Ending
 from tests.agents.script import Fail, HangUp, Quota, Say, Shell, Tool, UsageLimit, Write
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 
 def test_a_hard_limit_gives_its_reset_and_keeps_the_work(account, start, worktree):

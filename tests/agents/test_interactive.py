@@ -17,7 +17,7 @@ from tests.agents.script import Fail, Quota, Say, Shell, Tool, UsageLimit, Write
 from tests.support.herdr import BACKENDS, HerdrServer, until
 from tests.support.swarm import BIN
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 TALK = """\
 Never answer a permission, login or payment prompt. They read:

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.model.attempts import Ending
 from tests.agents.script import Say, Shell, Tool, Write
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 
 def install_program(tmp_path, name, body):

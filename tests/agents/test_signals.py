@@ -9,7 +9,7 @@ from capacity import Window
 from orchestrator.model.attempts import Ending
 from tests.agents.script import Quota, Say, Shell, Tool
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 COMPACTS_AT = {"claude": 367_000, "codex": 244_800}
 WAIT_FOR_GO = "touch waiting; until [ -e go ]; do sleep 0.1; done"

@@ -14,7 +14,7 @@ from tests.agents.swarm import FINISH, WAIT_FOR_GO, by_attempt, never, only
 from tests.support.swarm import account as declared
 from tests.support.swarm import alive, task
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 HALF = Write("half.txt", "half\n")
 

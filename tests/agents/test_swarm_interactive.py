@@ -12,7 +12,7 @@ from tests.agents.test_interactive import use_before, wants_title
 from tests.support.herdr import BACKENDS, HerdrServer
 from tests.support.swarm import assert_valid_records, task
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 
 def reply(request):

@@ -7,7 +7,7 @@ import pytest
 from tests.agents.script import Quota, Say, Shell, Write
 from tests.agents.swarm import FINISH, NOTES, WAIT_FOR_GO, by_attempt, only
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 
 def until_waiting(swarm):

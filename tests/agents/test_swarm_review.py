@@ -1,10 +1,12 @@
 """One real CLI reviews the other's work, with no setting that asks for it."""
 
 import json
+import re
 import shlex
 
 import pytest
 
+from orchestrator.agents.registry import BUILT_IN
 from tests.agents.script import Say, Shell, Verdict, Write
 from tests.agents.swarm import FINISH, by_attempt, only
 from tests.support.swarm import task
@@ -33,7 +35,9 @@ def test_findings_of_the_other_vendor_reach_the_author(swarm, account, new_accou
     assert [(each["state"], each["by"]) for each in swarm.facts("reviewed")] == [
         (state, f"{reviewer.kind}@other") for state in ("critical", "clean")
     ]
-    assert "a.txt:1 is a draft" in account.requests[-1].text
+    # It has gone on with its conversation, in which the brief is only once.
+    seen = account.requests[-1].text
+    assert "a.txt:1 is a draft" in seen and "echo draft" in seen and seen.count("## Your task") == 1
     assert swarm.landed("a.txt") == "a\n"
 
 
@@ -62,3 +66,22 @@ def test_a_change_can_neither_configure_its_reviewer_nor_speak_for_it(swarm, acc
     # It is there only as the two lines of the diff.
     sent = json.dumps(reviewer.requests[-1].body)
     assert sent.count(PLANTED) == sent.count(f"+{PLANTED}") == 2
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("account", BUILT_IN, indirect=True)
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_retry_resumes_its_conversation_or_else_starts_afresh(swarm, account, is_lost):
+    account.script(by_attempt([Shell("echo draft > half.txt"), Say()], FINISH))
+    swarm.plan(account, max_attempts=1)
+    swarm.cli("run", "--no-wait", code=3)
+    if is_lost:
+        (result,) = swarm.folder.glob("analysis_results/delegations/*/result.json")
+        result.write_text(
+            re.sub(r'("conversation": "[^,]*)\w{6}', r"\g<1>000000", result.read_text())
+        )
+    swarm.cli("retry", "a")
+    swarm.cli("run", "--no-wait")
+    seen = account.requests[-1].text
+    assert "did not land" in seen and seen.count("## Your task") == 1
+    assert ("echo draft" in seen) is not is_lost

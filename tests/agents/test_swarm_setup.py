@@ -8,7 +8,7 @@ from tests.agents.script import Say, Shell, Verdict, Write
 from tests.support.ak_standin import AkStandIn
 from tests.support.swarm import account, assert_valid_records, task
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 
 def does_its_task(request):

@@ -9,7 +9,7 @@ from tests.agents.script import Say, Shell, Write
 from tests.agents.swarm import FINISH, NOTES, by_attempt, only
 from tests.support.swarm import task
 
-pytestmark = pytest.mark.agents
+pytestmark = [pytest.mark.agents, pytest.mark.full]
 
 
 def samples(swarm, unit):

@@ -36,6 +36,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.processes import Process
 from orchestrator.views.report.markdown import report
+from orchestrator.workspace.dependencies import Dependencies
 from tests.simulation.fakes import nothing, nothing_async
 from tests.support.swarm import Project
 
@@ -183,9 +184,13 @@ class _InlineRunner(AttemptRunner):
 
     def start(self, launch, opened, env):
         lane = lane_folder(self._layout, launch)
-        if setup := lane.orders().setup:
-            subprocess.run(setup, shell=True, cwd=env["PWD"], env=env, check=True)
-            self._workspaces.lane(launch.task).own_changes()
+        workspace, orders = self._workspaces.lane(launch.task), lane.orders()
+        for step, command in orders.steps.items():
+            dependencies = Dependencies(workspace.checkout, self._workspaces.preparation)
+            note = dependencies.begin(step, orders.tree)
+            subprocess.run(command, shell=True, cwd=env["PWD"], env=env, check=True)
+            note()
+        workspace.own_changes()
         with lane.output.open("wb") as output:
             code = subprocess.run(
                 lane.orders().command,

@@ -186,7 +186,7 @@ def test_the_log_of_setup_is_bounded(project):
     project.write([task("a")])
     commands = project.parts().local.slots.commands("T-a", project.repo, 0)
     with ExitStack() as servers:
-        commands.set_up(f"head -c {3 * LOG_LIMIT} /dev/zero; echo ready", 0, servers)
+        commands.set_up("setup", f"head -c {3 * LOG_LIMIT} /dev/zero; echo ready", 0, servers)
     (latest,) = project.folder.glob("gates/T-a/setup-*.log")
     assert latest.stat().st_size <= LOG_LIMIT and latest.read_bytes().endswith(b"ready\n")
 

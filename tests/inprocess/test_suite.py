@@ -75,7 +75,7 @@ def test_four_tasks_whose_suite_needs_one_port_take_four_launches(project):
     port, met = project.shared / "port", project.shared / "met"
     wait = f'[ -z "$SWARMLEAD_PLAN" ] || until [ -e {met} ]; do sleep .05; done'
     suite = f"mkdir {port} || {{ touch {met}; exit 1; }}; {wait}; rmdir {port}"
-    project.write([task(name) for name in "abcd"], test=suite)
+    project.write([task(name) for name in "abcd"], test=suite, max_gates=4)
     project.cli("run")
     assert len(project.facts("launch")) == 4 and met.exists()
 

@@ -37,7 +37,12 @@ LIMITS = {
         "2, held back by touches",
         "T-b (src/) overlaps T-c (src/c.py)",
     ),
-    "no touches": ([task("a", touches=[]), *FOUR], {}, "1, held back by touches", "T-a may change"),
+    "no touches": (
+        [task(n, touches=[]) for n in "ab"],
+        {},
+        "1, held back by touches",
+        "T-b may change",
+    ),
     "locks": (
         [task("b", locks="db"), task("c", locks="db"), task("d")],
         {},

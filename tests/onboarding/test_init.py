@@ -13,7 +13,8 @@ from orchestrator.cli.commands.setup import check, init
 from orchestrator.errors import BadInput, NotAllowed
 from orchestrator.settings.toolchain import (
     Package,
-    find_setup,
+    find_commands,
+    find_install,
     find_test_command,
     has_dependencies,
 )
@@ -222,7 +223,9 @@ def lay_out(folder, files):
 
 
 def commands(package):
-    return [guess and guess.command for guess in (find_test_command(package), find_setup(package))]
+    return [
+        guess and guess.command for guess in (find_test_command(package), find_install(package))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -334,7 +337,7 @@ def test_it_drafts_for_the_nearest_package(project, install, monkeypatch, capsys
 
     settings, said = read_settings(project.repo / "swarm.toml"), capsys.readouterr().out
     assert (settings.name, settings.workdir) == ("web_app", "packages/web-app")
-    assert (settings.setup, settings.test) == ("(cd ../.. && npm ci)", "npm test")
+    assert (settings.install, settings.test) == ("(cd ../.. && npm ci)", "npm test")
     assert '# touches = ["packages/web-app/src/"' in written(project)
     assert "package: packages/web-app" in said and "(from ../../package-lock.json)" in said
     assert "Commit" not in said
@@ -399,3 +402,25 @@ def test_whether_there_are_dependencies(tmp_path, files, expected):
 def without_access_time(path):
     status = os.lstat(path)
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@pytest.mark.parametrize(
+    ("files", "wanted"),
+    [
+        (
+            {"requirements.txt": "flask\n", "requirements-docs.txt": "x"},
+            "-r requirements.txt pytest",
+        ),
+        ({"pyproject.toml": EXTRA}, "-e '.[test]' pytest"),
+        (
+            {"pyproject.toml": GROUP.format("ci")},
+            "--upgrade pip && .venv/bin/pip install --group ci pytest",
+        ),
+        ({"setup.py": "install_requires=['x']"}, "-e . pytest"),
+    ],
+)
+def test_a_python_package_gets_an_environment_of_its_own(tmp_path, files, wanted):
+    lay_out(tmp_path, {"pytest.ini": "", **files})
+    test, install = find_commands(Package(tmp_path, tmp_path))
+    assert test.command == ". .venv/bin/activate && python3 -m pytest"
+    assert install.command == f"python3 -m venv .venv && .venv/bin/pip install {wanted}"

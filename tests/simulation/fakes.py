@@ -107,7 +107,7 @@ class Workspaces(Fake):
 
 class TaskChecks(Fake):
     slot = SimpleNamespace(path=None)
-    close = nothing
+    close, tested_as = nothing, None
 
     def __init__(self, world, host, task):
         super().__init__(world, host)

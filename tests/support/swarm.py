@@ -195,7 +195,8 @@ class Project:
         return Path(json.loads((self.folder / "swarm/plan.json").read_text())["home"])
 
     def worktree(self, name):
-        return self.home / "worktrees" / f"T-{name}"
+        link = self.home / "worktrees" / f"T-{name}"
+        return link.readlink() if link.is_symlink() else link
 
     def status(self):
         """What `status --json` prints, without the start of a process."""

@@ -131,9 +131,11 @@ def check_costs(project):
     append(project, launch(7, "claude@c"), end(ending="lost", next="retry"))
     append(project, launch(8, "claude@c"), facts.Seen(task="T-a", tokens=30, cost_usd=0.25))
     tokens, money = section(reports(project)[0], "Cost").split("\n- ")
-    assert tokens.startswith("- Tokens: at least 1,230. Of 8 lanes, 4 gave no figure")
+    assert tokens.startswith(
+        "- Tokens: at least 1,230. Of 8 lanes, 4 ran an agent that gives no figure"
+    )
     assert "`codex@x`: 200 in 1 lane." in tokens
-    assert "at least 1.75 USD. Of 8 lanes, 5 gave no figure" in money
+    assert "at least 1.75 USD. Of 8 lanes, 4 ran an agent that gives no figure; 1 had no" in money
     assert money.endswith("Of 3 lanes, 1 ended without a figure; 1 had not ended.")
 
 

@@ -85,3 +85,16 @@ def test_a_pause_keeps_the_work_and_charges_nothing(project):
     assert status["tasks"][0]["failures"] == 0
     project.cli("run")
     assert project.landed("half.txt") == "half\n"
+
+
+def test_a_lane_installs_once_and_setup_gets_a_clean_start_if_it_needs_one(project):
+    project.commit({".gitignore": "deps/\n"})
+    install = f'echo "$SWARMLEAD_LANE" >> {project.shared}/installs; mkdir deps'
+    setup = '[ -z "$SWARMLEAD_LANE" ] || [ $SWARMLEAD_TASK != T-c ] || mkdir node_modules'
+    setup = f"{setup}; made=$?; mkdir -p node_modules; exit $made"
+    tasks = [task("a"), task("b", ["a"]), task("c", ["b"])]
+    project.write(tasks, "test -d deps && finish", install=install, setup=setup)
+    project.cli("run")
+    assert len(project.facts("launch")) == 3
+    in_lanes = (project.shared / "installs").read_text().split()
+    assert [address.rpartition(":")[2] for address in in_lanes] == ["lane1", "lane3"]

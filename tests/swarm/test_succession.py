@@ -213,3 +213,18 @@ def test_a_lead_that_cannot_write_gives_up_and_says_why(project):
     assert project.exit_code(run) == 1
     assert "the lead cannot keep its records: [Errno 28] No space" in project.output
     assert project.wait_for("launch")["epoch"] == 2
+
+
+def test_a_successor_does_not_test_again_what_its_predecessor_has(project):
+    tasks = [task("a"), task("b", ["a"])]
+    test = f"echo $(ls) >> {project.shared}/tested"
+    project.write(tasks, "[ $T = a ] || cue go; finish", test=test)
+    run = project.start()
+    project.marked("started-b-1")
+    in_line(project)
+    run.kill()
+    lead_of(project, 2)
+    project.cue("go")
+    project.wait_for("released", why="done")
+    trees = (project.shared / "tested").read_text().splitlines()
+    assert [len(tree.split()) for tree in trees] == [1, 2, 3, 3]

@@ -36,7 +36,9 @@ class Planned(Repository):
         plan = self.plan = LivePlan(PlanRecords(layout), warn)
         fence = self.fence = Fence(layout, 1)
         self.environment = Environment(plan, fence, ())
-        self.workspaces = Workspaces(layout, fence.git, plan.settings.copied, fence.move_refs, warn)
+        self.workspaces = Workspaces(
+            layout, fence.git, plan.settings.preparation, fence.move_refs, warn
+        )
         self.slots = CheckSlots(self.environment, self.workspaces)
         self.task = plan.state().tasks[TASK]
 

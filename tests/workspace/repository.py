@@ -4,6 +4,7 @@ import os
 import subprocess
 from functools import cached_property
 
+from orchestrator.model.preparation import Preparation
 from orchestrator.plan.layout import Layout
 from orchestrator.settings.model import Settings
 from orchestrator.system.git import Git
@@ -45,7 +46,9 @@ class Repository(Project):
         def move_refs(*lines):
             git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in lines))
 
-        return Workspaces(self.layout, git, self.copied, move_refs, self.warnings.append)
+        return Workspaces(
+            self.layout, git, Preparation(copied=self.copied), move_refs, self.warnings.append
+        )
 
     @cached_property
     def warnings(self):

@@ -62,8 +62,9 @@ def test_a_rejection_can_name_an_uncommitted_edit_in_a_submodule(repository):
         "-c", "protocol.file.allow=always", "submodule", "add", "-q", "../library", "lib"
     )
     repository.git("commit", "-qm", "Add a submodule")
+    first = repository.attempt("true")
     lane, checked = repository.lane, repository.root / "checked"
-    assert lane.unseen_by_checks(repository.attempt("true").tree, checked) == ""
+    assert lane.unseen_by_checks(first.tree, checked) == ""
     work = repository.attempt("echo more >> lib/README.md")
     assert "changes in the submodule lib" in lane.unseen_by_checks(work.tree, checked)
 

@@ -38,6 +38,6 @@ def test_what_setup_changes_on_a_later_head_does_not_land_either(repository):
     repository.git("branch", "-f", "swarm/demo", "main")
     checked = repository.for_checks()
     repository.sh(setup, checked.path)
-    checked.note_setup()
+    checked.note_changes()
     repository.workspaces.catch_up("T-a")
     assert repository.changed(repository.attempt(COMMIT_ALL, setup)) == ["locked", "wanted"]

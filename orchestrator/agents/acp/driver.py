@@ -70,6 +70,7 @@ class AcpDriver(AcpClient):
         self._was_asked_again = False
 
     def launch(self, brief: str) -> AgentCommand:
+        self.signals.cannot_resume = self.setup.resume is not None
         self._sandbox = AcpSandbox(self.setup, self._places())
         if names := self._loaded_anyway(self._sandbox.exposed):
             problem = f"it would load the repository's {', '.join(names)}, which may run programs"
@@ -110,7 +111,6 @@ class AcpDriver(AcpClient):
         return True
 
     def ending(self, exit_code: int | None) -> Ending:
-        self._note_if_not_resumed()
         never_spoke = self._outcome is None and not self._has_answered
         if never_spoke and exit_code is not None and 0 <= exit_code < 128:
             return Ending.PROGRAM
@@ -178,11 +178,7 @@ class AcpDriver(AcpClient):
         if self._is_hurried and self._turn.is_between_calls:
             self._cancel()
 
-    def _note_if_not_resumed(self) -> None:
-        self.signals.cannot_resume = self.setup.resume is not None and not self._session
-
     def _give_up(self, outcome: Outcome) -> None:
-        self._note_if_not_resumed()
         self._end_with(outcome)
         self._set_retry(None)
         self._finish()
@@ -212,7 +208,7 @@ class AcpDriver(AcpClient):
             # Loading does the same, but first replays the whole conversation.
             reopen = agent.resume_session if can_resume else agent.load_session
             session = await reopen(cwd=folder, session_id=earlier, mcp_servers=[])
-            self._session = earlier
+            self._session, self.signals.cannot_resume = earlier, False
             self._skip_record()
         else:
             return Outcome(Ending.CRASH, "it cannot resume a session")

@@ -19,9 +19,8 @@ class CopilotCli(AcpAgent):
             *("extensions", "mcp.json", "lsp.json"),
         )
     )
-    instruction_files = (".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md", "GEMINI.md")
-    skills = ".github/skills"
-    loads_instructions = True
+    instruction_files, skills = (".github/copilot-instructions.md", "AGENTS.md"), ".github/skills"
+    loads_instructions = loads_those_of_others = True
     meters = frozenset({"meter_tokens"})
     endpoint = staticmethod(login.endpoint)
     paying_keys = staticmethod(login.paying_keys)

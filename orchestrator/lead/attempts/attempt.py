@@ -61,8 +61,8 @@ class Attempts:
     async def _start(self, launch: facts.Launch, task: Task, owner: AttemptOwner) -> Process:
         ticket = await owner.ticket(launch, task)
         runner = self.interactive if ticket.ask else self._headless
-        env = await in_thread(self.keepers.environment, launch, task, ticket.packet)
         await in_thread(self.keepers.check_out, launch, task, ticket.catch_up)
+        env = await in_thread(self.keepers.environment, launch, task, ticket.packet)
         opened = await in_thread(runner.open, launch, ticket.ask)
         await owner.starting(launch, opened)
         await in_thread(self.keepers.write_orders, launch, opened, env)

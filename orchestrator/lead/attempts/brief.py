@@ -11,6 +11,7 @@ from orchestrator.core.facts import Launch
 from orchestrator.core.reports import RECORD_DECISION
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
+from orchestrator.evidence.excerpts import failures_in
 from orchestrator.lead.environment import Environment
 from orchestrator.plan.contract import SUITE_CHECK
 from orchestrator.plan.layout import Layout
@@ -18,6 +19,7 @@ from orchestrator.plan.live_plan import LivePlan
 from orchestrator.system.files import tail
 from orchestrator.text import bullets, document, fenced, one_line, printable
 
+_LOG_READ = 3 * 2**20
 _EXIT = "When the criteria hold, stop (exit with 0)."
 _REPLY = (
     'When the criteria hold, answer this brief with `swarmlead reply {} "done"`, and stop. Only '
@@ -73,7 +75,7 @@ def compose(
     (nowhere := layout.home / "empty").mkdir(exist_ok=True)
     manifest = plan.ledger.context(task.id, tree=nowhere)
     rules = manifest["repository_rules"]
-    surface, workdir = declared["touched_surface"], plan.settings.workdir
+    surface, workdir = plan.may_change(task.id), plan.settings.workdir
     intents, suite = declared.get("gate_intent", ()), plan.settings.test
     sections = {
         "Goal of the plan": contract["outcome"]["statement"],
@@ -85,7 +87,7 @@ def compose(
         ),
         "The repository's tests": _SUITE.format(fenced(suite)) if suite else "",
         "Where you work": (
-            f"Your worktree is {there.worktree(task.id)}, a git repository of your own, on the "
+            f"Your worktree is {_place(layout, there, task)}, a git repository of your own, on the "
             f"branch {layout.task_branch(task.id)}. Other agents work elsewhere at the same time. "
             + ("" if workdir == "." else f"The gates run in its folder {workdir}. ")
             + ("You may change any file in it." if surface == ["."] else _ONLY + bullets(surface))
@@ -108,6 +110,22 @@ def compose(
     return document(f"{task.id}, attempt {launch.attempt}: {declared['title']}", sections)
 
 
+def follow_up(environment: Environment, launch: Launch, task: Task, conflicts: list[str]) -> str:
+    """Return the next message for an agent that still has its brief in its conversation."""
+    layout = environment.plan.layout
+    sections = {
+        "What happened": "\n\n".join(_history(layout, task, None, layout)),
+        "Conflicts": _conflicts(conflicts),
+        "What to do": f"Mend that. Your brief still holds. {_EXIT}",
+    }
+    return environment.redact(document(f"{task.id}, attempt {launch.attempt}", sections))
+
+
+def _conflicts(paths: list[str]) -> str:
+    resolve = f"Resolve the conflicts that are marked in these files:\n\n{bullets(paths)}"
+    return printable(resolve) if paths else ""
+
+
 def addendum(environment: Environment, launch: Launch, conflicts: list[str]) -> str:
     """Return what only the lane's own machine knows, as each has its own settings for agents."""
     settings, name = environment.plan.settings, account_named(launch.account).agent
@@ -118,7 +136,6 @@ def addendum(environment: Environment, launch: Launch, conflicts: list[str]) -> 
         bypass=environment.bypasses(launch),
         sandbox=settings.sandbox.enabled,
     )
-    resolve = f"Resolve the conflicts that are marked in these files:\n\n{bullets(conflicts)}"
     sections = {
         "What you are granted": bullets(grants),
         **(
@@ -126,9 +143,14 @@ def addendum(environment: Environment, launch: Launch, conflicts: list[str]) -> 
             if kind.is_driven
             else {}
         ),
-        "Conflicts": printable(resolve) if conflicts else "",
+        "Conflicts": _conflicts(conflicts),
     }
     return environment.redact(document(None, sections)) if any(sections.values()) else ""
+
+
+def _place(layout: Layout, there: Layout, task: Task) -> str:
+    # Another host has yet to choose the folder.
+    return str(layout.worktree(task.id)) if there is layout else "the folder that you start in"
 
 
 def _instructions(kind: AgentKind, worktree: Path) -> dict[str, str]:
@@ -159,12 +181,12 @@ def _history(layout: Layout, task: Task, packet: str | None, there: Layout) -> I
         # A lead writes packets from its own copy of the work, which may be on another host.
         checkout = read_packet(layout.folder / packet).checkout
         described = describe_packet(layout.folder / packet)
-        yield fenced(described.replace(checkout, str(there.worktree(task.id))))
+        yield fenced(described.replace(checkout, _place(layout, there, task)))
     if task.landing.rejection:
         yield f"The task did not land: {task.landing.rejection.reason}."
         if log := task.landing.rejection.log:
-            end = printable(tail(layout.folder / log))
-            yield f"The end of {there.folder / log}, as data:\n\n{fenced(end)}"
+            found = failures_in(tail(layout.folder / log, _LOG_READ), task.landing.rejection.tests)
+            yield f"From {there.folder / log}, as data:\n\n{fenced(printable(found))}"
         yield f"{layout.branch} has been merged into your worktree."
     if task.landing.baseline and task.landing.baseline.passed:
         yield "These gates passed before the task began, so they do not show that it is done:"

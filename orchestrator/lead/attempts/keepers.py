@@ -24,7 +24,7 @@ from orchestrator.mail.spool import Outbox, outbox_name
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.logins import NoLogin
 from orchestrator.system import trees
-from orchestrator.system.files import tail
+from orchestrator.system.files import tail, write_file
 from orchestrator.system.git import GitError
 from orchestrator.system.processes import Process, end_marked
 from orchestrator.system.waiting import in_thread, wait_gone
@@ -70,14 +70,27 @@ class Keepers:
         self._workspaces.ensure(task.id)
         if text := brief.addendum(self._environment, launch, conflicts):
             self._fence.write(lambda: self.folder(launch).add_to_brief(text))
+        if self._conversation(launch):
+            message = brief.follow_up(self._environment, launch, task, conflicts)
+            self._fence.write(write_file, self.folder(launch).follow_up, message)
+
+    def _conversation(self, launch: facts.Launch) -> str | None:
+        if launch.resumes is None:
+            return None
+        earlier = LaneFolder(self._layout.lane_folder(launch.resumes, launch.task)).result()
+        return earlier.conversation if earlier else None
 
     def write_orders(
         self, launch: facts.Launch, opened: facts.Opened | None, env: Mapping[str, str]
     ) -> None:
         orders = self._orders(launch, env)
-        if orders.setup:
+        if not launch.review and self._plan.settings.prepares:
+            work = self._workspaces.last_checkpoint(launch.task)
+            is_due = self._workspaces.needs_install(launch.task)
+            orders = orders._replace(install_is_due=is_due, tree=work.tree if work else None)
+        if orders.steps:
             self._workspaces.lane(launch.task).disown_changes()
-        if orders.setup or (launch.attempt > 1 and not launch.review):
+        if orders.steps or (launch.attempt > 1 and not launch.review):
             orders = orders._replace(has_work=self._workspaces.has_work(launch.task))
         if opened:
             orders = orders._replace(pane=opened.pane, ask=opened.ask, briefer=opened.briefer)
@@ -228,11 +241,13 @@ class Keepers:
             allow=agent.allow,
             network=agent.network,
             bypass=bypass,
+            install=settings.install,
             setup=settings.setup,
             workdir=settings.workdir,
             copied=self._workspaces.copied,
             confinement=confinement(self._environment, launch, env),
             stall_seconds=settings.stall_timeout,
+            resume=self._conversation(launch),
             declared=agent.declared,
             price=list(price) if (price := settings.price(account.agent, launch.model)) else None,
         )

@@ -7,9 +7,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from orchestrator.lead.checks.batches import Batches
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed, TaskCommands
 from orchestrator.lead.checks.turns import Turns
 from orchestrator.lead.environment import Environment
+from orchestrator.plan.layout import check_tree
 from orchestrator.system.files import read_json, write_json
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.commit_rules import CommitRules
@@ -22,7 +24,10 @@ class CheckSlots:
     def __init__(self, environment: Environment, workspaces: Workspaces) -> None:
         self.plan, self.fence = environment.plan, environment.fence
         self.environment, self.workspaces = environment, workspaces
-        self.turns, self.results = Turns(), RememberedResults(self.plan.layout.home)
+        self.turns, self.results = Turns(), RememberedResults(self.plan.layout)
+        self.batches = Batches(lambda: self.plan.settings.suites_at_once)
+        # This is set once `setup` has shown that it cannot run where it has run before.
+        self.stays_cold = False
         self.commit_rules = CommitRules(workspaces.source, self.plan.layout.base)
         self._taken: set[int] = set()
         self._taking, self._sweeping = threading.Lock(), threading.Lock()
@@ -47,7 +52,7 @@ class CheckSlots:
             if not self._swept:
                 for path in self.plan.layout.owed_teardowns.glob("*.json"):
                     self.tear_down(path)
-                self.workspaces.discard_checks()
+                self.workspaces.discard_checks(but_of_epoch=self.fence.epoch)
                 self._swept = True
 
     def commands(self, task: str, root: Path, slot: int) -> TaskCommands:
@@ -65,7 +70,7 @@ class CheckSlot:
     def __init__(self, pool: CheckSlots, task: str, number: int, marker: str) -> None:
         """Each command but `teardown` carries `marker`, by which a cancelled landing ends it."""
         self.pool, self.task, self.number, self.marker = pool, task, number, marker
-        self.path = pool.plan.layout.landing_trees / f"epoch{pool.fence.epoch}-{number}"
+        self.path = check_tree(pool.plan.layout.home, pool.fence.epoch, number)
 
     @cached_property
     def commands(self) -> TaskCommands:
@@ -76,19 +81,22 @@ class CheckSlot:
     def another(self) -> AbstractContextManager["CheckSlot"]:
         return self.pool.taken(self.task, self.marker)
 
-    def at(self, commit: str) -> CheckWorkspace:
-        """Return the workspace, holding `commit` and nothing else."""
+    def at(self, commit: str, *, cold: bool = False) -> CheckWorkspace:
+        """Return the workspace, holding `commit`. If it is `cold`, it holds nothing else."""
         self.pool.sweep()
         workspace = self.pool.workspaces.for_checks(self.path)
         try:
-            workspace.hold(commit)
+            workspace.hold(commit, cold=cold or self.pool.stays_cold)
         except MissingCommit as error:
             raise Rejection(f"{error}, so nobody else could check it out") from None
+        if not cold:
+            self.pool.workspaces.seed(workspace.dependencies, commit)
+        self._commit = commit
         return workspace
 
     @contextmanager
     def prepared(self) -> Iterator[CheckWorkspace]:
-        """Run `setup` before the block and `teardown` after it, as for a lane."""
+        """Run `install` if need be and `setup` before the block, and `teardown` after it."""
         pool, settings = self.pool, self.pool.plan.settings
         workspace = pool.workspaces.for_checks(self.path)
         workspace.copy_in(pool.workspaces.copied)
@@ -101,9 +109,11 @@ class CheckSlot:
             pool.fence.write(write_json, note, owed)
         with ExitStack() as servers:
             try:
-                if settings.setup:
-                    self.commands.set_up(settings.setup, self.number, servers)
-                    workspace.note_setup()
+                for step, command in workspace.steps_for(self._commit).items():
+                    installed = workspace.dependencies.begin(step, self._commit)
+                    self.commands.set_up(step, command, self.number, servers)
+                    installed()
+                    workspace.note_changes()
                 yield workspace
             finally:
                 pool.tear_down(note)

@@ -13,6 +13,7 @@ from ledger.gates import Shell
 from orchestrator.core.results import RunResult
 from orchestrator.evidence.obstacles import explained
 from orchestrator.evidence.recording import Recording
+from orchestrator.evidence.selection import Selection
 from orchestrator.lead.checks.check_slots import CheckSlot
 from orchestrator.lead.checks.task_commands import SetupFailed
 from orchestrator.lead.fence import Fence
@@ -27,8 +28,13 @@ class Stopped(Exception):
 class Job:
     """It can be stopped without touching any other. Leaving its block tears its last tree down."""
 
-    def __init__(self, slot: CheckSlot, parent: "Job | None" = None) -> None:
-        """A job that helps its `parent` in another slot is stopped with it."""
+    def __init__(self, slot: CheckSlot, parent: "Job | None" = None, *, cold: bool = False) -> None:
+        """A job that helps its `parent` in another slot is stopped with it.
+
+        If it is `cold`, it uses nothing that an earlier job has installed or built.
+        """
+        self.is_cold: bool = parent.is_cold if parent else cold
+        self._owes_cold = self.is_cold
         self.slot, self.plan, self._fence = slot, slot.pool.plan, slot.pool.fence
         self.marker: str = parent.marker if parent else new_marker(self._fence)
         self._stopped: threading.Event = parent._stopped if parent else threading.Event()
@@ -51,20 +57,28 @@ class Job:
             raise Stopped
 
     def at(self, commit: str, *, alone: bool = False) -> "Session":
-        """Return `commit`, checked out and set up. What runs `alone` gets a fresh checkout."""
+        """Return `commit`, checked out and set up. What runs `alone` is set up anew."""
         if not alone and (session := self._shared.get(commit)):
             return session
         try:
             session = self._open(commit, alone)
         except SetupFailed:
+            self._owes_cold = True
             session = self._open(commit, alone=True)
+            self.slot.pool.stays_cold = bool(self.plan.settings.setup)
         self._shared = {} if alone else {commit: session}
         return session
+
+    def again(self, commit: str) -> "Session":
+        """Return `commit`, cold and alone, as a failure may be due to what the workspace kept."""
+        self._owes_cold = True
+        return self.at(commit, alone=True)
 
     def _open(self, commit: str, alone: bool) -> "Session":
         self.leave()
         self.check()
-        self.slot.at(commit)
+        self.slot.at(commit, cold=self._owes_cold)
+        self._owes_cold = False
         self._held.enter_context(self.slot.pool.turns.taken(alone=alone, check=self.check))
         return Session(self, self._held.enter_context(self.slot.prepared()))
 
@@ -88,10 +102,18 @@ class Session:
             self._undo = self.workspace.remember()
         self._job.check()
 
-    def run(self, label: str, command: str, *, by_test: bool = True, parts: int = 1) -> RunResult:
+    def run(
+        self,
+        label: str,
+        command: str,
+        *,
+        by_test: bool = True,
+        parts: int = 1,
+        only: Selection | None = None,
+    ) -> RunResult:
         """Run a command that is no criterion. Each of its `parts` may take `gate_timeout`."""
         self.reset()
-        shell = self._shell(by_test, parts)
+        shell = self._shell(by_test, parts, only)
         code, log, output = self.commands.run(label, command, shell=shell)
         return self._result(command, code, log, output, shell)
 
@@ -116,7 +138,7 @@ class Session:
         output = commands.output_of(run.log, command)
         return self._result(command, run.exit_code, run.log, output, shell), run
 
-    def _shell(self, by_test: bool, parts: int = 1) -> Shell:
+    def _shell(self, by_test: bool, parts: int = 1, only: Selection | None = None) -> Shell:
         marker, long_gates = self._job.marker, self._job.plan.contract.long_gates
 
         def shell(
@@ -133,7 +155,7 @@ class Session:
                 command, cwd=cwd, env=env, timeout=timeout, output=output
             )
 
-        return Recording(shell, self.workspace.path) if by_test else shell
+        return Recording(shell, self.workspace.path, only) if by_test else shell
 
     def _result(self, command: str, code: int, log: str, output: str, shell: Shell) -> RunResult:
         # A command that was ended has given no result.

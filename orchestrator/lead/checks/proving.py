@@ -33,12 +33,20 @@ class Proving:
         if self._checks and self._has_only_checks():
             return
         if suite := self._suite:
-            without = self._run(suite.run) if self._checks else suite.before
-            found = results.proof(without, suite.after, self._candidates(suite))
-            yield [suite.command if test == WHOLE else test for test in found]
+            yield [suite.command if test == WHOLE else test for test in self._of_suite(suite)]
         for gate in (gate for gate in to_run if not (suite and gate == suite.command)):
             result = self._run(partial(Session.run, label="proof", command=gate, by_test=False))
             yield [gate] if result.failure else []
+
+    def _of_suite(self, suite: Suite) -> list[str]:
+        candidates = self._candidates(suite)
+        if not self._checks:
+            return results.proof(suite.before, suite.after, candidates)
+        without = self._run(partial(suite.run_files, self._checks))
+        # A test of a file that was left out is as it was, and so is what it gave on the base.
+        unrun = [t for t in candidates if t not in without.tests and not files_of(t, self._checks)]
+        mended = [test for test in unrun if suite.before.tests.get(test) == "failed"]
+        return results.proof(without, suite.after, candidates) or mended * bool(without.tests)
 
     def _candidates(self, suite: Suite) -> list[str]:
         """Return the tests that are new or changed, or that failed before."""

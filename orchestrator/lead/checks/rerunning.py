@@ -65,12 +65,17 @@ class Reruns:
             if settled.having("broken", "unsteady") or not settled.having("again", "on_base"):
                 break
             if settled.having("again"):
-                settled.runs.append(run(self.job.at(self.commit, alone=True)))
+                is_first = len(settled.runs) == 1
+                session = self.job.again(self.commit) if is_first else self._alone(self.commit)
+                settled.runs.append(run(session))
             else:
-                settled.base_runs.append((on_base or run)(self.job.at(self.base, alone=True)))
+                settled.base_runs.append((on_base or run)(self._alone(self.base)))
         self.job.leave()
         self.note_flaky(first.command, settled.having("flaky"))
         return settled
+
+    def _alone(self, commit: str) -> Session:
+        return self.job.at(commit, alone=True)
 
     def note_flaky(self, command: str, tests: Iterable[str]) -> None:
         if tests := list(tests):

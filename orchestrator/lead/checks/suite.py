@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from orchestrator.core.evidence import Evidence, Names
 from orchestrator.core.results import WHOLE, RunResult, best_of, new_failures
+from orchestrator.evidence.selection import Selection, holds_tests
 from orchestrator.lead.checks.job import Job, Session
 from orchestrator.lead.checks.rerunning import Reruns, Settled
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed, Undecidable
@@ -23,7 +24,7 @@ def result_on(job: Job, commit: str, command: str) -> RunResult:
         try:
             runs = [job.at(commit).run("test", command)]
             # A test that failed by chance would go unguarded.
-            runs += [job.at(commit, alone=True).run("test", command)] if runs[0].failure else []
+            runs += [job.again(commit).run("test", command)] if runs[0].failure else []
         except SetupFailed as failure:
             # The task may be the one that makes `setup` work.
             return RunResult(command, failure.reason, log=failure.log)
@@ -37,25 +38,42 @@ class Suite:
     def __init__(self, reruns: Reruns, command: str, changed: Collection[str]) -> None:
         self._reruns, self._job, self._changed = reruns, reruns.job, changed
         self.command = command
+        self._tree = self._job.slot.pool.workspaces.tree_of(reruns.commit)
 
     def run(self, session: Session) -> RunResult:
         return session.run("test", self.command)
 
-    def require(self, first: RunResult | None) -> None:
-        """Set `before` and `after`, or raise if that is worse. `first` is a run already made."""
-        pool, settings = self._job.slot.pool, self._job.plan.settings
-        tree = pool.workspaces.tree_of(self._reruns.commit)
-        first = first or pool.results.get(tree, settings)
-        self.after = first = first or self.run(self._job.at(self._reruns.commit))
+    def run_files(self, paths: Collection[str], session: Session) -> RunResult:
+        """Run the tests of these files. All tests run if one of them is a helper or a setting."""
+        known = {*self.before.tests, *self.after.tests}
+        if not all(holds_tests(path, known) for path in paths):
+            return self.run(session)
+        return session.run("some-tests", self.command, only=Selection(paths, known))
+
+    def first_run(self, known: RunResult | None) -> RunResult:
+        """Return how the tests do on the commit. `known` is a run that has been made there."""
+        if not (known or self._job.is_cold):
+            known = self._job.slot.pool.results.get(self._tree, self._job.plan.settings)
+        first = known or self.run(self._job.at(self._reruns.commit))
         if not first.failure:
             # Those behind in the queue need not wait while this one waits for its own base.
-            pool.results.put(tree, settings, first)
+            self.remember(first)
+        return first
+
+    def remember(self, result: RunResult) -> None:
+        self._job.slot.pool.results.put(self._tree, self._job.plan.settings, result)
+
+    def take(self, before: RunResult, after: RunResult) -> None:
+        """Take the results from before and after a batch, in which nothing has got worse."""
+        self.before, self.after = before, after
+        self._note_working()
+
+    def require(self, first: RunResult | None) -> None:
+        """Set `before` and `after`, or raise if that is worse. `first` is a run already made."""
+        self.after = first = first or self.first_run(None)
         before = self.before = result_on(self._job, self._reruns.base, self.command)
         self._reruns.note_flaky_base(before)
-        since, base = pool.results.working_since(self.command), self._reruns.base
-        has_worked = since and pool.workspaces.git.contains(base, since)
-        if not (before.is_dead or has_worked):
-            pool.results.note_working(self.command, base)
+        has_worked = self._note_working()
         # To excuse a suite that has stopped working would let anything land.
         if before.is_dead and first.failure and has_worked:
             raise self._cannot_run(before, before.obstacle or "it has worked before")
@@ -70,7 +88,16 @@ class Suite:
             )
             self._judge(settled)
             self.after = best_of(settled.runs)
-        pool.results.put(tree, settings, self.after)
+        self.remember(self.after)
+
+    def _note_working(self) -> bool:
+        """Return whether the command has worked on an earlier commit of the branch."""
+        pool, base = self._job.slot.pool, self._reruns.base
+        since = pool.results.working_since(self.command)
+        has_worked = bool(since and pool.workspaces.git.contains(base, since))
+        if not (self.before.is_dead or has_worked):
+            pool.results.note_working(self.command, base)
+        return has_worked
 
     def missing(self, tests: list[str]) -> list[str]:
         """Return those of the tests that are gone or skipped by the change, not by chance."""
@@ -97,6 +124,7 @@ class Suite:
                 f"it breaks the repository's tests: `{self.command}` {how}",
                 failed.log,
                 unsteady=often and self.command,
+                tests=tests.first,
             )
         if (red := settled.having("red")) and (WHOLE in red or settled.base_runs[-1].is_dead):
             raise self._cannot_run(settled.base_runs[-1], "it has worked before")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
@@ -33,8 +33,9 @@ class Rejection(Exception):
         *,
         waivable: Waivable | None = None,
         unsteady: str | None = None,
+        tests: Sequence[str] = (),
     ) -> None:
-        self.reason, self.log, self.run = reason, log, run
+        self.reason, self.log, self.run, self.tests = reason, log, run, tuple(tests)
         self.waivable, self.unsteady = waivable, unsteady or None
 
 
@@ -96,9 +97,9 @@ class TaskCommands:
                 outcome = self.outcome(command, run.code, run.log)
                 self._plan.warn(f"teardown {outcome}; see {run.log}")
 
-    def set_up(self, command: str, slot: int, servers: ExitStack) -> None:
-        """Run `setup`. What it starts keeps running until `servers` is closed."""
-        log = self._new_log("setup")
+    def set_up(self, step: str, command: str, slot: int, servers: ExitStack) -> None:
+        """Run `install` or `setup`. What it starts keeps running until `servers` is closed."""
+        log = self._new_log(step)
         setup = self.runner.serving(
             command,
             cwd=self.folder,
@@ -109,7 +110,7 @@ class TaskCommands:
             guard=self._fence.held,
         )
         if code := servers.enter_context(setup):
-            raise SetupFailed(f"setup {self.outcome(command, code, log)} on the merged tree", log)
+            raise SetupFailed(f"{step} {self.outcome(command, code, log)} on the merged tree", log)
 
     def _new_log(self, label: str) -> str:
         return f"gates/{self._task}/{label}-{os.urandom(4).hex()}.log"

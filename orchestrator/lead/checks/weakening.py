@@ -11,6 +11,7 @@ from orchestrator.core.changed_checks import Alteration
 from orchestrator.core.evidence import ChangedCheck, Names
 from orchestrator.core.results import (
     LOADING,
+    Outcome,
     RunResult,
     best_of,
     failing_as_written,
@@ -64,7 +65,19 @@ class Weakening:
             return best_of([first, run(self._job.at(self._commit, alone=True))])
 
     def _old_suite(self, suite: Suite) -> RunResult:
-        return self._confirmed(suite.run, lambda run: failing_as_written(run, suite.after))
+        def counts(run: RunResult) -> list[str]:
+            return failing_as_written(run, suite.after)
+
+        if any(not_run(suite.before, suite.after)):
+            return self._confirmed(suite.run, counts)
+        first = suite.run_files(self._edited, self._job.at(self._commit))
+        if not counts(first):
+            return first
+        # The files may need others beside them, so only a run of all counts against the change.
+        with self._job:
+            whole = suite.run(self._job.at(self._commit, alone=True))
+        passed: dict[str, Outcome] = dict.fromkeys(first.having("passed"), "passed")
+        return whole._replace(tests={**whole.tests, **passed})
 
     def _of_suite(self, suite: Suite, old: RunResult | None) -> Iterator[Alteration]:
         before, after = suite.before, suite.after

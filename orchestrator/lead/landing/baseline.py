@@ -1,5 +1,7 @@
 """Runs a task's gates and measures its numbers on the branch without its work."""
 
+from collections.abc import Callable, Sequence
+
 from orchestrator.core import Task, facts, verdicts
 from orchestrator.core.results import RunResult
 from orchestrator.lead.checks.gates import in_turn
@@ -23,21 +25,32 @@ class Baseline:
         self._comparisons = plan.settings.task(task.id).compare if task.attempts else []
         self._figures: dict[str, list[Measurement]] = {}
 
+    @property
+    def _surface(self) -> list[str]:
+        return self._plan.may_change(self._task.id)
+
     def controlled(self) -> list[str]:
         needs = self._plan.ledger.needs(self._task.id)
         return [need.subject for need in needs if need.kind == "control"]
 
-    def take(self, job: Job, head: str) -> None:
-        """Run the gates once, and measure the numbers on each new head."""
+    def take(self, job: Job, head: str, before_checks: Callable[[Sequence[str]], None]) -> None:
+        """Run the gates once, and measure the numbers on each new head.
+
+        `before_checks` is given the paths that `setup` makes.
+        """
         task = self._task
         first = task.landing.baseline is None and task.attempts > 0
         if not (first or self._comparisons) or head in self._figures:
             return
-        made, results = list[str](), list[RunResult]()
+        made, results = (
+            task.landing.baseline.made if task.landing.baseline else (),
+            list[RunResult](),
+        )
         try:
             with job:
-                if first and self._plan.settings.setup:
-                    made = self._made_by_setup(job.at(head))
+                if first and self._plan.settings.prepares and "." not in self._surface:
+                    made = tuple(self._made_by_setup(job.at(head)))
+                before_checks(made)
                 results = self._run_gates(job, head) if first and not task.rule.gates_first else []
                 figures = [_measure(job.at(head), each) for each in self._comparisons]
         except SetupFailed as failure:
@@ -50,7 +63,7 @@ class Baseline:
                 commit=head,
                 passed=tuple(each.command for each in results if each.counts),
                 failed=tuple(r.command for r in results if r.failure and not r.disturbed),
-                made=tuple(made),
+                made=made,
             )
             self._findings.append(task.landing.baseline)
         self._figures[head] = figures
@@ -81,7 +94,7 @@ class Baseline:
         return [each.result for each in in_turn(job.at(head), gates)] if gates else []
 
     def _made_by_setup(self, session: Session) -> list[str]:
-        surface = self._plan.contract.surface(self._task.id)
+        surface = self._surface
         strays = outside(session.workspace.untracked(), surface)
         return [path for path in strays if len(outside(surface, [path])) == len(surface)][:100]
 

@@ -28,7 +28,7 @@ class CommitHooks:
         with self._job:
             session = self._job.at(commit)
             if self._pre_commit(session, commit).code:
-                session = self._job.at(commit, alone=True)
+                session = self._job.again(commit)
                 if (refusal := self._pre_commit(session, commit)).code:
                     raise self._refused(session, refusal)
             # A formatter may have staged its own corrections, as it would for the developer.

@@ -68,11 +68,11 @@ class Landing:
         await self._report(landing.checks)
         return event
 
-    async def check(self, task: str, base: str | None) -> events.Checked:
+    async def check(self, task: str, base: str | None, same: bool = False) -> events.Checked:
         landing = self._landings[task]
         base = base or await in_thread(self._workspaces.head)
         try:
-            offer, reused = await in_thread(self._merge, landing, base)
+            offer, reused = await in_thread(self._merge, landing, base, same)
             await self._emit(events.Merged(task, base, offer))
             outcome = reused or await in_thread(landing.checks.check, landing.contract)
         except (Rejection, Undecidable, Stopped, *EXPECTED_ERRORS) as error:
@@ -81,7 +81,7 @@ class Landing:
             return events.Checked(task, base, None)
         landing.outcome = outcome
         commit = outcome.commit if isinstance(outcome, facts.Intent) else None
-        return events.Checked(task, base, commit)
+        return events.Checked(task, base, commit, landing.checks.tested_as if commit else None)
 
     async def conclude(self, task: str, base: str) -> events.Event:
         landing = self._landings[task]
@@ -127,8 +127,12 @@ class Landing:
             return events.Finished(task.id, self._progress.reject(task.id, rejection))
         return events.Queued(task.id)
 
-    def _merge(self, landing: _TaskLanding, base: str) -> tuple[str | None, facts.Fact | None]:
+    def _merge(
+        self, landing: _TaskLanding, base: str, same: bool
+    ) -> tuple[str | None, facts.Fact | None]:
         """Return the commit for those behind to build on, and the earlier intent if that counts."""
+        if same:
+            return landing.checks.merge(base, same=True), None
         landing.contract = self._plan.ledger.contract_id
         if landing.earlier and self._progress.can_reuse(landing.earlier, base):
             return landing.earlier.commit, landing.earlier

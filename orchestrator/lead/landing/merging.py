@@ -1,6 +1,6 @@
 """Makes one commit of a task's work, on top of the plan's branch."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from orchestrator.core import facts
@@ -14,12 +14,14 @@ from orchestrator.lead.checks.job import Job
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.landing import message
 from orchestrator.lead.landing.hooks import CommitHooks
+from orchestrator.lead.landing.lock_files import regenerate
 from orchestrator.model.surface import outside
 from orchestrator.plan.survey import task_trailer
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.system.masking import known_secrets
 from orchestrator.text import listed, one_line
 from orchestrator.workspace import objects
+from orchestrator.workspace.objects import TreeChange
 from orchestrator.workspace.workspaces import Checkpoint
 
 IF_MEANT = (
@@ -58,11 +60,28 @@ class Merging:
             reason = f"its worktree cannot be committed: {one_line(str(error), 1000)}"
             raise Rejection(reason) from None
 
+    def refuse_outside(self, head: str, work: Checkpoint | None, made: Collection[str]) -> None:
+        """Send back a change outside `touches`, before any check is run for it."""
+        surface = self._plan.may_change(self._task.id)
+        if work is None or "." in surface:
+            return
+
+        def strays(old: str, new: str) -> list[TreeChange]:
+            changes = objects.changes(self._git, old, new)
+            return [each for each in changes if outside([each.path], [*surface, *made])]
+
+        # The branch may have the same change by now.
+        if strays(work.start, work.tree):
+            merged = self._workspaces.merge(self._task.id, work, head)
+            if not merged.conflicts:
+                self._check_places(merged.tree, strays(head, merged.tree))
+
     def onto(self, head: str, work: Checkpoint | None, job: Job) -> Merge:
         if work is None:
             return Merge(head, None, head)
         task = self._task
-        tree, conflicts = self._workspaces.merge(task.id, work, head)
+        merged = self._workspaces.merge(task.id, work, head)
+        tree, conflicts = regenerate(job, work, head, merged) if merged.conflicts else merged
         if conflicts:
             raise Rejection(f"it conflicts with {self._plan.layout.branch} in {listed(conflicts)}")
         change = self._change(head, tree)
@@ -97,18 +116,21 @@ class Merging:
         landings = (fact for fact in self._plan.records.history() if isinstance(fact, facts.Landed))
         return any(fact.task == self._task.id for fact in landings)
 
-    def _check_shape(self, change: Change) -> None:
-        if nested := self._workspaces.nested_repositories(change.tree, change.files):
+    def _check_places(self, tree: str, files: list[TreeChange]) -> None:
+        if nested := self._workspaces.nested_repositories(tree, files):
             raise Rejection(
                 f"{listed(each.path for each in nested)} is a git repository of its own, so its "
                 "files would not land; remove the `.git` in it"
             )
-        surface = self._plan.contract.surface(self._task.id)
-        if others := outside(change.paths, surface):
+        surface = self._plan.may_change(self._task.id)
+        if others := outside((each.path for each in files), surface):
             raise Rejection(
                 f"it changed {listed(others)}, outside its `touches`; undo that there, and change "
                 f"only {listed(surface)}"
             )
+
+    def _check_shape(self, change: Change) -> None:
+        self._check_places(change.tree, change.files)
         if found := list(self._strays(change)):
             reason = f"{one_line('; '.join(found), 2000)}; {IF_MEANT}"
             raise Rejection(reason, waivable="strays")

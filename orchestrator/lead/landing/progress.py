@@ -15,6 +15,7 @@ from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.system.git import in_use_at
+from orchestrator.system.machine import low_on_disk
 
 
 class TaskProgress:
@@ -25,6 +26,8 @@ class TaskProgress:
         self._dispatching = threading.Lock()
 
     def before_launch(self, task: str) -> facts.Waiting | None:
+        if no_room := self._low_disk(task):
+            return no_room
         holds, needs = self._plan.holds(), self._needs(task)
         return _waiting_for(task, [*holds, *(need for need in needs if need.blocks == "start")])
 
@@ -60,7 +63,7 @@ class TaskProgress:
         self, task: str, intent: facts.Intent | None, moves: bool = True
     ) -> facts.Waiting | None:
         needs = (n for n in self._needs(task) if n.blocks == "start" or n.kind == "gate")
-        waiting = _waiting_for(task, needs)
+        waiting = _waiting_for(task, needs) or self._low_disk(task)
         if moves and not waiting and (place := in_use_at(self._git, self._layout.branch)):
             detach = shlex.join(["git", "-C", place, "switch", "--detach"])
             reason = (
@@ -69,6 +72,16 @@ class TaskProgress:
             )
             waiting = facts.Waiting(task=task, reason=reason, for_developer=True)
         return None if waiting is None or self.is_on_branch(intent) else waiting
+
+    def _low_disk(self, task: str) -> facts.Waiting | None:
+        least = self._plan.settings.min_free_gb
+        if (folder := low_on_disk([self._layout.home, self._layout.repo], least)) is None:
+            return None
+        reason = (
+            f"the disk of {folder} has less than {least:g} GB free; make room there, or lower "
+            "`min_free_gb` and run `swarmlead apply`"
+        )
+        return facts.Waiting(task=task, reason=reason, for_developer=True)
 
     def _before_completing(self, task: str) -> facts.Waiting | None:
         needs = self._ledger.needs(task, revision=self._layout.branch)
@@ -94,6 +107,7 @@ class TaskProgress:
             log=rejection.log,
             waivable=rejection.waivable,
             unsteady=rejection.unsteady,
+            tests=rejection.tests,
         )
 
     def complete(self, subject: Task, intent: facts.Intent, checked_in: Path) -> facts.Fact | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from orchestrator.core import Task, facts, verdicts
@@ -15,6 +16,7 @@ from orchestrator.lead.checks.earlier_gates import EarlierGates
 from orchestrator.lead.checks.gates import GateOutcome, OwnGates
 from orchestrator.lead.checks.job import Job, end_in_background, new_marker
 from orchestrator.lead.checks.proving import Proving
+from orchestrator.lead.checks.regressions import Regressions
 from orchestrator.lead.checks.rerunning import Reruns
 from orchestrator.lead.checks.suite import Suite
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed
@@ -36,12 +38,14 @@ class TaskChecks:
         self.slot = self._held.enter_context(slots.taken(task.id, new_marker(slots.fence)))
         self._held.callback(self._expected.close)
         self._job, self._merging = Job(self.slot), Merging(slots, task)
+        # The tests of the last check ran on this commit, if they ran for a whole batch.
+        self.tested_as: str | None = None
         self._baseline = Baseline(slots.plan, task, self.findings)
         self._approval = Approval(self.slot, task, self.findings)
         self._work: Checkpoint | None = None
 
     def begin_job(self) -> None:
-        self._job = Job(self.slot)
+        self._job, self.tested_as = Job(self.slot, cold=self._task.rule.ends_plan), None
 
     def stop_job(self, *, end_gates: bool) -> None:
         self._job.stop(end_gates=end_gates)
@@ -55,13 +59,23 @@ class TaskChecks:
 
     def prepare(self) -> None:
         """Do all that needs no place in the queue."""
-        self._baseline.take(self._job, self._workspaces.head())
         self._work = self._merging.collect()
+        self._take_baseline(self._workspaces.head())
 
-    def merge(self, base: str) -> str | None:
-        """Return the commit that lands if `check` passes, or None if a reviewer comes first."""
-        self._baseline.take(self._job, base)
-        merge = self._merge = self._merging.onto(base, self._work, self._job)
+    def _take_baseline(self, base: str) -> None:
+        self._baseline.take(
+            self._job, base, partial(self._merging.refuse_outside, base, self._work)
+        )
+
+    def merge(self, base: str, *, same: bool = False) -> str | None:
+        """Return the commit that lands if `check` passes, or None if a reviewer comes first.
+
+        With `same`, it is the commit of the last check.
+        """
+        if not same:
+            self._take_baseline(base)
+            self._merge = self._merging.onto(base, self._work, self._job)
+        merge = self._merge
         if merge.change and merge.change.files:
             self._expected.enter_context(self.slot.pool.results.expecting(merge.change.tree))
         return None if self._approval.awaits_lane(merge) else merge.commit
@@ -73,10 +87,7 @@ class TaskChecks:
             with self._expected:
                 gates = self._pass_gates(merge, reruns)
                 self._baseline.compare(job, merge.base, merge.commit)
-                earlier = EarlierGates(reruns, merge.change.paths if merge.change else [])
-                if merge.change and not task.rule.checks_all:
-                    earlier.require()
-                suite = self._pass_suite(merge, reruns, gates)
+                earlier, suite = self._pass_regressions(merge, reruns, gates)
             self._require_steady(merge, suite)
             evidence = suite.evidence() if suite else Evidence()
             if merge.change:
@@ -107,7 +118,9 @@ class TaskChecks:
     def _pass_gates(self, merge: Merge, reruns: Reruns) -> list[GateOutcome]:
         baseline, lacks_change = self._task.landing.baseline, self._lacks_change(merge)
         gates = OwnGates(reruns, baseline.passed if baseline else ())
-        failed = gates.run(side_by_side=self._task.rule.checks_all)
+        # Each further workspace would be cold too, and have to install everything.
+        is_cheap = not self._plan.settings.install
+        failed = gates.run(side_by_side=self._task.rule.checks_all and is_cheap)
         if failed is None and not lacks_change:
             return gates.outcomes
         lane, work = self._workspaces.lane(self._task.id), self._work
@@ -130,19 +143,31 @@ class TaskChecks:
             has_landed=any(git.contains(merge.base, each) for each in task.landing.intended),
         )
 
-    def _pass_suite(self, merge: Merge, reruns: Reruns, gates: list[GateOutcome]) -> Suite | None:
-        command, start = self._plan.settings.test, self._plan.layout.base
-        if not command:
-            return None
-        if merge.change:
-            suite = Suite(reruns, command, merge.change.paths)
-            suite.require(next((g.result for g in gates if g.result.command == command), None))
-        if self._task.rule.checks_all and merge.commit != start:
+    def _pass_regressions(
+        self, merge: Merge, reruns: Reruns, gates: list[GateOutcome]
+    ) -> tuple[EarlierGates, Suite | None]:
+        command, start, rule = self._plan.settings.test, self._plan.layout.base, self._task.rule
+        first = next((each.result for each in gates if each.result.command == command), None)
+        earlier, suite = EarlierGates(reruns, merge.change.paths if merge.change else []), None
+        if merge.change and not rule.checks_all:
+            regressions = Regressions(reruns, merge.change, first)
+            regressions.require_none(may_share=self._may_share_tests(merge, merge.change))
+            earlier, suite = regressions.earlier, regressions.suite
+            self.tested_as = regressions.tested_as
+        elif merge.change and command:
+            (suite := Suite(reruns, command, merge.change.paths)).require(first)
+        if command and rule.ends_plan and merge.commit != start:
             # Others may have added commits to the branch, so it is compared as a whole.
             whole = Suite(Reruns(reruns.job, start, merge.commit, self.findings), command, [])
-            whole.require(None)
-            return suite if merge.change else whole
-        return suite if merge.change else None
+            whole.require(suite.after if suite else first)
+            return earlier, suite or whole
+        return earlier, suite
+
+    def _may_share_tests(self, merge: Merge, change: Change) -> bool:
+        task = self._task
+        is_special = task.rule.locks or task.rule.ends_plan or task.landing.unsteady
+        # Settings could turn off a test that another of the batch has just added.
+        return not (is_special or change.edited_settings or self._approval.awaits_lane(merge))
 
     def _require_steady(self, merge: Merge, suite: Suite | None) -> None:
         """Run again what earlier work of the task made fail now and then, as luck is no repair."""
