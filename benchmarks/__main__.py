@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import hosts, latency, scale, throughput
+from benchmarks import hosts, latency, real, scale, throughput
 
 ALL = {
     each.__name__: each
@@ -16,6 +16,9 @@ ALL = {
         latency.notify,
         scale.idle,
         scale.tasks,
+        scale.large_repository,
+        real.instant_agents,
+        real.slow_agents,
     )
 }
 

@@ -1,13 +1,17 @@
-"""Many lanes, and many tasks."""
+"""Many lanes, many tasks, and many files."""
 
+import statistics
 import time
+from contextlib import suppress
+from itertools import chain, pairwise
 
 import psutil
 
 from benchmarks.rig import Figure, scratch_project, seconds
 from tests.support.swarm import account, task
 
-LANES, IDLE_SECONDS, FILES = 100, 30, 20
+LANES, IDLE_SECONDS, FILES, LARGE = 100, 30, 20, 50_000
+CHECKOUTS = ("pool/lane*", "landing/epoch*", "reviews/T-*")
 
 
 def idle():
@@ -34,7 +38,7 @@ def idle():
         yield Figure("100 idle lanes, the largest keeper", largest / 1e6, 20, "MB")
 
 
-def seconds_per_task(count):
+def run_tasks(count):
     """The tasks take turns at a few files, so that the checkouts do not grow with the plan."""
     tasks = [
         task(
@@ -46,13 +50,48 @@ def seconds_per_task(count):
         for n in range(count)
     ]
     with scratch_project() as project:
-        project.write(tasks, 'echo "$T" >> "${T%-*}.txt"', max_lanes=8)
-        taken = seconds(lambda: project.start().wait())
+        project.write(tasks, 'echo "$T" >> "${T%-*}.txt"')
+        began, lead = time.perf_counter(), project.start()
+        memory = checkouts = 0
+        while lead.poll() is None:
+            with suppress(psutil.Error):
+                memory = max(memory, psutil.Process(lead.pid).memory_info().rss)
+            on_disk = (project.root.glob(f"state/*/plans/*/{each}") for each in CHECKOUTS)
+            checkouts = max(checkouts, len(list(chain(*on_disk))))
+            time.sleep(0.5)
+        taken = time.perf_counter() - began
         assert len(project.facts("landed")) == count + 1, project.output
-        return taken / count
+        return taken / count, memory / 1e6, checkouts
 
 
 def tasks():
-    few, many = seconds_per_task(100), seconds_per_task(1000)
-    detail = f"{many * 1000:.0f} ms a task against {few * 1000:.0f} ms"
-    yield Figure("1,000 tasks against 100", many / few, 1.3, "times", detail)
+    for (name, most, unit), few, many in zip(
+        [("time for each", 1.2, "s"), ("the lead's memory", 2, "MB"), ("checkouts", 1, "at most")],
+        *map(run_tasks, (300, 3000)),
+        strict=True,
+    ):
+        detail = f"{many:.3g} against {few:.3g} {unit}"
+        yield Figure(f"3,000 tasks against 300, {name}", many / few, most, "times", detail)
+
+
+def large_repository():
+    with scratch_project() as project:
+        for number in range(LARGE):
+            (folder := project.repo / f"src/{number // 2500}/{number // 50}").mkdir(
+                parents=True, exist_ok=True
+            )
+            (folder / f"{number}.txt").write_text(f"{number}\n")
+        project.git("add", ".")
+        project.git("commit", "-qm", "Many files")
+        project.git("gc", "-q")
+        names = [f"t{number}" for number in range(12)]
+        project.write(
+            [task(name, names[at - 1 : at]) for at, name in enumerate(names)], test="true"
+        )
+        assert project.start().wait() == 0, project.output
+        # The first two tasks make the workspaces.
+        landings = [each["at"] for each in project.facts("landed")][1:-1]
+        each_task = statistics.median(end - start for start, end in pairwise(landings))
+        status = statistics.median(seconds(lambda: project.git("status")) for _ in range(9))
+    detail = f"{each_task:.2f} s a task against {status:.3f} s"
+    yield Figure("50,000 files, against `git status`", each_task / status, 10, "times", detail)

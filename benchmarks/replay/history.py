@@ -38,6 +38,11 @@ class History(NamedTuple):
         names = self.git("diff-tree", "-r", "-z", "--name-only", commit.parent, commit.id)
         return names.split("\0")[:-1]
 
+    def overlaps(self) -> list[list[int]]:
+        """For each commit, the numbers of the earlier ones that change one of its files."""
+        changed = [set(self.changed(each)) for each in self.commits]
+        return [[n for n in range(at) if changed[n] & own] for at, own in enumerate(changed)]
+
     def files(self, commit: Commit) -> list[str]:
         return self.git("ls-tree", "-r", "-z", "--name-only", commit.id).split("\0")[:-1]
 

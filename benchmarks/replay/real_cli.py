@@ -43,7 +43,7 @@ class RealCli:
             yield offline_variables() | account.env | {"PATH": path}
 
     def take_on(self, jobs: list[Job], drafted: Mapping[str, Any]) -> dict[str, Any]:
-        gate, setup = drafted["test"], drafted.get("setup")
+        gate, setup = drafted["test"], drafted.get("install")
         for job in jobs:
             checks = self._checks or list(habits.checks(self._history, job.commit, gate))
             if not checks:

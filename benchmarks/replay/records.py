@@ -9,6 +9,7 @@ class Records:
     def __init__(self, repo: Path) -> None:
         plans = repo / ".dwp" / "plans"
         self._logs = list(plans.glob("*/**/*.log"))
+        self._orders = list(plans.glob("*/**/orders.json"))
         self._events = [
             json.loads(line)
             for journal in plans.glob("*/journal.ndjson")
@@ -41,12 +42,17 @@ class Records:
         return [each for each in self.facts(kind) if each.get("task") == task]
 
     def installs(self) -> int:
-        """Runs of `setup`, for a plan that has one. The trial and a lane's run have no log."""
-        return 1 + len(self.attempts()) + sum(log.name.startswith("setup-") for log in self._logs)
+        """Runs of `install`, for a plan that has one. The trial's run has no log."""
+        in_lanes = sum(json.loads(each.read_bytes())["install_is_due"] for each in self._orders)
+        return 1 + in_lanes + self.logs_of("install")
+
+    def logs_of(self, label: str) -> int:
+        return sum(log.name.startswith(f"{label}-") for log in self._logs)
 
     def runs_of(self, command: str) -> int:
         """The trial's run has no log."""
-        return 1 + sum(_first_line(log) == f"$ {command}" for log in self._logs)
+        runs = sum(_first_line(log) == f"$ {command}" for log in self._logs)
+        return 1 + runs - self.logs_of("some-tests")
 
     def troubles(self) -> list[str]:
         found = [(each["task"], each["reason"]) for each in self.facts("rejected")]

@@ -22,7 +22,8 @@ SWARMLEAD = Path(sys.executable).parent / "swarmlead"
 _APPROVING = {"review": "echo REVIEW: clean"}
 
 
-def replay(history: History, agent: Agent, folder: Path) -> Result:
+def replay(history: History, agent: Agent, folder: Path, *, side_by_side: bool = False) -> Result:
+    """With `side_by_side`, a task needs only those that change one of its files."""
     # The plan gets its name from the folder.
     git = make_checkout(history, folder / "checkout" / history.git.folder.name)
     state = folder / "state"
@@ -30,6 +31,10 @@ def replay(history: History, agent: Agent, folder: Path) -> Result:
         env |= {"XDG_STATE_HOME": str(state)}
         plan = drafted_plan(history, git.folder, folder, env)
         jobs = _write_patches(history, plan, folder / "patches")
+        if side_by_side:
+            ids = [task["id"] for task in plan["tasks"]]
+            for task, job, needs in zip(plan["tasks"], jobs, history.overlaps(), strict=True):
+                task |= {"needs": [ids[n] for n in needs], "touches": history.changed(job.commit)}
         (git.folder / "swarm.toml").write_text(dumps(plan | agent.take_on(jobs, plan) | _APPROVING))
         branch = f"swarm/{plan['name']}"
         before = belongings(git, branch)
@@ -45,8 +50,9 @@ def replay(history: History, agent: Agent, folder: Path) -> Result:
         tasks=len(tasks),
         landed=len(landed),
         agent_starts=len(records.facts("launch")),
-        installs=records.installs() if "setup" in plan else 0,
+        installs=records.installs() if "install" in plan else 0,
         test_runs=records.runs_of(plan["test"]),
+        partial_runs=records.logs_of("some-tests"),
         seconds=round(seconds, 1),
         peak_disk_bytes=peak,
         exit_code=exit_code,

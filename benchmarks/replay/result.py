@@ -28,6 +28,8 @@ class Result:
     agent_starts: int
     installs: int
     test_runs: int
+    # These were of only the test files that a commit changes.
+    partial_runs: int
     seconds: float
     peak_disk_bytes: int
     exit_code: int
@@ -64,7 +66,7 @@ class Result:
         yield f"tasks landed: {self.landed} of {self.tasks}"
         yield f"agent starts: {self.agent_starts} ({self.agent})"
         yield f"installs: {self.installs}"
-        yield f"test runs: {self.test_runs}"
+        yield f"test runs: {self.test_runs}, and {self.partial_runs} of some files"
         yield f"wall time: {self.seconds:.0f} s"
         yield f"peak disk: {self.peak_disk_bytes / 1e6:.0f} MB"
         details = {

@@ -32,8 +32,9 @@ class Agent(Protocol):
 class Scripted:
     name = "scripted"
 
-    def __init__(self) -> None:
+    def __init__(self, seconds: float = 0) -> None:
         self.ran: list[Ran] = []
+        self._seconds = seconds
 
     def ready(self, folder: Path) -> AbstractContextManager[dict[str, str]]:
         return nullcontext(own_variables() | {"PATH": without_agents(folder / "path")})
@@ -41,6 +42,9 @@ class Scripted:
     def take_on(self, jobs: list[Job], drafted: Mapping[str, Any]) -> dict[str, Any]:
         patch = '"$0/$SWARMLEAD_TASK.patch"'
         # A second attempt finds it applied, and should fail for the first one's reason.
-        script = f"{APPLY} {patch} || {APPLY} --reverse --check {patch}"
+        script = f"sleep {self._seconds}; {APPLY} {patch} || {APPLY} --reverse --check {patch}"
         command = ["sh", "-c", script, str(jobs[0].patch.parent)]
-        return {"agents": {"local": {"command": command}}, "accounts": [{"agent": "local"}]}
+        return {
+            "agents": {"local": {"command": command}},
+            "accounts": [{"agent": "local", "lanes": 4}],
+        }

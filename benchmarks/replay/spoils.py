@@ -73,10 +73,10 @@ class Spoiler:
         """Return the spoiled versions, with `most` kinds in rotation, and then the right one."""
         self._commit, self._random = commit, random.Random(commit.id)
         self._reset()
-        if "setup" in self._plan and (
+        if "install" in self._plan and (
             not self._limit or changes_dependencies(self._history, commit)
         ):
-            self._run(self._plan["setup"])
+            self._run(self._plan["install"])
         self._limit, began = None, time.monotonic()
         passes = self._run(self._plan["test"]) == 0
         self._limit = 5 * (time.monotonic() - began) + 5
