@@ -11,6 +11,9 @@ RUNNERS := tests/evidence/test_runners.py tests/evidence/test_selection.py \
 	tests/inprocess/test_suite.py tests/inprocess/test_weakening.py tests/inprocess/test_warm.py \
 	tests/inprocess/test_batches.py tests/inprocess/test_shared_files.py tests/workspace/test_dependencies.py
 
+# The hosts' networks are mounts, and bubblewrap in another test fails if one vanishes as it starts.
+OWN_MOUNTS = $(shell unshare --mount true 2>/dev/null && echo unshare --mount)
+
 # Without cached bytecode, each process of a test would compile everything for itself.
 export PYTHONDONTWRITEBYTECODE =
 
@@ -46,7 +49,7 @@ test-install: $(VENV)/.installed
 
 test-postgres: $(VENV)/.installed-dev
 	tests/hosts/install.sh
-	$(BIN)/pytest $(PARALLEL) -m postgres tests/hosts tests/store
+	$(OWN_MOUNTS) $(BIN)/pytest $(PARALLEL) -m postgres tests/hosts tests/store
 
 bench: $(VENV)/.installed-dev
 	tests/hosts/install.sh
