@@ -39,7 +39,7 @@ def test_a_handoff_goes_on_from_the_work_that_was_handed_in(team):
     assert (packet["pushed"], packet["dirty"], packet["next"]) == (True, [], ["Add the rest."])
     assert a.marked("found") == f"begun by b {packet['head']}"
     assert [fact["host"] for fact in a.facts("launch")] == ["b", "c"]
-    assert str(c.worktree("a")) in a.brief("a", 2) and str(a.root) not in a.brief("a", 2)
+    assert "the folder that you start in" in a.brief("a", 2) and str(a.root) not in a.brief("a", 2)
     assert "Read this once." in (a.shared / "first-mail").read_text()
     assert "Read this once." not in (a.shared / "second-mail").read_text()
     assert a.landed("half.txt") == "begun by b\n"
