@@ -81,6 +81,8 @@ def large_repository():
                 parents=True, exist_ok=True
             )
             (folder / f"{number}.txt").write_text(f"{number}\n")
+        project.git("config", "gc.auto", "0")
+        project.git("config", "maintenance.auto", "false")
         project.git("add", ".")
         project.git("commit", "-qm", "Many files")
         project.git("gc", "-q")
