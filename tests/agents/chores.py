@@ -29,7 +29,7 @@ _CHORES = {
     "dot files": "mkdir -p .vscode && touch .vscode/a .gitmodules && rm -r .vscode .gitmodules",
 }
 if uv := shutil.which("uv"):
-    _CHORES["uv"] = f'UV_CACHE_DIR="$TMPDIR/uv" {uv} run --offline --no-project python3 -c pass'
+    _CHORES["uv"] = f"{uv} run --no-cache --offline --no-project python3 -c pass"
 # What they leave in the worktree, apart from ignored files.
 FILES = [".gitignore", "b.txt", "test_it.py"]
 
