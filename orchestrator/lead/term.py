@@ -57,6 +57,7 @@ class Term:
         self._wake_at, self._alarm_changed = math.inf, anyio.Event()
         self._warnings: list[str] = []
         self._departure: commands.Departure | None = None
+        self._has_undelivered = False
 
     async def run(self) -> None:
         try:
@@ -128,11 +129,10 @@ class Term:
             for command in step(self._state, self._memory, queue.pop(0), time.time()):
                 if not isinstance(command, commands.Write):
                     self._dispatch(command)
+                elif isinstance(command, commands.Deliver):
+                    queue += await self._deliver(command)
                 elif await self._persist(partial(self._write, command)):
                     queue.append(events.LimitReached())
-                elif isinstance(command, commands.Deliver) and is_address(command.delivery.mailbox):
-                    deliver = self._services.presence.deliver
-                    self._group.start_soon(in_thread, deliver, command.delivery)
         if self._departure:
             self._group.cancel_scope.cancel()
             await anyio.lowlevel.checkpoint()
@@ -141,6 +141,22 @@ class Term:
         # While only the developer can move the plan on, the machine may as well sleep.
         is_stuck = self._state.parked and self._state.parked.until is None
         self._awake.hold(self._services.local.plan.settings.keep_awake and not is_stuck)
+
+    async def _deliver(self, command: commands.Deliver) -> list[events.Event]:
+        """Halt the plan if a mailbox cannot be written. The next lead delivers all that is left."""
+        if self._has_undelivered:
+            return []
+        try:
+            await self._persist(partial(self._write, command))
+        except _Unrecorded as failure:
+            # A successor would only fail in the same way, and hold up `stop` meanwhile.
+            self._has_undelivered = True
+            needs = f"a message cannot be delivered: {failure}; mend that, then run again"
+            halt = (facts.Blocked(escalation="C5", needs=needs), facts.Paused(halted=True))
+            return list(map(events.Noted, halt))
+        if is_address(command.delivery.mailbox):
+            self._group.start_soon(in_thread, self._services.presence.deliver, command.delivery)
+        return []
 
     async def _persist(self, write: Callable[[], T]) -> T:
         try:

@@ -197,8 +197,9 @@ def test_a_stray_file_in_a_mailboxs_place_ends_in_a_clear_stop(project):
     mailbox.write_text("stray")
     project.cli("notify", "b", "Hello")
     (project.shared / "go").touch()
-    assert project.exit_code(run) == 1
-    assert f"cannot keep its records: [Errno 17] File exists: '{mailbox}'" in project.output
-    project.cli("stop", code=None)
+    assert project.exit_code(run) != 0
+    assert f"cannot be delivered: [Errno 17] File exists: '{mailbox}'" in project.output
+    assert [each["why"] for each in project.facts("released")] == ["halted"]
+    project.cli("stop")
     mailbox.unlink()
     project.cli("run")
