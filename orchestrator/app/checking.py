@@ -96,7 +96,7 @@ def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None
                 if settings.test:
                     attempt("test", settings.test, BaseSuite(trial, repo, settings, base).run)
                 # As in a landing: what `setup` changed stays, and what a gate changed is undone.
-                undo = trial.workspace.remember()
+                undo = trial.workspace.remember().restore
                 for gate, tasks in gates.items():
                     run = partial(trial.run_gate, tasks=tasks)
                     attempt(f"gate of {name_tasks(tasks)}", gate, run)

@@ -95,7 +95,7 @@ class Trial:
 
     def run_suite(self, command: str) -> tuple[RunResult, TrialRun]:
         """Run the tests, and once more if they fail, as a landing does on its base."""
-        undo, results = self.workspace.remember(), list[RunResult]()
+        undo, results = self.workspace.remember().restore, list[RunResult]()
         while not results or (len(results) == 1 and results[0].failure and not results[0].obstacle):
             recording = Recording(self._runner.run, self.workspace.path)
             run = self._execute(command, self._env, recording)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,8 @@ from orchestrator.workspace.imports import SEARCH_PATHS, Imports
 from orchestrator.workspace.source import Source
 
 _NPM_CREDENTIAL = re.compile(r"^[^#;=\n]*(_auth|_password)[^=\n]*=(?!\s*\"?\$\{).*\n?", re.M)
+# Listing what is installed in the developer's checkout means reading all its folders.
+_OWN_PATHS_SECONDS = 30
 
 
 class WorkspaceAccess:
@@ -38,6 +41,7 @@ class WorkspaceAccess:
         self._source, self._repo, self._settings = source, source.git.folder.resolve(), settings
         self._env, self._logins, self._home = env, logins, home
         self._imports = Imports(source.git, env)
+        self._own: tuple[float, stand_in.OwnPaths] | None = None
 
     @cached_property
     def sandbox(self) -> kinds.Sandbox:
@@ -52,20 +56,24 @@ class WorkspaceAccess:
         self, workspace: Path, secrets: Mapping[str, str], policy: Policy | None = None
     ) -> Runner:
         """Return the runner for the checks in this workspace."""
-        policy, own = policy or self.for_commands(workspace, self._env), None
+        policy = policy or self.for_commands(workspace, self._env)
 
         def policy_for(command: str) -> Policy:
-            nonlocal own
             # A repository that holds the workspace, such as a home folder, cannot be covered.
             if not self.sandbox.has_mounts or workspace.is_relative_to(self._repo):
                 return policy
-            own = own or stand_in.own_paths(self._source.git)
+            own = self._own_paths()
             # A search path is for code, which must be the workspace's even before it is built.
             values = [value for name, value in self._env.items() if name not in SEARCH_PATHS]
             values += [self._settings.install or "", self._settings.setup or ""]
             return stand_in.standing_in(policy, self._repo, own, workspace, command, values)
 
         return Runner(self.sandbox, policy_for, secrets, self._repo)
+
+    def _own_paths(self) -> stand_in.OwnPaths:
+        if self._own is None or time.monotonic() > self._own[0] + _OWN_PATHS_SECONDS:
+            self._own = time.monotonic(), stand_in.own_paths(self._source.git)
+        return self._own[1]
 
     def for_commands(
         self, workspace: Path, env: Iterable[str], passed: Collection[str] = ()

@@ -59,12 +59,19 @@ class Checkout:
 
     def accept_changes(self) -> None:
         """Have `restore` bring back the tracked files as they are now."""
-        with self._updating_index() as git:
-            self._update(git, git.names("ls-files", "-z", "-m"))
+        if names := self.modified():
+            with self._updating_index() as git:
+                self._update(git, names)
+
+    def modified(self) -> list[str]:
+        """Return the tracked files that have been changed or removed."""
+        # This looks at the files on all cores, but also lists those that were only touched.
+        touched = self.git("diff-files", "--name-only", "--ignore-submodules=dirty")
+        return self.git.names("ls-files", "-z", "-m") if touched else []
 
     def restore(self) -> None:
         """Undo each change to a tracked file."""
-        if self.git("ls-files", "-z", "-m"):
+        if self.modified():
             self.switch(self.git("write-tree"))
 
     def give_git(self, commit: str, branch: str | None = None) -> None:
@@ -134,6 +141,11 @@ class Checkout:
         """Return every path that was not checked out, ignored or not. A folder counts as one."""
         names = self.git.names("ls-files", "-z", "-o", "--directory")
         return [name.removesuffix("/") for name in names]
+
+    def unignored(self) -> set[str]:
+        """Return the untracked paths that git does not ignore. A new folder counts as one."""
+        query = ("-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory")
+        return {name.removesuffix("/") for name in self.git.names("ls-files", *query)}
 
     def staged(self) -> dict[str, TreeEntry] | None:
         """Return the entries of the workspace's own index, if that has been written to."""

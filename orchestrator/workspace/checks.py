@@ -1,6 +1,6 @@
 """A workspace for checks or a review. It holds nothing that cannot be made again."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +10,9 @@ from orchestrator.system.files import read_json, write_json
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.text import listed
 from orchestrator.workspace import objects, warmth
-from orchestrator.workspace.build_output import is_never_source
 from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.dependencies import Dependencies
+from orchestrator.workspace.saved_state import SavedState
 from orchestrator.workspace.source import Source, copy_into
 
 _LONGEST_DIFF = 3000
@@ -28,6 +28,8 @@ class CheckWorkspace:
         self.path, self._preparation = path, preparation or Preparation()
         self._checkout = Checkout(source, path, beside(path, "index"))
         self.dependencies = Dependencies(self._checkout, self._preparation)
+        # The last `hold` has left these beside the commit's files and the dependencies.
+        self._kept: list[str] = []
 
     def hold(self, commit: str, *, cold: bool = True) -> None:
         """Make it hold `commit`. Unless it is to be `cold`, what is safe to keep stays."""
@@ -42,7 +44,8 @@ class CheckWorkspace:
 
     def _hold(self, commit: str, cold: bool) -> None:
         self._checkout.switch(commit)
-        warmth.clear(self._checkout, commit, self._preparation, beside(self.path, "tmp"), cold=cold)
+        tmp = beside(self.path, "tmp")
+        self._kept = warmth.clear(self._checkout, commit, self._preparation, tmp, cold=cold)
         _complete(self._checkout, commit)
 
     def steps_for(self, commit: str) -> dict[str, str]:
@@ -60,16 +63,19 @@ class CheckWorkspace:
         copy_into(self._checkout.source.git.folder, names, self.path)
 
     def untracked(self) -> list[str]:
-        return sorted(_untracked(self._checkout))
+        return sorted(self._checkout.unignored())
 
     def note_changes(self) -> None:
         """Record what `install` or `setup` has changed, for the lanes that build on this tree."""
         with suppress(GitError):
             SetupChanges(self._checkout.source).note(*self._checkout.changed_names())
 
-    def remember(self) -> Callable[[], None]:
-        """Give a function that undoes what commands do from now on, but for ignored files."""
-        return _remember(self._checkout)
+    def remember(self) -> SavedState:
+        return SavedState.of(self._checkout)
+
+    def remember_as_held(self) -> SavedState:
+        """As `remember`, without a look at the files. No command may have run since `hold`."""
+        return SavedState(self._checkout, {*self._kept, *self.dependencies.paths()})
 
     def changes(self, names: Collection[str]) -> list[objects.TreeChange]:
         """Return how these files differ from those that it was given, or from those remembered."""
@@ -79,10 +85,11 @@ class CheckWorkspace:
         found = objects.changes(checkout.git, checkout.git("write-tree"), checkout.snapshot())
         return [each for each in found if each.path in names and each.old.mode != objects.GITLINK]
 
-    def rewritten(self) -> tuple[list[str], str]:
+    def rewritten(self, modified: Collection[str] | None = None) -> tuple[list[str], str]:
         """Return the tracked files that commands have changed, and the start of their diff."""
         git = self._checkout.git
-        if not (names := [each.path for each in self.changes(git.names("ls-files", "-z", "-m"))]):
+        modified = self._checkout.modified() if modified is None else modified
+        if not (names := [each.path for each in self.changes(modified)]):
             return [], ""
         plain = ("--patch", "--no-ext-diff", "--no-textconv", "--no-color")
         return names, git("diff-files", *plain, "--", *names[:20])[:_LONGEST_DIFF]
@@ -118,39 +125,6 @@ def _complete(checkout: Checkout, commit: str) -> None:
     for folder in checkout.unfilled_submodules(commit):
         trees.remove(folder)
         folder.mkdir()
-
-
-def _remember(checkout: Checkout) -> Callable[[], None]:
-    checkout.accept_changes()
-    git_state, head = checkout.own_git.state(), checkout.own_git.head()
-    known = _untracked(checkout)
-    inner = [_remember(each) for each, _ in checkout.submodules()]
-
-    def undo() -> None:
-        checkout.restore()
-        for name in _untracked(checkout) - known:
-            if not trees.behind_link(checkout.path, name):
-                _remove_untracked(checkout, name)
-        if not checkout.own_git.is_ours:
-            checkout.give_git(head or "")
-        checkout.own_git.put_back(git_state)
-        for each in inner:
-            each()
-
-    return undo
-
-
-def _untracked(checkout: Checkout) -> set[str]:
-    """Return the untracked paths that git does not ignore. A new folder counts as one path."""
-    query = ("ls-files", "-z", "-o", "--exclude-standard", "--directory", "--no-empty-directory")
-    return {name.removesuffix("/") for name in checkout.git.names(*query)}
-
-
-def _remove_untracked(checkout: Checkout, name: str) -> None:
-    if not is_never_source(checkout.path / name):
-        if trees.is_folder(checkout.path / name):
-            trees.make_writable(checkout.path / name)
-        checkout.git("clean", "-ffdq", "--", name)
 
 
 class SetupChanges:

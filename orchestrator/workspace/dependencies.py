@@ -58,6 +58,9 @@ class Dependencies:
             return None
         return None if any_decides((each.path for each in changes), self._preparation) else known
 
+    def paths(self) -> list[str]:
+        return list((read_json(self._record) or {}).get("paths", ()))
+
     def are_intact(self, tree: str) -> bool:
         known = self.fit(tree)
         return known is not None and self._additions(known) is not None
@@ -89,7 +92,7 @@ class Dependencies:
         """Return what to call once `install` or `setup`, which is about to run, has succeeded."""
         if step == "setup":
             return partial(self._note_setup, tree)
-        earlier = (read_json(self._record) or {}).get("paths", ())
+        earlier = self.paths()
         self.forget()
         return partial(self._note_install, tree, set(self._untracked()).difference(earlier))
 

@@ -33,7 +33,8 @@ class OwnPaths(NamedTuple):
 
 def own_paths(git: Git) -> OwnPaths:
     query = ("ls-files", "-z", "-o", "-i", "--exclude-standard", "--directory")
-    ignored = [name.removesuffix("/") for name in git.names(*query)]
+    # The plans' records grow with each task, and stay visible as a whole.
+    ignored = [name.removesuffix("/") for name in git.names(*query, "--", ":(exclude).dwp")]
     return OwnPaths([".git", ".dwp", *_nearest(installed_paths(git))], _nearest(ignored))
 
 

@@ -5,8 +5,10 @@ Its message lists what `setup` changes without the work, for a workspace that is
 """
 
 import json
+import math
 import tempfile
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -32,6 +34,7 @@ from orchestrator.workspace.pool import LanePool
 from orchestrator.workspace.source import MissingCommit, Source, copy_into, real_names
 
 _SETUP_TRAILER = "\n\nSetup-Changes: "
+_FRESH_SECONDS = 0.5
 
 
 class Checkpoint(NamedTuple):
@@ -56,6 +59,7 @@ class Workspaces:
         self.prepare_by(preparation)
         self._pool, self._scratch = LanePool(layout), layout.home / "scratch"
         self._trees: dict[str, str] = {}
+        self._handed_in: dict[str, float] = {}
         self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
 
     def prepare_by(self, preparation: Preparation) -> None:
@@ -134,6 +138,16 @@ class Workspaces:
                 return last
             tree = lane.work()
             return last if tree == last.tree else self._save(task, tree, last.start)
+
+    def hand_in(self, task: str) -> None:
+        """Save the work of a lane that has ended."""
+        self.checkpoint(task)
+        self._handed_in[task] = time.monotonic()
+
+    def work_to_land(self, task: str) -> Checkpoint | None:
+        """Return the task's work. Its files are not read again if they have just been handed in."""
+        is_fresh = time.monotonic() - self._handed_in.pop(task, -math.inf) < _FRESH_SECONDS
+        return self.last_checkpoint(task) if is_fresh else self.checkpoint(task)
 
     def has_work(self, task: str) -> bool:
         work = self.checkpoint(task)
@@ -370,7 +384,7 @@ class Workspaces:
 
     def _save(self, task: str, tree: str, start: str, *updates: str) -> Checkpoint:
         changed = SetupChanges(self.source).on(self.tree_of(start))
-        if changed is None:
+        if changed is None and (self.preparation.install or self.preparation.setup):
             changed = self._setup_changes_in(self._layout.work_ref(task))
         trailer = "" if changed is None else _SETUP_TRAILER + json.dumps(changed)
         commit = self.git("commit-tree", "-p", start, tree, stdin=f"{_subject(task)}{trailer}\n")

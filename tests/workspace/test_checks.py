@@ -9,7 +9,7 @@ def test_the_refs_and_stash_of_one_gate_do_not_reach_the_next(repository):
     repository.git("tag", "v1")
     workspace = repository.for_checks()
     look = "git for-each-ref; git stash list; git reflog; git status -sb; ls .git/hooks"
-    before, undo = repository.sh(look, workspace.path), workspace.remember()
+    before, undo = repository.sh(look, workspace.path), workspace.remember().restore
     gate = """
     git tag -d v1; git tag v2; git switch -qc mine; git pack-refs --all
     git update-ref refs/x/y HEAD; echo more >> README.md; git stash -q; touch .git/hooks/pre-commit

@@ -12,7 +12,10 @@ def test_each_gate_starts_from_the_landing_tree(repository):
     repository.commit({".gitignore": "built\n"})
     workspace = repository.for_checks(repository.attempt("echo a > a.txt").commit)
     look = "cat a.txt; ls; git show :a.txt HEAD:a.txt; git status -sb; git config -l"
-    undo, first = workspace.remember(), repository.sh(f"touch built; {look}", workspace.path)
+    undo, first = (
+        workspace.remember().restore,
+        repository.sh(f"touch built; {look}", workspace.path),
+    )
     assert first.startswith("a\n")
     for gate in (
         "echo good > a.txt; git add -u",

@@ -186,7 +186,8 @@ class Keepers:
         with suppress(*EXPECTED_ERRORS):
             # Its keeper may have been lost during `setup`.
             self._workspaces.lane(launch.task).own_changes()
-        self._save_work(launch.task)
+        with suppress(*EXPECTED_ERRORS):
+            self._workspaces.hand_in(launch.task)
         try:
             self._tear_down(launch, self.folder(launch))
         except EXPECTED_ERRORS as error:

@@ -16,6 +16,7 @@ from orchestrator.system.files import read_json, write_json
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.commit_rules import CommitRules
 from orchestrator.workspace.remembered import RememberedResults
+from orchestrator.workspace.saved_state import SavedState
 from orchestrator.workspace.source import MissingCommit
 from orchestrator.workspace.workspaces import Workspaces
 
@@ -91,14 +92,21 @@ class CheckSlot:
             raise Rejection(f"{error}, so nobody else could check it out") from None
         if not cold:
             self.pool.workspaces.seed(workspace.dependencies, commit)
-        self._commit = commit
+        self._workspace, self._commit = workspace, commit
         return workspace
+
+    def remember(self) -> SavedState:
+        """Save the state of the workspace, which is prepared and has had no other command."""
+        return (
+            self._workspace.remember_as_held() if self._is_as_held else self._workspace.remember()
+        )
 
     @contextmanager
     def prepared(self) -> Iterator[CheckWorkspace]:
         """Run `install` if need be and `setup` before the block, and `teardown` after it."""
         pool, settings = self.pool, self.pool.plan.settings
-        workspace = pool.workspaces.for_checks(self.path)
+        workspace, steps = self._workspace, self._workspace.steps_for(self._commit)
+        self._is_as_held = not (steps or pool.workspaces.copied or settings.teardown)
         workspace.copy_in(pool.workspaces.copied)
         if not self.commands.folder.is_dir():
             raise SetupFailed(f"the `workdir`, {settings.workdir}, is not in the tree")
@@ -109,7 +117,7 @@ class CheckSlot:
             pool.fence.write(write_json, note, owed)
         with ExitStack() as servers:
             try:
-                for step, command in workspace.steps_for(self._commit).items():
+                for step, command in steps.items():
                     installed = workspace.dependencies.begin(step, self._commit)
                     self.commands.set_up(step, command, self.number, servers)
                     installed()

@@ -19,6 +19,7 @@ from orchestrator.lead.checks.task_commands import SetupFailed
 from orchestrator.lead.fence import Fence
 from orchestrator.system.processes import end_marked
 from orchestrator.workspace.checks import CheckWorkspace
+from orchestrator.workspace.saved_state import SavedState
 
 
 class Stopped(Exception):
@@ -92,14 +93,14 @@ class Session:
 
     def __init__(self, job: Job, workspace: CheckWorkspace) -> None:
         self._job, self.workspace, self.commands = job, workspace, job.slot.commands
-        self._undo: Callable[[], None] | None = None
+        self._saved: SavedState | None = None
 
     def reset(self) -> None:
         # A gate that fixes files must not make the next one pass on what will not land.
-        if self._undo:
-            self._undo()
+        if self._saved:
+            self._saved.restore()
         else:
-            self._undo = self.workspace.remember()
+            self._saved = self._job.slot.remember()
         self._job.check()
 
     def run(
@@ -168,7 +169,8 @@ class Session:
             tests = {redact(test): outcome for test, outcome in tests.items()}
         run = RunResult(command, failure, log=log, tests=tests)
         run = explained(run, code, output, self.commands.refusal(command, log) if code else None)
-        rewritten, difference = self.workspace.rewritten()
+        assert self._saved is not None
+        rewritten, difference = self.workspace.rewritten(self._saved.modified())
         return run._replace(rewritten=rewritten, difference=difference)
 
 

@@ -53,7 +53,7 @@ class Merging:
             # Its work left the branch, perhaps by a revert, and the developer wants it back.
             self._workspaces.move_landed_part(task.id, None)
         try:
-            return self._workspaces.checkpoint(self._task.id)
+            return self._workspaces.work_to_land(task.id)
         except GitError as error:
             if isinstance(error, GitBusy) or error.verb != "update-index":
                 raise
