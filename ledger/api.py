@@ -92,9 +92,12 @@ class Ledger:
         with self._records.reading():
             return progress.obstacles(self._records, self._records.contract.task(task))
 
-    def start(self, task: str, *, fingerprint: Mapping[str, Any] | None = None) -> Json:
-        """The task's `task_start` event, written only if there is none yet."""
-        return copy.deepcopy(progress.start(self._records, task, fingerprint, LEDGER))
+    def start(
+        self, task: str, *, fingerprint: Mapping[str, Any] | None = None, restart: bool = False
+    ) -> Json:
+        """The task's `task_start` event. Only `restart` writes another, which voids evidence."""
+        event = progress.start(self._records, task, fingerprint, LEDGER, restart=restart)
+        return copy.deepcopy(event)
 
     def complete(self, task: str) -> None:
         """Confirm that the task is complete; otherwise record why not and raise Refused."""

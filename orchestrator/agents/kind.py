@@ -175,6 +175,10 @@ class AgentKind:
         """Return the command for a pane. It carries no brief, because that is typed in later."""
         return AgentCommand(list(setup.command or (self.name,)), setup.env)
 
+    def resume_arguments(self, conversation: str) -> list[str] | None:
+        """Return the arguments that open a lane's conversation for the developer, if any do."""
+        return None
+
     def read_login(self, program: Program) -> Login:
         """Ask the installed program whether it is logged in, without contacting its vendor."""
         return Login(logged_in=True)

@@ -4,13 +4,13 @@ import shutil
 from pathlib import Path
 
 from orchestrator.app.plans import has_member, open_as_developer
+from orchestrator.app.visiting import own_workspaces
 from orchestrator.core.tasks import Task
 from orchestrator.lead.roster import is_led
 from orchestrator.plan.checkpoint import settings_copy
 from orchestrator.plan.layout import Layout
-from orchestrator.plan.stored_settings import StoredSettings
-from orchestrator.system.git import Git, GitError
-from orchestrator.text import one_line, warn
+from orchestrator.system.git import GitError
+from orchestrator.text import one_line
 from orchestrator.workspace.remembered import RememberedResults
 from orchestrator.workspace.workspaces import Workspaces
 
@@ -19,10 +19,7 @@ def clean(plan: Path | None, *, ignored: bool) -> list[str]:
     """Return a line for each thing that was removed or kept."""
     records = open_as_developer(plan, "clean")
     layout, state = records.layout, records.state()
-    git = Git(layout.repo)
-
-    preparation = StoredSettings.load(layout).settings.preparation
-    workspaces = Workspaces(layout, git, preparation, git.move_refs, warn)
+    workspaces = own_workspaces(records)
     outcomes = {task.id: _clean(layout, workspaces, task, ignored) for task in state.tasks.values()}
     lines = [f"{task}: {outcome}" for task, outcome in outcomes.items() if outcome]
     damaged = layout.home.glob("worktrees/*.damaged-*")
@@ -47,7 +44,7 @@ def _clean(layout: Layout, workspaces: Workspaces, task: Task, ignored: bool) ->
         place = str(path) if exists else layout.work_ref(task.id)
         kept = f"kept {place}: the task is not done, so its work has not landed"
         return kept if exists or workspaces.git.commit_of(place) else None
-    if not task.attempts:
+    if not (task.attempts or exists):
         return None
     try:
         why = workspaces.remove_if_landed(task.id, baseline.made if baseline else (), force=ignored)

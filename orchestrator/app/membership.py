@@ -77,8 +77,8 @@ def serve(
     return result
 
 
-def _report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
+def _report(records: PlanRecords, secrets: Mapping[str, str]) -> dict[str, str]:
     # It is loaded only for a pull request, so that leads and deputies start sooner.
-    from orchestrator.views.report.markdown import report
+    from orchestrator.views.report.markdown import pull_request_parts
 
-    return report(records, secrets)
+    return pull_request_parts(records, secrets)

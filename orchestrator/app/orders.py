@@ -16,6 +16,7 @@ from orchestrator.plan import amending, checkpoint
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.survey import branch_news
+from orchestrator.system.git import Git
 
 QUEUED = "queued for the next lead; `swarmlead run` starts one"
 _MAY_BE_OVERTAKEN = {"signal", "cap", "pause", "handover", "release"}
@@ -43,14 +44,17 @@ def order(records: PlanRecords, kind: str, **fields: object) -> bool:
     return on_record()
 
 
-def amend(records: PlanRecords, kind: str, request: str, task: str = "") -> facts.Amended | None:
+def amend(
+    records: PlanRecords, kind: str, request: str, task: str = "", **fields: object
+) -> facts.Amended | None:
     """Change the plan and return the record of that, or None if it waits for the next lead."""
+    restore_branch(records)
 
     def outcome() -> facts.Amended | facts.Declined | None:
         outcomes = (f for f in records.history() if isinstance(f, facts.Amended | facts.Declined))
         return next((fact for fact in outcomes if fact.request == request), None)
 
-    if order(records, kind, id=request, task=task):
+    if order(records, kind, id=request, task=task, **fields):
         wait_until(records, lambda: outcome() or not is_led(records), 60)
         if outcome() is None and not is_led(records) and not records.lead_status().elsewhere:
             with exclusive(records.layout, ()):
@@ -60,6 +64,13 @@ def amend(records: PlanRecords, kind: str, request: str, task: str = "") -> fact
     if isinstance(result := outcome(), facts.Declined):
         raise WrongState(f"nothing was changed: {result.reason}")
     return result
+
+
+def restore_branch(records: PlanRecords) -> None:
+    """Bring back the branch of a finished plan, which is commonly deleted after its merge."""
+    git, ref = Git(records.layout.repo), f"refs/heads/{records.layout.branch}"
+    if git.commit_of(ref) is None and (state := records.state()).done and state.proven:
+        git.move_refs(f"create {ref} {state.proven.commit}")
 
 
 def _record(records: PlanRecords, *news: facts.Fact) -> None:

@@ -32,6 +32,7 @@ from orchestrator.views.watch.display import Silence
 from orchestrator.views.watch.standing import needs_of_developer, unchecked_note
 
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
+_AMENDMENTS = {"apply", "restore", "reopen", "land", "add"}
 
 
 def run(plan: Path | None, *, standby: bool, detach: bool, no_wait: bool, as_json: bool) -> int:
@@ -41,7 +42,8 @@ def run(plan: Path | None, *, standby: bool, detach: bool, no_wait: bool, as_jso
     layout, display = records.layout, display_for(records, as_json=as_json)
     seen = len(records.history())
     state, status = _state_to_start_from(records), records.lead_status()
-    may_reopen = state.requests or Spool(layout.mail).kinds(state.seen_ids) & {"apply", "restore"}
+    amendments = Spool(layout.mail).kinds(state.seen_ids) & _AMENDMENTS
+    may_reopen = state.requests or amendments or (state.may_get_comments and not standby)
     if state.done and not may_reopen and (status.released or not status.lead):
         kept = Git(layout.repo).commit_of(f"refs/heads/{layout.branch}")
         where = f"; its work is on {layout.branch}" if kept else ""

@@ -25,7 +25,7 @@ from orchestrator.text import listed, say, warn
 def retry(plan: Path | None, task: str) -> str:
     records = open_as_developer(plan, "retry")
     state = noticed_state(records)
-    if task == facts.FINISH and state.publishing:
+    if task == facts.FINISH and (state.publishing or state.following):
         subject, taken = "[finish]", order(records, "retry", task=facts.FINISH)
     elif (known := _unfinished_task(state, task)).skipped:
         subject = known.id
@@ -71,14 +71,14 @@ def answer(plan: Path | None, task: str, text: str) -> str:
             f"answer the blocked task that this command shows: {there}"
         )
     taken = order(records, "answer", task=known.id, text=words)
-    if not is_led(records) and known.escalation and _resume(records):
+    if not is_led(records) and known.escalation and resume(records):
         return f"{known.id}: answered; the plan goes on in the background, see `swarmlead status`"
     if not taken:
         return f"{known.id}: {QUEUED}"
     return f"{known.id}: answered" + ("" if is_led(records) else "; `swarmlead run` goes on")
 
 
-def _resume(records: PlanRecords) -> bool:
+def resume(records: PlanRecords) -> bool:
     """Start a lead, unless the developer stopped the plan. Return whether one started."""
     released = records.lead_status().released
     if released and released.why in ("paused", "asked"):
@@ -128,7 +128,7 @@ def _parse_cap(records: PlanRecords, state: State, entry: str) -> facts.Capped:
 def _unfinished_task(state: State, spelling: str) -> Task:
     task = task_named(state, spelling)
     if task.phase == "done":
-        raise WrongState(f"{task.id} is done")
+        raise WrongState(f"{task.id} is done; `swarmlead reopen {task.id[2:]} TEXT` sends it back")
     return task
 
 
@@ -150,8 +150,10 @@ def skip(plan: Path | None, task: str) -> None:
     records = open_as_developer(plan, "skip")
     state = noticed_state(records)
     known = task_named(state, task)
-    if known.phase == "done" or known.skipped:
-        raise WrongState(f"{known.id} is {'skipped already' if known.skipped else 'done'}")
+    if known.skipped:
+        raise WrongState(f"{known.id} is skipped already")
+    if known.phase == "done":
+        raise WrongState(f"{known.id} is done; `swarmlead drop {known.id[2:]}` reverts it")
     if known.id == FINAL_TASK and not StoredSettings.load(records.layout).settings.plan:
         raise NotAllowed(f"{FINAL_TASK} proves the branch; edit the gate that fails, and `apply`")
     amended = amend(records, "skip", os.urandom(8).hex(), known.id)

@@ -17,8 +17,9 @@ from orchestrator.errors import CommandError
 _COMMANDS = {
     **dict.fromkeys(["rehearse", "init", "check", "test", "doctor", "schema"], "setup"),
     **dict.fromkeys(["run", "join", "stop", "clean"], "running"),
-    **dict.fromkeys(["status", "logs", "report", "audit"], "watching"),
+    **dict.fromkeys(["status", "logs", "diff", "report", "audit"], "watching"),
     **dict.fromkeys(["answer", "retry", "accept", "skip", "apply", "cap"], "steering"),
+    **dict.fromkeys(["reopen", "drop", "open", "land", "sync"], "reworking"),
     **{name: name for name in ("capacity", "lead", "handoff", "completion")},
 }
 _GROUPS = ("lead", "handoff")

@@ -47,8 +47,8 @@ class ClusterHosts(Hosts):
     def bring(self, task: Task) -> None:
         self._transfer.bring(task)
 
-    def share(self, proposal: facts.Proposed) -> None:
-        self._transfer.send_proposal(proposal)
+    def share(self, commit: str) -> None:
+        self._transfer.send_commit(commit)
 
     def prepare(self, launch: facts.Launch) -> None:
         if launch.host == self._layout.host:

@@ -81,9 +81,8 @@ class WorkTransfer:
             self._fence.write(self.store, result.work, content)
         return result
 
-    def send_proposal(self, proposal: facts.Proposed) -> None:
-        """Store the commit that awaits review, because its reviewer may be on any host."""
-        commit = proposal.intent.commit
+    def send_commit(self, commit: str) -> None:
+        """Store a commit that awaits a lane, which may be on any host."""
         content = bundles.bundle(self._workspaces.source, commit)
         self._fence.write(self.store, commit, content)
 

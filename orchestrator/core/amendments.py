@@ -1,7 +1,15 @@
 """Decides when the plan is amended, and which work in progress an amendment affects."""
 
 from orchestrator.core import commands, events, facts, landing_queue
+from orchestrator.core.additions import Addition
 from orchestrator.core.memory import Step
+from orchestrator.model.mail import LEAD
+
+
+def add(step: Step, addition: Addition) -> None:
+    """Ask, as the lead, for a task to be added."""
+    request = f"lead-{step.state.epoch}-{len(step.state.seen_ids)}"
+    step.record(facts.Requested(letter=request, kind="add", by=LEAD, addition=addition))
 
 
 def advance(step: Step) -> None:

@@ -12,13 +12,19 @@ _RETRY_SECONDS = 5
 
 
 def survey_for(state: State) -> commands.Survey:
-    """Return the survey to run. It omits the final task's repairs, which its gates judge."""
-    tasks = (t for t in state.tasks.values() if t.landing.landed and not t.rule.checks_all)
+    """Return the survey to run. It omits merges and the final task's repairs."""
+    landed = (task for task in state.tasks.values() if task.landing.landed)
+    tasks = (task for task in landed if not (task.rule.checks_all or _is_merge(task)))
     works = (
         commands.Work(t.id, t.landing.landed, tuple(t.landing.intended), t.landing.found_in)
         for t in tasks
     )
     return commands.Survey(tuple(works), state.checked, state.frontier.all_closed)
+
+
+def _is_merge(task: Task) -> bool:
+    """A rebase drops merges, and the final task's gates judge what is left."""
+    return bool(task.rule.addition and task.rule.addition.parents)
 
 
 def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> list[facts.Fact]:

@@ -173,8 +173,26 @@ class Survey(Effect):
     is_last: bool
 
 
+class LookAtBase(Effect):
+    """Find what the plan's branch lacks of its base."""
+
+    # The plan has once been finished at this commit, which may have been merged since.
+    finished: str | None
+    # Others may have added to the branch of its pull request.
+    is_proposed: bool
+
+
 class Publish(Effect):
     commit: str
+    # Its pull request has been followed to the end.
+    is_green: bool = False
+
+
+class LookAtPullRequest(Effect):
+    address: str
+    commit: str
+    # The comments with these ids have become tasks.
+    answered: frozenset[str]
 
 
 class HandOver(Departure):

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, dataclass_transform
 
 from capacity import Account, Reading
+from orchestrator.core.additions import Addition
 from orchestrator.core.commands import Work
 from orchestrator.core.facts import Amended, Declined, Fact
 from orchestrator.core.letters import Letter
 from orchestrator.model.attempts import AttemptResult
+from orchestrator.model.pull_request import PullRequest
 
 
 class WaitingLead(NamedTuple):
@@ -142,6 +144,18 @@ class Surveyed(Event):
 
 class Unsurveyed(Event):
     reason: str
+
+
+class BaseSeen(Event):
+    # This task would bring in what the plan's branch lacks.
+    sync: Addition | None = None
+    problem: str | None = None
+
+
+class PullRequestSeen(Event):
+    commit: str
+    found: PullRequest | None = None
+    problem: str | None = None
 
 
 # The shell's jobs report to the core through this.

@@ -6,6 +6,7 @@ from typing import ClassVar, Literal
 from pydantic import BaseModel, ConfigDict
 
 from capacity import Verdict
+from orchestrator.core.additions import Addition
 from orchestrator.core.evidence import ChangedCheck, Evidence
 from orchestrator.model.attempts import Ending, Pane
 from orchestrator.model.mail import LEAD
@@ -68,6 +69,8 @@ class Lead(Fact):
     # In a shared plan, these say where it runs and whether it had to wait for the store.
     host: str | None = None
     outage: bool | None = None
+    # Until the next claim no agent is started, and the plan pauses when it would need one.
+    without_agents: bool | None = None
 
 
 class Host(Fact):
@@ -252,6 +255,8 @@ class Rejected(TaskFact):
     unsteady: str | None = None
     # These are the first of the tests that it breaks.
     tests: tuple[str, ...] = ()
+    # The lead has made this checkpoint of a merge, for a lane to mend.
+    work: str | None = None
 
 
 class Waived(TaskFact):
@@ -275,6 +280,8 @@ class Proposed(TaskFact):
     base: str
     work: str
     intent: Intent
+    # In a merge, the lane's own change starts from this commit.
+    merged: str | None = None
 
 
 class Reviewed(TaskFact):
@@ -319,6 +326,16 @@ class Published(Fact):
     remote: str | None = None
     tag: str | None = None
     pull_request: str | None = None
+    # The plan is not done until the pull request has been followed. A tag waits for that too.
+    is_followed: bool | None = None
+
+
+class Followed(Fact):
+    """The pull request needs nothing more from the plan."""
+
+    outcome: Literal["green", "unchecked", "merged", "closed"]
+    # These checks fail on the branch that it is for, too.
+    red: tuple[str, ...] = ()
 
 
 class Unpublished(Fact):
@@ -390,10 +407,15 @@ class Answer(TaskFact):
 
 
 class Requested(Fact):
-    """The developer has asked for the plan to be amended."""
+    """Someone has asked for the plan to be amended."""
 
-    kind: Literal["apply", "skip", "restore"]
+    kind: Literal["apply", "skip", "restore", "reopen", "land", "add", "widen"]
     task: str | None = None
+    # This is `lead` or a lane's address. With None, it was the developer.
+    by: str | None = None
+    text: str | None = None
+    paths: tuple[str, ...] | None = None
+    addition: Addition | None = None
 
 
 class Amended(Fact):
@@ -410,10 +432,21 @@ class Amended(Fact):
     goes_without: dict[str, tuple[str, ...]] = {}
     # False if the settings that all checks share, such as `setup` or `review`, are unchanged.
     affects_all: bool = True
+    # The lead has made it, within what `swarm.toml` allows.
+    by_lead: bool = False
+    # These tasks wait for the one that was added.
+    added: Addition | None = None
+    waiting: tuple[str, ...] = ()
+    # These paths were added to each task's `touches`.
+    granted: dict[str, tuple[str, ...]] = {}
+    # Each of these tasks goes back to a lane, with the developer's words.
+    sent_back: dict[str, str] = {}
+    # The developer has done the work of these tasks.
+    by_hand: tuple[str, ...] = ()
 
     def affects(self, task: str) -> bool:
         """Return whether the results of the task's earlier checks no longer count."""
-        named = (*self.changed, *self.reopened, *self.skipped, *self.restored)
+        named = (*self.changed, *self.reopened, *self.skipped, *self.restored, *self.by_hand)
         return self.affects_all or task in named
 
 
@@ -424,7 +457,7 @@ class Declined(Fact):
 
 class Message(Fact):
     id: str
-    kind: Literal["notice", "ask", "reply"]
+    kind: Literal["notice", "ask", "reply", "instruction"]
     sender: str
     to: tuple[str, ...]
     text: str

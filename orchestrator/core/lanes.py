@@ -34,8 +34,14 @@ def supervise(step: Step, task: Task, lane: Lane) -> None:
     state, memory, launch = step.state, step.memory, lane.launch
     report = lane.report
     for number, change in enumerate(lane.changes):
-        text = f"The developer has changed your task. It now differs in:\n{change}"
-        messages.tell(step, f"{change_notices(launch)}{number}", [task.id], text)
+        notice = f"{change_notices(launch)}{number}"
+        if number in lane.instructions:
+            messages.instruct(step, notice, task.id, change)
+        else:
+            text = f"The developer has changed your task. It now differs in:\n{change}"
+            messages.tell(step, notice, [task.id], text)
+    for request, outcome in lane.outcomes.items():
+        messages.tell(step, f"outcome-{request}", [task.id], outcome)
     if report and report.escalation and not task.escalation and not task.skipped:
         needs = report.needs if launch.review else with_denials(task, report.needs)
         step.record(facts.Blocked(task=task.id, escalation=report.escalation, needs=needs))

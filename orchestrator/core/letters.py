@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from orchestrator.core import facts
+from orchestrator.core.additions import Addition
 from orchestrator.model.attempts import Ending
 
 
@@ -55,9 +56,10 @@ class SetCap(_Letter):
 
 
 class Steer(_Letter):
-    kind: Literal["retry", "accept", "answer", "apply", "skip", "restore"]
+    kind: Literal["retry", "accept", "answer", "apply", "skip", "restore", "reopen", "land", "add"]
     task: str
     text: str = ""
+    addition: Addition | None = None
 
     def fact(self) -> facts.Answer | facts.Requested | facts.Retry | facts.Waived:
         letter, task = self.id, self.task
@@ -67,7 +69,13 @@ class Steer(_Letter):
             return facts.Waived(letter=letter, task=task)
         if self.kind == "answer":
             return facts.Answer(letter=letter, task=task, text=self.text, relayed_by=self.sender)
-        return facts.Requested(letter=letter, kind=self.kind, task=task or None)
+        return facts.Requested(
+            letter=letter,
+            kind=self.kind,
+            task=task or None,
+            text=self.text or None,
+            addition=self.addition,
+        )
 
 
 class Go(_Letter):

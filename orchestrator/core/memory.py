@@ -33,6 +33,22 @@ class QueueEntry:
 
 
 @dataclass
+class BaseMemory:
+    looking: bool = False
+    look_at: float = 0
+    # The base was looked at since the plan was last opened, and since the last task landed.
+    is_known: bool = False
+    is_current: bool = False
+
+
+@dataclass
+class ForgeMemory:
+    looking: bool = False
+    look_at: float = 0
+    failures: int = 0
+
+
+@dataclass
 class TermMemory:
     """What a lead knows beyond the journal. A new lead starts without it, and loses nothing."""
 
@@ -49,6 +65,8 @@ class TermMemory:
     survey_due: bool = True
     surveying: bool = False
     survey_at: float = 0
+    base: BaseMemory = field(default_factory=BaseMemory)
+    forge: ForgeMemory = field(default_factory=ForgeMemory)
     request: LeadRequest | None = None
     succession: tuple[WaitingLead, ...] = ()
     askable: frozenset[Account] = frozenset()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from capacity import capacity_line
-from orchestrator.core import facts, pool, reports
+from orchestrator.core import facts, pool, reports, requests
 from orchestrator.core.letters import Say
 from orchestrator.core.memory import Step
 from orchestrator.core.rules import account_named
@@ -49,6 +49,11 @@ def relay(step: Step, letter: Say) -> None:
         if launch or letter.kind == "ask" or not letter.pasted_at:
             _turn_down(step, message, f"Your {letter.kind} was not delivered: {refusal}.")
         return
+    if launch and not (stale or launch.review) and to == LEAD and letter.kind == "notice":
+        request = requests.read_request(text, launch, f"for-{letter.id}")
+        # It comes first, because a successor reads a letter again only if that is not on record.
+        if request and request.letter not in state.seen_ids:
+            step.record(request)
     step.record(message)
     if launch and not stale and to == LEAD and (answers_brief or letter.kind != "reply"):
         report = reports.read_report(text)
@@ -67,6 +72,21 @@ def tell(
     if notice_id not in step.state.seen_ids and (to := tuple(tasks)):
         notice = facts.Message(id=notice_id, kind="notice", sender=LEAD, to=to, text=text)
         step.record(notice.model_copy(update={"this_attempt": True, "stamped": stamped}))
+
+
+def instruct(step: Step, notice_id: str, task: str, text: str) -> None:
+    """Give the task's current attempt the developer's own words, unless it has got them before."""
+    if notice_id not in step.state.seen_ids:
+        step.record(
+            facts.Message(
+                id=notice_id,
+                kind="instruction",
+                sender=DEVELOPER,
+                to=(task,),
+                text=text,
+                this_attempt=True,
+            )
+        )
 
 
 def close_orphaned_asks(step: Step) -> None:

@@ -16,7 +16,7 @@ def why_waiting(state: State, task: Task, now: float) -> str | None:
     if task.escalation:
         return f"{task.escalation.escalation}: {one_line(task.escalation.needs, 600)}"
     if task.skipped:
-        return "the developer skipped it"
+        return f"the developer {'dropped' if task.dropped_by else 'skipped'} it"
     if task.lane and task.review.proposal:
         return f"{task.lane.account} reviews it"
     if task.phase in ("running", "done"):

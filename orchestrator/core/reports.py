@@ -5,6 +5,7 @@ import re
 from typing import Literal, NamedTuple, get_args
 
 from orchestrator.core.facts import HandoffReason, StopReason
+from orchestrator.text import one_line
 
 HANDOFF_REASONS: tuple[HandoffReason, ...] = get_args(HandoffReason)
 DECISION_PARTS = ("options", "choice", "reason", "undo")
@@ -25,6 +26,12 @@ class Report(NamedTuple):
     needs: str = ""
     # Only a reviewer gives a verdict. `needs` then has its findings.
     verdict: Literal["clean", "critical"] | None = None
+
+
+class Note(NamedTuple):
+    text: str
+    # It is about the repository. Otherwise it is for the tasks that need its task.
+    is_for_all: bool
 
 
 def without_capacity_line(text: str) -> str:
@@ -65,6 +72,14 @@ def read_answer(answer: str | None) -> Report | None:
 def read_commit_message(text: str) -> str | None:
     found = re.match(r"commit message:\s*(\S.*)", without_capacity_line(text), re.DOTALL)
     return found and found[1]
+
+
+def read_note(text: str) -> Note | None:
+    found = re.match(r"(note|learned):\s*(\S.*)", without_capacity_line(text), re.DOTALL)
+    if found is None:
+        return None
+    is_for_all = found[1] == "learned"
+    return Note(one_line(found[2], 300 if is_for_all else 1000), is_for_all)
 
 
 def read_report(text: str) -> Report | None:

@@ -71,6 +71,28 @@ def best_of(runs: Sequence[RunResult]) -> RunResult:
     return best._replace(tests=tests, flaky=flaky)
 
 
+def merged_results(ancestor: RunResult, ours: RunResult, theirs: RunResult) -> RunResult:
+    """Return what a merge should give. Each test does as on the side that has changed it."""
+    if theirs.is_dead:
+        return theirs
+    tests: dict[str, Outcome] = {}
+    for test in {**ours.tests, **theirs.tests}:
+        was, *now = (each.tests.get(test) for each in (ancestor, ours, theirs))
+        changed = [outcome for outcome in now if outcome != was] or [was]
+        if outcome := min(changed, key=[None, "failed", "skipped", "passed"].index):
+            tests[test] = outcome
+    is_theirs = bool(theirs.failure) != bool(ancestor.failure)
+    failure = theirs.failure if is_theirs else ours.failure
+    if "failed" in tests.values():
+        failure = ours.failure or theirs.failure
+    return ours._replace(
+        failure=failure,
+        tests=tests,
+        flaky=[*ours.flaky, *theirs.flaky],
+        rewritten=[*ours.rewritten, *theirs.rewritten],
+    )
+
+
 def new_failures(before: RunResult, after: RunResult, changed: Collection[str]) -> list[str]:
     """Return what fails after the change, and is not known to have failed before it."""
     whole_files = {place_of(test) for test in before.tests}

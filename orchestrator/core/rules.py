@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from capacity import Account, Cap, Thresholds
+from orchestrator.core.additions import Addition
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,23 @@ class TaskRule:
     ends_plan: bool = False
     # It may change any file, so no other task is at work while it is.
     works_alone: bool = False
+    addition: Addition | None = None
+
+    @property
+    def merges(self) -> tuple[tuple[str | None, str], ...]:
+        return self.addition.merges if self.addition else ()
+
+    @property
+    def needs_no_proof(self) -> bool:
+        return self.checks_all or bool(self.addition and self.addition.needs_no_proof)
+
+
+@dataclass(frozen=True)
+class PullRequestRules:
+    # It is looked at this often, and its checks may take this long, in seconds.
+    poll: float = 30
+    patience: float = 2 * 3600
+    rounds: int = 3
 
 
 @dataclass(frozen=True)
@@ -63,11 +81,21 @@ class Rules:
     usual_models: Mapping[str, str | None] = field(default_factory=dict)
     retry_models: Mapping[str, Sequence[str]] = field(default_factory=dict)
     publishes: bool = False
+    tags: bool = False
+    pull_request: PullRequestRules = PullRequestRules()
+    # The base is looked at this often, in seconds. With None, it stays put.
+    sync_interval: float | None = None
+    # A contract that DWP wrote is the developer's alone to amend.
+    may_add_tasks: bool = True
     branch: str = "the plan's branch"
 
     @cached_property
     def final(self) -> str | None:
         return next((task.id for task in self.tasks if task.checks_all), None)
+
+    @cached_property
+    def additions(self) -> list[Addition]:
+        return [task.addition for task in self.tasks if task.addition]
 
     @cached_property
     def rank(self) -> dict[str, int]:

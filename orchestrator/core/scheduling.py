@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from copy import copy
 
-from orchestrator.core import commands, facts, landing_queue, pool
+from orchestrator.core import commands, facts, landing_queue, pool, syncing
 from orchestrator.core.memory import Step, TermMemory
 from orchestrator.core.reasons import why_held_back, why_waiting, with_denials
 from orchestrator.core.rules import account_named
@@ -29,22 +29,23 @@ def advance(step: Step) -> None:
         if not step.is_due(max(task.retries.not_before, memory.retry_at.get(task.id, 0))):
             continue
         if task.awaits_child:
-            if not state.rival(task, memory.busy):
+            if not (state.without_agents or state.rival(task, memory.busy)):
                 memory.following.add(task.id)
                 _start(step, task, commands.Follow(task.id))
         elif task.waiting and task.waiting.for_developer:
             is_landing = task.phase == "landing"
             _start(step, task, commands.Recheck(task.id, is_landing, task.landing.intent))
         elif task.phase == "landing":
-            to_land.append(task)
+            to_land += [] if syncing.holds_landing(step, task) else [task]
         elif task.handoff and task.handoff.packet is None:
             _start(step, task, commands.WritePacket(task.id, copy(task.handoff)))
         else:
             to_launch.append(task)
     landing = [state.tasks[name] for name in memory.landings if name in state.tasks]
     _land(step, to_land, landing)
-    _launch(step, to_launch)
-    _park_if_stuck(step, open_tasks)
+    if not state.without_agents:
+        _launch(step, to_launch)
+        _park_if_stuck(step, open_tasks)
 
 
 def confirm_launch(step: Step, launch: facts.Launch) -> None:
@@ -74,6 +75,8 @@ def _escalate(step: Step, task: Task) -> bool:
     if task.landing.waived and refusal and refusal.waivable and refusal.at > retries.afresh_at:
         # An agent would change the work that the developer wants.
         escalation, needs = "C4", f"you accepted it, and there is more: {refusal.reason}"
+    elif task.landing.by_hand and refusal:
+        escalation, needs = "C4", f"your work did not land: {refusal.reason}"
     elif retries.failures >= most:
         needs = f"it failed {retries.failures} times; the last time: {retries.trouble}"
         escalation, needs = "C4", with_denials(task, needs)
@@ -140,11 +143,11 @@ def _launch(step: Step, ready: list[Task]) -> None:
     no_room: set[str | None] = set()
     # After `max_lanes` is raised, the new slots are free only once the earlier checks are over.
     max_lanes = min([state.rules.max_lanes, *(e.max_lanes for e in memory.landings.values())])
-    at_work = _at_work(state, memory)
+    at_work, awaits_base = _at_work(state, memory), syncing.holds_launches(step)
     for task in _by_urgency(state, ready):
         if len(launches) >= max_lanes:
             return
-        if why_held_back(state, task, at_work):
+        if (awaits_base and task.is_new_work) or why_held_back(state, task, at_work):
             continue
         if not task.begun and (task.rule.agent in no_room or task.id in memory.busy):
             continue
@@ -212,12 +215,16 @@ def _park_if_stuck(step: Step, begun: list[Task]) -> None:
     state, memory = step.state, step.memory
     if any(not lane.dialog for _, lane in state.lanes()) or memory.probing or memory.preparing:
         return
+    if memory.base.looking:
+        return
     ours = [task for task in (*begun, *state.frontier.fresh) if not task.needs_developer]
     open_tasks = [*begun, *state.frontier.fresh, *(task for task, _ in state.lanes())]
     if not open_tasks or any(task.phase == "landing" or task.id in memory.busy for task in ours):
         return
     at_work = state.at_work()
     ours = [task for task in ours if not why_held_back(state, task, at_work)] or ours
+    if syncing.holds_launches(step):
+        ours = [task for task in ours if not task.is_new_work] or ours
     moments = [pool.soonest_room(state, task, step.now) for task in ours]
     until = min((moment for moment in moments if moment is not None), default=None)
     if until is not None and step.is_due(until):
@@ -250,7 +257,7 @@ def publish(step: Step) -> None:
         due = last.at + delay(state.rules.retry_delay, tries) if last else 0
         if not memory.publishing and step.is_due(due):
             memory.publishing = True
-            step.do(commands.Publish(state.proven.commit))
+            step.do(commands.Publish(state.proven.commit, state.green == state.proven.commit))
         return
     needs = f"the work is not delivered: {last.reason}"
     if state.plan_escalation is None:

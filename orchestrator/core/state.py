@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from capacity import Account, Cap, Reading
 from orchestrator.core import facts, reports
+from orchestrator.core.additions import Addition
 from orchestrator.core.burn import Meter
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Frontier, Lane, Task
@@ -72,6 +73,15 @@ class State:
         self._checking: str | None = None
         self.published: facts.Published | None = None
         self.unpublished: list[facts.Unpublished] = []
+        self.is_proposed = False
+        self.followed: facts.Followed | None = None
+        # The pull request was green at this commit, so that may be tagged.
+        self.green: str | None = None
+        # Its checks have failed at these commits since the developer's last `retry`.
+        self.failed_commits: list[str] = []
+        self.without_agents = False
+        # Lanes have found these things out about the repository. Each has its task.
+        self.learned: dict[str, str] = {}
         self.go_ahead: facts.GoAhead | None = None
         for fact in history:
             self.apply(fact)
@@ -91,7 +101,21 @@ class State:
 
     @property
     def done(self) -> bool:
-        return self.frontier.all_closed and not self.publishing
+        return self.frontier.all_closed and not (self.publishing or self.following)
+
+    @property
+    def following(self) -> bool:
+        is_open = self.published and self.published.is_followed and not self.followed
+        return bool(is_open) and self.frontier.all_closed
+
+    @property
+    def may_get_comments(self) -> bool:
+        """Whether the plan is done, and its pull request was still open when last seen."""
+        is_open = self.followed and self.followed.outcome in ("green", "unchecked")
+        return bool(is_open and self.published and self.published.is_followed)
+
+    def additions(self) -> Iterator[tuple[Task, Addition]]:
+        return ((self.tasks[each.id], each) for each in self.rules.additions)
 
     @property
     def publishing(self) -> bool:
@@ -105,7 +129,7 @@ class State:
     def has_history(self, name: str) -> bool:
         if (task := self.tasks.get(name)) is None:
             return False
-        return bool(task.attempts or task.landing.intended or task.child.started or task.closed)
+        return bool(task.is_worked or task.landing.intended or task.child.started or task.closed)
 
     def lanes(self) -> Iterator[tuple[Task, Lane]]:
         return ((task, task.lane) for task in self.frontier.begun if task.lane)
@@ -137,7 +161,7 @@ class State:
         return None
 
     def awaits_landing(self, task: Task) -> bool:
-        worked = (task.phase == "landing" or task.review.proposal) and task.attempts
+        worked = (task.phase == "landing" or task.review.proposal) and task.is_worked
         return bool(worked and not task.needs_developer and not self.open_needs(task))
 
     def at_work(self) -> list[Task]:
@@ -156,11 +180,14 @@ class State:
         if fact.letter:
             self.seen_ids.add(fact.letter)
         progress = isinstance(fact, facts.Launch | facts.End | facts.Landed | facts.Rejected)
+        if isinstance(fact, facts.Amended | facts.Published):
+            self.idle_takeovers = 0
         if progress and not self.paused:
             self.idle_takeovers, self.parked, self.plan_escalation = 0, None, None
         match fact:
             case facts.Retry(task=facts.FINISH):
                 self._publish_again()
+                self.failed_commits.clear()
             case facts.TaskFact(task=name):
                 if name in self.tasks:
                     self._apply_to_task(self.tasks[name], fact)
@@ -206,7 +233,10 @@ class State:
                         recognise_landing(self.tasks[name], commit)
                 self._frontier = None
             case facts.Published():
-                self.published = fact
+                self.published, self.is_proposed = fact, fact.pull_request is not None
+                self.followed = None if fact.is_followed else self.followed
+            case facts.Followed():
+                self._end_following(fact)
             case facts.Unpublished():
                 self.unpublished.append(fact)
             case facts.GoAhead():
@@ -216,7 +246,7 @@ class State:
             case facts.Amended():
                 self._amend(fact)
             case facts.Declined():
-                self.requests.pop(fact.request, None)
+                self._answer_request(fact.request, f"Your request was declined: {fact.reason}.")
             case facts.Message():
                 self._post(fact)
 
@@ -227,6 +257,9 @@ class State:
             self.paused = self.parked = None
             self.claimed_at = lead.at
             self.unpublished.clear()
+            self.without_agents = bool(lead.without_agents)
+            if self.may_get_comments and not self.without_agents:
+                self.followed = None
             if self.plan_escalation and self.plan_escalation.escalation != "C7":
                 self.plan_escalation = None
             self.warnings.clear()
@@ -325,13 +358,29 @@ class State:
             self.resting_until[lane.account] = end.resets_at
 
     def _amend(self, amended: facts.Amended) -> None:
-        self.requests.pop(amended.request, None)
+        added = amended.added
+        news = f"{added.id} will do that" if added else "you may now change those paths too"
+        self._answer_request(amended.request, f"Your request was granted: {news}.")
+        if added and added.origin == "checks":
+            self.failed_commits += added.answers
         self._publish_again()
-        self._lift_bars()
+        if not amended.by_lead:
+            self._lift_bars()
         for task in self.tasks.values():
             amend_task(task, amended)
             task.begun = task.begun or task.phase != "pending"
         self._frontier = None
+
+    def _answer_request(self, name: str, text: str) -> None:
+        request = self.requests.pop(name, None)
+        task = self.tasks.get(request.task or "") if request else None
+        if request and task and task.lane and task.lane.launch.address == request.by:
+            task.lane.outcomes[name] = text
+
+    def _end_following(self, followed: facts.Followed) -> None:
+        self.followed, self.parked, self.plan_escalation = followed, None, None
+        if self.published and self.rules.tags and followed.outcome != "closed":
+            self.green, self.published = self.published.commit, None
 
     def _publish_again(self) -> None:
         self.published = self.parked = self.plan_escalation = None
@@ -368,6 +417,11 @@ class State:
             sender.past.own_question = report.needs
         elif (words := reports.read_commit_message(text)) and not lane.launch.review:
             sender.past.commit_message = words
+        elif (note := reports.read_note(text)) and not lane.launch.review:
+            if note.is_for_all:
+                self.learned[note.text] = sender.id
+            else:
+                sender.past.note = note.text
         elif reports.missing_from_decision(text) is not None:
             sender.past.own_question = None
             sender.past.decisions.append(text)

@@ -6,6 +6,7 @@ from orchestrator.core import (
     commands,
     events,
     facts,
+    following,
     landing_queue,
     lanes,
     letters,
@@ -13,6 +14,7 @@ from orchestrator.core import (
     pool,
     scheduling,
     succession,
+    syncing,
 )
 from orchestrator.core.memory import Step, TermMemory
 from orchestrator.core.state import State
@@ -62,6 +64,7 @@ def _react(step: Step, event: events.Event) -> None:
             landing_queue.react(step, event)
         case events.PlanAmended():
             amendments.take_effect(step, event)
+            syncing.note_amendment(step, event.outcome)
             _record_pool(step)
         case events.Noted():
             _note(step, event.fact)
@@ -82,6 +85,10 @@ def _react(step: Step, event: events.Event) -> None:
             memory.survey_due = True
         case events.Surveyed():
             branch.take_survey(step, event)
+        case events.BaseSeen():
+            syncing.take(step, event)
+        case events.PullRequestSeen():
+            following.take(step, event)
         case events.Unsurveyed():
             branch.try_again(step)
             _note(step, facts.Warned(text=event.reason))
@@ -127,9 +134,6 @@ def _read(step: Step, letter: letters.Letter) -> None:
             step.record(letter.cap.model_copy(update={"letter": letter.id}))
         case letters.Steer() if letter.kind == "answer" or not letter.sender:
             step.record(letter.fact())
-            task = state.tasks.get(letter.task)
-            if letter.kind == "answer" and not letter.sender and task and task.lane:
-                messages.tell(step, f"answer-{letter.id}", [task.id], f"Answer: {letter.text}")
         case letters.LeadRequest(kind="pause"):
             if letter.epoch >= state.claimed_epoch and not state.paused:
                 step.record(facts.Paused(letter=letter.id))
@@ -161,6 +165,7 @@ def _note(step: Step, fact: facts.Fact) -> None:
         case facts.Landed() | facts.Rejected():
             # No agent is started, and nothing is called done, on a branch that has lost work.
             step.memory.survey_due = True
+            syncing.note_landing(step, state.tasks[fact.task])
         case facts.Waiting():
             if fact.task in step.memory.following:
                 # A child that is stuck must not keep its parent from parking.
@@ -210,6 +215,18 @@ def _reconcile(step: Step) -> None:
     if state.paused or branch.is_awaited(step):
         return
     if not state.frontier.all_closed:
+        syncing.advance(step)
         scheduling.advance(step)
     elif state.publishing and branch.is_known(step):
         scheduling.publish(step)
+    elif state.following and not state.without_agents:
+        following.advance(step)
+    if state.without_agents and not step.memory.over and _is_idle(step):
+        step.memory.over = True
+        step.do(commands.Release("paused"))
+
+
+def _is_idle(step: Step) -> bool:
+    state, memory = step.state, step.memory
+    has_job = memory.busy or memory.publishing or memory.surveying or memory.base.looking
+    return not (has_job or state.done or any(state.lanes()))

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from capacity import Account
 from orchestrator.core import facts
+from orchestrator.core.additions import Addition
 from orchestrator.core.evidence import ChangedCheck, Evidence
 from orchestrator.core.reports import Report
 from orchestrator.core.rules import TaskRule, account_named
@@ -27,6 +28,10 @@ class Lane:
     # The developer has changed these things since its brief was written.
     changes: list[str] = field(default_factory=list)
     reworded: bool = False
+    # The changes with these numbers are the developer's own words.
+    instructions: set[int] = field(default_factory=set)
+    # These say what became of its requests, by their ids.
+    outcomes: dict[str, str] = field(default_factory=dict)
 
     @property
     def dialog(self) -> str | None:
@@ -84,6 +89,8 @@ class PastAttempts:
     decisions: list[str] = field(default_factory=list)
     # An agent has offered this, for a `commit-msg` hook that refuses the developer's words.
     commit_message: str | None = None
+    # An agent has left this for the tasks that need this one.
+    note: str | None = None
 
 
 @dataclass
@@ -128,6 +135,10 @@ class LandingState:
     evidence: Evidence | None = None
     # It has landed a change with no clean review, which the developer did not waive.
     unreviewed: bool = False
+    # The developer has sent it back with these words, and it has not landed since.
+    sent_back: str | None = None
+    # The developer has done its present work, so a failure goes back to them.
+    by_hand: bool = False
 
 
 @dataclass
@@ -153,6 +164,17 @@ class Steering:
 
 
 @dataclass
+class Adjustments:
+    """How the task differs from `swarm.toml`, because a lane has asked for that."""
+
+    granted: tuple[str, ...] = ()
+    # These parts were split off from it.
+    parts: tuple[Addition, ...] = ()
+    # It also waits for these parts of the tasks that it needs.
+    needs: tuple[str, ...] = ()
+
+
+@dataclass
 class ChildPlan:
     started: facts.Child | None = None
     milestones: set[str] = field(default_factory=set)
@@ -167,6 +189,8 @@ class Task:
     begun: bool = False
     # A skipped task gets the phase "skipped" only once its lane has stopped.
     skipped: bool = False
+    # It was skipped after it had landed, and this task reverts it.
+    dropped_by: str | None = None
     attempts: int = 0
     lane: Lane | None = None
     handoff: Handoff | None = None
@@ -178,6 +202,7 @@ class Task:
     landing: LandingState = field(default_factory=LandingState)
     review: ReviewState = field(default_factory=ReviewState)
     steering: Steering = field(default_factory=Steering)
+    adjustments: Adjustments = field(default_factory=Adjustments)
     child: ChildPlan = field(default_factory=ChildPlan)
 
     @property
@@ -187,6 +212,16 @@ class Task:
     @property
     def closed(self) -> bool:
         return self.phase in ("done", "skipped")
+
+    @property
+    def is_worked(self) -> bool:
+        return bool(self.attempts or self.landing.by_hand)
+
+    @property
+    def is_new_work(self) -> bool:
+        """Whether its next lane would start from the head of the plan's branch, with no work."""
+        is_sent_back = self.landing.sent_back is not None and self.landing.baseline is None
+        return not self.rule.merges and (not self.attempts or is_sent_back)
 
     @property
     def lost(self) -> bool:
@@ -203,7 +238,7 @@ class Task:
     @property
     def is_unproved(self) -> bool:
         """Return whether it has landed a change that nothing has shown to do its job."""
-        has_change = self.phase == "done" and self.review.verdict and not self.rule.checks_all
+        has_change = self.phase == "done" and self.review.verdict and not self.rule.needs_no_proof
         return bool(has_change) and self.landing.closed_by in ("reviewed", "gates")
 
     @property

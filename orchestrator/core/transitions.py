@@ -16,7 +16,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Launch():
             task.phase, task.attempts, task.lane = "running", fact.attempt, Lane(fact)
             task.waiting, task.landing.intent, task.landing.claimed = None, None, fact.review
-            task.landing.only_gates = False
+            task.landing.only_gates = task.landing.by_hand = False
             task.landing.waived = task.landing.waived if fact.review else frozenset()
             task.past.accounts += [] if fact.review else [fact.account]
             task.past.vendors += [] if fact.review else [account_named(fact.account).vendor]
@@ -65,7 +65,8 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
                 _note_evidence(task)
                 task.landing.landed += (fact.commit,)
                 task.landing.found_in = None
-            task.landing.claimed = task.landing.only_gates = False
+            task.landing.claimed = task.landing.only_gates = task.landing.by_hand = False
+            task.landing.sent_back = None
         case facts.Waived() if waivable := task.waivable:
             task.landing.waived |= {waivable}
             task.phase, task.review.proposal, task.landing.rejection = "landing", None, None
@@ -87,6 +88,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             if task.escalation and not (task.lane or task.landing.intent or task.review.proposal):
                 # The developer may have mended its child, which then has a new version.
                 task.child.pin = None
+            _take_from_developer(task)
             _forget_lost_work(task)
             _start_afresh(task, fact.at)
 
@@ -143,9 +145,16 @@ def _forget_lost_work(task: Task) -> None:
         task.landing.landed, task.landing.lost_while, task.landing.only_gates = (), None, False
 
 
+def _take_from_developer(task: Task) -> None:
+    """Let an agent go on with work that the developer did by hand, and that was refused."""
+    task.landing.by_hand = task.landing.by_hand and task.phase == "landing"
+
+
 def amend_task(task: Task, amended: facts.Amended) -> None:
-    # Its last agent's brief may no longer hold.
-    task.past.finished = None
+    if not amended.by_lead:
+        # Its last agent's brief may no longer hold.
+        task.past.finished = None
+    _adjust(task, amended)
     task.steering.goes_without = amended.goes_without.get(task.id, ())
     task.landing.outdated = task.landing.outdated or amended.affects(task.id)
     if task.id in amended.changed and task.phase != "done":
@@ -156,18 +165,49 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
         task.landing.landed, task.landing.only_gates = (), False
         task.skipped, task.escalation, task.waiting, task.review.proposal = True, None, None, None
         task.phase, task.landing.intent = "running" if task.lane else "skipped", None
+    elif task.id in amended.sent_back or task.id in amended.by_hand:
+        _take_up_again(task, amended)
     elif task.id in amended.restored or task.id in amended.reopened:
-        task.skipped, task.landing.intent = False, None
+        task.skipped, task.dropped_by, task.landing.intent = False, None, None
         if not task.lane:
             has_work = task.id in amended.reopened or task.rule.gates_first or task.landing.claimed
             task.phase, task.review.proposal = "landing" if has_work else "pending", None
         _start_afresh(task, amended.at)
+    elif amended.by_lead:
+        return
     elif task.retries.without_model and not task.steering.asked:
         # The amendment may have corrected the model in its agent's settings.
         _start_afresh(task, amended.at)
     elif awaits_review and task.escalation and not task.steering.asked:
         # It lacked a working reviewer, which any amendment may have supplied.
         task.escalation, task.retries.failed_reviews, task.retries.not_before = None, 0, 0
+
+
+def _adjust(task: Task, amended: facts.Amended) -> None:
+    adjustments, added = task.adjustments, amended.added
+    adjustments.granted += amended.granted.get(task.id, ())
+    if added and task.id in amended.waiting:
+        adjustments.needs += (added.id,)
+    if added and added.of == task.id and added.origin == "split":
+        adjustments.parts += (added,)
+    if added and added.of == task.id and added.origin == "drop":
+        task.dropped_by = added.id
+
+
+def _take_up_again(task: Task, amended: facts.Amended) -> None:
+    landing, words = task.landing, amended.sent_back.get(task.id)
+    if task.phase == "done":
+        # What was found out about it holds for the change that has landed.
+        landing.baseline = task.review.verdict = None
+        landing.sent_back = words or ""
+    _forget_lost_work(task)
+    landing.intent = landing.rejection = task.review.proposal = task.handoff = None
+    landing.by_hand = landing.claimed = words is None
+    # The developer needs no reviewer's word for their own work.
+    landing.waived = frozenset(["review"] if words is None else [])
+    task.phase, landing.only_gates = "pending" if words else "landing", False
+    task.steering.answers += [facts.Answer(task=task.id, text=words)] if words else []
+    _start_afresh(task, amended.at)
 
 
 def _take_edit(task: Task, amended: facts.Amended) -> None:
@@ -199,6 +239,11 @@ def _take_answer(task: Task, answer: facts.Answer) -> None:
     task.steering.answers.append(answer)
     if answer.relayed_by or task.closed:
         return
+    if (lane := task.lane) and not lane.launch.review:
+        lane.instructions.add(len(lane.changes))
+        lane.changes.append(answer.text)
+        lane.reworded = True
+    _take_from_developer(task)
     _forget_lost_work(task)
     stuck = task.escalation and not (task.lane or task.landing.intent or task.rule.laneless)
     if stuck and (task.phase == "landing" or task.review.proposal):
@@ -210,10 +255,11 @@ def _take_answer(task: Task, answer: facts.Answer) -> None:
 def _reject(task: Task, rejection: facts.Rejected, rules: Rules) -> None:
     task.phase = "landing" if task.rule.laneless else "pending"
     task.landing.rejection, task.retries.trouble = rejection, rejection.reason
+    task.work.commit = rejection.work or task.work.commit
     if rejection.unsteady and rejection.unsteady not in task.landing.unsteady:
         task.landing.unsteady += (rejection.unsteady,)
     task.waiting = task.landing.intent = task.review.proposal = None
-    if task.landing.claimed or task.rule.laneless:
+    if (task.landing.claimed and not task.landing.by_hand) or task.rule.laneless:
         task.past.failures += 1
         _charge(task, rejection.at, rules)
     task.landing.claimed = False

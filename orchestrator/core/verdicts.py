@@ -16,6 +16,7 @@ _FINDINGS_CHARS = 4000
 def owes_change(task: Task, *, may_change_nothing: bool, has_landed: bool) -> bool:
     """Return whether passing gates prove nothing unless the task has changed a file."""
     only_checks = task.rule.gates_first or task.landing.only_gates
+    has_landed = has_landed and task.landing.sent_back is None
     return not (may_change_nothing or has_landed or only_checks)
 
 

@@ -128,7 +128,8 @@ def _headless(
         tokens=signals.tokens,
         cost_usd=signals.cost_usd,
         answer=signals.answer,
-        conversation=signals.conversation if has_room else None,
+        conversation=signals.conversation,
+        has_room=has_room,
     )
 
 

@@ -1,4 +1,4 @@
-"""Surveys the plan's branch for the core, and reports when its ref changes."""
+"""Looks at the plan's branch and at its base for the core, and reports when its ref changes."""
 
 import anyio
 
@@ -9,7 +9,9 @@ from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.lead.roster import BEAT
 from orchestrator.plan.survey import Surveyor
 from orchestrator.system.files import file_stamp
-from orchestrator.system.git import files_of
+from orchestrator.system.git import files_of, without_login_in
+from orchestrator.text import one_line
+from orchestrator.workspace.base_branch import BaseBranch
 
 
 class BranchWatch:
@@ -29,6 +31,17 @@ class BranchWatch:
         except EXPECTED_ERRORS as error:
             reason = self._environment.redact(str(error))[:500]
             return events.Unsurveyed(f"{self._plan.layout.branch} cannot be read: {reason}")
+
+    def look_at_base(self, asked: commands.LookAtBase) -> events.BaseSeen:
+        plan, redact = self._plan, self._environment.redact
+        try:
+            head = self._workspaces.head()
+            base = BaseBranch(plan.layout, self._workspaces.git, plan.settings)
+            sync = base.sync_for(head, asked.finished, is_proposed=asked.is_proposed)
+        except EXPECTED_ERRORS as error:
+            reason = one_line(redact(without_login_in(str(error))), 500)
+            return events.BaseSeen(problem=f"the base could not be brought in: {reason}")
+        return events.BaseSeen(sync and sync.model_copy(update={"brief": redact(sync.brief)}))
 
     async def keep_watch(self, emit: Emit) -> None:
         while True:

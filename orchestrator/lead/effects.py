@@ -71,8 +71,12 @@ class Effects:
                     await in_thread(self._local.attempts.interactive.close, spent)
             case commands.Survey():
                 return await in_thread(services.branch.survey, command)
-            case commands.Publish(commit):
-                return events.Noted(await in_thread(services.publish, commit))
+            case commands.LookAtBase():
+                return await in_thread(services.branch.look_at_base, command)
+            case commands.Publish(commit, is_green):
+                return events.Noted(await in_thread(services.publish, commit, is_green))
+            case commands.LookAtPullRequest():
+                return await in_thread(services.look_at_pull_request, command)
             case commands.TaskEffect():
                 return await self._work_on_task(command)
         return None
@@ -83,8 +87,11 @@ class Effects:
             if known := self._state.tasks.get(task):
                 await in_thread(hosts.bring, known)
             event = await self._task_outcome_of(command)
-            if isinstance(event, events.Finished) and isinstance(event.fact, facts.Proposed):
-                await in_thread(hosts.share, event.fact)
+            match event:
+                case events.Finished(fact=facts.Proposed(intent=intent)):
+                    await in_thread(hosts.share, intent.commit)
+                case events.Finished(fact=facts.Rejected(work=str(work))):
+                    await in_thread(hosts.share, work)
         except Unavailable as busy:
             return events.Contended(task, redact(str(busy))[:500])
         except AccountTaken as error:

@@ -44,8 +44,8 @@ class Hosts:
     def bring(self, task: Task) -> None:
         """Fetch the latest work of the task to this machine."""
 
-    def share(self, proposal: facts.Proposed) -> None:
-        """Make the commit of a proposal available to any machine that may review it."""
+    def share(self, commit: str) -> None:
+        """Make a commit of the lead's available to any machine that may review or mend it."""
 
     def prepare(self, launch: facts.Launch) -> None:
         self._lanes.prepare(launch)

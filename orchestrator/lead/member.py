@@ -151,7 +151,8 @@ class Member:
 
     async def _take(self, status: LeadStatus, bid: Bid) -> Fence | None:
         own = {"address": self._address, "account": self._options.account, **self._me._asdict()}
-        lead = facts.Lead(**bid._asdict(), **own)
+        without_agents = self._options.without_agents or None
+        lead = facts.Lead(**bid._asdict(), **own, without_agents=without_agents)
         try:
             take = partial(self._leadership.take, status, lead, self._deputies)
             return await anyio.to_thread.run_sync(take)

@@ -31,6 +31,8 @@ class MemberOptions(NamedTuple):
     no_wait: bool = False
     # It came by `join`, and stays through pauses until the plan is done.
     joined: bool = False
+    # It only checks, lands and publishes, and pauses when it would need an agent.
+    without_agents: bool = False
 
 
 class Waiter(NamedTuple):

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from orchestrator.core import facts
+from orchestrator.core import commands, events, facts
 from orchestrator.core.events import Emit
 from orchestrator.lead.branch_watch import BranchWatch
+from orchestrator.lead.delivery import forge
 from orchestrator.lead.delivery.children import Children
 from orchestrator.lead.delivery.hooks import Hooks
 from orchestrator.lead.delivery.publishing import Publishing, ReportWriter
@@ -45,15 +46,18 @@ class TermServices:
         self.leases = AccountLeases(local, state.launches_in_use(), store, self._runs_here)
         self.progress, self.packets = TaskProgress(local), Packets(local)
         self.landing = Landing(local, self.progress, partial(TaskChecks, local.slots), emit)
-        delegations = Delegations(local, self.progress)
+        delegations = Delegations(local, self.progress, state)
         self.lanes = Lanes(local, state, self.leases, self.packets, delegations, emit)
         self.hosts = leadership.hosts(local, state, self.lanes, emit)
         self.presence = terminal.presence(plan, fence, state)
         self.children, self.hooks = Children(local, state, no_wait=no_wait), Hooks(local)
         self.branch, self.checkpoints = BranchWatch(local), RecordCheckpoints(plan.layout, warn)
 
-    def publish(self, commit: str) -> facts.Fact:
-        return Publishing(self.local, self._report, commit).run()
+    def publish(self, commit: str, is_green: bool = False) -> facts.Fact:
+        return Publishing(self.local, self._report, commit, is_green).run()
+
+    def look_at_pull_request(self, asked: commands.LookAtPullRequest) -> events.PullRequestSeen:
+        return forge.look(self.local, asked)
 
     def amend(self, request: facts.Requested) -> facts.Amended | facts.Declined:
         return amending.carry_out(self.local.plan.records, request)

@@ -52,8 +52,9 @@ class AttemptResult(NamedTuple):
     cost_usd: float | None = None
     # This is a reviewer's verdict as JSON, if its kind of agent can give one.
     answer: str | None = None
-    # A retry may resume the agent's conversation by this.
+    # The agent's conversation can be resumed by this. A retry does that only if it has room.
     conversation: str | None = None
+    has_room: bool = True
     # The lead adds what a reviewer did to its checkout, and how many notices of changes were read.
     altered: str | None = None
     changes_read: int = 0

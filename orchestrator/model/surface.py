@@ -1,6 +1,7 @@
 """Works out which paths a task's `touches` cover."""
 
 import posixpath
+import re
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -24,3 +25,15 @@ def outside(paths: Iterable[str], surface: Collection[str]) -> list[str]:
 
 def is_records_only(surface: Collection[str]) -> bool:
     return not outside(surface, [".dwp"])
+
+
+def overlaps(path: str, surface: Collection[str]) -> bool:
+    """Return whether the file or folder is covered by the entries, or may hold what they cover."""
+    folder = f"{posixpath.normpath(path)}/"
+    stems = (re.split(r"[*?[]", f"{posixpath.normpath(entry)}/") for entry in surface)
+    # A pattern may match inside any folder that lies below its fixed start.
+    holds = any(
+        stem.startswith(folder) or (rest and path.endswith("/") and folder.startswith(stem))
+        for stem, *rest in stems
+    )
+    return holds or not outside([path], surface)

@@ -1,4 +1,4 @@
-"""Carries out `apply`, `skip`, and the `retry` of a skipped task.
+"""Carries out an amendment: one of the developer's commands, or an adjustment by the lead.
 
 Each step can be repeated, and the fact comes last, so a successor finishes what a crash cut short.
 """
@@ -10,9 +10,10 @@ from pathlib import Path
 
 from ledger import LedgerBusy, LedgerError
 from orchestrator.core import facts
+from orchestrator.core.additions import Addition
 from orchestrator.core.state import State
 from orchestrator.errors import WrongState
-from orchestrator.plan import edits
+from orchestrator.plan import adjusting, edits
 from orchestrator.plan.contract import Past, plan_files, revised_contract, task_text
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
@@ -25,12 +26,14 @@ from orchestrator.system.git import Git
 # The result of every check depends on these settings.
 _SHARED_BY_CHECKS = (
     *("workdir", "test", "exempt", "install", "setup", "teardown"),
-    *("copied", "shared", "keep", "gate_timeout", "review", "sandbox"),
+    *("keep_out", "copied", "shared", "keep", "gate_timeout", "review", "sandbox"),
 )
 _REASONS = {
     "apply": "swarm.toml was edited and applied",
     "skip": "{} was skipped",
     "restore": "{} is no longer skipped",
+    "widen": "the lane of {} asked for wider touches",
+    "add": "a task was added",
 }
 
 
@@ -63,6 +66,7 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
     old = new = Settings.model_validate(read_json(staged / "old.json"))
     were_skipped = {task.id for task in state.tasks.values() if task.skipped}
     skipped = were_skipped - {FINAL_TASK} if old.tasks else set(were_skipped)
+    added, waiting = None, list[str]()
     if request.kind == "apply":
         if (document := read_json(staged / "edited.json")) is None:
             raise WrongState("the edits were lost before they took effect; apply them again")
@@ -71,31 +75,37 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
         skipped.update(edits.given_up(old, edited, state))
     elif request.kind == "skip":
         skipped.add(_skippable(layout, state, request.task or ""))
-    else:
+    elif request.kind == "restore":
         skipped.discard(request.task or "")
+    elif request.kind == "widen":
+        new = adjusting.widened(old, state, request.task or "", request.paths or ())
+    elif request.addition:
+        new, added, waiting = adjusting.with_task(old, state, request.addition)
+        skipped.update([_droppable(state, added)] if added.origin == "drop" else [])
+    else:
+        return _taken_up_again(records, state, request)
     if new.tasks and all(task.id in skipped for task in new.tasks):
         skipped.add(FINAL_TASK)
     # They are saved, because the revised contract no longer has them all.
     write_json(staged / "needs.json", _declared_needs(state), replace=False)
     needs = {task.id: task.needs for task in new.tasks} or read_json(staged / "needs.json")
-    _revise(records, old, new, _past(records, state, skipped, needs), request)
-    if request.kind == "apply":
+    merges = [each.id for each in (*state.rules.additions, added) if each and each.merges]
+    past = _past(records, state, skipped, needs)._replace(merges=merges)
+    _revise(records, old, new, past, request)
+    if new is not old:
         replace(snapshot, settings=new).save(layout)
 
     changed = {
         task.id: "\n".join(edits.changes(old.task(task.id), task))
         for task in new.tasks
-        if state.has_history(task.id)
+        if state.has_history(task.id) and request.kind == "apply"
     }
     reworded = [name for name in changed if task_text(old.task(name)) != task_text(new.task(name))]
-    done = [task.id for task in state.tasks.values() if task.phase == "done"]
+    done = [t.id for t in state.tasks.values() if t.phase == "done" and t.id not in skipped]
     reopened = [name for name in done if new.tasks and records.ledger.status(name) != "completed"]
     closed = {*done, *skipped} - set(reopened)
-    final = state.tasks.get(FINAL_TASK)
-    # What it has found so far, passed or failed, is about a branch or gates that will change.
-    has_run = final and (final.phase in ("done", "pending") or final.escalation)
-    if has_run and FINAL_TASK not in reopened and any(t.id not in closed for t in new.tasks):
-        reopened.append(FINAL_TASK)
+    if FINAL_TASK not in reopened and any(task.id not in closed for task in new.tasks):
+        reopened += _final_if_run(state)
     lacking = {name: tuple(n for n in needs[name] if n in skipped) for name in needs}
     return facts.Amended(
         request=request.letter or "",
@@ -107,7 +117,47 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
         restored=tuple(sorted(were_skipped - skipped)),
         goes_without={name: gone for name, gone in lacking.items() if gone},
         affects_all=any(getattr(old, key) != getattr(new, key) for key in _SHARED_BY_CHECKS),
+        by_lead=request.by is not None,
+        added=added,
+        waiting=tuple(waiting),
+        granted={request.task: request.paths} if request.task and request.paths else {},
     )
+
+
+def _final_if_run(state: State) -> list[str]:
+    """What it has found so far, passed or failed, is about a branch or gates that will change."""
+    final = state.tasks.get(state.rules.final or "")
+    has_run = final and (final.phase in ("done", "pending") or final.escalation)
+    return [FINAL_TASK] if has_run else []
+
+
+def _taken_up_again(records: PlanRecords, state: State, request: facts.Requested) -> facts.Amended:
+    """Carry out `reopen` or `land`, which leave the contract as it is."""
+    task = state.tasks.get(request.task or "")
+    if task is None or task.skipped:
+        raise WrongState(f"the plan no longer has {request.task}")
+    if task.lane:
+        raise WrongState(f"an agent has just started on {task.id}")
+    if request.kind == "reopen" and task.phase != "done":
+        raise WrongState(f"{task.id} has not landed")
+    reopened = [task.id, *_final_if_run(state)] if task.phase == "done" else []
+    lacking = {each.id: each.steering.goes_without for each in state.tasks.values()}
+    return facts.Amended(
+        request=request.letter or "",
+        contract=records.ledger.contract_id,
+        reopened=tuple(dict.fromkeys(reopened)),
+        goes_without={name: gone for name, gone in lacking.items() if gone},
+        affects_all=False,
+        sent_back={task.id: request.text} if request.text else {},
+        by_hand=(task.id,) if request.kind == "land" else (),
+    )
+
+
+def _droppable(state: State, added: Addition) -> str:
+    task = state.tasks.get(added.of or "")
+    if task is None or task.skipped or task.phase != "done":
+        raise WrongState(f"{added.of} is no longer done")
+    return task.id
 
 
 def _declared_needs(state: State) -> dict[str, list[str]]:
@@ -154,7 +204,10 @@ def _revise(
     if draft != live:
         try:
             reason = _REASONS[request.kind].format(request.task)
-            ledger.amend(draft, authority="developer", reason=reason)
+            if request.by:
+                reason += ", which the lead granted within the scope of swarm.toml"
+            mechanism = "pre_authorization" if request.by else None
+            ledger.amend(draft, authority="developer", reason=reason, mechanism=mechanism)
         except LedgerError:
             _rewrite_files(records.layout.folder, new, old)
             raise

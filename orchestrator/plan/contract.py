@@ -27,6 +27,10 @@ _GRANTED = [
     "host_adapter_metering",
     "agent_delegation",
 ]
+_BOUNDARIES = (
+    "The tasks, accounts, permissions and delivery that swarm.toml declares. Within their scope, "
+    "the lead may widen a task, and add those that lanes, the base or the pull request call for."
+)
 _FINAL_BRIEF = (
     "Every other task has landed. All their gates run once more on the finished branch. If one "
     "fails there, repair the code so that all of them pass. Do not weaken a gate."
@@ -43,6 +47,8 @@ class Past(NamedTuple):
     skipped: Collection[str] = ()
     # These are the prerequisites of each task, as they would be with none skipped.
     needs: Mapping[str, list[str]] = MappingProxyType({})
+    # These only merge or revert. Their `touches` are wide, and keep no other task waiting.
+    merges: Collection[str] = ()
 
     def gates(self, task: str) -> list[Json]:
         return list(self.tasks[task]["gate_intent"]) if task in self.tasks else []
@@ -72,7 +78,9 @@ def draft_contract(
 ) -> Json:
     now = utc(time.time())
     planned = [_with_checks(task, plan) for task in settings.planned_tasks()]
-    apart = parallel_safe(planned, settings.shared, closed={*past.done, *past.skipped})
+    apart = parallel_safe(
+        planned, settings.shared, closed={*past.done, *past.skipped, *past.merges}
+    )
     tasks = [_task(task, _intents(task, past), task.id in apart) for task in planned]
     final = _task(_final(settings), _final_intents(tasks, past), parallel_safe=False)
     checks = {intent["check"] for task in (*tasks, final) for intent in task["gate_intent"]}
@@ -115,7 +123,7 @@ def draft_contract(
             "mechanism": "plan_authorship",
             "authority": "developer",
             "timestamp": now,
-            "boundaries": "The tasks, accounts, permissions and delivery that swarm.toml declares.",
+            "boundaries": _BOUNDARIES,
             "consent_checkpoints": [],
         },
         "permissions": {

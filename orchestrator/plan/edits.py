@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.core.state import State
 from orchestrator.errors import BadInput
+from orchestrator.plan.adjusting import adjusted
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.file import SETTINGS_NAME
@@ -19,31 +20,37 @@ _APPLIED_ONLY = ("goal", "tasks", "limits", "finish", "children", "base")
 
 
 def resumed(applied: Settings, edited: Settings) -> Settings:
-    return _with(edited, {key: getattr(applied, key) for key in _APPLIED_ONLY})
+    return edited.having(**{key: getattr(applied, key) for key in _APPLIED_ONLY})
 
 
 def as_applied(applied: Settings, edited: Settings, state: State) -> Settings:
-    """Return the settings after `apply`. A task that has a history stays in the plan."""
-    kept = [task for task in dropped(applied, edited) if state.has_history(task.id)]
-    known = {task.id for task in (*kept, *edited.tasks)}
-    kept = [t.model_copy(update={"needs": [n for n in t.needs if n in known]}) for t in kept]
-    return _with(edited, {"tasks": [*kept, *edited.tasks], "base": applied.base})
+    """Return the settings after `apply`. What has a history stays, as does what the lead added."""
+    kept = [task for task in dropped(applied, edited, state) if state.has_history(task.id)]
+    declared = {task.id for task in edited.tasks}
+    added = [applied.task(each.id) for each in state.rules.additions if each.id not in declared]
+    known = {task.id for task in (*kept, *edited.tasks, *added)}
+
+    def among_known(tasks: list[TaskSettings]) -> list[TaskSettings]:
+        return [t.model_copy(update={"needs": [n for n in t.needs if n in known]}) for t in tasks]
+
+    own = [adjusted(task, state, edited.keep_out) for task in edited.tasks]
+    return edited.having(tasks=[*among_known(kept), *own, *among_known(added)], base=applied.base)
 
 
-def dropped(applied: Settings, edited: Settings) -> list[TaskSettings]:
-    remaining = {task.id for task in edited.tasks}
+def dropped(applied: Settings, edited: Settings, state: State) -> list[TaskSettings]:
+    remaining = {task.id for task in edited.tasks} | {each.id for each in state.rules.additions}
     return [task for task in applied.tasks if task.id not in remaining]
 
 
 def given_up(applied: Settings, edited: Settings, state: State) -> list[str]:
     """Return the unfinished tasks that were removed after they began. They count as skipped."""
-    begun = (task.id for task in dropped(applied, edited) if state.has_history(task.id))
+    begun = (task.id for task in dropped(applied, edited, state) if state.has_history(task.id))
     return [name for name in begun if not (state.tasks[name].closed or state.tasks[name].skipped)]
 
 
 def differences(applied: Settings, edited: Settings, state: State) -> list[str]:
     new, old_ids = as_applied(applied, edited, state), {task.id for task in applied.tasks}
-    lines = [f"- {task.id}" for task in dropped(applied, new)]
+    lines = [f"- {task.id}" for task in dropped(applied, new, state)]
     skipped = given_up(applied, edited, state)
     lines += [f"- {name} (skipped, with its work kept)" for name in skipped]
     for task in new.tasks:
@@ -87,11 +94,6 @@ def _flat(settings: Settings) -> dict[str, Any]:
 def _change(before: object, after: object) -> str:
     old, new = (one_line(json.dumps(value, ensure_ascii=False), 300) for value in (before, after))
     return f": {old} -> {new}"
-
-
-def _with(settings: Settings, changed: dict[str, Any]) -> Settings:
-    fields = {name: getattr(settings, name) for name in Settings.model_fields}
-    return Settings.model_construct(**fields | changed)
 
 
 def unapplied_edits(records: PlanRecords, state: State) -> list[str]:

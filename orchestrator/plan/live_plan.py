@@ -107,6 +107,13 @@ class LivePlan:
             return surface
         return list(dict.fromkeys([*surface, *(self.settings.shared or ())]))
 
+    def named_by_developer(self, task: str) -> list[str]:
+        """Return the part of the task's `touches` that no agent has had a say in."""
+        self.records.read_on()
+        granted = self.records.granted.get(task, ())
+        surface = [] if task in self.records.added else self.contract.surface(task)
+        return [path for path in surface if path not in granted]
+
     def has_review_lane(self) -> bool:
         """Return whether an agent reviews each task. By default one does, if the pool has one."""
         self.records.read_on()

@@ -12,7 +12,8 @@ from capacity import context_limit
 from ledger import Ledger, Need, load_config
 from orchestrator.agents.registry import BUILT_IN
 from orchestrator.core import facts
-from orchestrator.core.rules import Rules, TaskRule
+from orchestrator.core.additions import Addition
+from orchestrator.core.rules import PullRequestRules, Rules, TaskRule
 from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.model import wire
@@ -79,6 +80,10 @@ class PlanRecords:
         self.workspace: str | None = None
         # Each host offers this many lanes on each account.
         self.offers: dict[str, dict[str, int]] = {}
+        self.added: dict[str, Addition] = {}
+        # The lead has granted each task these paths, which the developer has not named for it.
+        self.granted: dict[str, tuple[str, ...]] = {}
+        self.skipped: frozenset[str] = frozenset()
         self._seq = 0
 
     def history(self, after: int = 0) -> list[facts.Fact]:
@@ -93,7 +98,7 @@ class PlanRecords:
             return self._status
 
     def read_on(self) -> None:
-        """Bring `others`, `pins`, `workspace` and `offers` up to date with the journal."""
+        """Bring the attributes up to date with the journal."""
         with self._lock:
             self._read_on()
 
@@ -159,8 +164,16 @@ class PlanRecords:
                 self.pins, self.workspace = dict(fact.pins), fact.workspace
             elif isinstance(fact, facts.ChildDone):
                 self.pins = self.pins | {fact.task: fact.pin}
+            elif isinstance(fact, facts.Amended):
+                self._note_amendment(fact)
             self.others.note(event)
             self._seq = event["seq"]
+
+    def _note_amendment(self, amended: facts.Amended) -> None:
+        self.skipped = self.skipped.union(amended.skipped).difference(amended.restored)
+        self.added = self.added | ({amended.added.id: amended.added} if amended.added else {})
+        for task, paths in amended.granted.items():
+            self.granted = self.granted | {task: (*self.granted.get(task, ()), *paths)}
 
     def _passed_before(self, task: dict[str, Any]) -> bool:
         """Return whether the task's gates have passed for someone else, so it needs no agent."""
@@ -183,6 +196,7 @@ class PlanRecords:
             changes_nothing = bool(settings.plan) or is_records_only(task["touched_surface"])
             laneless = changes_nothing and (is_final or name in children)
             proved = bool(settings.plan) and self._passed_before(task)
+            added = self.added.get(name)
             return TaskRule(
                 name,
                 needs=tuple(task.get("prerequisites", ())),
@@ -192,7 +206,8 @@ class PlanRecords:
                 locks=frozenset(declared.locks),
                 protocol_change=declared.protocol_change,
                 lands_alone=bool(declared.compare),
-                gates_first=is_final or laneless or proved,
+                gates_first=is_final or laneless or proved or bool(added and added.merges),
+                addition=added,
                 has_child=name in children,
                 laneless=laneless,
                 finished_before=name in finished,
@@ -202,7 +217,7 @@ class PlanRecords:
                 and works_alone(task["touched_surface"]),
             )
 
-        limits = self.ledger.limits(abilities(self.ledger, settings))
+        limits, finish = self.ledger.limits(abilities(self.ledger, settings)), settings.finish
         return Rules(
             token=self.layout.token,
             tasks=tuple(map(rule, contract["tasks"])),
@@ -220,7 +235,11 @@ class PlanRecords:
             caps=snapshot.caps(),
             reviewers=_reviewers(settings),
             answering=settings.answering(),
-            publishes=settings.finish.pushes or settings.finish.tag is not None,
+            publishes=finish.pushes or finish.tag is not None,
+            tags=finish.tag is not None,
+            pull_request=PullRequestRules(finish.poll, finish.patience, finish.rounds),
+            sync_interval=settings.sync_interval if self.layout.base_name else None,
+            may_add_tasks=not settings.plan,
             branch=self.layout.branch,
             metered=any(limit.meter and limit.enforced for limit in limits),
         )

@@ -194,8 +194,9 @@ def with_branch_news(records: PlanRecords, state: State) -> State:
 
 def tasks_in(git: Git, base: str, head: str) -> list[str]:
     """Return the tasks of the latest commits that `head` adds to `base`, newest first."""
-    query = ("log", "-z", "-n500", "--no-show-signature", "--format=%B", f"{base}..{head}", "--")
-    found = filter(None, map(_TASK.search, git.names(*query) if base != head else []))
+    query = ("log", "-z", "-n500", "--first-parent", "--no-show-signature", "--format=%B")
+    messages = git.names(*query, f"{base}..{head}", "--") if base != head else []
+    found = filter(None, map(_TASK.search, messages))
     return list(dict.fromkeys(each[1] or each[2] for each in found))
 
 
@@ -206,17 +207,26 @@ def task_trailer(task: str) -> str:
 
 def is_on_branch(layout: Layout, task: Task) -> bool:
     """Return whether a commit of the task has landed, as it has while it awaits a sign-off."""
-    git = Git(layout.repo)
+    git, branch = Git(layout.repo), f"refs/heads/{layout.branch}"
+    landed = (each for each in task.landing.intended if git.contains(branch, each))
+    return any(_is_own(git, task, commit) for commit in landed)
+
+
+def own_commits(git: Git, task: Task) -> list[str]:
+    """Return the commits that the task has landed, oldest first."""
+    return [each for each in dict.fromkeys(task.landing.landed) if _is_own(git, task, each)]
+
+
+def _is_own(git: Git, task: Task, commit: str) -> bool:
     # The intent of a task that changed nothing names someone else's commit. Version 0.1 landed a
     # task as a merge, whose subject names it.
-    signs = (f"\n{task_trailer(task.id)}\n", f"\nLand {task.id}: ")
-    branch = f"refs/heads/{layout.branch}"
-    landed = (each for each in task.landing.intended if git.contains(branch, each))
-    messages = (git("cat-file", "commit", commit) + "\n" for commit in landed)
-    return any(sign in message for message in messages for sign in signs)
+    message = git("cat-file", "commit", commit) + "\n"
+    return f"\n{task_trailer(task.id)}\n" in message or f"\nLand {task.id}: " in message
 
 
 def describe_skipped(layout: Layout, task: Task) -> str:
+    if task.dropped_by:
+        return f"{task.id} was dropped, and {task.dropped_by} reverts it"
     if is_on_branch(layout, task):
         return f"{task.id} was skipped, but its change had landed, and is part of the work"
     return f"{task.id} was skipped, and is not part of the work"

@@ -6,7 +6,7 @@ import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
@@ -309,6 +309,9 @@ class FinishSettings(Table):
     pull_request: bool = False
     remote: Revision = "origin"
     into: Revision | None = None
+    rounds: Annotated[int, Field(ge=0)] = 3
+    poll: Annotated[Seconds, Field(gt=0)] = 30
+    patience: Annotated[Seconds, Field(gt=0)] = 2 * 3600
 
     @property
     def pushes(self) -> bool:
@@ -342,6 +345,8 @@ class Settings(Table):
     test: Annotated[str | Literal[False] | None, PlainValidator(_test)] = None
     exempt: Paths = []
     shared: Paths | None = None
+    scope: Paths | None = None
+    keep_out: Paths = []
     install: Text | None = None
     setup: Text | None = None
     teardown: Text | None = None
@@ -354,6 +359,7 @@ class Settings(Table):
     stall_timeout: Annotated[Seconds, Field(gt=0)] = 30 * 60
     gate_timeout: Annotated[Seconds, Field(gt=0)] = 10 * 60
     checkpoint_interval: Annotated[Seconds, Field(gt=0)] = 60
+    sync_interval: Annotated[Seconds, Field(gt=0)] = 30 * 60
     horizon: Seconds = 24 * 3600
     keep_awake: bool = True
     lead: LeadSettings = LeadSettings()
@@ -386,6 +392,11 @@ class Settings(Table):
     def prepares(self) -> bool:
         """Whether a command runs in a workspace before its agent or its checks."""
         return bool(self.install or self.setup)
+
+    def having(self, **changed: Any) -> "Settings":
+        """Return a copy with other values, and without what has been cached about this one."""
+        fields = {name: getattr(self, name) for name in Settings.model_fields}
+        return Settings.model_construct(**fields | changed)
 
     def agent(self, name: str) -> AgentSettings:
         return self.agents.get(name) or AgentSettings()

@@ -188,6 +188,11 @@ def files_of(git: Git, branch: str) -> list[Path]:
     return [common / "refs/heads" / branch, common / "packed-refs", common / "reftable/tables.list"]
 
 
+def without_login_in(text: str) -> str:
+    """Return the text without the names and passwords in its addresses."""
+    return re.sub(r"(https?://)[^/@\s]*@", r"\1", text)
+
+
 def quoted_path(path: str) -> str:
     """Quote a path so that git can read it from a line of its own."""
     return '"' + re.sub(r'[\\"\n\r]', lambda found: f"\\{ord(found[0]):03o}", path) + '"'

@@ -25,6 +25,8 @@ from orchestrator.views.watch import standing
 from orchestrator.views.watch.choice import display_for
 from orchestrator.views.watch.display import Display, follow_news
 
+_DELIVERY = ("remote", "tag", "pull_request", "outcome")
+
 
 def show_status(records: PlanRecords, *, as_json: bool, watch: bool) -> None:
     state, seen = records.state_and_length()
@@ -68,7 +70,7 @@ def describe(records: PlanRecords, state: State) -> Json:
         "state": standing.plan_state(state, is_led(records)),
         "parked_until": utc(state.parked.until) if state.parked and state.parked.until else None,
         "lead": describe_lead(records),
-        "tasks": [_describe_task(state, task, now) for task in state.tasks.values()],
+        "tasks": [_describe_task(layout, state, task, now) for task in state.tasks.values()],
         "lanes": [_describe_lane(layout, lane) for _, lane in state.lanes()],
         "accounts": [describe_account(state, account, now) for account in accounts],
         "escalations": [
@@ -86,12 +88,15 @@ def describe(records: PlanRecords, state: State) -> Json:
     }
 
 
-def _describe_task(state: State, task: Task, now: float) -> Json:
+def _describe_task(layout: Layout, state: State, task: Task, now: float) -> Json:
     retries, baseline = task.retries, task.landing.baseline
     evidence = task.landing.evidence or Evidence()
+    worktree = layout.worktree(task.id) if task.begun and not task.closed else None
     return {
         "id": task.id,
         "state": standing.task_state(state, task),
+        "origin": task.rule.addition and task.rule.addition.origin,
+        "worktree": str(worktree) if worktree and worktree.exists() else None,
         "attempts": task.attempts,
         "failures": retries.failures,
         "reason": why_waiting(state, task, now),
@@ -127,10 +132,12 @@ def _describe_lane(layout: Layout, lane: Lane) -> Json:
 def _describe_finish(state: State) -> Json | None:
     if not state.rules.publishes:
         return None
-    stuck = state.publishing and state.plan_escalation
+    stuck = (state.publishing or state.following) and state.plan_escalation
+    waits = "following" if state.following else "done" if state.published else "pending"
     fields = ("commit", "remote", "tag", "pull_request")
     return {
-        "state": "done" if state.published else "blocked" if stuck else "pending",
+        "state": "blocked" if stuck else waits,
+        "outcome": state.followed.outcome if state.followed and state.published else None,
         "reason": state.unpublished[-1].reason if state.publishing and state.unpublished else None,
         **{name: getattr(state.published, name, None) for name in fields},
     }
@@ -217,9 +224,11 @@ def _lines(report: Json, state: State) -> Iterator[str]:
         if passed := task["passed_before"]:
             notes.append(f"passed before the task too: {one_line(', '.join(passed))}")
         yield f"  {task['id']:<{width}}  {task['state']:<8} {'; '.join(notes)}".rstrip()
+        if task["state"] == "blocked" and task["worktree"]:
+            yield f"    its work is in {task['worktree']}; `swarmlead open {task['id'][2:]}`"
     if finish := report["finish"]:
         why = finish["state"] == "pending" and finish["reason"]
-        details = (finish["state"], why, finish["remote"], finish["tag"], finish["pull_request"])
+        details = (finish["state"], why, *(finish[key] for key in _DELIVERY))
         yield f"finish: {', '.join(filter(None, details))}"
     yield from (f"account: {account_line(account)}" for account in report["accounts"])
     for host in report.get("hosts", ()):

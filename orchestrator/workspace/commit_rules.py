@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -52,12 +53,13 @@ class CommitRules:
             return []
         return [f"Signed-off-by: {self._git('var', 'GIT_COMMITTER_IDENT').rpartition('>')[0]}>"]
 
-    def commit(self, tree: str, parent: str, message: str) -> str:
+    def commit(self, tree: str, parent: str, message: str, merged: Iterable[str] = ()) -> str:
+        parents = [word for each in (parent, *merged) for word in ("-p", each)]
         if not self._is_on("commit.gpgsign"):
-            return self._git("commit-tree", "-p", parent, tree, stdin=message)
+            return self._git("commit-tree", *parents, tree, stdin=message)
         signing = replace(self._git.with_env(**_NO_PROMPT), timeout=_SIGNING_SECONDS)
         try:
-            return signing("commit-tree", "-S", "-p", parent, tree, stdin=message)
+            return signing("commit-tree", "-S", *parents, tree, stdin=message)
         except GitError as error:
             raise CommandError(
                 "`commit.gpgsign` is set, and your key cannot sign unattended; unlock it in its "

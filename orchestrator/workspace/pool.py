@@ -4,16 +4,30 @@ A folder never moves, because what is installed there names its path. It has exa
 is either a task's worktree or in the list of free ones, so each change of hands is one rename.
 """
 
+import fcntl
 import itertools
 import os
-import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from orchestrator.plan.layout import Layout
+from orchestrator.system.files import locked
 
-_lending = threading.Lock()
+
+def opened(layout: Layout, task: str) -> AbstractContextManager[int]:
+    """Keep agents out of the task's workspace, and keep it the task's."""
+    return locked(layout.folder / "swarm" / f"{task}.open", fcntl.LOCK_SH)
+
+
+def is_opened(layout: Layout, task: str) -> bool:
+    if not (path := layout.folder / "swarm" / f"{task}.open").exists():
+        return False
+    try:
+        with locked(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            return False
+    except BlockingIOError:
+        return True
 
 
 class LanePool:
@@ -23,7 +37,7 @@ class LanePool:
     def lend(self, task: str, before_reuse: Callable[[Path], None]) -> None:
         """Give the task a folder, unless it has one."""
         link = self._layout.worktrees / task
-        with _lending:
+        with self._lending():
             if os.path.lexists(link):
                 return
             link.parent.mkdir(parents=True, exist_ok=True)
@@ -43,11 +57,16 @@ class LanePool:
 
     def drain(self, discard: Callable[[Path], None]) -> None:
         """Give up the folders that no task has."""
-        with _lending:
+        with self._lending():
             for link in self._free_links():
                 with suppress(FileNotFoundError):
                     discard(self._layout.pool / link.name)
                     link.unlink()
+
+    def _lending(self) -> AbstractContextManager[int]:
+        """The developer's commands lend folders too."""
+        self._layout.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return locked(self._layout.home / "pool.lock")
 
     def _free_links(self) -> list[Path]:
         return list(self._free.iterdir()) if self._free.exists() else []

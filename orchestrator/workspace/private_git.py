@@ -55,6 +55,13 @@ class PrivateGit:
         for name, text in files.items():
             (self.folder / name).write_bytes(os.fsencode(text))
 
+    def forget_settings(self) -> None:
+        """Remove the configuration and the hooks that a lane has set, as they can run programs."""
+        for name in ("config", "config.worktree", "commondir", "hooks"):
+            trees.remove(self.folder / name)
+        (self.folder / "hooks").mkdir()
+        (self.folder / "config").write_bytes(os.fsencode(self._config()))
+
     @property
     def is_ours(self) -> bool:
         """Return False if it was removed or replaced, or the developer's repository has moved."""

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from orchestrator.errors import CommandError
 from orchestrator.system import trees
-from orchestrator.system.git import Git, GitError
+from orchestrator.system.git import Git, GitError, without_login_in
 
 _FETCH_SECONDS = 600
 # Git needs these settings to show a workspace's files as unchanged, and to commit there.
@@ -70,7 +70,7 @@ class Source:
         promisors = self._promisors
         for name in dict.fromkeys(["origin", *promisors]):
             if url := self._config.get(f"remote.{name}.url"):
-                config[f"remote.{name}.url"] = re.sub(r"(https?://)[^/@\s]*@", r"\1", url)
+                config[f"remote.{name}.url"] = without_login_in(url)
                 config[f"remote.{name}.pushurl"] = os.devnull
                 if name in promisors:
                     key = f"remote.{name}.partialclonefilter"

@@ -30,7 +30,7 @@ from orchestrator.workspace.checks import CheckWorkspace, SetupChanges, beside
 from orchestrator.workspace.dependencies import Dependencies
 from orchestrator.workspace.lane import LaneWorkspace, has_changes, mark_as_used
 from orchestrator.workspace.objects import GITLINK, MergedTree, TreeChange, TreeEntry
-from orchestrator.workspace.pool import LanePool
+from orchestrator.workspace.pool import LanePool, is_opened
 from orchestrator.workspace.source import MissingCommit, Source, copy_into, real_names
 
 _SETUP_TRAILER = "\n\nSetup-Changes: "
@@ -189,6 +189,12 @@ class Workspaces:
             self._save(task, merged.tree, head)
             return merged.conflicts
 
+    def start_from(self, task: str, tree: str, start: str) -> Checkpoint:
+        """Make `tree` the work of a task that has none yet."""
+        with self._locks[task]:
+            self._fall_behind(task)
+            return self._save(task, tree, start)
+
     def move_to(self, task: str, commit: str | None) -> None:
         """Replace the work with a checkpoint from elsewhere, or with none. Ignored files stay."""
         with self._locks[task]:
@@ -270,6 +276,8 @@ class Workspaces:
             lane, work = self.lane(task), self.checkpoint(task)
             if not lane.path.exists():
                 return None
+            if is_opened(self._layout, task):
+                return "you have it open; `clean` removes it afterwards"
             if work is None or not lane.exists:
                 return "it is damaged, and may hold work"
             if self._behind(task).exists():

@@ -35,7 +35,7 @@ from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.processes import Process
-from orchestrator.views.report.markdown import report
+from orchestrator.views.report.markdown import pull_request_parts
 from orchestrator.workspace.dependencies import Dependencies
 from tests.simulation.fakes import nothing, nothing_async
 from tests.support.swarm import Project
@@ -130,7 +130,7 @@ class Bench(Project):
     def _parts(self, leadership, fence, warn, emit):
         terminal = HerdrTerminal(leadership.records, None, no_wait=True, follows_agent=False)
         with patch("orchestrator.lead.lane_services.Attempts", self._attempts(fence)):
-            parts = TermServices(leadership, terminal, report, True, fence, warn, emit)
+            parts = TermServices(leadership, terminal, pull_request_parts, True, fence, warn, emit)
         parts.checkpoints = SimpleNamespace(begin=nothing, save=nothing, keep_up=nothing_async)
         return parts
 
@@ -144,7 +144,7 @@ def lead(records, options, display=None):
     """Stands in for the process that would lead this plan."""
     bench, leadership = Bench.by_repo[records.layout.repo], Leadership(records)
     told = len(records.history())
-    fence = take_lead(leadership, account=options.account)
+    fence = take_lead(leadership, account=options.account, without_agents=options.without_agents)
 
     async def run():
         term = _TermWithoutFinal if bench._stops_before_final else Term

@@ -25,6 +25,7 @@ def new_project(tmp_path, monkeypatch):
         return project
 
     monkeypatch.setattr("orchestrator.app.running.run_member", bench.lead)
+    monkeypatch.setattr("orchestrator.app.reworking.run_member", bench.lead)
     monkeypatch.setattr("orchestrator.app.child_process.lead_detached", bench.lead)
     monkeypatch.setattr(Children, "_run_starter", start_child)
     with patch.dict(os.environ), patch.dict(bench.Bench.by_repo):

@@ -47,7 +47,7 @@ class Lease(StoreLease):
 
 
 class Transfer(Fake):
-    send_proposal = nothing
+    send_commit = nothing
 
     def unsaved_superseded(self):
         return []

@@ -11,6 +11,7 @@ list)
     printf "[$entry" https://forge.invalid/pull/from-a-fork true
     [ -e opened ] && printf ", $entry" {url} false
     echo ] ;;
+repos/*) echo '{{"state": "closed", "merged": true, "body": null}}' ;;
 create)
     printf '%s\\n' "$@" >> opened
     for word; do case $word in --body-file=*) cp "${{word#*=}}" body ;; esac; done
@@ -18,7 +19,7 @@ create)
     echo {url} ;;
 esac
 """
-URL = "https://forge.invalid/pull/7"
+URL = "https://forge.invalid/team/demo/pull/7"
 
 
 def executable(path, text):

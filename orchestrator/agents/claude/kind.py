@@ -1,5 +1,6 @@
 """Claude Code as a kind of agent."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -38,6 +39,9 @@ class ClaudeCode(AgentKind):
     def interactive_command(self, setup: AgentSetup) -> AgentCommand:
         # In this mode, a request that the driver would refuse does not open a dialog.
         return permissions.launch_command(setup, "dontAsk")
+
+    def resume_arguments(self, conversation: str) -> list[str]:
+        return [f"--resume={json.loads(conversation)[0]}"]
 
     def bypass_problem(self, env: Mapping[str, str]) -> str | None:
         as_root = os.geteuid() == 0 and not env.get("IS_SANDBOX")

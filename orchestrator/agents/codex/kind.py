@@ -57,6 +57,9 @@ class Codex(AgentKind):
         env = {name: value for name, value in setup.env.items() if name != "CODEX_API_KEY"}
         return AgentCommand(argv, env)
 
+    def resume_arguments(self, conversation: str) -> list[str]:
+        return ["resume", "--", conversation]
+
     def sandbox_problem(self, program: Program) -> str | None:
         # Another program that stands in for Codex has no sandbox to try.
         if "codex-cli " not in program.run("--version", cwd="/").stdout:

@@ -1,4 +1,4 @@
-"""The commands that only read a plan: `status`, `logs`, `report` and `audit`."""
+"""The commands that only read a plan: `status`, `logs`, `diff`, `report` and `audit`."""
 
 from typing import Annotated
 
@@ -6,12 +6,13 @@ import typer
 from typer import Option
 
 from orchestrator.app.plans import open_records, task_named
-from orchestrator.cli.shared import JsonOption, PlanOption, complete_task, print_json
+from orchestrator.cli.shared import JsonOption, PlanOption, TaskArgument, complete_task, print_json
 from orchestrator.errors import BadInput
 from orchestrator.plan.logins import secrets_of
 from orchestrator.text import say
 from orchestrator.views.audit.checker import RULES, violations
 from orchestrator.views.audit.gathering import gather
+from orchestrator.views.diff import diff_of
 from orchestrator.views.report import markdown, page
 from orchestrator.views.status import show_status
 from orchestrator.views.watch import work
@@ -53,6 +54,13 @@ def logs(
         say(f"following {name} in the pane {work.follow_in_pane(records.layout, name)}")
     else:
         work.show_work(records, task_named(records.state(), task), follow=follow, raw=raw)
+
+
+def diff(task: TaskArgument, plan: PlanOption = None) -> None:
+    """Show a task's change, and its evidence."""
+    records = open_records(plan, only_to_read=True)
+    state = records.state()
+    say(diff_of(records, state, task_named(state, task), secrets_of(records.layout)))
 
 
 def report(

@@ -78,7 +78,7 @@ class Keepers:
         if launch.resumes is None:
             return None
         earlier = LaneFolder(self._layout.lane_folder(launch.resumes, launch.task)).result()
-        return earlier.conversation if earlier else None
+        return earlier.conversation if earlier and earlier.has_room else None
 
     def write_orders(
         self, launch: facts.Launch, opened: facts.Opened | None, env: Mapping[str, str]

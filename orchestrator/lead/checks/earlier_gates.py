@@ -33,6 +33,7 @@ class EarlierGates:
         landed = tasks_in(self._job.slot.pool.workspaces.git, plan.layout.base, self._reruns.base)
         # Another task may be using what a lock stands for.
         tasks = [t for t in landed if t in contract.live.tasks and t != own]
+        tasks = [t for t in tasks if t not in plan.records.skipped]
         tasks = [t for t in tasks if locks.issuperset(plan.settings.task(t).locks)]
         if len(tasks) > _MOST_TASKS:
             some = list(self._changed)[:20]

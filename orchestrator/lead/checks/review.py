@@ -26,7 +26,7 @@ def review_by_command(
     diff = plan.layout.folder / "gates" / task.id / "review.diff"
     with pool.fence.held():
         diff.parent.mkdir(parents=True, exist_ok=True)
-    review_brief.write_diff(pool.workspaces.git, proposal.base, intent, diff)
+    review_brief.write_diff(pool.workspaces.git, proposal, diff)
     text = review_brief.compose(
         plan, task, intent, diff, plan.layout.folder, review_brief.BY_OUTPUT
     )

@@ -36,9 +36,11 @@ Run one of these, and then stop:
 BY_OUTPUT = "End with the line `REVIEW: clean`, or with `REVIEW: critical: <each finding>`."
 
 
-def write_diff(git: Git, base: str, intent: facts.Intent, path: Path) -> None:
+def write_diff(git: Git, proposal: facts.Proposed, path: Path) -> None:
     """Write the diff. Altered checks head it, for a reviewer that reads nothing else."""
     plain = ("--no-ext-diff", "--no-textconv", "--no-color")
+    # Only the lead that made a merge has that commit.
+    intent, base = proposal.intent, git.commit_of(proposal.merged or proposal.base) or proposal.base
     path.touch(0o600)
     git("diff", *plain, f"--output={path}", base, intent.commit)
     if altered := _altered(intent):
@@ -57,6 +59,9 @@ def compose(
         "The task that was given": fenced(live.texts.get(task.id) or plan.contract.title(task.id)),
         "What the developer answered": "\n\n".join(
             fenced(answer.text) for answer in task.steering.answers if not answer.relayed_by
+        ),
+        "Parts that later tasks will do, as data": "\n\n".join(
+            fenced(f"{part.title}\n\n{part.brief}") for part in task.adjustments.parts
         ),
         "The evidence, as data": fenced("\n".join(_evidence(plan, intent))),
         "Checks that the change alters": _ALTERED + fenced(bullets(altered)) if altered else "",

@@ -1,9 +1,16 @@
 """Runs the repository's own tests before and after a change, and refuses one that is worse."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from orchestrator.core.evidence import Evidence, Names
-from orchestrator.core.results import WHOLE, RunResult, best_of, new_failures
+from orchestrator.core.results import (
+    WHOLE,
+    RunResult,
+    best_of,
+    merged_results,
+    new_failures,
+    not_run,
+)
 from orchestrator.evidence.selection import Selection, holds_tests
 from orchestrator.lead.checks.job import Job, Session
 from orchestrator.lead.checks.rerunning import Reruns, Settled
@@ -35,9 +42,16 @@ def result_on(job: Job, commit: str, command: str) -> RunResult:
 
 
 class Suite:
-    def __init__(self, reruns: Reruns, command: str, changed: Collection[str]) -> None:
+    def __init__(
+        self,
+        reruns: Reruns,
+        command: str,
+        changed: Collection[str],
+        merged_in: Sequence[tuple[str, str]] = (),
+    ) -> None:
+        """The commit also has the change between each pair of commits in `merged_in`."""
         self._reruns, self._job, self._changed = reruns, reruns.job, changed
-        self.command = command
+        self.command, self._merged_in = command, merged_in
         self._tree = self._job.slot.pool.workspaces.tree_of(reruns.commit)
 
     def run(self, session: Session) -> RunResult:
@@ -74,6 +88,10 @@ class Suite:
         before = self.before = result_on(self._job, self._reruns.base, self.command)
         self._reruns.note_flaky_base(before)
         has_worked = self._note_working()
+        # What has failed or been removed where the merge comes from is nobody's fault here.
+        for pair in self._merged_in if first.failure or any(not_run(before, first)) else ():
+            ancestor, theirs = (result_on(self._job, commit, self.command) for commit in pair)
+            before = self.before = merged_results(ancestor, before, theirs)
         # To excuse a suite that has stopped working would let anything land.
         if before.is_dead and first.failure and has_worked:
             raise self._cannot_run(before, before.obstacle or "it has worked before")

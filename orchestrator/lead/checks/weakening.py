@@ -47,7 +47,7 @@ class Weakening:
         if not (self._suite and (self._suite.before.tests or self._suite.after.tests)):
             # Without results test by test, only the text shows that a passing check is gone.
             found += [("shortened", path, (path,)) for path in self._change.shortened_checks()]
-        touches = map(posixpath.normpath, self._job.plan.contract.surface(self._job.slot.task))
+        touches = map(posixpath.normpath, self._job.plan.named_by_developer(self._job.slot.task))
         return tuple(changed_checks.grouped(found, set(touches)))
 
     @cached_property

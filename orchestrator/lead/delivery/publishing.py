@@ -4,28 +4,24 @@ Each step looks first whether it is done, because a lead may die between it and 
 """
 
 import json
-import os
 import re
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from orchestrator.core import facts
 from orchestrator.errors import CommandError
+from orchestrator.lead.delivery import description
+from orchestrator.lead.delivery.forge import Forge, gh_for
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import write_file
-from orchestrator.system.git import GitError, finish, without_git_location
-from orchestrator.system.processes import spawn
-from orchestrator.system.store_login import without_login
+from orchestrator.system.gh import GhLoggedOut, GhMissing
+from orchestrator.system.git import GitError, without_login_in
 from orchestrator.text import listed, one_line
 
-# GitHub takes 65,536 characters.
-_LONGEST_BODY = 60_000
-_GH_NEEDS_LOGIN = 4
-# It writes the report of a plan as Markdown, without these secrets.
-ReportWriter = Callable[[PlanRecords, Mapping[str, str]], str]
+# It writes the parts of a pull request's body as Markdown, without these secrets.
+ReportWriter = Callable[[PlanRecords, Mapping[str, str]], dict[str, str]]
 
 
 class _Refusal(Exception):
@@ -36,17 +32,26 @@ class _Refusal(Exception):
 
 
 class Publishing:
-    def __init__(self, local: LaneServices, report: ReportWriter, commit: str) -> None:
+    def __init__(
+        self, local: LaneServices, report: ReportWriter, commit: str, is_green: bool
+    ) -> None:
         self._plan, self._fence, self._environment = local.plan, local.fence, local.environment
         self._layout, self._report, self._commit = local.plan.layout, report, commit
         self._finish, self._timeout = local.plan.settings.finish, local.plan.settings.gate_timeout
         self._git = replace(local.fence.git.with_author(), timeout=self._timeout)
         self._branch = f"refs/heads/{self._layout.branch}"
-        self._tag = self._finish.tag and f"refs/tags/{self._finish.tag}"
+        self._gh, self._follows = gh_for(local), self._finish.pull_request and not is_green
+        # A tag cannot move, so it waits until the pull request needs no further commit.
+        self._tag = None if self._follows else self._finish.tag and f"refs/tags/{self._finish.tag}"
 
     def run(self) -> facts.Published | facts.Unpublished:
         try:
             return self._publish()
+        except GhMissing:
+            reason = "a pull request needs `gh`; install it, or remove `pull_request`"
+            return facts.Unpublished(reason=reason, escalation="C1")
+        except GhLoggedOut as error:
+            return facts.Unpublished(reason=str(error), escalation="C2")
         except _Refusal as refusal:
             reason = self._tidy(refusal.reason)
             return facts.Unpublished(reason=reason, escalation=refusal.escalation)
@@ -58,7 +63,7 @@ class Publishing:
         tasks = self._plan.state().tasks.values()
         self._unreviewed = [t.id for t in tasks if t.phase == "done" and t.landing.unreviewed]
         self._unproved = [task.id for task in tasks if task.is_unproved]
-        if self._tag and self._unreviewed and self._plan.settings.review.enabled:
+        if self._finish.tag and self._unreviewed and self._plan.settings.review.enabled:
             raise _Refusal(
                 "C1",
                 f"{listed(self._unreviewed)} had no clean review, and such work is not tagged; "
@@ -74,8 +79,13 @@ class Publishing:
             self._fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
         if url and self._finish.pull_request:
             opened = self._open_pull_request(url, there)
-        remote, tag = url and self._address(url), self._finish.tag
-        return facts.Published(commit=self._commit, remote=remote, tag=tag, pull_request=opened)
+        return facts.Published(
+            commit=self._commit,
+            remote=url and self._address(url),
+            tag=self._tag and self._finish.tag,
+            pull_request=opened,
+            is_followed=self._follows or None,
+        )
 
     def _check_authority(self) -> None:
         contract = self._plan.ledger.contract
@@ -166,45 +176,36 @@ class Publishing:
         # Of several remotes gh prefers `upstream`, which lacks the branch. A single one is left
         # to gh, which then resolves the host aliases of ssh.
         if "\n" in self._git("remote"):
-            ours.append(f"--repo={_without_login(url)}")
+            ours.append(f"--repo={without_login_in(url)}")
         fields = "--json=url,state,headRefOid,isCrossRepository"
-        listing = self._gh("list", *ours, "--state=all", fields)
+        listing = self._gh("pr", "list", *ours, "--state=all", fields)
         try:
             # `--head` also finds a branch of that name in anybody's fork.
-            for known in (each for each in json.loads(listing) if not each["isCrossRepository"]):
-                if known["state"] == "OPEN" or known["headRefOid"] == self._commit:
-                    return str(known["url"])
+            own = (each for each in json.loads(listing) if not each["isCrossRepository"])
+            known = [e for e in own if e["state"] == "OPEN" or e["headRefOid"] == self._commit]
+            address = str(known[0]["url"]) if known else None
         except (ValueError, TypeError, KeyError):
             raise CommandError(f"`gh pr list` gave no list: {one_line(listing)}") from None
         lacks = {"No reviewer has approved": self._unreviewed, "No check proves": self._unproved}
         doubts = [f"{words} {listed(tasks)}." for words, tasks in lacks.items() if tasks]
-        text = f"**This is a draft.** {' '.join(doubts)}\n\n" if doubts else ""
-        text += self._report(self._plan.records, self._environment.logins.secrets())
-        if len(text) > _LONGEST_BODY:
-            start = text[:_LONGEST_BODY].rpartition("\n")[0]
-            text = f"{start}\n\n`swarmlead report` has the rest.\n"
+        parts = self._report(self._plan.records, self._environment.logins.secrets())
+        if doubts:
+            lead_in = "Read this with care." if address else "This is a draft."
+            parts["report"] = f"**{lead_in}** {' '.join(doubts)}\n\n{parts['report']}"
+        if address:
+            forge = Forge(self._gh, address)
+            if (text := description.updated_body(old := forge.body(), parts)) != old:
+                forge.set_body(text)
+            return address
+        text = description.first_body(description.template_in(self._git, self._commit), parts)
         body = layout.folder / "analysis_results" / "pull-request.md"
         self._fence.write(write_file, body, text)
         started_from = layout.base_name if f"refs/heads/{layout.base_name}" in there else None
         into = [f"--base={name}" for name in [self._finish.into or started_from] if name]
         into += ["--draft"] if doubts else []
-        said = self._gh("create", *ours, *into, f"--title={self._title()}", f"--body-file={body}")
+        texts = (f"--title={self._title()}", f"--body-file={body}")
+        said = self._gh("pr", "create", *ours, *into, *texts)
         return said.strip().rpartition("\n")[2]
-
-    def _gh(self, *arguments: str) -> str:
-        fence = self._fence
-        env = {**without_login(os.environ), fence.marker: "1"}
-        env |= {"GH_PROMPT_DISABLED": "1", "NO_COLOR": "1"}
-        if shutil.which("gh") is None:
-            raise _Refusal("C1", "a pull request needs `gh`; install it, or remove `pull_request`")
-        with fence.held():
-            gh = spawn(["gh", "pr", *arguments], self._layout.repo, without_git_location(env))
-        output, errors = (text.decode(errors="replace") for text in finish(gh, self._timeout))
-        if gh.returncode == _GH_NEEDS_LOGIN:
-            raise _Refusal("C2", "`gh` is not logged in; run: gh auth login")
-        if gh.returncode:
-            raise CommandError(f"`gh pr {arguments[0]}` failed: {errors}")
-        return output
 
     def _title(self) -> str:
         goal = self._plan.ledger.contract["outcome"]["statement"]
@@ -213,11 +214,7 @@ class Publishing:
     def _address(self, url: str) -> str:
         """Return the remote's address in a form that another repository could use."""
         is_path = (self._layout.repo / url).exists()
-        return str((self._layout.repo / url).resolve()) if is_path else _without_login(url)
+        return str((self._layout.repo / url).resolve()) if is_path else without_login_in(url)
 
     def _tidy(self, text: str) -> str:
-        return one_line(self._environment.redact(_without_login(text)), 2000)
-
-
-def _without_login(text: str) -> str:
-    return re.sub(r"(https?://)[^/@\s]*@", r"\1", text)
+        return one_line(self._environment.redact(without_login_in(text)), 2000)

@@ -32,7 +32,10 @@ class Approval:
         """Return the intent if nothing more is needed. A clean review holds on a later head too."""
         assert merge.work is not None and intent.evidence is not None
         task, review, evidence = self._task, self._task.review, intent.evidence
-        proposal = facts.Proposed(task=task.id, base=merge.base, work=merge.work, intent=intent)
+        merged = merge.incoming.commit if merge.incoming else None
+        proposal = facts.Proposed(
+            task=task.id, base=merge.base, work=merge.work, intent=intent, merged=merged
+        )
         command = None if self._is_waived else self._plan.settings.review.by_command
         by_lane = self._wants_lane
         is_unseen = self._unapproved(merge, evidence) and not by_lane
@@ -69,7 +72,7 @@ class Approval:
 
     def _lacks_evidence(self, evidence: Evidence) -> bool:
         task = self._task
-        has_no_gate = self._plan.contract.suite_criteria(task.id) and not task.rule.checks_all
+        has_no_gate = self._plan.contract.suite_criteria(task.id) and not task.rule.needs_no_proof
         # To accept a stray file is no judgement of the work.
         return bool(has_no_gate) and not (evidence.proof or task.landing.waived - {"strays"})
 

@@ -22,7 +22,7 @@ from orchestrator.settings.model import Comparison
 class Baseline:
     def __init__(self, plan: LivePlan, task: Task, findings: list[facts.Fact]) -> None:
         self._plan, self._task, self._findings = plan, task, findings
-        self._comparisons = plan.settings.task(task.id).compare if task.attempts else []
+        self._comparisons = plan.settings.task(task.id).compare if task.is_worked else []
         self._figures: dict[str, list[Measurement]] = {}
 
     @property
@@ -39,7 +39,7 @@ class Baseline:
         `before_checks` is given the paths that `setup` makes.
         """
         task = self._task
-        first = task.landing.baseline is None and task.attempts > 0
+        first = task.landing.baseline is None and task.is_worked
         if not (first or self._comparisons) or head in self._figures:
             return
         made, results = (

@@ -90,7 +90,9 @@ class Landing:
             return events.Outdated(task)
         await self._report(landing.checks)
         if isinstance(outcome, Rejection):
+            work = await in_thread(landing.checks.leave_for_lane, base)
             outcome = await in_thread(self._progress.reject, task, outcome)
+            outcome = outcome.model_copy(update={"work": work})
         elif isinstance(outcome, Undecidable):
             needs = self._environment.redact(str(outcome))
             outcome = facts.Blocked(task=task, escalation="C4", needs=needs)

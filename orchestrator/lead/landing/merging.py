@@ -14,6 +14,7 @@ from orchestrator.lead.checks.job import Job
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.landing import message
 from orchestrator.lead.landing.hooks import CommitHooks
+from orchestrator.lead.landing.incoming import Incoming, merge_in
 from orchestrator.lead.landing.lock_files import regenerate
 from orchestrator.model.surface import outside
 from orchestrator.plan.survey import task_trailer
@@ -34,7 +35,9 @@ class Merge(NamedTuple):
     base: str
     work: str | None
     commit: str
+    # This is the work of its lanes. What it merges in is no part of that.
     change: Change | None = None
+    incoming: Incoming | None = None
 
 
 class Merging:
@@ -42,12 +45,16 @@ class Merging:
         self._plan, self._environment, self._task = slots.plan, slots.environment, task
         self._workspaces, self._git = slots.workspaces, slots.workspaces.git
         self._rules = slots.commit_rules
+        # This is what the last call of `onto` has merged in.
+        self.incoming: Incoming | None = None
 
     def collect(self) -> Checkpoint | None:
         """Return the task's work, or None if it has none to merge."""
         task = self._task
         if task.landing.only_gates:
             self._workspaces.move_landed_part(task.id, self._workspaces.head())
+            return None
+        if task.rule.merges and not task.is_worked:
             return None
         if task.landing.intended and not task.landing.landed and self._has_landed_before():
             # Its work left the branch, perhaps by a revert, and the developer wants it back.
@@ -63,7 +70,7 @@ class Merging:
     def refuse_outside(self, head: str, work: Checkpoint | None, made: Collection[str]) -> None:
         """Send back a change outside `touches`, before any check is run for it."""
         surface = self._plan.may_change(self._task.id)
-        if work is None or "." in surface:
+        if work is None or "." in surface or self._task.rule.merges:
             return
 
         def strays(old: str, new: str) -> list[TreeChange]:
@@ -77,30 +84,56 @@ class Merging:
                 self._check_places(merged.tree, strays(head, merged.tree))
 
     def onto(self, head: str, work: Checkpoint | None, job: Job) -> Merge:
-        if work is None:
-            return Merge(head, None, head)
+        task = self._task
+        brings_in = task.rule.merges and not task.landing.only_gates
+        incoming = self.incoming = merge_in(job, task, head) if brings_in else None
+        start = incoming.commit if incoming else head
+        change = self._own_change(head, start, work, job) if work else None
+        if incoming:
+            self._require_resolved(head, incoming, change)
+        elif change is None:
+            return Merge(head, work and work.commit, head)
+        text, *_ = messages = list(self._messages(change.paths if change else []))
+        if change:
+            self._check_shape(change)
+        if change and self._rules.has_hooks():
+            # They come first, so that what is checked is the very commit that lands.
+            tree, text = CommitHooks(job, start).run(change.tree, messages)
+            if tree != change.tree:
+                self._check_shape(change := self._change(start, tree))
+        tree = change.tree if change else self._workspaces.tree_of(start)
+        others = task.rule.addition.parents if task.rule.addition else []
+        commit = self._rules.commit(tree, head, text, others)
+        if work:
+            self._workspaces.note_merge(task.id, work.commit, commit)
+        return Merge(head, work and work.commit, commit, change, incoming)
+
+    def _own_change(self, head: str, start: str, work: Checkpoint, job: Job) -> Change | None:
         task = self._task
         merged = self._workspaces.merge(task.id, work, head)
         tree, conflicts = regenerate(job, work, head, merged) if merged.conflicts else merged
         if conflicts:
             raise Rejection(f"it conflicts with {self._plan.layout.branch} in {listed(conflicts)}")
-        change = self._change(head, tree)
+        change = self._change(start, tree)
         # Drop what `setup` made, and what a server that it started has written there since.
         made = task.landing.baseline.made if task.landing.baseline else ()
         if by_setup := [each for each in change.files if not outside([each.path], made)]:
-            change = self._change(head, self._workspaces.edited(tree, by_setup))
-        if not change.files:
-            return Merge(head, work.commit, head)
-        self._check_shape(change)
-        text, *_ = messages = list(self._messages(change))
-        if self._rules.has_hooks():
-            # They come first, so that what is checked is the very commit that lands.
-            tree, text = CommitHooks(job, head).run(change.tree, messages)
-            if tree != change.tree:
-                self._check_shape(change := self._change(head, tree))
-        commit = self._rules.commit(change.tree, head, text)
-        self._workspaces.note_merge(task.id, work.commit, commit)
-        return Merge(head, work.commit, commit, change)
+            change = self._change(start, self._workspaces.edited(tree, by_setup))
+        return change if change.files else None
+
+    def _require_resolved(self, head: str, incoming: Incoming, change: Change | None) -> None:
+        if not self._task.is_worked and incoming.conflicts:
+            raise Rejection(f"the merge has conflicts in {listed(incoming.conflicts)}")
+        if incoming.conflicts:
+            whole = self._change(head, change.tree if change else incoming.tree)
+            files = (each for each in whole.files if each.path in incoming.conflicts)
+            marked = [
+                path
+                for path, old, new in files
+                if strays.has_new_markers(whole.text(old), whole.text(new))
+            ]
+            if marked:
+                raise Rejection(f"conflict markers are left in {listed(marked)}")
 
     def is_exempt(self, path: str) -> bool:
         is_accepted = "strays" in self._task.landing.waived
@@ -123,11 +156,16 @@ class Merging:
                 "files would not land; remove the `.git` in it"
             )
         surface = self._plan.may_change(self._task.id)
-        if others := outside((each.path for each in files), surface):
+        paths = [each.path for each in files]
+        merged_in = set(self.incoming.paths if self.incoming else ())
+        if others := [path for path in outside(paths, surface) if path not in merged_in]:
             raise Rejection(
                 f"it changed {listed(others)}, outside its `touches`; undo that there, and change "
                 f"only {listed(surface)}"
             )
+        keep_out = [] if self._task.landing.by_hand else self._plan.settings.keep_out
+        if closed := [path for path in paths if keep_out and not outside([path], keep_out)]:
+            raise Rejection(f"it changed {listed(closed)}, which is in `keep_out`; undo that there")
 
     def _check_shape(self, change: Change) -> None:
         self._check_places(change.tree, change.files)
@@ -151,7 +189,7 @@ class Merging:
             if kind := strays.new_secret(path, text, before, own):
                 yield f"{path} holds {kind}"
 
-    def _messages(self, change: Change) -> Iterator[str]:
+    def _messages(self, paths: list[str]) -> Iterator[str]:
         """Return the message in the developer's words, and then any that an agent has offered."""
         task, settings = self._task, self._plan.settings
         text = self._plan.contract.live.texts.get(task.id, "") if settings.plan else None
@@ -160,7 +198,12 @@ class Merging:
         trailers = [task_trailer(task.id), *(f"Agent: {agent}" for agent in agents)]
         trailers += self._rules.sign_off()
         subject, body = message.words(task.id, self._plan.contract.title(task.id), brief)
-        versions = [(message.styled(subject, self._rules.recent_subjects, change.paths), body)]
+        if task.landing.sent_back:
+            subject, body = message.words(task.id, task.id[2:], task.landing.sent_back)
+        # Tools know a merge and a revert by the words that git gives them.
+        versions = [(subject, "")]
+        if not task.rule.merges:
+            versions = [(message.styled(subject, self._rules.recent_subjects, paths), body)]
         versions += [offer.partition("\n")[::2]] if (offer := task.past.commit_message) else []
         return (self._environment.redact(message.message(*each, trailers)) for each in versions)
 

@@ -16,6 +16,7 @@ from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.system.git import in_use_at
 from orchestrator.system.machine import low_on_disk
+from orchestrator.workspace.pool import is_opened
 
 
 class TaskProgress:
@@ -28,6 +29,9 @@ class TaskProgress:
     def before_launch(self, task: str) -> facts.Waiting | None:
         if no_room := self._low_disk(task):
             return no_room
+        if is_opened(self._layout, task):
+            reason = "you have its workspace open; leave that shell, or run `swarmlead land` there"
+            return facts.Waiting(task=task, reason=reason, for_developer=True)
         holds, needs = self._plan.holds(), self._needs(task)
         return _waiting_for(task, [*holds, *(need for need in needs if need.blocks == "start")])
 
@@ -51,9 +55,12 @@ class TaskProgress:
             waiting = self.before_moving(task, intent)
         return waiting or facts.Waiting(task=task)
 
-    def start(self, task: str) -> None:
+    def start(self, task: str, *, again: bool = False) -> None:
         """Mark the task as started, on the revision that its controls will compare with."""
-        if not self._ledger.started(task):
+        if again and self._ledger.status(task) == "completed":
+            first = self._fence.write(self._ledger.start, task).get("fingerprint")
+            self._fence.write(self._ledger.start, task, fingerprint=first, restart=True)
+        elif not self._ledger.started(task):
             work = self._workspaces.last_checkpoint(task)
             base = work.start if work else self._workspaces.head()
             fingerprint = {"revision": base, "dirty": ""}

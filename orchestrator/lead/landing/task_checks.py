@@ -100,7 +100,7 @@ class TaskChecks:
             controls = tuple(
                 run_control(job, each, merge.commit, merge.change) for each in criteria
             )
-            if merge.change:
+            if merge.change and not merge.incoming:
                 proof = Names.of(self._proof(merge.change, suite, criteria))
                 evidence = evidence.model_copy(update={"proof": proof})
         logs = (*(each.run.log for each in gates), *self._pass_suite_criteria(evidence))
@@ -132,7 +132,7 @@ class TaskChecks:
         raise Rejection(reason, run.log if run else None, recorded, unsteady=gates.unsteady)
 
     def _lacks_change(self, merge: Merge) -> bool:
-        if merge.change:
+        if merge.change or merge.incoming:
             return False
         contract, git, task = self._plan.contract, self._workspaces.git, self._task
         is_signed_off = not (contract.gates(task.id) or contract.suite_criteria(task.id))
@@ -149,7 +149,12 @@ class TaskChecks:
         command, start, rule = self._plan.settings.test, self._plan.layout.base, self._task.rule
         first = next((each.result for each in gates if each.result.command == command), None)
         earlier, suite = EarlierGates(reruns, merge.change.paths if merge.change else []), None
-        if merge.change and not rule.checks_all:
+        if incoming := merge.incoming:
+            paths = [*incoming.paths, *(merge.change.paths if merge.change else ())]
+            (earlier := EarlierGates(reruns, paths)).require()
+            if command:
+                (suite := Suite(reruns, command, paths, incoming.pairs)).require(first)
+        elif merge.change and not rule.checks_all:
             regressions = Regressions(reruns, merge.change, first)
             regressions.require_none(may_share=self._may_share_tests(merge, merge.change))
             earlier, suite = regressions.earlier, regressions.suite
@@ -158,10 +163,24 @@ class TaskChecks:
             (suite := Suite(reruns, command, merge.change.paths)).require(first)
         if command and rule.ends_plan and merge.commit != start:
             # Others may have added commits to the branch, so it is compared as a whole.
-            whole = Suite(Reruns(reruns.job, start, merge.commit, self.findings), command, [])
+            since_start = Reruns(reruns.job, start, merge.commit, self.findings)
+            whole = Suite(since_start, command, [], self._brought_in(merge.commit))
             whole.require(suite.after if suite else first)
             return earlier, suite or whole
         return earlier, suite
+
+    def _brought_in(self, commit: str) -> list[tuple[str, str]]:
+        """Return the pair of the plan's first base and its latest, if that has moved."""
+        records, git = self._plan.records, self._workspaces.git
+        tips = [tip for each in records.added.values() for tip in each.parents]
+        latest = next((tip for tip in reversed(tips) if git.contains(commit, tip)), None)
+        return [(self._plan.layout.base, latest)] if latest else []
+
+    def leave_for_lane(self, base: str) -> str | None:
+        """Make a merge that has failed the task's work, and return that checkpoint."""
+        if (incoming := self._merging.incoming) is None or self._work:
+            return None
+        return self._workspaces.start_from(self._task.id, incoming.tree, base).commit
 
     def _may_share_tests(self, merge: Merge, change: Change) -> bool:
         task = self._task

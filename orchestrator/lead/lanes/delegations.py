@@ -6,6 +6,7 @@ from functools import partial
 from ledger.errors import Refused
 from orchestrator.core import commands, facts
 from orchestrator.core.rules import account_named
+from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.lead.attempts import brief
 from orchestrator.lead.attempts.attempt import NotDelegable
@@ -19,7 +20,8 @@ from orchestrator.system.files import write_file
 
 
 class Delegations:
-    def __init__(self, local: LaneServices, progress: TaskProgress) -> None:
+    def __init__(self, local: LaneServices, progress: TaskProgress, state: State) -> None:
+        self._state = state
         self._plan, self._fence, self._progress = local.plan, local.fence, progress
         self._layout, self._ledger = local.plan.layout, local.plan.ledger
         self._environment, self._git = local.environment, local.workspaces.git
@@ -33,12 +35,13 @@ class Delegations:
             self._fence.write(lane.path.mkdir, parents=True, exist_ok=True)
             intent, agent = proposal.intent, account_named(launch.account).agent
             answers = agent in self._plan.settings.answering()
-            review_brief.write_diff(self._git, proposal.base, intent, lane.diff)
+            review_brief.write_diff(self._git, proposal, lane.diff)
             ending = review_brief.BY_ANSWER if answers else review_brief.BY_NOTICE
             text = review_brief.compose(self._plan, task, intent, lane.diff, there.folder, ending)
         else:
-            self._progress.start(task.id)
+            self._progress.start(task.id, again=task.landing.sent_back is not None)
             text = brief.compose(self._plan, launch, task, packet, ask, there)
+            text += brief.notes(self._git, task, self._state)
         with self._fence.held():
             write_file(lane.brief, self._environment.redact(text), replace=False)
 

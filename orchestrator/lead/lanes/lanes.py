@@ -69,7 +69,8 @@ class Lanes:
         """Accept the packet and write the brief. `there` has the paths on the lane's machine."""
         packet, ask = await self.accept(launch, task), wire.new_id() if interactive else None
         await in_thread(self.delegations.write_brief, launch, task, packet, ask, there)
-        return Ticket(packet, task.landing.rejection is not None and task.handoff is None, ask)
+        is_behind = task.landing.rejection is not None or task.landing.sent_back is not None
+        return Ticket(packet, is_behind and task.handoff is None, ask)
 
     async def write_packet(self, handoff: Handoff) -> facts.Packet:
         fields = lane_fields(self._state, handoff)

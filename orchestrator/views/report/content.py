@@ -21,7 +21,7 @@ def sections(sources: Sources) -> list[ReportSection]:
         ReportSection("Numbers", tuple(tasks.numbers(sources))),
         ReportSection("Decisions", tuple(people.decisions(sources))),
         ReportSection("Escalations and answers", tuple(people.escalations(sources))),
-        ReportSection("Your changes", tuple(people.changes(sources))),
+        ReportSection("Changes to the plan", tuple(people.changes(sources))),
         ReportSection("Handoffs and successions", tuple(handoffs.handoffs(sources))),
         ReportSection("Messages", tuple(people.messages(sources)), page_only=True),
     )

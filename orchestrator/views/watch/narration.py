@@ -16,6 +16,12 @@ _RELEASES = {
     "halted": "stopped; see `swarmlead status`",
     "asked": "the lead is released and the lanes work on; `swarmlead lead claim` leads again",
 }
+_OUTCOMES = {
+    "green": "is green",
+    "unchecked": "has no checks",
+    "merged": "was merged",
+    "closed": "was closed",
+}
 
 
 def words(fact: facts.Fact) -> str | None:
@@ -44,6 +50,20 @@ def _of_move(moved: facts.Moved) -> str:
     }
     parts = [form.format(names) for form, names in news.items() if names]
     return "; ".join([f"the branch was changed, and is at {moved.head[:10]}", *parts])
+
+
+def _of_amendment(amended: facts.Amended) -> str:
+    groups = {
+        "changed": amended.changed,
+        "dropped" if amended.added else "skipped": amended.skipped,
+        "restored": amended.restored,
+        "sent back": amended.sent_back,
+        "handed in": amended.by_hand,
+    }
+    news = [f"{how} {listed(tasks)}" for how, tasks in groups.items() if tasks]
+    news += [f"{task} may change {listed(paths)}" for task, paths in amended.granted.items()]
+    news += [f"added {amended.added.id}: {amended.added.title}"] if amended.added else []
+    return "; ".join([f"the {'lead' if amended.by_lead else 'developer'} amended the plan", *news])
 
 
 def _of_task(fact: facts.TaskFact) -> str | None:
@@ -135,9 +155,10 @@ def _of_plan(fact: facts.Fact) -> str | None:
         case facts.Lead(how="amendment"):
             return None
         case facts.Amended():
-            groups = {"changed": fact.changed, "skipped": fact.skipped, "restored": fact.restored}
-            news = [f"; {how} {listed(tasks)}" for how, tasks in groups.items() if tasks]
-            return f"the developer amended the plan{''.join(news)}"
+            return _of_amendment(fact)
+        case facts.Followed():
+            red = f"; failing on its target too: {listed(fact.red)}" if fact.red else ""
+            return f"the pull request {_OUTCOMES[fact.outcome]}{red}"
         case facts.Moved():
             return _of_move(fact)
         case facts.Restored():

@@ -56,13 +56,17 @@ def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
         elif task and task.lost:
             again, give_up = f"swarmlead retry {short}", f"swarmlead skip {short}"
             yield DeveloperNeed(text, f"{again} to land it again, or {give_up} to give it up")
+        elif task and task.landing.by_hand and not task.waivable:
+            again = f"swarmlead open {short} and swarmlead land {short}"
+            yield DeveloperNeed(text, f"{again}, or swarmlead retry {short} for an agent")
         elif task and task.waivable:
             others = f'swarmlead retry {short}, swarmlead answer {short} "..."'
             yield DeveloperNeed(text, f"{others}, or swarmlead accept {short} to land it as it is")
         elif short:
             yield DeveloperNeed(text, f'swarmlead retry {short}, or swarmlead answer {short} "..."')
         else:
-            command = f"swarmlead retry {facts.FINISH}" if state.publishing else "swarmlead run"
+            is_delivery = state.publishing or state.following
+            command = f"swarmlead retry {facts.FINISH}" if is_delivery else "swarmlead run"
             yield DeveloperNeed(text, command)
     for task in state.tasks.values():
         if waits and task.waiting and task.waiting.for_developer:

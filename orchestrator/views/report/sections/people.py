@@ -53,11 +53,18 @@ def changes(sources: Sources) -> Iterator[Item]:
             yield item(when, account, f" was {cap}")
         elif isinstance(fact, facts.Moved):
             yield item(when, words(fact) or "")
+        elif isinstance(fact, facts.Amended) and _is_adjustment(fact):
+            said = (item(f"{task}: ", sources.prose(text)) for task, text in fact.sent_back.items())
+            yield item(when, sources.prose(words(fact) or ""), details=said)
         elif isinstance(fact, facts.Amended):
             groups = {"skipped": fact.skipped, "restored": fact.restored, "reopened": fact.reopened}
             news = "".join(f"; {how} {', '.join(ids)}" for how, ids in groups.items() if ids)
             edits = (item(f"{task}: ", sources.prose(text)) for task, text in fact.changed.items())
             yield item(when, f"the plan was amended{news}", details=edits)
+
+
+def _is_adjustment(amended: facts.Amended) -> bool:
+    return bool(amended.added or amended.granted or amended.sent_back or amended.by_hand)
 
 
 def messages(sources: Sources) -> Iterator[Item]:

@@ -1,0 +1,69 @@
+"""Shows one task's change, and the evidence on which it has landed or was refused."""
+
+from collections.abc import Iterator, Mapping
+
+from handoff.secrets import redact
+from orchestrator.core import facts
+from orchestrator.core.state import State
+from orchestrator.core.tasks import Task
+from orchestrator.plan.live_plan import LiveContract
+from orchestrator.plan.records import PlanRecords
+from orchestrator.plan.survey import own_commits
+from orchestrator.system.git import Git
+from orchestrator.text import listed, one_line
+from orchestrator.views.watch.narration import findings
+from orchestrator.views.watch.standing import task_state
+
+_PLAIN = ("--stat", "--patch", "--no-ext-diff", "--no-textconv", "--no-color")
+_CLOSED_BY = {
+    "proved": "a check fails without the change, and passes with it",
+    "reviewed": "a reviewer has approved it, and no check fails without it",
+    "gates": "its checks pass, and nothing more shows that it does its job",
+    "accepted": "you have accepted it",
+}
+
+
+def diff_of(records: PlanRecords, state: State, task: Task, secrets: Mapping[str, str]) -> str:
+    contract = LiveContract(records.ledger)
+    heading = f"{task.id}: {one_line(contract.title(task.id))} ({task_state(state, task)})"
+    evidence = [f"  {one_line(line, 2000)}" for line in _evidence(contract, task)]
+    patches = list(_patches(records, task)) or ["It has changed nothing."]
+    return redact("\n\n".join(["\n".join([heading, *evidence]), *patches]), secrets)
+
+
+def _evidence(contract: LiveContract, task: Task) -> Iterator[str]:
+    landing, verdict = task.landing, task.review.verdict
+    if task.phase == "done" and landing.closed_by:
+        yield f"evidence: {_CLOSED_BY[landing.closed_by]}"
+        yield from (f"passed: {gate}" for _, gate in contract.gates(task.id))
+    if task.phase == "done" and (evidence := landing.evidence):
+        count = "" if evidence.passed is None else f", and {evidence.passed} tests pass"
+        yield from [f"`{evidence.suite}` is no worse{count}"] if evidence.suite else []
+        yield from findings(evidence)
+    if landing.flaky:
+        yield f"flaky: {listed(landing.flaky)}"
+    if verdict:
+        by = f", by {verdict.by}" if verdict.by else ""
+        yield f"review: {verdict.state}{by}" + (verdict.findings and f": {verdict.findings}")
+    if landing.rejection and task.phase != "done":
+        log = f" (log: {landing.rejection.log})" if landing.rejection.log else ""
+        yield f"did not land: {landing.rejection.reason}{log}"
+    if task.past.accounts:
+        yield f"attempts: {listed(task.past.accounts)}"
+    yield from (f"its agent {text}" for text in task.past.decisions)
+    yield from [f"its agent's note: {task.past.note}"] if task.past.note else []
+
+
+def _patches(records: PlanRecords, task: Task) -> Iterator[str]:
+    git, commits = Git(records.layout.repo), own_commits(Git(records.layout.repo), task)
+    if task.dropped_by:
+        landings = (each for each in records.history() if isinstance(each, facts.Landed))
+        commits = [each.commit for each in landings if each.task == task.id]
+    # Of a merge with the base, only what differs from git's own merge is the task's.
+    merges = "remerge" if task.rule.merges else "first-parent"
+    for commit in dict.fromkeys(commits):
+        shown = ("--no-show-signature", "--format=commit %H%n%n%w(0,4,4)%s%n")
+        yield git("show", *_PLAIN, f"--diff-merges={merges}", *shown, commit, "--")
+    work = None if task.phase == "done" else git.commit_of(records.layout.work_ref(task.id))
+    if work and not task.dropped_by and (patch := git("diff", *_PLAIN, f"{work}^", work, "--")):
+        yield f"Not landed, as of its last checkpoint:\n\n{patch}"
