@@ -133,12 +133,13 @@ def _describe_finish(state: State) -> Json | None:
     if not state.rules.publishes:
         return None
     stuck = (state.publishing or state.following) and state.plan_escalation
-    waits = "following" if state.following else "done" if state.published else "pending"
+    reason = state.unpublished[-1].reason if state.publishing and state.unpublished else None
+    is_done = state.published and not state.following
     fields = ("commit", "remote", "tag", "pull_request")
     return {
-        "state": "blocked" if stuck else waits,
+        "state": "blocked" if stuck else "done" if is_done else "pending",
         "outcome": state.followed.outcome if state.followed and state.published else None,
-        "reason": state.unpublished[-1].reason if state.publishing and state.unpublished else None,
+        "reason": "the pull request is not green yet" if state.following else reason,
         **{name: getattr(state.published, name, None) for name in fields},
     }
 

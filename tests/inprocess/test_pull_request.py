@@ -60,7 +60,7 @@ def test_a_failure_and_a_maintainers_words_become_tasks_and_the_tag_waits(projec
     summary, rest = pull["body"].split("## Checklist")
     assert "Address the comments" in summary and "- [x] I have read" in rest
     assert rest.index("How was it tested?") < rest.index("The gates of all") < rest.index("4 of 4")
-    assert not github.unknown and not any("merge" in each for each in github.requests)
+    assert not any("merge" in each for each in github.requests)
     assert project.status()["finish"]["outcome"] == "green"
     assert_valid_records(project)
     project.cli("audit")

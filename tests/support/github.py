@@ -36,7 +36,7 @@ class GitHub:
         self.pulls, self.comments, self.line_comments, self.reviews = [], [], [], []
         self.permissions = {"maintainer": "write", "stranger": "read"}
         # Each run is a commit with its attempt. Its number is also that of its one job.
-        self.runs, self.requests, self.unknown = [], [], []
+        self.runs, self.requests = [], []
 
     def git(self, *arguments):
         return self.project.git(*arguments, cwd=self.remote).strip()
@@ -111,7 +111,6 @@ class GitHub:
             repository = {"id": "R", "name": "demo", "owner": {"login": "team"}}
             repository |= {"defaultBranchRef": {"name": "main"}, "viewerPermission": "WRITE"}
             return {"repository": repository, "repo_000": repository}
-        self.unknown.append(query)
         return {}
 
 

@@ -8,11 +8,11 @@ import pytest
 
 from tests.inprocess.calculator import FILES, test_file
 from tests.support.github import github_for
-from tests.support.swarm import assert_valid_records
+from tests.support.swarm import assert_valid_records, task
 
 AGENT = f"""case $T in
-two) cue renamed
-    echo 'from calc import one' > two.py; printf '{test_file("two", "import two")}' > test_two.py ;;
+note) cue renamed; finish ;;
+two) echo 'from calc import one' > two.py; printf '{test_file("two", "import two")}' > test_two.py ;;
 sync-1) sed -i s/one/uno/ two.py ;;
 checks-1) grep -q 'two.py:1:1: error' "$S/brief-$T-$A" && echo '# Licensed.' >> two.py ;;
 comments-1) grep -q 'Say what' "$S/brief-$T-$A" && echo '# It is two.' >> two.py ;;
@@ -34,13 +34,13 @@ def test_a_rename_a_failure_and_a_comment_end_in_a_green_pull_request(project, i
 
         github.ci = ci
         project.write(
-            [{"id": "two", "touches": ["two.py", "test_two.py"]}],
+            [{"id": "two", "touches": ["two.py", "test_two.py"]}, task("note", ["two"])],
             AGENT,
             review="echo REVIEW: clean",
             finish={"pull_request": True, "poll": "100ms"},
         )
         project.start()
-        project.marked("started-two-1")
+        project.marked("started-note-1")
         project.git("clone", "-q", "-b", "main", github.remote, theirs := project.root / "theirs")
         (theirs / "calc.py").write_text("uno = 1\n")
         (theirs / "test_one.py").write_text(test_file("one", "assert calc.uno"))
@@ -54,6 +54,7 @@ def test_a_rename_a_failure_and_a_comment_end_in_a_green_pull_request(project, i
         while not project.facts("released"):
             seen = steps()
             project.wait(lambda seen=seen: steps() > seen or project.facts("released"))
+            assert not project.facts("blocked")
             if is_killed and not project.facts("followed"):
                 lead = project.facts("lead")[-1]
                 with suppress(ProcessLookupError):
@@ -68,8 +69,7 @@ def test_a_rename_a_failure_and_a_comment_end_in_a_green_pull_request(project, i
         ]
         assert not github.git("rev-list", "swarm/demo..main")
     worked = [each["task"] for each in project.facts("launch")]
-    assert worked == ["T-two", "T-sync-1", "T-checks-1", "T-comments-1"]
+    assert worked == ["T-two", "T-note", "T-sync-1", "T-checks-1", "T-comments-1"]
     assert len(project.facts("lead")) >= 20 if is_killed else len(project.facts("lead")) == 1
-    assert not project.facts("blocked")
     assert_valid_records(project)
     project.cli("audit")
