@@ -48,7 +48,7 @@ class Orders(NamedTuple):
     pane: tuple[str, str] | None = None
     ask: str | None = None
     briefer: str | None = None
-    # A reviewer only reads, in a checkout of its own, and gets none of the task's mail.
+    # A reviewer or planner only reads, in a checkout of its own, and gets none of the task's mail.
     review: bool = False
     # These are the key of `swarm.toml` that gave `command`, and the fields of the model's `Price`.
     declared: Declared = None
@@ -58,6 +58,8 @@ class Orders(NamedTuple):
     install_is_due: bool = False
     tree: str | None = None
     resume: str | None = None
+    # A planner answers by this JSON Schema, and not with a verdict.
+    answer_schema: dict[str, Any] | None = None
 
     @property
     def steps(self) -> dict[str, str]:

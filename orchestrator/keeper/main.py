@@ -68,7 +68,7 @@ def _attempt(
         hidden=tuple(map(Path, limits.hidden)),
         withheld=tuple(limits.withheld),
         readable=(layout.folder,),
-        answer_schema=VERDICT_SCHEMA if orders.review else None,
+        answer_schema=orders.answer_schema or (VERDICT_SCHEMA if orders.review else None),
     )
     if orders.steps:
         from orchestrator.keeper.setup import run_setup
