@@ -61,7 +61,9 @@ def account_problem(words: str) -> Outcome:
 def closing_answer(message: str, schema: Json) -> str | None:
     """Return the JSON object that ends the message. One that is followed by text may be a quote."""
     text = message.rstrip().removesuffix("```").rstrip()
-    starts = [found.start() for found in re.finditer(r"\{", text)] if text.endswith("}") else []
+    # Braces inside its strings, as of quoted code, must not use up the tries.
+    openings = re.finditer(r'\{\s*"', text) if text.endswith("}") else ()
+    starts = [found.start() for found in openings]
     for start in reversed(starts[-_MOST_TRIES:]):
         try:
             answer = json.loads(text[start:])
