@@ -1,7 +1,6 @@
 """Checks `swarm.toml`, and says what a run would do and what it would need from the developer."""
 
 import signal
-import textwrap
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +12,7 @@ from orchestrator.app.starting import checked_settings
 from orchestrator.drafting.base_suite import BaseSuite
 from orchestrator.drafting.preview import contract_lines, needs_lines, settings_lines
 from orchestrator.drafting.readiness import caveats, herdr_problem, require_ready
-from orchestrator.drafting.trial import TrialResult, name_tasks, open_trial
+from orchestrator.drafting.trial import TrialResult, name_tasks, open_trial, try_aloud
 from orchestrator.plan.edits import unapplied_edits, unapplied_note
 from orchestrator.plan.layout import started_plan
 from orchestrator.plan.live_plan import LiveContract
@@ -23,10 +22,8 @@ from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
 from orchestrator.system.git import Git
 from orchestrator.system.store_login import postgres_url
-from orchestrator.text import one_line, say
+from orchestrator.text import say
 from orchestrator.views.watch.standing import needs_of_developer
-
-_LINES_SHOWN = 8
 
 
 def check(plan: Path | None, *, trying: bool) -> bool:
@@ -76,12 +73,7 @@ def try_on_base(repo: Path, settings: Settings, base: str, ledger: Ledger | None
     results: list[TrialResult] = []
 
     def attempt(what: str, command: str, run: Callable[[str], TrialResult]) -> bool:
-        say(f"  {what}: {one_line(command)}")
-        results.append(result := run(command))
-        text = f"{result.state:<8}{result.meaning} ({result.seconds:.1f} s)"
-        say(textwrap.fill(text, 80, initial_indent=" " * 4, subsequent_indent=" " * 12))
-        for line in list(filter(str.strip, result.output.split("\n")))[-_LINES_SHOWN:]:
-            say(f"{'':12}| {one_line(line)}")
+        results.append(result := try_aloud(what, command, run))
         return result.state == "ok"
 
     # So that `teardown` runs and the checkout is removed, as after Ctrl-C.

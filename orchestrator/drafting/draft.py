@@ -14,6 +14,7 @@ from orchestrator.text import one_line
 
 # TOML allows these in a string, but a terminal or an editor would obey them.
 _INVISIBLE = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
+NO_BRIEF = f"{PLACEHOLDER}: what to build, at any length"
 _NO_GATE = f"{PLACEHOLDER}: a command that passes once the task is done"
 _NO_AGENT = f"""\
 # No agent is installed. Once one is, write agent = {AGENT_CHOICES} below. Or name any
@@ -76,6 +77,13 @@ def _account(found: FoundAccount) -> str:
         table = "".join(f"# {line}\n" for line in table.splitlines())
     remark = f"{found.remark}; {found.fix}" if found.fix else found.remark
     return f"# {found.account}: {one_line(remark, 400)}\n{table}"
+
+
+def placeholder_lines() -> set[str]:
+    """Return the lines that stand around the placeholder task, and are not the developer's."""
+    found = Findings(".", Guess("", ""), None, None, [], [])
+    text = _task(DraftTask("first", NO_BRIEF), found, explained=True) + _MORE_TASKS
+    return set(text.splitlines())
 
 
 def _task(task: DraftTask, found: Findings, *, explained: bool = False) -> str:

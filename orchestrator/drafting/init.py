@@ -9,7 +9,7 @@ from pathlib import Path
 from capacity.ak import Ak
 from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.drafting.accounts import find_pool
-from orchestrator.drafting.draft import Findings, draft
+from orchestrator.drafting.draft import NO_BRIEF, Findings, draft
 from orchestrator.drafting.task_list import DraftTask, TaskList, read_task_list, words_of
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.model.shared_files import is_shared
@@ -35,7 +35,7 @@ class FirstSettings:
         self._repo, self._source, self.path = repo, source, repo / SETTINGS_NAME
         if to_write and os.path.lexists(self.path):
             _refuse_existing(self.path)
-        blank = DraftTask("first", f"{PLACEHOLDER}: what to build, at any length")
+        blank = DraftTask("first", NO_BRIEF)
         self._work = read_task_list(source) if source else TaskList([blank])
         self._pool, package = find_pool(Ak(warn=warn)), _nearest_package(repo)
         tests, install = toolchain.find_commands(package)
@@ -83,9 +83,8 @@ class FirstSettings:
             if work.notes:
                 yield f"read as notes, not as tasks: line {listed(map(str, work.notes))}"
 
-    def next_steps(self) -> Iterator[str]:
-        workdir, pool, source = self._found.workdir, self._pool, self._source
-        git, path = Git(self._repo), self.path
+    def account_steps(self) -> Iterator[str]:
+        pool = self._pool
         if not pool.accounts:
             steps = ((how, kind_named(kind).login_command) for kind, how in pool.missing.items())
             ways = "".join(f"\n  {' && '.join(filter(None, each))}" for each in steps)
@@ -95,6 +94,10 @@ class FirstSettings:
                 yield f"For {each.account}: {each.fix}"
         if sum(each.declared for each in pool.accounts) > 1:
             yield "Remove any account that this plan should not spend."
+
+    def next_steps(self) -> Iterator[str]:
+        workdir, source, git, path = self._found.workdir, self._source, Git(self._repo), self.path
+        yield from self.account_steps()
         try:
             read_settings(path)
         except BadInput as error:

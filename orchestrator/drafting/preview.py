@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,13 +30,13 @@ class Row(NamedTuple):
     closed: bool = False
 
 
-def settings_lines(settings: Settings) -> Iterator[str]:
-    tasks = settings.planned_tasks()
-    apart = parallel_safe(tasks, settings.shared)
-    rows = [
-        Row(_rule(settings, t.id, t.needs, t.touches, t.id in apart), t.title, t.touches)
-        for t in tasks
-    ]
+def settings_lines(settings: Settings, closed: Mapping[str, str] | None = None) -> Iterator[str]:
+    """`closed` has the status of each task that is over."""
+    tasks, closed, rows = settings.planned_tasks(), closed or {}, []
+    apart = parallel_safe(tasks, settings.shared, closed)
+    for t in tasks:
+        rule = _rule(settings, t.id, t.needs, t.touches, t.id in apart)
+        rows.append(Row(rule, t.title, t.touches, closed.get(t.id, "pending"), t.id in closed))
     yield from _graph_lines(rows)
     yield from _lane_lines(rows, settings, may_delegate=True)
 

@@ -2,8 +2,9 @@
 
 import os
 import tempfile
+import textwrap
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -21,6 +22,7 @@ from orchestrator.settings.model import Settings
 from orchestrator.system import trees
 from orchestrator.system.files import state_home, tail
 from orchestrator.system.git import Git
+from orchestrator.text import one_line, say
 from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.source import Source, real_names
@@ -29,6 +31,7 @@ Severity = Literal["ok", "note", "problem"]
 
 _OUTPUT_READ = 3 * 2**20
 _CANNOT_EXECUTE = 126
+_LINES_SHOWN = 8
 
 
 class TrialRun(NamedTuple):
@@ -51,12 +54,15 @@ class TrialResult(NamedTuple):
 class Trial:
     """A checkout of `base` inside the folder `home`, in which commands run for `task`."""
 
-    def __init__(self, repo: Path, settings: Settings, base: str, task: str, home: Path) -> None:
+    def __init__(
+        self, repo: Path, settings: Settings, base: str, task: str, home: Path, start: str | None
+    ) -> None:
+        """If `base` holds agents' work, submodules are fetched as the commit `start` says."""
         self._settings, logins = settings, Logins(settings, Ak())
         # Above those of the lanes and gates, as the plan may be running.
         slot = settings.max_lanes + settings.gates_at_once
         self._env = logins.neutral_env() | {"SWARMLEAD_SLOT": str(slot), "SWARMLEAD_TASK": task}
-        source = Source(Git(repo), home / "submodules", base)
+        source = Source(Git(repo), home / "submodules", start or base)
         preparation = settings.preparation._replace(copied=real_names(repo, settings.copied))
         # If `home` becomes a plan's, its first lead finds this workspace warm.
         self.workspace = CheckWorkspace(source, check_tree(home, 1, 0), preparation)
@@ -169,17 +175,35 @@ class Trial:
 
 @contextmanager
 def open_trial(
-    repo: Path, settings: Settings, base: str, task: str, home: Path | None = None
+    repo: Path,
+    settings: Settings,
+    base: str,
+    task: str,
+    home: Path | None = None,
+    start: str | None = None,
 ) -> Iterator[Trial]:
     """Without the `home` of a plan to be, nothing of it is kept."""
     state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = home or Path(tempfile.mkdtemp(prefix="trial-", dir=state_home())).resolve()
     try:
-        trial = Trial(repo, settings, base, task, folder)
+        trial = Trial(repo, settings, base, task, folder, start)
         with trial.servers:
             yield trial
     finally:
         trees.remove(folder / "trial" if home else folder)
+
+
+def try_aloud(
+    what: str, command: str, run: Callable[[str], TrialResult], shown: int = 200
+) -> TrialResult:
+    """Print up to `shown` characters of the command, run it, and print how it went."""
+    say(f"  {what}: {one_line(command, shown)}")
+    result = run(command)
+    text = f"{result.state:<8}{result.meaning} ({result.seconds:.1f} s)"
+    say(textwrap.fill(text, 80, initial_indent=" " * 4, subsequent_indent=" " * 12))
+    for line in list(filter(str.strip, result.output.split("\n")))[-_LINES_SHOWN:]:
+        say(f"{'':12}| {one_line(line)}")
+    return result
 
 
 def _readable(log: Path) -> str:

@@ -42,7 +42,13 @@ _TABLES["prices"] = tables.PriceSettings
 
 def read_settings(path: Path, *, to_join: bool = False) -> Settings:
     """Return the settings without other hosts' accounts. With `to_join`, tasks are optional."""
-    text, document = read_toml(path)
+    return settings_from(path, *read_toml(path), to_join=to_join)
+
+
+def settings_from(
+    path: Path, text: str, document: dict[str, Any], *, to_join: bool = False
+) -> Settings:
+    """As `read_settings`, for a text that need not be at `path` yet."""
     try:
         settings = Settings.model_validate(document)
     except ValidationError as error:
