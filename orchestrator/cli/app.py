@@ -16,6 +16,7 @@ from orchestrator.errors import CommandError
 # Each command's module, in the order of the help.
 _COMMANDS = {
     **dict.fromkeys(["rehearse", "init", "check", "test", "doctor", "schema"], "setup"),
+    "plan": "planning",
     **dict.fromkeys(["run", "join", "stop", "clean"], "running"),
     **dict.fromkeys(["status", "logs", "diff", "report", "audit"], "watching"),
     **dict.fromkeys(["answer", "retry", "accept", "skip", "apply", "cap"], "steering"),

@@ -77,6 +77,20 @@ class Verdict(Step):
 
 
 @dataclass(frozen=True)
+class Plan(Verdict):
+    """A planner's answer, which travels as a verdict does."""
+
+    tasks: tuple[dict, ...] = ()
+    questions: tuple[str, ...] = ()
+
+    @property
+    def fields(self):
+        tasks = [{"title": "", "needs": [], **each} for each in self.tasks]
+        scope = sorted({path for each in tasks for path in each["touches"]})
+        return {"goal": "A goal", "tasks": tasks, "scope": scope, "questions": self.questions}
+
+
+@dataclass(frozen=True)
 class UsageLimit(Step):
     quota: Quota = field(default_factory=lambda: Quota(100))
 

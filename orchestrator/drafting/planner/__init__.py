@@ -1,0 +1,1 @@
+"""`swarmlead plan`: an agent that only reads turns a goal into tasks."""
