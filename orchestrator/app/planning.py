@@ -35,7 +35,8 @@ from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.model import Settings
 from orchestrator.system.git import Git
 from orchestrator.system.interrupts import interruptible
-from orchestrator.text import say, warn
+from orchestrator.text import listed, say, warn
+from orchestrator.workspace.base_branch import BaseBranch
 
 
 class _Footing(NamedTuple):
@@ -68,6 +69,8 @@ def plan(goal: str | None, source: Path | None, issue: int | None, *, run: bool)
             draft = _drafted(lane, file, footing, request, run=run)
             settings = _write(file, draft)
     say("\n".join(task_lines(draft)))
+    if settings.scope:
+        say(f"A lane that asks may also be granted: {listed(settings.scope)}")
     say("\n".join(settings_lines(settings, footing.closed)))
     say("\n".join(question_lines(draft)))
     # It may have been started while the planner was at work.
@@ -114,6 +117,8 @@ def _ready(repo: Path, file: SettingsFile, *, run: bool) -> _Footing:
     else:
         state = (records := PlanRecords(started)).state()
         head = git.commit_of(f"refs/heads/{started.branch}")
+        if state.done and state.checked:
+            head = BaseBranch(started, git.with_author(), settings).tip_with(state.checked) or head
         footing = _Footing(head or opening.starting_point(git, settings)[0], started.base, state)
         note = unapplied_note(unapplied_edits(records, state))
         notes = [note + ". --run will apply them too" * run] if note else []

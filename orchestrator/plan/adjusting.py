@@ -21,12 +21,10 @@ _IF_NEEDED = "if the task cannot be done without that, report `blocked C1`"
 
 
 def scope_of(settings: Settings, state: State) -> list[str]:
-    if settings.scope is not None:
-        return list(settings.scope)
     added = {each.id for each in state.rules.additions}
     declared = (task for task in settings.planned_tasks() if task.id not in added)
-    paths = sorted({path for task in declared for path in task.touches or ["."]})
-    return ["."] if "." in paths else paths
+    paths = {*settings.scope, *(path for task in declared for path in task.touches or ["."])}
+    return ["."] if "." in paths else sorted(paths)
 
 
 def widened(settings: Settings, state: State, name: str, paths: Sequence[str]) -> Settings:

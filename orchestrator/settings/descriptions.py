@@ -23,7 +23,7 @@ MEANINGS = {
         "test": "The repository's test command, or false. By default, what init would find.",
         "exempt": "Paths that may land with secrets, conflict markers, or anything else stray.",
         "shared": "Files that any task may add to, such as a changelog. They are no overlap.",
-        "scope": "Paths that the lead may grant to a lane that asks. By default, all touches.",
+        "scope": "Paths that the lead may grant to a lane that asks, beside all tasks' touches.",
         "keep_out": "Paths that no lane may change, whatever its touches.",
         "install": "A shell command that installs dependencies. It runs when their files change.",
         "setup": "A shell command that prepares a checkout, each time that it is used.",

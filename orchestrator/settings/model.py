@@ -345,7 +345,7 @@ class Settings(Table):
     test: Annotated[str | Literal[False] | None, PlainValidator(_test)] = None
     exempt: Paths = []
     shared: Paths | None = None
-    scope: Paths | None = None
+    scope: Paths = []
     keep_out: Paths = []
     install: Text | None = None
     setup: Text | None = None

@@ -14,6 +14,7 @@ from orchestrator.errors import CommandError
 from orchestrator.system.git import finish, without_git_location
 from orchestrator.system.processes import spawn
 from orchestrator.system.store_login import without_login
+from orchestrator.text import one_line
 
 _NEEDS_LOGIN = 4
 _QUIET = ("GH_PROMPT_DISABLED", "GH_NO_UPDATE_NOTIFIER", "NO_COLOR")
@@ -50,12 +51,16 @@ class Gh:
         env |= {**self.env, **dict.fromkeys(_QUIET, "1")}
         with self.guard():
             gh = spawn(["gh", *arguments], self.folder, env, stdin=PIPE)
-        streams = finish(gh, self.timeout, stdin.encode(errors="replace"))
+        try:
+            streams = finish(gh, self.timeout, stdin.encode(errors="replace"))
+        finally:
+            # Ctrl-C does not reach it.
+            gh.kill()
         output, errors = (each.decode(errors="replace") for each in streams)
         if gh.returncode == _NEEDS_LOGIN or (gh.returncode and "HTTP 401" in errors):
             raise GhLoggedOut("`gh` is not logged in; run: gh auth login")
         if gh.returncode:
-            raise GhError(f"`gh {' '.join(arguments[:2])}` failed: {errors.strip()}")
+            raise GhError(f"`gh {' '.join(arguments[:2])}` failed: {one_line(errors, 600)}")
         return output
 
     def json_lines(self, *arguments: str) -> list[Any]:

@@ -36,9 +36,11 @@ class BaseBranch:
         tip = self.tip()
         if tip is None or self._git.contains(head, tip):
             return None
-        if self._git.ask("merge-base", head, tip) is None:
+        if (common := self._git.ask("merge-base", head, tip)) is None:
             raise CommandError(f"{layout.base_name} has no commit in common with {layout.branch}")
-        squashed = finished if finished and self.was_squashed(finished, head, tip) else None
+        # Git would merge a squashed plan's changes a second time, and conflict with later edits.
+        is_unmerged = finished and common == self._git.ask("merge-base", finished, tip)
+        squashed = finished if finished and is_unmerged and self._squashes(finished, tip) else None
         return self._task(layout.base_name or "", head, squashed, tip)
 
     def tip(self) -> str | None:
@@ -53,11 +55,17 @@ class BaseBranch:
             return self._fetch(name)
         return self._git.commit_of(tracking or f"refs/heads/{name}")
 
-    def was_squashed(self, finished: str, head: str, tip: str) -> bool:
+    def tip_with(self, finished: str) -> str | None:
+        """Return the head of the base, if the finished plan has been merged or squashed there."""
+        tip = self.tip()
+        has_all = tip and (self._git.contains(tip, finished) or self._squashes(finished, tip))
+        return tip if has_all else None
+
+    def _squashes(self, finished: str, tip: str) -> bool:
         """Return whether a commit of the base has all of this work, without being built on it."""
         git = self._git
-        start = git.ask("merge-base", head, tip)
-        if not start or git.contains(start, finished) or not git.contains(head, finished):
+        start = git.ask("merge-base", finished, tip)
+        if start is None or start == finished:
             return False
         paths = [each.path for each in objects.changes(git, start, finished)][:200]
         query = ("rev-list", "--first-parent", "--reverse", f"{start}..{tip}", "--", *paths)

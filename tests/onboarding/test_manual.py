@@ -36,14 +36,10 @@ def test_the_tutorial(project):
     for language, text in blocks(ROOT / "docs/tutorial.md"):
         if language == "sh":
             said, folder = shell(project, text, folder)
-        elif language == "toml":
-            drafted = (folder / "swarm.toml").read_text()
-            edited = re.sub(r"(?ms)(^goal = .*?$).*?(?=^\[\[tasks)", rf"\1\n\n{text}\n", drafted)
-            (folder / "swarm.toml").write_text(edited)
         else:
             assert text in said
             shown += 1
-    assert shown == 2 and (folder / "fr.txt").read_text() == "bonjour\n"
+    assert shown == 3 and (folder / "fr.txt").read_text() == "bonjour\n"
 
 
 def test_the_custom_agent(project):

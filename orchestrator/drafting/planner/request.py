@@ -2,19 +2,14 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import BadInput, CommandError
-from orchestrator.system.git import finish, without_git_location
-from orchestrator.system.processes import spawn
-from orchestrator.system.store_login import without_login
-from orchestrator.text import one_line
+from orchestrator.system.gh import Gh, GhMissing
 
 # In bytes, for each of the three. With more, a model's context has no room for the repository.
 SIZE_LIMIT = 100_000
-_GH_SECONDS = 60
 
 
 class Request(NamedTuple):
@@ -68,19 +63,10 @@ def _issue(repo: Path, number: int) -> bytes:
     return text.encode(errors="replace")
 
 
-def _gh_issue_view(repo: Path, number: int) -> bytes:
+def _gh_issue_view(repo: Path, number: int) -> str:
     """Return the issue's title and body as JSON. Its comments are left out."""
-    if shutil.which("gh") is None:
-        raise BadInput("--issue needs `gh`, which is not on PATH; install it, or use --from FILE")
-    env = without_git_location(without_login(os.environ))
-    env |= {"GH_PROMPT_DISABLED": "1", "NO_COLOR": "1", "CLICOLOR_FORCE": "0"}
-    gh = spawn(["gh", "issue", "view", str(number), "--json", "title,body"], repo, env)
     try:
-        output, errors = finish(gh, _GH_SECONDS)
-    finally:
-        # Ctrl-C does not reach it.
-        gh.kill()
-    if gh.returncode:
-        said = one_line(errors.decode(errors="replace"), 600)
-        raise CommandError(f"`gh issue view {number}` failed: {said}")
-    return output
+        return Gh(repo)("issue", "view", str(number), "--json", "title,body")
+    except GhMissing:
+        problem = "--issue needs `gh`, which is not on PATH"
+        raise BadInput(f"{problem}; install it, or use --from FILE") from None

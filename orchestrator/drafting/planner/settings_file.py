@@ -60,7 +60,10 @@ class SettingsFile:
         """Return the settings that a draft adds above the first table."""
         # A goal heads every brief, and this one would mislead the tasks that were there before.
         is_first = not (self.settings.goal or self.settings.tasks)
-        return {"goal": draft.goal} if is_first and draft.goal.strip() else {}
+        added: dict[str, Any] = {"goal": draft.goal} if is_first and draft.goal.strip() else {}
+        # It would also widen what the developer's own tasks may be granted.
+        has_own = self.settings.tasks or "scope" in self.settings.model_fields_set
+        return added | ({"scope": draft.scope} if draft.scope and not has_own else {})
 
     def _text_with(self, draft: Draft) -> str:
         top, tables = list(self._top), list(self._tables)
