@@ -135,7 +135,7 @@ def test_an_issue_that_cannot_be_fetched(project, install):
     with pytest.raises(BadInput, match="needs `gh`"):
         read_request(project.repo, None, None, 7)
     install("gh", "echo 'run: gh auth login' >&2; exit 4")
-    with pytest.raises(CommandError, match="`gh issue view 7` failed: run: gh auth login"):
+    with pytest.raises(CommandError, match="not logged in; run: gh auth login"):
         read_request(project.repo, None, None, 7)
     install("gh", "echo '[]'")
     with pytest.raises(CommandError, match="gave no title and body"):

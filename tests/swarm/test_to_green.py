@@ -12,7 +12,8 @@ from tests.support.swarm import assert_valid_records, task
 
 AGENT = f"""case $T in
 note) cue renamed; finish ;;
-two) echo 'from calc import one' > two.py; printf '{test_file("two", "import two")}' > test_two.py ;;
+two) echo 'from calc import one' > two.py
+    printf '{test_file("two", "import two")}' > test_two.py ;;
 sync-1) sed -i s/one/uno/ two.py ;;
 checks-1) grep -q 'two.py:1:1: error' "$S/brief-$T-$A" && echo '# Licensed.' >> two.py ;;
 comments-1) grep -q 'Say what' "$S/brief-$T-$A" && echo '# It is two.' >> two.py ;;
