@@ -95,6 +95,7 @@ def _task(task: DraftTask, found: Findings, *, explained: bool = False) -> str:
     if explained:
         lines += ["# Commands that must pass for it to be done. The best gate fails until then."]
     lines += [f"gates = {toml_value(gates)}"] if gates else ["# gates = []"] * explained
+    lines += ["may_change_nothing = true"] * task.may_change_nothing
     if task.touches:
         lines += [f"touches = {toml_value(task.touches)}"]
     elif explained:

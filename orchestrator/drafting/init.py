@@ -10,7 +10,8 @@ from capacity.ak import Ak
 from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.drafting.accounts import find_pool
 from orchestrator.drafting.draft import NO_BRIEF, Findings, draft
-from orchestrator.drafting.task_list import DraftTask, TaskList, read_task_list, words_of
+from orchestrator.drafting.task_list import DraftTask, TaskList, words_of
+from orchestrator.drafting.task_lists import read_task_list
 from orchestrator.errors import BadInput, CommandError
 from orchestrator.model.shared_files import is_shared
 from orchestrator.plan.layout import started_plan
@@ -36,8 +37,9 @@ class FirstSettings:
         if to_write and os.path.lexists(self.path):
             _refuse_existing(self.path)
         blank = DraftTask("first", NO_BRIEF)
-        self._work = read_task_list(source) if source else TaskList([blank])
-        self._pool, package = find_pool(Ak(warn=warn)), _nearest_package(repo)
+        package = _nearest_package(repo)
+        self._work = read_task_list(source, package) if source else TaskList([blank])
+        self._pool = find_pool(Ak(warn=warn))
         tests, install = toolchain.find_commands(package)
         declared = {each.account.agent for each in self._pool.accounts if each.declared}
         built_in = [kind for kind in BUILT_IN if kind in declared]
@@ -82,6 +84,7 @@ class FirstSettings:
                 yield f"  and {count - _TASKS_SHOWN} more"
             if work.notes:
                 yield f"read as notes, not as tasks: line {listed(map(str, work.notes))}"
+            yield from work.remarks
 
     def account_steps(self) -> Iterator[str]:
         pool = self._pool

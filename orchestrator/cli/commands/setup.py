@@ -30,7 +30,7 @@ def rehearse(
 def init(
     source: Annotated[
         Path | None,
-        Option("--from", metavar="PLAN.md", help="Take the tasks from a markdown list."),
+        Option("--from", metavar="PLAN.md", help="Take the tasks from a task list."),
     ] = None,
     gate: Annotated[
         str | None,
