@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.support.swarm import BIN, Project
+from tests.support.task_lists import Lists
 
 TOOLS = ("git", "sh", "bash", "cat", "sed", "grep", "sleep", "mv", "touch")
 IDENTITY = "[user]\nname = Developer\nemail = developer@localhost\n"
@@ -38,3 +39,8 @@ def install(project):
         (project.root / "bin" / name).chmod(0o755)
 
     return install
+
+
+@pytest.fixture
+def lists(tmp_path):
+    return Lists(tmp_path / "lists")
