@@ -31,7 +31,7 @@ def test_a_conflict_returns_to_its_lane(project):
 
 
 def test_a_landing_waits_while_the_branch_is_in_use_and_keeps_what_was_added(project):
-    project.write([task("a")])
+    project.write([task("a")], base=project.git("rev-parse", "HEAD").strip())
     project.meanwhile = lambda _: project.git("switch", "-q", "swarm/demo")
     project.cli("run", code=3)
     assert "checked out, or is being rebased" in project.task_status()["reason"]

@@ -37,7 +37,7 @@ def test_the_branch_is_pushed_tagged_and_proposed_with_the_report(project, remot
         "--title=Make some files",
     ]
     body = (project.shared / "body").read_text()
-    assert body == project.cli("report").stdout
+    assert body == f"<!-- swarmlead report -->\n{project.cli('report').stdout}<!-- /swarmlead -->\n"
     for part in ("2 of 2 tasks are done", f"`` {title} ``", "`test -f a.txt`", "review: clean"):
         assert part in body
     assert str(project.root) not in body
@@ -48,6 +48,7 @@ def test_the_branch_is_pushed_tagged_and_proposed_with_the_report(project, remot
         "remote": str(remote),
         "tag": "v1.0.0",
         "pull_request": URL,
+        "outcome": "merged",
     }
     assert_valid_records(project)
 
@@ -63,7 +64,7 @@ def test_unreviewed_work_is_not_tagged_and_with_unproved_work_makes_a_draft(proj
     project.cli("apply"), project.cli("run")
     assert "v1.0.0" in refs(project, remote) and "--draft" in project.marked("opened").split()
     why = "**This is a draft.** No reviewer has approved T-a, T-b. No check proves T-b.\n"
-    assert (project.shared / "body").read_text().startswith(why)
+    assert (project.shared / "body").read_text().partition("\n")[2].startswith(why)
 
 
 def test_the_pull_request_is_opened_where_the_branch_was_pushed(project, remote):

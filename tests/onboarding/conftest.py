@@ -6,7 +6,7 @@ import pytest
 from tests.support.swarm import BIN, Project
 from tests.support.task_lists import Lists
 
-TOOLS = ("git", "sh", "bash", "cat", "sed", "grep", "sleep", "mv", "touch")
+TOOLS = ("git", "sh", "bash", "cat", "sed", "grep", "sleep", "mv", "cp", "touch")
 IDENTITY = "[user]\nname = Developer\nemail = developer@localhost\n"
 
 

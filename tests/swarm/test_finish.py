@@ -18,7 +18,7 @@ def test_recorded_as_merged_when_the_lead_dies_between_push_and_record(project, 
     hook = f"#!/bin/sh\necho push >> {project.shared}/pushes; exec sleep 600\n"
     executable(remote / "hooks/post-receive", hook)
     project.cue("hang")
-    project.write([task("a")], finish={**RELEASE, "pull_request": True}, review=False)
+    project.write([task("a")], finish={"pull_request": True}, review=False)
     run = project.start()
     project.marked("pushes")
     run.kill()
@@ -29,6 +29,17 @@ def test_recorded_as_merged_when_the_lead_dies_between_push_and_record(project, 
     assert (published["epoch"], published["pull_request"]) == (3, URL)
     assert project.marked("pushes") == "push"
     assert project.marked("opened").count("create") == 1
+
+
+def test_a_tag_that_a_dead_lead_has_pushed_is_not_made_again(project, remote):
+    hook = f"#!/bin/sh\necho push >> {project.shared}/pushes; exec sleep 600\n"
+    executable(remote / "hooks/post-receive", hook)
+    project.write([task("a")], finish=RELEASE, review=False)
+    run = project.start()
+    project.marked("pushes")
+    run.kill()
+    project.wait_for("released", why="done")
+    assert project.marked("pushes") == "push"
     assert project.git("rev-parse", "v1.0.0") == project.git("rev-parse", "v1.0.0", cwd=remote)
 
 
