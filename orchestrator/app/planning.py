@@ -76,14 +76,21 @@ def plan(goal: str | None, source: Path | None, issue: int | None, *, run: bool)
     # It may have been started while the planner was at work.
     has_started = started_plan(repo, settings.name, None) is not None
     if not run:
-        if not settings.sandbox.enabled:
-            say("With no sandbox, no gate was tried. Read them, then: swarmlead check --try")
+        if not _may_try_unread(settings, request):
+            why = "As anyone may have written the issue" if request.issue else "With no sandbox"
+            say(f"{why}, no gate was tried. Read them, then: swarmlead check --try")
         first = "swarmlead apply && " * has_started
         say(f"Read the briefs in {os.path.relpath(file.path)}, then: {first}swarmlead run")
         return 0
     if has_started:
         steering.apply(None, dry_run=False)
     return running.run(None, standby=False, detach=False, no_wait=False, as_json=False)
+
+
+def _may_try_unread(settings: Settings, request: Request) -> bool:
+    """Return whether gates that nobody has read may run, although the plan is not to run yet."""
+    # Anyone may have written an issue, and a gate could send out the files of `copy`.
+    return settings.sandbox.enabled and not (request.issue and settings.sandbox.network)
 
 
 def _init(repo: Path) -> None:
@@ -140,8 +147,7 @@ def _drafted(
             open_trial(repo, settings, commit, "", start=start) as trial,
             prepared(trial, repo, settings, commit, "\n".join(request)),
         ):
-            # With no sandbox, a gate that nobody has read runs only if the whole plan is to.
-            may_try = settings.sandbox.enabled or run
+            may_try = run or _may_try_unread(settings, request)
             check = DraftCheck(file, trial if may_try else None, state.tasks if state else ())
             about = about_the_work(request, settings, footing.closed, lane.check_out())
             draft = Rounds(settings, lane, accounts, check).run(about)

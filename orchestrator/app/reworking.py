@@ -99,7 +99,7 @@ def sync(plan: Path | None) -> int:
     records = _open_to_land(plan, "sync")
     restore_branch(records)
     layout, state = records.layout, noticed_state(records)
-    if under_way := syncing.open_sync(state):
+    if under_way := syncing.sync_at_work(state):
         return _see_through(records, under_way.id)
     if layout.base_name is None:
         say(f"the plan's base is no branch, so it stays at {layout.base[:10]}")
@@ -107,12 +107,15 @@ def sync(plan: Path | None) -> int:
     workspaces = own_workspaces(records)
     base = BaseBranch(layout, workspaces.git, StoredSettings.load(layout).settings)
     head = workspaces.head()
-    merge = base.sync_for(head, state.checked, is_proposed=state.is_proposed)
+    merge = base.sync_for(head, syncing.look_for(state))
     if merge is None:
         say(f"{layout.branch} has all of {layout.base_name}")
         return 0
+    if (same := syncing.task_for(state, merge)) and not same.skipped:
+        return _tell_outcome(records, same.id)
     ancestor, tip = merge.merges[0]
-    if state.frontier.all_closed and (ancestor == head or workspaces.git.contains(tip, head)):
+    has_all = not merge.withdrawn and (ancestor == head or workspaces.git.contains(tip, head))
+    if state.frontier.all_closed and merge.is_of_base and has_all:
         say(f"{layout.base_name} has all of the plan's work; new tasks will start from it")
         return 0
     if not state.rules.may_add_tasks:

@@ -38,6 +38,8 @@ def open_workspace(plan: Path | None, task: str, *, with_agent: bool) -> int:
         with locked(layout.task_lock(name)):
             known = (state := _require_idle(records, name)).tasks[name]
             require_work_here(records, known)
+            if not known.is_worked and (needs := state.open_needs(known)):
+                raise WrongState(f"{name} builds on {listed(needs)}, which must land first")
             _prepare(workspaces, known)
             command = [os.environ.get("SHELL") or "/bin/sh"], dict(os.environ)
             if with_agent:
@@ -60,6 +62,8 @@ def own_workspaces(records: PlanRecords) -> Workspaces:
 
 def require_work_here(records: PlanRecords, task: Task) -> None:
     layout = records.layout
+    if task.lacks_merge or (task.rule.merges and task.closed):
+        raise WrongState(f"{task.id} is a merge, which can be edited only while its checks fail")
     agreed = Git(layout.repo).commit_of(f"refs/swarmlead/{layout.name}/agreed/{task.id}")
     if layout.host and task.work.commit not in (None, agreed):
         raise WrongState(f"this host lacks the last work on {task.id}; {task.work.host} has it")

@@ -23,6 +23,10 @@ class Addition(BaseModel):
     # It brings in the change from the first commit of each pair to the second. Where the first is
     # None, that is the merge base.
     merges: tuple[tuple[str | None, str], ...] = ()
+    # A sync is with the base, or else with what others have pushed to the plan's branch.
+    is_of_base: bool = False
+    # The base no longer has these commits, which an earlier sync took from it.
+    withdrawn: tuple[str, ...] = ()
     # These are the ids of the comments, or the commit whose checks have failed.
     answers: tuple[str, ...] = ()
 

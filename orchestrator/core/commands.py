@@ -180,11 +180,14 @@ class LookAtBase(Effect):
     finished: str | None
     # Others may have added to the branch of its pull request.
     is_proposed: bool
+    # This is the last commit of the base that was brought in.
+    synced: str | None
 
 
 class Publish(Effect):
     commit: str
-    # Its pull request has been followed to the end.
+    # It is only a further round of this pull request, or that is green and only the tag is left.
+    pull_request: str | None = None
     is_green: bool = False
 
 

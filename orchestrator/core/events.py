@@ -70,6 +70,8 @@ class Finished(Event):
 
     task: str
     fact: Fact
+    # It has first made this checkpoint of a merge.
+    staged: str | None = None
 
 
 class Prepared(Event):

@@ -255,8 +255,12 @@ class Rejected(TaskFact):
     unsteady: str | None = None
     # These are the first of the tests that it breaks.
     tests: tuple[str, ...] = ()
-    # The lead has made this checkpoint of a merge, for a lane to mend.
-    work: str | None = None
+
+
+class Staged(TaskFact):
+    """A merge that could not land is now the task's checkpoint, for someone to mend."""
+
+    work: str
 
 
 class Waived(TaskFact):

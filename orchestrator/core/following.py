@@ -82,11 +82,12 @@ def _judge_checks(step: Step, found: PullRequest, commit: str) -> None:
     elif stuck := having("stuck"):
         how = listed(f"{each.name} ({each.detail})" for each in stuck)
         _escalate(step, "C1", f"these checks of the pull request need a person: {how}")
-    elif step.now - state.published.at >= rules.poll * (
-        _LOOKS_FOR_ALL if found.checks else _LOOKS_FOR_ANY
-    ):
-        red = tuple(each.name for each in having("red"))
-        step.record(facts.Followed(outcome="green" if found.checks else "unchecked", red=red))
+    else:
+        has_run = len(having("skipped")) < len(found.checks)
+        looks = _LOOKS_FOR_ALL if has_run else _LOOKS_FOR_ANY
+        if step.now - state.published.at >= rules.poll * looks:
+            red = tuple(each.name for each in having("red"))
+            step.record(facts.Followed(outcome="green" if has_run else "unchecked", red=red))
 
 
 def _wait(step: Step, why: str) -> None:

@@ -12,7 +12,7 @@ from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.core.transitions import delay
-from orchestrator.text import utc
+from orchestrator.text import listed, utc
 
 SETBACK_LIMIT = 6
 _PUBLISH_TRIES = 6
@@ -75,6 +75,13 @@ def _escalate(step: Step, task: Task) -> bool:
     if task.landing.waived and refusal and refusal.waivable and refusal.at > retries.afresh_at:
         # An agent would change the work that the developer wants.
         escalation, needs = "C4", f"you accepted it, and there is more: {refusal.reason}"
+    elif task.rule.addition and task.rule.addition.withdrawn and not retries.afresh_at:
+        escalation, gone = "C5", listed(task.rule.addition.withdrawn)
+        needs = (
+            f"the base no longer has {gone}, which {step.state.rules.branch} took from it. `retry` "
+            "undoes their changes, and leaves them in its history. To remove them from that too, "
+            "rebase the branch yourself, and `skip` this task"
+        )
     elif task.landing.by_hand and refusal:
         escalation, needs = "C4", f"your work did not land: {refusal.reason}"
     elif retries.failures >= most:
@@ -255,9 +262,11 @@ def publish(step: Step) -> None:
     last, tries = next(reversed(state.unpublished), None), len(state.unpublished)
     if last is None or not (last.escalation or tries >= _PUBLISH_TRIES):
         due = last.at + delay(state.rules.retry_delay, tries) if last else 0
-        if not memory.publishing and step.is_due(due):
+        if not (memory.publishing or memory.base.looking) and step.is_due(due):
             memory.publishing = True
-            step.do(commands.Publish(state.proven.commit, state.green == state.proven.commit))
+            commit = state.proven.commit
+            address = state.proposal.pull_request if state.proposal else None
+            step.do(commands.Publish(commit, address, bool(address) and state.green == commit))
         return
     needs = f"the work is not delivered: {last.reason}"
     if state.plan_escalation is None:

@@ -74,6 +74,8 @@ class State:
         self.published: facts.Published | None = None
         self.unpublished: list[facts.Unpublished] = []
         self.is_proposed = False
+        # This was last proposed, and the developer has changed nothing since.
+        self.proposal: facts.Published | None = None
         self.followed: facts.Followed | None = None
         # The pull request was green at this commit, so that may be tagged.
         self.green: str | None = None
@@ -188,6 +190,7 @@ class State:
             case facts.Retry(task=facts.FINISH):
                 self._publish_again()
                 self.failed_commits.clear()
+                self.proposal = None
             case facts.TaskFact(task=name):
                 if name in self.tasks:
                     self._apply_to_task(self.tasks[name], fact)
@@ -234,6 +237,7 @@ class State:
                 self._frontier = None
             case facts.Published():
                 self.published, self.is_proposed = fact, fact.pull_request is not None
+                self.proposal = fact if fact.is_followed else None
                 self.followed = None if fact.is_followed else self.followed
             case facts.Followed():
                 self._end_following(fact)
@@ -366,6 +370,7 @@ class State:
         self._publish_again()
         if not amended.by_lead:
             self._lift_bars()
+            self.proposal = self.green = None
         for task in self.tasks.values():
             amend_task(task, amended)
             task.begun = task.begun or task.phase != "pending"
@@ -381,6 +386,9 @@ class State:
         self.followed, self.parked, self.plan_escalation = followed, None, None
         if self.published and self.rules.tags and followed.outcome != "closed":
             self.green, self.published = self.published.commit, None
+        elif self.published is None:
+            # It has ended during a round, which is then not delivered.
+            self.published = self.proposal
 
     def _publish_again(self) -> None:
         self.published = self.parked = self.plan_escalation = None

@@ -73,6 +73,8 @@ def _react(step: Step, event: events.Event) -> None:
             scheduling.confirm_launch(step, memory.preparing.pop(event.task))
         case events.Finished():
             _free(step, event.task)
+            if event.staged:
+                step.record(facts.Staged(task=event.task, work=event.staged))
             _note(step, event.fact)
         case events.Contended():
             _free(step, event.task)
@@ -134,6 +136,9 @@ def _read(step: Step, letter: letters.Letter) -> None:
             step.record(letter.cap.model_copy(update={"letter": letter.id}))
         case letters.Steer() if letter.kind == "answer" or not letter.sender:
             step.record(letter.fact())
+            # The developer may have mended the base for a sync that is blocked.
+            if syncing.open_sync(state):
+                step.memory.base.look_at = 0
         case letters.LeadRequest(kind="pause"):
             if letter.epoch >= state.claimed_epoch and not state.paused:
                 step.record(facts.Paused(letter=letter.id))
@@ -160,8 +165,11 @@ def _note(step: Step, fact: facts.Fact) -> None:
             step.record(fact)
             _record_pool(step)
             return
-        case facts.Published() | facts.Unpublished():
+        case facts.Published() | facts.Unpublished() | facts.Followed():
             step.memory.publishing, step.memory.survey_due = False, True
+            if isinstance(fact, facts.Unpublished) and state.is_proposed and not fact.escalation:
+                # Someone may have pushed to the pull request.
+                syncing.look(step)
         case facts.Landed() | facts.Rejected():
             # No agent is started, and nothing is called done, on a branch that has lost work.
             step.memory.survey_due = True

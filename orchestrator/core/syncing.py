@@ -1,6 +1,7 @@
 """Decides when the base is brought into the plan's branch, and what waits for that."""
 
 from orchestrator.core import amendments, commands, events, facts
+from orchestrator.core.additions import Addition
 from orchestrator.core.memory import Step
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
@@ -8,7 +9,7 @@ from orchestrator.core.tasks import Task
 
 def advance(step: Step) -> None:
     state, base = step.state, step.memory.base
-    if state.rules.sync_interval is None or open_sync(state):
+    if state.rules.sync_interval is None or sync_at_work(state):
         return
     if any(task.rule.ends_plan for task in state.frontier.free):
         # The last checks are not started again, or a busy base would keep the plan from ending.
@@ -24,7 +25,13 @@ def look(step: Step) -> None:
     if not base.looking:
         # What lands from now on needs another look.
         base.looking = base.is_current = True
-        step.do(commands.LookAtBase(state.checked, state.is_proposed))
+        step.do(look_for(state))
+
+
+def look_for(state: State) -> commands.LookAtBase:
+    done = (each for task, each in state.additions() if each.is_of_base and task.phase == "done")
+    tips = [tip for each in done for tip in each.parents]
+    return commands.LookAtBase(state.checked, state.is_proposed, tips[-1] if tips else None)
 
 
 def take(step: Step, seen: events.BaseSeen) -> None:
@@ -37,7 +44,7 @@ def take(step: Step, seen: events.BaseSeen) -> None:
             f"{state.rules.branch} lacks commits of its base. Merge that into it yourself, and "
             "`swarmlead run` checks the result"
         )
-    elif sync and not (open_sync(state) or _was_skipped(state, sync.parents)):
+    elif sync and not (sync_at_work(state) or task_for(state, sync)):
         amendments.add(step, sync)
     if warning and warning not in state.warnings:
         step.record(facts.Warned(text=warning))
@@ -81,5 +88,13 @@ def _is_sync(task: Task) -> bool:
     return bool(task.rule.addition and task.rule.addition.origin == "sync")
 
 
-def _was_skipped(state: State, commits: list[str]) -> bool:
-    return any(task.skipped and each.parents == commits for task, each in state.additions())
+def sync_at_work(state: State) -> Task | None:
+    """Return the open sync, unless one with a newer base may replace it."""
+    sync = open_sync(state)
+    return None if sync and sync.escalation and not sync.is_worked else sync
+
+
+def task_for(state: State, sync: Addition) -> Task | None:
+    """Return the task for these very commits, if it is open or was skipped."""
+    same = (task for task, each in state.additions() if each.parents == sync.parents)
+    return next((task for task in same if task.phase != "done"), None)

@@ -139,6 +139,8 @@ class LandingState:
     sent_back: str | None = None
     # The developer has done its present work, so a failure goes back to them.
     by_hand: bool = False
+    # Its work starts from the merge that it is to land.
+    is_staged: bool = False
 
 
 @dataclass
@@ -216,6 +218,11 @@ class Task:
     @property
     def is_worked(self) -> bool:
         return bool(self.attempts or self.landing.by_hand)
+
+    @property
+    def lacks_merge(self) -> bool:
+        """Whether any work on it would start without what it merges in, and so would undo that."""
+        return bool(self.rule.merges) and not self.landing.is_staged
 
     @property
     def is_new_work(self) -> bool:

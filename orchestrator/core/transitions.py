@@ -48,6 +48,8 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
         case facts.Flaky():
             names = (*task.landing.flaky, *(fact.tests or [fact.command]))
             task.landing.flaky = tuple(dict.fromkeys(names))
+        case facts.Staged():
+            task.work.commit, task.landing.is_staged = fact.work, True
         case facts.Rejected():
             _reject(task, fact, rules)
         case facts.Proposed():
@@ -246,20 +248,19 @@ def _take_answer(task: Task, answer: facts.Answer) -> None:
     _take_from_developer(task)
     _forget_lost_work(task)
     stuck = task.escalation and not (task.lane or task.landing.intent or task.rule.laneless)
-    if stuck and (task.phase == "landing" or task.review.proposal):
+    if stuck and not task.lacks_merge and (task.phase == "landing" or task.review.proposal):
         # An answer is for an agent to read.
         task.phase, task.review.proposal = "pending", None
     _start_afresh(task, answer.at)
 
 
 def _reject(task: Task, rejection: facts.Rejected, rules: Rules) -> None:
-    task.phase = "landing" if task.rule.laneless else "pending"
+    task.phase = "landing" if task.rule.laneless or task.lacks_merge else "pending"
     task.landing.rejection, task.retries.trouble = rejection, rejection.reason
-    task.work.commit = rejection.work or task.work.commit
     if rejection.unsteady and rejection.unsteady not in task.landing.unsteady:
         task.landing.unsteady += (rejection.unsteady,)
     task.waiting = task.landing.intent = task.review.proposal = None
-    if (task.landing.claimed and not task.landing.by_hand) or task.rule.laneless:
+    if (task.landing.claimed and not task.landing.by_hand) or task.phase == "landing":
         task.past.failures += 1
         _charge(task, rejection.at, rules)
     task.landing.claimed = False

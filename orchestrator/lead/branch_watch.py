@@ -37,7 +37,7 @@ class BranchWatch:
         try:
             head = self._workspaces.head()
             base = BaseBranch(plan.layout, self._workspaces.git, plan.settings)
-            sync = base.sync_for(head, asked.finished, is_proposed=asked.is_proposed)
+            sync = base.sync_for(head, asked)
         except EXPECTED_ERRORS as error:
             reason = one_line(redact(without_login_in(str(error))), 500)
             return events.BaseSeen(problem=f"the base could not be brought in: {reason}")

@@ -73,8 +73,8 @@ class Effects:
                 return await in_thread(services.branch.survey, command)
             case commands.LookAtBase():
                 return await in_thread(services.branch.look_at_base, command)
-            case commands.Publish(commit, is_green):
-                return events.Noted(await in_thread(services.publish, commit, is_green))
+            case commands.Publish():
+                return events.Noted(await in_thread(services.publish, command))
             case commands.LookAtPullRequest():
                 return await in_thread(services.look_at_pull_request, command)
             case commands.TaskEffect():
@@ -90,7 +90,7 @@ class Effects:
             match event:
                 case events.Finished(fact=facts.Proposed(intent=intent)):
                     await in_thread(hosts.share, intent.commit)
-                case events.Finished(fact=facts.Rejected(work=str(work))):
+                case events.Finished(staged=str(work)):
                     await in_thread(hosts.share, work)
         except Unavailable as busy:
             return events.Contended(task, redact(str(busy))[:500])

@@ -53,8 +53,8 @@ class TermServices:
         self.children, self.hooks = Children(local, state, no_wait=no_wait), Hooks(local)
         self.branch, self.checkpoints = BranchWatch(local), RecordCheckpoints(plan.layout, warn)
 
-    def publish(self, commit: str, is_green: bool = False) -> facts.Fact:
-        return Publishing(self.local, self._report, commit, is_green).run()
+    def publish(self, asked: commands.Publish) -> facts.Fact:
+        return Publishing(self.local, self._report, asked).run()
 
     def look_at_pull_request(self, asked: commands.LookAtPullRequest) -> events.PullRequestSeen:
         return forge.look(self.local, asked)

@@ -3,7 +3,9 @@
 from typing import Literal, NamedTuple
 
 # A check is red if it fails on the target branch too, and stuck if only a person can move it on.
-CheckState = Literal["pending", "passed", "failed", "red", "stuck"]
+CheckState = Literal["pending", "passed", "skipped", "failed", "red", "stuck"]
+
+PullRequestState = Literal["open", "merged", "closed"]
 
 
 class ForgeCheck(NamedTuple):
@@ -23,7 +25,7 @@ class Comment(NamedTuple):
 
 
 class PullRequest(NamedTuple):
-    state: Literal["open", "merged", "closed"]
+    state: PullRequestState
     head: str = ""
     has_conflicts: bool = False
     checks: tuple[ForgeCheck, ...] = ()

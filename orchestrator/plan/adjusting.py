@@ -17,6 +17,7 @@ from orchestrator.text import listed
 
 # Each added task is paid for, so lanes cannot add them without end.
 MOST_FROM_A_TASK, _MOST_PATHS = 3, 50
+_INHERITED = ("agent", "model", "transport", "protocol_change", "compare", "locks")
 _IF_NEEDED = "if the task cannot be done without that, report `blocked C1`"
 
 
@@ -51,7 +52,7 @@ def with_task(
         added = _from_lane(settings, state, added)
     if added.origin == "split":
         waiting = [task.id for task in tasks if added.of in task.needs]
-        waiting = [each for each in waiting if each in state.tasks and not state.tasks[each].begun]
+        waiting = [each for each in waiting if not state.has_history(each)]
         tasks = [_split(task, [added], [name] * (task.id in waiting)) for task in tasks]
     new = TaskSettings(
         id=name,
@@ -60,10 +61,13 @@ def with_task(
         needs=[added.of] if added.of and added.is_from_lane else [],
         touches=list(added.touches) or scope_of(settings, state),
         gates=list(added.gates),
-        locks=settings.task(added.of or name).locks if added.gates else [],
         may_change_nothing=added.origin == "comments",
     )
-    if added.is_from_lane:
+    if added.of and added.is_from_lane:
+        # A lane could otherwise escape these by moving its work.
+        source = settings.task(added.of)
+        keys = [*_INHERITED, *["edge_cases"] * (added.origin == "split")]
+        new = new.model_copy(update={key: getattr(source, key) for key in keys})
         _require_no_collision(settings, [*tasks, new], state, name, new.touches)
     return settings.having(tasks=[*tasks, new]), added, waiting
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ledger import LedgerBusy, LedgerError
-from orchestrator.core import facts
+from orchestrator.core import facts, syncing
 from orchestrator.core.additions import Addition
 from orchestrator.core.state import State
 from orchestrator.errors import WrongState
@@ -82,6 +82,7 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
     elif request.addition:
         new, added, waiting = adjusting.with_task(old, state, request.addition)
         skipped.update([_droppable(state, added)] if added.origin == "drop" else [])
+        skipped.update(_replaced_sync(state) if added.origin == "sync" else [])
     else:
         return _taken_up_again(records, state, request)
     if new.tasks and all(task.id in skipped for task in new.tasks):
@@ -138,6 +139,8 @@ def _taken_up_again(records: PlanRecords, state: State, request: facts.Requested
         raise WrongState(f"the plan no longer has {request.task}")
     if task.lane:
         raise WrongState(f"an agent has just started on {task.id}")
+    if task.lacks_merge:
+        raise WrongState(f"the merge of {task.id} is in no workspace")
     if request.kind == "reopen" and task.phase != "done":
         raise WrongState(f"{task.id} has not landed")
     reopened = [task.id, *_final_if_run(state)] if task.phase == "done" else []
@@ -151,6 +154,12 @@ def _taken_up_again(records: PlanRecords, state: State, request: facts.Requested
         sent_back={task.id: request.text} if request.text else {},
         by_hand=(task.id,) if request.kind == "land" else (),
     )
+
+
+def _replaced_sync(state: State) -> list[str]:
+    if at_work := syncing.sync_at_work(state):
+        raise WrongState(f"{at_work.id} is bringing in the base already")
+    return [blocked.id] if (blocked := syncing.open_sync(state)) else []
 
 
 def _droppable(state: State, added: Addition) -> str:

@@ -12,6 +12,7 @@ from orchestrator.model.surface import is_records_only
 from orchestrator.plan.contract import SUITE_CHECK, long_gates
 from orchestrator.plan.records import PlanRecords, abilities
 from orchestrator.plan.stored_settings import StoredSettings
+from orchestrator.settings.model import FINAL_TASK
 from orchestrator.system.files import read_json
 
 
@@ -110,6 +111,9 @@ class LivePlan:
     def named_by_developer(self, task: str) -> list[str]:
         """Return the part of the task's `touches` that no agent has had a say in."""
         self.records.read_on()
+        if task == FINAL_TASK and not self.settings.plan:
+            others = (each for each in self.contract.live.tasks if each != task)
+            return [path for each in others for path in self.named_by_developer(each)]
         granted = self.records.granted.get(task, ())
         surface = [] if task in self.records.added else self.contract.surface(task)
         return [path for path in surface if path not in granted]

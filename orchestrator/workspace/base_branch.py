@@ -1,8 +1,10 @@
 """Finds what the plan's branch lacks of its base, without moving a ref of the developer's."""
 
 from dataclasses import replace
+from typing import Any
 
 from orchestrator.core.additions import Addition
+from orchestrator.core.commands import LookAtBase
 from orchestrator.errors import CommandError
 from orchestrator.plan.layout import Layout
 from orchestrator.settings.model import Settings
@@ -27,21 +29,30 @@ class BaseBranch:
         # It is reached only if the plan's own branch goes there.
         self._remote = settings.finish.remote if settings.finish.pushes else layout.remote
 
-    def sync_for(self, head: str, finished: str | None, *, is_proposed: bool) -> Addition | None:
-        """Return the task that brings in what `head` lacks. The plan once ended at `finished`."""
-        layout = self._layout
-        theirs = self._fetch(layout.branch) if is_proposed else None
-        if theirs and not self._git.contains(head, theirs):
+    def sync_for(self, head: str, asked: LookAtBase) -> Addition | None:
+        """Return the task that brings in what `head` lacks."""
+        layout, git, finished = self._layout, self._git, asked.finished
+        theirs = self._fetch(layout.branch) if asked.is_proposed else None
+        if theirs and not git.contains(head, theirs):
             return self._task(f"{self._remote}/{layout.branch}", head, None, theirs)
-        tip = self.tip()
-        if tip is None or self._git.contains(head, tip):
+        if (tip := self.tip()) is None:
             return None
-        if (common := self._git.ask("merge-base", head, tip)) is None:
-            raise CommandError(f"{layout.base_name} has no commit in common with {layout.branch}")
+        name, last = layout.base_name or "", asked.synced
+        if last and git.contains(head, last) and not git.contains(tip, last):
+            gone = git("rev-list", "--abbrev-commit", "-n10", f"{tip}..{last}", "--").split()
+            return self._task(name, head, last, tip, is_of_base=True, withdrawn=gone)
+        if git.contains(head, tip):
+            return None
+        if (common := git.ask("merge-base", head, tip)) is None:
+            raise CommandError(f"{name} has no commit in common with {layout.branch}")
         # Git would merge a squashed plan's changes a second time, and conflict with later edits.
-        is_unmerged = finished and common == self._git.ask("merge-base", finished, tip)
+        is_unmerged = finished and common == git.ask("merge-base", finished, tip)
         squashed = finished if finished and is_unmerged and self._squashes(finished, tip) else None
-        return self._task(layout.base_name or "", head, squashed, tip)
+        return self._task(name, head, squashed, tip, is_of_base=True)
+
+    def fetch_all(self) -> None:
+        self._fetch(self._layout.branch)
+        self.tip()
 
     def tip(self) -> str | None:
         """Return the head of the base, or None if that is no branch."""
@@ -92,7 +103,9 @@ class BaseBranch:
             return git.commit_of(ours)
         return commit
 
-    def _task(self, name: str, head: str, ancestor: str | None, theirs: str) -> Addition:
+    def _task(
+        self, name: str, head: str, ancestor: str | None, theirs: str, **more: Any
+    ) -> Addition:
         query = ("log", f"-n{_COMMITS_SHOWN}", "--no-show-signature", "--format=%h %s")
         subjects = self._git(*query, f"{head}..{theirs}", "--").splitlines()
         return Addition(
@@ -101,4 +114,5 @@ class BaseBranch:
             title=one_line(f"Merge {name} into {self._layout.branch}"),
             brief=_BRIEF.format(name=name, commits=fenced("\n".join(map(one_line, subjects)))),
             merges=((ancestor, theirs),),
+            **more,
         )

@@ -9,6 +9,7 @@ import pytest
 from orchestrator.agents.registry import BUILT_IN
 from tests.agents.script import Say, Shell, Verdict, Write
 from tests.agents.swarm import FINISH, by_attempt, only
+from tests.support.forge import executable
 from tests.support.swarm import task
 
 pytestmark = pytest.mark.agents
@@ -85,3 +86,24 @@ def test_a_retry_resumes_its_conversation_or_else_starts_afresh(swarm, account, 
     seen = account.requests[-1].text
     assert "did not land" in seen and seen.count("## Your task") == 1
     assert ("echo draft" in seen) is not is_lost
+
+
+@pytest.mark.full
+def test_open_resumes_the_conversation_of_a_task_that_has_landed(swarm, account):
+    # In place of a terminal, this gives the real CLI one message.
+    program = shlex.join(account.settings.get("command") or [account.kind])
+    wrapper = f"""#!/bin/sh
+    case $1 in
+    --resume=*) exec {program} "$@" -p again ;;
+    resume) exec {program} exec "$@" again ;;
+    *) exec {program} "$@" ;;
+    esac"""
+    executable(path := swarm.shared / "cli", wrapper)
+    account.script(Shell("echo first-words > a.txt"), Say())
+    swarm.plan(account, agents={account.kind: {**account.settings, "command": [str(path)]}})
+    swarm.cli("run", "--no-wait")
+    # The pool may give the task another folder than it had.
+    (swarm.home / "pool/lane1").mkdir(exist_ok=True)
+    account.script(Say())
+    swarm.cli("open", "a", "--agent")
+    assert "first-words" in account.requests[-1].text and "again" in account.requests[-1].text

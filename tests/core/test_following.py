@@ -41,6 +41,7 @@ def outcome(play):
         (["passed", "red"], {"after": 60}, "green"),
         ([], {"after": 60}, "waits"),
         ([], {"after": 120}, "unchecked"),
+        (["skipped"], {"after": 120}, "unchecked"),
         (["failed", "pending"], {"after": 600}, "waits"),
         (["pending"], {"after": 7300}, "C5"),
         (["failed", "passed"], {}, "checks"),
@@ -77,6 +78,15 @@ def test_a_plan_that_dwp_wrote_gets_no_task_and_ends_once_someone_has_mended_it(
     assert outcome(play) == "C4"
     show(play, "passed", after=60)
     assert outcome(play) == "green"
+
+
+def test_a_push_by_others_during_a_round_is_looked_for_before_the_next_try():
+    play = proposed()
+    play.amend(by_lead=True)
+    play.send(events.Noted(facts.Unpublished(reason="someone has pushed")))
+    assert [each.pull_request for each in play.commands(commands.Publish)] == [None, "url"]
+    play.send(events.BaseSeen(SYNC))
+    assert outcome(play) == "sync"
 
 
 def test_a_forge_that_stays_silent_is_escalated_and_never_taken_for_green():

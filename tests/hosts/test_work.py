@@ -169,3 +169,18 @@ def test_the_password_reaches_no_lane_gate_hook_or_record(team, in_url):
     written += [row[0] or b"" for row in team.server.sql("SELECT content FROM swarmlead.files")]
     for form in (PASSWORD, quote(PASSWORD, safe="")):
         assert not any(form.encode() in content for content in written)
+
+
+@pytest.mark.soak
+def test_a_conflict_with_the_base_is_mended_on_another_host(team):
+    agent = 'if [ $T = a ]; then cue moved; finish; else echo $(grep -c "^<<<" a.txt) > a.txt; fi'
+    a, b = team.plan("ab", [task("a")], agent, **only_on("b"))
+    processes = team.begin(a, b)
+    a.marked("started-a-1")
+    a.commit({"a.txt": "theirs\n"})
+    team.in_remote("fetch", "-q", a.repo, "main:main")
+    a.cue("moved")
+    assert [a.exit_code(each) for each in processes] == [0, 0]
+    assert [each["host"] for each in a.facts("launch", task="T-sync-1")] == ["b"]
+    assert b.landed("a.txt") == "1\n" and not team.in_remote("rev-list", "swarm/demo..main")
+    a.audit()

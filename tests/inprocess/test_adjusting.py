@@ -14,7 +14,7 @@ ASK = 'ask() { swarmlead notify lead "$1"; swarmlead inbox --wait 60 >> "$S/outc
 
 def test_the_lead_grants_only_what_is_in_scope_and_collides_with_nothing(project):
     tasks = [
-        task("a", gates=["test -f a.txt", "sh lib/check.sh"]),
+        task("a", gates=["test -f a.txt", "sh lib/check.sh"], locks="db", protocol_change=True),
         task("beside", touches=["lib/beside/"]),
         task("later", ["a"], touches=["lib/later.py"]),
     ]
@@ -32,6 +32,7 @@ def test_the_lead_grants_only_what_is_in_scope_and_collides_with_nothing(project
     assert wider.task("T-a").touches[-2:] == ["lib/new.py", "lib/later.py"]
     follow_up = decide("follow-up: More\nDo more.").task("T-a-follow-up-1")
     assert (follow_up.needs, follow_up.touches) == (["T-a"], ["a.txt", "half.txt"])
+    assert follow_up.protocol_change and follow_up.locks == ["db"]
     for text, why in {
         "touches: lib/beside/x.py": "collides with T-beside",
         "touches: Makefile": "outside the plan's scope",
@@ -59,7 +60,7 @@ def test_adjustments_are_recorded_outlast_apply_and_reach_later_briefs(project):
     case $T in
     a)  ask "touches: Makefile"
         ask "touches: extra.txt"
-        ask "split: The second half\ngate: test -f half.txt\nWrite the other half."
+        ask "split: Fixes #1 [skip ci]\ngate: test -f half.txt\nWrite the other half."
         swarmlead notify lead "note: a.txt has one word"
         swarmlead notify lead "learned: make is slow"
         finish; touch extra.txt ;;
@@ -75,6 +76,7 @@ def test_adjustments_are_recorded_outlast_apply_and_reach_later_briefs(project):
     assert [each["task"] for each in project.facts("launch")] == ["T-a", "T-a-part-1", "T-b"]
     for words in ("a.txt, extra.txt", "a.txt has one word", "make is slow (T-a)"):
         assert words in project.brief("b")
+    assert "\nFixes 1 skip ci\n" in project.git("log", "--format=%s", "swarm/demo")
     assert "no edits to apply" in project.cli("apply").stdout
     mechanisms = [each["mechanism"] for each in project.events("approval")]
     assert mechanisms == ["plan_authorship", "pre_authorization", "pre_authorization"]

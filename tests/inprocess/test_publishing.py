@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from orchestrator.core import facts
+from orchestrator.core import commands, facts
 from tests.support.forge import RELEASE, URL, add_remote, executable, refs
 from tests.support.swarm import assert_valid_records, task
 
@@ -20,7 +20,7 @@ def publish(project, finish):
     """Publish the branch as it starts, which needs no task to land."""
     project.write([task("a")], finish=finish)
     parts = project.parts()
-    return parts.publish(parts.local.workspaces.head())
+    return parts.publish(commands.Publish(parts.local.workspaces.head()))
 
 
 def test_the_branch_is_pushed_tagged_and_proposed_with_the_report(project, remote):

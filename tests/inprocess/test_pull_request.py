@@ -5,7 +5,9 @@ import os
 import pytest
 
 from orchestrator.lead.delivery import description
-from tests.support.github import github_for
+from orchestrator.lead.delivery.forge import Forge
+from orchestrator.system.gh import Gh
+from tests.support.github import PULL_REQUEST, github_for
 from tests.support.swarm import assert_valid_records, task
 
 FINISH = {"pull_request": True, "poll": "10ms"}
@@ -84,17 +86,50 @@ def test_a_check_that_fails_on_the_target_too_is_listed_and_charged_to_nobody(pr
     assert len(project.facts("launch")) == 1
 
 
-def test_what_others_push_to_the_pull_request_is_merged_and_never_overwritten(project, github):
-    def ci(commit, attempt):
-        if len(github.runs) == 1 and github.git("rev-parse", "swarm/demo") == commit:
-            theirs = github.git("commit-tree", "-p", commit, "-m", "Theirs", f"{commit}^{{tree}}")
-            github.git("update-ref", "refs/heads/swarm/demo", theirs)
+def test_what_others_push_is_merged_and_a_merged_pull_request_gets_no_successor(project, github):
+    def push(words):
+        head = github.git("rev-parse", "swarm/demo")
+        theirs = github.git("commit-tree", "-p", head, "-m", words, f"{head}^{{tree}}")
+        github.git("update-ref", "refs/heads/swarm/demo", theirs)
 
-    github.ci = ci
-    project.write([task("a")], finish=FINISH)
-    project.cli("run")
-    assert "Theirs" in project.git("log", "--format=%s", "swarm/demo")
-    assert github.git("rev-parse", "swarm/demo") == project.git("rev-parse", "swarm/demo").strip()
+    def ci(commit, attempt):
+        if "Suggested" not in github.git("log", "swarm/demo"):
+            push("Suggested")
+        elif not github.comments and "Merge origin" in github.git("log", "-1", commit):
+            github.say("maintainer", "Thanks, merging.")
+
+    def meanwhile(launch):
+        if launch.task == "T-comments-1":
+            github.pulls[0] |= {"state": "closed", "merged": True}
+            github.git("branch", "-D", "swarm/demo")
+
+    github.ci, project.meanwhile = ci, meanwhile
+    project.write([task("a")], finish=FINISH, scope=["*.txt"], review="echo REVIEW: clean")
+    assert "was merged during a round" in project.cli("run").stdout
+    assert "Suggested" in project.git("log", "--format=%s", "swarm/demo")
+    assert len(github.pulls) == 1 and github.git("branch", "--list", "swarm/*") == ""
+    assert project.status()["finish"]["outcome"] == "merged"
+
+
+def test_a_workflow_without_jobs_counts_and_one_that_was_replaced_does_not(project, github):
+    def workflow(number, kind, status, conclusion):
+        ids = {"id": number, "check_suite_id": 100 + number, "workflow_id": kind, "name": kind}
+        return {**ids, "event": "pull_request", "status": status, "conclusion": conclusion}
+
+    project.git("push", "-q", "origin", "main:swarm/demo")
+    github.pulls.append({"state": "open", "mergeable": True})
+    github.other_checks = [
+        {"id": 9, "name": "title", "conclusion": "cancelled", "check_suite": {"id": 101}}
+    ]
+    github.other_workflows = [
+        workflow(2, "title", "completed", "success"),
+        workflow(1, "title", "completed", "cancelled"),
+        workflow(3, "queued", "pending", None),
+        workflow(4, "broken", "completed", "failure"),
+    ]
+    found = Forge(Gh(project.repo), PULL_REQUEST).read(github.git("rev-parse", "main"), ())
+    states = {each.name: each.state for each in found.checks}
+    assert states == {"lint": "passed", "queued": "pending", "broken": "stuck"}
 
 
 def test_only_our_parts_of_a_body_change_and_no_text_can_end_one_early():

@@ -2,6 +2,7 @@
 
 import os
 
+from orchestrator.core import facts
 from tests.inprocess.calculator import FILES, adds, test_file
 from tests.support.forge import add_remote
 from tests.support.swarm import assert_valid_records, task
@@ -122,3 +123,38 @@ def test_new_tasks_after_a_squash_start_from_the_base_as_it_is_now(project):
     project.cli("run")
     assert launched(project) == ["T-a", "T-b"] and project.landed("b.txt") == "changed since\n"
     assert project.git("diff", "--name-only", "main...swarm/demo") == "b.txt\n"
+
+
+def test_a_broken_base_starts_no_agent_and_an_answer_gets_the_merge_to_mend(project):
+    project.commit({"lint.sh": "true\n"})
+    once(project, lambda: project.commit({"lint.sh": "false\n", "theirs.txt": ""}))
+    agent = "if [ $T = a ]; then finish; else test -f theirs.txt && echo true > lint.sh; fi"
+    project.write([task("a", gates="sh lint.sh")], agent, review="echo REVIEW: clean")
+    assert "fails where the merge comes from" in project.cli("run", code=3).stdout
+    project.commit({"more.txt": ""})
+    assert "T-sync-2 needs you" in project.cli("run", code=3).stdout
+    assert project.task_status("sync-1")["state"] == "skipped" and launched(project) == ["T-a"]
+    project.record(facts.Answer(task="T-sync-2", text="Mend it here."))
+    project.cli("run")
+    assert project.git("diff", "--name-only", "main", "swarm/demo") == "a.txt\nlint.sh\n"
+
+
+def test_commits_that_were_taken_off_the_base_do_not_come_back_unasked(project):
+    once(project, lambda: project.commit({"oops.txt": ""}))
+    project.write([task("a")])
+    project.cli("run")
+    oops = project.git("rev-parse", "--short", "main").strip()
+    project.git("reset", "-q", "--hard", "main^")
+    assert f"no longer has {oops}" in project.cli("sync", code=3).stdout
+    project.cli("retry", "sync-2")
+    project.cli("run")
+    assert project.git("diff", "--name-only", "main", "swarm/demo") == "a.txt\n"
+    assert "has all of main" in project.cli("sync").stdout
+
+
+def test_a_merge_that_turns_the_plans_tests_off_does_not_land(project):
+    project.commit(FILES)
+    project.write([{"id": "a", "touches": ["calc.py", "test_a.py"]}], adds("a"))
+    project.cli("run")
+    project.commit({"Makefile": "test:\n\tpython -m unittest test_one\n"})
+    assert "no longer run: test_a.py::T.test_a" in project.cli("sync", code=3).stdout

@@ -107,7 +107,7 @@ class Workspaces(Fake):
 
 class TaskChecks(Fake):
     slot = SimpleNamespace(path=None)
-    close, leave_for_lane, tested_as = nothing, nothing, None
+    close, stage_merge, tested_as = nothing, nothing, None
 
     def __init__(self, world, host, task):
         super().__init__(world, host)

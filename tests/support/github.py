@@ -21,7 +21,7 @@ HOST, REPO = "forge.invalid", "team/demo"
 PULL_REQUEST = f"https://{HOST}/{REPO}/pull/7"
 LOG = """\
 2026-01-01T10:00:00.0000000Z ##[group]Run make lint
-2026-01-01T10:00:01.0000000Z {}
+2026-01-01T10:00:01.0000000Z \x1b[31m{}\x1b[0m
 2026-01-01T10:00:01.1000000Z ##[error]Process completed with exit code 1.
 2026-01-01T10:00:02.0000000Z Cleaning up orphan processes
 """
@@ -37,6 +37,8 @@ class GitHub:
         self.permissions = {"maintainer": "write", "stranger": "read"}
         # Each run is a commit with its attempt. Its number is also that of its one job.
         self.runs, self.requests = [], []
+        # These are listed for every commit, beside those of `ci`.
+        self.other_workflows, self.other_checks = [], []
 
     def git(self, *arguments):
         return self.project.git(*arguments, cwd=self.remote).strip()
@@ -57,7 +59,8 @@ class GitHub:
         match path.partition(f"/repos/{REPO}/")[2].partition("?")[0].split("/"):
             case ["pulls", "7"]:
                 self.pulls[-1].update(body or {})
-                head = {"sha": self.git("rev-parse", "swarm/demo")}
+                is_open = self.pulls[-1]["state"] == "open"
+                head = {"sha": self.git("rev-parse", "swarm/demo") if is_open else ""}
                 return {"head": head, "base": {"ref": "main"}, **self.pulls[-1]}
             case ["pulls", "7", "reviews" | "comments" as kind]:
                 return self.reviews if kind == "reviews" else self.line_comments
@@ -66,7 +69,10 @@ class GitHub:
             case ["collaborators", login, "permission"] if login in self.permissions:
                 return {"permission": self.permissions[login]}
             case ["commits", *revision, "check-runs"]:
-                return {"check_runs": [self._check(self.git("rev-parse", "/".join(revision)))]}
+                check = self._check(self.git("rev-parse", "/".join(revision)))
+                return {"check_runs": [check, *self.other_checks]}
+            case ["actions", "runs"]:
+                return {"workflow_runs": self.other_workflows}
             case ["commits", *_, "status"]:
                 return {"statuses": []}
             case ["actions", "jobs", job]:
@@ -90,8 +96,8 @@ class GitHub:
         # The first look at the plan's commit finds it running.
         is_running = is_new and commit != self.git("rev-parse", "main")
         conclusion = None if is_running else "failure" if failure else "success"
-        app = {"slug": "github-actions"}
-        return {"id": number, "name": "lint", "conclusion": conclusion, "app": app}
+        made_by = {"app": {"slug": "github-actions"}, "check_suite": {"id": number}}
+        return {"id": number, "name": "lint", "conclusion": conclusion, **made_by}
 
     def _graphql(self, query, variables):
         if "createPullRequest" in query:

@@ -3,6 +3,7 @@
 import os
 import signal
 
+from tests.support.forge import executable
 from tests.support.swarm import account, alive, task
 
 
@@ -51,3 +52,19 @@ def test_a_successor_finishes_an_amendment_that_was_cut_short(project):
     (amended,) = project.facts("amended")
     assert (amended["epoch"], amended["reworded"]) == (2, ["T-a"])
     project.marked("started-b-1")
+
+
+def test_no_agent_starts_in_an_open_workspace_and_a_live_lead_lands_what_is_there(project):
+    project.write([task("a")], "exit 1", max_attempts=1)
+    run = project.start()
+    project.wait_for("blocked", task="T-a")
+    script = f"""#!/bin/sh -e
+    swarmlead retry a
+    until swarmlead status | grep -q "workspace open"; do sleep 0.1; done
+    echo mine > a.txt; swarmlead land a > {project.shared}/said; test -f a.txt
+    """
+    executable(shell := project.root / "shell", script)
+    project.cli("open", "a", env={"SHELL": str(shell)})
+    assert project.exit_code(run) == 0 and "T-a has landed" in project.marked("said")
+    assert project.landed("a.txt") == "mine\n" and len(project.facts("launch")) == 1
+    assert not project.worktree("a").exists()

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from orchestrator.core.results import WHOLE, RunResult
 from orchestrator.lead.checks.job import Session
 from orchestrator.lead.checks.rerunning import Reruns
-from orchestrator.lead.checks.task_commands import Rejection
+from orchestrator.lead.checks.task_commands import Rejection, Undecidable
 from orchestrator.model.surface import outside
 from orchestrator.plan.survey import tasks_in
 
@@ -50,15 +50,27 @@ class EarlierGates:
                 found[task] = commands
         return found
 
-    def require(self) -> None:
+    def require(self, merged_in: Collection[tuple[str, str]] = ()) -> None:
+        """The commit also has the change between each pair of commits in `merged_in`."""
         for task, first in self.failures(self._reruns.commit):
             settled = self._reruns.settle(first, partial(self.run, task))
             if settled.having("broken", "unsteady"):
                 failed = settled.failure_of(WHOLE)
+                if any(self._is_broken_by(task, *pair) for pair in merged_in):
+                    raise Undecidable(
+                        f"`{failed.command}`, a gate of {task}, fails where the merge comes from "
+                        f"({failed.log}); mend it there and `retry`, or `answer` to have an agent "
+                        "mend it here"
+                    )
                 how = f"{failed.failure}{(often := settled.how_often(WHOLE))}"
                 reason = f"it breaks a gate of {task}, which has landed: `{failed.command}` {how}"
                 raise Rejection(reason, failed.log, unsteady=often and failed.command)
             self._red.update([task] if settled.having("red") else [])
+
+    def _is_broken_by(self, task: str, old: str, new: str) -> bool:
+        with self._job:
+            fails = (self.run(task, self._job.at(commit)).failure for commit in (new, old))
+            return bool(next(fails)) and not next(fails)
 
     def failures(self, commit: str) -> Iterator[tuple[str, RunResult]]:
         """Yield each task whose gates fail. They all share one shell, which is much quicker."""

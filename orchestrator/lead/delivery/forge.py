@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from functools import cache
+from operator import itemgetter
 from urllib.parse import quote
 
 from orchestrator.core import commands, events
@@ -13,7 +13,13 @@ from orchestrator.evidence.excerpts import failures_in
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.model import Json
-from orchestrator.model.pull_request import CheckState, Comment, ForgeCheck, PullRequest
+from orchestrator.model.pull_request import (
+    CheckState,
+    Comment,
+    ForgeCheck,
+    PullRequest,
+    PullRequestState,
+)
 from orchestrator.system.gh import Gh, GhError
 from orchestrator.text import one_line, printable
 
@@ -23,7 +29,8 @@ _LOG_READ, _LONGEST_DETAIL, _LONGEST_COMMENT, _LOGS_FETCHED = 3 * 2**20, 7000, 8
 # Any other conclusion, such as `cancelled` or `action_required`, needs a person.
 _STATES: dict[str | None, CheckState] = {
     **dict.fromkeys([None, "pending"], "pending"),
-    **dict.fromkeys(["success", "neutral", "skipped"], "passed"),
+    **dict.fromkeys(["success", "neutral"], "passed"),
+    "skipped": "skipped",
     **dict.fromkeys(["failure", "error", "timed_out", "startup_failure"], "failed"),
 }
 
@@ -60,14 +67,17 @@ class Forge:
     def body(self) -> str:
         return self._get(f"pulls/{self._number}")["body"] or ""
 
+    def state(self) -> PullRequestState:
+        return _state_of(self._get(f"pulls/{self._number}"))
+
     def set_body(self, text: str) -> None:
         request = self._api(f"pulls/{self._number}", "--method=PATCH", "--input=-")
         self._gh(*request, stdin=json.dumps({"body": text}))
 
     def read(self, commit: str, answered: Collection[str]) -> PullRequest:
         pull = self._get(f"pulls/{self._number}")
-        if pull["state"] != "open":
-            return PullRequest("merged" if pull["merged"] else "closed")
+        if (state := _state_of(pull)) != "open":
+            return PullRequest(state)
         head, comments = pull["head"]["sha"], tuple(self._comments(answered))
         has_conflicts = pull["mergeable"] is False
         is_judged = head == commit and not (comments or has_conflicts)
@@ -75,12 +85,16 @@ class Forge:
         return PullRequest("open", head, has_conflicts, tuple(checks), comments)
 
     def _checks(self, commit: str, target: str) -> list[ForgeCheck]:
-        found = list(self._listed(commit))
+        found = self._with_workflows(commit)
         states = {check.state for check, _ in found}
         if "pending" in states or "failed" not in states:
             return [check for check, _ in found]
-        on_target = self._listed(quote(f"heads/{target}"))
-        red = {check.name for check, _ in on_target if check.state == "failed"}
+        base = quote(f"heads/{target}")
+        earlier = sorted(
+            self._all(f"commits/{base}/check-runs", ".check_runs[]"), key=itemgetter("id")
+        )
+        on_target = {check.name: check.state for check, _ in self._listed(base, earlier)}
+        red = {name for name, state in on_target.items() if state == "failed"}
         failed = [pair for pair in found if pair[0].state == "failed" and pair[0].name not in red]
         jobs = [job for _, job in failed if job]
         runs = dict.fromkeys(self._get(f"actions/jobs/{job}")["run_id"] for job in jobs)
@@ -93,13 +107,36 @@ class Forge:
             if is_repeated:
                 return check._replace(state="pending")
             has_log = job and (check, job) in failed[:_LOGS_FETCHED]
-            return check._replace(detail=(has_log and self._log(job)) or check.detail)
+            return check._replace(detail=self._log(job, check)) if has_log else check
 
         return [judged(*each) for each in found]
 
-    def _listed(self, revision: str) -> Iterator[tuple[ForgeCheck, int | None]]:
+    def _with_workflows(self, commit: str) -> list[tuple[ForgeCheck, int | None]]:
+        """Return the checks, and one for each workflow that has not come to make its own."""
+        runs: list[Json] = []
+        try:
+            runs = self._all("actions/runs", ".workflow_runs[]", f"&head_sha={commit}")
+        except GhError as error:
+            # Actions may be turned off.
+            if not error.has_status(403, 404):
+                raise
+        newest = {(r["workflow_id"], r["event"]): r for r in sorted(runs, key=itemgetter("id"))}
+        checks = self._all(f"commits/{commit}/check-runs", ".check_runs[]")
+        replaced = {run["check_suite_id"] for run in runs if run not in newest.values()}
+        checks = [each for each in checks if each["check_suite"]["id"] not in replaced]
+        found, suites = list(self._listed(commit, checks)), {c["check_suite"]["id"] for c in checks}
+        for run in newest.values():
+            name, conclusion = one_line(run["name"] or run["path"]), run["conclusion"]
+            has_failed = _STATES.get(conclusion) not in ("passed", "skipped")
+            if run["status"] != "completed":
+                found.append((ForgeCheck(name, "pending"), None))
+            elif has_failed and run["check_suite_id"] not in suites:
+                found.append((ForgeCheck(name, "stuck", f"{conclusion}, with no job"), None))
+        return found
+
+    def _listed(self, revision: str, runs: list[Json]) -> Iterator[tuple[ForgeCheck, int | None]]:
         """Yield each check, with its job if GitHub Actions has run it."""
-        for run in self._all(f"commits/{revision}/check-runs", ".check_runs[]"):
+        for run in runs:
             state, output = _STATES.get(run["conclusion"], "stuck"), run.get("output") or {}
             words = [output.get(key) for key in ("title", "summary", "text")]
             detail = run["conclusion"] if state == "stuck" else "\n".join(filter(None, words))
@@ -132,14 +169,22 @@ class Forge:
             return False
         return True
 
-    def _log(self, job: int | None) -> str | None:
-        with suppress(GhError):
-            text = _TIMESTAMP.sub("", self._gh(*self._api(f"actions/jobs/{job}/logs")))
-            # What follows the first error is the runner's clean-up.
-            before, mark, after = text.partition("##[error]")
-            text = before[-_LOG_READ:] + mark + after.partition("\n")[0]
-            return failures_in(text, ())[:_LONGEST_DETAIL]
-        return None
+    def _log(self, job: int | None, check: ForgeCheck) -> str:
+        request = self._api(f"actions/jobs/{job}/logs")
+        try:
+            try:
+                log = self._gh(*request, "--allow-escape-sequences")
+            except GhError as error:
+                # An older `gh` has no such flag, and prints them anyway.
+                if "unknown flag" not in str(error):
+                    raise
+                log = self._gh(*request)
+        except GhError as error:
+            return f"Its log cannot be read: {error}\n{check.detail}"
+        # What follows the failure of a step is the runner's clean-up.
+        before, mark, after = _TIMESTAMP.sub("", log).partition("##[error]Process completed")
+        text = before[-_LOG_READ:] + mark + after.partition("\n")[0]
+        return failures_in(text.replace("##[error]", ""), ())[:_LONGEST_DETAIL]
 
     def _comments(self, answered: Collection[str]) -> Iterator[Comment]:
         number, may_write = self._number, cache(self._may_write)
@@ -173,9 +218,13 @@ class Forge:
         found: list[Json] = self._gh.json_lines(*self._api(path, "--jq=."))
         return found[0] if found else {}
 
-    def _all(self, path: str, items: str = ".[]") -> list[Json]:
-        request = self._api(f"{path}?per_page=100", "--paginate", f"--jq={items}")
+    def _all(self, path: str, items: str = ".[]", query: str = "") -> list[Json]:
+        request = self._api(f"{path}?per_page=100{query}", "--paginate", f"--jq={items}")
         return self._gh.json_lines(*request)
 
     def _api(self, path: str, *options: str) -> tuple[str, ...]:
         return "api", f"repos/{self._repo}/{path}", f"--hostname={self._host}", *options
+
+
+def _state_of(pull: Json) -> PullRequestState:
+    return "open" if pull["state"] == "open" else "merged" if pull["merged"] else "closed"

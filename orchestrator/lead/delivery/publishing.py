@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from orchestrator.core import facts
+from orchestrator.core import commands, facts
 from orchestrator.errors import CommandError
 from orchestrator.lead.delivery import description
 from orchestrator.lead.delivery.forge import Forge, gh_for
@@ -32,21 +32,20 @@ class _Refusal(Exception):
 
 
 class Publishing:
-    def __init__(
-        self, local: LaneServices, report: ReportWriter, commit: str, is_green: bool
-    ) -> None:
+    def __init__(self, local: LaneServices, report: ReportWriter, asked: commands.Publish) -> None:
         self._plan, self._fence, self._environment = local.plan, local.fence, local.environment
-        self._layout, self._report, self._commit = local.plan.layout, report, commit
+        self._layout, self._report, self._commit = local.plan.layout, report, asked.commit
+        self._earlier, self._is_green = asked.pull_request, asked.is_green
         self._finish, self._timeout = local.plan.settings.finish, local.plan.settings.gate_timeout
         self._git = replace(local.fence.git.with_author(), timeout=self._timeout)
         self._branch = f"refs/heads/{self._layout.branch}"
-        self._gh, self._follows = gh_for(local), self._finish.pull_request and not is_green
+        self._gh, self._follows = gh_for(local), self._finish.pull_request and not asked.is_green
         # A tag cannot move, so it waits until the pull request needs no further commit.
         self._tag = None if self._follows else self._finish.tag and f"refs/tags/{self._finish.tag}"
 
-    def run(self) -> facts.Published | facts.Unpublished:
+    def run(self) -> facts.Published | facts.Unpublished | facts.Followed:
         try:
-            return self._publish()
+            return self._ended_meanwhile() or self._publish()
         except GhMissing:
             reason = "a pull request needs `gh`; install it, or remove `pull_request`"
             return facts.Unpublished(reason=reason, escalation="C1")
@@ -58,9 +57,22 @@ class Publishing:
         except EXPECTED_ERRORS as error:
             return facts.Unpublished(reason=self._tidy(str(error)))
 
+    def _ended_meanwhile(self) -> facts.Followed | None:
+        """A round must not open a new pull request in place of one that people have ended."""
+        if not (self._earlier and self._follows):
+            return None
+        if (state := Forge(self._gh, self._earlier).state()) == "open":
+            return None
+        self._plan.warn(
+            f"the pull request was {state} during a round, so the last commits of "
+            f"{self._layout.branch} are neither pushed nor tagged"
+        )
+        return facts.Followed(outcome=state)
+
     def _publish(self) -> facts.Published:
         self._check_authority()
-        tasks = self._plan.state().tasks.values()
+        state = self._plan.state()
+        tasks, self._is_proposed = state.tasks.values(), state.is_proposed
         self._unreviewed = [t.id for t in tasks if t.phase == "done" and t.landing.unreviewed]
         self._unproved = [task.id for task in tasks if task.is_unproved]
         if self._finish.tag and self._unreviewed and self._plan.settings.review.enabled:
@@ -78,7 +90,7 @@ class Publishing:
             # The tag is made only now, so that a rejected push leaves none in the way of the next.
             self._fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
         if url and self._finish.pull_request:
-            opened = self._open_pull_request(url, there)
+            opened = self._earlier if self._is_green else self._open_pull_request(url, there)
         return facts.Published(
             commit=self._commit,
             remote=url and self._address(url),
@@ -118,7 +130,8 @@ class Publishing:
     def _push(self, url: str, there: dict[str, str], tag_object: str | None) -> str | None:
         """Give the tag's object as the remote has it."""
         remote, refspecs = self._finish.remote, []
-        if not self._has_the_work(url, there.get(self._branch)):
+        # The branch of a pull request that was merged may have been deleted.
+        if not self._is_green and not self._has_the_work(url, there.get(self._branch)):
             refspecs.append(f"{self._commit}:{self._branch}")
         if self._tag and (tagged := there.get(f"{self._tag}^{{}}", there.get(self._tag))):
             if tagged != self._commit:
@@ -148,6 +161,8 @@ class Publishing:
             return True
         if self._git.contains(self._commit, theirs):
             return False
+        if self._is_proposed:
+            raise CommandError(f"someone has pushed {theirs[:10]} to the pull request meanwhile")
         raise _Refusal(
             "C5",
             f"{self._layout.branch} on {self._finish.remote} has commits that this plan did not "

@@ -6,6 +6,7 @@ from orchestrator.core.tasks import Task
 from orchestrator.lead.checks.job import Job
 from orchestrator.lead.landing.lock_files import regenerate
 from orchestrator.workspace import objects
+from orchestrator.workspace.base_branch import BaseBranch
 from orchestrator.workspace.workspaces import Checkpoint
 
 
@@ -22,11 +23,14 @@ class Incoming(NamedTuple):
 def merge_in(job: Job, task: Task, head: str) -> Incoming:
     workspaces = job.slot.pool.workspaces
     git, commit, conflicts = workspaces.git, head, list[str]()
+    if not all(git.commit_of(new) for _, new in task.rule.merges):
+        # A lead on another machine has fetched them.
+        BaseBranch(job.plan.layout, git, job.plan.settings).fetch_all()
     pairs = [(old or git("merge-base", head, new), new) for old, new in task.rule.merges]
     for old, new in pairs:
         theirs = Checkpoint(new, workspaces.tree_of(new), old)
         merged = workspaces.merge(task.id, theirs, commit)
-        if merged.conflicts and not task.is_worked:
+        if merged.conflicts and task.lacks_merge:
             merged = regenerate(job, theirs, commit, merged)
         commit = git("commit-tree", "-p", head, "-m", "The merge as git makes it", merged.tree)
         conflicts += merged.conflicts

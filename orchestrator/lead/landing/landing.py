@@ -89,10 +89,10 @@ class Landing:
         if await in_thread(self._is_outdated, landing, base):
             return events.Outdated(task)
         await self._report(landing.checks)
+        is_refused = isinstance(outcome, Rejection | Undecidable)
+        staged = await in_thread(landing.checks.stage_merge, base) if is_refused else None
         if isinstance(outcome, Rejection):
-            work = await in_thread(landing.checks.leave_for_lane, base)
             outcome = await in_thread(self._progress.reject, task, outcome)
-            outcome = outcome.model_copy(update={"work": work})
         elif isinstance(outcome, Undecidable):
             needs = self._environment.redact(str(outcome))
             outcome = facts.Blocked(task=task, escalation="C4", needs=needs)
@@ -100,7 +100,7 @@ class Landing:
             raise outcome
         assert outcome is not None
         if not isinstance(outcome, facts.Intent):
-            return events.Finished(task, outcome)
+            return events.Finished(task, outcome, staged)
         await self._emit(events.Noted(outcome))
         landing.task.landing.intent = outcome
         landing.task.landing.intended.append(outcome.commit)

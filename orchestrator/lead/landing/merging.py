@@ -54,7 +54,7 @@ class Merging:
         if task.landing.only_gates:
             self._workspaces.move_landed_part(task.id, self._workspaces.head())
             return None
-        if task.rule.merges and not task.is_worked:
+        if task.lacks_merge:
             return None
         if task.landing.intended and not task.landing.landed and self._has_landed_before():
             # Its work left the branch, perhaps by a revert, and the developer wants it back.
@@ -122,7 +122,7 @@ class Merging:
         return change if change.files else None
 
     def _require_resolved(self, head: str, incoming: Incoming, change: Change | None) -> None:
-        if not self._task.is_worked and incoming.conflicts:
+        if self._task.lacks_merge and incoming.conflicts:
             raise Rejection(f"the merge has conflicts in {listed(incoming.conflicts)}")
         if incoming.conflicts:
             whole = self._change(head, change.tree if change else incoming.tree)
@@ -198,6 +198,8 @@ class Merging:
         trailers = [task_trailer(task.id), *(f"Agent: {agent}" for agent in agents)]
         trailers += self._rules.sign_off()
         subject, body = message.words(task.id, self._plan.contract.title(task.id), brief)
+        if task.rule.addition and task.rule.addition.is_from_lane:
+            subject, body = message.inert(subject), f"Proposed during {task.rule.addition.of}."
         if task.landing.sent_back:
             subject, body = message.words(task.id, task.id[2:], task.landing.sent_back)
         # Tools know a merge and a revert by the words that git gives them.

@@ -33,6 +33,11 @@ def words(task: str, title: str, brief: str) -> tuple[str, str]:
     return subject, "" if body.removesuffix(".") == subject else body
 
 
+def inert(text: str) -> str:
+    """Return an agent's words without what would skip CI, close an issue or mention someone."""
+    return one_line(re.sub(r"[][#@*:]|(?<=GH)-", " ", text, flags=re.I)) or "Further work"
+
+
 def message(subject: str, body: str, trailers: Iterable[str]) -> str:
     body = one_line(body, _LONGEST_BODY)
     wrapped = textwrap.fill(body, _WIDTH, break_long_words=False, break_on_hyphens=False)

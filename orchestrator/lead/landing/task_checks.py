@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.core import Task, facts, verdicts
 from orchestrator.core.evidence import Evidence, Names
 from orchestrator.core.reruns import RUNS_TO_TRUST
-from orchestrator.core.results import RunResult, new_failures
+from orchestrator.core.results import RunResult, new_failures, not_run
 from orchestrator.lead.checks.change import Change
 from orchestrator.lead.checks.check_slots import CheckSlots
 from orchestrator.lead.checks.controls import run_control
@@ -151,9 +151,10 @@ class TaskChecks:
         earlier, suite = EarlierGates(reruns, merge.change.paths if merge.change else []), None
         if incoming := merge.incoming:
             paths = [*incoming.paths, *(merge.change.paths if merge.change else ())]
-            (earlier := EarlierGates(reruns, paths)).require()
+            (earlier := EarlierGates(reruns, paths)).require(() if merge.change else incoming.pairs)
             if command:
                 (suite := Suite(reruns, command, paths, incoming.pairs)).require(first)
+                self._require_same_tests(merge, suite)
         elif merge.change and not rule.checks_all:
             regressions = Regressions(reruns, merge.change, first)
             regressions.require_none(may_share=self._may_share_tests(merge, merge.change))
@@ -169,16 +170,24 @@ class TaskChecks:
             return earlier, suite or whole
         return earlier, suite
 
+    def _require_same_tests(self, merge: Merge, suite: Suite) -> None:
+        """A lane's change is judged as any other is, but a merge alone can turn tests off too."""
+        if merge.change or "changed_checks" in self._task.landing.waived:
+            return
+        if gone := suite.missing(list(not_run(suite.before, suite.after))):
+            reason = f"with the merge, these tests no longer run: {Names.of(gone).shown(10)}"
+            raise Rejection(reason, suite.after.log, waivable="changed_checks")
+
     def _brought_in(self, commit: str) -> list[tuple[str, str]]:
         """Return the pair of the plan's first base and its latest, if that has moved."""
         records, git = self._plan.records, self._workspaces.git
-        tips = [tip for each in records.added.values() for tip in each.parents]
+        tips = [tip for each in records.added.values() if each.is_of_base for tip in each.parents]
         latest = next((tip for tip in reversed(tips) if git.contains(commit, tip)), None)
         return [(self._plan.layout.base, latest)] if latest else []
 
-    def leave_for_lane(self, base: str) -> str | None:
+    def stage_merge(self, base: str) -> str | None:
         """Make a merge that has failed the task's work, and return that checkpoint."""
-        if (incoming := self._merging.incoming) is None or self._work:
+        if (incoming := self._merging.incoming) is None or not self._task.lacks_merge:
             return None
         return self._workspaces.start_from(self._task.id, incoming.tree, base).commit
 

@@ -55,7 +55,7 @@ def _of_move(moved: facts.Moved) -> str:
 def _of_amendment(amended: facts.Amended) -> str:
     groups = {
         "changed": amended.changed,
-        "dropped" if amended.added else "skipped": amended.skipped,
+        "dropped" if amended.added and amended.added.of else "skipped": amended.skipped,
         "restored": amended.restored,
         "sent back": amended.sent_back,
         "handed in": amended.by_hand,
