@@ -95,7 +95,7 @@ def test_open_resumes_the_conversation_of_a_task_that_has_landed(swarm, account)
     wrapper = f"""#!/bin/sh
     case $1 in
     --resume=*) exec {program} "$@" -p again ;;
-    resume) exec {program} exec "$@" again ;;
+    --cd=*) exec {program} exec "$@" again ;;
     *) exec {program} "$@" ;;
     esac"""
     executable(path := swarm.shared / "cli", wrapper)

@@ -58,7 +58,8 @@ class Codex(AgentKind):
         return AgentCommand(argv, env)
 
     def resume_arguments(self, conversation: str) -> list[str]:
-        return ["resume", "--", conversation]
+        # The thread remembers a lane's permissions, and a folder that may be another task's now.
+        return ["--cd=.", "-c", 'default_permissions=":workspace"', "resume", "--", conversation]
 
     def sandbox_problem(self, program: Program) -> str | None:
         # Another program that stands in for Codex has no sandbox to try.
