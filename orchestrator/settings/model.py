@@ -1,12 +1,7 @@
 """What `swarm.toml` may say."""
 
-import math
-import posixpath
-import re
-import shlex
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
@@ -16,169 +11,30 @@ from orchestrator.agents.registry import BUILT_IN, Declared, kind_named
 from orchestrator.model.preparation import Preparation
 from orchestrator.model.surface import RECORDS_ONLY
 from orchestrator.model.usage import Price
+from orchestrator.settings import values
+from orchestrator.settings.values import (
+    AgentName,
+    Amount,
+    Count,
+    Dollars,
+    Paths,
+    PlanName,
+    Revision,
+    Seconds,
+    TaskId,
+    Text,
+    Texts,
+    Transport,
+    Variable,
+    WithoutNul,
+)
 from orchestrator.system.machine import suites_that_fit
 from orchestrator.system.processes import HOST_NAME
 
 FINAL_TASK = "T-final"
 # Starts each value that `init` leaves to the developer.
 PLACEHOLDER = "EDIT-ME"
-DURATION = r"([0-9]+(?:\.[0-9]+)?) *(ms|s|m|h|d)"
-SHARE = r"[0-9]+(\.[0-9]+)? ?%"
-TASK_NAME = r"[a-z0-9]+(-[a-z0-9]+)*"
-LONGEST_GATE = 20_000
 _LANDINGS_PER_SUITE = 8
-_SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def _seconds(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    found = re.fullmatch(DURATION, value.strip())
-    if not found:
-        raise ValueError('write a number and a unit, such as "90s", "30m" or "8h"')
-    return float(found[1]) * _SECONDS_IN[found[2]]
-
-
-def _text(text: str) -> str:
-    if not text.strip():
-        raise ValueError("it is blank; write something, or remove it")
-    if "\0" in text:
-        raise ValueError("it holds a NUL character; remove that")
-    return text
-
-
-def _gate(command: str) -> str:
-    if len(command) > LONGEST_GATE:
-        raise ValueError(
-            f"a gate may have {LONGEST_GATE} characters at most; move it into a script"
-        )
-    return command.strip()
-
-
-def _inside_repository(path: str) -> str:
-    if path.startswith(("/", "~")) or posixpath.normpath(path).split("/")[0] == "..":
-        raise ValueError(f"{path!r} is outside the repository; give a path from its root")
-    return path
-
-
-def _profile(text: str) -> str:
-    try:
-        return profile_name(text)
-    except CapacityError as error:
-        raise ValueError(str(error)) from None
-
-
-def _task_id(text: str) -> str:
-    short = text.removeprefix("T-")
-    if not re.fullmatch(TASK_NAME, short) or len(short) > 50:
-        raise ValueError(
-            f"{text[:60]!r} is no task id; use up to 50 lower-case letters, digits and single "
-            'hyphens, such as "due-dates"'
-        )
-    return f"T-{short}"
-
-
-def _tolerance(value: object) -> float | str:
-    if isinstance(value, str) and re.fullmatch(SHARE, value):
-        return value
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf:
-        return value
-    raise ValueError('write a number that is not negative, or a share such as "5%"')
-
-
-def _which_gates(value: object) -> bool | list[str]:
-    gates = [value] if isinstance(value, str) else value
-    if isinstance(gates, list) and all(isinstance(gate, str) for gate in gates):
-        return [gate.strip() for gate in gates]
-    if isinstance(value, bool):
-        return value
-    raise ValueError("write true for every gate, or list the gates that it holds for")
-
-
-def _test(value: object) -> str | Literal[False] | None:
-    if isinstance(value, str):
-        return _gate(_text(value))
-    if value is False or value is None:
-        return value
-    raise ValueError("write the command that runs the repository's tests, or false for none")
-
-
-def _review(value: object) -> object:
-    if isinstance(value, bool):
-        return {"enabled": value}
-    if value == "lane":
-        return {"lane": True}
-    return {"command": value} if isinstance(value, str) else value
-
-
-def _sandbox(value: object) -> object:
-    return {"enabled": value} if isinstance(value, bool) else value
-
-
-def _price(value: object) -> object:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return {"input": value, "output": value} if is_number else value
-
-
-def _models(value: object) -> str | dict[str, str] | None:
-    names = value.values() if isinstance(value, dict) else [value]
-    if value is None or all(isinstance(name, str) and _text(name) for name in names):
-        return cast("str | dict[str, str] | None", value)
-    raise ValueError("write a model's name, or a table with one for each agent")
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _listed_table(value: object) -> object:
-    return [value] if isinstance(value, dict) else value
-
-
-def _split(value: object) -> object:
-    try:
-        return shlex.split(value) if isinstance(value, str) else value
-    except ValueError:
-        raise ValueError("a quote in it is not closed; close it, or list the words") from None
-
-
-@dataclass(frozen=True)
-class Form:
-    pattern: str
-    advice: str
-
-    def check(self, text: str) -> str:
-        if not re.fullmatch(self.pattern, text):
-            raise ValueError(f"{text[:60]!r} will not do; use {self.advice}")
-        return text
-
-
-def _matching(pattern: str, advice: str) -> AfterValidator:
-    return AfterValidator(Form(pattern, advice).check)
-
-
-_one_or_many = BeforeValidator(_listed)
-
-Text = Annotated[str, AfterValidator(_text)]
-WithoutNul = Annotated[str, Field(pattern="^[^\0]*$")]
-Texts = Annotated[list[Text], _one_or_many]
-Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=366 * 86400)]
-Transport = Literal["headless", "interactive"]
-Count = Annotated[int, Field(ge=1)]
-Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-TaskId = Annotated[str, AfterValidator(_task_id)]
-Paths = Annotated[list[Annotated[Text, AfterValidator(_inside_repository)]], _one_or_many]
-AgentName = Annotated[str, _matching(r"[A-Za-z0-9][\w-]{0,39}", "letters, digits, _ and -")]
-Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
-Revision = Annotated[str, _matching(r"[^-\s\0][^\s\0]*", "a name that git would take")]
-PlanName = Annotated[
-    str,
-    _matching(
-        r"(?=.{1,60}$)[A-Za-z0-9]+([_-][A-Za-z0-9]+){0,4}",
-        'one to five words of ASCII letters and digits joined by _ or -, such as "todo_api"',
-    ),
-]
 
 
 class Table(BaseModel):
@@ -186,8 +42,8 @@ class Table(BaseModel):
 
 
 class AgentSettings(Table):
-    command: Annotated[list[WithoutNul], BeforeValidator(_split)] = []
-    acp: Annotated[list[WithoutNul], BeforeValidator(_split)] = []
+    command: Annotated[list[WithoutNul], BeforeValidator(values.words)] = []
+    acp: Annotated[list[WithoutNul], BeforeValidator(values.words)] = []
     model: Text | None = None
     retry_models: Texts = []
     allow: Texts = []
@@ -215,10 +71,10 @@ class PriceSettings(Table):
 
 class AccountSettings(Table):
     agent: AgentName
-    profile: Annotated[str, AfterValidator(_profile)] = "default"
+    profile: Annotated[str, AfterValidator(values.profile)] = "default"
     lanes: Count = 1
     transport: Transport = "headless"
-    host: Annotated[str, _matching(HOST_NAME, "letters, digits, . _ and -")] | None = None
+    host: Annotated[str, values.matching(HOST_NAME, "letters, digits, . _ and -")] | None = None
     env: dict[Variable, WithoutNul] = {}
 
     @property
@@ -230,7 +86,7 @@ class Comparison(Table):
     command: Text
     name: Text | None = None
     better: Literal["lower", "higher"] = "lower"
-    tolerance: Annotated[int | float | str, PlainValidator(_tolerance)] = 0
+    tolerance: Annotated[int | float | str, PlainValidator(values.tolerance)] = 0
 
     @property
     def label(self) -> str:
@@ -247,16 +103,16 @@ class TaskSettings(Table):
     id: TaskId
     title: Text | None = None
     brief: str = ""
-    needs: Annotated[list[TaskId], _one_or_many] = []
+    needs: Annotated[list[TaskId], values.one_or_many] = []
     touches: Paths = []
-    gates: Annotated[list[Annotated[Text, AfterValidator(_gate)]], _one_or_many] = []
+    gates: Annotated[list[Annotated[Text, AfterValidator(values.gate)]], values.one_or_many] = []
     agent: AgentName | None = None
-    model: Annotated[str | dict[str, str] | None, PlainValidator(_models)] = None
+    model: Annotated[str | dict[str, str] | None, PlainValidator(values.models)] = None
     transport: Transport | None = None
-    must_fail_first: Annotated[bool | list[str], PlainValidator(_which_gates)] = False
+    must_fail_first: Annotated[bool | list[str], PlainValidator(values.which_gates)] = False
     may_change_nothing: bool = False
     edge_cases: Texts = []
-    compare: Annotated[list[Comparison], BeforeValidator(_listed_table)] = []
+    compare: Annotated[list[Comparison], BeforeValidator(values.listed_table)] = []
     locks: Texts = []
     protocol_change: bool = False
 
@@ -277,7 +133,7 @@ class LeadSettings(Table):
 class ReviewSettings(Table):
     enabled: bool = True
     command: Text | None = None
-    env: Annotated[list[Variable], _one_or_many] = []
+    env: Annotated[list[Variable], values.one_or_many] = []
     lane: bool | None = None
     agent: AgentName | None = None
 
@@ -299,7 +155,7 @@ class ReviewSettings(Table):
 class SandboxSettings(Table):
     enabled: bool = True
     allow: Texts = []
-    env: Annotated[list[Variable], _one_or_many] = []
+    env: Annotated[list[Variable], values.one_or_many] = []
     network: bool = True
 
 
@@ -341,8 +197,8 @@ class Settings(Table):
     max_gates: Count | None = None
     max_attempts: Count = 3
     base: Revision | None = None
-    workdir: Annotated[Text, AfterValidator(_inside_repository)] = "."
-    test: Annotated[str | Literal[False] | None, PlainValidator(_test)] = None
+    workdir: Annotated[Text, AfterValidator(values.inside_repository)] = "."
+    test: Annotated[str | Literal[False] | None, PlainValidator(values.test_command)] = None
     exempt: Paths = []
     shared: Paths | None = None
     scope: Paths = []
@@ -364,13 +220,13 @@ class Settings(Table):
     keep_awake: bool = True
     lead: LeadSettings = LeadSettings()
     limits: LimitSettings = LimitSettings()
-    review: Annotated[ReviewSettings, BeforeValidator(_review)] = ReviewSettings()
-    sandbox: Annotated[SandboxSettings, BeforeValidator(_sandbox)] = SandboxSettings()
+    review: Annotated[ReviewSettings, BeforeValidator(values.review_table)] = ReviewSettings()
+    sandbox: Annotated[SandboxSettings, BeforeValidator(values.sandbox_table)] = SandboxSettings()
     finish: FinishSettings = FinishSettings()
     hosts: HostSettings = HostSettings()
     children: list[ChildSettings] = Field(default=[], max_length=100)
     agents: dict[AgentName, AgentSettings] = {}
-    prices: dict[Text, Annotated[PriceSettings, BeforeValidator(_price)]] = {}
+    prices: dict[Text, Annotated[PriceSettings, BeforeValidator(values.price_table)]] = {}
     accounts: list[AccountSettings] = Field(default=[], max_length=1000)
     tasks: list[TaskSettings] = Field(default=[], max_length=5000)
 

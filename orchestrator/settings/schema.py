@@ -11,7 +11,8 @@ from pydantic_core import core_schema
 
 from ledger.encoding import Json
 from orchestrator.settings.descriptions import MEANINGS
-from orchestrator.settings.model import DURATION, LONGEST_GATE, SHARE, TASK_NAME, Form, Settings
+from orchestrator.settings.model import Settings
+from orchestrator.settings.values import DURATION, LONGEST_GATE, SHARE, TASK_NAME, Form
 
 _TEXT = {"type": "string"}
 _WORDS = {**_TEXT, "pattern": r"\S"}
@@ -29,23 +30,21 @@ def _matching(pattern: str) -> Json:
 # How each validator of the model changes the schema of its value. Every validator needs an entry.
 _VALIDATORS: dict[str, Callable[[Json], Json]] = {
     "_text": lambda shape: {**shape, "pattern": r"\S"},
-    "_gate": lambda shape: {**shape, "maxLength": LONGEST_GATE},
-    "_inside_repository": lambda shape: {**shape, "not": _matching("[/~].*")},
-    "_profile": lambda _: _matching("@?[A-Za-z0-9_-][A-Za-z0-9._-]{0,31}"),
+    "gate": lambda shape: {**shape, "maxLength": LONGEST_GATE},
+    "inside_repository": lambda shape: {**shape, "not": _matching("[/~].*")},
+    "profile": lambda _: _matching("@?[A-Za-z0-9_-][A-Za-z0-9._-]{0,31}"),
     "_task_id": lambda _: _matching(f"(T-)?{TASK_NAME}"),
     "_seconds": lambda shape: _either(shape, _matching(rf"\s*{DURATION}\s*")),
     "_listed": lambda shape: _either(shape, shape["items"]),
-    "_listed_table": lambda shape: _either(shape, shape["items"]),
-    "_split": lambda shape: _either(shape, _TEXT),
-    "_test": lambda _: _either({**_TEXT, "pattern": r"\S"}, {"const": False}),
-    "_review": lambda shape: _either(shape, {**_TEXT, "pattern": r"\S"}, {"type": "boolean"}),
-    "_price": lambda shape: _either(shape, {"type": "number", "minimum": 0}),
-    "_models": lambda _: _either(_WORDS, {"type": "object", "additionalProperties": _WORDS}),
-    "_sandbox": lambda shape: _either(shape, {"type": "boolean"}),
-    "_tolerance": lambda _: _either({"type": "number", "minimum": 0}, _matching(SHARE)),
-    "_which_gates": lambda _: _either(
-        {"type": "boolean"}, _TEXT, {"type": "array", "items": _TEXT}
-    ),
+    "listed_table": lambda shape: _either(shape, shape["items"]),
+    "words": lambda shape: _either(shape, _TEXT),
+    "test_command": lambda _: _either({**_TEXT, "pattern": r"\S"}, {"const": False}),
+    "review_table": lambda shape: _either(shape, {**_TEXT, "pattern": r"\S"}, {"type": "boolean"}),
+    "price_table": lambda shape: _either(shape, {"type": "number", "minimum": 0}),
+    "models": lambda _: _either(_WORDS, {"type": "object", "additionalProperties": _WORDS}),
+    "sandbox_table": lambda shape: _either(shape, {"type": "boolean"}),
+    "tolerance": lambda _: _either({"type": "number", "minimum": 0}, _matching(SHARE)),
+    "which_gates": lambda _: _either({"type": "boolean"}, _TEXT, {"type": "array", "items": _TEXT}),
 }
 
 
@@ -56,7 +55,7 @@ class _Generator(GenerateJsonSchema):
             return _matching(form.pattern)
         inner = self.generate_inner(schema["schema"]) if "schema" in schema else {}
         # pydantic checks a bound that follows a validator with a function of its own.
-        if getattr(function, "__module__", None) != Settings.__module__:
+        if getattr(function, "__module__", None) != Form.__module__:
             return inner
         return _VALIDATORS[function.__name__](inner)
 

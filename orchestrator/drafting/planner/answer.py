@@ -7,7 +7,8 @@ from pydantic import Field, ValidationError
 from handoff.secrets import find_secret
 from orchestrator.errors import CommandError
 from orchestrator.model import Json
-from orchestrator.settings.model import Paths, Table, Text
+from orchestrator.settings.model import Table
+from orchestrator.settings.values import Paths, Text
 from orchestrator.text import one_line
 
 MOST_TASKS = 100

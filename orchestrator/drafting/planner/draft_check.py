@@ -13,7 +13,8 @@ from orchestrator.drafting.planner.settings_file import SettingsFile
 from orchestrator.drafting.trial import Trial, TrialResult, name_tasks, try_aloud
 from orchestrator.errors import BadInput
 from orchestrator.plan.layout import task_id
-from orchestrator.settings.model import LONGEST_GATE, Settings, TaskSettings
+from orchestrator.settings.model import Settings, TaskSettings
+from orchestrator.settings.values import LONGEST_GATE
 from orchestrator.text import one_line, say
 
 _OUTPUT_SENT = 2000
