@@ -6,10 +6,11 @@ WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 PARALLEL := -q -n $(WORKERS) --dist worksteal
 # These start real leads, deputies and keepers.
 SWARM := tests/swarm tests/herdr tests/benchmarks tests/onboarding/test_manual.py
-# These start real test runners and installers, many times over.
+# These start real test runners, installers and `gh`, many times over.
 RUNNERS := tests/evidence/test_runners.py tests/evidence/test_selection.py \
 	tests/inprocess/test_suite.py tests/inprocess/test_weakening.py tests/inprocess/test_warm.py \
-	tests/inprocess/test_batches.py tests/inprocess/test_shared_files.py tests/workspace/test_dependencies.py
+	tests/inprocess/test_batches.py tests/inprocess/test_shared_files.py tests/workspace/test_dependencies.py \
+	tests/inprocess/test_syncing.py tests/inprocess/test_reworking.py tests/inprocess/test_pull_request.py
 
 # The hosts' networks are mounts, and bubblewrap in another test fails if one vanishes as it starts.
 OWN_MOUNTS = $(shell unshare --mount true 2>/dev/null && echo unshare --mount)
