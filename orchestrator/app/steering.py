@@ -80,7 +80,7 @@ def answer(plan: Path | None, task: str, text: str) -> str:
 
 def resume(records: PlanRecords) -> bool:
     """Start a lead, unless the developer stopped the plan. Return whether one started."""
-    released = records.lead_status().released
+    released = records.state().released
     if released and released.why in ("paused", "asked"):
         return False
     try:

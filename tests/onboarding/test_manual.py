@@ -39,7 +39,7 @@ def test_the_tutorial(project):
         else:
             assert text in said
             shown += 1
-    assert shown == 3 and (folder / "fr.txt").read_text() == "bonjour\n"
+    assert shown == 4 and (folder / "fr.txt").read_text() == "bonjour\n"
 
 
 def test_the_custom_agent(project):
