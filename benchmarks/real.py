@@ -51,7 +51,7 @@ def instant_agents():
     for name, history in _histories():
         baseline = _by_hand(history.git.folder, RANGES[name]).seconds
         ours = _replay(history, Scripted())
-        detail = f"{ours.seconds:.0f} s against {baseline:.0f} s; {_counts(ours)}"
+        detail = f"{ours.seconds:.0f} s against {baseline:.0f} s; {_counts(ours)}; {ours.profile}"
         yield Figure(f"{name}, instant agents", ours.seconds / baseline, 1.5, "times", detail)
 
 

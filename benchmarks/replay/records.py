@@ -1,6 +1,7 @@
 """What a run did, from its journal and its log files."""
 
 import json
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,22 @@ class Records:
         """The trial's run has no log."""
         runs = sum(_first_line(log) == f"$ {command}" for log in self._logs)
         return 1 + runs - self.logs_of("some-tests")
+
+    def profile(self, began: float, ended: float) -> dict[str, float]:
+        """Where the seconds went, if the tasks ran one after another. It needs GNU's `stat`."""
+        landings = [each["at"] for each in self.facts("landed")]
+        first, last = self.facts("lead")[0]["at"], [ended, *landings[:-1]][-1]
+        logs = [str(log) for log in self._logs if log.parent.name != "T-final"]
+        command = ["stat", "--format=%.3W %.3Y", "--", *logs]
+        times = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+        spent = dict.fromkeys(["test", "some-tests", "install"], 0.0)
+        for log, line in zip(logs, times, strict=False):
+            born, written = map(float, line.split())
+            if (label := Path(log).name.rpartition("-")[0]) in spent and born:
+                spent[label] += written - born
+        rest = last - first - sum(spent.values())
+        parts = {"base": first - began, **spent, "rest": rest, "final": ended - last}
+        return {name: round(seconds, 1) for name, seconds in parts.items()}
 
     def troubles(self) -> list[str]:
         found = [(each["task"], each["reason"]) for each in self.facts("rejected")]

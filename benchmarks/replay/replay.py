@@ -40,7 +40,8 @@ def replay(history: History, agent: Agent, folder: Path, *, side_by_side: bool =
         before = belongings(git, branch)
         disk, began = PeakDisk(git.folder, state), time.monotonic()
         exit_code = run_plan(git.folder, env, folder / "run.log")
-        seconds, peak = time.monotonic() - began, disk.finish()
+        seconds, ended = time.monotonic() - began, time.time()
+        peak = disk.finish()
     touched = differences(before, belongings(git, branch))
     records, tasks = Records(git.folder), [job.patch.stem for job in jobs]
     landed = {each["task"] for each in records.facts("landed")}.intersection(tasks)
@@ -66,6 +67,7 @@ def replay(history: History, agent: Agent, folder: Path, *, side_by_side: bool =
         touched=touched,
         commands=agent.ran,
         troubles=records.troubles(),
+        profile=records.profile(ended - seconds, ended) if records.facts("lead") else {},
     )
 
 

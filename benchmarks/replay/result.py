@@ -39,6 +39,7 @@ class Result:
     touched: list[str]
     commands: list[Ran]
     troubles: list[str]
+    profile: dict[str, float]
 
     @property
     def checks(self) -> dict[str, bool]:
