@@ -88,6 +88,24 @@ def test_a_new_expectation_lands_if_touches_name_its_file_and_the_report_lists_i
     assert "(changed: test_one.py)`; its `touches` name the file" in project.cli("report").stdout
 
 
+@pytest.mark.parametrize("script", [NEW_EXPECTATION, "sed -i s/test_one/test_uno/ test_one.py"])
+def test_an_altered_test_is_found_without_running_the_other_files_again(project, script):
+    other = {"test_other.py": test_file("other", counting(project, "False"))}
+    parts = begin(project, other, {"touches": ["calc.py", "test_one.py"], "gates": "true"})
+    assert project.check(parts, script=script).evidence.changed_checks
+    # Once on the base, and once with the change.
+    assert (project.shared / "runs").read_text() == ".."
+
+
+def test_an_old_test_that_needs_another_file_is_not_taken_for_altered(project):
+    files = {
+        "test_first.py": test_file("first", "calc.ready = 1"),
+        "test_one.py": test_file("one", "assert calc.ready"),
+    }
+    parts = begin(project, files, {"gates": "true"})
+    assert not project.check(parts, script="echo >> test_one.py").evidence.changed_checks
+
+
 def test_it_lands_if_a_reviewer_that_was_shown_it_approves(project):
     project.commit(FILES)
     with_reviewer(project, [{"id": "a"}], CLEAN, NEW_EXPECTATION, review="lane")

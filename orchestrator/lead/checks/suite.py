@@ -59,10 +59,16 @@ class Suite:
 
     def run_files(self, paths: Collection[str], session: Session) -> RunResult:
         """Run the tests of these files. All tests run if one of them is a helper or a setting."""
-        known = {*self.before.tests, *self.after.tests}
-        if not all(holds_tests(path, known) for path in paths):
+        if not self.can_narrow(paths):
             return self.run(session)
-        return session.run("some-tests", self.command, only=Selection(paths, known))
+        return session.run("some-tests", self.command, only=Selection(paths, self._known))
+
+    def can_narrow(self, paths: Collection[str]) -> bool:
+        return all(holds_tests(path, self._known) for path in paths)
+
+    @property
+    def _known(self) -> set[str]:
+        return {*self.before.tests, *self.after.tests}
 
     def first_run(self, known: RunResult | None) -> RunResult:
         """Return how the tests do on the commit. `known` is a run that has been made there."""

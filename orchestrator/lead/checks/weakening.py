@@ -68,16 +68,22 @@ class Weakening:
         def counts(run: RunResult) -> list[str]:
             return failing_as_written(run, suite.after)
 
-        if any(not_run(suite.before, suite.after)):
+        if not all(files_of(test, self._edited) for test in not_run(suite.before, suite.after)):
             return self._confirmed(suite.run, counts)
-        first = suite.run_files(self._edited, self._job.at(self._commit))
+        run_files = partial(suite.run_files, self._edited)
+        first = run_files(self._job.at(self._commit))
         if not counts(first):
             return first
-        # The files may need others beside them, so only a run of all counts against the change.
+        # The files may need others beside them. Then only a run of all counts against the change.
+        is_cut = suite.can_narrow(self._edited) and self._passed_before(run_files, counts(first))
         with self._job:
-            whole = suite.run(self._job.at(self._commit, alone=True))
+            again = (run_files if is_cut else suite.run)(self._job.at(self._commit, alone=True))
         passed: dict[str, Outcome] = dict.fromkeys(first.having("passed"), "passed")
-        return whole._replace(tests={**whole.tests, **passed})
+        return again._replace(tests={**again.tests, **passed})
+
+    def _passed_before(self, run: Callable[[Session], RunResult], tests: list[str]) -> bool:
+        without = run(self._job.at(self._change.base))
+        return all(without.passes(test) for test in tests)
 
     def _of_suite(self, suite: Suite, old: RunResult | None) -> Iterator[Alteration]:
         before, after = suite.before, suite.after
