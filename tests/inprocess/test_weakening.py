@@ -97,6 +97,13 @@ def test_an_altered_test_is_found_without_running_the_other_files_again(project,
     assert (project.shared / "runs").read_text() == ".."
 
 
+def test_a_new_test_is_proof_beside_a_new_helper_without_a_further_run_of_all(project):
+    parts = begin(project, {"test_other.py": test_file("other", counting(project, "False"))})
+    script = f"{adds('a')}; mkdir tests; touch tests/helper.py"
+    assert project.check(parts, script=script).evidence.proof.first == ("test_a.py::T.test_a",)
+    assert (project.shared / "runs").read_text() == ".."
+
+
 def test_an_old_test_that_needs_another_file_is_not_taken_for_altered(project):
     files = {
         "test_first.py": test_file("first", "calc.ready = 1"),

@@ -42,6 +42,13 @@ class Proving:
         candidates = self._candidates(suite)
         if not self._checks:
             return results.proof(suite.before, suite.after, candidates)
+        files = [path for path in self._checks if suite.can_narrow([path])]
+        if files and files != self._checks:
+            # A changed helper may matter to any test, but these are likely to be enough.
+            some = self._run(partial(suite.run_files, files))
+            own = [test for test in candidates if files_of(test, files)]
+            if some.tests and (found := results.proof(some, suite.after, own)):
+                return found
         without = self._run(partial(suite.run_files, self._checks))
         # A test of a file that was left out is as it was, and so is what it gave on the base.
         unrun = [t for t in candidates if t not in without.tests and not files_of(t, self._checks)]
