@@ -1,4 +1,4 @@
-"""A guarded record layer for Deep Work Plan (DWP) v6 and v7 plan folders.
+"""A guarded record layer for Deep Work Plan (DWP) v6 to v8 plan folders.
 
 The names in `__init__.pyi` load on first use, so importing `ledger.files` does not load pydantic.
 """

@@ -2,12 +2,14 @@ from .abilities import Abilities as Abilities
 from .abilities import effective_abilities as effective_abilities
 from .api import Ledger as Ledger
 from .api import materialize as materialize
+from .blockers import Blocker as Blocker
 from .config import Config as Config
 from .config import load_config as load_config
 from .config import set_addon as set_addon
 from .config import set_host_ability as set_host_ability
 from .context_text import describe_dead_end as describe_dead_end
 from .context_text import render_context as render_context
+from .contract import Autonomy as Autonomy
 from .contract import command_class as command_class
 from .controls import ControlRun as ControlRun
 from .creation import allocate_plan as allocate_plan
@@ -15,6 +17,7 @@ from .errors import LedgerBusy as LedgerBusy
 from .errors import LedgerError as LedgerError
 from .errors import Refused as Refused
 from .gates import GateRun as GateRun
+from .generations import Generation as Generation
 from .needs import Need as Need
 from .resources import LimitState as LimitState
 from .resources import Quantity as Quantity

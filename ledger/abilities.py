@@ -68,7 +68,8 @@ def transport_problem(repo: Path, own: Mapping[str, str], via: str, transport: s
     if declared != transport:
         return f"{via} declares the transport {declared}, not {transport!r}"
     if via in own:
-        return None
+        # The caller is the host. An addon is not, and adds its abilities whatever `host` says.
+        return load_config(repo).subagents_off
     abilities = effective_abilities(repo, descriptors={via: addons.DESCRIPTORS[via]})
     if f"addon:{via}" in abilities.sources["subagents"]:
         return None

@@ -10,6 +10,7 @@ from typing import Any
 
 from ledger import (
     amendment,
+    blockers,
     context,
     controls,
     creation,
@@ -20,14 +21,20 @@ from ledger import (
     markdown,
     needs,
     progress,
+    progress_header,
     resources,
     snapshot,
 )
 from ledger.abilities import Abilities, effective_abilities
 from ledger.authority import consent, note_marker, signoff
+from ledger.blockers import Blocker
+from ledger.config import load_config
+from ledger.contract import Autonomy
 from ledger.controls import ControlRun
 from ledger.encoding import Json
+from ledger.events import Escalation, Resolver
 from ledger.gates import GateRun, RunOptions
+from ledger.generations import Generation
 from ledger.needs import Need
 from ledger.records import (
     DEFAULT_IDENTITY,
@@ -76,6 +83,17 @@ class Ledger:
         with self._records.reading():
             return self._records.contract.contract_id
 
+    @property
+    def generation(self) -> Generation:
+        """The version of DWP's formats that the plan was made with, and keeps."""
+        return self._records.contract.generation
+
+    @property
+    def autonomy(self) -> Autonomy:
+        """The contract's `autonomy` block, with DWP's default for whatever it leaves out."""
+        with self._records.reading():
+            return self._records.contract.autonomy.model_copy(deep=True)
+
     def events(self, after: int = 0) -> list[Json]:
         with self._records.reading():
             return self._records.journal.after(after)
@@ -85,7 +103,8 @@ class Ledger:
             return progress.status(self._records, task)
 
     def started(self, task: str) -> bool:
-        return self.status(task) != "pending"
+        with self._records.reading():
+            return self._records.contract.task(task).id in self._records.history.starts
 
     def obstacles(self, task: str) -> list[str]:
         """Why the task's status is not `completed`; empty when it is."""
@@ -100,8 +119,35 @@ class Ledger:
         return copy.deepcopy(event)
 
     def complete(self, task: str) -> None:
-        """Confirm that the task is complete; otherwise record why not and raise Refused."""
+        """Confirm that the task is complete; otherwise record why not and raise Refused.
+
+        For a task without gates, this is what completes it.
+        """
         progress.complete(self._records, task)
+
+    def blocker(self) -> Blocker | None:
+        """The plan's unresolved blocker. There is at most one."""
+        with self._records.reading():
+            record = self._records.history.blocker
+        return Blocker.of(record) if record else None
+
+    def block(
+        self,
+        task: str,
+        *,
+        reason: str,
+        needs: str,
+        escalation: Escalation,
+        resolver: Resolver | None = None,
+    ) -> Json:
+        """Record why the task cannot continue. Without a `resolver`, it waits for a person."""
+        details = present(reason=reason, needs=needs, resolver=resolver) | {"class": escalation}
+        return copy.deepcopy(blockers.block(self._records, task, details, LEDGER))
+
+    def unblock(self, task: str, *, note: str | None = None, authority: str | None = None) -> Json:
+        """Resolve the task's blocker. `authority` names the person who did so, if one did."""
+        by = Author(None if authority is None else actor("human", authority), note)
+        return copy.deepcopy(blockers.unblock(self._records, task, by))
 
     def append(
         self,
@@ -225,6 +271,12 @@ class Ledger:
         marker = note_marker(human_note) if human_note else None
         return amendment.amend(self._records, draft, authority, reason, marker, mechanism)
 
+    def delegation_problem(self) -> str | None:
+        """Why no task may be delegated over `own_transports`, if none may. Nothing is recorded."""
+        with self._records.reading():
+            problem = delegation.plan_problem(self._records.contract)
+        return problem or load_config(self.repo).subagents_off
+
     def launch(
         self,
         task: str,
@@ -266,7 +318,8 @@ class Ledger:
     def abilities(self, declared: Mapping[str, bool] | None = None) -> Abilities:
         """The effective abilities, with `own_transports`. This probes the enabled addons."""
         found = effective_abilities(self.repo, declared)
-        found.sources["subagents"] += [f"addon:{via}" for via in self._own_transports]
+        if not load_config(self.repo).subagents_off:
+            found.sources["subagents"] += [f"addon:{via}" for via in self._own_transports]
         return found
 
     def holds(self, abilities: Collection[str] = ()) -> list[Need]:
@@ -330,6 +383,10 @@ class Ledger:
     def project(self) -> Json:
         """Write the snapshot to `state.json`."""
         return snapshot.project(self._records)
+
+    def update_progress(self, next_action: str) -> None:
+        """Bring the header of `PROGRESS.md` up to date. A plan before v8 has none."""
+        progress_header.update(self._records, next_action)
 
     def roll(self) -> str | None:
         """Archive the live journal, and give the archive's name; None if there is nothing new."""

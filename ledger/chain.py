@@ -7,9 +7,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from ledger.contract import Contract, check_stored, generation_of
+from ledger.contract import Contract, check_stored
 from ledger.encoding import Json, read_object
 from ledger.errors import LedgerError
+from ledger.generations import SUPPORTED, generation_of
 from ledger.model import Closed, Digest
 
 _LINEAGE = {"contract_id", "parent_contract_id", "revision"}
@@ -45,7 +46,7 @@ def load_chain(folder: Path) -> list[Revision]:
     if not files[0].exists():
         raise LedgerError(
             f"{folder} has no contract.json: either it was never materialized, "
-            "or it is older than v6, and this ledger reads only v6 and v7 plans"
+            f"or it is older than v6, and {SUPPORTED}"
         )
     chain = [_revision(path) for path in files]
     chain.sort(key=lambda revision: revision.contract.revision)
@@ -60,13 +61,19 @@ def load_chain(folder: Path) -> list[Revision]:
             f"{folder / 'manifest.json'} names the contract {manifest.contract.id}, "
             "which is not in the folder. Restore the contract, then change it with `amend`."
         )
+    generation = chain[-1].contract.generation
+    if manifest and manifest.schema_url != (wanted := generation.url("plan-manifest")):
+        raise LedgerError(
+            f"{folder / 'manifest.json'} has the schema {manifest.schema_url}, "
+            f"but that of a {generation} plan has {wanted}. Restore the manifest."
+        )
     return chain
 
 
 def check_succession(parent: Revision, child: Revision) -> None:
     old, new = parent.contract, child.contract
     if (new.plan, new.generation) != (old.plan, old.generation):
-        problem = f"must stay a v{old.generation} contract of {old.plan}"
+        problem = f"must stay a {old.generation} contract of {old.plan}"
     elif new.revision != old.revision + 1 or new.parent_contract_id != old.contract_id:
         problem = f"does not follow revision {old.revision} ({old.contract_id})"
     elif substance(parent.document) == substance(child.document):

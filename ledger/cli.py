@@ -60,6 +60,8 @@ _VERBS = {
         evidence.consent, "--checkpoint N --authority WHO [--before T]... [--human-note]", True
     ),
     "complete": _Verb(evidence.complete, "--task T", True, refused=4),
+    "block": _Verb(evidence.block, "--task T --json OBJECT [--note]", True, refused=5),
+    "unblock": _Verb(evidence.unblock, "--task T [--note]", True, refused=5),
     "delegate launch": _Verb(evidence.launch, "--task T --json OBJECT", True, refused=5),
     "delegate observe": _Verb(evidence.observe, "[--task T]"),
     "delegate collect": _Verb(evidence.collect, "--task T --json OBJECT", True, refused=5),
@@ -189,9 +191,9 @@ def _help() -> str:
             "usage: swarmlead ledger --plan DIR VERB [flags]\n",
             *lines,
             "\nWriting verbs also take --wait SECONDS (for the lock) and --force (break the lock).",
-            "--actor-kind and --actor-identity sign an append, a start or a delegation.",
+            "--actor-kind and --actor-identity sign an append, a start, a blocker or a delegation.",
             "\nExit codes: 0 done; 1 error, busy lock, failed check or hold; 2 usage or collision;",
-            "3 start refused; 4 completion refused; 5 delegation refused.",
+            "3 start refused; 4 completion refused; 5 delegation or blocker refused.",
         ]
     )
 

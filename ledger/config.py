@@ -26,12 +26,20 @@ class AddonEntry(Closed):
 
 @dataclass(frozen=True)
 class Config:
-    """Both files after precedence. A bad value gives one warning and contributes nothing."""
+    """Both files after precedence. A bad value gives one warning and contributes nothing.
+
+    `subagents_off` says why this host may not delegate, if the files forbid it.
+    """
 
     addons: dict[str, Json]
     host: dict[str, bool]
     benchmark: dict[str, bool]
     warnings: list[str]
+    subagents_off: str | None = None
+
+    def enabled(self, addon: str) -> bool:
+        _check_addon(addon)
+        return bool(self.addons.get(addon, {}).get("enabled"))
 
 
 _Source = tuple[Path, Json]
@@ -40,22 +48,24 @@ _Source = tuple[Path, Json]
 def load_config(repo: Path, *, home: Path | None = None) -> Config:
     warnings: list[str] = []
     sources: list[_Source] = []
+    unreadable: list[Path] = []
     for path in dict.fromkeys(_path(root) for root in (repo, home or Path.home())):
         try:
             if os.path.exists(path):
                 sources.append((path, read_object(path)))
         except LedgerError as error:
             warnings.append(f"{error}; the file is ignored")
+            unreadable.append(path)
     addons, host = _addons(sources, warnings), _host(sources, warnings)
-    return Config(addons, host, _benchmark(sources, warnings), warnings)
+    benchmark = _benchmark(sources, warnings)
+    return Config(addons, host, benchmark, warnings, _subagents_off(sources, host, unreadable))
 
 
 def set_addon(
     root: Path, key: str, *, enabled: bool, version: str | None = None, note: str | None = None
 ) -> None:
     """Enable or disable an addon in the file of `root`, a repository or a home directory."""
-    if key not in ADDON_KEYS:
-        raise LedgerError(f"{key!r} is not an addon; there are {', '.join(ADDON_KEYS)}")
+    _check_addon(key)
     change = present(enabled=enabled, version=version, note=note)
     AddonEntry.checked(change, f"the entry for {key}")
     with _editing(root, "addons") as addons:
@@ -69,6 +79,11 @@ def set_host_ability(root: Path, ability: str, value: bool) -> None:
     check_abilities({ability: value})
     with _editing(root, "host") as host:
         host[ability] = value
+
+
+def _check_addon(key: str) -> None:
+    if key not in ADDON_KEYS:
+        raise LedgerError(f"{key!r} is not an addon; there are {', '.join(ADDON_KEYS)}")
 
 
 def _path(root: Path) -> Path:
@@ -142,6 +157,22 @@ def _host(sources: list[_Source], warnings: list[str]) -> dict[str, bool]:
             else:
                 host[ability] = value
     return host
+
+
+def _subagents_off(
+    sources: list[_Source], host: dict[str, bool], unreadable: list[Path]
+) -> str | None:
+    """Unless a file says `true`, what cannot be read may have meant `false`, and counts as that."""
+    if host.get("subagents"):
+        return None
+    for path, document in reversed(sources):
+        section = document.get("host", {})
+        if not isinstance(section, dict):
+            return f'subagents are off, because "host" in {path} is not an object'
+        if "subagents" in section:
+            value = "false" if section["subagents"] is False else "not true or false"
+            return f"subagents are off, because host.subagents in {path} is {value}"
+    return f"subagents are off, because {unreadable[0]} cannot be read" if unreadable else None
 
 
 def _benchmark(sources: list[_Source], warnings: list[str]) -> dict[str, bool]:

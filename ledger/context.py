@@ -145,6 +145,9 @@ def _next_action(records: Records, task: ContractTask, acceptance: list[Json]) -
 
     if not records.approved:
         return step("approval", f"ask the developer to approve the contract: {run('needs')}")
+    if blocker := progress.blocker_of(records, task.id):
+        action = f"it is blocked, and needs: {blocker['needs']}; once it has that: {run('unblock')}"
+        return step("authority", action)
     if progress.started_seq(records, task.id) is None:
         return step("start", run("start"))
     blocked = [row["criterion"] for row in acceptance if row["mechanism"].startswith("blocked")]

@@ -5,18 +5,23 @@ import posixpath
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from ledger import model
 from ledger.encoding import MAX_DOCUMENT_BYTES, Json, canonical, digest, plain, pretty
 from ledger.errors import LedgerError
+from ledger.generations import Generation, generation_of
 from ledger.model import Amount, Closed, CriterionId, Digest, Distinct, Position, TaskId, Text
 from ledger.tolerance import readable_contract
 
 # DWP's runtime accepts longer titles than its schema does: read them, never write one.
 MAX_TITLE_CHARS = 200
+
+PaneAddress = Annotated[
+    str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}(:[A-Za-z0-9]{1,32}){2}$")
+]
 
 
 class Outcome(Closed):
@@ -115,6 +120,16 @@ class Scheduling(Closed):
     handoff: HandoffConditions | None = None
 
 
+class Autonomy(Closed):
+    """What a daemon that watches the plan may do. No `promptable` means the lead's pane only."""
+
+    stall_budget: int = Field(default=3, ge=1, le=10)
+    promptable: list[PaneAddress] = Field(default_factory=list, min_length=1)
+    notify: list[Literal["dailybot"]] = Field(default_factory=list, min_length=1)
+    brain: bool = False
+    queue: Literal["prompt-lead", "launch", "none"] = "none"
+
+
 class GateIntent(Closed):
     criterion: CriterionId
     check: Text
@@ -162,10 +177,11 @@ class Contract(Closed):
     dependencies: list[Dependency]
     resource_envelope: Envelope
     scheduling: Scheduling = Field(default_factory=Scheduling)
+    autonomy: Autonomy = Field(default_factory=Autonomy)
     tasks: list[ContractTask] = Field(min_length=1)
 
     @cached_property
-    def generation(self) -> int:
+    def generation(self) -> Generation:
         return generation_of(self.schema_url, "plan-contract", "the contract")
 
     @cached_property
@@ -215,9 +231,10 @@ class Contract(Closed):
         for group in (self.acceptance.criteria, self.invariants, self.tasks, limits):
             if twice := model.repeated(item.id for item in group):
                 raise ValueError(f"the id {twice[0]} is declared twice")
+        for name in self.model_fields_set.union(*(task.model_fields_set for task in self.tasks)):
+            if problem := self.generation.lacks(name):
+                raise ValueError(problem)
         for task in self.tasks:
-            if self.generation < 7 and "parallel_safe" in task.model_fields_set:
-                raise ValueError(f"{task.id}: parallel_safe needs a v7 contract")
             if unknown := [name for name in task.prerequisites if name not in self.tasks_by_id]:
                 raise ValueError(f"{task.id} needs the unknown task {unknown[0]}")
             if unknown := [name for name in task.criteria if name not in self.criteria]:
@@ -232,16 +249,6 @@ class Contract(Closed):
 def command_class(check: str) -> str:
     """The name under which `scope.allowed_command_classes` must list this check."""
     return posixpath.basename(next(iter(check.split()), ""))
-
-
-def generation_of(url: object, name: str, what: str) -> int:
-    for generation in model.GENERATIONS:
-        if url == model.schema_url(name, generation):
-            return generation
-    raise LedgerError(
-        f"{what} has the schema {str(url)[:200]!r}; this ledger reads only v6 and v7 plans. "
-        "Use the DWP release that wrote the plan."
-    )
 
 
 def identify(document: Json) -> str:

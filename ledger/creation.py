@@ -13,7 +13,6 @@ from ledger.errors import LedgerError
 from ledger.events import Approval
 from ledger.files import reporting, write_atomically
 from ledger.lock import PlanLock
-from ledger.model import schema_url
 from ledger.records import (
     DEFAULT_IDENTITY,
     DEFAULT_LOCK_TIMEOUT,
@@ -67,7 +66,7 @@ def create(
     if contract.revision != 1:
         raise LedgerError("a plan starts at contract revision 1; later ones come from `amend`")
     manifest = {
-        "schema": schema_url("plan-manifest", contract.generation),
+        "schema": contract.generation.url("plan-manifest"),
         "plan": contract.plan,
         "contract": {"id": contract.contract_id, "path": "contract.json"},
     }

@@ -8,6 +8,7 @@ from typing import Literal, NoReturn
 
 from ledger import checkout, progress
 from ledger.abilities import transport_problem
+from ledger.contract import Contract
 from ledger.encoding import Json, file_digest, pretty, read_object
 from ledger.errors import LedgerError
 from ledger.events import Actor
@@ -81,18 +82,27 @@ def collected(state: object, result_path: object) -> Json:
     return present(state=state, result_path=result_path)
 
 
-def _contract_problem(records: Records, request: Json) -> str | None:
-    contract, task = records.contract, request["task"]
-    if contract.generation < 7:
-        return "delegation needs a v7 contract, and this plan is v6"
+def plan_problem(contract: Contract) -> str | None:
+    """Why no task of this plan may be delegated, if none may."""
+    if problem := contract.generation.lacks("delegation"):
+        return problem
     if "agent_delegation" not in contract.permissions.granted:
         return "the contract does not grant agent_delegation"
+    return None
+
+
+def _contract_problem(records: Records, request: Json) -> str | None:
+    contract, task = records.contract, request["task"]
+    if problem := plan_problem(contract):
+        return problem
     if not records.approved:
         return "the contract that grants agent_delegation is not approved"
     if task not in contract.tasks_by_id:
         return f"the contract has no task {task!r}"
-    if (status := progress.status(records, task)) != "in_progress":
-        return f"{task} {'has not started' if status == 'pending' else 'is already completed'}"
+    if progress.started_seq(records, task) is None:
+        return f"{task} has not started"
+    if progress.status(records, task) == "completed":
+        return f"{task} is already completed"
     if contract.task(task).parallel_safe:
         return None
     if not _read_only(request):
@@ -185,10 +195,9 @@ def _unexplained(records: Records, launch: Json, before: TreeState) -> list[str]
 
 
 def _worked_since(records: Records, task: str, seq: int) -> bool:
-    status = progress.status(records, task)
-    if status == "completed":
+    if progress.status(records, task) == "completed":
         return any(event.get("task") == task for event in records.journal.after(seq))
-    return status == "in_progress"
+    return progress.started_seq(records, task) is not None
 
 
 def _state_path(records: Records, delegation_id: str) -> Path:

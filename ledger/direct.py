@@ -12,6 +12,7 @@ from ledger.history import INVARIANT, LIMIT, RESERVATION, REVIEW
 from ledger.records import Author, Records, transaction
 
 _WRITTEN_ONLY_BY = {
+    "blocker": "`block` and `unblock`",
     "delegation": "`delegate`",
     "gate_run": "`gate` and `signoff`",
     "journal_repair": "the ledger's own repair",
@@ -45,6 +46,8 @@ def append(
             raise Refused(f"{name} is given twice, with different values")
     if kind in _CARRIES_TRUST:
         body.setdefault("trust", "asserted")
+    if kind == "observation" and isinstance(body.get("statement"), str):
+        body["statement"] = _as_dwp_reads_it(body["statement"])
     actor = by.actor or records.helper
     metered = kind == "resource_sample" and actor.kind == "host_adapter"
     if body.get("trust") == "observed" and not metered:
@@ -77,6 +80,16 @@ def _append(records: Records, kind: str, body: Json, by: Author, idempotent: boo
             if progress.mentions(name, event["trigger"], event["editor"]):
                 raise Refused(f"a reconciliation can close {name}, so it needs a human actor")
     return records.commit(event)
+
+
+def _as_dwp_reads_it(statement: str) -> str:
+    """DWP's grammars allow no space around a statement, and some only one line of detail."""
+    text = statement.strip()
+    if found := LIMIT.fullmatch(text):
+        return resources.with_detail(f"LIMIT: {found[1]} {found[2]}", found[3] or "")
+    if found := RESERVATION.fullmatch(text):
+        return resources.with_detail(f"RESERVATION: {found[1]}: {found[2]}", found[3] or "")
+    return text if INVARIANT.fullmatch(text) or REVIEW.fullmatch(text) else statement
 
 
 def _check_references(records: Records, event: Json) -> None:

@@ -7,14 +7,20 @@ from pydantic import Field, model_validator
 from ledger import model
 from ledger.encoding import Json
 from ledger.errors import LedgerError
+from ledger.generations import Generation
 from ledger.model import Amount, Closed, CriterionId, Digest, Position, TaskId, Text
 
 ENVELOPE = frozenset({"schema", "type", "seq", "ts", "plan", "contract_id", "actor", "note"})
 MAX_NOTE_CHARS = 500
+BLOCKER_FIELDS = ("reason", "needs", "class", "resolver")
 
 Label = Annotated[str, Field(min_length=1, max_length=200)]
 NamedDigest = Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
 LegOutcome = Literal["PASS", "FAIL"]
+Escalation = Literal["C1", "C2", "C3", "C4", "C5", "C6", "C7"]
+Resolver = Literal["lead", "human"]
+# Ambiguity, a quality conflict and spent capacity. The rest are authority, consent, damage, terms.
+_LEAD_MAY_RESOLVE = ("C3", "C4", "C7")
 
 
 class Actor(Closed):
@@ -231,10 +237,33 @@ class Delegation(Event):
         return self
 
 
+class BlockerChange(Event):
+    task: TaskId
+    action: Literal["raised", "resolved"]
+    reason: Annotated[Text, Field(max_length=1000)] | None = None
+    needs: Annotated[Text, Field(max_length=500)] | None = None
+    escalation: Escalation | None = Field(default=None, alias="class")
+    resolver: Resolver | None = None
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        required = (self.reason, self.needs, self.escalation)
+        if self.action == "resolved" and any((*required, self.resolver)):
+            raise ValueError("a resolution names only its task")
+        if self.action == "raised" and not all(required):
+            raise ValueError("a blocker must have the fields reason, needs and class")
+        if self.needs and ("\n" in self.needs or "\r" in self.needs):
+            raise ValueError("needs must be one line")
+        if self.resolver == "lead" and self.escalation not in _LEAD_MAY_RESOLVE:
+            raise ValueError(f"only a person resolves a blocker of class {self.escalation}")
+        return self
+
+
 CATALOGUE: dict[str, type[Event]] = {
     "adaptation": Adaptation,
     "amendment": Amendment,
     "approval": Approval,
+    "blocker": BlockerChange,
     "control_pair": ControlPair,
     "delegation": Delegation,
     "gate_run": GateResult,
@@ -256,20 +285,20 @@ def verdict_of(old: str | None, new: str) -> str:
     return "discriminating" if (old, new) == ("FAIL", "PASS") else "non_discriminating"
 
 
-def check_event(event: Json, plan: str, generation: int) -> None:
+def check_event(event: Json, plan: str, generation: Generation) -> None:
     kind = event.get("type")
     if not isinstance(kind, str) or kind not in CATALOGUE:
         raise LedgerError(f"the event type {str(kind)[:80]!r} is not one of {', '.join(CATALOGUE)}")
     CATALOGUE[kind].checked(event, f"the {kind} event")
-    if event["schema"] != model.schema_url("journal-event", generation):
-        raise LedgerError(f"the {kind} event is not of the plan's generation, v{generation}")
+    if event["schema"] != generation.url("journal-event"):
+        raise LedgerError(f"the {kind} event is not of the plan's generation, {generation}")
     if event["plan"] != plan:
         raise LedgerError(f"the {kind} event belongs to {event['plan']}, not to {plan}")
-    if kind == "delegation" and generation < 7:
-        raise LedgerError("a v6 journal cannot hold a delegation event")
+    if problem := generation.lacks(kind):
+        raise LedgerError(problem)
 
 
-def check_writable(event: Json, plan: str, generation: int) -> None:
+def check_writable(event: Json, plan: str, generation: Generation) -> None:
     """Refuse what we can read but DWP's schema or its tools would not take."""
     check_event(event, plan, generation)
     if len(event.get("command", "")) > model.MAX_COMMAND_CHARS:

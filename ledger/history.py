@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from ledger.encoding import Json
+from ledger.events import BLOCKER_FIELDS
 
 INVARIANT = re.compile(r"(INV-[a-z0-9-]+): (pass$|fail)(?::\s*(.*))?", re.DOTALL)
 REVIEW = re.compile(r"REVIEW: (clean|critical|missing|error|incomplete)(?::\s*(.*))?", re.DOTALL)
@@ -12,6 +13,7 @@ RESERVATION = re.compile(r"RESERVATION: (\S+): (released|committed)(?::\s*(.*))?
 CONSENT = re.compile(r"CONSENT: (.+)", re.DOTALL)
 CHECKPOINT = re.compile(r"CHECKPOINT: (T-[a-zT0-9,-]+): (.+)", re.DOTALL)
 TASK_SIGNOFF = re.compile(r"SIGNOFF: (T-[a-z0-9-]+)")
+TASK_COMPLETED = re.compile(r"COMPLETED: (T-[a-z0-9-]+)")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,10 @@ class History:
     consents: set[str] = field(default_factory=set)
     checkpoint_tasks: dict[str, list[str]] = field(default_factory=dict)
     pointers: set[str] = field(default_factory=set)
-    task_signoffs: dict[str, int] = field(default_factory=dict)
+    # The seq at which a task without gates was last completed or signed off.
+    confirmations: dict[str, int] = field(default_factory=dict)
+    # The unresolved one, in the form that it has in the snapshot.
+    blocker: Json | None = None
 
     def apply(self, event: Json) -> None:
         kind = event["type"]
@@ -87,6 +92,8 @@ class History:
                 self.controls.setdefault(event["criterion"], []).append(event)
             case "delegation":
                 self._delegation(event)
+            case "blocker":
+                self._blocker(event)
             case "refusal":
                 self.refusals[event["subject"], event["stage"]] = event
             case "adaptation":
@@ -115,6 +122,14 @@ class History:
         else:
             self.open_delegations.pop(name, None)
 
+    def _blocker(self, event: Json) -> None:
+        earlier = self.blocker if self.blocker and self.blocker["task"] == event["task"] else None
+        if event["action"] == "raised":
+            self.blocker = {key: event[key] for key in ("task", *BLOCKER_FIELDS) if key in event}
+            self.blocker["since"] = earlier["since"] if earlier else event["ts"]
+        elif earlier:
+            self.blocker = None
+
     def _statement(self, event: Json) -> None:
         text, seq = event["statement"].strip(), event["seq"]
         if found := INVARIANT.fullmatch(text):
@@ -125,10 +140,12 @@ class History:
             self.limit_marks[found[2]] = Finding(seq, found[1], found[3] or "")
         elif found := RESERVATION.fullmatch(text):
             self.settlements.setdefault(found[1], Finding(seq, found[2], found[3] or ""))
+        elif found := TASK_COMPLETED.fullmatch(text):
+            self.confirmations[found[1]] = seq
         elif event["actor"]["kind"] == "human":
             if found := CONSENT.fullmatch(text):
                 self.consents.add(found[1].strip())
             elif found := CHECKPOINT.fullmatch(text):
                 self.checkpoint_tasks[found[2].strip()] = found[1].split(",")
             elif found := TASK_SIGNOFF.fullmatch(text):
-                self.task_signoffs[found[1]] = seq
+                self.confirmations[found[1]] = seq

@@ -13,6 +13,7 @@ from ledger.encoding import MAX_EVENT_BYTES, MAX_NESTING, Json, canonical, diges
 from ledger.errors import Collision, LedgerError
 from ledger.events import ENVELOPE, check_event
 from ledger.files import move, sync, write_atomically
+from ledger.generations import Generation
 from ledger.history import History
 from ledger.tolerance import readable_event
 
@@ -45,7 +46,7 @@ class Journal:
 
     _hashed_seq: int
 
-    def __init__(self, folder: Path, plan: str, generation: int) -> None:
+    def __init__(self, folder: Path, plan: str, generation: Generation) -> None:
         self.path = folder / "journal.ndjson"
         self._plan = plan
         self._generation = generation

@@ -9,12 +9,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from ledger.errors import LedgerError
 
-GENERATIONS = (6, 7)
 MAX_COMMAND_CHARS = 500
 
 
-def schema_url(name: str, generation: int) -> str:
-    return f"https://deepworkplan.com/schema/{name}/v{generation}.json"
+def schema_url(name: str, version: int) -> str:
+    return f"https://deepworkplan.com/schema/{name}/v{version}.json"
 
 
 def repeated(values: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ledger import progress, resources
+from ledger.blockers import Blocker
 from ledger.contract import ContractTask
 from ledger.creation import plan_digest
 from ledger.markdown import task_sections
@@ -17,7 +18,16 @@ from ledger.text import command, one_line
 WORKING_GRANTS = ("gate_command_exec", "fs_write_repo_scope", "git_operations")
 
 Kind = Literal[
-    "approval", "grant", "consent", "signoff", "invariant", "control", "gate", "limit", "review"
+    "approval",
+    "grant",
+    "consent",
+    "blocker",
+    "signoff",
+    "invariant",
+    "control",
+    "gate",
+    "limit",
+    "review",
 ]
 _BY_DEVELOPER = ("--authority", "developer")
 
@@ -53,6 +63,7 @@ def needs(
     if not tasks:
         return []
     found = [*_approval(records), *_grants(records, grants), *_consents(records, tasks)]
+    found += _blockers(records, tasks)
     found += _invariants(records, tasks, task)
     for item in tasks:
         found += _evidence(records, item, revision)
@@ -116,6 +127,15 @@ def _consents(records: Records, tasks: list[ContractTask]) -> Iterator[Need]:
                 yield _need(records, "consent", str(number), reason, *words, task=task.id)
 
 
+def _blockers(records: Records, tasks: list[ContractTask]) -> Iterator[Need]:
+    for task in tasks:
+        if record := progress.blocker_of(records, task.id):
+            blocker = Blocker.of(record)
+            reason = f"{task.id} is blocked: {blocker.reason} (it needs: {blocker.needs})"
+            words = ("unblock", "--task", task.id)
+            yield _need(records, "blocker", blocker.escalation, reason, *words, task=task.id)
+
+
 def _invariants(records: Records, tasks: list[ContractTask], asked: str | None) -> Iterator[Need]:
     starts = [progress.started_seq(records, task.id) for task in tasks]
     # A task that has not started will need an evaluation newer than any that exists.
@@ -136,13 +156,11 @@ def _evidence(records: Records, task: ContractTask, revision: str | None) -> Ite
     def need(kind: Kind, subject: str, reason: str, *words: str) -> Need:
         return _need(records, kind, subject, reason, *words, task=task.id, blocks="completion")
 
-    def signing(*words: str) -> tuple[str, ...]:
+    def signing(criterion: str) -> tuple[str, ...]:
         section = task_sections(records.folder, contract).get(task.id)
         evidence = ("--evidence-path", section.file if section else "contract.json")
-        return "signoff", "--task", task.id, *words, *evidence, *_BY_DEVELOPER
+        return "signoff", "--task", task.id, "--criterion", criterion, *evidence, *_BY_DEVELOPER
 
-    if not task.gate_intent and not progress.signed_off(records, task.id):
-        yield need("signoff", task.id, f"{task.id} has no gate and needs a sign-off", *signing())
     for name in task.criteria:
         criterion = contract.criteria[name]
         accepted, problem = criterion.accepted_evidence, contract.unrunnable(task, name)
@@ -150,7 +168,7 @@ def _evidence(records: Records, task: ContractTask, revision: str | None) -> Ite
         if not runnable and not progress.passing_run(records, task.id, name):
             if "asserted" in accepted:
                 reason = f"{name} needs a sign-off: {criterion.statement}"
-                yield need("signoff", name, reason, *signing("--criterion", name))
+                yield need("signoff", name, reason, *signing(name))
             else:
                 reason = problem or f"{name} accepts only imported evidence"
                 reason += "; correct it in a copy of the contract named draft.json"

@@ -9,13 +9,13 @@ from ledger.encoding import Json
 from ledger.history import Finding
 from ledger.records import Author, Records, present, transaction
 
-Status = Literal["pending", "in_progress", "completed"]
+Status = Literal["pending", "in_progress", "blocked", "completed"]
 
 _AMENDED_TO = re.compile(r"amendment to revision \d+ contract ([0-9a-f]{64})")
 
 
 def amendment_target(amendment: Json) -> str | None:
-    found = _AMENDED_TO.match(amendment.get("note", ""))
+    found = _AMENDED_TO.search(amendment.get("note", ""))
     return found[1] if found else None
 
 
@@ -107,9 +107,17 @@ def control_missing(records: Records, task: str, criterion: str) -> bool:
     return pair is None or pair["verdict"] != "discriminating"
 
 
-def signed_off(records: Records, task: str) -> bool:
-    start = started_seq(records, task)
-    return start is not None and records.history.task_signoffs.get(task, 0) > start
+def confirmed_at(records: Records, task: str, start: int) -> int | None:
+    """The seq at which a task without gates was known to be complete, if it is."""
+    # DWP's tools record nothing when they complete one; they only go on to the tasks after it.
+    after = (other.id for other in records.contract.tasks if task in other.prerequisites)
+    signs = [records.history.confirmations.get(task), *(started_seq(records, t) for t in after)]
+    return min((seq for seq in signs if seq and seq > start), default=None)
+
+
+def blocker_of(records: Records, task: str) -> Json | None:
+    blocker = records.history.blocker
+    return blocker if blocker and blocker["task"] == task else None
 
 
 def invariant_state(records: Records, name: str, since: int) -> tuple[str, Finding | None]:
@@ -124,17 +132,20 @@ def invariant_state(records: Records, name: str, since: int) -> tuple[str, Findi
 def obstacles(records: Records, task: ContractTask, *, now: bool = False) -> list[str]:
     """What keeps a task from being complete.
 
-    An invariant that fails after the task was complete stops dispatch but reopens nothing,
-    unless `now` asks about the present.
+    `now` asks what keeps it from being completed at present. Otherwise an invariant that failed
+    after the task was complete reopens nothing, and a task without gates needs `complete`.
     """
+    blocker = blocker_of(records, task.id)
+    found = [f"{task.id} is blocked, and needs: {blocker['needs']}"] if blocker else []
     start = started_seq(records, task.id)
     if start is None:
-        return [f"{task.id} has not started"]
+        return [*found, f"{task.id} has not started"]
     history = records.history
     own = (name for name, launch in history.open_delegations.items() if launch["task"] == task.id)
-    found = [f"delegation {name} is still open" for name in own]
+    found += [f"delegation {name} is still open" for name in own]
     runs = {name: deciding_run(records, task.id, name) for name in task.criteria}
-    closed_at = max([start, *(run["seq"] for run in runs.values() if run)])
+    confirmed = None if runs else confirmed_at(records, task.id, start)
+    closed_at = max([confirmed or start, *(run["seq"] for run in runs.values() if run)])
     for invariant in records.contract.invariants:
         state, _ = invariant_state(records, invariant.id, start)
         if state != "pass" and (now or not _held(records, invariant.id, start, closed_at)):
@@ -147,13 +158,15 @@ def obstacles(records: Records, task: ContractTask, *, now: bool = False) -> lis
             found.append(f"the latest run of {name} failed with exit code {run['exit_code']}")
         if control_missing(records, task.id, name):
             found.append(f"{name} has no discriminating control pair")
-    if not runs and not signed_off(records, task.id):
-        found.append(f"{task.id} has no gate, and nobody has signed it off")
+    if not (runs or confirmed or now):
+        found.append(f"{task.id} has no gate, and nobody has completed it or signed it off")
     return found
 
 
 def status(records: Records, task: str) -> Status:
     declared = records.contract.task(task)
+    if blocker_of(records, task):
+        return "blocked"
     if task not in records.history.starts:
         return "pending"
     return "in_progress" if obstacles(records, declared) else "completed"
@@ -194,5 +207,9 @@ def start(
 
 @transaction
 def complete(records: Records, task: str) -> None:
-    if found := obstacles(records, records.contract.task(task), now=True):
+    declared = records.contract.task(task)
+    if found := obstacles(records, declared, now=True):
         records.refuse(task, "gate", f"{task} is not complete: {'; '.join(found)}")
+    # Without gates, nothing else in the journal tells finished work from interrupted work.
+    if not declared.gate_intent and status(records, task) != "completed":
+        records.write("observation", {"statement": f"COMPLETED: {task}", "trust": "asserted"})

@@ -19,7 +19,6 @@ from ledger.files import reporting
 from ledger.history import History
 from ledger.journal import Journal
 from ledger.lock import PlanLock
-from ledger.model import schema_url
 
 DEFAULT_IDENTITY = "swarmlead-ledger"
 DEFAULT_LOCK_TIMEOUT = 30.0
@@ -109,7 +108,7 @@ class Records:
         event: Json = {
             **plain(payload, f"the {kind} event"),
             **present(note=by.note),
-            "schema": schema_url("journal-event", contract.generation),
+            "schema": contract.generation.url("journal-event"),
             "type": kind,
             "seq": self.journal.next_seq,
             "ts": timestamp(),

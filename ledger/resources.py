@@ -127,16 +127,20 @@ def check_sample(records: Records, sample: Json) -> None:
         raise LedgerError(f"the limit {limit.id} counts {limit.unit}, not {sample['unit']}")
 
 
+def with_detail(statement: str, detail: str) -> str:
+    # DWP's grammars match a single line.
+    one_line = " ".join(detail.split())
+    return f"{statement}: {one_line}" if one_line else statement
+
+
 def _reservations(history: History) -> dict[str, Json]:
     authorized = (event for event in history.adaptations if event["decision"] == "authorized")
     return {f"seq-{e['seq']}": e["resource_impact"] for e in authorized if "resource_impact" in e}
 
 
 def _record_statement(records: Records, statement: str, detail: str) -> Json:
-    # DWP's grammars match a single line.
-    if one_line := " ".join(detail.split()):
-        statement += f": {one_line}"
-    return records.write("observation", {"statement": statement, "trust": "asserted"})
+    payload = {"statement": with_detail(statement, detail), "trust": "asserted"}
+    return records.write("observation", payload)
 
 
 def _family(unit: str) -> str | None:

@@ -7,7 +7,6 @@ from operator import attrgetter
 from ledger import progress
 from ledger.encoding import Json, pretty
 from ledger.files import write_atomically
-from ledger.model import schema_url
 from ledger.records import Records, present, transaction
 
 
@@ -30,9 +29,9 @@ def snapshot(records: Records) -> Json:
     # In DWP's order, by name, which is not their age once both tools have rolled.
     archives = [asdict(item) for item in sorted(records.journal.archives, key=attrgetter("file"))]
     return {
-        "schema": schema_url("plan-snapshot", 6),
+        "schema": contract.generation.url("plan-snapshot"),
         # DWP's verifier compares bytes, and this names the projection's format to it.
-        "generated_by": f"dwp-ledger/{contract.generation}.0",
+        "generated_by": f"dwp-ledger/{contract.generation.number}.0",
         "plan": contract.plan,
         "contract_id": contract.contract_id,
         "contract_revision": contract.revision,
@@ -41,7 +40,7 @@ def snapshot(records: Records) -> Json:
         "positions": {kind: {"seq": seq} for kind, seq in history.positions.items()},
         "resources": deepcopy(records.document["resource_envelope"]) | {"latest_samples": samples},
         "checkpoint": history.checkpoint,
-        "blocker": None,
+        "blocker": deepcopy(history.blocker),
         **present(archives=archives or None),
     }
 

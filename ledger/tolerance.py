@@ -21,6 +21,8 @@ def readable_event(event: Json) -> Json:
 
 def readable_contract(document: Json) -> Json:
     document = _optional_texts(document, "parent_contract_id")
+    if document.get("autonomy") is None:
+        document.pop("autonomy", None)
     envelope = document.get("resource_envelope")
     if isinstance(envelope, dict) and isinstance(envelope.get("limits"), list):
         limits = [

@@ -1,16 +1,16 @@
-"""Verbs that move a task: start, gates, controls, sign-off, delegation, completion."""
+"""Verbs that move a task: start, gates, controls, sign-off, blockers, delegation, completion."""
 
 import re
 import secrets
 import shlex
 from contextlib import nullcontext, suppress
 
-from ledger import authority, checkout, controls, delegation, gates, progress
+from ledger import authority, blockers, checkout, controls, delegation, gates, progress
 from ledger.encoding import Json, parse, timestamp
 from ledger.errors import LedgerError, Refused
 from ledger.gates import RunOptions
 from ledger.records import Author, actor
-from ledger.verbs.invocation import Invocation, UsageError, say, say_recorded, show
+from ledger.verbs.invocation import Invocation, UsageError, say, say_recorded, show, warn
 
 _SHOWN = ("delegation_id", "task", "state", "transport", "via", "seq", "result_path")
 
@@ -23,6 +23,11 @@ def start(call: Invocation) -> None:
     event = progress.start(call.writable, task, fingerprint, by, restart=options.restart)
     again = " already; --restart would start it again and void its evidence"
     say(f"OK: {task} started at seq {event['seq']}{again if event == earlier else ''}")
+    criteria = call.records.contract.task(task).criteria
+    owed = [name for name in criteria if progress.control_missing(call.records, task, name)]
+    if owed and event.get("fingerprint", {}).get("dirty"):
+        problem = f"{task} started with uncommitted changes, so {owed[0]} can get no control"
+        warn([f"{problem}; commit or remove them, and use --restart before the work begins"])
 
 
 def gate(call: Invocation) -> int:
@@ -77,6 +82,18 @@ def complete(call: Invocation) -> None:
     task = call.required("task")
     progress.complete(call.writable, task)
     say(f"OK: {task} is complete")
+
+
+def block(call: Invocation) -> None:
+    task, details = call.required("task"), call.json_object()
+    event = blockers.block(call.writable, task, details, Author(call.actor, call.options.note))
+    say(f"OK: {task} is blocked at seq {event['seq']}")
+
+
+def unblock(call: Invocation) -> None:
+    task = call.required("task")
+    event = blockers.unblock(call.writable, task, Author(call.actor, call.options.note))
+    say(f"OK: {task} is unblocked at seq {event['seq']}")
 
 
 def launch(call: Invocation) -> None:

@@ -8,7 +8,7 @@ from ledger.api import Ledger, materialize
 from ledger.creation import allocate_plan
 from ledger.encoding import Json, timestamp
 from ledger.errors import Refused
-from ledger.model import schema_url
+from ledger.generations import GENERATIONS
 from ledger.verbs.invocation import Invocation, say
 
 _TASK, _CRITERION = "T-probe", "AC-probe"
@@ -56,8 +56,8 @@ def _contract(plan: str) -> Json:
     task = {"id": _TASK, "title": goal, "prerequisites": [], "touched_surface": ["done"]}
     limit = {"id": "hours", "limit": 1, "unit": "hours", "enforcement": "advisory"}
     return {
-        "schema": schema_url("plan-contract", 7),
-        "spec_version": "7.0.0",
+        "schema": GENERATIONS[-1].url("plan-contract"),
+        "spec_version": f"{GENERATIONS[-1].number}.0.0",
         "plan": plan,
         "revision": 1,
         "created_at": timestamp(),
