@@ -370,11 +370,23 @@ class Ledger:
     def is_fresh(self, task: str, summary: Mapping[str, Any], *, tree: Path | None = None) -> bool:
         return context.is_fresh(self._records, task, summary, tree or self.repo)
 
+    def open_checkpoints(self) -> dict[int, str]:
+        """The consent checkpoints that no person has passed, by their numbers."""
+        with self._records.reading():
+            return needs.open_checkpoints(self._records)
+
+    def task_sections(self) -> dict[str, markdown.Section]:
+        """Each task's file, number and text. A task that cannot be told apart is absent."""
+        with self._records.reading():
+            return markdown.task_sections(self.folder, self._records.contract)
+
     def task_texts(self) -> dict[str, str]:
         """Each task's markdown by task id. A task whose text cannot be told apart is absent."""
-        with self._records.reading():
-            sections = markdown.task_sections(self.folder, self._records.contract)
-        return {task: section.text for task, section in sections.items()}
+        return {task: section.text for task, section in self.task_sections().items()}
+
+    def guidelines(self) -> str:
+        """The README, without the tasks' own sections."""
+        return markdown.guidelines(self.folder, self.task_sections().values())
 
     def snapshot(self) -> Json:
         with self._records.reading():

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,6 +63,13 @@ def task_sections(folder: Path, contract: Contract) -> dict[str, Section]:
                 paired[name] = section
                 sections.remove(section)
     return {task.id: paired[task.id] for task in contract.tasks if task.id in paired}
+
+
+def guidelines(folder: Path, sections: Iterable[Section]) -> str:
+    text = _read(readme) if (readme := folder / "README.md").is_file() else ""
+    for section in sections:
+        text = text.replace(section.text, "") if section.file == readme.name else text
+    return re.sub(r"\n{3,}", "\n\n", text).strip()
 
 
 def _read(path: Path) -> str:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from ledger import progress, resources
 from ledger.blockers import Blocker
+from ledger.checkpoints import guarded_tasks
 from ledger.contract import ContractTask
 from ledger.creation import plan_digest
 from ledger.markdown import task_sections
@@ -107,24 +108,32 @@ def _grants(records: Records, grants: Collection[str]) -> Iterator[Need]:
             yield _need(records, "grant", grant, f"the contract does not grant {grant}", *words)
 
 
+def open_checkpoints(records: Records) -> dict[int, str]:
+    numbered = enumerate(records.contract.authorization.consent_checkpoints, 1)
+    return {n: text.strip() for n, text in numbered if text.strip() not in records.history.consents}
+
+
 def _consents(records: Records, tasks: list[ContractTask]) -> Iterator[Need]:
-    """Find the open checkpoints. One that names no task and is tied to none holds them all."""
-    contract, history = records.contract, records.history
-    for number, checkpoint in enumerate(contract.authorization.consent_checkpoints, 1):
-        text = checkpoint.strip()
-        if text in history.consents:
-            continue
-        noted = history.checkpoint_tasks.get(text, [])
-        tied = [name for name in noted if name in contract.tasks_by_id]
-        named = tied or [name for name in contract.tasks_by_id if progress.mentions(name, text)]
-        words = ("consent", "--checkpoint", str(number), *_BY_DEVELOPER)
+    """Find the open checkpoints. One that guards no task holds the end of the plan."""
+    contract = records.contract
+    for number, text in open_checkpoints(records).items():
+        noted = records.history.checkpoint_tasks.get(text, [])
+        guarded = [name for name in noted if name in contract.tasks_by_id]
+        guarded = guarded or guarded_tasks(contract, text)
         reason = f"consent checkpoint {number}: {text}"
-        if not named:
-            reason += " (it holds every task; add --before TASK to hold only that one instead)"
-            yield _need(records, "consent", str(number), reason, *words)
-        for task in tasks:
-            if task.id in named:
-                yield _need(records, "consent", str(number), reason, *words, task=task.id)
+        blocks: Literal["start", "completion"] = "start" if guarded else "completion"
+        if not guarded:
+            reason += " (it fits no task, so it holds the plan's end; --before TASK moves it)"
+            guarded = [_last_open_task(records)]
+        words = ("consent", "--checkpoint", str(number), *_BY_DEVELOPER)
+        for name in (task.id for task in tasks if task.id in guarded):
+            yield _need(records, "consent", str(number), reason, *words, task=name, blocks=blocks)
+
+
+def _last_open_task(records: Records) -> str:
+    tasks = [t for t in records.contract.tasks if progress.status(records, t.id) != "completed"]
+    needed = {name for task in tasks for name in task.prerequisites}
+    return next(task.id for task in reversed(tasks) if task.id not in needed)
 
 
 def _blockers(records: Records, tasks: list[ContractTask]) -> Iterator[Need]:

@@ -56,7 +56,7 @@ def check(plan: Path | None, *, trying: bool) -> bool:
         say("\n".join(contract_lines(ledger, settings, set())))
         say("\n".join(needs_lines(ledger, settings, [])))
     else:
-        say("\n".join(settings_lines(settings)))
+        say("\n".join(settings_lines(repo, settings)))
         say("The plan itself will need nothing from you.")
     return not trying or try_on_base(repo, settings, base, ledger if settings.plan else None)
 

@@ -71,7 +71,7 @@ def plan(goal: str | None, source: Path | None, issue: int | None, *, run: bool)
     say("\n".join(task_lines(draft)))
     if settings.scope:
         say(f"A lane that asks may also be granted: {listed(settings.scope)}")
-    say("\n".join(settings_lines(settings, footing.closed)))
+    say("\n".join(settings_lines(repo, settings, footing.closed)))
     say("\n".join(question_lines(draft)))
     # It may have been started while the planner was at work.
     has_started = started_plan(repo, settings.name, None) is not None

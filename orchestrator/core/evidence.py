@@ -41,6 +41,18 @@ class ChangedCheck(BaseModel):
     named: bool = False
 
 
+class WholeChange(BaseModel):
+    """All that the plan's branch adds to the commit `since`, as its Final Review sees it."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    since: str
+    # A review holds as long as this is the same, even if the base has moved.
+    digest: str
+    # This is set if the repository uses the AI Diff Reviewer.
+    addon: Literal["installed", "missing"] | None = None
+
+
 class Evidence(BaseModel):
     """What the lead has found out about a change, beyond that its gates pass."""
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from capacity import Verdict
 from orchestrator.core.additions import Addition
-from orchestrator.core.evidence import ChangedCheck, Evidence
+from orchestrator.core.evidence import ChangedCheck, Evidence, WholeChange
 from orchestrator.model.attempts import Ending, Pane
 from orchestrator.model.mail import LEAD
 
@@ -276,6 +276,13 @@ class Intent(TaskFact):
     # Each control pair has its criterion, its verdict and its log here.
     controls: tuple[tuple[str, str, str], ...] = ()
     evidence: Evidence | None = None
+    whole: WholeChange | None = None
+    # The task has written these files of the plan's folder. Each has its mode and its blob.
+    results: dict[str, tuple[str, str]] | None = None
+    # These invariants hold. Each has the agent that has evaluated it.
+    invariants: dict[str, str] | None = None
+    # For a task without any criterion, this says what shows that it is done.
+    verified: str | None = None
 
 
 class Proposed(TaskFact):

@@ -79,8 +79,10 @@ def _reviewers(state: State, task: Task, accounts: list[Account]) -> list[Accoun
     is_strict = task.rule.protocol_change
     # Another vendor is only preferred, so a review does not wait for one that is out of use.
     usable = [account for account in named if not _is_out(state, account)]
+    judged = state.tasks.values() if task.rule.reviews_all else [task]
+    vendors = [vendor for each in judged for vendor in each.past.vendors]
     for candidates in (named, accounts) if is_strict else (usable,):
-        for authors in (task.past.vendors, task.past.vendors[-1:]):
+        for authors in (vendors, vendors[-1:]):
             if others := [account for account in candidates if account.vendor not in authors]:
                 return others
     return [] if is_strict else named

@@ -17,6 +17,7 @@ _CAPACITY_LINE = re.compile(r"(^|\s)capacity=(ok|low|critical|unknown)( \d+%)?( 
 _DONE = re.compile(r"done\.?(\Z|\n)")
 _BLOCKED = re.compile(r"blocked\b:?\s*(?:([Cc][1-7])\b:?)?\s*(.*)", re.DOTALL)
 _VERDICT = re.compile(r"REVIEW: *(clean|critical)(?![\w-])[:.]?\s*(.*)", re.DOTALL | re.IGNORECASE)
+_INVARIANT = re.compile(r"^(INV-[a-z0-9-]+): (pass\.?\s*$|fail\b.*)", re.MULTILINE)
 _HANDOFF = re.compile(r"handoff(\Z|\s+\S*[/.]\S)")
 
 
@@ -50,7 +51,7 @@ def read_verdict(text: str) -> Report | None:
     if found := _VERDICT.match(without_capacity_line(text)):
         is_clean = found[1].lower() == "clean"
         return Report("done", needs=found[2], verdict="clean" if is_clean else "critical")
-    report = read_report(text)
+    report = read_report(text) if _BLOCKED.match(text.strip()) else None
     return report if report and report.escalation else None
 
 
@@ -62,7 +63,7 @@ def read_answer(answer: str | None) -> Report | None:
         return None
     match fields:
         case {"verdict": "clean", "brief_met": True}:
-            return Report("done", verdict="clean")
+            return Report("done", needs=str(fields.get("findings", ""))[:8000], verdict="clean")
         case {"verdict": "clean" | "critical", "brief_met": bool(met), "findings": str(findings)}:
             unmet = "" if met else "It does not do all of its task. "
             return Report("done", needs=f"{unmet}{findings[:8000]}".strip(), verdict="critical")
@@ -82,8 +83,16 @@ def read_note(text: str) -> Note | None:
     return Note(one_line(found[2], 300 if is_for_all else 1000), is_for_all)
 
 
+def read_invariants(text: str) -> set[str]:
+    """Return the invariants of which the text says, each on a line, that they hold."""
+    found = _INVARIANT.findall(without_capacity_line(text))
+    return {name for name, result in found if result.startswith("pass")}
+
+
 def read_report(text: str) -> Report | None:
     text = without_capacity_line(text)
+    if broken := [each[0] for each in _INVARIANT.finditer(text) if each[2].startswith("fail")]:
+        return Report("blocked", "C4", f"its agent cannot keep an invariant: {'; '.join(broken)}")
     if _DONE.match(text):
         return Report("done")
     if found := _BLOCKED.match(text):

@@ -32,6 +32,8 @@ class TaskRule:
     finished_before: bool = False
     # It is the last, and runs the gates of all the others.
     checks_all: bool = False
+    # It is DWP's Final Review, whose reviewer sees the whole change of the plan.
+    reviews_all: bool = False
     # No task comes after it, so it is checked in a cold workspace.
     ends_plan: bool = False
     # It may change any file, so no other task is at work while it is.
@@ -44,7 +46,8 @@ class TaskRule:
 
     @property
     def needs_no_proof(self) -> bool:
-        return self.checks_all or bool(self.addition and self.addition.needs_no_proof)
+        is_last = self.checks_all or self.reviews_all
+        return is_last or bool(self.addition and self.addition.needs_no_proof)
 
 
 @dataclass(frozen=True)

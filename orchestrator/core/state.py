@@ -413,6 +413,8 @@ class State:
         report = (reports.read_verdict if lane.launch.review else reports.read_report)(message.text)
         if report and report.verdict and lane.account.agent in self.rules.answering:
             return
+        if not lane.launch.review:
+            sender.past.invariants |= reports.read_invariants(message.text)
         if lane.opened and message.reply_to == lane.opened.ask:
             # Any answer to a brief counts as a claim that the work is done.
             lane.replied, report = True, report or lane.report or reports.Report("done")

@@ -91,6 +91,8 @@ class PastAttempts:
     commit_message: str | None = None
     # An agent has left this for the tasks that need this one.
     note: str | None = None
+    # The last attempt's agent has found that these invariants hold.
+    invariants: frozenset[str] = frozenset()
 
 
 @dataclass

@@ -18,6 +18,7 @@ def apply_to_task(task: Task, fact: facts.TaskFact, rules: Rules) -> None:
             task.waiting, task.landing.intent, task.landing.claimed = None, None, fact.review
             task.landing.only_gates = task.landing.by_hand = False
             task.landing.waived = task.landing.waived if fact.review else frozenset()
+            task.past.invariants = task.past.invariants if fact.review else frozenset()
             task.past.accounts += [] if fact.review else [fact.account]
             task.past.vendors += [] if fact.review else [account_named(fact.account).vendor]
         case facts.Opened() if task.lane:
@@ -127,7 +128,14 @@ def move_tasks(tasks: Mapping[str, Task], moved: facts.Moved) -> None:
     for task in filter(None, map(tasks.get, moved.recheck)):
         task.phase, task.landing.only_gates = "landing", True
         task.landing.intent = task.review.proposal = None
+        _owe_final_review(task)
         _start_afresh(task, moved.at)
+
+
+def _owe_final_review(task: Task) -> None:
+    """What the developer has accepted was the branch as it was then."""
+    if task.rule.reviews_all:
+        task.landing.waived -= {"review"}
 
 
 def recognise_landing(task: Task, commit: str) -> None:
@@ -171,6 +179,7 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
         _take_up_again(task, amended)
     elif task.id in amended.restored or task.id in amended.reopened:
         task.skipped, task.dropped_by, task.landing.intent = False, None, None
+        _owe_final_review(task)
         if not task.lane:
             has_work = task.id in amended.reopened or task.rule.gates_first or task.landing.claimed
             task.phase, task.review.proposal = "landing" if has_work else "pending", None

@@ -4,9 +4,10 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
-from ledger import Ledger
+from ledger import Ledger, load_config
 from ledger.needs import WORKING_GRANTS
 from orchestrator.core.rules import TaskRule
 from orchestrator.drafting.width import Graph
@@ -30,31 +31,33 @@ class Row(NamedTuple):
     closed: bool = False
 
 
-def settings_lines(settings: Settings, closed: Mapping[str, str] | None = None) -> Iterator[str]:
+def settings_lines(
+    repo: Path, settings: Settings, closed: Mapping[str, str] | None = None
+) -> Iterator[str]:
     """`closed` has the status of each task that is over."""
     tasks, closed, rows = settings.planned_tasks(), closed or {}, []
-    apart = parallel_safe(tasks, settings.shared, closed)
+    problem = load_config(repo).subagents_off
+    apart = set() if problem else parallel_safe(tasks, settings.shared, closed)
     for t in tasks:
         rule = _rule(settings, t.id, t.needs, t.touches, t.id in apart)
         rows.append(Row(rule, t.title, t.touches, closed.get(t.id, "pending"), t.id in closed))
     yield from _graph_lines(rows)
-    yield from _lane_lines(rows, settings, may_delegate=True)
+    yield from _lane_lines(rows, settings, problem)
 
 
 def contract_lines(ledger: Ledger, settings: Settings, skipped: set[str]) -> Iterator[str]:
     contract, rows = ledger.contract, []
-    granted = "agent_delegation" in contract["permissions"]["granted"]
-    may_delegate = granted and contract["schema"].endswith("/v7.json")
+    problem = ledger.delegation_problem()
     for task in contract["tasks"]:
         name, touches = task["id"], task["touched_surface"]
         status = "skipped" if name in skipped else ledger.status(name)
-        apart = may_delegate and task.get("parallel_safe", False)
+        apart = not problem and task.get("parallel_safe", False)
         rule = _rule(settings, name, task["prerequisites"], touches, apart)
         rows.append(Row(rule, task["title"], touches, status, status in ("completed", "skipped")))
     # Our last task gets a lane only if a gate fails.
     working = [row for row in rows if settings.plan or row.rule.id != FINAL_TASK]
     yield from _graph_lines(rows)
-    yield from _lane_lines(working, settings, may_delegate=may_delegate)
+    yield from _lane_lines(working, settings, problem)
 
 
 def _rule(
@@ -74,16 +77,17 @@ def needs_lines(ledger: Ledger, settings: Settings, escalated: list[str]) -> Ite
     for limit in ledger.limits(able):
         if limit.meter:
             yield f"limit {limit.id}: {limit.limit:g} {limit.unit}, {limit.mode}"
-    delegation = ("agent_delegation",) if contract["schema"].endswith("/v7.json") else ()
+    delegation = () if ledger.generation.lacks("delegation") else ("agent_delegation",)
     others = OtherWriters(ledger.folder, ledger.events())
     found = [
         *others.holds(ledger.holds(able)),
-        *ledger.needs(grants=(*WORKING_GRANTS, *delegation)),
+        *others.without_ours(ledger.needs(grants=(*WORKING_GRANTS, *delegation))),
     ]
     for task in contract["tasks"]:
         found += list(others.needs(task["id"], found, Git(ledger.repo)))
-    # The lead runs controls itself.
-    needs = [need for need in dict.fromkeys(found) if need.kind != "control"]
+    # The lead runs controls itself, and agents evaluate invariants.
+    ours = {("control", "completion"), ("invariant", "completion")}
+    needs = [need for need in dict.fromkeys(found) if (need.kind, need.blocks) not in ours]
     yield "These will need you:" if needs or escalated else "Nothing will need you."
     for line in escalated:
         yield f"  {line}"
@@ -113,7 +117,8 @@ def _graph_lines(rows: Sequence[Row]) -> Iterator[str]:
             yield f"  {rule.id}: {'; '.join(notes)}{named}"
 
 
-def _lane_lines(rows: Sequence[Row], settings: Settings, *, may_delegate: bool) -> Iterator[str]:
+def _lane_lines(rows: Sequence[Row], settings: Settings, problem: str | None) -> Iterator[str]:
+    """`problem` says why no task may be delegated, if none may."""
     left = [row for row in rows if not row.closed]
     if all(row.rule.laneless for row in left):
         return
@@ -128,8 +133,8 @@ def _lane_lines(rows: Sequence[Row], settings: Settings, *, may_delegate: bool) 
     for name, count in width.allowed_by.items():
         if name in ("seats", "max_lanes") or tight:
             cause, remedy = _explain(name, graph, left, settings)
-            if name == "touches" and not may_delegate:
-                cause, remedy = "the contract allows no delegation", "grant agent_delegation"
+            if name == "touches" and problem:
+                cause, remedy = problem, "allow delegation there"
             yield f"  {name:<9} {count!s:>3}  {cause}".rstrip()
             if name in tight:
                 yield f"{'':17}for more, {remedy}"

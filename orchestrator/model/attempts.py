@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 VERDICT_SCHEMA = {
     "type": "object",
     "properties": {
-        "findings": {"type": "string", "description": "Each critical finding, or nothing."},
+        "findings": {"type": "string", "description": "Each finding, or nothing."},
         "brief_met": {"type": "boolean", "description": "The change does all of its task."},
         "verdict": {"type": "string", "enum": ["clean", "critical"]},
     },

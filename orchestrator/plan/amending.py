@@ -13,7 +13,7 @@ from orchestrator.core import facts, syncing
 from orchestrator.core.additions import Addition
 from orchestrator.core.state import State
 from orchestrator.errors import WrongState
-from orchestrator.plan import adjusting, edits
+from orchestrator.plan import adjusting, diff_reviewer, edits
 from orchestrator.plan.contract import Past, plan_files, revised_contract, task_text
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
@@ -107,6 +107,8 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
     closed = {*done, *skipped} - set(reopened)
     if FINAL_TASK not in reopened and any(task.id not in closed for task in new.tasks):
         reopened += _final_if_run(state)
+    if new.finish.delivers and diff_reviewer.is_owed(layout.repo, state):
+        reopened += [n for n in done if state.tasks[n].rule.reviews_all and n not in reopened]
     lacking = {name: tuple(n for n in needs[name] if n in skipped) for name in needs}
     return facts.Amended(
         request=request.letter or "",

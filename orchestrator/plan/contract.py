@@ -32,8 +32,9 @@ _BOUNDARIES = (
     "the lead may widen a task, and add those that lanes, the base or the pull request call for."
 )
 _FINAL_BRIEF = (
-    "Every other task has landed. All their gates run once more on the finished branch. If one "
-    "fails there, repair the code so that all of them pass. Do not weaken a gate."
+    "Every other task has landed. All their gates run once more on the finished branch, and its "
+    "whole change is reviewed. If a gate fails there or a finding is critical, repair the code. "
+    "Do not weaken a gate."
 )
 
 
@@ -222,6 +223,13 @@ def parallel_safe(
     return safe
 
 
+def final_review(contract: Json) -> str | None:
+    """Return DWP's Final Review, which is the last task if that has this title."""
+    *others, last = contract["tasks"]
+    is_needed = any(last["id"] in task.get("prerequisites", ()) for task in others)
+    return str(last["id"]) if "final review" in last["title"].lower() and not is_needed else None
+
+
 def works_alone(touches: Collection[str]) -> bool:
     return not touches or "." in map(posixpath.normpath, touches)
 
@@ -238,7 +246,7 @@ def _final(settings: Settings) -> TaskSettings:
     touches = sorted({path for task in settings.planned_tasks() for path in task.touches or ["."]})
     touches = ["."] if "." in touches else touches
     return TaskSettings(
-        id=FINAL_TASK, title="Run every gate", brief=_FINAL_BRIEF, needs=needs, touches=touches
+        id=FINAL_TASK, title="Final Review", brief=_FINAL_BRIEF, needs=needs, touches=touches
     )
 
 

@@ -15,6 +15,8 @@ from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.model import FINAL_TASK
 from orchestrator.system.files import read_json
 
+_LONGEST_GUIDELINES = 30_000
+
 
 class ContractRevision(NamedTuple):
     contract: Json
@@ -117,6 +119,10 @@ class LivePlan:
         granted = self.records.granted.get(task, ())
         surface = [] if task in self.records.added else self.contract.surface(task)
         return [path for path in surface if path not in granted]
+
+    def guidelines(self) -> str:
+        """Return what the README of a plan that DWP wrote says to all of its tasks."""
+        return self.ledger.guidelines()[:_LONGEST_GUIDELINES] if self.settings.plan else ""
 
     def has_review_lane(self) -> bool:
         """Return whether an agent reviews each task. By default one does, if the pool has one."""

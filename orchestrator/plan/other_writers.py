@@ -18,7 +18,7 @@ class OtherWriters:
         self._open_delegations: dict[str, str] = {}
         self._starts: dict[str, dict[str, str]] = {}
         self._we_have_sampled = False
-        self.review_is_critical = False
+        self.review_is_critical = self.blocker_is_ours = False
         # These are pairs of task and criterion.
         self.passes: set[tuple[str, str]] = set()
         # For each limit, this much was spent before our own count began.
@@ -35,6 +35,8 @@ class OtherWriters:
                 self._open_delegations[event["delegation_id"]] = event["task"]
             case "observation" if not ours and event["statement"].startswith("REVIEW: "):
                 self.review_is_critical = event["statement"].startswith("REVIEW: critical")
+            case "blocker":
+                self.blocker_is_ours = ours and event["action"] == "raised"
             case "task_start":
                 self._starts[event["task"]] = event.get("fingerprint") or {}
             case "gate_run" if not ours and event["exit_code"] == 0:
@@ -48,6 +50,10 @@ class OtherWriters:
     def holds(self, of_ledger: Iterable[Need]) -> list[Need]:
         """Return the holds on the whole plan. Our own critical review holds only its task."""
         return [need for need in of_ledger if need.kind != "review" or self.review_is_critical]
+
+    def without_ours(self, of_ledger: Iterable[Need]) -> list[Need]:
+        """Our own blocker only mirrors an escalation."""
+        return [need for need in of_ledger if need.kind != "blocker" or not self.blocker_is_ours]
 
     def needs(self, task: str, of_ledger: Iterable[Need], git: Git) -> Iterator[Need]:
         """Yield what must be mended before a lane may have the task, beyond the ledger's needs."""

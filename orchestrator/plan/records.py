@@ -18,7 +18,8 @@ from orchestrator.core.state import State
 from orchestrator.errors import CommandError
 from orchestrator.model import wire
 from orchestrator.model.surface import is_records_only
-from orchestrator.plan.contract import works_alone
+from orchestrator.plan import blockers
+from orchestrator.plan.contract import final_review, works_alone
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.other_writers import IDENTITY, OtherWriters
 from orchestrator.plan.stored_settings import StoredSettings
@@ -117,6 +118,10 @@ class PlanRecords:
 
     def write(self, fact: facts.Fact) -> None:
         """Append a fact to the journal. The caller holds the fence."""
+        if isinstance(fact, blockers.CHANGING) and not self.ledger.generation.lacks("blocker"):
+            # This comes first, as it can be repeated if the fact's write has to be.
+            (state := self.state()).apply(fact)
+            blockers.follow(self.ledger, state, is_ours=self.others.blocker_is_ours)
         if isinstance(fact, facts.Blocked):
             payload = {"category": _CATEGORIES[fact.escalation], "question": fact.needs}
             self.ledger.append("intervention", {"description": fact.statement(), **payload})
@@ -183,12 +188,19 @@ class PlanRecords:
     def _rules(self, snapshot: StoredSettings, finished: Collection[str]) -> Rules:
         settings, contract = snapshot.settings, self.ledger.contract
         granted = contract["permissions"]["granted"]
-        may_delegate = contract["schema"].endswith("/v7.json") and "agent_delegation" in granted
+        may_delegate = self.ledger.delegation_problem() is None
         children = {child.task for child in settings.children}
         agents = {name: settings.agent(name) for name in (*BUILT_IN, *settings.agents)}
         may_switch = "model_routing" in granted or not settings.plan
 
         needed = {need for task in contract["tasks"] for need in task.get("prerequisites", ())}
+        reviews_all = final_review(contract) if settings.plan else FINAL_TASK
+
+        def needs(task: dict[str, Any]) -> tuple[str, ...]:
+            if task["id"] == reviews_all and settings.plan:
+                # DWP runs tasks in their order, so its contracts need not say that this is last.
+                return tuple(each["id"] for each in contract["tasks"][:-1])
+            return tuple(task.get("prerequisites", ()))
 
         def rule(task: dict[str, Any]) -> TaskRule:
             name, declared = task["id"], settings.task(task["id"])
@@ -199,7 +211,7 @@ class PlanRecords:
             added = self.added.get(name)
             return TaskRule(
                 name,
-                needs=tuple(task.get("prerequisites", ())),
+                needs=needs(task),
                 delegable=may_delegate and task.get("parallel_safe", False),
                 agent=declared.agent,
                 models={a: model for a in agents if (model := declared.model_for(a))},
@@ -212,7 +224,8 @@ class PlanRecords:
                 laneless=laneless,
                 finished_before=name in finished,
                 checks_all=is_final,
-                ends_plan=name not in needed if settings.plan else is_final,
+                reviews_all=name == reviews_all,
+                ends_plan=name == reviews_all if reviews_all else name not in needed,
                 works_alone=not (settings.plan or is_final)
                 and works_alone(task["touched_surface"]),
             )
@@ -235,7 +248,7 @@ class PlanRecords:
             caps=snapshot.caps(),
             reviewers=_reviewers(settings),
             answering=settings.answering(),
-            publishes=finish.pushes or finish.tag is not None,
+            publishes=finish.delivers,
             tags=finish.tag is not None,
             pull_request=PullRequestRules(finish.poll, finish.patience, finish.rounds),
             sync_interval=settings.sync_interval if self.layout.base_name else None,
@@ -255,7 +268,7 @@ def abilities(ledger: Ledger, settings: Settings) -> frozenset[str]:
 def _reviewers(settings: Settings) -> frozenset[str] | None:
     if settings.review.agent:
         return frozenset([settings.review.agent])
-    return settings.answering() if settings.review.is_default else None
+    return None if settings.review.lane else settings.answering()
 
 
 def _most_lanes(settings: Settings) -> int:

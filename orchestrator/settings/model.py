@@ -173,6 +173,10 @@ class FinishSettings(Table):
     def pushes(self) -> bool:
         return self.push or self.pull_request
 
+    @property
+    def delivers(self) -> bool:
+        return self.pushes or self.tag is not None
+
 
 class ChildSettings(Table):
     task: TaskId

@@ -32,6 +32,7 @@ class Checkout:
         # It describes the files as they were checked out.
         self.index = state / "index"
         self._submodules_file = state / "submodules.json"
+        self._included_file = state / "included.json"
 
     @property
     def git(self) -> Git:
@@ -108,6 +109,10 @@ class Checkout:
             if (inner := self._submodule(path, commit)) and trees.is_folder(inner.path):
                 yield inner, commit
 
+    def include(self, folder: str) -> None:
+        """Have each snapshot take the files of this folder, although git ignores them."""
+        write_json(self._included_file, f"{folder}/")
+
     def snapshot(self, left_out: Collection[str] = ()) -> str:
         """Return the tree of the files, without what git ignores and what is plainly no work."""
         with self._copy_of_index() as (git, _):
@@ -115,6 +120,9 @@ class Checkout:
             tagged = git.names("ls-files", "-z", "-t", "-m", "-o", "--exclude-standard")
             changed = [name[2:] for name in tagged if name[0] != "?"]
             forced, untracked = self._ignored_by_the_lanes_index(git)
+            if included := read_json(self._included_file):
+                forced.update(git.names("ls-files", "-z", "-o", "--", included))
+                untracked = {name for name in untracked if not name.startswith(included)}
             new = self._worth_adding([name[2:] for name in tagged if name[0] == "?"], before)
             new = [name for name in (*new, *forced) if not _is_within(name, left_out)]
             if not (changed or new or untracked):

@@ -102,6 +102,15 @@ def edited(git: Git, tree: str, entries: Iterable[tuple[str, TreeEntry]], scratc
         return git("write-tree")
 
 
+def check_out(
+    git: Git, entries: Iterable[tuple[str, TreeEntry]], into: Path, scratch: Path
+) -> None:
+    """Write these files below `into`, through the developer's filters."""
+    with draft_index(scratch) as index:
+        set_entries(git := with_index(git, index), entries)
+        git("checkout-index", "--all", "--force", f"--prefix={into}/")
+
+
 def merge(git: Git, base: str, ours: str, theirs: str, labels: tuple[str, str]) -> MergedTree:
     """Merge three trees. `labels` name the two sides in conflict markers."""
     if base in (ours, theirs) or ours == theirs:

@@ -30,6 +30,7 @@ from orchestrator.workspace.checks import CheckWorkspace, SetupChanges, beside
 from orchestrator.workspace.dependencies import Dependencies
 from orchestrator.workspace.lane import LaneWorkspace, has_changes, mark_as_used
 from orchestrator.workspace.objects import GITLINK, MergedTree, TreeChange, TreeEntry
+from orchestrator.workspace.plan_copy import PlanCopy
 from orchestrator.workspace.pool import LanePool, is_opened
 from orchestrator.workspace.source import MissingCommit, Source, copy_into, real_names
 
@@ -58,6 +59,7 @@ class Workspaces:
         self.source = Source(self.git, layout.submodules, layout.base)
         self.prepare_by(preparation)
         self._pool, self._scratch = LanePool(layout), layout.home / "scratch"
+        self.plan_copy = PlanCopy(layout, self.git)
         self._trees: dict[str, str] = {}
         self._handed_in: dict[str, float] = {}
         self._locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
@@ -178,6 +180,17 @@ class Workspaces:
                 # Only a git that was killed with its agent can have left this.
                 trees.remove(lane.checkout.own_git.folder / "index.lock")
 
+    def show_plan(self, task: str) -> None:
+        """Give the task's workspace the plan's folder as it is now. What the task wrote stays."""
+        with self._locks[task]:
+            lane, work = self.lane(task), self.checkpoint(task)
+            assert work is not None
+            landed = self._landed_part(task, work, self.head())
+            own = {each.path for each in objects.changes(self.git, landed, work.tree)}
+            lane.checkout.include(self.plan_copy.folder)
+            with self.not_work(task):
+                self.plan_copy.show(lane.path, but=own)
+
     def catch_up(self, task: str) -> list[str]:
         """Move the work onto the head of the plan's branch, and return the files that conflict."""
         with self._locks[task]:
@@ -226,7 +239,9 @@ class Workspaces:
         labels = (self._layout.task_branch(task), self._layout.branch)
         base = self._landed_part(task, work, head)
         merged = objects.merge(self.git, base, work.tree, self.tree_of(head), labels)
-        shared = self.preparation.shared
+        # The branch never gets these, so to git it has deleted them.
+        conflicts = [name for name in merged.conflicts if not self.plan_copy.name_in(name)]
+        merged, shared = merged._replace(conflicts=conflicts), self.preparation.shared
         joined = [n for n in merged.conflicts if is_shared(n, shared) and not lock_command(n)]
         return self.resolve(task, work, head, merged, joined, "--union") if joined else merged
 
@@ -284,6 +299,7 @@ class Workspaces:
                 self._check_out(task, work)
             landed = self._landed_part(task, work, self.head())
             changed = [change.path for change in objects.changes(self.git, landed, work.tree)]
+            changed = outside(changed, [self.plan_copy.folder])
             if unlanded := outside(changed, made):
                 return f"it has changes that have not landed: {listed(unlanded)}"
             if side_work := lane.side_work(work.tree):

@@ -41,7 +41,7 @@ def test_check_lists_what_will_need_the_developer(project):
     for part in ("--grant fs_write_repo_scope", "--grant agent_delegation", "signoff --task T-a"):
         assert part in said
     assert "before T-b starts: consent checkpoint 1" in said
-    assert "INV-api: pass" in said
+    assert "INV-api" not in said
     assert "limit spend: 10 USD, advisory" in said and "meter_spend" in said
     assert project.folder is None
 

@@ -50,10 +50,10 @@ def test_a_missing_approval_comes_with_its_command(plan, amended):
     assert plan.ledger.holds() == []
 
 
-def test_a_checkpoint_holds_every_task_until_a_person_ties_or_passes_it(make_plan):
+def test_a_checkpoint_holds_the_plans_end_until_a_person_ties_or_passes_it(make_plan):
     plan = make_plan(checkpoints=["Ask before the release"])
     plan.ledger.observe("CONSENT: Ask before the release")
-    assert summary(plan.ledger.needs("T-a")) == [("consent", None, "start")]
+    assert summary(plan.ledger.needs()) == [("consent", "T-b", "completion")]
     plan.ledger.consent(1, authority="Ada", before=["T-b"])
     assert summary(plan.ledger.needs()) == [("consent", "T-b", "start")]
     plan.ledger.consent(1, authority="Ada")

@@ -79,6 +79,20 @@ Send one of these with `swarmlead notify lead`. `swarmlead inbox --wait 60` give
 - `follow-up: TITLE` proposes, likewise, further work that the goal needs and no task has.
 
 A line `touches: PATH, PATH` gives the new task other paths than yours."""
+_PLAN_FOLDER = """\
+Your worktree has a copy of the plan's folder at {}. Your gates see that copy. What you write there
+under `analysis_results/`, in `PROGRESS.md` and in the log at the end of your task's file is put
+into the real folder when your task is done, whatever your `touches` are. Change nothing else there.
+The lead picks the tasks, ticks their boxes, makes the commits and runs DWP's scripts."""
+_INVARIANTS = """\
+{}
+
+Evaluate each of these when your work is finished. Before you stop, report each that holds with
+`swarmlead notify lead "<id>: pass"`. If you cannot make one hold, report `<id>: fail: <why>`."""
+_CHECKPOINTS = """\
+{}
+
+If your task comes to such a step, do not take it. Report `blocked C1` with its number, and stop."""
 _MOST_NEEDS, _MOST_LEARNED = 10, 20
 
 
@@ -94,8 +108,12 @@ def compose(
     rules = manifest["repository_rules"]
     surface, workdir = plan.may_change(task.id), plan.settings.workdir
     intents, suite = declared.get("gate_intent", ()), plan.settings.test
+    invariants = bullets(f"{each['id']}: {each['statement']}" for each in rules["invariants"])
+    checkpoints = bullets(f"{n}: {text}" for n, text in plan.ledger.open_checkpoints().items())
+    guidelines, copy = plan.guidelines(), layout.folder.relative_to(layout.repo)
     sections = {
         "Goal of the plan": contract["outcome"]["statement"],
+        "The plan's guidelines, from its README": guidelines and fenced(guidelines),
         "Your task": (live.texts.get(task.id) or plan.contract.title(task.id)).strip(),
         "Acceptance criteria": "\n\n".join(
             _criterion(plan.contract.long_gates.get(check, check), check, live.criteria[name])
@@ -109,6 +127,7 @@ def compose(
             + ("" if workdir == "." else f"The gates run in its folder {workdir}. ")
             + ("You may change any file in it." if surface == ["."] else _ONLY + bullets(surface))
         ),
+        "The plan's folder": _PLAN_FOLDER.format(copy) if plan.settings.plan else "",
         "Files that you may not change": bullets(plan.settings.keep_out),
         "Denied to an earlier attempt, so do without it": bullets(map(printable, task.past.denied)),
         "Versions to build on": bullets(
@@ -120,7 +139,9 @@ def compose(
         "Not allowed": bullets(
             [*rules["scope"]["forbidden_operations"], *contract["outcome"].get("out_of_scope", ())]
         ),
-        "Must stay true": bullets(f"{i['id']}: {i['statement']}" for i in rules["invariants"]),
+        "Must stay true": invariants and _INVARIANTS.format(invariants),
+        "Steps that the developer has yet to agree to": checkpoints
+        and _CHECKPOINTS.format(checkpoints),
         "What happened before": "\n\n".join(_history(layout, task, packet, there)),
         "Skipped by the developer, so not there to build on": bullets(task.steering.goes_without),
         "What already failed": bullets(map(describe_dead_end, manifest["dead_ends"])),

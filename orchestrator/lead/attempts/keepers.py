@@ -68,6 +68,9 @@ class Keepers:
         with suppress(GitError):
             conflicts = self._workspaces.catch_up(task.id) if catch_up else []
         self._workspaces.ensure(task.id)
+        if self._plan.settings.plan:
+            with suppress(GitError):
+                self._workspaces.show_plan(task.id)
         if text := brief.addendum(self._environment, launch, conflicts):
             self._fence.write(lambda: self.folder(launch).add_to_brief(text))
         if self._conversation(launch):

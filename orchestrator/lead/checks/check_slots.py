@@ -15,6 +15,7 @@ from orchestrator.plan.layout import check_tree
 from orchestrator.system.files import read_json, write_json
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.commit_rules import CommitRules
+from orchestrator.workspace.plan_copy import Entries
 from orchestrator.workspace.remembered import RememberedResults
 from orchestrator.workspace.saved_state import SavedState
 from orchestrator.workspace.source import MissingCommit
@@ -72,6 +73,8 @@ class CheckSlot:
         """Each command but `teardown` carries `marker`, by which a cancelled landing ends it."""
         self.pool, self.task, self.number, self.marker = pool, task, number, marker
         self.path = check_tree(pool.plan.layout.home, pool.fence.epoch, number)
+        # On this commit, checks also find what the task has written in the plan's folder.
+        self.results: dict[str, Entries] = {}
 
     @cached_property
     def commands(self) -> TaskCommands:
@@ -106,8 +109,12 @@ class CheckSlot:
         """Run `install` if need be and `setup` before the block, and `teardown` after it."""
         pool, settings = self.pool, self.pool.plan.settings
         workspace, steps = self._workspace, self._workspace.steps_for(self._commit)
-        self._is_as_held = not (steps or pool.workspaces.copied or settings.teardown)
+        is_changed = steps or pool.workspaces.copied or settings.teardown or settings.plan
+        self._is_as_held = not is_changed
         workspace.copy_in(pool.workspaces.copied)
+        if settings.plan:
+            pool.workspaces.plan_copy.show(self.path)
+            pool.workspaces.plan_copy.lay_over(self.path, self.results.get(self._commit, {}))
         if not self.commands.folder.is_dir():
             raise SetupFailed(f"the `workdir`, {settings.workdir}, is not in the tree")
         note = pool.plan.layout.owed_teardowns / f"{self.number}.json"

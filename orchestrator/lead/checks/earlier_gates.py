@@ -67,6 +67,15 @@ class EarlierGates:
                 raise Rejection(reason, failed.log, unsteady=often and failed.command)
             self._red.update([task] if settled.having("red") else [])
 
+    def require_none_red(self) -> None:
+        """At the end of a plan, it is no excuse that a gate failed before the last change too."""
+        for task in sorted(self._red):
+            with self._job:
+                failed = self.run(task, self._job.at(self._reruns.commit))
+            if failed.failure:
+                reason = f"a gate of {task} fails on the finished branch: `{failed.command}`"
+                raise Rejection(f"{reason} {failed.failure}", failed.log)
+
     def _is_broken_by(self, task: str, old: str, new: str) -> bool:
         with self._job:
             fails = (self.run(task, self._job.at(commit)).failure for commit in (new, old))

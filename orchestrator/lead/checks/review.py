@@ -28,7 +28,7 @@ def review_by_command(
         diff.parent.mkdir(parents=True, exist_ok=True)
     review_brief.write_diff(pool.workspaces.git, proposal, diff)
     text = review_brief.compose(
-        plan, task, intent, diff, plan.layout.folder, review_brief.BY_OUTPUT
+        plan, pool.workspaces, task, intent, diff, plan.layout.folder, review_brief.BY_OUTPUT
     )
     pool.fence.write(write_file, brief := diff.with_suffix(".md"), environment.redact(text))
     workspace, passed = slot.at(intent.commit), plan.settings.review.env
@@ -46,6 +46,8 @@ def review_by_command(
         state, findings = "error", altered
     elif state == "error":
         findings = f"`{command}` {reviewer.outcome(command, run.code, run.log)}: {findings}"
+    elif state == "clean" and intent.whole:
+        findings = said[-8000:]
     approves = state == "clean" and verdicts.approves_checks(said)
     return facts.Reviewed(
         task=task.id,

@@ -14,6 +14,7 @@ from orchestrator.lead.delivery import description
 from orchestrator.lead.delivery.forge import Forge, gh_for
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
+from orchestrator.plan import diff_reviewer
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import write_file
 from orchestrator.system.gh import GhLoggedOut, GhMissing
@@ -75,6 +76,12 @@ class Publishing:
         tasks, self._is_proposed = state.tasks.values(), state.is_proposed
         self._unreviewed = [t.id for t in tasks if t.phase == "done" and t.landing.unreviewed]
         self._unproved = [task.id for task in tasks if task.is_unproved]
+        if diff_reviewer.is_owed(self._layout.repo, state):
+            raise _Refusal(
+                "C1",
+                "the repository uses the AI Diff Reviewer, and no Final Review of this plan has "
+                "run it; review the branch with it, and deliver it yourself",
+            )
         if self._finish.tag and self._unreviewed and self._plan.settings.review.enabled:
             raise _Refusal(
                 "C1",
@@ -101,7 +108,9 @@ class Publishing:
 
     def _check_authority(self) -> None:
         contract = self._plan.ledger.contract
-        for hold in self._plan.holds():
+        # The task that held the plan's end for a checkpoint may have been skipped.
+        at_end = (n for n in self._plan.ledger.needs() if n.blocks == "completion")
+        for hold in [*self._plan.holds(), *(need for need in at_end if need.kind == "consent")]:
             if hold.kind != "limit":
                 raise _Refusal("C1", f"{hold.reason}; run: {hold.command}")
         for grant in ("git_operations", *["network_access"] * self._finish.pushes):

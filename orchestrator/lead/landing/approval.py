@@ -1,6 +1,6 @@
 """Gets a change that has passed its checks reviewed, and refuses it if that is not enough."""
 
-from orchestrator.core import Task, changed_checks, facts
+from orchestrator.core import Task, changed_checks, closing, facts
 from orchestrator.core.evidence import ChangedCheck, Evidence
 from orchestrator.lead.checks.check_slots import CheckSlot
 from orchestrator.lead.checks.review import review_by_command
@@ -17,36 +17,45 @@ class Approval:
     def _is_waived(self) -> bool:
         return "review" in self._task.landing.waived
 
-    @property
-    def _wants_lane(self) -> bool:
+    def _wants_lane(self, merge: Merge) -> bool:
+        settings = self._plan.settings
+        # The repository's own rule is that nothing leaves it without this review.
+        is_owed = merge.whole and merge.whole.addon == "installed" and settings.finish.delivers
         wanted = self._plan.has_review_lane() or self._task.rule.protocol_change
-        return wanted and not self._is_waived
+        return bool(wanted or (is_owed and not settings.review.by_command)) and not self._is_waived
 
     def awaits_lane(self, merge: Merge) -> bool:
-        is_cleared = self._task.review.cleared_by_lane == merge.work
-        return bool(merge.change) and not is_cleared and self._wants_lane
+        is_due = merge.reviewed_as not in (None, self._task.review.cleared_by_lane)
+        return is_due and self._wants_lane(merge)
 
     def seek(
         self, merge: Merge, intent: facts.Intent
     ) -> facts.Intent | facts.Proposed | facts.Reviewed:
         """Return the intent if nothing more is needed. A clean review holds on a later head too."""
-        assert merge.work is not None and intent.evidence is not None
+        assert intent.evidence is not None
         task, review, evidence = self._task, self._task.review, intent.evidence
-        merged = merge.incoming.commit if merge.incoming else None
-        proposal = facts.Proposed(
-            task=task.id, base=merge.base, work=merge.work, intent=intent, merged=merged
-        )
+        if (work := merge.reviewed_as) is None:
+            return self._with_closing(intent, by_lane=False, by_command=False)
         command = None if self._is_waived else self._plan.settings.review.by_command
-        by_lane = self._wants_lane
+        by_lane = self._wants_lane(merge)
+        intent = self._with_closing(intent, by_lane=by_lane, by_command=bool(command))
+        proposal = facts.Proposed(
+            task=task.id,
+            base=merge.whole.since if merge.whole else merge.base,
+            work=work,
+            intent=intent,
+            merged=merge.incoming.commit if merge.incoming else None,
+        )
         is_unseen = self._unapproved(merge, evidence) and not by_lane
-        if command and (review.cleared_by_command != merge.work or is_unseen):
+        if command and (review.cleared_by_command != work or is_unseen):
             verdict = review_by_command(self._slot, command, task, proposal)
             if verdict.state != "clean":
                 return verdict
-            review.cleared_by_command, review.approved = merge.work, verdict.approved
+            review.cleared_by_command, review.approved = work, verdict.approved
+            review.verdict = verdict
             self._findings.append(verdict)
         unapproved = self._unapproved(merge, evidence)
-        if by_lane and (review.cleared_by_lane != merge.work or unapproved):
+        if by_lane and (review.cleared_by_lane != work or unapproved):
             return proposal
         if unapproved:
             what = "; ".join(changed_checks.describe(each, 10) for each in unapproved[:10])
@@ -56,7 +65,7 @@ class Approval:
                 "reviewer's approval, or `swarmlead accept`",
                 waivable="changed_checks",
             )
-        if command or by_lane or self._is_waived:
+        if command or by_lane or self._is_waived or not merge.change:
             return intent
         if self._lacks_evidence(evidence):
             raise Rejection(
@@ -66,9 +75,21 @@ class Approval:
                 waivable="no_proof",
             )
         if not (review.verdict and review.verdict.state == "missing"):
-            review.verdict = facts.Reviewed(task=task.id, state="missing", work=merge.work)
+            review.verdict = facts.Reviewed(task=task.id, state="missing", work=work)
             self._findings.append(review.verdict)
         return intent
+
+    def _with_closing(
+        self, intent: facts.Intent, *, by_lane: bool, by_command: bool
+    ) -> facts.Intent:
+        """Add what holds once those reviewers have cleared it. Until then it cannot land."""
+        task, live = self._task, self._plan.contract.live
+        declared = (each["id"] for each in live.contract["invariants"])
+        held, verified = closing.invariants_held(task, declared, by_lane=by_lane), None
+        if not live.tasks[task.id].get("gate_intent"):
+            evidence = intent.evidence or Evidence()
+            verified = closing.verification(task, evidence, is_reviewed=by_lane or by_command)
+        return intent.model_copy(update={"invariants": held or None, "verified": verified})
 
     def _lacks_evidence(self, evidence: Evidence) -> bool:
         task = self._task
@@ -80,5 +101,5 @@ class Approval:
         review = self._task.review
         if "changed_checks" in self._task.landing.waived:
             return []
-        is_reviewed = merge.work in (review.cleared_by_command, review.cleared_by_lane)
+        is_reviewed = merge.reviewed_as in (review.cleared_by_command, review.cleared_by_lane)
         return changed_checks.unapproved(evidence.changed_checks, review.approved * is_reviewed)

@@ -115,7 +115,7 @@ class Landing:
 
     def _prepare(self, landing: _TaskLanding, again: bool) -> events.Event:
         task = landing.task
-        if not again and self._progress.is_on_branch(task.landing.intent):
+        if not again and self._has_landed(task):
             return events.OnBranch(task.id)
         moves = not task.landing.only_gates
         if waiting := self._progress.before_moving(task.id, task.landing.intent, moves):
@@ -128,6 +128,13 @@ class Landing:
         except Rejection as rejection:
             return events.Finished(task.id, self._progress.reject(task.id, rejection))
         return events.Queued(task.id)
+
+    def _has_landed(self, task: Task) -> bool:
+        intent = task.landing.intent
+        if intent and task.rule.reviews_all:
+            # What has joined the branch since is not reviewed.
+            return intent.commit == self._workspaces.head()
+        return self._progress.is_on_branch(intent)
 
     def _merge(
         self, landing: _TaskLanding, base: str, same: bool

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from orchestrator.core import facts
+from orchestrator.core.evidence import WholeChange
 from orchestrator.core.rules import account_named
 from orchestrator.core.tasks import Task
 from orchestrator.evidence import strays
@@ -16,6 +17,7 @@ from orchestrator.lead.landing import message
 from orchestrator.lead.landing.hooks import CommitHooks
 from orchestrator.lead.landing.incoming import Incoming, merge_in
 from orchestrator.lead.landing.lock_files import regenerate
+from orchestrator.lead.landing.results import results_among
 from orchestrator.model.surface import outside
 from orchestrator.plan.survey import task_trailer
 from orchestrator.system.git import GitBusy, GitError
@@ -23,6 +25,7 @@ from orchestrator.system.masking import known_secrets
 from orchestrator.text import listed, one_line
 from orchestrator.workspace import objects
 from orchestrator.workspace.objects import TreeChange
+from orchestrator.workspace.plan_copy import Entries
 from orchestrator.workspace.workspaces import Checkpoint
 
 IF_MEANT = (
@@ -38,6 +41,16 @@ class Merge(NamedTuple):
     # This is the work of its lanes. What it merges in is no part of that.
     change: Change | None = None
     incoming: Incoming | None = None
+    # Its lanes have written these files of the plan's folder, which are no part of the commit.
+    results: Entries | None = None
+    whole: WholeChange | None = None
+
+    @property
+    def reviewed_as(self) -> str | None:
+        """Return the name of what a reviewer would judge, or None if there is nothing."""
+        if self.whole:
+            return self.whole.digest
+        return self.work if self.change or self.results else None
 
 
 class Merging:
@@ -75,7 +88,8 @@ class Merging:
 
         def strays(old: str, new: str) -> list[TreeChange]:
             changes = objects.changes(self._git, old, new)
-            return [each for each in changes if outside([each.path], [*surface, *made])]
+            free = [*surface, *made, self._workspaces.plan_copy.folder]
+            return [each for each in changes if outside([each.path], free)]
 
         # The branch may have the same change by now.
         if strays(work.start, work.tree):
@@ -88,11 +102,11 @@ class Merging:
         brings_in = task.rule.merges and not task.landing.only_gates
         incoming = self.incoming = merge_in(job, task, head) if brings_in else None
         start = incoming.commit if incoming else head
-        change = self._own_change(head, start, work, job) if work else None
+        change, results = self._own_change(head, start, work, job) if work else (None, None)
         if incoming:
             self._require_resolved(head, incoming, change)
         elif change is None:
-            return Merge(head, work and work.commit, head)
+            return Merge(head, work and work.commit, head, results=results)
         text, *_ = messages = list(self._messages(change.paths if change else []))
         if change:
             self._check_shape(change)
@@ -106,10 +120,12 @@ class Merging:
         commit = self._rules.commit(tree, head, text, others)
         if work:
             self._workspaces.note_merge(task.id, work.commit, commit)
-        return Merge(head, work and work.commit, commit, change, incoming)
+        return Merge(head, work and work.commit, commit, change, incoming, results)
 
-    def _own_change(self, head: str, start: str, work: Checkpoint, job: Job) -> Change | None:
-        task = self._task
+    def _own_change(
+        self, head: str, start: str, work: Checkpoint, job: Job
+    ) -> tuple[Change | None, Entries | None]:
+        task, copy = self._task, self._workspaces.plan_copy
         merged = self._workspaces.merge(task.id, work, head)
         tree, conflicts = regenerate(job, work, head, merged) if merged.conflicts else merged
         if conflicts:
@@ -117,9 +133,13 @@ class Merging:
         change = self._change(start, tree)
         # Drop what `setup` made, and what a server that it started has written there since.
         made = task.landing.baseline.made if task.landing.baseline else ()
-        if by_setup := [each for each in change.files if not outside([each.path], made)]:
-            change = self._change(start, self._workspaces.edited(tree, by_setup))
-        return change if change.files else None
+        results = results_among(self._plan, copy, task, change)
+        taken = [each for each in change.files if copy.name_in(each.path) in results]
+        self._refuse_strays(change, taken)
+        dropped = [each for each in change.files if not outside([each.path], [*made, copy.folder])]
+        if dropped:
+            change = self._change(start, self._workspaces.edited(tree, dropped))
+        return change if change.files else None, results or None
 
     def _require_resolved(self, head: str, incoming: Incoming, change: Change | None) -> None:
         if self._task.lacks_merge and incoming.conflicts:
@@ -169,13 +189,16 @@ class Merging:
 
     def _check_shape(self, change: Change) -> None:
         self._check_places(change.tree, change.files)
-        if found := list(self._strays(change)):
+        self._refuse_strays(change, change.files)
+
+    def _refuse_strays(self, change: Change, files: list[TreeChange]) -> None:
+        if files and (found := list(self._strays(change, files))):
             reason = f"{one_line('; '.join(found), 2000)}; {IF_MEANT}"
             raise Rejection(reason, waivable="strays")
 
-    def _strays(self, change: Change) -> Iterator[str]:
+    def _strays(self, change: Change, files: list[TreeChange]) -> Iterator[str]:
         own = known_secrets(self._environment.secrets)
-        for path, old, new in (each for each in change.files if not self.is_exempt(each.path)):
+        for path, old, new in (each for each in files if not self.is_exempt(each.path)):
             text, size = change.text(new), change.sizes.get(new, 0)
             if size > strays.LARGEST_FILE >= change.sizes.get(old, 0) and not _is_moved(
                 change, new

@@ -4,16 +4,20 @@ import shlex
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ledger import ControlRun, Need
 from ledger.errors import Refused
+from ledger.text import command
 from orchestrator.core import facts
 from orchestrator.core.tasks import Task
 from orchestrator.errors import CommandError
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
+from orchestrator.plan import boxes, security_review
+from orchestrator.plan.task_files import Results
 from orchestrator.system.git import in_use_at
 from orchestrator.system.machine import low_on_disk
 from orchestrator.workspace.pool import is_opened
@@ -49,8 +53,8 @@ class TaskProgress:
     def recheck(self, task: str, landing: bool, intent: facts.Intent | None) -> facts.Waiting:
         if not landing:
             waiting = self.before_launch(task)
-        elif self.is_on_branch(intent):
-            waiting = self._before_completing(task)
+        elif intent and self.is_on_branch(intent):
+            waiting = self._before_completing(intent)
         else:
             waiting = self.before_moving(task, intent)
         return waiting or facts.Waiting(task=task)
@@ -65,6 +69,8 @@ class TaskProgress:
             base = work.start if work else self._workspaces.head()
             fingerprint = {"revision": base, "dirty": ""}
             self._fence.write(self._ledger.start, task, fingerprint=fingerprint)
+            if self._plan.settings.plan:
+                self._fence.write(self._ledger.update_progress, f"Wait for the lane of {task}")
 
     def before_moving(
         self, task: str, intent: facts.Intent | None, moves: bool = True
@@ -90,9 +96,20 @@ class TaskProgress:
         )
         return facts.Waiting(task=task, reason=reason, for_developer=True)
 
-    def _before_completing(self, task: str) -> facts.Waiting | None:
-        needs = self._ledger.needs(task, revision=self._layout.branch)
-        return _waiting_for(task, (need for need in needs if need.kind != "control"))
+    def _before_completing(self, intent: facts.Intent) -> facts.Waiting | None:
+        needs = self._ledger.needs(intent.task, revision=self._layout.branch)
+        waiting = _waiting_for(intent.task, (need for need in needs if need.kind != "control"))
+        return waiting or self._lacks_signoff(intent)
+
+    def _lacks_signoff(self, intent: facts.Intent) -> facts.Waiting | None:
+        task = intent.task
+        is_shown = intent.verified or self._plan.contract.live.tasks[task].get("gate_intent")
+        if is_shown or self._ledger.status(task) == "completed":
+            return None
+        words = ("--task", task, "--evidence-path", "contract.json", "--authority", "developer")
+        sign = command(self._layout.folder, "signoff", *words)
+        reason = f"{task} has no gate, proof or review, and needs a sign-off; run: {sign}"
+        return facts.Waiting(task=task, reason=reason, for_developer=True)
 
     def moved_by_others(self, head: str) -> list[facts.Warned]:
         history = reversed(self._plan.records.history())
@@ -120,6 +137,10 @@ class TaskProgress:
     def complete(self, subject: Task, intent: facts.Intent, checked_in: Path) -> facts.Fact | None:
         """Return None if the contract has changed, so that the gates must run again."""
         task = intent.task
+        self._write_files(subject, intent)
+        self._record_invariants(intent)
+        if waiting := _waiting_for(task, (n for n in self._needs(task) if n.kind == "consent")):
+            return waiting
         # In DWP a pass alone completes a task, so passes are recorded only now.
         try:
             for log in intent.gates:
@@ -129,14 +150,20 @@ class TaskProgress:
                 self._fence.write(self._ledger.record_control, ControlRun(task, *control))
         except Refused:
             # No gate could run either, if what is missing is an approval.
-            return self._before_completing(task)
-        if waiting := self._before_completing(task):
+            return self._before_completing(intent)
+        if waiting := self._before_completing(intent):
             return waiting
-        if obstacles := self._ledger.obstacles(task):
+        # A task without gates is complete only once the next step has said so.
+        has_gates = self._plan.contract.live.tasks[task].get("gate_intent")
+        if has_gates and (obstacles := self._ledger.obstacles(task)):
             if intent.contract != self._ledger.contract_id:
                 return None
             raise CommandError(f"the ledger does not count it as complete: {obstacles[0]}")
         self._fence.write(self._ledger.complete, task)
+        if self._plan.settings.plan:
+            self._fence.write(boxes.tick, self._ledger, task)
+            self._fence.write(Results(self._layout, task).forget_start)
+            self._fence.write(self._ledger.update_progress, "See `swarmlead status`")
         kept = None
         with suppress(*EXPECTED_ERRORS):
             if (review := self._workspaces.for_review(task)).path.exists():
@@ -145,10 +172,35 @@ class TaskProgress:
             kept = self._workspaces.remove_if_landed(task, made, checked_in)
         return facts.Landed(task=task, commit=intent.commit, kept=kept)
 
+    def _write_files(self, subject: Task, intent: facts.Intent) -> None:
+        results = Results(self._layout, intent.task)
+        for file in self._workspaces.plan_copy.read(intent.results) if intent.results else ():
+            self._fence.write(results.put, *file)
+        if subject.rule.ends_plan:
+            self._fence.write(security_review.write, self._layout.folder, subject, intent)
+
+    def _record_invariants(self, intent: facts.Intent) -> None:
+        """Record what agents have found. Only a person lifts a failure that is on record."""
+        if not intent.invariants:
+            return
+        failed = {hold.subject for hold in self._ledger.holds() if hold.kind == "invariant"}
+        due = {need.subject for need in self._ledger.needs(intent.task) if need.kind == "invariant"}
+        for name in sorted((due - failed) & intent.invariants.keys()):
+            record = partial(
+                self._ledger.append,
+                "observation",
+                {"statement": f"{name}: pass"},
+                actor_kind="agent",
+                actor_identity=intent.invariants[name][:100],
+                note=f"evaluated for {intent.task}",
+            )
+            self._fence.write(record)
+
     def _needs(self, task: str) -> list[Need]:
         needs = self._ledger.needs(task)
         self._plan.records.read_on()
-        return [*needs, *self._plan.records.others.needs(task, needs, self._git)]
+        others = self._plan.records.others
+        return [*others.without_ours(needs), *others.needs(task, needs, self._git)]
 
     def is_on_branch(self, intent: facts.Intent | None) -> bool:
         return bool(intent and self._git.contains(self._workspaces.head(), intent.commit))

@@ -1,12 +1,14 @@
 """Gathers the evidence for one task, in the order that docs/quality.md gives."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from orchestrator.core import Task, facts, verdicts
-from orchestrator.core.evidence import Evidence, Names
+from orchestrator.core.evidence import Evidence, Names, WholeChange
 from orchestrator.core.reruns import RUNS_TO_TRUST
 from orchestrator.core.results import RunResult, new_failures, not_run
 from orchestrator.lead.checks.change import Change
@@ -25,7 +27,9 @@ from orchestrator.lead.landing.approval import Approval
 from orchestrator.lead.landing.baseline import Baseline
 from orchestrator.lead.landing.merging import IF_MEANT, Merge, Merging
 from orchestrator.model.surface import is_records_only
+from orchestrator.plan import diff_reviewer
 from orchestrator.text import listed
+from orchestrator.workspace import objects
 from orchestrator.workspace.workspaces import Checkpoint
 
 
@@ -73,12 +77,26 @@ class TaskChecks:
         With `same`, it is the commit of the last check.
         """
         if not same:
+            self.slot.results = {}
             self._take_baseline(base)
-            self._merge = self._merging.onto(base, self._work, self._job)
+            merge = self._merging.onto(base, self._work, self._job)
+            self._merge = merge._replace(whole=self._whole_change(merge.commit))
+            self.slot.results = {merge.commit: merge.results or {}}
         merge = self._merge
         if merge.change and merge.change.files:
             self._expected.enter_context(self.slot.pool.results.expecting(merge.change.tree))
         return None if self._approval.awaits_lane(merge) else merge.commit
+
+    def _whole_change(self, commit: str) -> WholeChange | None:
+        if not self._task.rule.reviews_all:
+            return None
+        layout = self._plan.layout
+        since = next((latest for _, latest in self._brought_in(commit)), layout.base)
+        if not (changes := objects.changes(self._workspaces.git, since, commit)):
+            return None
+        addon = diff_reviewer.status(layout.repo)
+        digest = hashlib.sha256(json.dumps([addon, changes]).encode()).hexdigest()
+        return WholeChange(since=since, digest=digest, addon=addon)
 
     def check(self, contract: str) -> facts.Intent | facts.Proposed | facts.Reviewed:
         merge, job, task = self._merge, self._job, self._task
@@ -111,9 +129,11 @@ class TaskChecks:
             gates=logs,
             controls=controls,
             evidence=evidence,
+            whole=merge.whole,
+            results=dict(merge.results) if merge.results else None,
         )
         job.check()
-        return self._approval.seek(merge, intent) if merge.change else intent
+        return self._approval.seek(merge, intent)
 
     def _pass_gates(self, merge: Merge, reruns: Reruns) -> list[GateOutcome]:
         baseline, lacks_change = self._task.landing.baseline, self._lacks_change(merge)
@@ -132,11 +152,11 @@ class TaskChecks:
         raise Rejection(reason, run.log if run else None, recorded, unsteady=gates.unsteady)
 
     def _lacks_change(self, merge: Merge) -> bool:
-        if merge.change or merge.incoming:
+        if merge.change or merge.incoming or _has_findings(merge):
             return False
         contract, git, task = self._plan.contract, self._workspaces.git, self._task
-        is_signed_off = not (contract.gates(task.id) or contract.suite_criteria(task.id))
-        exempt = is_signed_off or is_records_only(contract.surface(task.id))
+        is_gateless = not (contract.gates(task.id) or contract.suite_criteria(task.id))
+        exempt = is_gateless or task.rule.reviews_all or is_records_only(contract.surface(task.id))
         return verdicts.owes_change(
             task,
             may_change_nothing=exempt or self._plan.settings.task(task.id).may_change_nothing,
@@ -162,6 +182,10 @@ class TaskChecks:
             self.tested_as = regressions.tested_as
         elif merge.change and command:
             (suite := Suite(reruns, command, merge.change.paths)).require(first)
+        if rule.reviews_all and not rule.checks_all:
+            if not merge.change:
+                earlier.require()
+            earlier.require_none_red()
         if command and rule.ends_plan and merge.commit != start:
             # Others may have added commits to the branch, so it is compared as a whole.
             since_start = Reruns(reruns.job, start, merge.commit, self.findings)
@@ -252,3 +276,8 @@ class TaskChecks:
         task, folder = self._task.id, self._plan.layout.repo
         for criterion in self._plan.contract.suite_criteria(task):
             yield self._plan.ledger.run_gate(task, criterion, cwd=folder, shell=compared).log
+
+
+def _has_findings(merge: Merge) -> bool:
+    """Every DWP task writes its log, so only this can be what a task was for."""
+    return any(name.startswith("analysis_results/") for name in merge.results or ())

@@ -16,12 +16,13 @@ from orchestrator.lead.landing.progress import TaskProgress
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import VIA
+from orchestrator.plan.task_files import Results
 from orchestrator.system.files import write_file
 
 
 class Delegations:
     def __init__(self, local: LaneServices, progress: TaskProgress, state: State) -> None:
-        self._state = state
+        self._state, self._workspaces = state, local.workspaces
         self._plan, self._fence, self._progress = local.plan, local.fence, progress
         self._layout, self._ledger = local.plan.layout, local.plan.ledger
         self._environment, self._git = local.environment, local.workspaces.git
@@ -37,9 +38,13 @@ class Delegations:
             answers = agent in self._plan.settings.answering()
             review_brief.write_diff(self._git, proposal, lane.diff)
             ending = review_brief.BY_ANSWER if answers else review_brief.BY_NOTICE
-            text = review_brief.compose(self._plan, task, intent, lane.diff, there.folder, ending)
+            text = review_brief.compose(
+                self._plan, self._workspaces, task, intent, lane.diff, there.folder, ending
+            )
         else:
             self._progress.start(task.id, again=task.landing.sent_back is not None)
+            if self._plan.settings.plan:
+                self._fence.write(Results(self._layout, task.id).note_start)
             text = brief.compose(self._plan, launch, task, packet, ask, there)
             text += brief.notes(self._git, task, self._state)
         with self._fence.held():

@@ -222,6 +222,7 @@ def _ending(launch: facts.Launch, end: facts.End) -> tuple[Kind, str]:
 
 def _lane(launch: facts.Launch, end: float, kind: Kind, ending: str) -> Span:
     which = f"{'the review of ' * launch.review}attempt {launch.attempt}"
+    which = which if launch.attempt else "the review"
     note = f"{launch.task}: {which} on {launch.account} {ending}"
     anchor = f"handoff-{launch.number}" if kind == "handoff" else launch.task
     label = _short(launch.task)
