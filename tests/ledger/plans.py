@@ -25,6 +25,13 @@ SPEND = {
 }
 REGRESSION = {"kind": "regression", "rationale": "The bug must be shown first."}
 INVARIANT = {"id": "INV-api", "statement": "The public API does not change."}
+AUTONOMY = {
+    "stall_budget": 5,
+    "promptable": ["local:w1:p2", "build-1.lan:w3:p1"],
+    "notify": ["dailybot"],
+    "brain": True,
+    "queue": "prompt-lead",
+}
 
 
 def task(name, check=None, *, needs=(), **fields):

@@ -34,9 +34,8 @@ def test_a_blocker_keeps_its_task_from_completing_whatever_passes(plan):
     plan.ledger.start("T-a")
     since = block(plan)["ts"]
     assert plan.finish("a").passed
-    assert plan.open().blocker() == Blocker(
-        "T-a", DOWN["reason"], "A restart", "C3", "human", since
-    )
+    expected = Blocker("T-a", DOWN["reason"], "A restart", "C3", "human", since)
+    assert plan.open().blocker() == expected
     assert plan.ledger.status("T-a") == "blocked"
     assert plan.cli("complete", "--task", "T-a").code == 4
     assert "needs: A restart" in plan.last()["reason"]

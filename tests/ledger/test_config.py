@@ -27,6 +27,40 @@ def configure(root, content):
     return path
 
 
+def subagents(value):
+    return {"host": {"subagents": value}}
+
+
+@pytest.mark.parametrize(
+    ("ours", "users", "cause"),
+    [
+        ({}, {}, None),
+        (subagents(False), {}, "repo/.dwp/config.json is false"),
+        (subagents(True), subagents(False), "home/.dwp/config.json is false"),
+        (subagents(False), subagents(True), None),
+        (subagents("no"), {}, "is not true or false"),
+        ({"host": []}, {}, "is not an object"),
+        (b"{", {}, "cannot be read"),
+        (subagents(True), b"{", None),
+    ],
+)
+def test_subagents_are_off_when_a_file_says_so_or_may_have(repo, home, ours, users, cause):
+    configure(repo, ours)
+    configure(home, users)
+    reason = load_config(repo).subagents_off
+    assert reason.endswith(cause) if cause else reason is None
+
+
+def test_an_addon_is_enabled_only_when_a_file_says_so(repo, home):
+    assert not load_config(repo).enabled("ai-diff-reviewer")
+    configure(home, {"addons": {"ai-diff-reviewer": ON}})
+    assert load_config(repo).enabled("ai-diff-reviewer")
+    configure(repo, {"addons": {"ai-diff-reviewer": OFF}})
+    assert not load_config(repo).enabled("ai-diff-reviewer")
+    with pytest.raises(LedgerError, match="'reviewer' is not an addon"):
+        load_config(repo).enabled("reviewer")
+
+
 def test_the_repository_wins_per_addon_even_when_malformed(repo, home):
     configure(home, {"addons": {"agentkit": ON, "herdr": ON, "design-system": ON}})
     configure(repo, {"addons": {"agentkit": OFF, "herdr": {"enabled": "yes"}}})

@@ -1,4 +1,4 @@
-"""Against DWP's published schemas and fixture. These skip when the reference folder is absent."""
+"""Against DWP's published schemas and fixture. Each test skips when what it reads is absent."""
 
 import json
 import shutil
@@ -8,8 +8,8 @@ import pytest
 from ledger import Ledger, set_addon, set_host_ability
 from ledger.addons import DESCRIPTORS
 from ledger.events import CATALOGUE
-from tests.ledger.plans import DIGEST, INVARIANT, REGRESSION, adaptation, run_cli, task
-from tests.support.schemas import shared, validate
+from tests.ledger.plans import AUTONOMY, DIGEST, INVARIANT, REGRESSION, adaptation, run_cli, task
+from tests.support.schemas import schema, shared, validate, validate_record
 
 FIXTURE = "PLAN_v7_fixture_minimal"
 TASK = "T-publish-schemas"
@@ -22,13 +22,13 @@ def read(path):
 def validate_folder(folder):
     validate(read(folder / "manifest.json"), "dwp/plan-manifest-v7.schema.json")
     for path in [folder / "contract.json", *folder.glob("contracts/*.json")]:
-        validate(read(path), "dwp/plan-contract-v7.schema.json")
+        validate_record(read(path))
     for path in folder.glob("journal*.ndjson"):
         for line in path.read_text().splitlines():
-            validate(json.loads(line), "dwp/journal-event-v7.schema.json")
+            validate_record(json.loads(line))
     ledger = Ledger(folder)
     ledger.project()
-    validate(read(folder / "state.json"), "dwp/plan-snapshot-v6.schema.json")
+    validate_record(read(folder / "state.json"))
     # DWP reserves these two values for its own helper; the rest of the shape is the same.
     reserved = {"schema": "https://deepworkplan.com/schema/context-manifest/v6.json"}
     reserved["derived_by"] = "dwp context_manifest.py"
@@ -70,9 +70,12 @@ def test_the_fixture_takes_further_events_that_validate(fixture):
     validate_folder(fixture)
 
 
-def test_every_type_of_event_that_we_write_validates(make_plan):
+@pytest.mark.parametrize(("generation", "terms"), [(7, {}), (8, {"autonomy": AUTONOMY})])
+def test_every_type_of_event_that_we_write_validates(make_plan, generation, terms):
+    schema(f"dwp/journal-event-v{generation}.schema.json")
     criteria = {"AC-a": {"control": REGRESSION}, "AC-b": {"accepted_evidence": ["asserted"]}}
-    plan = make_plan(task("a"), task("b"), criteria=criteria, invariants=[INVARIANT], git=True)
+    terms = terms | {"criteria": criteria, "invariants": [INVARIANT], "generation": generation}
+    plan = make_plan(task("a"), task("b"), git=True, **terms)
     ledger = plan.ledger
     for name in ("T-a", "T-b"):
         plan.cli("start", "--task", name)
@@ -92,10 +95,15 @@ def test_every_type_of_event_that_we_write_validates(make_plan):
     ledger.append("view_render", {"view": "tasks", "snapshot_digest": "a" * 64})
     edit = {"trigger": "AC-a", "editor": "Ada", "authority": "developer"}
     ledger.append("reconciliation", edit, actor_kind="human")
+    if generation == 8:
+        ledger.block("T-a", reason="Unclear.", needs="A choice", escalation="C3", resolver="lead")
+        validate_record(read(plan.folder / "state.json"))
+        ledger.unblock("T-a", note="Chosen.")
+        ledger.block("T-a", reason="Logged out.", needs="A login", escalation="C2")
     ledger.roll()
     plan.append_bytes(b'{"torn')
     plan.amend(lambda draft: draft["acceptance"]["criteria"][0].update(statement="Changed."))
-    assert set(plan.types()) == set(CATALOGUE)
+    assert set(plan.types()) == {kind for kind in CATALOGUE if not ledger.generation.lacks(kind)}
     validate_folder(plan.folder)
 
 

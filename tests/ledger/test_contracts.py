@@ -71,7 +71,16 @@ def test_a_plan_needs_markdown(folder):
         ({"revision": 2}, "parent_contract_id"),
         ({"title": "x" * 201}, "title is longer than 200"),
         ({"colour": "red"}, "colour"),
-        ({"generation": 8}, "only v6 and v7"),
+        ({"generation": 9}, "only v6 to v8"),
+        ({"autonomy": {}}, "autonomy needs a v8 contract"),
+        ({"generation": 8, "autonomy": None}, "must not be null"),
+        ({"generation": 8, "autonomy": {"stall_budget": 11}}, "stall_budget"),
+        ({"generation": 8, "autonomy": {"stall_budget": True}}, "stall_budget"),
+        ({"generation": 8, "autonomy": {"promptable": []}}, "promptable"),
+        ({"generation": 8, "autonomy": {"promptable": ["-x:w1:p1"]}}, "promptable"),
+        ({"generation": 8, "autonomy": {"notify": ["email"]}}, "notify"),
+        ({"generation": 8, "autonomy": {"queue": "now"}}, "queue"),
+        ({"generation": 8, "autonomy": {"merge": True}}, "merge"),
     ],
 )
 def test_a_bad_draft_is_refused_before_anything_is_written(folder, terms, cause):
@@ -102,11 +111,11 @@ def test_a_v6_plan_opens_and_stays_v6(make_plan):
 
 @pytest.mark.parametrize(
     ("name", "schema"),
-    [("manifest.json", "plan-manifest/v5"), ("contract.json", "plan-contract/v8")],
+    [("manifest.json", "plan-manifest/v5"), ("contract.json", "plan-contract/v9")],
 )
 def test_other_generations_get_a_clear_refusal(plan, name, schema):
     edit(plan.folder / name, schema=f"https://deepworkplan.com/schema/{schema}.json")
-    with pytest.raises(LedgerError, match=f"{schema}.*only v6 and v7"):
+    with pytest.raises(LedgerError, match=f"{schema}.*only v6 to v8"):
         plan.open()
 
 

@@ -24,6 +24,14 @@ def control(plan, *artifacts, **options):
     return plan.ledger.record_control(run)
 
 
+def test_a_start_that_rules_out_the_control_says_so(plan):
+    plan.write({"stray.txt": ""})
+    assert plan.cli("start", "--task", "T-b").err == ""
+    assert "AC-a can get no control" in plan.cli("start", "--task", "T-a").err
+    (plan.repo / "stray.txt").unlink()
+    assert plan.cli("start", "--task", "T-a", "--restart").err == ""
+
+
 def test_a_controlled_criterion_needs_its_gate_and_a_discriminating_pair(plan):
     work(plan)
     plan.ledger.gate("T-a", "AC-a")

@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from ledger import Ledger, LedgerError, Refused, set_addon
+from ledger import Ledger, LedgerError, Refused, set_addon, set_host_ability
 from tests.ledger.plans import DIGEST, GRANTS, OWN_TRANSPORTS, task
 
 
@@ -32,6 +32,18 @@ def test_a_launch_needs_a_v7_contract(make_plan):
     plan = make_plan(generation=6)
     plan.ledger.start("T-a")
     refused(plan, plan.launch, "needs a v7 contract")
+    assert plan.ledger.delegation_problem() == plan.last()["reason"]
+
+
+def test_subagents_that_are_off_stop_the_hosts_own_transports_but_no_addon(started, install):
+    assert started.ledger.delegation_problem() is None
+    set_host_ability(started.repo, "subagents", False)
+    refused(started, started.launch, "subagents are off")
+    assert started.ledger.delegation_problem() == started.last()["reason"]
+    assert "subagents" not in started.ledger.abilities().names
+    install("ak", """echo '{"interface": 1}'""")
+    set_addon(started.repo, "agentkit", enabled=True)
+    assert started.launch(via="agentkit")["state"] == "launched"
 
 
 def test_a_launch_needs_the_grant(make_plan):

@@ -30,13 +30,13 @@ def test_each_need_comes_with_a_command_that_meets_it(make_plan):
         ("consent", "T-b", "start"),
         ("invariant", None, "completion"),
         ("signoff", "T-a", "completion"),
-        ("signoff", "T-b", "completion"),
     ]
     for name in ("T-a", "T-b"):
         plan.ledger.start(name)
     for need in plan.ledger.needs():
         plan.give(need, "--human-note", plan.human_note())
     assert plan.ledger.needs() == []
+    plan.ledger.complete("T-b")
     assert [plan.ledger.status(name) for name in ("T-a", "T-b")] == ["completed"] * 2
 
 

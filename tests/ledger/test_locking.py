@@ -33,7 +33,8 @@ def statements(plan):
     return [event["statement"] for event in plan.open().events() if "statement" in event]
 
 
-def test_a_writer_that_follows_dwps_protocol_interleaves_and_nothing_is_lost(plan):
+def test_a_writer_that_follows_dwps_protocol_interleaves_and_nothing_is_lost(make_plan):
+    plan = make_plan(generation=8)
     command = [sys.executable, Path(dwp_writer.__file__), plan.folder, "60"]
     ours = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as other:

@@ -104,6 +104,23 @@ def test_a_task_without_gates_is_not_vacuously_complete(make_plan):
     assert plan.ledger.status("T-b") == "completed"
 
 
+def test_a_task_without_gates_is_completed_with_no_person(make_plan):
+    plan = make_plan(task("a"), task("b", gate_intent=[]), invariants=[INVARIANT])
+    ledger = plan.ledger
+    ledger.start("T-b")
+    with pytest.raises(Refused, match="INV-api was never evaluated"):
+        ledger.complete("T-b")
+    ledger.observe("INV-api: pass")
+    assert (ledger.needs("T-b"), ledger.status("T-b")) == ([], "in_progress")
+    for _ in range(2):
+        ledger.complete("T-b")
+    assert plan.types()[-3:] == ["refusal", "observation", "observation"]
+    assert plan.open().status("T-b") == "completed"
+    ledger.start("T-b", restart=True)
+    ledger.observe("INV-api: pass")
+    assert ledger.status("T-b") == "in_progress"
+
+
 def test_an_idempotent_append_is_dropped_unless_it_says_something_new(make_plan):
     plan = make_plan(invariants=[INVARIANT])
 

@@ -5,12 +5,13 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from ledger import LedgerError, Refused
 from tests.ledger.plans import DIGEST, INVARIANT, Plan, adaptation, task
-from tests.support.schemas import shared, validate
+from tests.support.schemas import schema, shared, validate, validate_record
 
 SEEDED = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -67,6 +68,10 @@ OPERATIONS = {
     "sample": lambda plan, ledger, name, flag: ledger.sample(
         "spend", 7.5 * flag, "USD", source="meter", evidence_path="README.md"
     ),
+    "block": lambda plan, ledger, name, flag: ledger.block(
+        f"T-{name}", reason="Stuck.", needs="Help", escalation="C3"
+    ),
+    "unblock": lambda plan, ledger, name, flag: ledger.unblock(f"T-{name}"),
     "reserve": reserve,
     "amend": amend,
     "roll": lambda plan, ledger, name, flag: ledger.roll(),
@@ -90,13 +95,14 @@ EVERY_OPERATION = [
 ]
 
 
-def play(scratch, steps):
+def play(scratch, steps, generation=8):
     """Run the steps, checking after each that history only grew."""
     plan = Plan(
         Path(scratch, "repo"),
         [task("a"), task("b"), task("c", needs=["b"])],
         criteria={"AC-b": {"accepted_evidence": ["observed", "asserted"]}},
         invariants=[INVARIANT],
+        generation=generation,
     )
     ledgers = [plan.ledger, plan.open()]
     for name in "ab":
@@ -149,18 +155,18 @@ def test_replay_gives_the_same_state_and_the_rules_hold(steps):
             assert shown["status"] != "completed" or has_standing_pass(events, name)
 
 
-def test_every_journal_validates():
-    shared("schemas/dwp")
+@pytest.mark.parametrize("generation", [7, 8])
+def test_every_journal_validates(generation):
+    schema(f"dwp/journal-event-v{generation}.schema.json")
 
     @settings(SEEDED, max_examples=3)
     @given(STEPS)
     @example(EVERY_OPERATION)
     def check(steps):
         with tempfile.TemporaryDirectory() as scratch:
-            plan, _ = play(scratch, steps)
-            for event in plan.open().events():
-                validate(event, "dwp/journal-event-v7.schema.json")
-            validate(plan.ledger.snapshot(), "dwp/plan-snapshot-v6.schema.json")
+            plan, _ = play(scratch, steps, generation)
+            for record in [*plan.open().events(), plan.ledger.snapshot()]:
+                validate_record(record)
 
     check()
 

@@ -32,9 +32,11 @@ def test_a_loose_event_is_read_unchanged_but_never_written(plan, tmp_path, kind,
     assert "journal.ndjson" in plan.ledger.export(tmp_path / "copy")["files"]
 
 
-def test_a_contract_with_null_fields_is_continued_but_never_written(plan):
+def test_a_contract_with_null_fields_is_continued_but_never_written(make_plan):
+    plan = make_plan(generation=8)
     limit = SPEND | {"enforcement": "advisory", "metering_source": None}
     loose = plan.draft | {"parent_contract_id": None, "resource_envelope": {"limits": [limit]}}
+    loose["autonomy"] = None
     for name in ("manifest.json", "contract.json", "journal.ndjson"):
         (plan.folder / name).unlink()
     with pytest.raises(LedgerError, match="must not be null"):
@@ -45,4 +47,5 @@ def test_a_contract_with_null_fields_is_continued_but_never_written(plan):
     assert plan.finish("a").passed
     amended = plan.open().contract
     assert amended["parent_contract_id"] == identify(loose)
+    assert "autonomy" not in amended
     assert "metering_source" not in amended["resource_envelope"]["limits"][0]
