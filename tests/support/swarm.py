@@ -25,7 +25,7 @@ from orchestrator.system.files import locked
 from orchestrator.system.processes import end_marked
 from orchestrator.views.status import describe
 from tests.support import preloaded
-from tests.support.schemas import validate
+from tests.support.schemas import validate, validate_record
 
 BIN = Path(sys.executable).parent
 PATIENCE = 60
@@ -291,12 +291,9 @@ def signal_all(processes, number):
 
 def assert_valid_records(project):
     """Contract, manifest, journal, snapshot and packets against DWP's published schemas."""
-    schemas = {"contract": "contract-v7", "manifest": "manifest-v7", "state": "snapshot-v6"}
     project.wait((project.folder / "state.json").exists)
-    for name, schema in schemas.items():
-        document = json.loads((project.folder / f"{name}.json").read_text())
-        validate(document, f"dwp/plan-{schema}.schema.json")
-    for event in project.events():
-        validate(event, "dwp/journal-event-v7.schema.json")
+    files = (project.folder / f"{name}.json" for name in ("manifest", "contract", "state"))
+    for document in [*(json.loads(file.read_text()) for file in files), *project.events()]:
+        validate_record(document)
     for path in all_packets(project.folder):
         validate(json.loads(path.read_text()), "dwp/dwp-handoff-v1.schema.json")
