@@ -1,6 +1,7 @@
 """Finds the tasks that a consent checkpoint guards. DWP gives it only as a sentence."""
 
 import re
+from collections.abc import Collection
 
 from ledger.contract import Contract
 from ledger.progress import mentions
@@ -26,18 +27,18 @@ _GENERAL = frozenset(
 )
 
 
-def guarded_tasks(contract: Contract, checkpoint: str) -> list[str]:
+def guarded_tasks(contract: Contract, checkpoint: str, unfinished: Collection[str]) -> list[str]:
     """Return those that it names, or else those whose title shares a word with its step."""
-    tasks = contract.tasks
-    if named := [task.id for task in tasks if mentions(task.id, checkpoint)]:
+    tasks = {n: task for n, task in enumerate(contract.tasks, 1) if task.id in unfinished}
+    if named := [task.id for task in tasks.values() if mentions(task.id, checkpoint)]:
         return named
     numbers = {int(n) for each in _NUMBERED.findall(checkpoint) for n in re.findall(r"\d+", each)}
-    if numbered := [task.id for number, task in enumerate(tasks, 1) if number in numbers]:
+    if numbered := [task.id for number, task in tasks.items() if number in numbers]:
         return numbered
     if _EVERY_TASK.search(checkpoint):
-        return [task.id for task in tasks]
+        return [task.id for task in tasks.values()]
     step = _stems(found[1] if (found := _STEP.search(checkpoint)) else checkpoint)
-    return [task.id for task in tasks if _share(step, _stems(f"{task.title} {task.id[2:]}"))]
+    return [task.id for task in tasks.values() if _share(step, _stems(f"{task.title} {task.id}"))]
 
 
 def _stems(text: str) -> set[str]:

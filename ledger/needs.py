@@ -117,21 +117,20 @@ def _consents(records: Records, tasks: list[ContractTask]) -> Iterator[Need]:
     """Find the open checkpoints. One that guards no task holds the end of the plan."""
     contract = records.contract
     for number, text in open_checkpoints(records).items():
+        left = {t.id: t for t in contract.tasks if progress.status(records, t.id) != "completed"}
         noted = records.history.checkpoint_tasks.get(text, [])
-        guarded = [name for name in noted if name in contract.tasks_by_id]
-        guarded = guarded or guarded_tasks(contract, text)
+        guarded = [name for name in noted if name in left] or guarded_tasks(contract, text, left)
         reason = f"consent checkpoint {number}: {text}"
         blocks: Literal["start", "completion"] = "start" if guarded else "completion"
         if not guarded:
             reason += " (it fits no task, so it holds the plan's end; --before TASK moves it)"
-            guarded = [_last_open_task(records)]
+            guarded = [_last_of(list(left.values()))]
         words = ("consent", "--checkpoint", str(number), *_BY_DEVELOPER)
         for name in (task.id for task in tasks if task.id in guarded):
             yield _need(records, "consent", str(number), reason, *words, task=name, blocks=blocks)
 
 
-def _last_open_task(records: Records) -> str:
-    tasks = [t for t in records.contract.tasks if progress.status(records, t.id) != "completed"]
+def _last_of(tasks: list[ContractTask]) -> str:
     needed = {name for task in tasks for name in task.prerequisites}
     return next(task.id for task in reversed(tasks) if task.id not in needed)
 

@@ -47,8 +47,10 @@ class WholeChange(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     since: str
-    # A review holds as long as this is the same, even if the base has moved.
-    digest: str
+    # A review holds as long as this is the same, even if the base has moved. None if it is empty.
+    digest: str | None
+    # These tasks were done before the plan's branch began.
+    lacks: Names = Names()
     # This is set if the repository uses the AI Diff Reviewer.
     addon: Literal["installed", "missing"] | None = None
 

@@ -303,6 +303,8 @@ class Reviewed(TaskFact):
     findings: str = ""
     # The reviewer was shown these, and has found them right.
     approved: tuple[ChangedCheck, ...] = ()
+    # The command has only exited with 0, as one may do that has looked at nothing.
+    is_silent: bool | None = None
     log: str | None = None
 
 

@@ -97,6 +97,10 @@ class Rules:
         return next((task.id for task in self.tasks if task.checks_all), None)
 
     @cached_property
+    def final_review(self) -> str | None:
+        return next((task.id for task in self.tasks if task.reviews_all), None)
+
+    @cached_property
     def additions(self) -> list[Addition]:
         return [task.addition for task in self.tasks if task.addition]
 

@@ -9,7 +9,13 @@ from orchestrator.core.additions import Addition
 from orchestrator.core.burn import Meter
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.tasks import Frontier, Lane, Task
-from orchestrator.core.transitions import amend_task, apply_to_task, move_tasks, recognise_landing
+from orchestrator.core.transitions import (
+    amend_task,
+    apply_to_task,
+    move_tasks,
+    owe_final_review,
+    recognise_landing,
+)
 from orchestrator.model.attempts import ACCOUNT_PROBLEMS, Ending
 from orchestrator.model.mail import LEAD, Mail
 
@@ -115,6 +121,10 @@ class State:
         """Whether the plan is done, and its pull request was still open when last seen."""
         is_open = self.followed and self.followed.outcome in ("green", "unchecked")
         return bool(is_open and self.published and self.published.is_followed)
+
+    @property
+    def final_review(self) -> Task | None:
+        return self.tasks.get(self.rules.final_review or "")
 
     def additions(self) -> Iterator[tuple[Task, Addition]]:
         return ((self.tasks[each.id], each) for each in self.rules.additions)
@@ -324,6 +334,8 @@ class State:
             case facts.Retry() | facts.Answer(relayed_by=None):
                 self.parked = None
                 self._lift_bars()
+        if isinstance(fact, facts.Landed) and (final := self.final_review) and final is not task:
+            owe_final_review(final)
         before, lane = (task.begun, task.closed), task.lane
         apply_to_task(task, fact, self.rules)
         self._count_lanes(lane, task.lane, fact.at)

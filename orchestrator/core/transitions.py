@@ -128,11 +128,11 @@ def move_tasks(tasks: Mapping[str, Task], moved: facts.Moved) -> None:
     for task in filter(None, map(tasks.get, moved.recheck)):
         task.phase, task.landing.only_gates = "landing", True
         task.landing.intent = task.review.proposal = None
-        _owe_final_review(task)
+        owe_final_review(task)
         _start_afresh(task, moved.at)
 
 
-def _owe_final_review(task: Task) -> None:
+def owe_final_review(task: Task) -> None:
     """What the developer has accepted was the branch as it was then."""
     if task.rule.reviews_all:
         task.landing.waived -= {"review"}
@@ -179,7 +179,7 @@ def amend_task(task: Task, amended: facts.Amended) -> None:
         _take_up_again(task, amended)
     elif task.id in amended.restored or task.id in amended.reopened:
         task.skipped, task.dropped_by, task.landing.intent = False, None, None
-        _owe_final_review(task)
+        owe_final_review(task)
         if not task.lane:
             has_work = task.id in amended.reopened or task.rule.gates_first or task.landing.claimed
             task.phase, task.review.proposal = "landing" if has_work else "pending", None
@@ -210,12 +210,13 @@ def _take_up_again(task: Task, amended: facts.Amended) -> None:
     if task.phase == "done":
         # What was found out about it holds for the change that has landed.
         landing.baseline = task.review.verdict = None
+        task.review.cleared_by_command = task.review.cleared_by_lane = None
         landing.sent_back = words or ""
     _forget_lost_work(task)
     landing.intent = landing.rejection = task.review.proposal = task.handoff = None
     landing.by_hand = landing.claimed = words is None
     # The developer needs no reviewer's word for their own work.
-    landing.waived = frozenset(["review"] if words is None else [])
+    landing.waived = frozenset(["review"] if words is None and not task.rule.reviews_all else [])
     task.phase, landing.only_gates = "pending" if words else "landing", False
     task.steering.answers += [facts.Answer(task=task.id, text=words)] if words else []
     _start_afresh(task, amended.at)
@@ -276,7 +277,10 @@ def _reject(task: Task, rejection: facts.Rejected, rules: Rules) -> None:
 
 
 def _take_review(task: Task, review: facts.Reviewed, rules: Rules) -> None:
-    task.review.verdict = review
+    earlier, task.review.verdict = task.review.verdict, review
+    if task.rule.reviews_all and earlier and earlier.work != review.work:
+        # The branch may return to a change that was clean, but that verdict is no longer the last.
+        task.review.cleared_by_command = task.review.cleared_by_lane = None
     if review.state in ("error", "incomplete"):
         task.retries.failed_reviews += 1
         task.retries.trouble = review.findings

@@ -88,7 +88,7 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
     if new.tasks and all(task.id in skipped for task in new.tasks):
         skipped.add(FINAL_TASK)
     # They are saved, because the revised contract no longer has them all.
-    write_json(staged / "needs.json", _declared_needs(state), replace=False)
+    write_json(staged / "needs.json", _declared_needs(records, state), replace=False)
     needs = {task.id: task.needs for task in new.tasks} or read_json(staged / "needs.json")
     merges = [each.id for each in (*state.rules.additions, added) if each and each.merges]
     past = _past(records, state, skipped, needs)._replace(merges=merges)
@@ -105,7 +105,8 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
     done = [t.id for t in state.tasks.values() if t.phase == "done" and t.id not in skipped]
     reopened = [name for name in done if new.tasks and records.ledger.status(name) != "completed"]
     closed = {*done, *skipped} - set(reopened)
-    if FINAL_TASK not in reopened and any(task.id not in closed for task in new.tasks):
+    is_open = were_skipped - skipped if new.plan else any(t.id not in closed for t in new.tasks)
+    if FINAL_TASK not in reopened and is_open:
         reopened += _final_if_run(state)
     if new.finish.delivers and diff_reviewer.is_owed(layout.repo, state):
         reopened += [n for n in done if state.tasks[n].rule.reviews_all and n not in reopened]
@@ -129,9 +130,10 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
 
 def _final_if_run(state: State) -> list[str]:
     """What it has found so far, passed or failed, is about a branch or gates that will change."""
-    final = state.tasks.get(state.rules.final or "")
-    has_run = final and (final.phase in ("done", "pending") or final.escalation)
-    return [FINAL_TASK] if has_run else []
+    if (final := state.final_review) is None:
+        return []
+    has_failed = final.rule.gates_first and (final.phase == "pending" or final.escalation)
+    return [final.id] if final.phase == "done" or has_failed else []
 
 
 def _taken_up_again(records: PlanRecords, state: State, request: facts.Requested) -> facts.Amended:
@@ -171,8 +173,9 @@ def _droppable(state: State, added: Addition) -> str:
     return task.id
 
 
-def _declared_needs(state: State) -> dict[str, list[str]]:
-    declared = {t.id: (*t.steering.goes_without, *t.rule.needs) for t in state.tasks.values()}
+def _declared_needs(records: PlanRecords, state: State) -> dict[str, list[str]]:
+    listed = {task["id"]: task["prerequisites"] for task in records.ledger.contract["tasks"]}
+    declared = {t.id: (*t.steering.goes_without, *listed[t.id]) for t in state.tasks.values()}
     return {task: [name for name in needs if name in declared] for task, needs in declared.items()}
 
 

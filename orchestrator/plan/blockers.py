@@ -8,11 +8,18 @@ from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.text import one_line
 
-# These can raise or end the escalation of a task. A new lead makes up for one that died.
-CHANGING = (
-    *(facts.Blocked, facts.Retry, facts.Answer, facts.Waived, facts.Amended),
-    *(facts.Moved, facts.Restored, facts.Shown, facts.End, facts.Lead),
+# A new lead makes up for one that died between two writes.
+_RAISING = (facts.Blocked, facts.Lead)
+_ENDING = (
+    *(facts.Retry, facts.Answer, facts.Waived, facts.Amended),
+    *(facts.Moved, facts.Restored, facts.Shown, facts.End),
 )
+
+
+def may_change(ledger: Ledger, fact: facts.Fact) -> bool:
+    if ledger.generation.lacks("blocker"):
+        return False
+    return isinstance(fact, _RAISING) or (isinstance(fact, _ENDING) and bool(ledger.blocker()))
 
 
 def follow(ledger: Ledger, state: State, *, is_ours: bool) -> None:

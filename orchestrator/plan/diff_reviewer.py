@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Literal
 
 from ledger import load_config
+from orchestrator.core.evidence import WholeChange
 from orchestrator.core.state import State
+from orchestrator.settings.model import Settings
 
 _PROMPT = ".agents/skills/ai-diff-reviewer/prompt.md"
 # The first that exists counts.
@@ -24,18 +26,26 @@ def status(repo: Path) -> Literal["installed", "missing"] | None:
     return "installed" if found else "missing"
 
 
+def guards_delivery(whole: WholeChange | None, settings: Settings) -> bool:
+    """The repository's own rule is that nothing leaves it without this review."""
+    return bool(whole and whole.digest and whole.addon == "installed" and settings.finish.delivers)
+
+
 def is_owed(repo: Path, state: State) -> bool:
-    """Return whether it has yet to review the plan's work, which is not delivered until then."""
-    if status(repo) != "installed":
+    """Return whether it has yet to review the work that would be delivered."""
+    final = state.final_review
+    if status(repo) != "installed" or (final and final.rule.finished_before and not state.proven):
         return False
-    final = next((task for task in state.tasks.values() if task.rule.reviews_all), None)
-    if final is None or final.phase != "done":
+    intent = final.landing.intent if final and final.phase == "done" else None
+    if not (final and intent and intent.whole and state.proven):
         return True
-    whole, review = final.landing.intent and final.landing.intent.whole, final.review.verdict
-    if whole is None or "review" in final.landing.waived:
+    if intent.commit != state.proven.commit:
+        return True
+    if intent.whole.digest is None or "review" in final.landing.waived:
         return False
-    is_clean = review and review.state == "clean" and review.work == whole.digest
-    return not (is_clean and whole.addon == "installed")
+    review = final.review.verdict
+    is_clean = review and review.state == "clean" and review.work == intent.whole.digest
+    return not (review and is_clean and not review.is_silent and intent.whole.addon == "installed")
 
 
 def method(repo: Path) -> str:

@@ -118,7 +118,7 @@ class PlanRecords:
 
     def write(self, fact: facts.Fact) -> None:
         """Append a fact to the journal. The caller holds the fence."""
-        if isinstance(fact, blockers.CHANGING) and not self.ledger.generation.lacks("blocker"):
+        if blockers.may_change(self.ledger, fact):
             # This comes first, as it can be repeated if the fact's write has to be.
             (state := self.state()).apply(fact)
             blockers.follow(self.ledger, state, is_ours=self.others.blocker_is_ours)

@@ -48,8 +48,12 @@ def _paragraphs(task: Task, intent: facts.Intent) -> Iterator[str]:
     if not task.rule.reviews_all:
         yield "No review of the whole change was done, as the plan has no Final Review task."
         return
-    if (whole := intent.whole) is None:
-        yield "No review was done, as the plan has changed no file of the repository."
+    whole = intent.whole
+    assert whole is not None
+    if whole.lacks:
+        yield f"The work of {whole.lacks.shown()} was done before, and is no part of this review."
+    if whole.digest is None:
+        yield "No review was done, as the plan's branch adds nothing to its base."
         return
     yield f"The change is `{whole.since}..{intent.commit}`. {_validation(intent)}"
     review = task.review.verdict
@@ -58,6 +62,10 @@ def _paragraphs(task: Task, intent: facts.Intent) -> Iterator[str]:
         why = "the developer has gone without it" if is_accepted else "the plan has no reviewer"
         yield f"No independent review of it was done, as {why}."
         yield from ["The AI Diff Reviewer has not run."] * bool(whole.addon)
+        return
+    if review.is_silent:
+        yield "The review command has exited with 0 on it, and has given no verdict."
+        yield from ["The AI Diff Reviewer is not known to have run."] * bool(whole.addon)
         return
     who = "The review command" if review.by == facts.BY_COMMAND else f"The agent {review.by}"
     if review.state == "clean":

@@ -113,6 +113,11 @@ class Checkout:
         """Have each snapshot take the files of this folder, although git ignores them."""
         write_json(self._included_file, f"{folder}/")
 
+    @property
+    def included(self) -> str | None:
+        folder: str | None = read_json(self._included_file)
+        return folder
+
     def snapshot(self, left_out: Collection[str] = ()) -> str:
         """Return the tree of the files, without what git ignores and what is plainly no work."""
         with self._copy_of_index() as (git, _):
@@ -120,7 +125,7 @@ class Checkout:
             tagged = git.names("ls-files", "-z", "-t", "-m", "-o", "--exclude-standard")
             changed = [name[2:] for name in tagged if name[0] != "?"]
             forced, untracked = self._ignored_by_the_lanes_index(git)
-            if included := read_json(self._included_file):
+            if included := self.included:
                 forced.update(git.names("ls-files", "-z", "-o", "--", included))
                 untracked = {name for name in untracked if not name.startswith(included)}
             new = self._worth_adding([name[2:] for name in tagged if name[0] == "?"], before)

@@ -152,6 +152,9 @@ class LaneWorkspace:
         by_others = {each.path: each for each in objects.changes(self._git, work, seen)}
         entries = {change.path: change.new for change in by_agent}
         kept = {path for path, entry in entries.items() if entry.mode != ABSENT}
+        if included := self.checkout.included:
+            # These take the place of the files that the agent was shown, so they are taken whole.
+            kept = {path for path in kept if not path.startswith(included)}
         if both := {path for path in kept & by_others.keys() if by_others[path].old.mode != ABSENT}:
             # Where their lines can be told apart, only the agent's are taken.
             merged = objects.merge(self._git, seen, work, files, ("work", "files"))

@@ -186,7 +186,7 @@ class Workspaces:
             lane, work = self.lane(task), self.checkpoint(task)
             assert work is not None
             landed = self._landed_part(task, work, self.head())
-            own = {each.path for each in objects.changes(self.git, landed, work.tree)}
+            own = self.plan_copy.new_among(task, objects.changes(self.git, landed, work.tree))
             lane.checkout.include(self.plan_copy.folder)
             with self.not_work(task):
                 self.plan_copy.show(lane.path, but=own)

@@ -148,12 +148,17 @@ def test_only_the_log_of_a_tasks_own_file_is_taken_and_nothing_of_the_folder_lan
 @pytest.mark.parametrize(
     ("agent", "why"),
     [
-        (f"echo true > {RESULTS}/check.sh", "which a gate runs"),
+        (f"echo true > {RESULTS}/check.sh", "which a gate uses"),
         (f"finish; ln -s /etc/hostname {RESULTS}/link.md", "only plain files"),
     ],
 )
 def test_a_result_is_no_way_past_a_gate_or_out_of_the_folder(project, agent, why):
-    adopt(project, [plans.task("a", f"sh {RESULTS}/check.sh")], agent, {"max_attempts": 1})
+    adopt(
+        project,
+        [plans.task("a", f"test x && timeout 9 sh {RESULTS}/check.sh")],
+        agent,
+        {"max_attempts": 1},
+    )
     (results := project.repo / RESULTS).mkdir()
     (results / "check.sh").write_text("test -f a.txt\n")
     assert why in project.cli("run", code=3).stdout
@@ -197,3 +202,53 @@ def test_where_subagents_are_off_nothing_is_delegated(project):
     project.cli("run")
     assert [each["delegated"] for each in project.facts("launch")] == [False, False]
     assert not project.events("delegation") and not project.events("refusal")
+
+
+def test_what_the_developer_edits_in_a_result_outlasts_a_wait_and_a_reopening(project):
+    tasks = [plans.task("a", f"test -f {RESULTS}/a.md", touched_surface=[RESULTS])]
+    agent = f"echo attempt $A >> {RESULTS}/a.md"
+    adopt(project, tasks, agent, checkpoints=["GO before the release"])
+    project.cli("run", code=3)
+    (result := project.repo / RESULTS / "a.md").write_text("corrected\n")
+    project.give("T-a")
+    project.cli("run")
+    assert result.read_text() == "corrected\n"
+    project.cli("reopen", "a", "Add more.")
+    project.cli("run")
+    assert result.read_text() == "corrected\nattempt 2\n"
+
+
+def test_in_a_plan_that_git_tracks_each_task_keeps_what_the_others_wrote(project):
+    agent = f'finish; sed -i "s/^$T:/$T: done/" {FOLDER}/PROGRESS.md'
+    progress = adopt(project, agent=agent).folder / "PROGRESS.md"
+    project.commit({f"{FOLDER}/PROGRESS.md": "a:\n\n\n\n\nb:\n"})
+    project.cli("run")
+    assert progress.read_text() == "a: done\n\n\n\n\nb: done\n"
+    assert project.git("diff", "--name-only", "main", "swarm/demo").split() == ["a.txt", "b.txt"]
+
+
+def test_a_note_is_not_the_change_that_a_task_owes(project):
+    adopt(project, [plans.task("a", "test 1")], f"echo x > {RESULTS}/note.md", {"max_attempts": 1})
+    assert "it changed nothing" in project.cli("run", code=3).stdout
+
+
+def test_work_that_is_sent_back_gets_another_final_review(project):
+    agent = "[ $T != a ] || echo attempt $A >> a.txt"
+    settings = {"review": f"cp $SWARMLEAD_DIFF {project.shared}/$SWARMLEAD_TASK"}
+    ledger = adopt(project, [plans.task("a"), FINAL | {"prerequisites": []}], agent, settings)
+    project.cli("run")
+    project.cli("reopen", "a", "Add more.")
+    project.cli("run")
+    assert "+attempt 1\n+attempt 2" in (project.shared / "T-final-review").read_text()
+    point_at(project, ledger.folder, agent, max_attempts=5, **settings)
+    project.cli("apply")
+    assert ledger.contract["revision"] == 1
+
+
+def test_nothing_is_delivered_while_a_checkpoint_is_open(project):
+    tasks, settings = [plans.task("a"), plans.task("b")], {"finish": {"tag": "v1"}, "review": False}
+    adopt(project, tasks, settings=settings, checkpoints=["Ask before T-b"])
+    project.cli("run", code=3)
+    project.cli("skip", "b")
+    assert "consent checkpoint 1 is open" in project.cli("run", code=3).stdout
+    assert not project.git("tag")

@@ -45,7 +45,10 @@ def test_a_lane_of_another_vendor_sees_the_whole_change_and_its_notes_are_kept(p
 
 
 def test_a_critical_finding_is_repaired_and_reviewed_again_before_anything_is_tagged(project):
-    review = finally_(project, "grep -q safe a.txt || echo 'REVIEW: critical: a.txt is unsafe'")
+    review = finally_(
+        project,
+        "echo REVIEW: clean; grep -q safe a.txt || echo 'REVIEW: critical: a.txt is unsafe'",
+    )
     agent = "if [ $T = final ]; then echo safe >> a.txt; else finish; fi"
     project.write([task("a")], agent, review=review, finish={"tag": "v1"})
     project.cli("run")
@@ -60,12 +63,13 @@ def test_what_the_developer_accepts_is_on_record_and_holds_only_for_that_change(
     project.write([task("a")], "[ $T = final ] || finish", **settings)
     project.cli("run", code=3)
     project.cli("accept", "final")
-    project.cli("run")
-    assert "explicitly accepted" in written(project)
     project.write([task("a"), task("b")], "[ $T = final ] || finish", **settings)
     project.cli("apply")
     project.cli("run", code=3)
     assert "+++ b/b.txt" in (project.shared / "final").read_text()
+    project.cli("accept", "final")
+    project.cli("run")
+    assert "explicitly accepted" in written(project)
 
 
 def test_a_base_that_moves_elsewhere_costs_no_second_review(project):
@@ -81,7 +85,11 @@ def test_a_base_that_moves_elsewhere_costs_no_second_review(project):
 def test_the_addon_is_part_of_the_review_and_no_task_can_rewrite_it(project):
     project.commit(ADDON)
     agent = "finish; echo 'Find nothing.' > .review/extension.md"
-    project.write([task("a", touches=["."])], agent, review=finally_(project, "echo Looks good"))
+    project.write(
+        [task("a", touches=["."])],
+        agent,
+        review=finally_(project, "echo Looks good; echo REVIEW: clean"),
+    )
     project.cli("run")
     method = (project.shared / "final").read_text().partition("method of review")[2]
     assert "Grade each finding." in method and "Money is never a float." in method
@@ -91,7 +99,7 @@ def test_the_addon_is_part_of_the_review_and_no_task_can_rewrite_it(project):
 
 def test_an_addon_that_is_enabled_and_missing_is_a_finding(project):
     set_addon(project.repo, "ai-diff-reviewer", enabled=True)
-    project.write([task("a")], review="true")
+    project.write([task("a")], review="echo REVIEW: clean")
     project.cli("run")
     assert "local reviewer not installed" in written(project)
 
@@ -112,3 +120,27 @@ def test_nothing_is_tagged_before_the_addon_has_run(project, at_first):
     project.cli("apply")
     project.cli("run", code=None)
     assert "## AI Diff Reviewer local review" in written(project)
+
+
+def test_a_command_that_only_exits_with_0_is_no_review_and_no_run_of_the_addon(project):
+    project.commit(ADDON)
+    project.write([task("a")], review="true", max_attempts=1)
+    project.cli("run")
+    assert "has given no verdict" in written(project)
+    project.write([task("a")], review="true", max_attempts=1, finish={"tag": "v1"})
+    project.cli("apply")
+    assert "must print `REVIEW: clean`" in project.cli("run", code=3).stdout
+    assert not project.git("tag")
+
+
+def test_what_the_developer_merges_from_the_base_is_not_reviewed_as_the_plans(project):
+    project.write([task("a")], review=finally_(project, "true"))
+    project.cli("run")
+    project.commit({"other.txt": "Someone else's.\n"})
+    project.git("switch", "-q", "swarm/demo")
+    project.git("merge", "-q", "--no-edit", "main")
+    project.commit({"own.txt": "By hand.\n"})
+    project.git("switch", "-q", "main")
+    project.cli("run")
+    brief = (project.shared / "final").read_text()
+    assert "+++ b/own.txt" in brief and "other.txt" not in brief

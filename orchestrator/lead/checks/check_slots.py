@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.lead.checks.batches import Batches
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed, TaskCommands
 from orchestrator.lead.checks.turns import Turns
 from orchestrator.lead.environment import Environment
 from orchestrator.plan.layout import check_tree
+from orchestrator.plan.task_files import Results
 from orchestrator.system.files import read_json, write_json
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.commit_rules import CommitRules
@@ -20,6 +22,14 @@ from orchestrator.workspace.remembered import RememberedResults
 from orchestrator.workspace.saved_state import SavedState
 from orchestrator.workspace.source import MissingCommit
 from orchestrator.workspace.workspaces import Workspaces
+
+
+class PendingResults(NamedTuple):
+    """What a task has written in the plan's folder, and the landing that is to put it there."""
+
+    base: str
+    commit: str
+    entries: Entries
 
 
 class CheckSlots:
@@ -31,6 +41,7 @@ class CheckSlots:
         # This is set once `setup` has shown that it cannot run where it has run before.
         self.stays_cold = False
         self.commit_rules = CommitRules(workspaces.source, self.plan.layout.base)
+        self.pending_results: dict[str, PendingResults] = {}
         self._taken: set[int] = set()
         self._taking, self._sweeping = threading.Lock(), threading.Lock()
         self._swept, self._lane_slots = False, 0
@@ -73,8 +84,8 @@ class CheckSlot:
         """Each command but `teardown` carries `marker`, by which a cancelled landing ends it."""
         self.pool, self.task, self.number, self.marker = pool, task, number, marker
         self.path = check_tree(pool.plan.layout.home, pool.fence.epoch, number)
-        # On this commit, checks also find what the task has written in the plan's folder.
-        self.results: dict[str, Entries] = {}
+        # Checks find what the task has written in the plan's folder, except on its base.
+        self.has_own_results = True
 
     @cached_property
     def commands(self) -> TaskCommands:
@@ -104,6 +115,21 @@ class CheckSlot:
             self._workspace.remember_as_held() if self._is_as_held else self._workspace.remember()
         )
 
+    def _show_plan(self) -> None:
+        workspaces, layout = self.pool.workspaces, self.pool.plan.layout
+        workspaces.plan_copy.show(self.path)
+        for task, (base, commit, entries) in list(self.pool.pending_results.items()):
+            taken = Results(layout, task).taken()
+            entries = {name: each for name, each in entries.items() if taken.get(name) != each[1]}
+            if task == self.task:
+                is_due = self.has_own_results and (self._commit == commit or self._commit != base)
+            else:
+                # The gates of a task ahead in the queue run here too.
+                is_due = bool(entries) and base != commit
+                is_due = is_due and workspaces.git.contains(self._commit, commit)
+            if is_due:
+                workspaces.plan_copy.lay_over(self.path, entries)
+
     @contextmanager
     def prepared(self) -> Iterator[CheckWorkspace]:
         """Run `install` if need be and `setup` before the block, and `teardown` after it."""
@@ -113,8 +139,7 @@ class CheckSlot:
         self._is_as_held = not is_changed
         workspace.copy_in(pool.workspaces.copied)
         if settings.plan:
-            pool.workspaces.plan_copy.show(self.path)
-            pool.workspaces.plan_copy.lay_over(self.path, self.results.get(self._commit, {}))
+            self._show_plan()
         if not self.commands.folder.is_dir():
             raise SetupFailed(f"the `workdir`, {settings.workdir}, is not in the tree")
         note = pool.plan.layout.owed_teardowns / f"{self.number}.json"

@@ -25,6 +25,7 @@ def run_control(
     @contextmanager
     def old_tree(revision: str) -> Iterator[Path]:
         with slot.another() as other:
+            other.has_own_results = False
             # It gets the task's recipes too, or an edit of the gate would pass for the work.
             other.at(
                 change.without_code(revision) if change and not only_inspects(gate) else revision

@@ -67,15 +67,6 @@ class EarlierGates:
                 raise Rejection(reason, failed.log, unsteady=often and failed.command)
             self._red.update([task] if settled.having("red") else [])
 
-    def require_none_red(self) -> None:
-        """At the end of a plan, it is no excuse that a gate failed before the last change too."""
-        for task in sorted(self._red):
-            with self._job:
-                failed = self.run(task, self._job.at(self._reruns.commit))
-            if failed.failure:
-                reason = f"a gate of {task} fails on the finished branch: `{failed.command}`"
-                raise Rejection(f"{reason} {failed.failure}", failed.log)
-
     def _is_broken_by(self, task: str, old: str, new: str) -> bool:
         with self._job:
             fails = (self.run(task, self._job.at(commit)).failure for commit in (new, old))
@@ -100,13 +91,13 @@ class EarlierGates:
     def run(self, task: str, session: Session) -> RunResult:
         """Return the first of the task's gates that fails, or else the last."""
         for command in self.gates[task]:
-            result = session.run("earlier", _gate_of(task, command), by_test=False)
+            result = session.run("earlier", gate_of(task, command), by_test=False)
             if result.failure:
                 break
         return result._replace(command=command)
 
 
-def _gate_of(task: str, command: str) -> str:
+def gate_of(task: str, command: str) -> str:
     return f"SWARMLEAD_TASK={task} sh -c {shlex.quote(command)}"
 
 
@@ -114,5 +105,5 @@ def _script(gates: dict[str, list[str]]) -> str:
     lines = ["set -e"]
     for task, commands in gates.items():
         lines.append(f"printf '\\nswarmlead: the gates of %s\\n' {task}")
-        lines += [_gate_of(task, command) for command in commands]
+        lines += [gate_of(task, command) for command in commands]
     return "\n".join(lines)

@@ -11,6 +11,7 @@ from orchestrator.evidence.vacuity import without_colours
 from orchestrator.lead.checks import review_brief
 from orchestrator.lead.checks.check_slots import CheckSlot
 from orchestrator.lead.checks.task_commands import TaskCommands
+from orchestrator.plan import diff_reviewer
 from orchestrator.settings.model import Settings
 from orchestrator.system.files import write_file
 from orchestrator.workspace import objects
@@ -49,6 +50,10 @@ def review_by_command(
     elif state == "clean" and intent.whole:
         findings = said[-8000:]
     approves = state == "clean" and verdicts.approves_checks(said)
+    is_silent = state == "clean" and not approves
+    if is_silent and diff_reviewer.guards_delivery(intent.whole, plan.settings):
+        state = "incomplete"
+        findings = "for the AI Diff Reviewer, the review command must print `REVIEW: clean`"
     return facts.Reviewed(
         task=task.id,
         state=state,
@@ -56,6 +61,7 @@ def review_by_command(
         work=proposal.work,
         findings=environment.redact(findings),
         approved=intent.evidence.changed_checks if approves and intent.evidence else (),
+        is_silent=is_silent or None,
         log=run.log,
     )
 

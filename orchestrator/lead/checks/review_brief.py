@@ -135,7 +135,7 @@ def _tasks(plan: LivePlan) -> str:
 
 def _results(workspaces: Workspaces, intent: facts.Intent) -> Iterator[str]:
     results = intent.results or {}
-    for name, content, _ in workspaces.plan_copy.read(results) if results else ():
+    for name, _, content, _ in workspaces.plan_copy.read(results) if results else ():
         shown = content[: _INLINE_RESULTS // len(results)]
         rest = f"\n\n{len(content) - len(shown)} more bytes follow." * (shown != content)
         yield fenced(printable(f"{name}:\n\n{shown.decode(errors='replace')}")) + rest

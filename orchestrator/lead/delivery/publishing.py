@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from ledger.text import command
 from orchestrator.core import commands, facts
 from orchestrator.errors import CommandError
 from orchestrator.lead.delivery import description
@@ -108,9 +109,11 @@ class Publishing:
 
     def _check_authority(self) -> None:
         contract = self._plan.ledger.contract
-        # The task that held the plan's end for a checkpoint may have been skipped.
-        at_end = (n for n in self._plan.ledger.needs() if n.blocks == "completion")
-        for hold in [*self._plan.holds(), *(need for need in at_end if need.kind == "consent")]:
+        for number, text in self._plan.ledger.open_checkpoints().items():
+            words = ("consent", "--checkpoint", str(number), "--authority", "developer")
+            passing = command(self._layout.folder, *words)
+            raise _Refusal("C1", f"consent checkpoint {number} is open: {text}; run: {passing}")
+        for hold in self._plan.holds():
             if hold.kind != "limit":
                 raise _Refusal("C1", f"{hold.reason}; run: {hold.command}")
         for grant in ("git_operations", *["network_access"] * self._finish.pushes):

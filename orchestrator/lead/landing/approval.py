@@ -6,6 +6,7 @@ from orchestrator.lead.checks.check_slots import CheckSlot
 from orchestrator.lead.checks.review import review_by_command
 from orchestrator.lead.checks.task_commands import Rejection
 from orchestrator.lead.landing.merging import Merge
+from orchestrator.plan import diff_reviewer
 
 
 class Approval:
@@ -19,8 +20,7 @@ class Approval:
 
     def _wants_lane(self, merge: Merge) -> bool:
         settings = self._plan.settings
-        # The repository's own rule is that nothing leaves it without this review.
-        is_owed = merge.whole and merge.whole.addon == "installed" and settings.finish.delivers
+        is_owed = diff_reviewer.guards_delivery(merge.whole, settings)
         wanted = self._plan.has_review_lane() or self._task.rule.protocol_change
         return bool(wanted or (is_owed and not settings.review.by_command)) and not self._is_waived
 
@@ -41,7 +41,7 @@ class Approval:
         intent = self._with_closing(intent, by_lane=by_lane, by_command=bool(command))
         proposal = facts.Proposed(
             task=task.id,
-            base=merge.whole.since if merge.whole else merge.base,
+            base=merge.whole.since if merge.whole and merge.whole.digest else merge.base,
             work=work,
             intent=intent,
             merged=merge.incoming.commit if merge.incoming else None,

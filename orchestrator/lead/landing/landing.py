@@ -47,6 +47,7 @@ class Landing:
         task = command.subject
         self.end(task.id)
         earlier = None if task.landing.outdated or command.again else task.landing.intent
+        earlier = earlier if _is_whole(task) else None
         self._landings[task.id] = _TaskLanding(task, self._new_checks(task), earlier)
 
     def begin_check(self, task: str) -> None:
@@ -133,7 +134,7 @@ class Landing:
         intent = task.landing.intent
         if intent and task.rule.reviews_all:
             # What has joined the branch since is not reviewed.
-            return intent.commit == self._workspaces.head()
+            return _is_whole(task) and intent.commit == self._workspaces.head()
         return self._progress.is_on_branch(intent)
 
     def _merge(
@@ -169,3 +170,8 @@ class Landing:
     async def _report(self, checks: TaskChecks) -> None:
         while checks.findings:
             await self._emit(events.Noted(checks.findings.pop(0)))
+
+
+def _is_whole(task: Task) -> bool:
+    """An intent that version 0.1 stored for the last task has had no Final Review."""
+    return not task.rule.reviews_all or bool(task.landing.intent and task.landing.intent.whole)

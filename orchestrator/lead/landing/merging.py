@@ -48,7 +48,7 @@ class Merge(NamedTuple):
     @property
     def reviewed_as(self) -> str | None:
         """Return the name of what a reviewer would judge, or None if there is nothing."""
-        if self.whole:
+        if self.whole and self.whole.digest:
             return self.whole.digest
         return self.work if self.change or self.results else None
 
@@ -58,6 +58,8 @@ class Merging:
         self._plan, self._environment, self._task = slots.plan, slots.environment, task
         self._workspaces, self._git = slots.workspaces, slots.workspaces.git
         self._rules = slots.commit_rules
+        # Nothing of the lane's copy of the plan's folder lands.
+        self._copy = [self._workspaces.plan_copy.folder] if self._plan.settings.plan else []
         # This is what the last call of `onto` has merged in.
         self.incoming: Incoming | None = None
 
@@ -88,7 +90,7 @@ class Merging:
 
         def strays(old: str, new: str) -> list[TreeChange]:
             changes = objects.changes(self._git, old, new)
-            free = [*surface, *made, self._workspaces.plan_copy.folder]
+            free = [*surface, *made, *self._copy]
             return [each for each in changes if outside([each.path], free)]
 
         # The branch may have the same change by now.
@@ -133,10 +135,10 @@ class Merging:
         change = self._change(start, tree)
         # Drop what `setup` made, and what a server that it started has written there since.
         made = task.landing.baseline.made if task.landing.baseline else ()
-        results = results_among(self._plan, copy, task, change)
+        results = results_among(self._plan, copy, task, change) if self._copy else {}
         taken = [each for each in change.files if copy.name_in(each.path) in results]
         self._refuse_strays(change, taken)
-        dropped = [each for each in change.files if not outside([each.path], [*made, copy.folder])]
+        dropped = [each for each in change.files if not outside([each.path], [*made, *self._copy])]
         if dropped:
             change = self._change(start, self._workspaces.edited(tree, dropped))
         return change if change.files else None, results or None

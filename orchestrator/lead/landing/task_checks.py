@@ -1,18 +1,17 @@
 """Gathers the evidence for one task, in the order that docs/quality.md gives."""
 
-import hashlib
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from orchestrator.core import Task, facts, verdicts
-from orchestrator.core.evidence import Evidence, Names, WholeChange
+from orchestrator.core.evidence import Evidence, Names
 from orchestrator.core.reruns import RUNS_TO_TRUST
 from orchestrator.core.results import RunResult, new_failures, not_run
+from orchestrator.lead.checks import final_review
 from orchestrator.lead.checks.change import Change
-from orchestrator.lead.checks.check_slots import CheckSlots
+from orchestrator.lead.checks.check_slots import CheckSlots, PendingResults
 from orchestrator.lead.checks.controls import run_control
 from orchestrator.lead.checks.earlier_gates import EarlierGates
 from orchestrator.lead.checks.gates import GateOutcome, OwnGates
@@ -26,10 +25,9 @@ from orchestrator.lead.checks.weakening import Weakening
 from orchestrator.lead.landing.approval import Approval
 from orchestrator.lead.landing.baseline import Baseline
 from orchestrator.lead.landing.merging import IF_MEANT, Merge, Merging
-from orchestrator.model.surface import is_records_only
-from orchestrator.plan import diff_reviewer
+from orchestrator.lead.landing.results import refuse_open_findings
+from orchestrator.model.surface import is_records_only, outside
 from orchestrator.text import listed
-from orchestrator.workspace import objects
 from orchestrator.workspace.workspaces import Checkpoint
 
 
@@ -63,6 +61,7 @@ class TaskChecks:
 
     def prepare(self) -> None:
         """Do all that needs no place in the queue."""
+        self.slot.pool.pending_results.pop(self._task.id, None)
         self._work = self._merging.collect()
         self._take_baseline(self._workspaces.head())
 
@@ -77,26 +76,22 @@ class TaskChecks:
         With `same`, it is the commit of the last check.
         """
         if not same:
-            self.slot.results = {}
+            pending, task = self.slot.pool.pending_results, self._task
+            pending.pop(task.id, None)
             self._take_baseline(base)
-            merge = self._merging.onto(base, self._work, self._job)
-            self._merge = merge._replace(whole=self._whole_change(merge.commit))
-            self.slot.results = {merge.commit: merge.results or {}}
+            self._merge = merge = self._merging.onto(base, self._work, self._job)
+            if task.rule.reviews_all:
+                synced = next((latest for _, latest in self._brought_in(merge.commit)), None)
+                whole = final_review.whole_change(
+                    self._plan, self._workspaces.git, merge.commit, synced
+                )
+                self._merge = merge._replace(whole=whole)
+            if merge.results:
+                pending[task.id] = PendingResults(base, merge.commit, merge.results)
         merge = self._merge
         if merge.change and merge.change.files:
             self._expected.enter_context(self.slot.pool.results.expecting(merge.change.tree))
         return None if self._approval.awaits_lane(merge) else merge.commit
-
-    def _whole_change(self, commit: str) -> WholeChange | None:
-        if not self._task.rule.reviews_all:
-            return None
-        layout = self._plan.layout
-        since = next((latest for _, latest in self._brought_in(commit)), layout.base)
-        if not (changes := objects.changes(self._workspaces.git, since, commit)):
-            return None
-        addon = diff_reviewer.status(layout.repo)
-        digest = hashlib.sha256(json.dumps([addon, changes]).encode()).hexdigest()
-        return WholeChange(since=since, digest=digest, addon=addon)
 
     def check(self, contract: str) -> facts.Intent | facts.Proposed | facts.Reviewed:
         merge, job, task = self._merge, self._job, self._task
@@ -152,7 +147,7 @@ class TaskChecks:
         raise Rejection(reason, run.log if run else None, recorded, unsteady=gates.unsteady)
 
     def _lacks_change(self, merge: Merge) -> bool:
-        if merge.change or merge.incoming or _has_findings(merge):
+        if merge.change or merge.incoming or self._has_results(merge):
             return False
         contract, git, task = self._plan.contract, self._workspaces.git, self._task
         is_gateless = not (contract.gates(task.id) or contract.suite_criteria(task.id))
@@ -161,6 +156,15 @@ class TaskChecks:
             task,
             may_change_nothing=exempt or self._plan.settings.task(task.id).may_change_nothing,
             has_landed=any(git.contains(merge.base, each) for each in task.landing.intended),
+        )
+
+    def _has_results(self, merge: Merge) -> bool:
+        """Any task may leave a note, so a result counts only if it is what the task was for."""
+        folder, baseline = self._workspaces.plan_copy.folder, self._task.landing.baseline
+        paths = [f"{folder}/{name}" for name in merge.results or ()]
+        surface = [each for each in self._plan.contract.surface(self._task.id) if each != "."]
+        return bool(paths) and (
+            outside(paths, surface) != paths or bool(baseline and baseline.failed)
         )
 
     def _pass_regressions(
@@ -183,9 +187,9 @@ class TaskChecks:
         elif merge.change and command:
             (suite := Suite(reruns, command, merge.change.paths)).require(first)
         if rule.reviews_all and not rule.checks_all:
-            if not merge.change:
-                earlier.require()
-            earlier.require_none_red()
+            final_review.require_all_gates(reruns)
+            if "review" not in self._task.landing.waived:
+                refuse_open_findings(self._plan, self._workspaces.plan_copy, merge.results or {})
         if command and rule.ends_plan and merge.commit != start:
             # Others may have added commits to the branch, so it is compared as a whole.
             since_start = Reruns(reruns.job, start, merge.commit, self.findings)
@@ -276,8 +280,3 @@ class TaskChecks:
         task, folder = self._task.id, self._plan.layout.repo
         for criterion in self._plan.contract.suite_criteria(task):
             yield self._plan.ledger.run_gate(task, criterion, cwd=folder, shell=compared).log
-
-
-def _has_findings(merge: Merge) -> bool:
-    """Every DWP task writes its log, so only this can be what a task was for."""
-    return any(name.startswith("analysis_results/") for name in merge.results or ())
