@@ -62,21 +62,24 @@ def context_limit(contract: Mapping[str, object]) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """An account, how it stands, and how many lanes already use it."""
+    """An account, how it stands, how many lanes already use it, and whether `ak` would pick it."""
 
     account: Account
     assessment: Assessment
     in_use: int = 0
+    eligible: bool = True
 
 
 def rank(candidates: Iterable[Candidate], *, avoid_vendor: str | None = None) -> list[Candidate]:
     """The usable candidates, best first. Equals keep the order in which they were given."""
 
-    def order(candidate: Candidate) -> tuple[bool, bool, bool, float, int]:
+    def order(candidate: Candidate) -> tuple[float, ...]:
         assessment = candidate.assessment
         return (
+            candidate.account.exclusive and candidate.in_use > 0,
             candidate.account.vendor == avoid_vendor,
             not assessment.measured,
+            not candidate.eligible,
             assessment.verdict == Verdict.LOW,
             -(assessment.headroom or 0) / (1 + candidate.in_use),
             candidate.in_use,

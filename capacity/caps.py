@@ -8,6 +8,8 @@ from capacity.accounts import KEY_PROVIDER_OF_CLI, KINDS, PROVIDERS, Account, pa
 from capacity.errors import CapacityError
 
 _ENTRY = re.compile(r"(?P<prefix>[^@=]+)?@(?P<profile>[a-z0-9][^@=]*)=(?P<percent>[0-9]{1,3})")
+# `ak` also takes the name of a CLI's program for its kind.
+_KIND_OF_PROGRAM = {"agent": "cursor", "agy": "antigravity", "cursor-agent": "cursor"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,8 @@ def _parse_entry(entry: str, prefixes: frozenset[str]) -> Cap:
             "such as @work1=8, and put commas between caps"
         )
     prefix = match["prefix"]
+    if prefix not in prefixes:
+        prefix = _KIND_OF_PROGRAM.get(prefix, prefix)
     if prefix is not None and prefix not in prefixes:
         raise CapacityError(
             f"the cap {entry[:60]!r} names no known agent or provider; "

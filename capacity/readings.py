@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from capacity.errors import CapacityError
-from capacity.thresholds import Thresholds
+from capacity.thresholds import Thresholds, Verdict
 
 CACHE_SECONDS = 300
 
@@ -28,12 +28,18 @@ class Window:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """Percent of quota free, or None with a `reason`. It holds until `resets_at`."""
+    """Percent of quota free, or None with a `reason`. It holds until `resets_at`.
+
+    The last three fields say how `ak` judged it. Readings with equal figures are equal.
+    """
 
     headroom: float | None
     resets_at: float | None = None
     rate_limited: bool = False
     reason: str | None = None
+    verdict: Verdict | None = field(default=None, compare=False)
+    thresholds: Thresholds | None = field(default=None, compare=False)
+    capped: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.headroom is not None and not 0 <= self.headroom <= 100:

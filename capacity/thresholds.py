@@ -46,6 +46,12 @@ class Thresholds:
             given[field] = int(text)
         return cls(**given)
 
+    def to_env(self) -> dict[str, str]:
+        return {
+            "AGENTKIT_CAPACITY_LOW": str(self.low),
+            "AGENTKIT_CAPACITY_CRITICAL": str(self.critical),
+        }
+
     def verdict(self, headroom: float) -> Verdict:
         if headroom <= self.critical:
             return Verdict.CRITICAL

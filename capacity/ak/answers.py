@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from functools import partial
 from typing import Annotated, Literal, TypeVar
 
 import pydantic
@@ -14,6 +15,7 @@ import pydantic
 from capacity.accounts import Account, profile_name
 from capacity.ak.process import AkFailure, one_line
 from capacity.readings import CACHE_SECONDS, Reading
+from capacity.thresholds import Thresholds, Verdict
 
 _Line = Annotated[str, pydantic.BeforeValidator(lambda value: one_line(str(value)))]
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)=([^\0]*)")
@@ -44,20 +46,25 @@ class CapacityAnswer(_AboutProfile):
     reason: _Line | None = None
     age_s: float = pydantic.Field(0, ge=0)
     capped: bool = False
+    verdict: Verdict | None = None
+    thresholds: Thresholds | None = None
 
     def reading(self, now: float) -> Reading:
+        judged = partial(
+            Reading, verdict=self.verdict, thresholds=self.thresholds, capped=self.capped
+        )
         resets_at = self.resets_at.timestamp() if self.resets_at else None
         # ak counts a window past its reset as unused, yet still reports the old reset.
         if resets_at is not None and resets_at <= now:
             resets_at = None
         if self.status == "ok":
-            return Reading(self.headroom_pct, resets_at, reason=self.reason)
+            return judged(self.headroom_pct, resets_at, reason=self.reason)
         reason = self.reason or self.status
         if self.status == "rate_limited":
             # A throttled quota endpoint names no reset; this is when ak will ask it again.
             retry_at = now + max(1, CACHE_SECONDS - self.age_s)
-            return Reading(None, resets_at or retry_at, rate_limited=True, reason=reason)
-        return Reading(None, reason=reason)
+            return judged(None, resets_at or retry_at, rate_limited=True, reason=reason)
+        return judged(None, reason=reason)
 
 
 class Pick(_AboutProfile):
@@ -65,7 +72,11 @@ class Pick(_AboutProfile):
 
     eligible: bool
     reason: _Line | None = pydantic.Field(None, alias="excluded_reason")
-    leases: int = 0
+    leases: int = pydantic.Field(0, ge=0)
+
+    @property
+    def is_refused_over_a_lease(self) -> bool:
+        return (self.reason or "").startswith("leased to ")
 
 
 class Picks(_Answer):
@@ -79,8 +90,13 @@ class Lease(_AboutProfile):
 
 
 class ListedLease(_AboutProfile):
-    kind: str = pydantic.Field(min_length=1)
+    cli: str = pydantic.Field(min_length=1)
+    kind: str | None = None
     owner: str
+
+    @property
+    def account(self) -> Account:
+        return Account(self.kind or self.cli, self.profile)
 
 
 class Leases(_Answer):
@@ -97,11 +113,15 @@ class KindHealth(_Answer):
 
 
 class Doctor(_Answer):
-    """What `ak doctor` found. `profiles` lists the named profiles of each CLI."""
+    """What `ak doctor` found. `profiles` lists the named profiles of each CLI.
+
+    `keys` names the variables that hold a provider's key.
+    """
 
     version: _Line
     kinds: dict[_Line, KindHealth] = {}
     profiles: dict[_Line, list[_Line]] = {}
+    keys: list[_Line] = []
     permissions: _Line | None = None
     problems: list[_Line] = []
 

@@ -11,29 +11,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from capacity.accounts import KINDS, Account, payer_of
+from capacity.accounts import Account
 from capacity.ak import answers
 from capacity.ak.answers import LeaseResult, LeaseState, held_by_another, lease_flags
+from capacity.ak.kinds import asks_about_tools, cli_of, knows, outside_profile
 from capacity.ak.process import AkFailure, AkTimeout, Output, run
 from capacity.errors import CapacityError
 from capacity.readings import CACHE_SECONDS, Reading
+from capacity.thresholds import Thresholds
 
 _log = logging.getLogger("capacity.ak")
 
-_OLDEST_VERSION = (0, 6, 0)
+_OLDEST_VERSION, _INTERFACE = (0, 6, 0), 1
 _LONGEST_MAX_AGE = 86400
 _EXIT_REFUSED, _EXIT_NO_ACCOUNT = 1, 3
 # These only read local files, and ak waits 5 s at most for its lock.
-_LOCAL_VERBS, _LOCAL_TIMEOUT = ("--version", "env", "lease"), 10
-# We apply these ourselves. Were ak to see them, a lifted cap would live on in its readings.
-_OUR_SETTINGS = ("AGENTKIT_CAPACITY_CAP", "AGENTKIT_CAPACITY_LOW", "AGENTKIT_CAPACITY_CRITICAL")
-# ak would take the caller's login for @default, and `ak env` omits what the caller already has.
-_HOMES = ("CLAUDE_CONFIG_DIR", "CLINE_DIR", "CODEX_HOME", "GROK_HOME", "PI_CODING_AGENT_DIR")
-
-
-def knows(kind: str) -> bool:
-    """Whether `kind` is one of the agents that `ak` can launch."""
-    return kind in KINDS
+_LOCAL_VERBS, _LOCAL_TIMEOUT = ("--version", "env", "lease", "profiles"), 10
+# The caller applies these caps. Were ak to see them, a lifted one would live on in its readings.
+_CAPS = "AGENTKIT_CAPACITY_CAP"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +53,8 @@ class Ak:
         clock: Callable[[], float] = time.time,
     ) -> None:
         given = os.environ if env is None else env
-        self._own_env = _without(_OUR_SETTINGS, given)
-        self._env = _without(_HOMES, self._own_env)
+        self._own_env = {name: value for name, value in given.items() if name != _CAPS}
+        self._env = outside_profile(self._own_env)
         self._timeout = timeout
         self._warn = warn
         self._clock = clock
@@ -70,7 +65,7 @@ class Ak:
         self._lock = threading.Lock()
         self._warned: set[str] = set()
         self._account_locks: dict[Account, threading.Lock] = {}
-        self._readings: dict[tuple[Account, str | None], _CachedReading] = {}
+        self._readings: dict[tuple[Account, str | None, Thresholds | None], _CachedReading] = {}
         self._timeouts: dict[tuple[str, ...], tuple[float, str]] = {}
 
     @property
@@ -79,18 +74,26 @@ class Ak:
         return self._program is not None
 
     def reading(
-        self, account: Account, *, max_age: float = CACHE_SECONDS, model: str | None = None
+        self,
+        account: Account,
+        *,
+        max_age: float = CACHE_SECONDS,
+        model: str | None = None,
+        thresholds: Thresholds | None = None,
     ) -> Reading:
-        """The account's reading before our caps. `max_age=0` bypasses our cache and ak's."""
+        """The account's reading before our caps. `max_age=0` bypasses our cache and ak's.
+
+        `thresholds` take the place of the environment's. Those of ak's env file still win.
+        """
         if not knows(account.agent):
             return Reading(None, reason=_unknown_kind(account))
         with self._lock:
             account_lock = self._account_locks.setdefault(account, threading.Lock())
         # Threads that want the same account share one call; other accounts do not wait for it.
         with account_lock:
-            known = self._readings.get((account, model))
+            known = self._readings.get(key := (account, model, thresholds))
             if known is None or not known.is_fresh(self._clock(), max_age):
-                known = self._readings[account, model] = self._measure(account, max_age, model)
+                known = self._readings[key] = self._measure(account, max_age, model, thresholds)
             return known.reading
 
     def forget_readings(self) -> None:
@@ -107,11 +110,14 @@ class Ak:
                 return Account(answer.kind, answer.profile)
         return None
 
-    def pick(self, account: Account, *, owner: str | None = None) -> answers.Pick | None:
+    def pick(
+        self, account: Account, *, owner: str | None = None, model: str | None = None
+    ) -> answers.Pick | None:
         """Whether `ak` would choose this account; with `owner`, an exclusive lease rules it out."""
         if not knows(account.agent):
             return None
         flags = ["--allow-unknown", "--json", *(["--owner", owner] if owner else [])]
+        flags += ["--model", model] if model else []
         with self._warning_on_failure():
             output = self._call("pick", *_naming(account), *flags, also=(_EXIT_REFUSED,))
             pick = answers.parse(answers.Picks, output.stdout).candidates[0]
@@ -134,6 +140,10 @@ class Ak:
             lease.require_about(account)
         except AkFailure as failure:
             self._report(failure)
+            # While ak's store is locked no lease can be taken, but those in it can still be read.
+            for leased, holder in self.leases() if account.exclusive else ():
+                if leased == account and holder != owner:
+                    return LeaseResult(LeaseState.HELD, holder, reason=str(failure))
             return LeaseResult(LeaseState.UNAVAILABLE, reason=str(failure))
         return LeaseResult(LeaseState.GRANTED, lease.owner, lease.expires_at.timestamp())
 
@@ -150,7 +160,7 @@ class Ak:
         """Every lease on this machine, with its owner. This contacts no vendor."""
         with self._warning_on_failure():
             listed = answers.parse(answers.Leases, self._call("lease", "ls", "--json").stdout)
-            return [(Account(lease.kind, lease.profile), lease.owner) for lease in listed.leases]
+            return [(lease.account, lease.owner) for lease in listed.leases]
         return []
 
     def profile_env(self, account: Account) -> dict[str, str] | None:
@@ -162,12 +172,29 @@ class Ak:
         if not knows(account.agent) or _is_variant(account):
             return None
         with self._warning_on_failure():
-            return answers.parse_variables(self._call("env", *_naming(account)).stdout)
+            variables = answers.parse_variables(self._call("env", *_naming(account)).stdout)
+            if account.profile != "default" and not any(variables.values()):
+                # It omits what its env file sets already, and the CLI would use its default login.
+                raise AkFailure(f"ak env gives no variable for {account}", subject=str(account))
+            return variables
         return None
 
-    def doctor(self) -> answers.Doctor | None:
+    def profile_folder(self, account: Account, env: Mapping[str, str] | None = None) -> Path | None:
+        """The folder of a named profile, which the CLI's variants share."""
+        if not knows(account.agent) or account.profile == "default":
+            return None
         with self._warning_on_failure():
-            return answers.parse(answers.Doctor, self._call("doctor", "--json").stdout)
+            printed = self._call("profiles", "path", *_naming(account), env=env).stdout
+            folder = Path(os.fsdecode(printed).removesuffix("\n"))
+            if not (folder.is_absolute() and folder.name == account.profile):
+                raise AkFailure(f"ak printed no folder for {account}")
+            return folder
+        return None
+
+    def doctor(self, env: Mapping[str, str] | None = None) -> answers.Doctor | None:
+        """With `env`, what `ak` finds in that environment, such as a lane's."""
+        with self._warning_on_failure():
+            return answers.parse(answers.Doctor, self._call("doctor", "--json", env=env).stdout)
         return None
 
     def profile_command(self, account: Account, argv: Sequence[str]) -> list[str]:
@@ -179,11 +206,16 @@ class Ak:
             )
         return [self._launcher(account), "profiles", "run", *_naming(account), "--", *argv]
 
-    def run_command(self, account: Account, cwd: Path | str, *, bypass: bool) -> list[str]:
-        """The command for a headless run that reads its prompt from stdin and prints JSON."""
-        # Left to itself, ak turns the agent's permission checks off.
-        permissions = [] if bypass else ["--ask"]
-        flags = ["--cwd", os.path.abspath(cwd), "--output-format", "json", *permissions]
+    def run_command(
+        self, account: Account, cwd: Path | str, *, bypass: bool, writes: bool = False
+    ) -> list[str]:
+        """The command for a headless run that reads its prompt from stdin and prints JSON.
+
+        Nobody is there to approve a tool, so a run that `writes` has the CLI's permission checks
+        off, and the caller must confine it. The user's AGENTKIT_PERMISSIONS=ask always wins.
+        """
+        permissions = "--auto" if bypass or (writes and asks_about_tools(account)) else "--ask"
+        flags = ["--cwd", os.path.abspath(cwd), "--output-format", "json", permissions]
         return [self._launcher(account), "run", *_naming(account), *flags, "--", "-"]
 
     def _launcher(self, account: Account) -> str:
@@ -193,12 +225,16 @@ class Ak:
             raise CapacityError(f"launching {account} needs ak, which is not on PATH")
         return self._program
 
-    def _measure(self, account: Account, max_age: float, model: str | None) -> _CachedReading:
+    def _measure(
+        self, account: Account, max_age: float, model: str | None, thresholds: Thresholds | None
+    ) -> _CachedReading:
+        # As flags, they would outrank ak's env file.
+        env = self._env | (thresholds.to_env() if thresholds else {})
         flags = ["--json", *(["--model", model] if model else [])]
         if max_age != CACHE_SECONDS:
             flags += "--max-age", str(int(min(max(max_age, 0), _LONGEST_MAX_AGE)))
         try:
-            output = self._call("capacity", *_naming(account), *flags)
+            output = self._call("capacity", *_naming(account), *flags, env=env)
             answer = answers.parse(answers.CapacityAnswer, output.stdout)
             answer.require_about(account)
         except AkFailure as failure:
@@ -207,8 +243,7 @@ class Ak:
         if answer.capped:
             self._warn_once(
                 f"capped {account}",
-                f"ak's env file sets AGENTKIT_CAPACITY_CAP for {account}; it can be lifted only "
-                "there, and has no effect here while the account is unmeasured",
+                f"ak's env file sets {_CAPS} for {account}; it can be lifted only there",
             )
         now = self._clock()
         # The time a figure spent in ak's cache counts, or the two caches would add up.
@@ -265,12 +300,8 @@ class Ak:
             self._warn(message)
 
 
-def _without(names: Container[str], env: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in env.items() if name not in names}
-
-
 def _is_variant(account: Account) -> bool:
-    return payer_of(account.agent) != account.agent
+    return cli_of(account) != account.agent
 
 
 def _naming(account: Account) -> tuple[str, str]:
@@ -291,6 +322,9 @@ def _check_version(output: Output) -> None:
     if version < _OLDEST_VERSION:
         have, need = (".".join(map(str, each)) for each in (version, _OLDEST_VERSION))
         raise AkFailure(f"ak {have} is too old; update it to {need} or later")
+    interface = re.search(rb"\(interface (\d{1,6})\)", output.stdout)
+    if interface and int(interface[1]) != _INTERFACE:
+        raise AkFailure(f"ak has interface {int(interface[1])}, and only {_INTERFACE} is known")
 
 
 def _failure(output: Output, arguments: Sequence[str]) -> AkFailure:

@@ -1,12 +1,13 @@
 """Keeps each lane to its own account's credentials."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.agents.kind import Credentials, is_key_name
 from orchestrator.agents.registry import built_in_kinds
+from orchestrator.system.sandbox.places import expanded, is_named_as_file
 
 _PAYER_PREFIXES = (
     *(prefix for kind in built_in_kinds() for prefix in kind.credentials.prefixes),
@@ -61,7 +62,9 @@ def vendors_keys(env: Mapping[str, str]) -> set[str]:
 def without_credentials(env: Mapping[str, str], declared: Collection[str]) -> dict[str, str]:
     """Drop what could choose a payer: vendors' variables, and any that an account declares."""
     dropped = _PAYER_NAMES | (set(declared) - _ESSENTIAL)
-    active = _LOGINS.get(env.get("AGENTKIT_ACTIVE_PROFILE", "").partition("/")[0])
+    active = _LOGINS.get(cli := env.get("AGENTKIT_ACTIVE_PROFILE", "").partition("/")[0])
+    if cli == "cursor":
+        dropped |= {"CURSOR_CONFIG_DIR", "AGENT_CLI_CREDENTIAL_STORE"}
     if active and active.folder_variable.startswith("XDG_"):
         # `ak` has pointed these at the profile that this shell is in.
         dropped |= {"XDG_CONFIG_HOME", "XDG_DATA_HOME"}
@@ -81,18 +84,36 @@ def login_places(env: Mapping[str, str]) -> list[Path]:
             places += login.places(env) + login.places({"HOME": str(home)})
         with suppress(OSError):
             places += sorted(path for path in home.iterdir() if _SIBLING.fullmatch(path.name))
-    return list(dict.fromkeys([*places, _ak_profiles(env), _ak_keys(env)]))
+    return list(dict.fromkeys([*places, _ak_profiles(env), ak_env_file(env)]))
 
 
-def own_login_places(kind: str, env: Mapping[str, str]) -> list[Path]:
-    """Return the places that this kind needs. A variant such as `pi-glm` uses those of `pi`."""
+def own_login_places(kind: str, env: Mapping[str, str], profile: Path | None = None) -> list[Path]:
+    """Return the places that this kind needs. A variant such as `pi-glm` uses those of `pi`.
+
+    `profile` is the folder of its profile in `ak`, which takes the place of the usual ones.
+    """
     if kind in _BUILT_IN_LOGINS:
         return _LOGINS[kind].places(env)
     cli = kind.partition("-")[0]
     if cli not in _LOGINS:
         return []
-    # `ak run` starts it, and reads its keys and the profile itself.
-    return [*_LOGINS[cli].places(env), _ak_profiles(env) / cli, _ak_keys(env)]
+    usual = _LOGINS[cli].places(env)
+    if _LOGINS[cli].folder_variable.startswith("XDG_"):
+        usual += map(Path, expanded([f"$XDG_STATE_HOME/{cli}", f"$XDG_CACHE_HOME/{cli}"], env))
+    # `ak run` starts it, and reads its keys itself.
+    return [*([profile] if profile else usual), ak_env_file(env)]
+
+
+def make_login_folders(places: Iterable[Path], env: Mapping[str, str]) -> None:
+    """Make those that a CLI would make at its first start, which it could not in a sandbox."""
+    for place in places:
+        if place != ak_env_file(env) and not is_named_as_file(str(place)):
+            with suppress(OSError):
+                place.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def ak_env_file(env: Mapping[str, str]) -> Path:
+    return Path(env.get("AGENTKIT_ENV") or _real_home(env) / ".config/agentkit/env")
 
 
 def _home(env: Mapping[str, str]) -> Path:
@@ -104,9 +125,5 @@ def _real_home(env: Mapping[str, str]) -> Path:
 
 
 def _ak_profiles(env: Mapping[str, str]) -> Path:
-    default = _real_home(env) / ".local/share/agentkit/profiles"
-    return Path(env.get("AGENTKIT_PROFILES_DIR") or default)
-
-
-def _ak_keys(env: Mapping[str, str]) -> Path:
-    return Path(env.get("AGENTKIT_ENV") or _real_home(env) / ".config/agentkit/env")
+    installed = Path(env.get("AGENTKIT_HOME") or _real_home(env) / ".local/share/agentkit")
+    return Path(env.get("AGENTKIT_PROFILES_DIR") or installed / "profiles")

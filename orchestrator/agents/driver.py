@@ -1,18 +1,14 @@
 """The interface through which a keeper starts a headless agent and follows its output."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from orchestrator.agents.fields import Json, table, text
+from orchestrator.agents.fields import Json
 from orchestrator.model.attempts import Ending
 from orchestrator.model.usage import Price
 
 if TYPE_CHECKING:
     from capacity import Window
-# The CLI, its login, its key or its profile is missing.
-_EXIT_NO_ACCOUNT = 3
 
 
 class AgentSetup(NamedTuple):
@@ -140,12 +136,3 @@ class Driver:
 
     def close(self) -> None:
         """Release what the driver holds, once the agent is gone."""
-
-
-class AkDriver(Driver):
-    def read_line(self, line: bytes) -> None:
-        with suppress(ValueError, RecursionError):
-            self.signals.detail = text(table(json.loads(line)).get("error"))
-
-    def ending(self, exit_code: int | None) -> Ending:
-        return Ending.LOGIN if exit_code == _EXIT_NO_ACCOUNT else super().ending(exit_code)

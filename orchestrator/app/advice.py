@@ -79,7 +79,8 @@ def _own_standing(state: State, now: float) -> tuple[quota.Account | None, quota
     """Assess the account that `ak` launched the caller on, or else the lead's account."""
     ak = Ak(os.environ, warn=warn)
     if own := ak.own_account() if ak.present else None:
-        return own, pool.judge(state, own, ak.reading(own), now)
+        reading = ak.reading(own, thresholds=state.rules.thresholds)
+        return own, pool.judge(state, own, reading, now)
     if lead := pool.lead_account(state):
         return lead, pool.standing(state, lead, now)
     return None, quota.assess(None, cap=None, thresholds=state.rules.thresholds, now=now)

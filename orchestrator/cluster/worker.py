@@ -188,9 +188,7 @@ class HostWorker:
         """Send the lead an account's capacity, as its `ak` does not know this host's logins."""
         if self._environment.logins.known_to_ak(account):
             read = self._environment.reading(account)
-            names = ("headroom", "resets_at", "rate_limited")
-            figures = {name: getattr(read, name) for name in names}
-            reading = facts.Capacity(account=str(account), verdict=Verdict.UNKNOWN, **figures)
+            reading = facts.Capacity.of(str(account), Verdict.UNKNOWN, read, None)
             self._spool.post("host", reading=reading.model_dump(mode="json"))
 
     def _landed_here(self) -> list[Task]:

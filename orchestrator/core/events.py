@@ -50,9 +50,17 @@ class LetterArrived(Event):
     letter: Letter
 
 
+class Pick(NamedTuple):
+    """Whether `ak` would choose an account for this plan, and how many leases others have on it."""
+
+    eligible: bool = True
+    leases: int = 0
+
+
 class Probed(Event):
     account: Account
     reading: Reading
+    pick: Pick = Pick()
 
 
 class LimitReached(Event):

@@ -1,11 +1,11 @@
 """The facts that the lead records. Each is one line, `SWARM: <kind> <JSON>`, in the journal."""
 
 import json
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from capacity import Verdict
+from capacity import Reading, Thresholds, Verdict
 from orchestrator.core.additions import Addition
 from orchestrator.core.evidence import ChangedCheck, Evidence, WholeChange
 from orchestrator.model.attempts import Ending, Pane
@@ -119,6 +119,37 @@ class Capacity(Fact):
     resets_at: float | None = None
     rate_limited: bool = False
     source: Literal["ak", "agent"] | None = None
+    # These are from `ak`. Its thresholds also hold for the figures that agents reveal later.
+    thresholds: Thresholds | None = None
+    ak_verdict: Verdict | None = None
+    ak_capped: bool | None = None
+
+    @classmethod
+    def of(
+        cls, account: str, verdict: Verdict, read: Reading, source: Literal["ak", "agent"] | None
+    ) -> Self:
+        return cls(
+            account=account,
+            verdict=verdict,
+            headroom=read.headroom,
+            resets_at=read.resets_at,
+            rate_limited=read.rate_limited,
+            source=source,
+            thresholds=read.thresholds,
+            ak_verdict=read.verdict,
+            ak_capped=read.capped or None,
+        )
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(
+            self.headroom,
+            self.resets_at,
+            self.rate_limited,
+            verdict=self.ak_verdict,
+            thresholds=self.thresholds,
+            capped=bool(self.ak_capped),
+        )
 
 
 class Capped(Fact):

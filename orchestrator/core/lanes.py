@@ -112,8 +112,7 @@ def take_host_report(step: Step, letter: FromHost) -> None:
     elif opened and (lane := hear_from(step, opened.lane)) and not lane.opened:
         step.record(opened.model_copy(update={"letter": letter.id}))
     elif read := letter.reading:
-        reading = Reading(read.headroom, read.resets_at, read.rate_limited)
-        pool.take_reading(step, account_named(read.account), reading, "ak")
+        pool.take_reading(step, account_named(read.account), read.reading, "ak")
 
 
 def end(step: Step, task: Task, lane: Lane, result: AttemptResult) -> None:
@@ -183,7 +182,7 @@ def _verdict(step: Step, task: Task, lane: Lane, result: AttemptResult) -> facts
     review = partial(facts.Reviewed, task=task.id, by=lane.launch.account, work=work)
     if result.altered:
         return review(state="error", findings=result.altered)
-    answers = lane.account.agent in step.state.rules.answering
+    answers = result.answer or lane.account.agent in step.state.rules.answering
     if (report := read_answer(result.answer) if answers else lane.report) and report.verdict:
         approved = shown.changed_checks if shown and report.verdict == "clean" else ()
         return review(state=report.verdict, findings=report.needs, approved=approved)

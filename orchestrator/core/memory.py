@@ -6,7 +6,7 @@ from typing import Literal
 
 from capacity import Account
 from orchestrator.core.commands import Command, Deliver, Record
-from orchestrator.core.events import WaitingLead
+from orchestrator.core.events import Pick, WaitingLead
 from orchestrator.core.facts import Fact, Launch
 from orchestrator.core.letters import LeadRequest, Signals
 from orchestrator.core.state import State
@@ -72,6 +72,7 @@ class TermMemory:
     askable: frozenset[Account] = frozenset()
     probing: set[Account] = field(default_factory=set)
     probed_at: dict[Account, float] = field(default_factory=dict)
+    picks: dict[Account, Pick] = field(default_factory=dict)
     taken_until: dict[Account, float] = field(default_factory=dict)
     # These are keyed by task.
     busy: set[str] = field(default_factory=set)

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Literal
 
 import capacity
-from capacity import CACHE_SECONDS, Account, Assessment, Reading, Verdict
+from capacity import CACHE_SECONDS, Account, Assessment, Reading, Thresholds, Verdict
 from orchestrator.core import facts
 from orchestrator.core.commands import Probe
+from orchestrator.core.events import Pick
 from orchestrator.core.memory import Step
 from orchestrator.core.rules import account_named
 from orchestrator.core.state import State
@@ -17,6 +18,7 @@ from orchestrator.core.tasks import Task
 
 # A spent account rests this many seconds if nothing says when it resets.
 UNKNOWN_RESET = 30 * 60
+_POOR = (Verdict.LOW, Verdict.CRITICAL)
 
 
 def standing(state: State, account: Account, now: float) -> Assessment:
@@ -51,6 +53,10 @@ def _outlook(
     if rules.safe_point is None or fixed.capped or not (fixed.headroom and fixed.resets_at):
         return fixed, None
     assert reading is not None
+    # A rate may bring a handoff forward, but never overrules `ak` or thresholds that it was given.
+    by_ak = reading.thresholds
+    if by_ak and (fixed.verdict is Verdict.CRITICAL or by_ak != Thresholds()):
+        return fixed, None
     meter = state.meter(account).with_reading(reading, now)
     if reading.rate_limited or meter.rate is None:
         return fixed, None
@@ -129,7 +135,7 @@ def soonest_room(state: State, task: Task, now: float) -> float | None:
 def choose(step: Step, task: Task, in_use: Counter[Account]) -> Account | None:
     state, now = step.state, step.now
     candidates = [
-        capacity.Candidate(account, room(state, account, now, in_use[account]), in_use[account])
+        _candidate(step, account, in_use[account])
         for account in accounts_for(state, task)
         if in_use[account] < state.lanes_per_account[account]
         and step.is_due(step.memory.taken_until.get(account, 0))
@@ -146,6 +152,13 @@ def choose(step: Step, task: Task, in_use: Counter[Account]) -> Account | None:
     avoided = None if stay else author.vendor
     ranked = [each.account for each in capacity.rank(candidates, avoid_vendor=avoided)]
     return min(ranked, key=lambda account: (account == author) != stay, default=None)
+
+
+def _candidate(step: Step, account: Account, in_use: int) -> capacity.Candidate:
+    """Count the leases of others as lanes. Taking the lease decides about an exclusive one."""
+    pick = step.memory.picks.get(account, Pick())
+    assessment = room(step.state, account, step.now, in_use)
+    return capacity.Candidate(account, assessment, in_use + pick.leases, pick.eligible)
 
 
 def refresh(step: Step, accounts: Iterable[Account], max_age: float = CACHE_SECONDS) -> bool:
@@ -170,19 +183,19 @@ def take_reading(
     step: Step, account: Account, reading: Reading, source: Literal["ak", "agent"]
 ) -> None:
     state, known = step.state, step.state.capacity.get(account)
-    if source == "ak" and known and _outweighs(known, reading, step.now):
+    thresholds = reading.thresholds
+    if known and thresholds is None and (account in step.memory.askable or state.hosts):
+        thresholds = known.thresholds
+    if source == "agent" and known and _is_held_by_aks_cap(known, reading, step.now):
         return
-    spent = reading.headroom is not None and reading.headroom <= state.rules.thresholds.critical
-    if spent and reading.resets_at is None:
-        reading = Reading(reading.headroom, step.now + UNKNOWN_RESET)
-    fact = facts.Capacity(
-        account=str(account),
-        verdict=judge(state, account, reading, step.now).verdict,
-        headroom=reading.headroom,
-        resets_at=reading.resets_at,
-        rate_limited=reading.rate_limited,
-        source=source,
-    )
+    if source == "ak" and known and _outweighs(known, reading, step.now):
+        reading, source = known.reading, known.source or source
+    reading = replace(reading, thresholds=thresholds)
+    critical = (thresholds or state.rules.thresholds).critical
+    if reading.headroom is not None and reading.headroom <= critical and reading.resets_at is None:
+        reading = replace(reading, resets_at=step.now + UNKNOWN_RESET)
+    verdict = judge(state, account, reading, step.now).verdict
+    fact = facts.Capacity.of(str(account), verdict, reading, source)
     if known is None or _figures(known) != _figures(fact):
         step.record(fact)
 
@@ -203,12 +216,22 @@ def record_verdicts(step: Step) -> None:
             step.record(known.model_copy(update={"verdict": verdict}))
 
 
+def _is_held_by_aks_cap(known: facts.Capacity, from_agent: Reading, now: float) -> bool:
+    """Return whether the agent's figure, which knows of no cap, would lift that cap's verdict."""
+    if not (known.ak_capped and known.thresholds) or (known.resets_at or math.inf) <= now:
+        return False
+    is_spent = (from_agent.headroom or 0) <= known.thresholds.critical
+    return known.ak_verdict in _POOR and not is_spent
+
+
 def _outweighs(known: facts.Capacity, from_ak: Reading, now: float) -> bool:
     """Return whether the known reading is more trustworthy than this answer of `ak`."""
     if known.source != "agent":
         # A failed probe gives a spent account no room.
         spent = known.verdict is Verdict.CRITICAL and now < (known.resets_at or 0)
         return spent and not known.rate_limited and from_ak.headroom is None
+    if from_ak.capped and from_ak.verdict in _POOR and known.verdict is not Verdict.CRITICAL:
+        return False
     # Its cache may be older than what the agent has just revealed.
     recent = now < min(known.at + CACHE_SECONDS, known.resets_at or math.inf)
     if from_ak.headroom is None:
@@ -220,11 +243,11 @@ def _reading(state: State, account: Account, now: float) -> Reading | None:
     if (until := state.resting_until.get(account, 0)) > now:
         return Reading(0, until)
     known = state.capacity.get(account)
-    return Reading(known.headroom, known.resets_at, known.rate_limited) if known else None
+    return known.reading if known else None
 
 
 def _figures(fact: facts.Capacity) -> object:
-    return fact.headroom, fact.resets_at, fact.rate_limited
+    return fact.reading, fact.thresholds, fact.ak_verdict, fact.ak_capped
 
 
 def accounts_at_hand(state: State, task: Task) -> Iterable[Account]:

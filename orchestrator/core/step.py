@@ -51,7 +51,7 @@ def _react(step: Step, event: events.Event) -> None:
             _read(step, event.letter)
         case events.Probed():
             memory.probing.discard(event.account)
-            memory.probed_at[event.account] = step.now
+            memory.probed_at[event.account], memory.picks[event.account] = step.now, event.pick
             pool.take_reading(step, event.account, event.reading, "ak")
         case events.LimitReached():
             for task, lane in state.lanes():

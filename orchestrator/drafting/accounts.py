@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from capacity import Account, CapacityError, profile_name
+from capacity.accounts import payer_of
 from capacity.ak import Ak, knows
 from capacity.ak.answers import Doctor
 from orchestrator.agents.credentials import without_credentials
@@ -19,6 +20,8 @@ from orchestrator.agents.readiness import check_login, describe_login
 from orchestrator.agents.registry import BUILT_IN, kind_named
 from orchestrator.plan.logins import Logins, NoLogin
 from orchestrator.settings.model import AccountSettings, Settings
+
+_SAME_KEY = "pays with the same key as {}, so declare only one of them"
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,8 @@ class FoundAccounts(NamedTuple):
 
 
 def find_pool(ak: Ak) -> FoundAccounts:
-    report = ak.doctor() if ak.present else None
+    # A key that only this shell has would not reach a lane.
+    report = ak.doctor(without_credentials(os.environ, ())) if ak.present else None
     profiles = _ak_profiles(report) if report else []
     entries = [AccountSettings(agent=kind, env=_from_shell(kind)) for kind in BUILT_IN]
     built_in = (each for each in profiles if each.agent in BUILT_IN)
@@ -66,8 +70,7 @@ def find_pool(ak: Ak) -> FoundAccounts:
 
     with ThreadPoolExecutor(4) as threads:
         found = list(_once_for_each_key(filter(None, threads.map(examine, entries)), logins))
-    others = (each for each in profiles if each.agent not in BUILT_IN)
-    found += [FoundAccount(each, "starts through `ak run`", declared=True) for each in others]
+    found += _through_ak((each for each in profiles if each.agent not in BUILT_IN), ak)
     if found and not any(each.declared for each in found):
         # With one account declared, the developer only has to log in.
         found[0] = replace(found[0], declared=True)
@@ -83,11 +86,25 @@ def _once_for_each_key(found: Iterable[FoundAccount], logins: Logins) -> Iterato
     for each in found:
         keys = logins.paying_keys(each.account) if each.declared else set()
         if first := next((payers[key] for key in sorted(keys) if key in payers), None):
-            remark = f"pays with the same key as {first}, so declare only one of them"
-            yield replace(each, declared=False, remark=remark)
+            yield replace(each, declared=False, remark=_SAME_KEY.format(first))
         else:
             payers |= dict.fromkeys(keys, each.account)
             yield each
+
+
+def _through_ak(accounts: Iterable[Account], ak: Ak) -> Iterator[FoundAccount]:
+    entries = [AccountSettings(agent=each.agent, profile=each.profile) for each in accounts]
+    logins = Logins(Settings(accounts=entries), ak)
+    payers: dict[tuple[str, str], Account] = {}
+    for account in (entry.account for entry in entries):
+        try:
+            logins.check_may_write(account)
+        except NoLogin as error:
+            yield FoundAccount(account, error.problem, fix=error.fix)
+            continue
+        first = payers.setdefault((payer_of(account.agent), account.profile), account)
+        remark = "starts through `ak run`" if first == account else _SAME_KEY.format(first)
+        yield FoundAccount(account, remark, declared=first == account)
 
 
 def _from_shell(name: str) -> dict[str, str]:

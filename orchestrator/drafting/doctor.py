@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 
 from capacity import Account, Verdict, assess, lowest_cap
 from capacity.ak import Ak
+from capacity.ak.kinds import cli_of, key_variable
 from handoff.secrets import redact
 from orchestrator.agents.executable import find_program, why_not_executable
 from orchestrator.agents.program import Program
@@ -207,6 +208,7 @@ class AccountChecks:
         try:
             env = self.logins.env(account)
             self.logins.check_provider(account)
+            self.logins.check_may_write(account)
         except NoLogin as error:
             yield Diagnosis(str(account), "problem", error.problem, error.fix)
             return
@@ -247,17 +249,20 @@ class AccountChecks:
             yield Diagnosis(name, "problem", problem, fix)
 
     def _through_ak(self, account: Account) -> Diagnosis:
-        name, cli = str(account), account.agent.partition("-")[0]
-        if self._ak_report is None:
+        name, cli = str(account), cli_of(account)
+        # A key that only this shell has does not reach a lane.
+        if not (report := self._ak_report and self.logins.ak_report(account)):
             fix = f"install coding-agents-kit, or give [agents.{account.agent}] a command"
             return Diagnosis(name, "problem", "only a working `ak` can start it", fix)
-        health = self._ak_report.kinds.get(account.agent) or self._ak_report.kinds.get(cli)
+        health = report.kinds.get(account.agent)
         if health is None or not health.installed:
             return Diagnosis(name, "problem", f"ak does not find {cli}", f"install {cli}")
-        # A variant's account is a key, which `ak doctor` does not list among the profiles.
-        profiles = ["default", *self._ak_report.profiles.get(cli, ())]
+        if (key := key_variable(account)) and key not in report.keys:
+            fix = f"set {key} in ak's env file, or in the account's `env`"
+            return Diagnosis(name, "problem", "its lanes would have no key", fix)
+        profiles = ["default", *report.profiles.get(cli, ())]
         logged_out = account.profile == "default" and health.logged_in is False
-        if cli == account.agent and (logged_out or account.profile not in profiles):
+        if logged_out or account.profile not in profiles:
             fix = f"log in with: ak {account.agent} @{account.profile}"
             return Diagnosis(name, "problem", "ak has no such login", fix)
         return Diagnosis(name, "ok", "starts through `ak run`")

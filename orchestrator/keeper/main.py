@@ -10,7 +10,8 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from orchestrator.agents.driver import AgentCommand, AgentSetup, AkDriver, Driver
+from orchestrator.agents.ak_driver import AkDriver
+from orchestrator.agents.driver import AgentCommand, AgentSetup, Driver
 from orchestrator.agents.executable import why_not_executable
 from orchestrator.agents.failures import CannotStart
 from orchestrator.keeper.folder import LaneFolder, Orders

@@ -59,7 +59,10 @@ class Effects:
         match command:
             case commands.Probe(account, fresh):
                 read = partial(self._local.environment.reading, account, fresh=fresh)
-                return events.Probed(account, await in_thread(read))
+                if (reading := await in_thread(read)).verdict is None:
+                    return events.Probed(account, reading)
+                pick = await in_thread(services.leases.pick, account)
+                return events.Probed(account, reading, pick)
             case commands.RunLane(launch, task):
                 result = await services.hosts.run(launch, task)
                 # What the lane said before it ended must not be taken for stale.

@@ -57,8 +57,8 @@ class Environment:
         return redact(text, self._known_secrets)
 
     def reading(self, account: Account, *, fresh: bool = False) -> Reading:
-        model = self.plan.settings.agent(account.agent).model
-        read = partial(self.ak.reading, account, model=model)
+        model, stored = self.plan.settings.agent(account.agent).model, self.plan.stored
+        read = partial(self.ak.reading, account, model=model, thresholds=stored.thresholds())
         return read(max_age=0) if fresh else read()
 
     def askable(self, accounts: Iterable[Account | None]) -> frozenset[Account]:

@@ -146,7 +146,8 @@ class Member:
         if not self._options.account:
             return False
         account, state = account_named(self._options.account), self._records.state()
-        reading = Ak(timeout=2, warn=lambda _: None).reading(account)
+        ak = Ak(timeout=2, warn=lambda _: None)
+        reading = ak.reading(account, thresholds=state.rules.thresholds)
         return pool.judge(state, account, reading, time.time()).verdict is Verdict.CRITICAL
 
     async def _take(self, status: LeadStatus, bid: Bid) -> Fence | None:

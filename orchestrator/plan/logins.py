@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from capacity import Account
-from capacity.ak import Ak, knows
+from capacity.ak import Ak, Doctor, knows
+from capacity.ak.kinds import cli_of, edits_without_approval
 from orchestrator.agents.credentials import (
     chooses_login,
     login_places,
@@ -45,6 +46,8 @@ class Logins:
         declared = {str(entry.account): entry.env for entry in settings.accounts}
         self._variables = declared if variables is None else variables
         self._profiles: dict[Account, dict[str, str]] = {}
+        self._folders: dict[Account, Path] = {}
+        self._reports: dict[frozenset[tuple[str, str]], Doctor | None] = {}
 
     def known_to_ak(self, account: Account) -> bool:
         # If its `env` selects a login, a `default` account is not the one that ak calls default.
@@ -102,6 +105,27 @@ class Logins:
             "for the second",
         )
 
+    def ak_report(self, account: Account) -> Doctor | None:
+        """Return what `ak doctor` finds with the variables of the account's lanes."""
+        key = frozenset((env := self.env(account)).items())
+        if key not in self._reports:
+            self._reports[key] = self._ak.doctor(env)
+        return self._reports[key]
+
+    def check_may_write(self, account: Account) -> None:
+        """Raise if `ak run` would start an agent that can change no file."""
+        if not (self.through_ak(account) and self._ak.present) or edits_without_approval(account):
+            return
+        if (report := self.ak_report(account)) and report.permissions == "ask":
+            raise NoLogin(
+                f"{account} could change no file, as AGENTKIT_PERMISSIONS makes it ask and nobody "
+                "is there to approve",
+                "unset that in this shell and in ak's env file, or name another env file with "
+                "AGENTKIT_ENV in its `env`, or remove the account",
+            )
+        if problem := kind_named(cli_of(account)).bypass_problem(self.env(account)):
+            raise NoLogin(f"{account} could not start: {problem}", "run as another user")
+
     def _check_declared(self, account: Account) -> None:
         kind, own = self._settings.kind(account.agent), self._own_env(account)
         if not (own and kind.is_driven):
@@ -152,8 +176,18 @@ class Logins:
         with suppress(NoLogin):
             env, usual = self.env(account), login_places(self.neutral_env())
             moved = [path for path in login_places(env) if path not in usual]
-            return [*own_login_places(account.agent, env), *moved]
+            return [*own_login_places(account.agent, env, self._profile_folder(account)), *moved]
         return []
+
+    def _profile_folder(self, account: Account) -> Path | None:
+        """Return the folder of the named profile in which `ak run` starts the account."""
+        if account.profile == "default" or not self.through_ak(account):
+            return None
+        found = self._folders.get(account) or self._ak.profile_folder(account, self.env(account))
+        if found is None:
+            raise NoLogin(f"ak cannot say where {account} is", "see `ak profiles`")
+        self._folders[account] = found
+        return found
 
     def identity(self, account: Account) -> str:
         """Return a name for an exclusive login that is the same in every plan that uses it."""
@@ -169,6 +203,7 @@ class Logins:
                 )
             try:
                 self.check_provider(account)
+                self.check_may_write(account)
             except NoLogin as error:
                 raise BadInput(f"swarm.toml: {error}") from None
         for first, second in self.shared():

@@ -107,7 +107,7 @@ class WorkspaceAccess:
         return Policy(paths, variables=variables)
 
     def writable(self) -> list[Path]:
-        return [*self._caches, *self._allowed]
+        return [*self.caches, *self._allowed]
 
     def credentials(self) -> list[Path]:
         """Return the credential files that exist, and that `sandbox.allow` does not name."""
@@ -125,7 +125,7 @@ class WorkspaceAccess:
         return tuple(name for name in secret if name not in kept and not name.startswith(ours))
 
     @cached_property
-    def _caches(self) -> list[Path]:
+    def caches(self) -> list[Path]:
         return [path.resolve() for path in places.caches(self._env, self._repo)]
 
     @cached_property

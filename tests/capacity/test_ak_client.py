@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from capacity import Account, CapacityError, Reading
+from capacity import Account, CapacityError, Reading, Thresholds, assess
 from capacity.ak import Ak, LeaseState, knows
 from tests.support.ak_standin import AkStandIn
 
@@ -105,10 +105,25 @@ def test_our_caps_never_reach_ak(standin, warnings):
     assert warnings == []
 
 
-def test_a_cap_from_aks_own_file_is_pointed_out(ak, standin, warnings):
-    standin.set_account("codex", "w1", 5, capped=True)
-    assert ak.reading(CODEX).headroom == 5
+def verdict(reading):
+    return assess(reading, cap=None, thresholds=Thresholds(), now=Clock.now).verdict
+
+
+@pytest.mark.parametrize(("headroom", "read"), [(64, 5), (None, None)])
+def test_a_cap_from_aks_own_file_holds_and_is_pointed_out(ak, standin, warnings, headroom, read):
+    standin.set_account("codex", "w1", headroom)
+    standin.set_in_env_file(AGENTKIT_CAPACITY_CAP="@w1=5")
+    assert (ak.reading(CODEX).headroom, verdict(ak.reading(CODEX))) == (read, "critical")
     assert ["env file" in warning for warning in warnings] == [True]
+
+
+def test_the_thresholds_are_the_env_files_or_else_the_callers_or_else_the_shells(standin):
+    ak = Ak(env=standin.env(AGENTKIT_CAPACITY_LOW="70"))
+    assert verdict(ak.reading(CODEX)) == "low"
+    assert verdict(ak.reading(CODEX, thresholds=Thresholds(30, 5))) == "ok"
+    standin.set_in_env_file(AGENTKIT_CAPACITY_LOW=90, AGENTKIT_CAPACITY_CRITICAL=65)
+    reading = ak.reading(CODEX, max_age=0, thresholds=Thresholds(30, 5))
+    assert (verdict(reading), reading.thresholds) == ("critical", Thresholds(90, 65))
 
 
 def assert_nothing_is_known(ak):
@@ -135,6 +150,12 @@ def test_an_old_ak_is_asked_nothing_but_its_version(tmp_path, warnings):
     assert_nothing_is_known(Ak(env=old.env(), warn=warnings.append))
     assert ["0.5.2 is too old" in warning for warning in warnings] == [True]
     assert old.calls() == old.calls("--version")
+
+
+def test_an_ak_with_another_interface_is_not_used(tmp_path, warnings):
+    later = AkStandIn(tmp_path / "later", version="2.0.0", interface=2)
+    assert Ak(env=later.env(), warn=warnings.append).doctor() is None
+    assert ["interface 2" in warning for warning in warnings] == [True]
 
 
 def test_an_ak_that_cannot_start_warns_once(tmp_path, warnings):
@@ -174,7 +195,8 @@ def test_a_crash_is_not_taken_for_a_refusal(ak, standin, warnings, ask):
 @pytest.mark.parametrize(
     "fields",
     [{"headroom_pct": value} for value in (140, -1, True, "plenty", float("nan"))]
-    + [{"profile": "@other"}, {"profile": "no name"}, {"age_s": -5}],
+    + [{"profile": "@other"}, {"profile": "no name"}, {"age_s": -5}]
+    + [{"thresholds": {"low": 5, "critical": 50}}],
 )
 def test_an_impossible_answer_is_unknown(ak, standin, warnings, fields):
     answer = {"schema": "capacity-v1", "kind": "codex", "profile": "@w1", "status": "ok"}
@@ -237,8 +259,22 @@ def test_pick_names_one_account_even_the_default(ak, standin):
     assert standin.calls("pick")[0][:3] == ["pick", "claude", "@default"]
     ak.lease(CODEX, "a:1")
     pick = ak.pick(CODEX, owner="a:2")
-    assert (pick.eligible, pick.reason, pick.leases) == (False, "leased", 1)
+    assert (pick.eligible, pick.is_refused_over_a_lease, pick.leases) == (False, True, 1)
     assert standin.accounts_named() == {"claude@default", "codex@w1"}
+
+
+def test_anothers_lease_holds_while_aks_store_is_locked(ak, standin):
+    ak.lease(CODEX, "a:1")
+    standin.lock_leases()
+    results = [ak.lease(CODEX, owner) for owner in ("a:2", "a:1")]
+    assert [(e.state, e.holder) for e in results] == [("held", "a:1"), ("unavailable", None)]
+
+
+def test_a_lease_that_names_no_kind_is_listed_by_its_cli(ak, standin):
+    lease = {"cli": "codex", "kind": None, "profile": "@w1", "owner": "a:1"}
+    listing = json.dumps({"schema": "leases-v1", "leases": [lease]})
+    standin.misbehave("nonsense", on="lease", text=listing)
+    assert ak.leases() == [(CODEX, "a:1")]
 
 
 def test_a_codex_lease_is_renewed_refused_to_others_and_handed_on(ak, warnings):
@@ -275,15 +311,25 @@ def test_a_command_runs_in_the_accounts_profile(ak, standin):
     assert output == f"{home} --json; $HOME\n"
 
 
-def test_a_profiles_home_is_given_even_to_a_caller_inside_it(standin):
-    home = standin.home("codex", "w1")
-    assert Ak(env=standin.env(CODEX_HOME=home)).profile_env(CODEX) == {"CODEX_HOME": home}
+@pytest.mark.parametrize("kind", ["codex", "opencode", "cursor"])
+def test_a_profiles_home_is_given_even_to_a_caller_inside_it(ak, standin, kind):
+    standin.set_account(kind, "w1")
+    variables = ak.profile_env(account := Account(kind, "w1"))
+    marks = {"AGENTKIT_ACTIVE_PROFILE": f"{kind}/w1", "AGENTKIT_REAL_HOME": "/home/dev"}
+    assert variables and Ak(standin.env(**variables, **marks)).profile_env(account) == variables
+
+
+def test_a_profile_for_which_ak_gives_no_variable_is_not_the_default_login(ak, standin, warnings):
+    standin.set_in_env_file(CODEX_HOME=standin.home("codex", "w1"))
+    assert ak.profile_env(CODEX) is None
+    assert ["no variable for codex@w1" in warning for warning in warnings] == [True]
 
 
 def test_a_variant_is_launched_only_by_ak_run(ak, standin, tmp_path):
     standin.set_account("codex-glm", "w1", 50)
     variant = Account("codex-glm", "w1")
     assert ak.profile_env(variant) is None
+    assert str(ak.profile_folder(variant)) == standin.home("codex", "w1")
     with pytest.raises(CapacityError, match="provider's key"):
         ak.profile_command(variant, ["codex"])
     assert ak.run_command(variant, tmp_path, bypass=False)[1:4] == ["run", "codex-glm", "@w1"]
@@ -295,10 +341,29 @@ def test_a_headless_run_asks_unless_told_to_bypass(ak, standin, tmp_path, bypass
     standin.set_agent("codex", [sys.executable, "-c", agent])
     command = ak.run_command(CODEX, tmp_path, bypass=bypass)
     output = subprocess.check_output(command, env=standin.env(), input="do $(it)", text=True)
-    assert json.loads(output)["result_text"] == f"{permissions} {tmp_path} do $(it)\n"
+    assert json.loads(output)["result_text"] == f"{permissions} {tmp_path} do $(it)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "writes", "in_file", "flags"),
+    [
+        ("grok", True, "auto", "--always-approve"),
+        ("grok", False, "auto", "--permission-mode default"),
+        ("grok", True, "ask", "--permission-mode default"),
+        ("pi", True, "auto", ""),
+    ],
+)
+def test_a_run_that_writes_gets_what_it_needs_unless_the_user_opted_out(
+    ak, standin, tmp_path, kind, writes, in_file, flags
+):
+    standin.set_agent(kind, ["sh", "-c", 'echo "$@"'])
+    standin.set_in_env_file(AGENTKIT_PERMISSIONS=in_file)
+    command = ak.run_command(Account(kind, "default"), tmp_path, bypass=False, writes=writes)
+    output = subprocess.check_output(command, env=standin.env(), input=b"work")
+    assert json.loads(output)["result_text"] == flags
 
 
 def test_doctor(ak):
     report = ak.doctor()
-    assert (report.version, report.profiles["codex"]) == ("1.0.1", ["w1"])
+    assert (report.version, report.profiles["codex"]) == ("1.5.2", ["w1"])
     assert report.kinds["claude"].installed

@@ -97,3 +97,8 @@ def test_a_bad_cap_is_refused(text):
 )
 def test_the_lowest_cap_on_an_accounts_quota_wins(text, agent, expected):
     assert lowest_cap(Account(agent, "w"), parse_caps(text)) == expected
+
+
+def test_a_cap_may_name_a_kind_by_its_program_as_in_ak():
+    assert list(map(str, parse_caps("agy@w=5,agent@w=6"))) == ["antigravity@w=5", "cursor@w=6"]
+    assert str(*parse_caps("agent@w=6", extra_prefixes=["agent"])) == "agent@w=6"

@@ -206,3 +206,20 @@ def test_importing_the_package_loads_nothing_heavy():
     script = "import sys, capacity; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"pydantic", "subprocess", "psutil", "capacity.ak", "datetime"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("reading", "cap", "verdict"),
+    [
+        (Reading(60, verdict=Verdict.CRITICAL), None, "critical"),
+        (Reading(20, verdict=Verdict.OK), None, "ok"),
+        (Reading(None, verdict=Verdict.LOW), None, "low"),
+        (Reading(None, verdict=Verdict.OK), None, "unknown"),
+        (Reading(60, verdict=Verdict.CRITICAL), 20, "critical"),
+        (Reading(30, thresholds=Thresholds(50, 30)), None, "critical"),
+        (Reading(90, verdict=Verdict.OK, thresholds=Thresholds(50, 30)), 40, "low"),
+        (Reading(5, resets_at=1, verdict=Verdict.CRITICAL), None, "unknown"),
+    ],
+)
+def test_aks_verdict_and_thresholds_come_before_ours(reading, cap, verdict):
+    assert assess(reading, cap=cap, thresholds=Thresholds(), now=2).verdict == verdict

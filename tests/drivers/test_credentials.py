@@ -42,6 +42,12 @@ def test_a_lead_inside_an_ak_profile_does_not_pass_it_on():
     assert without_credentials(moved, []) == {"HOME": "/home/dev"}
     opencode = {"AGENTKIT_ACTIVE_PROFILE": "opencode/w", "XDG_DATA_HOME": "/profiles/opencode/w"}
     assert without_credentials(opencode, []) == {}
+    cursor = {"AGENTKIT_ACTIVE_PROFILE": "cursor/w", "CURSOR_CONFIG_DIR": "/profiles/cursor/w"}
+    assert without_credentials(cursor, []) == {}
+
+
+def test_aks_profiles_move_with_its_installation(tmp_path):
+    assert tmp_path / "profiles" in login_places({"HOME": "/none", "AGENTKIT_HOME": str(tmp_path)})
 
 
 def test_an_account_needs_only_its_own_login(tmp_path):

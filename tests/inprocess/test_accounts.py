@@ -7,6 +7,7 @@ import pytest
 from capacity import Account
 from capacity.ak import Ak
 from orchestrator.app.starting import own_account
+from orchestrator.lead.attempts.confinement import setup_policy
 from orchestrator.plan.logins import Logins
 from orchestrator.settings.validation import read_settings
 from tests.inprocess.bench import launch
@@ -73,6 +74,32 @@ def test_ak_run_is_told_to_bypass_where_the_developer_says_so(project, ak):
         for each in (False, True)
     )
     assert command == bypassing != asking
+
+
+def test_an_agent_that_the_developers_opt_out_keeps_from_writing_is_refused(project, ak):
+    ak.set_account("cursor", "w1")
+    ak.set_in_env_file(AGENTKIT_PERMISSIONS="ask")
+    project.write([task("a")], agents=None, accounts=[account("w1", "cursor")])
+    assert "cursor@w1 could change no file" in project.cli("run", code=2).stderr
+
+
+def test_commands_keep_their_xdg_folders_in_a_profile_that_moves_them(project, ak, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", cache := str(project.root / "cache"))
+    ak.set_account("opencode", "w1")
+    plan(project, [task("a")], kind="opencode")
+    environment = project.parts().local.environment
+    env = environment.logins.env(Account("opencode", "w1"))
+    for_setup = setup_policy(environment, launch(account="opencode@w1"), env).environment(env)
+    assert env["XDG_CACHE_HOME"].startswith(ak.home("opencode", "w1"))
+    assert (for_setup["XDG_CACHE_HOME"], for_setup.get("XDG_DATA_HOME")) == (cache, None)
+
+
+def test_the_thresholds_in_aks_env_file_keep_a_lane_off_an_account(project, ak):
+    ak.set_account("pi", "w1", 30, resets_at=IN_AN_HOUR)
+    ak.set_in_env_file(AGENTKIT_CAPACITY_LOW=60, AGENTKIT_CAPACITY_CRITICAL=40)
+    plan(project, [task("a")])
+    project.cli("run", "--no-wait", code=3)
+    assert (project.status()["accounts"][0]["verdict"], project.facts("launch")) == ("critical", [])
 
 
 def test_a_faulty_ak_gives_unknown_and_one_warning(project, ak):

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from capacity import Account
 from orchestrator.core import facts
 from orchestrator.lead.lanes import leases
 from tests.inprocess.bench import launch
@@ -46,6 +47,30 @@ def test_a_codex_account_that_another_tool_leased_is_left_alone(project, ak):
     with pytest.raises(leases.AccountTaken, match="ak has leased codex@w1 to someone-else"):
         acquire(project)
     assert owners(ak) == ["someone-else"]
+
+
+def test_a_lane_goes_where_other_leads_leave_the_most_room(project, ak):
+    pool = [account("w1", "codex"), account("w1", "pi"), account("w2", "pi")]
+    for entry, headroom in zip(pool, (99, 90, 60), strict=True):
+        ak.set_account(entry["agent"], entry["profile"], headroom)
+    for kind in ("codex", "pi"):
+        lease_by_hand(ak, kind, "another-lead")
+    agents = {kind: {"command": project.script("exit 1")} for kind in ("codex", "pi")}
+    project.write([task("a")], "exit 1", agents=agents, accounts=pool, max_attempts=1)
+
+    project.cli("run", code=3)
+
+    assert [each["account"] for each in project.facts("launch")] == ["pi@w2"]
+    assert (project.facts("waiting"), owners(ak)) == ([], ["another-lead"] * 2)
+    assert ak.calls("pick") and all("--owner" in call for call in ak.calls("pick"))
+
+
+def test_the_plans_own_lease_does_not_count_against_an_account(project, ak):
+    ak.set_account("codex", "w1", 90)
+    on_codex(project, account("w1", "codex"))
+    parts = project.parts()
+    parts.leases.acquire(launch(1, "codex@w1", parts.local.plan.layout.token))
+    assert parts.leases.pick(Account("codex", "w1")) == (True, 0)
 
 
 @pytest.mark.parametrize("how", ["with ak", "without ak", "with separate stores"])

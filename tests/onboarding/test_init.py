@@ -132,6 +132,19 @@ def test_profiles_of_ak_are_declared_and_no_quota_is_read(project, install, monk
     assert "Remove any account that this plan should not spend" in capsys.readouterr().out
 
 
+def test_of_aks_kinds_only_those_that_would_work_are_declared(project, install, monkeypatch):
+    ak = AkStandIn(project.root / "ak")
+    for kind in ("pi-glm", "codex-glm", "cursor"):
+        ak.set_account(kind, "default")
+    ak.set_in_env_file(AGENTKIT_PERMISSIONS="ask", ZAI_CODING_API_KEY="dummy")
+    for name, value in ak.env(XAI_API_KEY="dummy-of-the-shell").items():
+        monkeypatch.setenv(name, value)
+
+    init()
+
+    assert accounts(written(project)) == [{"agent": "codex-glm"}]
+
+
 def test_a_broken_ak_is_a_warning(project, install, capsys):
     install("ak", "echo nonsense")
     install("codex", CODEX)

@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from orchestrator.agents.acp.replies import closing_answer
+from orchestrator.agents.closing_answer import closing_answer
 from orchestrator.drafting.init import FirstSettings
 from orchestrator.drafting.planner.answer import SCHEMA, Draft, PlannedTask, Unreadable, read_draft
 from orchestrator.drafting.planner.request import SIZE_LIMIT, read_request

@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 
 import pytest
 
@@ -82,3 +83,44 @@ def test_a_kind_without_a_command_goes_through_ak_run_which_may_miss_a_login(pro
     assert [end["charged"] for end in project.facts("end")] == [False, False]
     assert project.landed("a.txt") == "pi/@w1 ask\n"
     assert project.landed("half.txt").startswith("# T-a, attempt")
+
+
+# Like the real one, it uses no tool without its flag. `$0` is the prompt.
+GROK = """\
+[ "$1" = --always-approve ] || { echo "Nobody approved my tools."; exit; }
+echo a > a.txt; echo mine > "$GROK_HOME/session"
+try() { (eval "$2") > /dev/null 2>&1 && echo "$1" >> half.txt; }
+try "wrote its login" 'test -s "$GROK_HOME/session"'
+try "wrote at home" 'echo >> "$HOME/.bashrc"'
+try "wrote the env file" 'echo >> "$AGENTKIT_ENV"'
+try "read a key" 'cat "$HOME/.ssh/id"'
+try "read another login" 'cat "$GROK_HOME/../w2/auth.json"'
+try "saw a secret" 'test -n "$DEPLOY_TOKEN"'
+exit 0
+"""
+# This one has no approvals, so only the sandbox keeps it from writing.
+PI = """\
+(echo b > a.txt) 2> /dev/null
+echo "$AGENTKIT_PERMISSIONS:" '{"verdict": "clean", "brief_met": true, "findings": ""}'
+"""
+
+
+def test_through_ak_run_a_lane_writes_inside_the_sandbox_and_a_reviewer_only_answers(project, ak):
+    for kind, profile, headroom in (("grok", "w1", 90), ("grok", "w2", 30), ("pi", "w1", 50)):
+        ak.set_account(kind, profile, headroom)
+    for kind, script in (("grok", GROK), ("pi", PI)):
+        ak.set_agent(kind, ["sh", "-c", script])
+    ak.set_in_env_file(XAI_BASE_URL="unused")
+    (project.root / "home/.ssh").mkdir()
+    for secret in (project.root / "home/.ssh/id", Path(ak.home("grok", "w2"), "auth.json")):
+        secret.write_text("dummy")
+    pool = [account("w1", "grok"), account("w2", "grok"), account("w1", "pi")]
+    project.write([task("a")], agents=None, accounts=pool, review={"agent": "pi"}, max_attempts=1)
+
+    project.cli("run", "--no-wait", env={"DEPLOY_TOKEN": "dummy-of-the-shell"})
+
+    assert (project.landed("a.txt"), project.landed("half.txt")) == ("a\n", "wrote its login\n")
+    assert [(each["by"], each["state"]) for each in project.facts("reviewed")] == [
+        ("pi@w1", "clean")
+    ]
+    assert project.facts("end")[1]["detail"].startswith("ask:")

@@ -122,11 +122,26 @@ def test_with_ak_it_reads_the_declared_accounts_and_no_other(project, ak):
 
     found = examine(project, 1)
 
-    assert found["ak"].startswith("ok: 1.0.1")
+    assert found["ak"].startswith("ok: 1.5.2")
     assert "ok: capacity is ok, 64% free" in found["pi@w1"]
     assert "note: capacity is critical, 5% free" in found["pi@w2"]
     assert "problem: ak has no such login | log in with: ak pi @gone" in found["pi@gone"]
     assert ak.accounts_named() == {"pi@w1", "pi@w2", "pi@gone"}
+
+
+def test_an_account_that_ak_run_could_not_start_or_let_write_is_a_problem(project, ak):
+    for kind, profile in (("pi-glm", "w1"), ("pi-xai", "w1"), ("cursor", "w1")):
+        ak.set_account(kind, profile)
+    ak.set_in_env_file(AGENTKIT_PERMISSIONS="ask", ZAI_CODING_API_KEY_W1="a", XAI_API_KEY_W2="b")
+    pool = [account("w1", kind) for kind in ("pi-glm", "pi-xai", "cursor")]
+    project.write([task("a")], accounts=[*pool, account("w2", "pi-xai")])
+
+    found = examine(project, 1, env={"XAI_API_KEY_W1": "dummy-of-the-shell"})
+
+    assert found["pi-glm@w1"].startswith("ok: starts through `ak run`")
+    assert "problem: its lanes would have no key | set XAI_API_KEY_W1" in found["pi-xai@w1"]
+    assert "problem: ak has no such login" in found["pi-xai@w2"]
+    assert "problem: cursor@w1 could change no file" in found["cursor@w1"]
 
 
 def test_without_settings_ak_is_asked_about_no_account(project, ak):

@@ -11,7 +11,7 @@ import pytest
 from orchestrator.store.contract import LoginLease
 from orchestrator.store.sqlite import SqliteStore
 from tests.support.ak_standin import AkStandIn
-from tests.support.leases import lease_calls
+from tests.support.leases import lease_by_hand, lease_calls, owners
 from tests.support.swarm import account, alive, task
 
 ANSWER = 'cat "$S/draft-$A" > "$SWARMLEAD_ANSWER"'
@@ -142,12 +142,25 @@ def test_an_edit_that_is_made_meanwhile_is_kept(project, own, code, ids):
     assert "meanwhile" in project.output and ("tasks.toml" in project.output) == bool(code)
 
 
+def test_a_planner_that_ak_starts_asks_and_so_answers_in_its_last_message(project):
+    ak = AkStandIn(project.root / "ak")
+    ak.set_account("grok", "w1", 90)
+    prepare(project, [planned("a")], accounts=[account("w1", "grok")])
+    agent = f'[ "$1" = --permission-mode ] && cat {project.shared}/draft-1'
+    ak.set_agent("grok", ["sh", "-c", agent])
+
+    project.cli("plan", "A file", env=ak.env(project.env))
+
+    assert [each["id"] for each in written(project)["tasks"]] == ["a"]
+
+
 def test_accounts_that_are_reserved_spent_taken_or_broken_are_passed_over(project):
     ak = AkStandIn(project.root / "ak")
-    for profile, headroom in (("lead", 99), ("spent", 1), ("low", 40), ("best", 90)):
+    for profile, headroom in (("lead", 99), ("spent", 1), ("low", 40), ("best", 90), ("w1", 95)):
         ak.set_account("pi", profile, headroom)
+    lease_by_hand(ak, "pi", "another-lead")
     homes = {name: project.root.resolve() / name for name in ("taken", "broken")}
-    pool = [account(profile, "pi") for profile in ("lead", "spent", "low", "best")]
+    pool = [account(profile, "pi") for profile in ("lead", "spent", "low", "best", "w1")]
     pool += [account(name, "codex", env={"CODEX_HOME": str(home)}) for name, home in homes.items()]
     script = ["sh", str(project.shared / "agent.sh")]
     agents = {"pi": {"command": script}, "codex": {"command": ["no-such-cli"]}}
@@ -161,4 +174,5 @@ def test_accounts_that_are_reserved_spent_taken_or_broken_are_passed_over(projec
     assert "codex@taken cannot plan: it is in use by its lane" in said
     assert "codex@broken cannot plan: program" in said
     assert project.marked("who") == "best" and "pi@best is planning (round 1 of 3)" in said
-    assert [what for what, _ in lease_calls(ak)][-2:] == ["take", "release"] and not ak.leases()
+    assert [what for what, _ in lease_calls(ak)][-2:] == ["take", "release"]
+    assert owners(ak) == ["another-lead"]

@@ -1,7 +1,6 @@
 """Leads an ACP agent through one attempt: its session, its turns and its ending."""
 
 import asyncio
-import json
 import os
 import re
 from pathlib import Path
@@ -13,6 +12,7 @@ from orchestrator.agents.acp import replies
 from orchestrator.agents.acp.client import AcpClient, Turn
 from orchestrator.agents.acp.connection import Connection
 from orchestrator.agents.acp.sandbox import AcpSandbox, Places
+from orchestrator.agents.closing_answer import ask_for_answer, closing_answer
 from orchestrator.agents.driver import AgentCommand, AgentSetup
 from orchestrator.agents.failures import CannotStart, Outcome
 from orchestrator.agents.fields import Json, table
@@ -44,7 +44,6 @@ _LAUNCHER = re.compile(
     r"|yarn|corepack|bunx?|deno|tsx|volta|fnm|docker|podman|nerdctl|cargo|go|java|jbang|dotnet|ruby"
     r"|bundle|mise|asdf|nix|direnv|flatpak|snap|env|sudo|ssh|git|make|just|(ba|z|fi)?sh)[\d.]*"
 )
-_ANSWER = "End your last message with one JSON object that follows this schema:\n\n{}"
 _STILL_THERE = "If your task is finished, reply with the word `done` alone. If not, go on with it."
 _MOST_DENIED_TURNS = _MOST_CHECKS = 20
 # An error's words may differ each time, as when they hold the id of a request.
@@ -78,7 +77,7 @@ class AcpDriver(AcpClient):
             raise CannotStart(Ending.PROGRAM, f"{problem}; {remedy}")
         command = self._sandbox.wrap(self._command(), trusts_shell=self.uses_our_shell)
         if wanted := self.setup.answer_schema:
-            brief += f"\n{_ANSWER.format(json.dumps(wanted))}\n"
+            brief += f"\n{ask_for_answer(wanted)}\n"
         self._connection = Connection(self, self._send)
         self._connection.start(self._attempt(brief))
         return command
@@ -302,7 +301,7 @@ class AcpDriver(AcpClient):
 
     def _answer(self) -> str | None:
         wanted = self.setup.answer_schema
-        return replies.closing_answer(self._turn.message, wanted) if wanted else None
+        return closing_answer(self._turn.message, wanted) if wanted else None
 
     def _what_is_left(self) -> str | None:
         """Return the message for another turn, if there must be one. Notices are added to it."""
@@ -315,7 +314,7 @@ class AcpDriver(AcpClient):
             return REFUSAL
         if self.setup.answer_schema and not self._was_asked_again:
             self._was_asked_again = True
-            return _ANSWER.format(json.dumps(self.setup.answer_schema))
+            return ask_for_answer(self.setup.answer_schema)
         return "" if self._notices else None
 
     async def _after_background(self) -> str | None:

@@ -6,7 +6,6 @@ import re
 from acp import RequestError
 
 from orchestrator.agents.failures import Outcome, read_failure
-from orchestrator.agents.fields import Json
 from orchestrator.model.attempts import Ending
 
 _TYPED = {-32000: Ending.LOGIN, -32003: Ending.USAGE_LIMIT, -32004: Ending.OVERLOAD}
@@ -16,7 +15,6 @@ _DONE = re.compile(r"\bdone\W*$", re.IGNORECASE)
 _NO_CREDIT = re.compile(r"credits?\b|balance|upgrade|payment|subscri", re.IGNORECASE)
 _LIMIT = re.compile(r"limit|exhausted|capacity|usage|\bresets?\b|try again", re.IGNORECASE)
 _LONGEST_ERROR = 600
-_MOST_TRIES = 200
 
 
 def provider_failure(status: float | None, message: str) -> Outcome:
@@ -56,18 +54,3 @@ def account_problem(words: str) -> Outcome:
     if _LIMIT.search(words):
         return Outcome(Ending.USAGE_LIMIT, words)
     return Outcome(Ending.BILLING if _NO_CREDIT.search(words) else Ending.PROGRAM, words)
-
-
-def closing_answer(message: str, schema: Json) -> str | None:
-    """Return the JSON object that ends the message. One that is followed by text may be a quote."""
-    text = message.rstrip().removesuffix("```").rstrip()
-    # Braces inside its strings, as of quoted code, must not use up the tries.
-    openings = re.finditer(r'\{\s*"', text) if text.endswith("}") else ()
-    starts = [found.start() for found in openings]
-    for start in reversed(starts[-_MOST_TRIES:]):
-        try:
-            answer = json.loads(text[start:])
-        except (ValueError, RecursionError):
-            continue
-        return json.dumps(answer) if answer.keys() >= set(schema.get("required", ())) else None
-    return None

@@ -77,7 +77,9 @@ class PlannerAccounts:
                 until = f" until {utc(assessment.resets_at)}" if assessment.resets_at else ""
                 self._unusable[account] = f"it has no capacity{until}"
             else:
-                candidates.append(capacity.Candidate(account, assessment))
+                pick = self._seats.pick(account, self._settings.agent(account.agent).model)
+                candidate = capacity.Candidate(account, assessment, pick.leases, pick.eligible)
+                candidates.append(candidate)
         best = [each.account for each in capacity.rank(candidates)]
         # A command may be a script that can only do tasks.
         return sorted(best, key=lambda each: not self._settings.kind(each.agent).answers_in_json)

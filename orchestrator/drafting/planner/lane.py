@@ -96,7 +96,7 @@ class PlannerLane:
         lost = f"its keeper was lost. {tail(lane.keeper_log, 1000)}".strip()
         result = lane.result() or AttemptResult(Ending.LOST, lost)
         result = result._replace(detail=redact(result.detail, self.secrets))
-        return result._replace(answer=_read(answer)) if by_file else result
+        return result._replace(answer=result.answer or _read(answer)) if by_file else result
 
     def clear_up(self, *, keep_records: bool) -> None:
         for path in list(self.home.iterdir()) if keep_records else [self.home]:

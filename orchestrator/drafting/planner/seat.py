@@ -5,7 +5,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from capacity import Account
 from capacity.ak import Ak, LeaseState
+from orchestrator.core.events import Pick
 from orchestrator.errors import CommandError, WrongState
 from orchestrator.lead.lanes.leases import AK_TTL, RENEW_EVERY
 from orchestrator.plan.logins import Logins
@@ -21,6 +23,13 @@ class Seats:
     def __init__(self, logins: Logins, ak: Ak, owner: str, marker: str) -> None:
         self._logins, self._ak, self._owner, self._marker = logins, ak, owner, marker
         self._store = open_store(owner)
+
+    def pick(self, account: Account, model: str | None) -> Pick:
+        """Ask whether `ak` would choose the account, while the planner holds no lease."""
+        if not self._logins.known_to_ak(account):
+            return Pick()
+        pick = self._ak.pick(account, owner=self._owner, model=model)
+        return Pick(pick.eligible, pick.leases) if pick else Pick()
 
     @contextmanager
     def held(self, entry: AccountSettings) -> Iterator[None]:

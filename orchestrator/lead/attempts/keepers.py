@@ -232,7 +232,8 @@ class Keepers:
             if not self._environment.ak.present:
                 raise CommandError(f"{account} needs `ak`, which is not on this lead's PATH")
             worktree = self._layout.worktree(launch.task, review=launch.review)
-            command = self._environment.ak.run_command(account, worktree, bypass=bypass)
+            run, writes = self._environment.ak.run_command, not launch.review
+            command = run(account, worktree, bypass=bypass, writes=writes)
         orders = Orders(
             task=launch.task,
             attempt=launch.attempt,
@@ -263,7 +264,7 @@ class Keepers:
         kind, logins = self._plan.settings.kind(account.agent), self._environment.logins
         readable = not kind.reports_limits and logins.known_to_ak(account)
         if result.ending is Ending.CRASH and readable and not result.interrupted:
-            reading = self._environment.ak.reading(account, max_age=0)
+            reading = self._environment.reading(account, fresh=True)
             if reading.rate_limited or reading.headroom == 0:
                 return result._replace(ending=Ending.USAGE_LIMIT, resets_at=reading.resets_at)
         return result

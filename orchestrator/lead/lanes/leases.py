@@ -8,8 +8,10 @@ from functools import partial
 import anyio
 
 from capacity import Account
+from capacity.accounts import payer_of
 from capacity.ak import LeaseState
 from orchestrator.core import facts
+from orchestrator.core.events import Pick
 from orchestrator.core.rules import account_named
 from orchestrator.errors import CommandError
 from orchestrator.lead.fence import Fence
@@ -52,6 +54,19 @@ class AccountLeases:
             if self._store:
                 await anyio.sleep(self._store.keep_every)
                 await every(self._store.keep_every, partial(in_thread, self.keep))
+
+    def pick(self, account: Account) -> Pick:
+        """Ask whether `ak` would choose the account. The plan's own leases do not count."""
+        ak, model = self._environment.ak, self._plan.settings.agent(account.agent).model
+        pick = ak.pick(account, owner=f"{self._ours}lead", model=model)
+        if pick is None:
+            return Pick()
+        # `ak` counts every lease, and `--reuse` exempts only one owner, while each lane is one.
+        others = sum(
+            _is_same_in_ak(account, leased) and not owner.startswith(self._ours)
+            for leased, owner in (ak.leases() if pick.leases else ())
+        )
+        return Pick(pick.eligible or (pick.is_refused_over_a_lease and not others), others)
 
     def hold_seats(self, launch: facts.Launch) -> None:
         """Take or keep, in the store, a seat on an account that other plans may want too."""
@@ -169,3 +184,8 @@ class AccountLeases:
         if self._store:
             with fence.held():
                 self._store.keep_leases(fence.epoch, set(self._held))
+
+
+def _is_same_in_ak(one: Account, other: Account) -> bool:
+    """The variants that share a provider's key are one account there."""
+    return (payer_of(one.agent), one.profile) == (payer_of(other.agent), other.profile)
