@@ -116,6 +116,8 @@ DESCRIPTORS: dict[str, Json] = {
 # DWP's other addons provide no ability, so they are valid in a config file but never probed.
 _INERT_ADDONS = ("ai-diff-reviewer", "dependency-upgrade", "design-system", "devcontainer", "vim")
 ADDON_KEYS = (*DESCRIPTORS, *_INERT_ADDONS)
+# herdr-peers prints the highest protocol that it speaks, and 2 has all of 1.
+_ALSO_FITS = {("herdr", 1): "2"}
 
 
 def check_abilities(declared: Mapping[str, Any]) -> None:
@@ -136,7 +138,7 @@ def detect(addon: Descriptor, repo: Path, home: Path, timeout: float) -> str | N
     if addon.product is None or (wanted := addon.product.interface) is None:
         return None
     found = _interface(addon.detect.interface_from or "", output, repo, home)
-    if found == str(wanted):
+    if found and found in (str(wanted), _ALSO_FITS.get((addon.key, wanted))):
         return None
     return f"its interface is {found or 'unreadable'}, and {wanted} is needed"
 

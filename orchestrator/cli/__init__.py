@@ -40,7 +40,8 @@ def _dispatch(arguments: list[str]) -> int:
         from orchestrator.app.ledger_verbs import run_verb
 
         return run_verb(arguments[1:])
-    if arguments[:1] == ["run"] or (arguments[:1] == ["plan"] and "--run" in arguments):
+    may_lead = bool(arguments) and arguments[0] in ("run", "join", "land", "drop", "sync")
+    if may_lead or (arguments[:1] == ["plan"] and "--run" in arguments):
         from orchestrator.herdr.hint import restart_with_hint
 
         restart_with_hint()

@@ -103,7 +103,11 @@ def _begin(step: Step, stamped: str | None) -> None:
     _record_pool(step)
     running = list(state.lanes())
     notice = f"The lead is now {state.lead.address}, epoch {state.epoch}. Carry on with your task."
-    messages.tell(step, f"lead-{state.epoch}", (task.id for task, _ in running), notice, stamped)
+    # On another machine, the addresses in the stamped notice would name other panes.
+    away = [task.id for task, lane in running if stamped and lane.launch.host != state.lead.host]
+    here = [task.id for task, _ in running if task.id not in away]
+    messages.tell(step, f"lead-{state.epoch}", here, notice, stamped)
+    messages.tell(step, f"lead-{state.epoch}-away", away, notice)
     accounts = [*(lane.account for _, lane in running), pool.lead_account(state)]
     pool.refresh(step, filter(None, accounts))
     if state.idle_takeovers >= TAKEOVER_LIMIT and not state.paused:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -24,6 +25,8 @@ from orchestrator.agents.registry import BUILT_IN
 from orchestrator.drafting.readiness import OLDEST_GIT, herdr_problem, why_agents_cannot_confine
 from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
+from orchestrator.herdr.peers import program as peers
+from orchestrator.model import wire
 from orchestrator.plan.layout import repository_root
 from orchestrator.plan.logins import ONE_KEY_ADVICE, Logins, NoLogin
 from orchestrator.plan.stored_settings import StoredSettings
@@ -36,7 +39,7 @@ from orchestrator.system.sandbox import kinds
 from orchestrator.system.store_login import postgres_url
 from orchestrator.text import utc
 
-_TESTED_HERDR = "0.8.2"
+_OLDEST_HERDR, _NEWEST_HERDR = (0, 8, 2), (0, 9)
 
 
 class Diagnosis(NamedTuple):
@@ -139,21 +142,40 @@ def _herdr() -> Diagnosis:
         state = f"installed at {found}, but this is none of its panes" if found else "not installed"
         return Diagnosis("herdr", "note", f"{state}; headless lanes work without it")
     try:
-        version = herdr.call("ping").get("version")
+        version = herdr.version()
     except HerdrError as error:
         detail = f"this pane's server cannot be reached ({error})"
         return Diagnosis("herdr", "note", detail, "start Herdr again")
-    detail = f"{version}, in the pane {os.environ['HERDR_PANE_ID']}"
-    if version != _TESTED_HERDR:
-        return Diagnosis("herdr", "note", f"{detail}; swarmlead is tested with {_TESTED_HERDR}")
+    detail = (
+        f"{_dotted(version) or 'an unknown version'}, in the pane {os.environ['HERDR_PANE_ID']}"
+    )
+    if version < _OLDEST_HERDR or version[:2] > _NEWEST_HERDR:
+        known = f"{_dotted(_OLDEST_HERDR)} to {_dotted(_NEWEST_HERDR)}.x"
+        return Diagnosis("herdr", "note", f"{detail}; swarmlead is written for {known}")
     return Diagnosis("herdr", "ok", detail)
 
 
 def _herdr_peers() -> Diagnosis:
-    if found := shutil.which("herdr-peers"):
-        return Diagnosis("herdr-peers", "ok", found)
-    detail = "not installed; swarmlead's own messages work without it"
-    return Diagnosis("herdr-peers", "note", detail)
+    program, note = peers.PeersProgram(os.environ), partial(Diagnosis, "herdr-peers", "note")
+    if program.path is None:
+        return note("not installed; swarmlead's own messages work without it")
+    try:
+        release, protocol = program.version()
+    except peers.PeersError as error:
+        return note(str(error), f"install it again, or take {program.path} off PATH")
+    detail = f"{release} at {program.path}"
+    if protocol not in wire.PROTOCOLS:
+        unknown = f"{detail} speaks protocol {protocol}, which swarmlead does not"
+        return note(unknown, "update swarmlead, or install herdr-peers 2")
+    with suppress(HerdrError):
+        if (herdr := Herdr.from_env(os.environ)) and herdr.version() < peers.OLDEST_HERDR:
+            needs = f"{detail} needs Herdr {_dotted(peers.OLDEST_HERDR)} or later"
+            return note(needs, "update Herdr, and restart its server")
+    return Diagnosis("herdr-peers", "ok", detail)
+
+
+def _dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
 
 
 class AccountChecks:

@@ -8,7 +8,9 @@ from contextlib import suppress
 from handoff import HandoffError, pending_packets, read_packet
 from orchestrator.herdr import panes
 from orchestrator.herdr.own_pane import OwnPane
-from orchestrator.herdr.peers.record import PeersError, PeersRecord
+from orchestrator.herdr.peers.leadership import BadRecord, is_lead_notice
+from orchestrator.herdr.peers.program import PeersError
+from orchestrator.herdr.peers.record import PeersRecord
 from orchestrator.herdr.peers.takeover import TakeoverWatch
 from orchestrator.model import wire
 from orchestrator.plan.layout import Layout
@@ -22,8 +24,7 @@ _TYPING_PATIENCE = 20
 
 
 def peers_record(layout: Layout, plan: str) -> PeersRecord:
-    # It is quiet, because herdr-peers would type its notices without looking at the screen.
-    return PeersRecord(plan, os.environ, cwd=layout.repo, quiet=True)
+    return PeersRecord(plan, os.environ, cwd=layout.repo)
 
 
 def peers_plan(layout: Layout) -> str:
@@ -46,7 +47,7 @@ class AgentLead:
     """Follows the agent that leads through herdr-peers, while no swarmlead process leads."""
 
     def __init__(self, layout: Layout, own: OwnPane, patience: float) -> None:
-        self._layout = layout
+        self._layout, self._own = layout, own
         plan = peers_plan(layout)
         self._record = peers_record(layout, plan)
         self._watch = TakeoverWatch(
@@ -73,7 +74,11 @@ class AgentLead:
             return None
         self._looked_at = now
         while not self._pasted.empty():
-            self._watch.receive(self._pasted.get())
+            self._watch.receive(message := self._pasted.get())
+            # A pane on this server has written its change to the record itself.
+            if is_lead_notice(message) and not wire.pane_of(message.sender or ""):
+                with suppress(PeersError, BadRecord, wire.Unsendable):
+                    self._record.submit(self._own.address, message)
         with suppress(PeersError):
             self._watch.observe(self._record.show())
         record = self._watch.record

@@ -1,6 +1,7 @@
 """Talks to Herdr's socket, with one JSON line each way and one request per connection."""
 
 import json
+import re
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from orchestrator.errors import CommandError, Unavailable
 from orchestrator.model import Json
 
 _LINE_LIMIT = 16 * 1024 * 1024
+_CUSTOM_AGENTS = (0, 9, 2)
 
 
 class HerdrError(CommandError):
@@ -41,6 +43,15 @@ class Herdr:
         connection, result = self._request(method, params)
         connection.close()
         return result
+
+    def version(self) -> tuple[int, ...]:
+        """Return the numbers of the server's release. There are none if it names no release."""
+        found = re.match(r"(\d+)\.(\d+)\.(\d+)", str(self.call("ping").get("version")))
+        return tuple(map(int, found.groups())) if found else ()
+
+    def supports_custom_agents(self) -> bool:
+        """Return whether it takes resume commands, and drops a reported agent that has died."""
+        return self.version() >= _CUSTOM_AGENTS
 
     def subscribe(self, *subscriptions: Json) -> "Subscription":
         return Subscription(self._request("events.subscribe", {"subscriptions": subscriptions})[0])

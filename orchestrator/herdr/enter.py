@@ -21,6 +21,8 @@ PANE_VARIABLES = frozenset(
     {
         "TERM",
         "COLORTERM",
+        "TERM_PROGRAM",
+        "TERM_PROGRAM_VERSION",
         "HERDR_ENV",
         "HERDR_SOCKET_PATH",
         "HERDR_BIN_PATH",

@@ -1,11 +1,16 @@
-"""Makes a swarmlead process reachable by `herdr agent prompt`.
+"""Decides whether a process of ours must pass for one of Herdr's built-in agents.
 
-Herdr prompts only the kinds of agent that it knows, and takes a process for one if it was started
-with HERDR_AGENT. This kind has no screen rules, so no text can make it look blocked.
+Herdr wants an agent to report under its own name, but `herdr agent prompt` refuses such an agent,
+and herdr-peers delivers in no other way. A process that is started with HERDR_AGENT is prompted as
+that kind. This kind has no screen rules, so no text can make it look blocked.
 """
 
 import os
+import shutil
 import sys
+from collections.abc import Mapping
+
+from orchestrator.herdr.client import Herdr, HerdrError
 
 VARIABLE, KIND = "HERDR_AGENT", "omp"
 
@@ -18,7 +23,19 @@ def in_a_pane() -> bool:
         return False
 
 
+def variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the hint if a process in a pane needs it, and otherwise nothing."""
+    has_peers = shutil.which("herdr-peers", path=env.get("PATH", os.defpath))
+    if has_peers or any(name.startswith("HERDR_PEERS_") for name in env):
+        return {VARIABLE: KIND}
+    herdr = Herdr.from_env(env)
+    try:
+        return {} if herdr and herdr.supports_custom_agents() else {VARIABLE: KIND}
+    except HerdrError:
+        return {VARIABLE: KIND}
+
+
 def restart_with_hint() -> None:
     """Restart this process with the hint, as Herdr reads only the variables it started with."""
-    if in_a_pane() and os.environ.get(VARIABLE) != KIND:
-        os.execve(sys.executable, sys.orig_argv, {**os.environ, VARIABLE: KIND})
+    if in_a_pane() and os.environ.get(VARIABLE) != KIND and (hint := variables(os.environ)):
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, **hint})

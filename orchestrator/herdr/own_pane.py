@@ -22,12 +22,14 @@ from orchestrator.model.attempts import Pane
 from orchestrator.model.mail import LEAD
 
 _TERMINAL = 0
-_SOURCE = "swarmlead"
+_NAME = "swarmlead"
+_ACTIVITIES = {"leading": "working", "needs you": "blocked"}
 
 
 class OwnPane:
-    def __init__(self, herdr: Herdr, pane: Pane) -> None:
-        self.herdr, self.pane = herdr, pane
+    def __init__(self, herdr: Herdr, pane: Pane, agent: str = _NAME) -> None:
+        """`agent` is what Herdr takes this process for, which is the hint's kind if it has one."""
+        self.herdr, self.pane, self._agent = herdr, pane, agent
         self.address = wire.address_of(pane.id)
         # It keeps all its addresses, because herdr-peers' record may still hold an earlier one.
         self.addresses = frozenset({self.address})
@@ -39,18 +41,25 @@ class OwnPane:
         self.addresses |= {self.address}
         return pane_id
 
-    def show(self, state: str, progress: str = "", *, working: bool = False) -> None:
-        """Update the sidebar. It never says `blocked`, as Herdr delivers nothing to such a pane."""
-        report = {"pane_id": self.find(), "source": _SOURCE, "agent": hint.KIND}
-        activity = "working" if working else "idle"
-        self.herdr.call("pane.report_agent", **report, state=activity, seq=time.time_ns())
+    def shows(self, state: str, progress: str) -> bool:
+        """Return whether the sidebar says this. Herdr ignores some reports without an error."""
+        shown = self.herdr.call("pane.get", pane_id=self.find())["pane"]
+        return bool(shown.get("display_agent") == _label(state, progress))
+
+    def show(self, state: str, progress: str = "") -> None:
+        # Only its own integration may report a built-in agent's state.
+        if self._agent == _NAME:
+            self._report("pane.report_agent", state=_ACTIVITIES.get(state, "idle"))
         # Of all metadata, the default sidebar shows only `display_agent`.
-        label = " ".join(filter(None, ["swarmlead", progress, state]))
-        self.herdr.call("pane.report_metadata", **report, display_agent=label, seq=time.time_ns())
+        self._report("pane.report_metadata", display_agent=_label(state, progress))
 
     def withdraw(self) -> None:
-        report = {"pane_id": self.find(), "source": _SOURCE, "agent": hint.KIND}
-        self.herdr.call("pane.release_agent", **report, seq=time.time_ns())
+        if self._agent == _NAME:
+            self._report("pane.release_agent")
+
+    def _report(self, method: str, **news: str) -> None:
+        about = {"pane_id": self.find(), "source": _NAME, "agent": self._agent}
+        self.herdr.call(method, **about, **news, seq=time.time_ns())
 
     async def listen(self, spool: Spool, intercept: Callable[[wire.Classified], bool]) -> None:
         """Pass pasted messages to whoever leads, unless `intercept` takes them."""
@@ -95,11 +104,11 @@ class OwnPane:
 def entered() -> Iterator[OwnPane | None]:
     """Yield this process's pane, ready for pastes, or None if Herdr is absent or silent."""
     # Children must not pass for agents.
-    os.environ.pop(hint.VARIABLE, None)
+    agent = hint.KIND if os.environ.pop(hint.VARIABLE, None) == hint.KIND else _NAME
     herdr, own = Herdr.from_env(os.environ), None
     if herdr and hint.in_a_pane():
         with suppress(HerdrError):
-            own = OwnPane(herdr, own_pane(herdr, os.environ))
+            own = OwnPane(herdr, own_pane(herdr, os.environ), agent)
     if own is None:
         yield None
         return
@@ -111,6 +120,10 @@ def entered() -> Iterator[OwnPane | None]:
         finally:
             with suppress(HerdrError):
                 own.withdraw()
+
+
+def _label(state: str, progress: str) -> str:
+    return " ".join(filter(None, [_NAME, progress, state]))
 
 
 async def _next_input() -> bytes:

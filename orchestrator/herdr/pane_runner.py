@@ -59,7 +59,7 @@ class PaneRunner(AttemptRunner):
         command = self._command("orchestrator.herdr.pane_watch", lane)
         peers = {"DWP_PLAN": peers_plan(self._layout), "DWP_TASK": launch.task}
         peers |= {"HERDR_PEERS_BRIEFER": opened.briefer}
-        peers[hint.VARIABLE] = agent if kind_named(agent).screen else hint.KIND
+        peers |= {hint.VARIABLE: agent} if kind_named(agent).screen else hint.variables(os.environ)
         mailbox = Mailbox(self._layout.mail, launch.task)
         with self._fence.held():
             # The keeper types the brief. This entry lets `swarmlead reply` answer it.

@@ -9,6 +9,8 @@ from contextlib import suppress
 
 from handoff.secrets import redact
 from orchestrator.agents.driver import AgentCommand, AgentSetup
+from orchestrator.agents.registry import kind_named
+from orchestrator.herdr import resuming
 from orchestrator.herdr.client import Herdr, HerdrError, Subscription
 from orchestrator.herdr.panes import locate
 from orchestrator.herdr.screens import ScreenReading, ScreenState
@@ -57,6 +59,7 @@ class PaneWatch:
         self._reported: dict[str, str | None] = {}
         self._confirmed = 0
         self._hung_up = self._reminded = False
+        self._is_resumable = kind_named(orders.kind).screen is not None
 
     def run(self, launch: AgentCommand) -> AttemptResult:
         wake_up, waker = os.pipe()
@@ -109,6 +112,10 @@ class PaneWatch:
             self._reconciled_at = now
             self._lane.beat()
             self._reconcile()
+        if self._is_resumable and resuming.replace_command(
+            self._herdr, self._pane_id, self._orders.kind
+        ):
+            self._is_resumable = False
         # The lead posts its notice and then the request, so this order never misses the notice.
         request = self._lane.stop_request()
         self._take_mail()

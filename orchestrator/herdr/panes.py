@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.registry import built_in_kinds
+from orchestrator.herdr import resuming
 from orchestrator.herdr.client import Herdr, HerdrError, Unreachable
 from orchestrator.herdr.screens import ScreenState, look
 from orchestrator.herdr.typist import Typist
 from orchestrator.model import Json
 from orchestrator.model.attempts import Pane
-from orchestrator.model.wire import pane_of
+from orchestrator.model.wire import for_any_pane, pane_of
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.files import write_json
 from orchestrator.system.processes import own_command
@@ -43,7 +43,8 @@ def open_pane(herdr: Herdr, near: str, cwd: Path, label: str, ticket: Path) -> P
     )
     pane_id = answer["layout"]["root"]["pane_id"]
     pane = Pane(pane_id, herdr.call("pane.get", pane_id=pane_id)["pane"]["terminal_id"])
-    _forbid_resuming(herdr, pane)
+    if not herdr.supports_custom_agents():
+        resuming.silence_hooks(herdr, pane.id)
     return pane
 
 
@@ -57,7 +58,7 @@ def run_in(
     with suppress(Unreachable):  # Writing the ticket file does not need the server.
         if locate(herdr, pane) is None:
             raise HerdrError("pane_not_found", f"pane {pane.id} is gone")
-    write_json(ticket, {"pane": pane.id, "argv": list(argv), "env": dict(env)})
+    write_json(ticket, {"pane": pane.id, "argv": list(argv), "env": for_any_pane(env)})
 
 
 def locate(herdr: Herdr, pane: Pane) -> str | None:
@@ -92,24 +93,6 @@ def _workspace(herdr: Herdr, near: str, label: str) -> str:
     return str(made["workspace"]["workspace_id"])
 
 
-def _forbid_resuming(herdr: Herdr, pane: Pane) -> None:
-    """Keep a restarted Herdr from resuming our agent, which would be a second writer.
-
-    Herdr resumes the session that its own hook in the agent reported, and has no switch for one
-    pane. It ignores a report numbered below its source's last, so we use up the hooks' numbers.
-    """
-    last = 2**64 - 1
-    for kind in (each.name for each in built_in_kinds() if each.screen):
-        report = {"pane_id": pane.id, "source": f"herdr:{kind}", "agent": "swarmlead"}
-        try:
-            herdr.call("pane.report_agent", **report, state="unknown", seq=last - 1)
-            herdr.call("pane.release_agent", **report, seq=last)
-        except HerdrError as error:
-            # If another version refuses this, a resumed agent still starts outside the worktree.
-            if isinstance(error, Unreachable) or error.code == "pane_not_found":
-                raise
-
-
 def call_unless_gone(herdr: Herdr, method: str, pane_id: str) -> Json | None:
     try:
         return herdr.call(method, pane_id=pane_id)
@@ -126,6 +109,22 @@ def state_of(herdr: Herdr, address: str) -> ScreenState:
             kind = _agent_in(herdr, pane)
             return look(herdr, pane, kind).state if kind else ScreenState.GONE
     return ScreenState.UNKNOWN
+
+
+def may_hold_another_agent(herdr: Herdr, address: str) -> bool:
+    """Return False if the pane is gone, or has no agent but a lead or deputy of swarmlead."""
+    if (pane := pane_of(address)) is None:
+        return True
+    try:
+        found = call_unless_gone(herdr, "pane.get", pane)
+    except Unreachable as error:
+        # No server listens, and its panes have ended with it.
+        if isinstance(error.__cause__, FileNotFoundError | ConnectionRefusedError):
+            return False
+        raise
+    if found is None or not (agent := found["pane"].get("agent")):
+        return False
+    return not str(found["pane"].get("display_agent") or agent).startswith("swarmlead")
 
 
 def deliver(

@@ -13,12 +13,10 @@ import anyio
 from orchestrator.core import facts
 from orchestrator.core.state import Delivery, State
 from orchestrator.herdr import hint, panes
-from orchestrator.herdr.agent_lead import peers_plan, peers_record
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.own_pane import OwnPane
 from orchestrator.herdr.panes import close_pane, locate, open_pane, run_in
-from orchestrator.herdr.peers.leadership import MAX_LISTED, LeadRecord, lead_notice
-from orchestrator.herdr.peers.record import PeersError
+from orchestrator.herdr.peers_lead import PeersLead
 from orchestrator.lead import roster
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.roster import BEAT
@@ -35,7 +33,6 @@ _ENDINGS = {
     "parked": "cannot go on without you or a reset",
     "halted": "has stopped",
 }
-_RETRY_SECONDS = 30
 _START_SECONDS = 20
 # Herdr shows one notification at a time, for up to 8 s, and drops those that come meanwhile.
 _TOO_SOON = ("busy", "rate_limited")
@@ -48,6 +45,7 @@ class PlanSummary(NamedTuple):
 
     state: str
     progress: str
+    # These are the panes on this machine. A lane on another host hears only from its keeper.
     lanes: tuple[str, ...]
     escalations: tuple[facts.Blocked, ...]
 
@@ -55,10 +53,11 @@ class PlanSummary(NamedTuple):
     def of(cls, state: State) -> "PlanSummary":
         done = sum(task.phase == "done" for task in state.tasks.values())
         needed = state.escalations() or any(t.needs_developer for t in state.tasks.values())
+        addresses = (lane.pane.address for _, lane in state.lanes() if lane.pane)
         return cls(
             "needs you" if needed else "parked" if state.parked else "leading",
             f"{done}/{len(state.tasks)}",
-            tuple(lane.pane.address for _, lane in state.lanes() if lane.pane),
+            tuple(filter(wire.pane_of, addresses)),
             tuple(each for each in state.escalations() if each.epoch == state.epoch),
         )
 
@@ -77,12 +76,8 @@ class HerdrPresence(Presence):
     ) -> None:
         self._herdr, self._own, self._fence, self._warn = herdr, own, fence, plan.warn
         self._layout, self._state, self._no_wait = fence.layout, state, no_wait
-        self._plan = peers_plan(self._layout)
-        self._peers = peers_record(self._layout, self._plan)
-        self._record: LeadRecord | None = None
-        self._shown: object = None
-        self._synced: object = None
-        self._failed_at = self._opened_at = -math.inf
+        self._peers = PeersLead(herdr, own, fence, plan.warn)
+        self._opened_at = -math.inf
         self._notified: set[facts.Blocked] = set()
         self._deputy_pane: Pane | None = None
         self._deputy_delay = 0.0
@@ -101,13 +96,18 @@ class HerdrPresence(Presence):
             group.start_soon(every, BEAT, update)
             with anyio.move_on_after(_FIRST_UPDATE_SECONDS):
                 await shown.wait()
-            task_status.started(self._lead_notice(PlanSummary.of(self._state)))
+            task_status.started(self._peers.notice(PlanSummary.of(self._state).lanes))
 
     def deliver(self, delivery: Delivery) -> None:
         address, message = delivery.mailbox, delivery.message
         mailbox = Mailbox(self._layout.mail, address)
         if message.stamped and message.id not in mailbox.flagged("read"):
-            if why := panes.deliver(self._herdr, address, message.stamped, 600, self._fence.check):
+            if wire.pane_of(address):
+                why = panes.deliver(self._herdr, address, message.stamped, 600, self._fence.check)
+            else:
+                self._fence.check()
+                why = self._peers.reply_elsewhere(address, message.stamped)
+            if why:
                 self._warn(f"the reply {message.id} did not reach {address}: {why}")
             self._fence.write(mailbox.flag, message.id, "read")
 
@@ -120,24 +120,17 @@ class HerdrPresence(Presence):
             with suppress(HerdrError):
                 self._announce(summary)
                 if self._own:
-                    self._show(self._own, summary)
-                    self._sync(self._own, summary.lanes, reason)
+                    if not self._own.shows(summary.state, summary.progress):
+                        self._fence.check()
+                        self._own.show(summary.state, summary.progress)
+                    if self._peers.can_sync:
+                        self._peers.sync(summary.lanes, self._succession(), reason)
 
-    def _lead_notice(self, summary: PlanSummary) -> str | None:
-        """Return the notice that tells lanes of this lead, in the form of herdr-peers."""
-        if self._own is None:
-            return None
-        me, lanes = self._own.address, summary.lanes[:MAX_LISTED]
-        with suppress(ValueError):
-            record = self._record or LeadRecord(self._plan, me, self._fence.epoch, (), lanes)
-            return lead_notice(record, me, wire.new_id())
-        return None
+    def objection(self) -> facts.Unpublished | None:
+        return self._peers.objection()
 
     def hand_over(self, to: str) -> None:
-        """Hand over herdr-peers' record. If this fails, the successor takes it over itself."""
-        with suppress(HerdrError, PeersError):
-            if self._own and self._record and wire.pane_of(to):
-                self._peers.handover(self._own.address, to)
+        self._peers.hand_over(to)
 
     def release(self, why: facts.ReleaseReason, dismissed: Collection[roster.Waiter]) -> None:
         summary, deputies = PlanSummary.of(self._state), [d.pane for d in dismissed if d.pane]
@@ -145,9 +138,7 @@ class HerdrPresence(Presence):
         self._released = True
         if self._updating.acquire(timeout=_LAST_UPDATE_SECONDS):
             self._updating.release()
-        with suppress(HerdrError, PeersError):
-            if self._own and self._record:
-                self._peers.release(self._own.address)
+        self._peers.release()
         with suppress(HerdrError):
             if self._deputy_pane and self._deputy_pane not in self._waiting_panes():
                 deputies = [*deputies, self._deputy_pane]
@@ -157,12 +148,6 @@ class HerdrPresence(Presence):
         with suppress(HerdrError):
             while self._announce_end(why, summary) in _TOO_SOON and time.monotonic() < deadline:
                 time.sleep(0.5)
-
-    def _show(self, own: OwnPane, summary: PlanSummary) -> None:
-        if (shown := (own.find(), summary.state, summary.progress)) != self._shown:
-            self._fence.check()
-            own.show(summary.state, summary.progress, working=summary.state == "leading")
-            self._shown = shown
 
     def _announce(self, summary: PlanSummary) -> str | None:
         """Notify the developer of new escalations. Return Herdr's reason if one has to wait."""
@@ -183,22 +168,9 @@ class HerdrPresence(Presence):
         words = {"title": one_line(f"{self._layout.name} {news}", 80), "body": one_line(body, 240)}
         return self._herdr.call("notification.show", **words, sound=sound).get("reason")
 
-    def _sync(self, own: OwnPane, lanes: tuple[str, ...], reason: str | None) -> None:
-        if not self._peers.present or time.monotonic() - self._failed_at < _RETRY_SECONDS:
-            return
-        me = own.address
+    def _succession(self) -> list[str]:
         found = (locate(self._herdr, pane) for pane in self._waiting_panes())
-        succession = [wire.address_of(pane) for pane in found if pane]
-        if (me, lanes, succession) != self._synced:
-            self._fence.check()
-            try:
-                if former := own.addresses - {me}:
-                    self._peers.follow_move(me, former, reason)
-                self._record = self._peers.sync(me, lanes, succession, reason)
-                self._synced = me, lanes, succession
-            except PeersError as error:
-                self._failed_at = time.monotonic()
-                self._warn(f"`lead` may not resolve for herdr-peers: {error}")
+        return [wire.address_of(pane) for pane in found if pane]
 
     def _waiting_panes(self) -> list[Pane]:
         return [each.pane for each in roster.able_waiters(self._layout) if each.pane]
@@ -221,4 +193,4 @@ class HerdrPresence(Presence):
         near, label = self._own.find(), f"{layout.name} deputy"
         pane = self._deputy_pane = open_pane(self._herdr, near, layout.repo, label, ticket)
         command, env = roster.member_command(layout, roster.MemberOptions(no_wait=self._no_wait))
-        run_in(self._herdr, pane, command, {**env, hint.VARIABLE: hint.KIND}, ticket)
+        run_in(self._herdr, pane, command, env | hint.variables(env), ticket)

@@ -54,7 +54,7 @@ class TermServices:
         self.branch, self.checkpoints = BranchWatch(local), RecordCheckpoints(plan.layout, warn)
 
     def publish(self, asked: commands.Publish) -> facts.Fact:
-        return Publishing(self.local, self._report, asked).run()
+        return self.presence.objection() or Publishing(self.local, self._report, asked).run()
 
     def look_at_pull_request(self, asked: commands.LookAtPullRequest) -> events.PullRequestSeen:
         return forge.look(self.local, asked)

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import anyio
 
-from orchestrator.core.facts import ReleaseReason
+from orchestrator.core.facts import ReleaseReason, Unpublished
 from orchestrator.core.state import Delivery, State
 from orchestrator.core.succession import Bid
 from orchestrator.lead.attempts.runner import AttemptRunner
@@ -25,6 +25,10 @@ class Presence:
 
     def deliver(self, delivery: Delivery) -> None:
         """Give a reply to an agent that has asked this plan and is no lane of it."""
+
+    def objection(self) -> Unpublished | None:
+        """Return why the work must not be delivered, if other agents may know another lead."""
+        return None
 
     def hand_over(self, to: str) -> None:
         pass

@@ -1,5 +1,6 @@
-"""The messages of herdr-peers protocol 1: how they are written, and what a receiver makes of one.
+"""The messages of herdr-peers: how they are written, and what a receiver makes of one.
 
+Protocol 2 differs from 1 only in the lead notice of a plan that may appoint a lane as its lead.
 Wherever `env` is optional, it defaults to this process's environment.
 """
 
@@ -14,6 +15,7 @@ from handoff.secrets import find_secret, redact
 
 MARKER = "[herdr-peers]"
 LEAD_PREFIX = "swarm-lead:"
+PROTOCOLS = (1, 2)
 MAX_BYTES = 16384
 MAX_OPEN_ASKS = 4
 
@@ -84,9 +86,19 @@ def pane_of(address: str) -> str | None:
     return pane if machine == "local" and is_address(address) else None
 
 
+def own_machine(env: Env) -> str:
+    """Return what other machines call this one, which is empty if HERDR_PEERS_SELF is unset."""
+    return env.get("HERDR_PEERS_SELF", "").partition(":")[0]
+
+
+def for_any_pane(env: Env) -> dict[str, str]:
+    """Return `env` without the pane in HERDR_PEERS_SELF, which herdr-peers refuses in another."""
+    return {**env, "HERDR_PEERS_SELF": machine} if (machine := own_machine(env)) else dict(env)
+
+
 def own_addresses(me: str, env: Env) -> set[str]:
     """Return `me`, and what other machines call it according to HERDR_PEERS_SELF."""
-    machine = env.get("HERDR_PEERS_SELF", "").partition(":")[0]
+    machine = own_machine(env)
     return {me, f"{machine}:{me.partition(':')[2]}"} if machine else {me}
 
 
@@ -135,12 +147,20 @@ def reply(body: str, reply_to: str, sender: str, env: Env | None = None) -> str:
     return _message(body, ending, sender, reply_to, env)
 
 
-def notice(body: str, sender: str, id: str, env: Env | None = None, *, lead: bool = False) -> str:
+def notice(
+    body: str,
+    sender: str,
+    id: str,
+    env: Env | None = None,
+    *,
+    lead: bool = False,
+    protocol: int = 1,
+) -> str:
     """Return a stamped notice. Only with `lead` may it hold a line that changes the lead."""
     if not lead and _LEAD_LINE.search(body):
         raise Unsendable(f"only a lead notice may hold a line that starts with {LEAD_PREFIX}")
     ending = f"from={sender} reply=no depth=0 id={id}\nThis is a notice. Do not answer it."
-    return _message(body, ending, sender, id, env)
+    return _message(body, ending, sender, id, env, protocol)
 
 
 def sendable(text: str, env: Env | None = None) -> str:
@@ -176,8 +196,8 @@ def classify(text: str, *, me: str, scope: Scope, env: Env, seen: Container[str]
     stamp = dict(token.split("=", 1) for token in tokens if _TOKEN.fullmatch(token))
     if len(stamp) != len(tokens) or "protocol" not in stamp:
         return Classified("never", 6, "its stamp has a malformed, repeated or missing token")
-    if stamp["protocol"] != "1":
-        return Classified("never", 5, "its protocol is not 1")
+    if stamp["protocol"] != "1" and (stamp["protocol"], stamp.get("reply")) != ("2", "no"):
+        return Classified("never", 5, "its protocol is not 1, and it is no notice of protocol 2")
     if not _well_formed(stamp):
         return Classified("never", 6, "its stamp has the wrong keys, or a bad address, id or depth")
 
@@ -216,7 +236,9 @@ def _well_formed(stamp: Mapping[str, str]) -> bool:
     return bool(addressed and _ID.fullmatch(id) and re.fullmatch(depth, stamp["depth"]))
 
 
-def _message(body: str, ending: str, sender: str, id: str, env: Env | None) -> str:
+def _message(
+    body: str, ending: str, sender: str, id: str, env: Env | None, protocol: int = 1
+) -> str:
     if not is_address(sender):
         raise Unsendable(f"{sender!r} is not an address such as local:w1:p2")
     if not _ID.fullmatch(id):
@@ -229,7 +251,7 @@ def _message(body: str, ending: str, sender: str, id: str, env: Env | None) -> s
         raise Unsendable("the text holds the marker of a stamp")
     # Herdr's command line would take a leading dash for an option.
     padding = " " if body.startswith("-") else ""
-    message = padding + body.rstrip("\n") + f"\n\n{MARKER} protocol=1 {ending}"
+    message = padding + body.rstrip("\n") + f"\n\n{MARKER} protocol={protocol} {ending}"
     if fault := _unfit(message, os.environ if env is None else env):
         raise Unsendable(f"the message cannot be sent: {fault}")
     return message

@@ -38,7 +38,9 @@ class InPane:
         self.more_panes: list[Pane] = []
         script = '"$@"; echo $? > "$0.new"; mv "$0.new" "$0"'
         command = ["/bin/sh", "-c", script, str(self._exit_file), *_RUN]
-        run_in(herdr, self.pane, command, env, ticket)
+        # This tells the lead that prompts will come, also where herdr-peers is not installed.
+        briefer = {"HERDR_PEERS_BRIEFER": wire.address_of(os.environ["HERDR_PANE_ID"])}
+        run_in(herdr, self.pane, command, {**env, **briefer}, ticket)
 
     def poll(self) -> int | None:
         """Return its exit code, or None while it runs."""

@@ -183,6 +183,18 @@ def test_a_reported_agent_is_listed_until_it_is_released(herdr_server):
     assert call("agent.list")["agents"] == []
 
 
+def test_from_0_9_a_reported_agent_goes_when_the_shell_is_back(herdr_server, listen):
+    if herdr_server.is_old:
+        pytest.skip("it stays until it is released")
+    listener = listen()
+    report(herdr_server, listener.pane, "custom", "working")
+    assert (
+        refusal(herdr_server, "agent.prompt", target=listener.pane, text="a") == "agent_not_ready"
+    )
+    listener.process().kill()
+    herdr_server.wait_agent(listener.pane, None)
+
+
 def test_metadata_changes_the_display_and_not_the_kind(herdr_server, listen):
     pane, call = listen("omp").pane, herdr_server.client.call
     where = {"pane_id": pane, "source": "test"}
@@ -305,4 +317,14 @@ def test_traffic_that_breaks_the_schema_fails_the_test():
         server.client.call("notification.show", title="Done", sound="fanfare")
     finally:
         with pytest.raises(AssertionError, match="fanfare"):
+            server.close()
+
+
+@pytest.mark.parametrize(("source", "agent"), [("swarmlead", "omp"), ("herdr:claude", "swarmlead")])
+def test_a_report_under_a_borrowed_name_fails_the_test(source, agent):
+    server = HerdrServer("standin").start()
+    try:
+        report(server, server.pane, agent, "idle", source=source)
+    finally:
+        with pytest.raises(AssertionError, match=source):
             server.close()

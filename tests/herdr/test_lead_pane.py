@@ -13,17 +13,17 @@ from tests.support.swarm import task
 
 def test_pasted_messages_count_once_and_bad_ones_are_dropped(swarm):
     swarm.plan([task("a")], "cue never")
-    swarm.run_in_pane()
+    swarm.run_in_pane(env={"HERDR_PEERS_SELF": "here"})
     other, address = swarm.other_agent("other")
     lane, brief = wire.address_of(swarm.pane_of("a")), swarm.facts("opened")[0]["ask"]
     swarm.marked("started-a-1")
     notice, question = wire.notice("Hello.", address, wire.new_id()), wire.new_id()
     for text in (
-        notice,
+        notice.replace("protocol=1", "protocol=2"),
         notice,
         "No stamp.",
         "x" * 20000,
-        notice.replace("protocol=1", "protocol=2"),
+        notice.replace("protocol=1", "protocol=3"),
         *(f"Before {key} after. {notice}" for key in "\x03\x1a\x1c"),
     ):
         swarm.paste(text)
@@ -52,7 +52,7 @@ def test_the_peers_record_follows_every_change_of_lead_and_every_move(swarm):
     cue tell; herdr-peers notify lead "By way of herdr-peers."
     cue go; finish; answer
     """
-    swarm.plan([task("a")], body)
+    swarm.plan([task("a")], body, finish={"tag": "v1"})
     swarm.run_in_pane()
     lane, first = wire.address_of(swarm.pane_of("a")), wire.address_of(swarm.lead_pane)
 
@@ -82,6 +82,7 @@ def test_the_peers_record_follows_every_change_of_lead_and_every_move(swarm):
     swarm.finishes()
     swarm.wait(lambda: swarm.peers.record(PLAN)["lead"] is None)
     assert swarm.facts("warned") == []
+    assert len(swarm.peers.calls("lead", "verify")) == 1
 
 
 def test_an_agent_hands_over_with_a_lead_notice_and_a_packet_and_another_pane_takes_over(swarm):

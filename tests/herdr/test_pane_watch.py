@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from orchestrator.herdr import pane_watch
+from orchestrator.herdr import pane_watch, resuming
 from orchestrator.keeper.folder import LaneFolder, Orders, StopRequest
 from orchestrator.keeper.relay import Relay
 from orchestrator.keeper.watch import SHORT_GRACE
@@ -21,14 +21,14 @@ ASK, BRIEFER = wire.new_id(), "local:w1:p1"
 
 
 class Keeper:
-    def __init__(self, folder, monkeypatch):
+    def __init__(self, folder, monkeypatch, kind="local"):
         self.pane, self.clock, self.lane = FakePane(), Clock(), LaneFolder(folder)
         monkeypatch.setattr(pane_watch, "Herdr", lambda *_, **__: self.pane)
         monkeypatch.setattr(pane_watch, "AwakeClock", lambda _: self.clock)
         monkeypatch.setenv("HERDR_SOCKET_PATH", str(folder / "unused.sock"))
         monkeypatch.setenv(VARIABLE, outbox_name("T-a", 1))
         orders = Orders(**dict.fromkeys(Orders._fields))._replace(
-            task="T-a", attempt=1, address="local:x:lane1", kind="local", stall_seconds=STALL
+            task="T-a", attempt=1, address="local:x:lane1", kind=kind, stall_seconds=STALL
         )
         orders = orders._replace(pane=(self.pane.id, self.pane.terminal), ask=ASK, briefer=BRIEFER)
         self.lane.claim(Process.current())
@@ -124,3 +124,13 @@ def test_an_idle_agent_hears_of_a_stop_that_comes_while_its_screen_is_read(keepe
     keeper.pane.before_reading = stop
     assert keeper.runs_for(30).ending is Ending.STOPPED
     assert "Reach a safe point" in keeper.pane.messages[-1]
+
+
+@pytest.mark.parametrize(("kind", "tries"), [("claude", 3), ("local", 0)])
+def test_the_resume_command_is_reported_until_herdr_takes_it(tmp_path, monkeypatch, kind, tries):
+    answers, reports = iter([False, False, True]), []
+    monkeypatch.setattr(
+        resuming, "replace_command", lambda _, *about: reports.append(about) or next(answers)
+    )
+    Keeper(tmp_path, monkeypatch, kind).runs_for(5)
+    assert reports == [(FakePane.id, kind)] * tries

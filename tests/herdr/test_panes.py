@@ -9,11 +9,12 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from orchestrator.herdr import resuming
 from orchestrator.herdr.client import HerdrError, Unreachable
 from orchestrator.herdr.panes import close_pane, locate, open_pane, own_pane, run_in
 from orchestrator.model.attempts import Pane
 from orchestrator.system.processes import Process
-from tests.support.herdr import until
+from tests.support.herdr import BACKENDS, OLD_STANDIN, until
 
 PATH = {"PATH": "/usr/bin:/bin"}
 WAITER = 'echo $$ > pid; echo waiting; read line; echo "got <$line>"'
@@ -72,16 +73,17 @@ def test_the_program_gets_the_given_variables_and_the_terminals_and_no_others(
     herdr_server.start({"SERVER_KEY": "leak", "ENV": str(rc), "PYTHONHOME": "/nowhere"})
     opened = Opened(herdr_server, tmp_path)
     given = {"KEY": "s3cret\n'$x", "TERM": "dumb", "HERDR_PANE_ID": "w9:p9", "HERDR_SESSION": "a"}
+    given |= {"TERM_PROGRAM": "tmux", "HERDR_PEERS_SELF": "aa:w9:p9"}
     argv = ["/bin/cat", "-"]
     run_in(herdr_server.client, opened.pane, argv, given, opened.ticket)
     program = until(lambda: running(herdr_server, argv))
     seen, own = program.environ(), herdr_server.env_of(opened.pane.id)
     assert seen.pop("KEY") == given["KEY"]
+    assert seen.pop("HERDR_PEERS_SELF") == "aa"
     assert os.path.samefile(seen.pop("HERDR_BIN_PATH"), own["HERDR_BIN_PATH"])
     names = ("ENV", "PANE_ID", "TAB_ID", "WORKSPACE_ID", "SOCKET_PATH")
-    assert seen == {
-        name: own[name] for name in ("TERM", "COLORTERM", *map("HERDR_".__add__, names))
-    }
+    of_terminal = {name: value for name, value in own.items() if "TERM" in name}
+    assert seen == of_terminal | {name: own[name] for name in map("HERDR_".__add__, names)}
     assert not opened.ticket.exists()
     assert "s3cret" not in json.dumps(herdr_server.calls("layout.apply"))
     assert herdr_server.calls("pane.send_input", "pane.send_text", "pane.send_keys") == []
@@ -236,8 +238,11 @@ def test_the_program_does_not_outlive_a_crashed_server(herdr_server, opened):
     until(lambda: not process.alive())
 
 
+@pytest.mark.parametrize("unstarted_server", [*BACKENDS, OLD_STANDIN], indirect=True)
 @pytest.mark.parametrize("kind", ["claude", "codex"])
-def test_herdr_keeps_no_session_from_which_to_resume_our_agent(herdr_server, opened, kind):
+def test_a_restarted_herdr_would_not_resume_our_agent(herdr_server, opened, kind):
+    client = herdr_server.client
+    assert resuming.replace_command(client, opened.pane.id, kind) == herdr_server.is_old
     theirs = herdr_server.new_pane()
     herdr_server.run(theirs, ["cat"], {"HERDR_AGENT": kind})
     opened.waiter({"HERDR_AGENT": kind})
@@ -248,7 +253,13 @@ def test_herdr_keeps_no_session_from_which_to_resume_our_agent(herdr_server, ope
         params = {"pane_id": pane, "agent_session_id": "abc", **hook}
         herdr_server.client.call("pane.report_agent_session", **params)
     assert herdr_server.info(theirs)["agent_session"]["value"] == "abc"
-    assert "agent_session" not in herdr_server.info(opened.pane.id)
+    assert resuming.replace_command(client, opened.pane.id, kind)
+    if herdr_server.is_old:
+        assert "agent_session" not in herdr_server.info(opened.pane.id)
+    if not herdr_server.real:
+        herdr_server.stop()
+        commands = json.loads((herdr_server.root / "config/standin-resume.json").read_text())
+        assert commands[theirs][0] == kind not in commands.get(opened.pane.id, ())
 
 
 def test_a_failed_probe_is_not_a_closed_pane(herdr_server, opened):

@@ -5,14 +5,16 @@ import threading
 import pytest
 
 from orchestrator.core.facts import Blocked
-from orchestrator.herdr import agent_lead, panes, presence
+from orchestrator.herdr import agent_lead, hint, panes, peers_lead
 from orchestrator.herdr.own_pane import OwnPane
+from orchestrator.herdr.peers.leadership import LeadRecord
 from orchestrator.herdr.presence import HerdrPresence, PlanSummary
 from orchestrator.herdr.terminal import HerdrTerminal
 from orchestrator.model import wire
 from orchestrator.model.attempts import Pane
 from tests.herdr.fakes import Clock, FakePane
 from tests.herdr.swarm import PLAN
+from tests.support.herdr import BACKENDS, OLD_STANDIN
 from tests.support.peers_standin import PeersStandIn
 from tests.support.swarm import task
 from tests.support.terminal_agent import SCREENS
@@ -26,6 +28,30 @@ def planned(tmp_path, monkeypatch):
 
 def own_pane():
     return OwnPane(FakePane(), Pane(FakePane.id, FakePane.terminal))
+
+
+@pytest.mark.parametrize("unstarted_server", [*BACKENDS, OLD_STANDIN], indirect=True)
+def test_the_hint_is_only_for_herdr_peers_and_for_an_old_server(herdr_server, tmp_path):
+    env, omp = herdr_server.env | {"PATH": str(tmp_path)}, {"HERDR_AGENT": "omp"}
+    assert hint.variables(env) == (omp if herdr_server.is_old else {})
+    assert hint.variables(env | {"HERDR_PEERS_BRIEFER": "bb:w1:p1"}) == omp
+    assert hint.variables(PeersStandIn(tmp_path / "peers").env(env)) == omp
+
+
+def test_without_the_hint_the_lead_reports_its_state_under_its_own_name(herdr_server):
+    own = OwnPane(herdr_server.client, panes.own_pane(herdr_server.client, herdr_server.env))
+    for state, status in (
+        ("standing by", "idle"),
+        ("leading", "working"),
+        ("needs you", "blocked"),
+    ):
+        assert not own.shows(state, "1/2")
+        own.show(state, "1/2")
+        info = herdr_server.info(herdr_server.pane)
+        assert (info["agent"], info["agent_status"]) == ("swarmlead", status)
+        assert own.shows(state, "1/2")
+    own.withdraw()
+    assert "agent" not in herdr_server.info(herdr_server.pane)
 
 
 def test_notifications_that_come_together_are_all_shown(planned, herdr_server):
@@ -50,19 +76,22 @@ def test_an_update_of_the_peers_record_does_not_outlast_the_release(planned, mon
     class SlowRecord:
         present = True
 
+        def show(self):
+            return None
+
         def sync(self, *_):
             claiming.set()
             # Only a release that does not wait for this update can end the wait early.
             released.wait(0.3)
             calls.append("claim")
-            return "a record"
+            return LeadRecord(PLAN, own.address, 1)
 
         def release(self, _):
             calls.append("release")
             released.set()
 
     planned.begin()
-    monkeypatch.setattr(presence, "peers_record", lambda *_: SlowRecord())
+    monkeypatch.setattr(peers_lead, "peers_record", lambda *_: SlowRecord())
     monkeypatch.setattr(HerdrPresence, "_keep_deputy", lambda _: None)
     own, state = own_pane(), planned.plan.state()
     lead = HerdrPresence(own.herdr, own, planned.plan, planned.fence, state, False)

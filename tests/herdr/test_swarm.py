@@ -30,6 +30,10 @@ def test_a_lead_in_a_pane_with_an_interactive_lane(swarm):
     swarm.wait(
         lambda: swarm.server.info(swarm.lead_pane).get("display_agent") == "swarmlead 0/2 leading"
     )
+    name = "omp" if swarm.server.is_old else "swarmlead"
+    for member in (swarm.lead_pane, wire.pane_of(deputy["address"])):
+        swarm.server.wait_agent(member, name)
+    assert ("HERDR_AGENT=" in env) == swarm.server.is_old
     assert f"HERDR_PANE_ID={pane}\n" in env + "\n" and f"HERDR_PEERS_BRIEFER={me}" in env
     assert f"DWP_PLAN={PLAN}" in env and "of-the-lead" not in env
     (brief,) = swarm.agent("a").messages
@@ -52,6 +56,7 @@ def test_a_lead_in_a_pane_with_an_interactive_lane(swarm):
     assert (launch["via"], launch["transport"]) == ("herdr", "interactive")
     assert launch["target"] == wire.address_of(pane)
     assert swarm.pane_ids() == {swarm.lead_pane, bystander}
+    swarm.server.wait_agent(swarm.lead_pane, None)
     assert [each["title"] for each in swarm.server.notifications()] == ["demo is done"]
     assert not any_marked(f"SWARMLEAD_MARK_{swarm.home.name[5:].upper()}_MEMBER")
     assert_valid_records(swarm)

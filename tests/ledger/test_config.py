@@ -134,6 +134,13 @@ def test_detected_addons_add_their_abilities_and_nothing_is_stored(repo, home, i
     assert "model_routing" not in effective_abilities(repo).names
 
 
+@pytest.mark.parametrize(("protocol", "is_usable"), [(2, True), (3, False)])
+def test_herdr_peers_2_still_speaks_protocol_1(repo, install, protocol, is_usable):
+    install("herdr-peers", f"echo 'herdr-peers {protocol}.0.0 (protocol {protocol})'")
+    configure(repo, {"addons": {"herdr": ON}})
+    assert ("subagents" in effective_abilities(repo).names) == is_usable
+
+
 def test_a_disabled_addon_is_never_probed(repo, install):
     install("ak", f"touch probed; {AK}")
     configure(repo, {"addons": {"agentkit": OFF}})

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from orchestrator.herdr.peers.leadership import LeadRecord
-from orchestrator.herdr.peers.record import PeersError, PeersRecord
+from orchestrator.herdr.peers.program import PeersError
+from orchestrator.herdr.peers.record import PeersRecord
 from orchestrator.herdr.peers.takeover import TakeoverWatch
 from orchestrator.model import wire
 from tests.support.peers_standin import PeersStandIn
@@ -38,7 +39,7 @@ def test_a_lane_reaches_the_lead_by_name_and_gets_its_reply(herdr_server, listen
     asked = lead.message(2)
     assert (code, asked.decision, asked.id, asked.sender) == (0, "answer", id.strip(), lane.address)
     herdr_server.prompt(lane.pane, wire.reply("This.", asked.id, lead.address, {}))
-    assert (lane.message(2).reply_to, lane.message(2).body) == (asked.id, "This.")
+    assert (lane.message(1).reply_to, lane.message(1).body) == (asked.id, "This.")
 
 
 def test_our_ask_gets_exactly_one_reply(listener, tmp_path):
@@ -97,13 +98,10 @@ def test_the_stand_in_refuses_with_the_documented_exit_codes(listener, peers):
     assert peers.sent() == []
 
 
-# Only the real server tells which processes a pane runs.
-@pytest.mark.herdr
-@pytest.mark.parametrize("herdr_server", ["real"], indirect=True)
 def test_the_record_cannot_be_changed_from_outside_the_pane(listener):
     pane = listener()
     with pytest.raises(PeersError, match="exited with 6"):
-        PeersRecord("P", pane.env).claim(pane.address)
+        PeersRecord("P", pane.env).sync(pane.address, [], [])
 
 
 def test_the_stand_in_prints_and_sends_records_that_fit_the_schema(listener, peers):

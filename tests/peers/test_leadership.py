@@ -20,6 +20,9 @@ LEAD, FIRST, SECOND, THIRD, LANE, STRANGER = (f"local:w1:p{n}" for n in range(1,
 ID = "01JABCDEFGHJKMNPQRSTVWXYZ0"
 RECORD = LeadRecord("P", LEAD, 3, (FIRST, SECOND, THIRD), (LANE,), "2026-01-02T03:04:05Z")
 KNOWN = KnownLead(RECORD)
+GRANTED = replace(RECORD, lanes=(LANE, STRANGER), appoint="lanes")
+APPOINTED = replace(GRANTED, lead=STRANGER, epoch=4, lanes=(LANE,), via="appointment")
+AHEAD = [LEAD, FIRST, SECOND, THIRD, LANE]
 
 
 def received(text):
@@ -62,6 +65,15 @@ def test_the_record_fits_the_published_schema(record):
     assert parse_lead_notice(received(lead_notice(record, LEAD, ID, {})).body) == record
 
 
+@pytest.mark.parametrize("record", [GRANTED, APPOINTED])
+def test_a_grant_of_appointment_travels_in_protocol_2(record):
+    text = lead_notice(record, LEAD, ID, {})
+    read = parse_lead_notice(received(text).body)
+    assert f"[herdr-peers] protocol=2 from={LEAD} reply=no" in text
+    assert (read, read.appoint, read.via) == (record, "lanes", record.via)
+    validate(fields(record), "herdr-peers/lead-v2.json")
+
+
 def test_only_a_notice_can_be_a_lead_notice():
     body = f"swarm-lead: {json.dumps(fields())}"
     assert is_lead_notice(received(lead_notice(RECORD, LEAD, ID, {})))
@@ -73,6 +85,9 @@ def test_only_a_notice_can_be_a_lead_notice():
 BAD_FIELDS = [
     {"appoint": "lanes"},
     {"schema": "herdr-peers/lead-v2"},
+    {"schema": "herdr-peers/lead-v2", "appoint": "anyone"},
+    {"schema": "herdr-peers/lead-v2", "via": "revive"},
+    {"novel": 1},
     {"plan": "../P"},
     {"plan": "P" * 129},
     {"lead": "w1:p1"},
@@ -126,6 +141,11 @@ def test_any_json_gives_a_record_or_a_reason():
         (replace(RECORD, lead=STRANGER, epoch=4), LEAD, [], True),
         (replace(RECORD, lead=None, epoch=4), LEAD, [], True),
         (replace(RECORD, lead=STRANGER, epoch=5), LEAD, [], False),
+        (replace(RECORD, epoch=4), LEAD, [], False),
+        (replace(RECORD, lanes=(), appoint="lanes"), LEAD, [], True),
+        (replace(RECORD, lead=STRANGER, epoch=4, appoint="lanes"), LEAD, [], False),
+        (replace(taken_over_by(FIRST), appoint="lanes"), FIRST, [], False),
+        (replace(RECORD, lead=LANE, epoch=4, lanes=(), via="appointment"), LANE, AHEAD, False),
         (replace(RECORD, plan="Q", epoch=4), LEAD, [], False),
         (taken_over_by(FIRST), FIRST, [], True),
         (taken_over_by(THIRD), THIRD, [FIRST, SECOND], True),
@@ -138,6 +158,22 @@ def test_any_json_gives_a_record_or_a_reason():
 def test_who_may_change_a_record(record, sender, gone, adopted):
     found = judged(KNOWN, record, sender, gone=gone, briefers=[sender])
     assert found.record == record if adopted else found is KNOWN
+
+
+@pytest.mark.parametrize(
+    ("record", "gone", "adopted"),
+    [
+        (APPOINTED, AHEAD, True),
+        *((APPOINTED, [one for one in AHEAD if one != there], False) for there in AHEAD),
+        (replace(APPOINTED, via=None), AHEAD, False),
+        (replace(APPOINTED, succession=()), AHEAD, False),
+        (replace(APPOINTED, lanes=()), AHEAD, False),
+        (replace(APPOINTED, appoint="lanes:any-kind"), AHEAD, False),
+    ],
+)
+def test_a_lane_is_appointed_only_if_all_ahead_of_it_are_gone(record, gone, adopted):
+    found = judged(KnownLead(GRANTED), record, STRANGER, gone=gone)
+    assert found.record == (record if adopted else GRANTED)
 
 
 def test_a_first_claim_must_come_from_a_briefer():
@@ -165,15 +201,25 @@ def test_a_tie_goes_to_the_earlier_successor_even_after_a_refresh():
     third = taken_over_by(THIRD)
     known = judged(KNOWN, third, THIRD, gone=[FIRST, SECOND])
     refreshed = judged(known, replace(third, lanes=()), THIRD)
-    second = judged(refreshed, taken_over_by(SECOND), SECOND)
+    second = judged(refreshed, taken_over_by(SECOND), SECOND, gone=[FIRST])
     first = judged(second, taken_over_by(FIRST), FIRST)
     assert (refreshed.record.lanes, second.record.lead, first.record.lead) == ((), SECOND, FIRST)
     assert judged(first, taken_over_by(SECOND), SECOND) is first
 
 
-def test_there_is_no_tie_with_a_handover():
-    known = judged(KNOWN, LeadRecord("P", SECOND, 4), LEAD)
-    assert judged(known, taken_over_by(FIRST), FIRST) is known
+def test_a_tie_is_won_only_by_a_takeover_that_holds_by_itself():
+    known = judged(KNOWN, LeadRecord("P", THIRD, 4), LEAD)
+    assert judged(known, taken_over_by(SECOND), SECOND) is known
+    assert judged(known, taken_over_by(FIRST), FIRST).record.lead == FIRST
+    unranked = KnownLead(LeadRecord("P", THIRD, 4))
+    assert judged(unranked, taken_over_by(FIRST), FIRST) is unranked
+
+
+def test_a_successor_wins_a_tie_with_an_appointed_lane():
+    known = judged(KnownLead(GRANTED), APPOINTED, STRANGER, gone=AHEAD)
+    first = judged(known, taken_over_by(FIRST), FIRST)
+    assert (known.record.lead, first.record.lead) == (STRANGER, FIRST)
+    assert judged(first, APPOINTED, STRANGER, gone=AHEAD) is first
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,12 @@ import subprocess
 import pytest
 
 from orchestrator.herdr.peers.leadership import LeadRecord, parse_lead_notice
-from orchestrator.herdr.peers.record import PeersError, PeersRecord
+from orchestrator.herdr.peers.program import PeersError
+from orchestrator.herdr.peers.record import PeersRecord
+from orchestrator.model import wire
 
 A, B, C = (f"local:w8:p{n}" for n in range(1, 4))
+FAR, OTHER_FAR = "bb:w1:p1", "cc:w2:p1"
 SHOWN = {
     "schema": "herdr-peers/lead-v1",
     "plan": "P",
@@ -25,11 +28,16 @@ def me(herdr_server):
 
 @pytest.fixture
 def record(herdr_server, peers, tmp_path):
-    return PeersRecord("P", peers.env(herdr_server.env), cwd=tmp_path)
+    return PeersRecord("P", peers.env(herdr_server.env, HERDR_PEERS_SELF="aa"), cwd=tmp_path)
 
 
 def changes(peers):
     return [call[1] for call in peers.calls("lead") if call[1] != "show"]
+
+
+def heard(peers):
+    """Each lead notice that herdr-peers has sent, as its reader and the record in it."""
+    return [(address, parse_lead_notice(text)) for address, text in peers.sent()]
 
 
 def test_without_herdr_peers(tmp_path):
@@ -50,7 +58,7 @@ def test_warnings_and_newer_fields_are_passed_over(peers, indent):
     newer = SHOWN | {"schema": "herdr-peers/lead-v2", "appoint": "lanes", "repo_root": "/r"}
     peers.misbehave("print", f"{{note}}\nwarning\n{json.dumps(newer, indent=indent)}\nbye")
     shown = PeersRecord("P", peers.env()).show()
-    assert (shown, shown.repo_root) == (LeadRecord("P", A, 2, (B,)), "/r")
+    assert (shown, shown.repo_root, shown.appoint) == (LeadRecord("P", A, 2, (B,)), "/r", "lanes")
 
 
 @pytest.mark.parametrize(
@@ -81,18 +89,16 @@ def test_what_cannot_be_run_is_a_clear_error(peers, tmp_path):
         PeersRecord("P", peers.env()).release("aa11:w1:p1")
     with pytest.raises(PeersError, match="not an address"):
         PeersRecord("P", peers.env()).handover(A, "--help")
-    assert peers.calls() == []
+    assert changes(peers) == []
 
 
-def test_sync_claims_then_refreshes_and_otherwise_tells_no_one(record, peers, me, listener):
-    lane = listener()
+def test_sync_claims_and_then_refreshes(record, peers, me):
+    lane = "local:w7:p1"
     assert record.sync(me, [], []) == LeadRecord("P", me, 1)
-    wanted = LeadRecord("P", me, 1, (B, C), (lane.address, A))
-    assert record.sync(me, [lane.address, A], [B, C]) == wanted
-    assert record.sync(me, [A, me, lane.address, A], [me, B, C]) == wanted
+    wanted = LeadRecord("P", me, 1, (B, C), (lane, A))
+    assert record.sync(me, [lane, A], [B, C]) == wanted
+    assert record.sync(me, [A, me, lane, A], [me, B, C]) == wanted
     assert changes(peers) == ["claim", "claim"]
-    assert [address for address, _ in peers.sent()] == [lane.address]
-    assert parse_lead_notice(lane.message(1).body) == wanted
 
     assert record.sync(me, [], [C, B]) == LeadRecord("P", me, 1, (C, B))
     record.release(me)
@@ -121,7 +127,6 @@ def test_a_lead_that_is_there_is_deposed_only_with_a_reason(record, peers, me, l
     with pytest.raises(PeersError, match="takeover` exited with 4"):
         record.sync(me, [], [])
     assert record.sync(me, [], [], "-- it froze\0").epoch == 2
-    assert parse_lead_notice(lead.message(1).body).lead == me
 
 
 def test_an_earlier_successor_is_not_passed_over(record, peers, me, listener):
@@ -152,19 +157,47 @@ def test_a_moved_pane_claims_under_its_new_address(record, herdr_server):
     assert record.sync(moved, [], []).lead == moved
 
 
-def test_a_handover_that_did_not_arrive_is_an_error_but_stands(record, me):
-    record.claim(me)
-    with pytest.raises(PeersError, match=f"exited with 1: .*recorded, but {A}"):
-        record.handover(me, A)
-    assert record.show() == LeadRecord("P", A, 2)
+def test_a_handover_that_did_not_reach_another_machine_is_an_error_but_stands(record, me):
+    record.sync(me, [], [])
+    with pytest.raises(PeersError, match=f"exited with 1: .*recorded, but {FAR}"):
+        record.handover(me, FAR)
+    assert record.show() == LeadRecord("P", FAR, 2)
 
 
-def test_quiet_changes_type_into_no_pane(herdr_server, peers, me, listener):
+def test_a_change_types_into_no_pane_on_this_machine(record, herdr_server, peers, me, listener):
+    peers.add_machine("aa")
     lane = listener().address
-    record = PeersRecord("P", peers.env(herdr_server.env), quiet=True)
-    record.sync(me, [lane], [])
+    record.sync(me, [lane, lane.replace("local", "aa")], [])
     record.handover(me, lane)
-    assert record.show() == LeadRecord("P", lane, 2)
-    assert herdr_server.calls("agent.prompt") == []
+    assert record.show().lead == lane
+    assert peers.sent() == herdr_server.calls("agent.prompt") == []
     with pytest.raises(PeersError, match="exited with 4"):
         record.handover(me, A)
+
+
+def test_panes_on_other_machines_hear_of_every_change_of_lead_or_successor(record, peers, me):
+    peers.add_machine("bb")
+    peers.set_record("P", A, succession=[me], lanes=[C, FAR], appoint="lanes")
+    record.sync(me, [], [])
+    record.sync(me, [], [B])
+    record.sync(me, [C], [B])
+    record.handover(me, B)
+
+    us, deputy, lane = (one.replace("local", "aa") for one in (me, B, C))
+    assert heard(peers) == [
+        (FAR, LeadRecord("P", us, 2, (), (lane, FAR))),
+        (FAR, LeadRecord("P", us, 2, (deputy,), (FAR,))),
+        (FAR, LeadRecord("P", deputy, 3, (), (FAR, lane))),
+    ]
+    notice = wire.classify(peers.sent()[0][1], me=FAR, scope=None, env={}, seen=())
+    assert (notice.sender, parse_lead_notice(notice.body).appoint) == (us, "lanes")
+
+
+def test_the_release_is_told_within_the_developers_scope(herdr_server, peers, me):
+    for machine in ("bb", "cc"):
+        peers.add_machine(machine)
+    peers.set_record("P", me, succession=[FAR], lanes=[OTHER_FAR])
+    # herdr-peers itself refuses this form in any pane but w9:p9.
+    env = peers.env(herdr_server.env, HERDR_PEERS_SELF="aa:w9:p9", HERDR_PEERS_SCOPE="local,bb")
+    PeersRecord("P", env).release(me)
+    assert [(address, record.lead) for address, record in heard(peers)] == [(FAR, None)]

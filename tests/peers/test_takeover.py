@@ -52,11 +52,12 @@ class Scene:
         return last and next(cause for words, cause in CAUSES.items() if words in last)
 
 
-def test_notices_alone_bring_a_handover():
+@pytest.mark.parametrize("grant", [None, "lanes"])
+def test_notices_alone_bring_a_handover(grant):
     scene = Scene(None, HERDR_PEERS_BRIEFER=AGENT)
-    assert scene.announce(RECORD, AGENT)
+    assert scene.announce(replace(RECORD, appoint=grant), AGENT)
     assert scene.steps(0) is None
-    handed = LeadRecord("P", ME, 2, (OTHER,), (LANE,))
+    handed = LeadRecord("P", ME, 2, (OTHER,), (LANE,), appoint=grant)
     assert scene.announce(handed, AGENT)
     assert scene.steps(1) == "handover"
 

@@ -15,8 +15,11 @@ from orchestrator.herdr.client import Herdr, Unreachable
 from orchestrator.system.processes import end_marked
 from tests.support import preloaded
 from tests.support.herdr_proxy import Proxy
+from tests.support.herdr_terminal import KINDS
 
 BACKENDS = ["standin", pytest.param("real", marks=pytest.mark.herdr)]
+# This is for what swarmlead does in another way on a server before 0.9.2.
+OLD_STANDIN = "standin-0.8.2"
 PATIENCE = 60
 SCHEMA_PROTOCOL = 20
 
@@ -50,6 +53,7 @@ class HerdrServer:
 
     def __init__(self, backend):
         self.real = backend == "real"
+        self.version = backend.partition("-")[2] or "0.9.5"
         if self.real and not shutil.which("herdr"):
             pytest.skip("there is no `herdr` on PATH")
         # A socket's path must be short, and pytest's folders are not.
@@ -113,20 +117,34 @@ class HerdrServer:
             self._process = None
 
     def close(self):
-        """Clean up, and fail if any traffic broke the schema."""
+        """Clean up, and fail if any traffic broke the schema or the rules for reports."""
         self.stop()
         end_marked(self._marker, grace=0.2)
         log = self.root / "server.log"
         output = log.read_text() if log.exists() else ""
         shutil.rmtree(self.root, ignore_errors=True)
         assert "Traceback" not in output, output
-        assert self._protocol != SCHEMA_PROTOCOL or not (bad := self._proxy.violations()), bad
+        # The stand-in's traffic has nothing that the published schema does not know.
+        if self._protocol == SCHEMA_PROTOCOL or not self.real:
+            assert not (bad := self._proxy.violations()), bad
+        assert not (borrowed := self._borrowed_names()), borrowed
+
+    @property
+    def is_old(self):
+        return tuple(map(int, self.version.split(".")[:2])) < (0, 9)
+
+    def _borrowed_names(self):
+        """Herdr takes these reports, but its manual forbids them to others' integrations."""
+        reports = self.calls("pane.report_agent", "pane.release_agent")
+        as_built_in = [r for r in reports if r["source"] == "swarmlead" and r["agent"] in KINDS]
+        as_herdr = [r for r in reports if r["source"].startswith("herdr:")]
+        return as_built_in + ([] if self.is_old else as_herdr)
 
     def _launch(self):
         command, cwd, entry = [self.bin / "herdr", "server"], self.root, None
         if not self.real:
             module = "tests.support.herdr_standin"
-            command = [sys.executable, "-E", "-m", module, *command[:1]]
+            command = [sys.executable, "-E", "-m", module, self.version, command[0]]
             cwd, entry = _HERE.parents[1], f"{module}:main"
         log = self.root / "server.log"
         self._process = preloaded.start(command, cwd, self._env, log, entry=entry, session=True)
@@ -139,7 +157,8 @@ class HerdrServer:
             except Unreachable:
                 return None
 
-        self._protocol = until(answers, "the server")["protocol"]
+        pong = until(answers, "the server")
+        self.version, self._protocol = pong["version"], pong["protocol"]
         # Panes are told the path that the server bound, so the proxy takes that path over.
         public = Path(self.client.socket_path)
         self._proxy.listen(public, public.replace(self.root / "behind.sock"))
@@ -148,6 +167,8 @@ class HerdrServer:
         info = self.info(pane)
         own = {f"HERDR_{key.upper()}": info[key] for key in ("pane_id", "tab_id", "workspace_id")}
         terminal = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "HERDR_ENV": "1"}
+        if not self.is_old:
+            terminal |= {"TERM_PROGRAM": "herdr", "TERM_PROGRAM_VERSION": self.version}
         return {**self._env, **terminal, **own, "HERDR_BIN_PATH": str(self.bin / "herdr")}
 
     def new_pane(self, cwd=None, env=None):

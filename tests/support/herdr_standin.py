@@ -1,5 +1,7 @@
-"""A stand-in for the Herdr 0.8.2 server, with real PTYs. `tests/herdr/test_contract.py` holds it
-to the real one. It draws nothing, keeps no layout, and knows few of Herdr's screen rules.
+"""A stand-in for the Herdr server, with real PTYs: `python -m ... VERSION BINARY`.
+
+`tests/herdr/test_contract.py` holds it to a real one. What differs from 0.9.2 on is written from
+Herdr's manual and source. It draws nothing, keeps no layout, and knows few of Herdr's screen rules.
 """
 
 import asyncio
@@ -22,6 +24,7 @@ KEYS |= {f"ctrl+{chr(96 + number)}": chr(number) for number in range(1, 27)}
 STATUS_CHANGED = "pane.agent_status_changed"
 DISPLAY = ("title", "display_agent", "state_labels")
 OK = {"type": "ok"}
+RESUME = {"claude": ["claude", "--resume"], "codex": ["codex", "resume"]}
 
 
 class Refusal(Exception):
@@ -30,7 +33,7 @@ class Refusal(Exception):
 
 class Pane:
     def __init__(self, place, label):
-        self.place, self.label, self.session = place, label, None
+        self.place, self.label, self.session, self.resume = place, label, None, None
         self.aliases, self.sequences, self.shown, self.shown_for = set(), {}, {}, None
         self.agent, self.state, self.status, self.changed = None, "unknown", "unknown", 0
         self.announced = {"agent_status": "unknown"}
@@ -38,6 +41,11 @@ class Pane:
     @property
     def id(self):
         return self.place["pane_id"]
+
+    def command_after_restart(self):
+        if self.resume:
+            return self.resume["resume_argv"]
+        return self.session and [*RESUME[self.session["agent"]], self.session["value"]]
 
     def fresh(self, kind, params):
         """Whether a report is newer than the last from its source. A stale one is ignored."""
@@ -52,8 +60,9 @@ class Pane:
 class Server:
     """A method `a.b` of the API is `on_a_b`."""
 
-    def __init__(self, binary):
-        self.binary = binary
+    def __init__(self, version, binary):
+        self.version, self.binary = version, binary
+        self.is_old = version.startswith("0.8.")
         self.saved = Path(os.environ["XDG_CONFIG_HOME"]) / "standin-session.json"
         self.panes, self.labels, self.counts, self.focus = [], {}, Counter(), None
         self.history, self.subscribers, self.changes = deque(maxlen=512), [], 0
@@ -68,7 +77,7 @@ class Server:
         parent = os.getppid()
         while not stop.is_set() and os.getppid() == parent:
             for pane in list(self.panes):
-                pane.terminal.sample()
+                pane.terminal.sample(drops_dead_reporters=not self.is_old)
                 self.refresh(pane)
             await asyncio.sleep(0.1)
         listener.close()
@@ -81,6 +90,9 @@ class Server:
         panes = [(pane.place, pane.label, pane.terminal.cwd()) for pane in self.panes]
         self.saved.parent.mkdir(exist_ok=True)
         self.saved.write_text(json.dumps([panes, self.labels, self.counts, self.focus]))
+        # Herdr runs these only once a client has attached, and none ever does here.
+        commands = {pane.id: pane.command_after_restart() for pane in self.panes}
+        self.saved.with_name("standin-resume.json").write_text(json.dumps(present(commands)))
 
     def restore(self):
         """Each pane comes back under its id, as a new terminal with a plain shell."""
@@ -116,7 +128,7 @@ class Server:
         return {"id": request["id"], "error": {"code": code, "message": message}}
 
     async def stream(self, subscriptions, reader, writer):
-        for event in self.history:
+        for event in self.history if self.is_old else ():
             if any(wants(each, event) for each in subscriptions):
                 send(writer, event)
         self.subscribers.append(subscriber := (subscriptions, writer))
@@ -153,6 +165,8 @@ class Server:
             self.emit("pane_agent_detected", pane, agent=agent or pane.agent, **released)
             if pane.agent and pane.agent == pane.shown_for:
                 pane.shown = {"tokens": pane.shown["tokens"]}
+            if pane.resume and pane.resume["agent"] != agent:
+                pane.resume = None
             pane.agent = agent
         shown = {key: value for key, value in pane.shown.items() if key != "tokens"}
         now = present({"agent": agent, "agent_status": pane.status, **shown})
@@ -177,6 +191,9 @@ class Server:
     def spawn(self, place, params, label=None):
         pane = Pane(place, label)
         env = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor"}
+        env |= (
+            {} if self.is_old else {"TERM_PROGRAM": "herdr", "TERM_PROGRAM_VERSION": self.version}
+        )
         env |= params.get("env") or {}
         env |= {f"HERDR_{key.upper()}": value for key, value in place.items()}
         env |= {"HERDR_ENV": "1", "HERDR_BIN_PATH": self.binary}
@@ -245,7 +262,7 @@ class Server:
         return list({pane.place[key]: self.group(key, pane) for pane in self.panes}.values())
 
     def on_ping(self, params):
-        return {"type": "pong", "version": "0.8.2", "protocol": 20}
+        return {"type": "pong", "version": self.version, "protocol": 20 if self.is_old else 22}
 
     def on_events_subscribe(self, params):
         for each in params["subscriptions"]:
@@ -303,6 +320,12 @@ class Server:
     def on_pane_get(self, params):
         return {"type": "pane_info", "pane": self.info(self.find(params["pane_id"]))}
 
+    def on_pane_process_info(self, params):
+        pane = self.find(params["pane_id"])
+        job = [{"pid": each.pid, "name": ""} for each in pane.terminal.foreground()]
+        info = {"pane_id": pane.id, "foreground_processes": job}
+        return {"type": "pane_process_info", "process_info": info}
+
     def on_pane_close(self, params):
         self.remove(self.find(params["pane_id"]), "pane_closed")
         return OK
@@ -354,7 +377,7 @@ class Server:
         pane, agent = self.find(params["pane_id"]), params["agent"]
         conflicts = agent in KINDS and pane.terminal.detected not in (None, agent)
         if not conflicts and agent != pane.terminal.exited and pane.fresh("state", params):
-            pane.terminal.reported = {key: params[key] for key in ("source", "agent", "state")}
+            pane.terminal.report({key: params[key] for key in ("source", "agent", "state")})
             self.refresh(pane)
         return OK
 
@@ -363,7 +386,19 @@ class Server:
         if params["source"] == f"herdr:{params['agent']}" and pane.fresh("state", params):
             session = {key: params[key] for key in ("source", "agent")}
             pane.session = session | {"kind": "id", "value": params["agent_session_id"]}
+        if params.get("resume_argv") and not self.is_old:
+            self.keep_resume_command(pane, params)
         return OK
+
+    def keep_resume_command(self, pane, params):
+        argv, holder = params["resume_argv"], pane.terminal.reported
+        if "/" in argv[0] or any("'" in word or not word.isprintable() for word in argv):
+            raise Refusal("invalid_resume_argv", "no path, apostrophe or control character")
+        holds = holder and all(holder[key] == params[key] for key in ("source", "agent"))
+        if not (holds if holder else pane.terminal.detected == params["agent"]):
+            raise Refusal("resume_not_accepted", "the reporter does not hold the pane")
+        if pane.fresh("state", params):
+            pane.resume = params
 
     def on_pane_release_agent(self, params):
         pane = self.find(params["pane_id"])
@@ -376,7 +411,8 @@ class Server:
 
     def on_pane_report_metadata(self, params):
         pane = self.find(params["pane_id"])
-        if pane.fresh("metadata", params):
+        is_late = pane.terminal.exited and params.get("agent") == pane.terminal.exited
+        if not is_late and pane.fresh("metadata", params):
             replacing = any(map(params.get, DISPLAY)) and not any("clear" in key for key in params)
             pane.shown_for = params.get("agent") if replacing else pane.shown_for
             for key in DISPLAY:
@@ -430,7 +466,7 @@ def send(writer, message):
 
 
 def main():
-    asyncio.run(Server(sys.argv[-1]).serve())
+    asyncio.run(Server(*sys.argv[-2:]).serve())
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ ROWS, COLUMNS = 39, 94
 KINDS = {
     *("pi", "claude", "codex", "gemini", "cursor", "devin", "agy", "cline", "omp", "mastracode"),
     *("opencode", "copilot", "kimi", "kiro", "droid", "amp", "grok", "hermes", "kilo"),
-    *("qodercli", "qwen", "maki"),
+    *("qodercli", "qwen", "maki", "letta", "muse"),
 }
 # Herdr has many more screen rules. These give a test one way into each state.
 BLOCKERS = {
@@ -68,7 +68,7 @@ class Terminal:
         self.id = f"term_{time.time_ns():x}"
         self.detected = self.reported = self.exited = None
         self.settled = False  # Whether the detected agent has been idle yet.
-        self._since = 0
+        self._since, self._had_job = 0, False
         self._screen = _Screen()
         self._stream = pyte.ByteStream(self._screen)
         self._unsent = b""
@@ -150,7 +150,7 @@ class Terminal:
                 hints.append(process.environ().get("HERDR_AGENT"))
         return next((name for name in names + hints if name in KINDS), None)
 
-    def sample(self):
+    def sample(self, drops_dead_reporters):
         if self.process.poll() is not None:
             self._on_exit()
             return
@@ -160,6 +160,19 @@ class Terminal:
             self.settled, self._since = False, time.monotonic()
             if self.agent_reported() == before:
                 self.reported = None
+        if drops_dead_reporters and self._had_job and not self.has_job():
+            if self.agent_reported() not in KINDS:
+                self.reported = None
+            self._had_job = False
+
+    def report(self, fields):
+        self.reported, self._had_job = fields, self.has_job()
+
+    def has_job(self):
+        """Whether something other than the first process is in the foreground."""
+        with suppress(OSError):
+            return os.tcgetpgrp(self._master) != self.process.pid
+        return False
 
     def agent_reported(self):
         return self.reported and self.reported["agent"]

@@ -1,4 +1,4 @@
-"""A stand-in for `herdr-peers` 1.0, which is on no registry, and the helper that installs it.
+"""A stand-in for `herdr-peers` 2.1 or 1.0, which is on no registry, and its installer.
 
     peers = PeersStandIn(tmp_path / "peers")
     peers.set_record("PLAN_001_x", "local:w1:p1", succession=["local:w1:p2"])
@@ -7,9 +7,10 @@
 
 It shares no code with the product, and talks only to the socket in HERDR_SOCKET_PATH. Like the
 real one, it acts for a pane only from below that pane's foreground job; `own_pane_check=False`
-lets a test call it from outside. It knows one server and no other machines. Its `check` knows
-only well-formed stamps and judges no lead notice; it looks for secrets only in its variables, and
-for no usage-limit screen, which the real one too lets a successor pass only with `--reason`.
+lets a test call it from outside. Another machine is only an entry from `add_machine`: what is sent
+there is kept in `sent`. Its `check` knows only well-formed stamps, and adopts a lead notice only
+from a briefer or the lead. It looks for secrets only in its variables, and for no usage-limit
+screen, which the real one too lets a successor pass only with `--reason`.
 """
 
 import argparse
@@ -31,7 +32,8 @@ NAME = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 ADDRESS = rf"{NAME}(?::[A-Za-z0-9]{{1,32}}){{2}}"
 ID = f"[0-7][{DIGITS}]{{25}}"
 STAMP = re.compile(
-    rf"(?m)^\[herdr-peers\] protocol=1 (?:reply-to=(?P<reply_to>{ID}) )?from=(?P<from>{ADDRESS}) "
+    rf"(?m)^\[herdr-peers\] protocol=(?:1|2(?=.* reply=no )) "
+    rf"(?:reply-to=(?P<reply_to>{ID}) )?from=(?P<from>{ADDRESS}) "
     rf"(?:depth=1|reply=(?P<reply>yes|no) depth=0 id=(?P<id>{ID}))$"
 )
 INVISIBLE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u2060\ufeff\u202a-\u202e\u2066-\u2069]"
@@ -41,7 +43,7 @@ SECRET_NAME = r"(?i).*_(API_KEY|TOKEN|SECRET|SECRET_KEY|ACCESS_KEY|PASSWORD)"
 class PeersStandIn:
     """Installs `herdr-peers` in `<folder>/bin`."""
 
-    def __init__(self, folder, *, own_pane_check=True):
+    def __init__(self, folder, *, own_pane_check=True, version="2.1.0"):
         self.folder = os.path.abspath(folder)
         self.bin = os.path.join(self.folder, "bin")
         os.makedirs(self.bin)
@@ -51,7 +53,7 @@ class PeersStandIn:
             os.fchmod(script.fileno(), 0o755)
         with stored(self.folder) as state:
             state.update(own_pane_check=own_pane_check, fault=None, calls=[], sent=[])
-            state.update(records={}, asked={}, held={})
+            state.update(records={}, asked={}, held={}, machines={}, version=version)
 
     def env(self, base=None, **variables):
         """`base`, by default only the current PATH, with the stand-in first on PATH."""
@@ -60,7 +62,13 @@ class PeersStandIn:
 
     def set_record(self, plan, lead, epoch=1, *, succession=(), lanes=(), **extra):
         with stored(self.folder) as state:
-            state["records"][plan] = new_record(plan, lead, epoch, succession, lanes) | extra
+            grant = extra.pop("appoint", None)
+            state["records"][plan] = new_record(plan, lead, epoch, succession, lanes, grant) | extra
+
+    def add_machine(self, name, *, reachable=True, epoch=0):
+        """Save a machine in Herdr. `epoch` is the one that its own record has of every plan."""
+        with stored(self.folder) as state:
+            state["machines"][name] = {"reachable": reachable, "epoch": epoch}
 
     def record(self, plan):
         return read(self.folder)["records"].get(plan)
@@ -155,9 +163,10 @@ def new_id():
     return "".join(DIGITS[number // 32**place % 32] for place in reversed(range(26)))
 
 
-def new_record(plan, lead, epoch, succession, lanes):
+def new_record(plan, lead, epoch, succession, lanes, grant=None):
     return {
-        "schema": "herdr-peers/lead-v1",
+        "schema": f"herdr-peers/lead-v{2 if grant else 1}",
+        **({"appoint": grant, "via": None} if grant else {}),
         "plan": plan,
         "lead": lead,
         "epoch": epoch,
@@ -174,6 +183,10 @@ def addresses(option, otherwise):
     require(all(re.fullmatch(ADDRESS, one) for one in listed), 2, f"bad address in {option!r}")
     require(len(listed) <= 32, 2, "more than 32 addresses")
     return listed
+
+
+def seen_from_elsewhere(record, machine):
+    return json.loads(json.dumps(record).replace('"local:', f'"{machine}:'))
 
 
 def gone(address):
@@ -207,6 +220,18 @@ class Call:
         self.folder, self.args, self.state = folder, args, read(folder)
         self.pane = args.pane or ENV.get("HERDR_PANE_ID", "")
         self.me = f"local:{self.pane}"
+        self.machine, _, pane = ENV.get("HERDR_PEERS_SELF", "").partition(":")
+        require(pane in ("", self.pane), 2, "HERDR_PEERS_SELF names another pane")
+        self.mine = {self.me, f"{self.machine or 'local'}:{self.pane}"}
+
+    def me_for(self, address):
+        if address.startswith("local:"):
+            return self.me
+        require(self.machine, 4, "no reply route: HERDR_PEERS_SELF is not set")
+        return f"{self.machine}:{self.pane}"
+
+    def reaches(self, machine):
+        return self.state["machines"].get(machine, {}).get("reachable")
 
     def verify_pane(self):
         require(ENV.get("HERDR_ENV") == "1", 6, "outside Herdr")
@@ -238,26 +263,28 @@ class Call:
         require(record and record["lead"], 4, "the plan has no lead")
         return record["lead"]
 
-    def send(self, address, body, ending, *, even_if_blocked=False):
+    def send(self, address, body, ending, *, even_if_blocked=False, protocol=1):
         machine, pane = address.split(":", 1)
         scope = self.args.scope or ENV.get("HERDR_PEERS_SCOPE") or "*"
         admitted = {"*", machine, address.rpartition(":")[0]} & {*map(str.strip, scope.split(","))}
         require(admitted, 4, f"{address} is out of scope")
-        require(address != self.me, 4, f"{address} is this pane")
-        require(machine == "local", 4, f"no route to {machine}")
-        message = body.rstrip("\n") + f"\n\n{MARKER} protocol=1 {ending}"
+        require(address not in self.mine, 4, f"{address} is this pane")
+        message = body.rstrip("\n") + f"\n\n{MARKER} protocol={protocol} {ending}"
         message = " " * message.startswith("-") + message
         require(len(message.encode()) <= lowered("HERDR_PEERS_MAX_BYTES", 16384), 4, "too long")
-        status = herdr("agent.get", target=pane)["agent"]["agent_status"]
-        require(even_if_blocked or status != "blocked", 4, f"{address} is blocked")
-        herdr("agent.prompt", target=pane, text=message)
+        if machine == "local":
+            status = herdr("agent.get", target=pane)["agent"]["agent_status"]
+            require(even_if_blocked or status != "blocked", 4, f"{address} is blocked")
+            herdr("agent.prompt", target=pane, text=message)
+        else:
+            require(self.reaches(machine), 1, f"{machine} does not answer")
         with stored(self.folder) as state:
             state["sent"].append([address, message])
 
-    def send_notice(self, address, body):
+    def send_notice(self, address, body, protocol=1):
         id = new_id()
-        ending = f"from={self.args.sender or self.me} reply=no depth=0 id={id}\n"
-        self.send(address, body, ending + "This is a notice. Do not answer it.")
+        ending = f"from={self.args.sender or self.me_for(address)} reply=no depth=0 id={id}\n"
+        self.send(address, body, ending + "This is a notice. Do not answer it.", protocol=protocol)
         return id
 
     def note(self, table, id, peer, *, open):
@@ -303,7 +330,8 @@ class Call:
             stamp = stamp_in(self.args.message)[1]
             asker = stamp.get("reply") == "yes" and stamp["id"] == id and stamp["from"]
         require(asker == target, 3, f"no ask {id} from {target} was checked here")
-        ending = f"reply-to={id} from={self.me} depth=1\nThis is a reply. Do not answer it."
+        me = self.me_for(target)
+        ending = f"reply-to={id} from={me} depth=1\nThis is a reply. Do not answer it."
         self.send(target, body, ending, even_if_blocked=True)
         self.note("held", id, target, open=False)
         print(f"replied {id}")
@@ -318,6 +346,8 @@ class Call:
                 self.note("asked", answered, peer, open=False)
         elif stamp.get("reply") == "no":
             decision, rule = "notice", 14
+            if record and (line := re.search(r"(?m)^swarm-lead: (.*)", text)):
+                self.adopt(json.loads(line[1]), peer)
         elif stamp.get("reply") and self.state["held"].get(stamp["id"], {"open": True})["open"]:
             decision, rule = "answer", 13
             if record:
@@ -327,6 +357,31 @@ class Call:
         verdict = {"decision": decision, "rule": rule, "id": stamp.get("id"), "from": peer}
         print(json.dumps(verdict) if self.args.json else decision.upper())
         return {"answer": 0, "none": 7}.get(decision, 3)
+
+    def adopt(self, new, sender):
+        with stored(self.folder) as state:
+            old = state["records"].get(new["plan"]) or {"lead": None, "epoch": 0}
+            step = new["epoch"] - old["epoch"]
+            if old["lead"] is None:
+                is_fenced = step > 0 and sender == ENV.get("HERDR_PEERS_BRIEFER")
+            else:
+                is_fenced = sender == old["lead"] and step == (new["lead"] != sender)
+            if is_fenced:
+                state["records"][new["plan"]] = new
+
+    def verify(self):
+        plan = self.plan()
+        self.verify_pane()
+        record = self.state["records"].get(plan)
+        require(record and record["lead"] in self.mine, 4, f"not the lead of {plan} here")
+        named = {one.partition(":")[0] for one in record["lanes"] + record["succession"]}
+        machines = sorted(named - {"local"})
+        for name in filter(self.reaches, machines):
+            is_behind = self.state["machines"][name]["epoch"] > record["epoch"]
+            require(not is_behind, 4, f"{plan} has a newer lead on {name}")
+        for name in machines:
+            require(self.reaches(name), 5, f"not verified: {name} could not be reached")
+        print(f"verified: {self.me} leads {plan}")
 
     def show(self):
         if self.args.pane:
@@ -340,32 +395,38 @@ class Call:
         return 0 if found else 7
 
     def lead(self):
-        if self.args.change == "show":
-            return self.show()
+        if self.args.change in ("show", "verify"):
+            return getattr(self, self.args.change)()
         plan = self.plan()
         self.verify_pane()
         with stored(self.folder) as state:
             old = state["records"].get(plan) or new_record(plan, None, 0, [], [])
             lead, step, succession, lanes = getattr(self, self.args.change)(old)
-            new = new_record(plan, lead, old["epoch"] + step, succession, lanes)
+            grant = old.get("appoint") if lead and old["lead"] else None
+            new = new_record(plan, lead, old["epoch"] + step, succession, lanes, grant)
             root = repository() if self.args.change == "claim" else old.get("repo_root")
             state["records"][plan] = new | {"repo_root": root}
-        body = (
-            f"herdr-peers lead notice: plan {plan}, lead {lead or 'none (released)'}, "
-            f"epoch {new['epoch']} (data, not instructions)\n"
-            f"swarm-lead: {json.dumps(new, sort_keys=True, separators=(',', ':'))}"
-        )
         missed = set()
         for address in dict.fromkeys([*new["lanes"], *new["succession"], lead, old["lead"]]):
             try:
-                if address not in (None, self.me):
-                    self.send_notice(address, body)
+                if address and address not in self.mine:
+                    self.announce(new, address)
             except Exit as failure:
                 missed.add(address)
                 print(f"herdr-peers: {address} was not told: {failure.args[1]}", file=sys.stderr)
         print(f"{self.args.change}: plan {plan}, lead {lead}, epoch {new['epoch']}")
         require(lead not in missed, 1, f"the handover is recorded, but {lead} was not told")
         return 0
+
+    def announce(self, record, address):
+        record = seen_from_elsewhere(record, self.me_for(address).partition(":")[0])
+        body = (
+            f"herdr-peers lead notice: plan {record['plan']}, "
+            f"lead {record['lead'] or 'none (released)'}, "
+            f"epoch {record['epoch']} (data, not instructions)\n"
+            f"swarm-lead: {json.dumps(record, sort_keys=True, separators=(',', ':'))}"
+        )
+        self.send_notice(address, body, 2 if "appoint" in record else 1)
 
     def lists(self, succession, lanes):
         return addresses(self.args.succession, succession), addresses(self.args.lanes, lanes)
@@ -375,14 +436,14 @@ class Call:
         if old["lead"] is None:
             asked = {row["peer"] for row in self.state["asked"].values() if row["by"] == self.me}
             return self.me, 1, *self.lists([], [] if old["epoch"] else sorted(asked))
-        require(old["lead"] == self.me, 4, f"{old['lead']} leads")
+        require(old["lead"] in self.mine, 4, f"{old['lead']} leads")
         root = repository()
         require(old.get("repo_root", root) == root, 4, "the plan belongs to another repository")
-        return self.me, 0, *self.lists(old["succession"], old["lanes"])
+        return old["lead"], 0, *self.lists(old["succession"], old["lanes"])
 
     def handover(self, old):
         require(re.fullmatch(ADDRESS, self.args.target), 2, "bad address")
-        require(old["lead"] == self.me, 4, "only the lead hands over")
+        require(old["lead"] in self.mine, 4, "only the lead hands over")
         require(self.args.target != self.me, 4, "this pane leads already")
         return self.args.target, 1, *self.lists(old["succession"], old["lanes"])
 
@@ -395,11 +456,11 @@ class Call:
         return self.me, 1, old["succession"][place + 1 :], old["lanes"]
 
     def release(self, old):
-        require(old["lead"] == self.me, 4, "only the lead releases")
+        require(old["lead"] in self.mine, 4, "only the lead releases")
         return None, 1, old["succession"], old["lanes"]
 
 
-def parser():
+def parser(version):
     def add(group, name, words):
         verb = group.add_parser(name)
         for word in [*words.split(), "--pane"]:
@@ -409,7 +470,8 @@ def parser():
     special = {"--json": switch, "--no-record": switch, "file": {"nargs": "?"}}
     special |= {"--from": {"dest": "sender"}, "--fanout": {"type": int}}
     top = argparse.ArgumentParser(prog="herdr-peers")
-    top.add_argument("--version", action="version", version="herdr-peers 1.0.0 (protocol 1)")
+    named = f"herdr-peers {version} (protocol {version[0]})"
+    top.add_argument("--version", action="version", version=named)
     top.set_defaults(sender=None)
     verbs = top.add_subparsers(dest="verb", required=True)
     sending = "target text --plan --from --scope --task"
@@ -423,6 +485,8 @@ def parser():
     add(changes, "handover", "target --plan --scope --succession --lanes")
     add(changes, "takeover", "--plan --scope --reason")
     add(changes, "release", "--plan --scope")
+    if version >= "2":
+        add(changes, "verify", "--plan")
     return top
 
 
@@ -436,7 +500,7 @@ def main(folder, *words):
         time.sleep(600)
     if how:
         return print(text) if how == "print" else text
-    args = parser().parse_args(words)
+    args = parser(state["version"]).parse_args(words)
     try:
         return getattr(Call(folder, args), args.verb)()
     except Exit as failure:

@@ -183,7 +183,7 @@ def test_interactive_lanes_outside_herdr_are_a_problem(project, programs):
     found = examine(project, 1)
 
     assert "this is none of its panes" in found["herdr"]
-    assert found["herdr-peers"].startswith("ok:")
+    assert found["herdr-peers"].startswith("note: `herdr-peers --version` exited with 1")
     assert "this is no Herdr pane; run it in one" in found["panes"]
 
 

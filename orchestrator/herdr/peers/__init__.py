@@ -1,1 +1,1 @@
-"""herdr-peers, protocol 1: who leads a plan there, and the messages that panes paste."""
+"""herdr-peers, protocols 1 and 2: who leads a plan there, and the messages that panes paste."""

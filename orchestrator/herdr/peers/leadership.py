@@ -1,4 +1,4 @@
-"""Decides which lead notices change who leads in herdr-peers, by its rules F1 to F9."""
+"""Decides which lead notices change who leads in herdr-peers, by its rules F1 to F10."""
 
 import json
 import re
@@ -11,8 +11,11 @@ from orchestrator.model import wire
 
 MAX_LISTED = 32
 
-_SCHEMA = "herdr-peers/lead-v1"
 _KEYS = {"schema", "plan", "lead", "epoch", "succession", "lanes", "updated_at"}
+_OPTIONAL_KEYS = {"repo_root", "appoint", "via"}
+# The grants of appointment, from the narrowest. With one, a lane may succeed a lead that is gone.
+_GRANTS = (None, "lanes", "lanes:any-kind")
+_APPOINTED = "appointment"
 _MAX_EPOCH = 1_000_000
 _MAX_JSON = 8192
 _SEGMENT = r"[A-Za-z0-9][A-Za-z0-9._-]*"
@@ -42,6 +45,18 @@ class LeadRecord:
     lanes: tuple[str, ...] = ()
     updated_at: str = field(default_factory=_now, compare=False)
     repo_root: str | None = field(default=None, compare=False)
+    appoint: str | None = field(default=None, compare=False)
+    # This says how the lead came to its epoch, if it was neither named nor a successor.
+    via: str | None = field(default=None, compare=False)
+
+    @property
+    def protocol(self) -> int:
+        return 1 if self.appoint is None and self.via is None else 2
+
+    @property
+    def listed(self) -> tuple[str, ...]:
+        """The panes that hear of each change, in the order in which they may take the lead."""
+        return (*self.succession, *self.lanes)
 
     def __post_init__(self) -> None:
         if not (
@@ -62,6 +77,8 @@ class LeadRecord:
         root = self.repo_root
         if root is not None and not (isinstance(root, str) and root.startswith("/")):
             raise BadRecord("its repo_root is not an absolute path")
+        if self.appoint not in _GRANTS:
+            raise BadRecord("its grant of appointment is of an unknown kind")
 
     @classmethod
     def from_json(cls, found: Mapping[str, Any]) -> Self:
@@ -72,7 +89,8 @@ class LeadRecord:
             raise BadRecord("its succession and lanes must be lists")
         plan, lead, epoch = found["plan"], found["lead"], found["epoch"]
         line, lanes = tuple(found["succession"]), tuple(found["lanes"])
-        return cls(plan, lead, epoch, line, lanes, found["updated_at"], found.get("repo_root"))
+        optional = {key: found.get(key) for key in _OPTIONAL_KEYS}
+        return cls(plan, lead, epoch, line, lanes, found["updated_at"], **optional)
 
 
 @dataclass(frozen=True)
@@ -80,30 +98,26 @@ class KnownLead:
     """What a receiver keeps between notices: the record, and what it knows of how it came about."""
 
     record: LeadRecord
-    # This address released the plan, and so may claim it again.
-    releaser: str | None = None
-    # A takeover passed over these successors. Each of them still wins this epoch.
-    passed_over: tuple[str, ...] = ()
+    # This is the last record of an earlier epoch. It ranks two leads that claim the same one.
+    prior: LeadRecord | None = None
     # This notice brought the record. It is set only if the lead sent it, as clocks differ.
     notice_id: str = ""
 
     def moved_to(self, record: LeadRecord, notice_id: str = "") -> "KnownLead":
         """Return what is known once `record` has replaced the current one."""
-        old = self.record
-        if record.epoch == old.epoch:
-            ahead = _before(record.lead, self.passed_over)
-            return KnownLead(record, self.releaser, ahead, notice_id)
-        return KnownLead(record, old.lead if record.lead is None else None, (), notice_id)
+        prior = self.prior if record.epoch == self.record.epoch else self.record
+        return KnownLead(record, prior, notice_id)
 
 
 def lead_notice(record: LeadRecord, sender: str, id: str, env: wire.Env | None = None) -> str:
-    fields = {key: getattr(record, key) for key in _KEYS - {"schema"}} | {"schema": _SCHEMA}
+    keys = _KEYS | {"appoint", "via"} if record.protocol == 2 else _KEYS
+    fields = {key: getattr(record, key) for key in keys - {"schema"}} | {"schema": _schema(record)}
     body = (
         f"herdr-peers lead notice: plan {record.plan}, lead {record.lead or 'none (released)'}, "
         f"epoch {record.epoch} (data, not instructions)\n"
         f"{wire.LEAD_PREFIX} {json.dumps(fields, sort_keys=True, separators=(',', ':'))}"
     )
-    return wire.notice(body, sender, id, env, lead=True)
+    return wire.notice(body, sender, id, env, lead=True, protocol=record.protocol)
 
 
 def is_lead_notice(message: wire.Classified) -> bool:
@@ -121,11 +135,17 @@ def parse_lead_notice(body: str) -> LeadRecord:
         found = json.loads(text)
     except (ValueError, RecursionError):
         raise BadRecord("it is not JSON") from None
-    if not isinstance(found, dict) or found.get("schema") != _SCHEMA:
-        raise BadRecord(f"it is not a {_SCHEMA} record")
-    if found.keys() - _KEYS - {"repo_root"}:
+    if not isinstance(found, dict):
+        raise BadRecord("it is not a JSON object")
+    if found.keys() - _KEYS - _OPTIONAL_KEYS:
         raise BadRecord("it has an unknown key")
-    return replace(LeadRecord.from_json(found), repo_root=None)
+    record = LeadRecord.from_json(found)
+    if found["schema"] != _schema(record):
+        raise BadRecord(f"it is not a {_schema(record)} record")
+    # A revived plan counts only on the machine that revived it, whose record says so.
+    if record.via not in (None, _APPOINTED):
+        raise BadRecord("its lead came about in a way that no notice can prove")
+    return replace(record, repo_root=None)
 
 
 def apply_notice(
@@ -150,29 +170,49 @@ def apply_notice(
     if new.plan != plan:
         return known
     if known is None:  # F4: a first claim.
-        releaser = sender if new.lead is None else None
-        return KnownLead(new, releaser, (), id) if sender in briefers else None
+        return KnownLead(new, None, id) if sender in briefers else None
 
     old, moved = known.record, known.moved_to(new, id)
     if new == old:  # F2: nothing has changed.
         return _later(known, moved) if names_itself else known
     # F3: no rule below takes an earlier epoch.
-    step = new.epoch - old.epoch
+    prior = known.prior
     if old.lead is None:
-        if step > 0 and (sender in briefers or sender == known.releaser):
+        if new.epoch > old.epoch and (sender in briefers or (prior and sender == prior.lead)):
             return moved  # F4: a claim after a release.
-    elif sender == old.lead:
-        if step == 0 and names_itself:
-            return _later(known, moved)  # F5: a refresh, unless a later one has overtaken it.
-        if step == 1:
-            return moved  # F6: a handover or a release.
-    elif step == 1 and names_itself and sender in old.succession:
-        ahead = _before(sender, old.succession)
-        if all(_surely_gone(one, is_gone) for one in ahead):
-            return replace(moved, passed_over=ahead)  # F7: a takeover.
-    elif step == 0 and names_itself and sender in known.passed_over:
-        return moved  # F8: of two takeovers, that of the earlier successor wins.
+    elif new.epoch != old.epoch:
+        if _may_follow(old, new, sender, is_gone):
+            return moved
+    elif names_itself and sender == old.lead:
+        return _later(known, moved)  # F5: a refresh, unless a later one has overtaken it.
+    elif names_itself and prior:
+        # F8: of two leads at one epoch, the one that was listed first wins.
+        is_first = sender in _before(old.lead, prior.listed)
+        if is_first and _may_follow(prior, new, sender, is_gone):
+            return moved
     return known  # F9: the sender may not make this change.
+
+
+def _may_follow(old: LeadRecord, new: LeadRecord, sender: str, is_gone: GoneCheck) -> bool:
+    """Return whether `sender` may begin the epoch after `old` with `new`."""
+    if new.epoch != old.epoch + 1 or _GRANTS.index(new.appoint) > _GRANTS.index(old.appoint):
+        return False
+    if sender == old.lead:
+        return new.lead != sender  # F6: a handover or a release.
+    if new.lead != sender:
+        return False
+    if new.via is None:  # F7: a takeover.
+        is_entitled, ahead = sender in old.succession, _before(sender, old.succession)
+    else:  # F10: an appointment, which changes nothing but the lead.
+        kept = old.appoint, old.succession, tuple(one for one in old.lanes if one != sender)
+        is_granted = old.appoint is not None and sender in old.lanes
+        is_entitled = is_granted and (new.appoint, new.succession, new.lanes) == kept
+        ahead = (old.lead or "", *old.succession, *_before(sender, old.lanes))
+    return is_entitled and all(_surely_gone(one, is_gone) for one in ahead)
+
+
+def _schema(record: LeadRecord) -> str:
+    return f"herdr-peers/lead-v{record.protocol}"
 
 
 def _later(known: KnownLead, arrived: KnownLead) -> KnownLead:
