@@ -10,7 +10,8 @@ SWARM := tests/swarm tests/herdr tests/benchmarks tests/onboarding/test_manual.p
 RUNNERS := tests/evidence/test_runners.py tests/evidence/test_selection.py \
 	tests/inprocess/test_suite.py tests/inprocess/test_weakening.py tests/inprocess/test_warm.py \
 	tests/inprocess/test_batches.py tests/inprocess/test_shared_files.py tests/workspace/test_dependencies.py \
-	tests/inprocess/test_syncing.py tests/inprocess/test_reworking.py tests/inprocess/test_pull_request.py
+	tests/inprocess/test_syncing.py tests/inprocess/test_reworking.py tests/inprocess/test_pull_request.py \
+	tests/inprocess/test_gh.py
 
 # The hosts' networks are mounts, and bubblewrap in another test fails if one vanishes as it starts.
 OWN_MOUNTS = $(shell unshare --mount true 2>/dev/null && echo unshare --mount)

@@ -1,5 +1,7 @@
 """Writes files so that they appear whole or not at all, and survive a power cut."""
 
+import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,10 +19,24 @@ def reporting(action: str) -> Iterator[None]:
         raise LedgerError(f"cannot {action}: {error}") from error
 
 
+def flush(descriptor: int) -> None:
+    """Return once a power cut can no longer undo what was written."""
+    # On macOS `fsync` leaves the data in the drive's cache.
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            # A network file system may have no such request.
+            if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        flush(descriptor)
     finally:
         os.close(descriptor)
 

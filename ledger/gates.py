@@ -14,7 +14,7 @@ from typing import Literal, Protocol
 from ledger import checkout, process, progress
 from ledger.encoding import Json, canonical, digest, file_digest, pretty, read_object
 from ledger.errors import LedgerError, Refused
-from ledger.files import reporting, write_atomically
+from ledger.files import flush, reporting, write_atomically
 from ledger.model import Closed, CriterionId, Digest, Position, TaskId, Text
 from ledger.records import Records, present, transaction
 
@@ -146,7 +146,7 @@ def execute(
             ending = f"timed out after {timeout:g} s" if code is None else f"exit code {code}"
             file.write(f"\n[{ending}]\n".encode())
             file.flush()
-            os.fsync(file.fileno())
+            flush(file.fileno())
     return process.TIMED_OUT if code is None else code
 
 

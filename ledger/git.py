@@ -24,6 +24,10 @@ _REPOSITORY_VARIABLES = frozenset(
         "GIT_WORK_TREE",
     }
 )
+# These change what a path means, and which file `git config` reads.
+_REPOSITORY_VARIABLES |= {"GIT_CONFIG"} | {
+    f"GIT_{kind}_PATHSPECS" for kind in ("GLOB", "ICASE", "LITERAL", "NOGLOB")
+}
 
 
 def without_git_location(env: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from ledger.encoding import MAX_EVENT_BYTES, MAX_NESTING, Json, canonical, digest
 from ledger.errors import Collision, LedgerError
 from ledger.events import ENVELOPE, check_event
-from ledger.files import move, sync, write_atomically
+from ledger.files import flush, move, sync, write_atomically
 from ledger.generations import Generation
 from ledger.history import History
 from ledger.tolerance import readable_event
@@ -92,7 +92,7 @@ class Journal:
             self._expect_size(file, size)
             try:
                 _write_all(file, prefix + line)
-                os.fsync(file.fileno())
+                flush(file.fileno())
                 if size == 0:
                     sync(self.path.parent)
             except OSError:
@@ -115,7 +115,7 @@ class Journal:
                 file.seek(offset)
                 _write_all(file, canonical(event) + b"\n")
                 file.truncate()
-                os.fsync(file.fileno())
+                flush(file.fileno())
             self.refresh()
         elif offset and not self._live.behind.endswith(b"\n"):
             cause = "the last event lacked its line feed"

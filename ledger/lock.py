@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ledger.encoding import canonical, timestamp
 from ledger.errors import LedgerBusy
+from ledger.process_status import start_and_status
 
 FOREIGN_OWNER_SECONDS = 900
 # DWP's writer makes the directory first and names itself afterwards.
@@ -30,17 +31,23 @@ class Owner(BaseModel):
     pid: int | str | None = None
     epoch_ts: float
     host: str | None = None
+    # This is ours. DWP's writer does not say when its process started.
+    started: str | None = None
 
     def gone(self) -> bool:
+        is_old = time.time() - self.epoch_ts > FOREIGN_OWNER_SECONDS
         if not isinstance(self.pid, int) or self.host not in (None, socket.gethostname()):
-            return time.time() - self.epoch_ts > FOREIGN_OWNER_SECONDS
+            return is_old
         try:
-            process = psutil.Process(self.pid)
-            pid_reused = process.create_time() > self.epoch_ts + _CLOCK_SLACK_SECONDS
-            return pid_reused or process.status() == psutil.STATUS_ZOMBIE
+            started, status = start_and_status(self.pid)
+            if status == "gone" or self.started:
+                return status == "gone" or started != self.started
+            # A step of the clock also makes a live owner look younger than its lock.
+            began = psutil.Process(self.pid).create_time()
+            return is_old and began > self.epoch_ts + _CLOCK_SLACK_SECONDS
         except (psutil.NoSuchProcess, ValueError, OverflowError):
             return True
-        except psutil.AccessDenied:
+        except (psutil.AccessDenied, OSError):
             return False
 
 
@@ -80,6 +87,7 @@ class PlanLock:
         if self._path.exists():
             return False
         owner = {"identity": self._identity, "pid": os.getpid(), "host": socket.gethostname()}
+        owner["started"] = start_and_status(os.getpid())[0]
         claim = canonical({**owner, "ts": timestamp(), "epoch_ts": time.time()})
         staged = self._scratch_name()
         staged.mkdir()

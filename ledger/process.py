@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from ledger.markers import with_sentinel
 from ledger.process_tree import end_marked
 
 TIMED_OUT = 124
@@ -57,11 +58,12 @@ def run(
     """The exit code, or None on a timeout. No process of the run survives the call."""
     marker = f"LEDGER_RUN_{secrets.token_hex(8).upper()}"
     deadline = time.monotonic() + timeout
+    env = {**(os.environ if env is None else env), marker: "1"}
     with (
         subprocess.Popen(
-            argv,
+            with_sentinel(argv, env),
             cwd=cwd,
-            env={**(os.environ if env is None else env), marker: "1"},
+            env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=stderr,

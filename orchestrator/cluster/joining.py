@@ -23,8 +23,10 @@ from orchestrator.store.exchange import Exchange
 from orchestrator.system.files import locked
 from orchestrator.system.git import Git, GitError
 from orchestrator.system.processes import this_host
+from orchestrator.system.pushing import NotAtomic, NotSigned
 from orchestrator.system.store_login import VARIABLE
 from orchestrator.system.wakeup import wake
+from orchestrator.text import one_line
 
 _GRACE = 5
 
@@ -60,6 +62,16 @@ def check_remote(repo: Path, settings: Settings) -> None:
         raise BadInput(f"{remote.name} already has swarm/{name}; change `name` in swarm.toml")
     try:
         remote.try_a_push(git.with_author())
+    except NotAtomic:
+        raise BadInput(
+            f"{remote.name} has no atomic pushes, without which a deposed lead could still move "
+            f"the plan's branch; name another remote in hosts.remote, or unset {VARIABLE}"
+        ) from None
+    except NotSigned as error:
+        raise BadInput(
+            f"`push.gpgSign` is set, and your key cannot sign unattended; unlock it in its agent "
+            f"for the whole run, or use another ({one_line(str(error), 500)})"
+        ) from None
     except GitError as error:
         raise BadInput(
             f"hosts share work through refs/swarmlead/ of {remote.name}, and {error}; allow those "

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from orchestrator.errors import CommandError, Deposed
 from orchestrator.plan.layout import remote_branch_ref
 from orchestrator.system.git import Git, GitBusy, GitError
+from orchestrator.system.pushing import PushRefused, push
 
 _TIMEOUT = 300
-_PUSH = ("push", "--atomic", "--porcelain", "--no-follow-tags", "--recurse-submodules=no")
 _FETCH = ("fetch", "--prune", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no")
 
 
@@ -103,10 +103,12 @@ class Remote:
             self.follow(git)
 
     def try_a_push(self, git: Git) -> None:
-        ref = f"{self._ours}/shared/trial-{os.urandom(4).hex()}"
-        self._push(git, f"{git('commit-tree', git('mktree'), '-m', 'A trial')}:{ref}")
+        """Push two refs at once, as a landing does, and remove them."""
+        trial = f"{self._ours}/shared/trial-{os.urandom(4).hex()}"
+        commit = git("commit-tree", git("mktree"), "-m", "A trial")
+        self._push(git, f"{commit}:{trial}-a", f"{commit}:{trial}-b")
         with suppress(GitError):
-            self._push(git, f":{ref}")
+            self._push(git, f":{trial}-a", f":{trial}-b")
 
     def _push_fenced(self, git: Git, epoch: int, *refspecs: str) -> None:
         """Push with a new stamp each time, because the remote checks only refs that change."""
@@ -130,13 +132,23 @@ class Remote:
                         raise
 
     def _push(self, git: Git, *refspecs: str, lease: str = "--no-force-with-lease") -> None:
+        """Never push one by one: the branch would then move although the stamp was refused."""
+        # A stamp alone is not the developer's work, so a locked key holds up no takeover.
+        is_signed = len(refspecs) > 1 and _signs_pushes(git)
+        signing = "--signed=if-asked" if is_signed else "--no-signed"
+        # A push option may ask the remote for something, such as a merge request.
+        git = replace(git, timeout=_TIMEOUT, settings=(*git.settings, "push.pushOption="))
         try:
-            replace(git, timeout=_TIMEOUT)(*_PUSH, lease, "--", self.name, *refspecs)
+            push(git, self.name, *refspecs, options=(lease, signing))
+        except PushRefused:
+            raise
         except GitError as error:
-            if "failed to push some refs" in str(error):
-                raise
             raise self._away("push", error) from None
 
     def _away(self, verb: str, error: GitError) -> RemoteAway:
         cause = str(error).removeprefix(f"git {verb} failed: ").partition("\n")[0]
         return RemoteAway((f"{verb} with {self.name}",), cause)
+
+
+def _signs_pushes(git: Git) -> bool:
+    return git.ask("config", "--type=bool-or-str", "push.gpgSign") not in (None, "false")

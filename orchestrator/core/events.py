@@ -166,6 +166,7 @@ class PullRequestSeen(Event):
     commit: str
     found: PullRequest | None = None
     problem: str | None = None
+    needs_login: bool = False
 
 
 # The shell's jobs report to the core through this.

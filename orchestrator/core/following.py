@@ -46,8 +46,9 @@ def take(step: Step, seen: events.PullRequestSeen) -> None:
     if not (state.following and state.published and state.published.commit == seen.commit):
         return
     if found is None:
-        if forge.failures >= _MOST_FAILURES:
-            _escalate(step, "C5", f"the pull request cannot be read: {seen.problem}")
+        if seen.needs_login or forge.failures >= _MOST_FAILURES:
+            escalation = "C2" if seen.needs_login else "C5"
+            _escalate(step, escalation, f"the pull request cannot be read: {seen.problem}")
     elif found.state != "open":
         step.record(facts.Followed(outcome=found.state))
     elif found.comments and state.rules.may_add_tasks:

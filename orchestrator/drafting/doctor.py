@@ -27,7 +27,7 @@ from orchestrator.errors import CommandError
 from orchestrator.herdr.client import Herdr, HerdrError
 from orchestrator.herdr.peers import program as peers
 from orchestrator.model import wire
-from orchestrator.plan.layout import repository_root
+from orchestrator.plan.layout import NoRepository, repository_root
 from orchestrator.plan.logins import ONE_KEY_ADVICE, Logins, NoLogin
 from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.settings.file import SETTINGS_NAME
@@ -121,9 +121,11 @@ def _project() -> tuple[Path, Settings | None, Diagnosis]:
     instead = "so the CLIs' own logins are checked"
     try:
         repo = repository_root()
-    except (CommandError, OSError):
+    except (NoRepository, OSError):
         finding = Diagnosis(SETTINGS_NAME, "note", f"no repository is here, {instead}")
         return Path.cwd(), None, finding
+    except CommandError as error:
+        return Path.cwd(), None, _refused_repository(str(error))
     path = repo / SETTINGS_NAME
     if not path.exists():
         return repo, None, Diagnosis(SETTINGS_NAME, "note", f"{repo} has none, {instead}")
@@ -133,6 +135,12 @@ def _project() -> tuple[Path, Settings | None, Diagnosis]:
     except (CommandError, OSError) as error:
         return repo, None, Diagnosis(SETTINGS_NAME, "problem", str(error))
     return repo, settings, Diagnosis(SETTINGS_NAME, "ok", str(path))
+
+
+def _refused_repository(said: str) -> Diagnosis:
+    command = re.search(r"git config .*safe\.directory.*", said)
+    fix = f"if you trust its owner, run: {command[0]}" if command else None
+    return Diagnosis("repository", "problem", said.partition("\n")[0], fix)
 
 
 def _herdr() -> Diagnosis:

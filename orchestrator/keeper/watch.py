@@ -14,7 +14,7 @@ from orchestrator.keeper.folder import LaneFolder, Orders
 from orchestrator.keeper.relay import Relay
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.output import BoundedLog, Lines
-from orchestrator.system.processes import end_marked, spawn
+from orchestrator.system.processes import end_marked, spawn, with_sentinel
 from orchestrator.system.wakeup import Wakeup
 
 TICK = 2.0
@@ -50,7 +50,8 @@ class ProcessWatch:
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         env = {**launch.env, self._orders.marker: "1"}
-        self._child = spawn(launch.argv, cwd, env, stdin=subprocess.PIPE, bufsize=0)
+        argv = with_sentinel(launch.argv, env)
+        self._child = spawn(argv, cwd, env, stdin=subprocess.PIPE, bufsize=0)
         assert self._child.stdin and self._child.stdout and self._child.stderr
         self._stdin, outputs = self._child.stdin, (self._child.stdout, self._child.stderr)
         for pipe in (self._stdin, *outputs):

@@ -184,6 +184,10 @@ def started_plan(repo: Path, name: object, existing: object) -> Layout | None:
     return None
 
 
+class NoRepository(BadInput):
+    pass
+
+
 def repository_root() -> Path:
     from orchestrator.system.git import Git, GitError
 
@@ -192,7 +196,7 @@ def repository_root() -> Path:
     except GitError as error:
         if "not a git repository" not in str(error):
             raise BadInput(f"{Path.cwd()}: {error}") from None
-        raise BadInput(
+        raise NoRepository(
             f"{Path.cwd()} is not a git repository; go to your project, or run `git init` here "
             "and commit"
         ) from None

@@ -9,8 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
-
 from orchestrator.core import facts
 from orchestrator.plan.checkpoint import JOURNAL, records_ref, settings_copy
 from orchestrator.plan.layout import FORMAT, Layout, creation_lock, marker_file, marker_prefix
@@ -20,7 +18,7 @@ from orchestrator.plan.survey import Surveyor
 from orchestrator.settings.file import SETTINGS_NAME, read_toml
 from orchestrator.system.files import locked, read_json, write_file, write_json
 from orchestrator.system.git import Git
-from orchestrator.system.processes import Process, end_marked
+from orchestrator.system.processes import Process, end_marked, markers_in_use
 from orchestrator.text import warn
 
 _MARKER = "swarm/plan.json"
@@ -111,8 +109,7 @@ def _end_processes(saved: _Saved, marks: str) -> None:
     for member in members:
         member.kill()
     # A lane that was launched after the checkpoint is on no record, but carries its mark.
-    environments = (each.info["environ"] or () for each in psutil.process_iter(["environ"]))
-    for mark in {name for names in environments for name in names if name.startswith(marks)}:
+    for mark in markers_in_use(marks):
         end_marked(mark)
 
 

@@ -2,19 +2,20 @@
 
 import re
 import selectors
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
-from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from orchestrator.errors import BadInput
 from orchestrator.store import migrations
 from orchestrator.store.contract import StoreAway, StoreError
+from orchestrator.store.encoding import hold_any_text
+from orchestrator.store.listening import Listener, listener_on
+from orchestrator.store.privileges import missing_grants
 from orchestrator.system.store_login import VARIABLE, passwords
-from orchestrator.system.wakeup import Wakeup
 from orchestrator.text import one_line
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -27,17 +28,25 @@ _DEFAULTS = {
     "keepalives_interval": "1",
     "keepalives_count": "2",
     "tcp_user_timeout": "3000",
+    # Of several servers, the first may be a standby.
+    "target_session_attrs": "read-write",
 }
-# So that a client that is cut off in a transaction holds no lock against its successor.
-_SESSION = (
-    "SET idle_in_transaction_session_timeout = '3s'; SET lock_timeout = '4s';"
-    " SET tcp_user_timeout = '5s'; SET default_transaction_isolation = 'read committed'"
-)
+# These last for one transaction, because a pooler then gives the session to another client.
+# A client that is cut off must hold no lock against its successor, and a server's crash must not
+# take back an epoch that has begun.
+_BEGINNING = """
+SET TRANSACTION ISOLATION LEVEL {};
+SET LOCAL idle_in_transaction_session_timeout = '3s';
+SET LOCAL lock_timeout = '4s';
+SET LOCAL tcp_user_timeout = '5s';
+SELECT set_config('synchronous_commit', 'on', true)
+WHERE current_setting('synchronous_commit') = 'off'
+"""
 
 
 class Database:
     def __init__(self, url: str) -> None:
-        self._options: dict[str, Any] = _DEFAULTS | _parse(url)
+        self._options: dict[str, Any] = _DEFAULTS | _parse(url) | {"client_encoding": "UTF8"}
         place = ":".join(filter(None, map(self._options.get, ("host", "port"))))
         self.name = f"postgresql://{place}/{self._options.get('dbname', '')}"
         self._idle: list[Connection] = []
@@ -45,18 +54,16 @@ class Database:
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[Connection]:
         """Run a transaction. With `snapshot`, all its reads see the same state."""
-        with self._explained(), self._connection() as connection, connection.transaction():
-            if snapshot:
-                connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        with self._explained(), self._connection() as connection, _begun(connection, snapshot):
             # Each time, because another host may upgrade it while this one runs.
             self._require_current(migrations.version(connection))
             yield connection
 
     @contextmanager
-    def listening(self, channel: str) -> Iterator["Listener"]:
+    def listening(self, channel: str, kinds: Collection[str]) -> Iterator[Listener]:
+        """`kinds` are the news that is assumed from time to time, if none can be heard."""
         with self._explained(), self._connect() as connection:
-            connection.execute(sql.SQL("LISTEN {}").format(sql.Identifier(channel)))
-            yield Listener(connection)
+            yield listener_on(connection, channel, kinds)
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
@@ -86,12 +93,21 @@ class Database:
     def _connect(self) -> Connection:
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
         try:
-            connection.execute(_SESSION)
-            self._require_current(migrations.upgrade(connection))
+            hold_any_text(connection)
+            with _begun(connection):
+                self._require_privileges(connection)
+                self._require_current(migrations.upgrade(connection))
         except BaseException:
             connection.close()
             raise
         return connection
+
+    def _require_privileges(self, connection: Connection) -> None:
+        if grants := "; ".join(missing_grants(connection)):
+            raise StoreError(
+                f"the user in {VARIABLE} lacks privileges in the store {self.name}; have its "
+                f"administrator run: {grants}"
+            )
 
     def _require_current(self, found: int) -> None:
         if found != (current := len(migrations.STEPS)):
@@ -114,18 +130,11 @@ class Database:
             raise kind(f"cannot use the store {self.name}: {cause}; see {VARIABLE}") from None
 
 
-class Listener:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-
-    def wait(self, wakeup: Wakeup, timeout: float) -> set[str]:
-        """Wait for a notification or a wake-up, and return the notifications' payloads."""
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._connection, selectors.EVENT_READ)
-            selector.register(wakeup, selectors.EVENT_READ)
-            selector.select(timeout)
-        wakeup.clear()
-        return {notice.payload for notice in self._connection.notifies(timeout=0)}
+@contextmanager
+def _begun(connection: Connection, snapshot: bool = False) -> Iterator[None]:
+    with connection.transaction():
+        connection.execute(_BEGINNING.format("REPEATABLE READ" if snapshot else "READ COMMITTED"))
+        yield
 
 
 def _parse(url: str) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from psycopg.types.json import Jsonb
 
 from orchestrator.errors import Deposed
-from orchestrator.store.database import Connection, Database, Listener
+from orchestrator.store.database import Connection, Database
+from orchestrator.store.listening import Listener
 from orchestrator.store.postgres import hold_epoch
 
 LEASE = timedelta(seconds=6)
@@ -87,7 +88,7 @@ class Exchange:
         self._channel = f"swarmlead_{plan}"
 
     def listening(self) -> AbstractContextManager[Listener]:
-        return self._database.listening(self._channel)
+        return self._database.listening(self._channel, [LETTERS])
 
     def standing(self) -> LeadRow | None:
         """Return the plan's lead and lease, or None if the database does not know the plan."""

@@ -6,7 +6,6 @@ import psycopg
 
 STEPS = [
     """
-    CREATE SCHEMA IF NOT EXISTS swarmlead;
     CREATE TABLE swarmlead.migrations (version integer PRIMARY KEY);
     CREATE TABLE swarmlead.plans (
         plan text PRIMARY KEY,
@@ -64,15 +63,20 @@ def version(connection: psycopg.Connection[Any]) -> int:
 
 
 def upgrade(connection: psycopg.Connection[Any]) -> int:
-    """Take the missing steps, all or none, and give the version. A newer one is left alone."""
+    """Take the missing steps in the caller's transaction, and return the version.
+
+    A newer one is left alone.
+    """
     if (found := _version_if_any(connection)) >= len(STEPS):
         return found
-    with connection.transaction():
-        connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
-        for number in range(_version_if_any(connection), len(STEPS)):
-            connection.execute(STEPS[number])
-            connection.execute("INSERT INTO swarmlead.migrations VALUES (%s)", [number + 1])
-        return version(connection)
+    connection.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
+    # IF NOT EXISTS would need the right to create it, even if an administrator already has.
+    if not connection.execute("SELECT FROM pg_namespace WHERE nspname = 'swarmlead'").rowcount:
+        connection.execute("CREATE SCHEMA swarmlead")
+    for number in range(_version_if_any(connection), len(STEPS)):
+        connection.execute(STEPS[number])
+        connection.execute("INSERT INTO swarmlead.migrations VALUES (%s)", [number + 1])
+    return version(connection)
 
 
 def _version_if_any(connection: psycopg.Connection[Any]) -> int:

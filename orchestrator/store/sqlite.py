@@ -80,6 +80,8 @@ class SqliteStore:
         try:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with closing(sqlite3.connect(self._path, 1, isolation_level=None)) as database:
+                # On macOS a power cut could otherwise leave a file that cannot be read.
+                database.execute("PRAGMA fullfsync = ON")
                 database.execute("BEGIN IMMEDIATE")
                 self._check_format(database)
                 yield database

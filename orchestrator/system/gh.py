@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -10,16 +11,20 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
-from orchestrator.errors import CommandError
+from orchestrator.errors import CommandError, Unavailable
 from orchestrator.system.git import finish, without_git_location
 from orchestrator.system.processes import spawn
 from orchestrator.system.store_login import without_login
 from orchestrator.text import one_line
 
 _NEEDS_LOGIN = 4
-_QUIET = ("GH_PROMPT_DISABLED", "GH_NO_UPDATE_NOTIFIER", "NO_COLOR")
-# These would put colours or a pager into its JSON.
-_FOR_TERMINALS = ("CLICOLOR_FORCE", "GH_FORCE_TTY")
+_QUIET = dict.fromkeys(["GH_PROMPT_DISABLED", "GH_NO_UPDATE_NOTIFIER", "NO_COLOR"], "1")
+# `gh pr create` runs `git status`, which would otherwise rewrite the developer's index.
+_QUIET["GIT_OPTIONAL_LOCKS"] = "0"
+# These would put colours or a pager into its JSON, or bury its errors in a trace.
+_FOR_PEOPLE = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
+_BAD_TOKEN = re.compile(r"(HTTP|status code:) 401\b")
+_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 
 
 class GhError(CommandError):
@@ -47,8 +52,8 @@ class Gh:
         if shutil.which("gh") is None:
             raise GhMissing("`gh` is not on PATH")
         env = without_git_location(without_login(os.environ))
-        env = {name: value for name, value in env.items() if name not in _FOR_TERMINALS}
-        env |= {**self.env, **dict.fromkeys(_QUIET, "1")}
+        env = {name: value for name, value in env.items() if name not in _FOR_PEOPLE}
+        env |= {**self.env, **_QUIET}
         with self.guard():
             gh = spawn(["gh", *arguments], self.folder, env, stdin=PIPE)
         try:
@@ -57,10 +62,8 @@ class Gh:
             # Ctrl-C does not reach it.
             gh.kill()
         output, errors = (each.decode(errors="replace") for each in streams)
-        if gh.returncode == _NEEDS_LOGIN or (gh.returncode and "HTTP 401" in errors):
-            raise GhLoggedOut("`gh` is not logged in; run: gh auth login")
         if gh.returncode:
-            raise GhError(f"`gh {' '.join(arguments[:2])}` failed: {one_line(errors, 600)}")
+            raise _failure(" ".join(arguments[:2]), gh.returncode, errors)
         return output
 
     def json_lines(self, *arguments: str) -> list[Any]:
@@ -69,3 +72,18 @@ class Gh:
             return [json.loads(line) for line in lines if line]
         except ValueError:
             raise GhError(f"`gh {' '.join(arguments[:2])}` gave no JSON") from None
+
+
+def _failure(command: str, status: int, errors: str) -> CommandError:
+    said = f"`gh {command}` failed: {one_line(errors, 600)}"
+    if status == _NEEDS_LOGIN:
+        return GhLoggedOut("`gh` is not logged in; run: gh auth login")
+    if _BAD_TOKEN.search(errors):
+        # A token in a variable wins over any login.
+        named = " or ".join(filter(os.environ.get, _TOKENS))
+        remedy = f"renew {named}, or unset it and run" if named else "run"
+        return GhLoggedOut(f"the token of `gh` is expired or wrong; {remedy}: gh auth login")
+    if "SAML enforcement" in errors:
+        return GhLoggedOut(said)
+    # Its status is 403, which must not be taken for a right that the login lacks.
+    return Unavailable(said) if "rate limit" in errors.lower() else GhError(said)

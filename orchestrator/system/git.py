@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ledger.git import without_git_location as without_git_location
 from orchestrator.errors import CommandError, Unavailable
-from orchestrator.system.processes import spawn
+from orchestrator.system.processes import spawn, with_parent
 from orchestrator.system.store_login import without_login
 
 # The last is what git says of a worktree that another git is half way through adding.
@@ -28,6 +28,8 @@ _SETTINGS = (
     "rerere.enabled=false",
     "submodule.recurse=false",
     "core.safecrlf=false",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
 )
 _OWN_IDENTITY = {f"GIT_{who}_NAME": "swarmlead" for who in ("AUTHOR", "COMMITTER")}
 _OWN_IDENTITY |= {f"GIT_{who}_EMAIL": "swarmlead@localhost" for who in ("AUTHOR", "COMMITTER")}
@@ -146,7 +148,7 @@ class Git:
         argv = ["git", "-C", str(self.folder), *settings, *arguments]
         env = {**without_git_location(env), **quiet, **self.env}
         with self.guard():
-            git = spawn(argv, None, env, stdin=subprocess.PIPE)
+            git = spawn(with_parent(argv, self.env), None, env, stdin=subprocess.PIPE)
         output, errors = finish(git, self.timeout, os.fsencode(stdin))
         if git.returncode == 0:
             return os.fsdecode(output).removesuffix("\n")

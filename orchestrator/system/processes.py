@@ -13,6 +13,10 @@ from typing import Any, NamedTuple
 
 import psutil
 
+from ledger.markers import markers_in_use as markers_in_use
+from ledger.markers import with_parent as with_parent
+from ledger.markers import with_sentinel as with_sentinel
+from ledger.process_status import start_and_status
 from ledger.process_tree import any_marked as any_marked
 from ledger.process_tree import end_marked as end_marked
 from orchestrator.errors import BadInput
@@ -33,7 +37,7 @@ class Process(NamedTuple):
 
     @classmethod
     def of(cls, pid: int) -> "Process":
-        return cls(pid, _inspect(pid)[0])
+        return cls(pid, start_and_status(pid)[0])
 
     def alive(self) -> bool:
         return self._status() != "gone"
@@ -48,30 +52,10 @@ class Process(NamedTuple):
 
     def _status(self) -> str:
         try:
-            started, status = _inspect(self.pid)
+            started, status = start_and_status(self.pid)
         except OSError:
             return "unknown"  # A failed probe is not a death.
         return status if started == self.started else "gone"
-
-
-def _inspect(pid: int) -> tuple[str, str]:
-    if sys.platform == "linux":
-        # psutil's start time follows the wall clock here; ticks since boot do not.
-        try:
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()
-        except (FileNotFoundError, ProcessLookupError):
-            return "", "gone"
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
-        states = {"Z": "gone", "X": "gone", "T": "frozen", "t": "frozen"}
-        return f"{boot}-{fields[19]}", states.get(fields[0], "running")
-    try:
-        process = psutil.Process(pid)
-        states = {psutil.STATUS_ZOMBIE: "gone", psutil.STATUS_STOPPED: "frozen"}
-        return str(process.create_time()), states.get(process.status(), "running")
-    except psutil.NoSuchProcess:
-        return "", "gone"
-    except psutil.AccessDenied as error:
-        raise PermissionError(str(error)) from error
 
 
 def own_command(module: str, *arguments: str) -> list[str]:

@@ -12,7 +12,7 @@ from ledger import process
 from orchestrator.errors import CommandError
 from orchestrator.system.masking import Mask
 from orchestrator.system.output import BoundedLog
-from orchestrator.system.processes import end_marked, spawn
+from orchestrator.system.processes import end_marked, spawn, with_sentinel
 from orchestrator.system.sandbox import CANNOT_START
 from orchestrator.system.sandbox.kinds import ConfinedCommand, Lifetime, Policy, Sandbox
 from orchestrator.system.sandbox.refusals import explain_refusal
@@ -75,7 +75,7 @@ class Runner:
         argv, env = self._confined(command, {**env, marker: "1"}, "stay")
         log.parent.mkdir(parents=True, exist_ok=True)
         with guard():
-            child = spawn(argv, cwd, env, stderr=subprocess.STDOUT)
+            child = spawn(with_sentinel(argv, env), cwd, env, stderr=subprocess.STDOUT)
         # In a thread, because what it starts may go on printing.
         output = BoundedLog(log, self._secrets)
         drain = threading.Thread(target=_drain, args=[child.stdout, output], daemon=True)

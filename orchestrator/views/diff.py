@@ -14,7 +14,14 @@ from orchestrator.text import listed, one_line
 from orchestrator.views.watch.narration import findings
 from orchestrator.views.watch.standing import task_state
 
-_PLAIN = ("--stat", "--patch", "--no-ext-diff", "--no-textconv", "--no-color")
+_PLAIN = (
+    "--stat",
+    "-p",
+    "--no-ext-diff",
+    "--no-textconv",
+    "--no-color",
+    "--ignore-submodules=none",
+)
 _CLOSED_BY = {
     "proved": "a check fails without the change, and passes with it",
     "reviewed": "a reviewer has approved it, and no check fails without it",

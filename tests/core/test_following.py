@@ -98,6 +98,12 @@ def test_a_forge_that_stays_silent_is_escalated_and_never_taken_for_green():
     assert outcome(play) == "C5"
 
 
+def test_a_login_that_has_expired_is_escalated_at_once():
+    play = proposed()
+    play.send(events.PullRequestSeen("head", problem="log in", needs_login=True))
+    assert outcome(play) == "C2"
+
+
 def test_a_pull_request_that_an_earlier_version_opened_is_not_followed():
     play = Play(publishes=True)
     play.land()

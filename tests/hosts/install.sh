@@ -1,10 +1,11 @@
 #!/bin/sh
-# Installs Debian's PostgreSQL, nftables and iproute2, unless they are there.
+# Installs Debian's PostgreSQL, PgBouncer, nftables and iproute2, unless they are there.
 set -eu
 
 PATH="$PATH:/usr/sbin:/sbin"
 missing=
 command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || missing=postgresql
+command -v pgbouncer >/dev/null || missing="$missing pgbouncer"
 command -v nft >/dev/null || missing="$missing nftables"
 command -v ip >/dev/null || missing="$missing iproute2"
 [ -n "$missing" ] || exit 0

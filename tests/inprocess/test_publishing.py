@@ -5,7 +5,15 @@ import os
 import pytest
 
 from orchestrator.core import commands, facts
-from tests.support.forge import RELEASE, URL, add_remote, executable, refs
+from tests.support.forge import (
+    RELEASE,
+    URL,
+    add_remote,
+    ask_for_signatures,
+    executable,
+    refs,
+    sign_pushes,
+)
 from tests.support.swarm import assert_valid_records, task
 
 
@@ -111,6 +119,38 @@ def test_what_others_have_on_the_remote_is_never_replaced(project, remote, ref, 
     assert outcome.escalation == "C5" and reason in outcome.reason
     assert project.git("rev-parse", ref, cwd=remote).strip() == theirs
     assert len(refs(project, remote)) == 2
+
+
+@pytest.mark.parametrize("finish", [{"push": True}, RELEASE])
+def test_a_remote_without_atomic_pushes_gets_the_branch_and_then_the_tag(project, remote, finish):
+    project.git("config", "receive.advertiseAtomic", "false", cwd=remote)
+    project.git("config", "remote.origin.mirror", "true")
+    executable(remote / "hooks/update", '#!/bin/sh\n[ "$1" != refs/heads/swarm/demo ]\n')
+    project.write([task("a")], finish=finish)
+    parts = project.parts()
+    asked = commands.Publish(parts.local.workspaces.head())
+    assert parts.publish(asked).escalation == "C1"
+    assert refs(project, remote) == ["main"] and not project.git("tag")
+    (remote / "hooks/update").unlink()
+    assert parts.publish(asked).tag == finish.get("tag")
+    assert refs(project, remote) == ["main", "swarm/demo", *project.git("tag").split()]
+
+
+def test_the_developers_rule_to_sign_pushes_holds(project, remote):
+    key = sign_pushes(project)
+    project.write([task("a")], finish=RELEASE)
+    parts = project.parts()
+    asked = commands.Publish(parts.local.workspaces.head())
+    outcome = parts.publish(asked)
+    assert outcome.escalation == "C1" and "does not support --signed" in outcome.reason
+    signed = ask_for_signatures(project, remote)
+    key.rename(locked := key.with_name("locked"))
+    outcome = parts.publish(asked)
+    assert outcome.escalation == "C1" and "failed to sign" in outcome.reason
+    assert refs(project, remote) == ["main"]
+    locked.rename(key)
+    assert parts.publish(asked).tag == "v1.0.0"
+    assert all(ref in signed.read_text() for ref in ("heads/swarm/demo", "tags/v1.0.0"))
 
 
 def test_a_remote_that_is_away_is_worth_another_try(project, remote):

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from ledger import LedgerBusy, Refused
@@ -74,7 +75,7 @@ def test_our_lock_names_its_owner_as_dwp_expects(plan):
     lock = PlanLock(plan.folder, "us")
     lock.acquire(time.monotonic())
     owner = json.loads((plan.folder / ".ledger.lock/owner.json").read_text())
-    assert owner.keys() == {"identity", "pid", "ts", "epoch_ts", "host"}
+    assert owner.keys() == {"identity", "pid", "ts", "epoch_ts", "host", "started"}
     assert owner["pid"] == os.getpid()
     assert not dwp_writer.take(plan.folder / ".ledger.lock")
 
@@ -107,6 +108,33 @@ def test_an_abandoned_lock_is_cleared(plan, owner):
         os.utime(lock, (1, 1))
     assert plan.open(lock_timeout=0).observe("next")["seq"] == 2
     assert not lock.exists()
+
+
+@pytest.mark.parametrize(("owner", "step"), [("ours", 86400), ("DWP's", 600)])
+def test_a_step_of_the_clock_takes_no_live_owners_lock(plan, monkeypatch, owner, step):
+    if owner == "ours":
+        PlanLock(plan.folder, "us").acquire(time.monotonic())
+    else:
+        hold_lock(plan)
+    # Linux works out a start time from the time of the boot, which moves with the clock.
+    later = time.time() + step
+    monkeypatch.setattr(time, "time", lambda: later)
+    monkeypatch.setattr(psutil.Process, "create_time", lambda _: later - 1)
+    with pytest.raises(LedgerBusy):
+        plan.open(lock_timeout=0).observe("too early")
+
+
+def test_our_lock_is_cleared_at_once_when_its_pid_is_anothers(plan):
+    hold_lock(plan, started="before the last boot")
+    assert plan.open(lock_timeout=0).observe("next")["seq"] == 2
+
+
+def test_an_append_reaches_the_drive_on_macos(plan, monkeypatch):
+    flushed = []
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", lambda descriptor, _: flushed.append(os.fstat(descriptor)))
+    plan.ledger.observe("kept")
+    assert plan.journal.stat().st_ino in [each.st_ino for each in flushed]
 
 
 def test_release_leaves_another_writers_lock_alone(plan):

@@ -1,5 +1,7 @@
 """A bare remote for a project, and a stand-in for `gh`."""
 
+import subprocess
+
 RELEASE = {"push": True, "tag": "v1.0.0"}
 GH = """\
 #!/bin/sh
@@ -41,3 +43,21 @@ def add_remote(project):
 def refs(project, repository):
     listing = project.git("for-each-ref", "--format=%(refname:short)", cwd=repository)
     return listing.split()
+
+
+def sign_pushes(project):
+    """Have the developer sign each push, and return the file of their key."""
+    key = project.root / "key"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    settings = {"push.gpgSign": "true", "gpg.format": "ssh", "user.signingKey": key}
+    for setting in {**settings, "user.name": "Developer", "user.email": "d@localhost"}.items():
+        project.git("config", *setting)
+    return key
+
+
+def ask_for_signatures(project, remote):
+    """Have the remote take signed pushes, and return the file in which it keeps them."""
+    project.git("config", "receive.certNonceSeed", "seed", cwd=remote)
+    keep = '#!/bin/sh\n[ -z "$GIT_PUSH_CERT" ] || git cat-file blob "$GIT_PUSH_CERT" >> signed\n'
+    executable(remote / "hooks/post-receive", keep)
+    return remote / "signed"

@@ -39,6 +39,9 @@ class GitHub:
         self.runs, self.requests = [], []
         # These are listed for every commit, beside those of `ci`.
         self.other_workflows, self.other_checks = [], []
+        # A status and a message, for each request whose path has `refused` in it.
+        self.refusal, self.refused = None, ""
+        self.hosts, self.repositories = set(), set()
 
     def git(self, *arguments):
         return self.project.git(*arguments, cwd=self.remote).strip()
@@ -100,6 +103,12 @@ class GitHub:
         return {"id": number, "name": "lint", "conclusion": conclusion, **made_by}
 
     def _graphql(self, query, variables):
+        if "owner" in variables:
+            name = variables.get("repo") or variables.get("name")
+            self.repositories.add(f"{variables['owner']}/{name}")
+        if "IssueByNumber" in query:
+            issue = {"__typename": "Issue", "title": "A title", "body": "A body"}
+            return {"repository": {"hasIssuesEnabled": True, "issue": issue}}
         if "createPullRequest" in query:
             given = variables["input"]
             self.pulls.append({**given, "state": "open", "merged": False, "mergeable": True})
@@ -127,10 +136,14 @@ class _Handler(BaseHTTPRequestHandler):
             content += self.rfile.read(size + 2)[:-2]
         body = json.loads(content or "null")
         with self.server.lock:
-            answer = self.server.github.answer(self.command, self.path, body)
-        is_text, found = isinstance(answer, str), {"message": "No"} if answer is None else answer
+            github = self.server.github
+            github.hosts.add(self.headers["Host"])
+            refusal = github.refused in self.path and github.refusal
+            answer = None if refusal else github.answer(self.command, self.path, body)
+        status, message = refusal or (404, "No")
+        is_text, found = isinstance(answer, str), {"message": message} if answer is None else answer
         content = found if is_text else json.dumps(found)
-        self.send_response(404 if answer is None else 200)
+        self.send_response(status if answer is None else 200)
         self.send_header("Content-Type", "text/plain" if is_text else "application/json")
         self.send_header("Content-Length", str(len(content.encode())))
         self.end_headers()

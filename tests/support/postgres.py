@@ -17,7 +17,7 @@ import pytest
 
 PASSWORD = "s3cret/of the:store"
 # The server refuses to run as root.
-_AS_OWNER = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] * (
+AS_OWNER = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] * (
     os.geteuid() == 0
 )
 
@@ -36,14 +36,14 @@ def programs():
     return found[-1].resolve().parent if found else None
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
 
 
-def _new_folder():
+def new_folder():
     folder = Path(tempfile.mkdtemp(prefix="swarmlead-pg-"))
-    if _AS_OWNER:
+    if AS_OWNER:
         shutil.chown(folder, "postgres")
     return folder
 
@@ -51,9 +51,9 @@ def _new_folder():
 @functools.cache
 def _empty_cluster():
     """Copying it is much quicker than `initdb`."""
-    atexit.register(shutil.rmtree, folder := _new_folder())
+    atexit.register(shutil.rmtree, folder := new_folder())
     options = ["--no-sync", "--locale=C", "-EUTF8", "-Uadmin", "--wal-segsize=1", folder / "data"]
-    initdb = [*_AS_OWNER, programs() / "initdb", *options]
+    initdb = [*AS_OWNER, programs() / "initdb", *options]
     subprocess.run(initdb, check=True, capture_output=True, cwd="/")
     rules = "local all admin trust\nhost all all all scram-sha-256\n"
     (folder / "data/pg_hba.conf").write_text(rules)
@@ -64,8 +64,8 @@ class Server:
     """`enter` is a command that runs another in the server's network namespace."""
 
     def __init__(self, address="127.0.0.1", enter=()):
-        self.address, self.port, self._enter = address, _free_port(), list(enter)
-        self._folder, self._process = _new_folder(), None
+        self.address, self.port, self._enter = address, free_port(), list(enter)
+        self._folder, self._process = new_folder(), None
         subprocess.run(["cp", "-a", _empty_cluster(), self._folder], check=True)
         self.start()
         self.sql(f"CREATE ROLE team LOGIN PASSWORD '{PASSWORD}'", "postgres")
@@ -75,7 +75,7 @@ class Server:
         command = [programs() / "postgres", *options, "-p", str(self.port), "-c", "fsync=off"]
         with (self._folder / "log").open("ab") as log:
             self._process = subprocess.Popen(
-                [*self._enter, *_AS_OWNER, *command], cwd="/", stdout=log, stderr=log
+                [*self._enter, *AS_OWNER, *command], cwd="/", stdout=log, stderr=log
             )
         while True:
             try:
@@ -99,7 +99,7 @@ class Server:
     def sql(self, statement, name="swarm"):
         """Through its socket file, which no partition touches."""
         place = {"host": str(self._folder), "port": self.port, "user": "admin", "dbname": name}
-        with psycopg.connect(autocommit=True, **place) as connection:
+        with psycopg.connect(autocommit=True, client_encoding="UTF8", **place) as connection:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 

@@ -63,6 +63,15 @@ def test_outside_a_repository_it_checks_the_machine_and_writes_nothing(project, 
     assert not (project.root / "state").exists()
 
 
+def test_a_repository_that_git_does_not_trust_is_a_problem(project, programs):
+    project.env["GIT_TEST_ASSUME_DIFFERENT_OWNER"] = "1"
+    found = examine(project, 1)
+    assert found["repository"].startswith("problem:") and "ownership" in found["repository"]
+    assert "no repository" not in str(found)
+    project.git(*found["repository"].partition("run: git ")[2].split())
+    assert "repository" not in examine(project, 0)
+
+
 @pytest.mark.parametrize("git", [None, "echo git version 2.17.1", "exit 1"])
 def test_a_missing_or_old_git_is_a_problem(project, programs, git):
     programs("git", git)

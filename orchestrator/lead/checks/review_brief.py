@@ -68,7 +68,7 @@ BY_OUTPUT = "End with the line `REVIEW: clean`, or with `REVIEW: critical: <each
 
 def write_diff(git: Git, proposal: facts.Proposed, path: Path) -> None:
     """Write the diff. Altered checks head it, for a reviewer that reads nothing else."""
-    plain = ("--no-ext-diff", "--no-textconv", "--no-color")
+    plain = ("--no-ext-diff", "--no-textconv", "--no-color", "--ignore-submodules=none")
     # Only the lead that made a merge has that commit.
     intent, base = proposal.intent, git.commit_of(proposal.merged or proposal.base) or proposal.base
     path.touch(0o600)

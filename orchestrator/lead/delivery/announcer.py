@@ -34,7 +34,7 @@ def _problem_of(event: Path, repo: str, command: str) -> str | None:
         try:
             return f"exited with {code}" if (code := hook.wait(TIMEOUT)) else None
         except subprocess.TimeoutExpired:
-            end_marked(marker)
+            end_marked(marker, session=hook.pid)
             return f"was ended after {TIMEOUT} s"
         finally:
             output.seek(0)

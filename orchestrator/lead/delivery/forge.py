@@ -20,10 +20,11 @@ from orchestrator.model.pull_request import (
     PullRequest,
     PullRequestState,
 )
-from orchestrator.system.gh import Gh, GhError
+from orchestrator.system.gh import Gh, GhError, GhLoggedOut
 from orchestrator.text import one_line, printable
 
-_ADDRESS = re.compile(r"https?://([^/]+)/([^/]+/[^/]+)/pull/(\d+)")
+# `gh` takes no port with a host.
+_ADDRESS = re.compile(r"https?://([^/:]+)(?::\d+)?/([^/]+/[^/]+)/pull/(\d+)")
 _TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.M)
 _LOG_READ, _LONGEST_DETAIL, _LONGEST_COMMENT, _LOGS_FETCHED = 3 * 2**20, 7000, 8000, 3
 # Any other conclusion, such as `cancelled` or `action_required`, needs a person.
@@ -45,7 +46,8 @@ def look(local: LaneServices, asked: commands.LookAtPullRequest) -> events.PullR
     try:
         found = Forge(gh_for(local), asked.address).read(asked.commit, asked.answered)
     except EXPECTED_ERRORS as error:
-        return events.PullRequestSeen(asked.commit, problem=one_line(redact(str(error)), 500))
+        problem, needs_login = one_line(redact(str(error)), 500), isinstance(error, GhLoggedOut)
+        return events.PullRequestSeen(asked.commit, problem=problem, needs_login=needs_login)
     except (KeyError, TypeError, AttributeError) as error:
         return events.PullRequestSeen(asked.commit, problem=f"its answer is unknown: {error!r}")
 

@@ -13,13 +13,15 @@ from orchestrator.core import commands, facts
 from orchestrator.errors import CommandError
 from orchestrator.lead.delivery import description
 from orchestrator.lead.delivery.forge import Forge, gh_for
+from orchestrator.lead.delivery.repository import repository_of
 from orchestrator.lead.lane_services import LaneServices
 from orchestrator.lead.log import EXPECTED_ERRORS
 from orchestrator.plan import diff_reviewer
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import write_file
 from orchestrator.system.gh import GhLoggedOut, GhMissing
-from orchestrator.system.git import GitError, without_login_in
+from orchestrator.system.git import without_login_in
+from orchestrator.system.pushing import NotAtomic, PushRefused, push
 from orchestrator.text import listed, one_line
 
 # It writes the parts of a pull request's body as Markdown, without these secrets.
@@ -98,7 +100,7 @@ class Publishing:
             # The tag is made only now, so that a rejected push leaves none in the way of the next.
             self._fence.move_refs(f"create {self._tag} {tag_object or self._make_tag()}")
         if url and self._finish.pull_request:
-            opened = self._earlier if self._is_green else self._open_pull_request(url, there)
+            opened = self._earlier if self._is_green else self._open_pull_request(there)
         return facts.Published(
             commit=self._commit,
             remote=url and self._address(url),
@@ -153,17 +155,22 @@ class Publishing:
         elif self._tag:
             tag_object = tag_object or self._make_tag()
             refspecs.append(f"{tag_object}:{self._tag}")
+        try:
+            self._send(refspecs)
+        except PushRefused as error:
+            raise _Refusal("C1", f"the push to {remote} was rejected: {error}") from None
+        return tag_object
+
+    def _send(self, refspecs: list[str]) -> None:
         if not refspecs:
-            return tag_object
-        flags = ("--atomic", "--porcelain", "--no-follow-tags", "--recurse-submodules=no")
+            return
         try:
             # The developer's pre-push hook may guard secrets, or upload large files.
-            replace(self._git, hooks=True)("push", *flags, "--", remote, *refspecs)
-        except GitError as error:
-            if "failed to push some refs" in str(error):
-                raise _Refusal("C1", f"the push to {remote} was rejected: {error}") from None
-            raise
-        return tag_object
+            push(replace(self._git, hooks=True), self._finish.remote, *refspecs)
+        except NotAtomic:
+            # The branch is first, so that no tag is there without it.
+            for refspec in refspecs:
+                self._send([refspec])
 
     def _has_the_work(self, url: str, theirs: str | None) -> bool:
         if theirs is None:
@@ -198,12 +205,10 @@ class Publishing:
             "another in [finish], and `swarmlead apply`",
         )
 
-    def _open_pull_request(self, url: str, there: dict[str, str]) -> str:
+    def _open_pull_request(self, there: dict[str, str]) -> str:
         layout, ours = self._layout, [f"--head={self._layout.branch}"]
-        # Of several remotes gh prefers `upstream`, which lacks the branch. A single one is left
-        # to gh, which then resolves the host aliases of ssh.
-        if "\n" in self._git("remote"):
-            ours.append(f"--repo={without_login_in(url)}")
+        if repository := repository_of(self._finish.remote, self._git, self._gh):
+            ours.append(f"--repo={repository}")
         fields = "--json=url,state,headRefOid,isCrossRepository"
         listing = self._gh("pr", "list", *ours, "--state=all", fields)
         try:
