@@ -101,9 +101,9 @@ def _check_nothing_orphaned(records: Records, new: Contract) -> None:
     for name, launch in records.history.open_delegations.items():
         if launch["task"] not in new.tasks_by_id:
             raise Refused(f"{launch['task']} cannot be removed while delegation {name} is open")
-    for task in records.contract.tasks:
-        if task.id not in new.tasks_by_id and progress.blocker_of(records, task.id):
-            raise Refused(f"{task.id} cannot be removed while it is blocked; `unblock` it first")
+    for task in records.contract.tasks_by_id:
+        if task not in new.tasks_by_id and progress.blocker_of(records, task):
+            raise Refused(f"{task} cannot be removed while it is blocked; `unblock` it first")
 
 
 def _gates(contract: Contract) -> dict[tuple[str, str], list[str]]:

@@ -48,7 +48,7 @@ class WholeChange(BaseModel):
 
     since: str
     # A review holds as long as this is the same, even if the base has moved. None if it is empty.
-    digest: str | None
+    digest: str | None = None
     # These tasks were done before the plan's branch began.
     lacks: Names = Names()
     # This is set if the repository uses the AI Diff Reviewer.

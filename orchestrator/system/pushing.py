@@ -22,6 +22,7 @@ class NotSigned(PushRefused):
 _REFUSALS = {
     "does not support --atomic": NotAtomic,
     "failed to sign the push certificate": NotSigned,
+    "failed to get the ssh fingerprint": NotSigned,
     "the receiving end does not support": PushRefused,
     "failed to push some refs": PushRefused,
 }

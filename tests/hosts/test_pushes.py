@@ -11,6 +11,7 @@ from orchestrator.cluster.remote import Remote, RemoteAway
 from orchestrator.errors import BadInput, Deposed
 from orchestrator.settings.model import Settings
 from orchestrator.system.git import Git, GitError
+from orchestrator.system.pushing import NotSigned
 from tests.support.forge import add_remote, ask_for_signatures, refs, sign_pushes
 from tests.support.swarm import Project
 
@@ -96,7 +97,7 @@ def test_the_branch_is_signed_where_the_server_takes_that_and_a_stamp_needs_no_k
     key.unlink()
     git("update-ref", "refs/heads/swarm/demo", commit)
     lead(project, 2)
-    with pytest.raises(GitError, match="failed to sign"):
+    with pytest.raises(NotSigned):
         remote.land(git, 2, next_commit(git))
     with pytest.raises(BadInput, match="key cannot sign unattended"):
         check_remote(project.repo, Settings(name="other"))

@@ -86,7 +86,7 @@ def test_an_agent_that_the_developers_opt_out_keeps_from_writing_is_refused(proj
 def test_commands_keep_their_xdg_folders_in_a_profile_that_moves_them(project, ak, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", cache := str(project.root / "cache"))
     ak.set_account("opencode", "w1")
-    plan(project, [task("a")], kind="opencode")
+    plan(project, [task("a")], kind="opencode", sandbox={})
     environment = project.parts().local.environment
     env = environment.logins.env(Account("opencode", "w1"))
     for_setup = setup_policy(environment, launch(account="opencode@w1"), env).environment(env)

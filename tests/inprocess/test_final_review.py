@@ -41,7 +41,7 @@ def test_a_lane_of_another_vendor_sees_the_whole_change_and_its_notes_are_kept(p
     assert "The agent two@" in text and "No open critical findings." in " ".join(text.split())
     assert text.count("<!-- /swarmlead -->") == 1
     project.cli("audit")
-    project.cli("report", "--html", project.shared / "report.html")
+    assert "T-final" in project.cli("report", "--html").stdout
 
 
 def test_a_critical_finding_is_repaired_and_reviewed_again_before_anything_is_tagged(project):

@@ -124,7 +124,7 @@ def test_an_outage_is_worth_another_try_and_no_token_is_not(project, github):
     parts, asked = publishing(project)
     github.refusal = 502, "Bad gateway"
     assert parts.publish(asked).escalation is None
-    del os.environ["GH_ENTERPRISE_TOKEN"]
+    del os.environ["GH_ENTERPRISE_TOKEN"], os.environ["GH_HOST"]
     assert parts.publish(asked).escalation == "C2"
 
 

@@ -146,7 +146,7 @@ def test_the_developers_rule_to_sign_pushes_holds(project, remote):
     signed = ask_for_signatures(project, remote)
     key.rename(locked := key.with_name("locked"))
     outcome = parts.publish(asked)
-    assert outcome.escalation == "C1" and "failed to sign" in outcome.reason
+    assert outcome.escalation == "C1" and str(key) in outcome.reason
     assert refs(project, remote) == ["main"]
     locked.rename(key)
     assert parts.publish(asked).tag == "v1.0.0"

@@ -57,7 +57,7 @@ def test_an_event_that_lacks_only_its_line_feed_is_kept(plan):
         (lambda line: b"<<<<<<< HEAD", "not JSON"),
         (lambda line: b"[]", "not a JSON object"),
         (lambda line: line.replace(b'"seq":2', b'"seq":1'), "seq 1 follows seq 1"),
-        (lambda line: line.replace(b"observation", b"blocker"), "'blocker' is not one of"),
+        (lambda line: line.replace(b"observation", b"rumour"), "'rumour' is not one of"),
         (lambda line: line.replace(b"{", b'{"extra":1,', 1), "extra"),
         (lambda line: line.replace(b"_demo", b"_other"), "belongs to PLAN_001_other"),
         (lambda line: line.replace(b"v7.json", b"v6.json"), "generation"),

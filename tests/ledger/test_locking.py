@@ -149,7 +149,9 @@ def test_release_leaves_another_writers_lock_alone(plan):
 def test_a_writer_that_ignores_the_lock_is_noticed_before_the_write(plan, monkeypatch):
     def intrude_once(journal, event):
         monkeypatch.setattr(Journal, "append", append)
-        dwp_writer.append(plan.journal, "intruder")
+        dwp_writer.append(
+            plan.folder, "observation", {"statement": "intruder", "trust": "asserted"}
+        )
         append(journal, event)
 
     append = Journal.append

@@ -148,7 +148,7 @@ def test_a_lane_outlives_a_step_of_the_clock_and_not_its_keeper(tmp_path):
     )
     script = f"""
     [ $A = 2 ] && finish && exit
-    mark orphan $({ORPHAN}); mark keeper $PPID; cue never
+    mark orphan $( {ORPHAN} ); mark keeper $PPID; cue never
     """
     with closing(Project(tmp_path)) as project:
         project.env["PYTHONPATH"] = str(tmp_path / "site")

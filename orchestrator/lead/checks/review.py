@@ -51,12 +51,12 @@ def review_by_command(
         findings = said[-8000:]
     approves = state == "clean" and verdicts.approves_checks(said)
     is_silent = state == "clean" and not approves
-    if is_silent and diff_reviewer.guards_delivery(intent.whole, plan.settings):
-        state = "incomplete"
+    is_incomplete = is_silent and diff_reviewer.guards_delivery(intent.whole, plan.settings)
+    if is_incomplete:
         findings = "for the AI Diff Reviewer, the review command must print `REVIEW: clean`"
     return facts.Reviewed(
         task=task.id,
-        state=state,
+        state="incomplete" if is_incomplete else state,
         by=facts.BY_COMMAND,
         work=proposal.work,
         findings=environment.redact(findings),
