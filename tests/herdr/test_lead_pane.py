@@ -52,7 +52,7 @@ def test_the_peers_record_follows_every_change_of_lead_and_every_move(swarm):
     cue tell; herdr-peers notify lead "By way of herdr-peers."
     cue go; finish; answer
     """
-    swarm.plan([task("a")], body, finish={"tag": "v1"})
+    swarm.plan([task("a")], body, finish={"tag": "v1"}, review=False)
     swarm.run_in_pane()
     lane, first = wire.address_of(swarm.pane_of("a")), wire.address_of(swarm.lead_pane)
 

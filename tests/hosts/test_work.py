@@ -95,9 +95,8 @@ def test_a_retry_and_a_review_elsewhere_with_setup_and_copies(team):
         (host.repo / ".env").write_text(f"private to {host.name}")
     assert [a.exit_code(each) for each in team.begin(a, b)] == [0, 0]
     assert a.marked("env") == "private to b"
-    assert [(f["host"], f["review"]) for f in a.facts("launch")] == [("b", False)] * 2 + [
-        ("b", True)
-    ]
+    launches = [(f["host"], f["task"], f["review"]) for f in a.facts("launch")]
+    assert launches == [("b", "T-a", False)] * 2 + [("b", "T-a", True), ("b", "T-final", True)]
     assert a.facts("reviewed")[-1]["state"] == "clean"
     assert set(team.in_remote("log", "--format=", "--name-only", "swarm/demo").split()) == {
         "README.md",

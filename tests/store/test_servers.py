@@ -129,7 +129,9 @@ def test_nothing_of_ours_reaches_the_next_client_of_a_pooler(pooler, tmp_path):
     UNION SELECT 'channel', pg_listening_channels()
     UNION SELECT 'prepared', name FROM pg_prepared_statements
     """
-    with psycopg.connect(pooler(sessions=1).url, autocommit=True) as other:
+    # PgBouncer itself leaves the last client's name to a client that has none.
+    url = pooler(sessions=1).url
+    with psycopg.connect(url, autocommit=True, application_name="other") as other:
         other.execute("SELECT 1")
         before = set(other.execute(session))
         with host("b").listening() as listener, Wakeup(tmp_path) as bell:

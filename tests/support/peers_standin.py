@@ -438,7 +438,7 @@ class Call:
             return self.me, 1, *self.lists([], [] if old["epoch"] else sorted(asked))
         require(old["lead"] in self.mine, 4, f"{old['lead']} leads")
         root = repository()
-        require(old.get("repo_root", root) == root, 4, "the plan belongs to another repository")
+        require(old.get("repo_root") in (None, root), 4, "the plan belongs to another repository")
         return old["lead"], 0, *self.lists(old["succession"], old["lanes"])
 
     def handover(self, old):

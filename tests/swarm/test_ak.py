@@ -66,7 +66,7 @@ def test_ak_is_asked_only_about_the_plans_accounts_and_a_warning_gets_a_live_rea
     assert used(project) == ["claude@w1", "pi@w1"]
     assert (ak.accounts_named(), ak.leases()) == ({"claude@w1", "pi@w1", "pi@mine"}, [])
     unnamed = [call for call in ak.calls() if not {"claude", "pi", "--self"} & set(call)]
-    assert {tuple(call) for call in unnamed} == {("--version",)}
+    assert {tuple(call) for call in unnamed} == {("--version",), ("lease", "ls", "--json")}
 
 
 def test_a_kind_without_a_command_goes_through_ak_run_which_may_miss_a_login(project, ak):
@@ -120,7 +120,6 @@ def test_through_ak_run_a_lane_writes_inside_the_sandbox_and_a_reviewer_only_ans
     project.cli("run", "--no-wait", env={"DEPLOY_TOKEN": "dummy-of-the-shell"})
 
     assert (project.landed("a.txt"), project.landed("half.txt")) == ("a\n", "wrote its login\n")
-    assert [(each["by"], each["state"]) for each in project.facts("reviewed")] == [
-        ("pi@w1", "clean")
-    ]
+    reviews = [(each["task"], each["by"], each["state"]) for each in project.facts("reviewed")]
+    assert reviews == [("T-a", "pi@w1", "clean"), ("T-final", "pi@w1", "clean")]
     assert project.facts("end")[1]["detail"].startswith("ask:")

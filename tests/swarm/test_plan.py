@@ -145,7 +145,8 @@ def test_an_edit_that_is_made_meanwhile_is_kept(project, own, code, ids):
 def test_a_planner_that_ak_starts_asks_and_so_answers_in_its_last_message(project):
     ak = AkStandIn(project.root / "ak")
     ak.set_account("grok", "w1", 90)
-    prepare(project, [planned("a")], accounts=[account("w1", "grok")])
+    draft = {"goal": "A file", "tasks": [planned("a")], "scope": [], "questions": []}
+    prepare(project, draft, accounts=[account("w1", "grok")])
     agent = f'[ "$1" = --permission-mode ] && cat {project.shared}/draft-1'
     ak.set_agent("grok", ["sh", "-c", agent])
 
