@@ -39,7 +39,14 @@ def end_marked(
     began, pause = time.monotonic(), 0.002
     asked: set[psutil.Process] = set()
     sessions = set() if session is None else {session}
-    while (found := _marked(marker, descendants, sessions, asked)).processes:
+
+    def look() -> _Found:
+        found = _marked(marker, descendants, sessions, asked)
+        # One that forks and ends during a scan hides both itself and its child from that scan.
+        is_sure = found.processes or not asked
+        return found if is_sure else _marked(marker, descendants, sessions, asked)
+
+    while (found := look()).processes:
         if (waited := time.monotonic() - began) > patience:
             return
         for process in found.processes:

@@ -27,7 +27,8 @@ def test_a_task_passes_through_three_vendors_on_limits_and_a_fourth_reviews_it(s
 
     swarm.cli("run", "--no-wait")
 
-    assert swarm.accounts_used() == [f"{e.kind}@work" for e in (claude, gemini, codex, opencode)]
+    in_turn = (claude, gemini, codex, opencode, opencode)
+    assert swarm.accounts_used() == [f"{each.kind}@work" for each in in_turn]
     assert swarm.ends("ending", "next", "charged")[:3] == [
         *[("usage_limit", "handoff", False)] * 2,
         ("done", "land", False),
@@ -37,7 +38,8 @@ def test_a_task_passes_through_three_vendors_on_limits_and_a_fourth_reviews_it(s
         assert "handed this task on with the packet" in successor.requests[0].text
         assert "?? half.txt" in successor.requests[1].text
     assert swarm.landed("a.txt") == "claude\ngemini\n"
-    assert [(e["state"], e["by"]) for e in swarm.facts("reviewed")] == [("clean", "opencode@work")]
+    reviews = [(each["task"], each["state"], each["by"]) for each in swarm.facts("reviewed")]
+    assert reviews == [(name, "clean", "opencode@work") for name in ("T-a", "T-final")]
     work = swarm.cli("logs", "a").stdout
     assert (
         re.search(r"\n> execute git status.*\n  \?\? half.txt\n", work) and '{"jsonrpc"' not in work

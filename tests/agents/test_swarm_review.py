@@ -34,7 +34,7 @@ def test_findings_of_the_other_vendor_reach_the_author(swarm, account, new_accou
     swarm.plan(account, reviewer, tasks=[task("a", agent=account.kind)], review=None)
     swarm.cli("run", "--no-wait")
     assert [(each["state"], each["by"]) for each in swarm.facts("reviewed")] == [
-        (state, f"{reviewer.kind}@other") for state in ("critical", "clean")
+        (state, f"{reviewer.kind}@other") for state in ("critical", "clean", "clean")
     ]
     # It has gone on with its conversation, in which the brief is only once.
     seen = account.requests[-1].text
