@@ -35,9 +35,10 @@ def test_two_logins_and_no_other_setting_run_a_swarm(swarm, claude, codex):
     assert claude.requests == codex.requests == []
     swarm.cli("run")
 
-    assert sorted(swarm.accounts_used()) == ["claude@default"] * 2 + ["codex@default"] * 2
-    assert [each["state"] for each in swarm.facts("reviewed")] == ["clean"] * 2
-    assert [end["denied"] for end in swarm.facts("end")] == [[]] * 4
+    assert set(swarm.accounts_used()) == {"claude@default", "codex@default"}
+    reviews = {each["task"]: each["state"] for each in swarm.facts("reviewed")}
+    assert reviews == dict.fromkeys(["T-a", "T-b", "T-final"], "clean")
+    assert [end["denied"] for end in swarm.facts("end")] == [[]] * 5
     assert swarm.landed("b.txt") == "b-was-written\n"
     assert_valid_records(swarm)
 
