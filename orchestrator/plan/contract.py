@@ -285,7 +285,7 @@ def _final_intents(tasks: list[Json], past: Past) -> list[Json]:
     wanted = {each["criterion"]: each["check"] for task in counting for each in task["gate_intent"]}
     old = (each["criterion"] for each in past.gates(FINAL_TASK))
     kept = (name for name in old if name in wanted or (FINAL_TASK, name) in past.recorded)
-    checks = {name: wanted.get(name) or next(iter(wanted.values())) for name in kept}
+    checks = {name: wanted.get(name) or next(iter(wanted.values()), SUITE_CHECK) for name in kept}
     covered = set(checks.values())
     for name, check in wanted.items():
         if check not in covered:

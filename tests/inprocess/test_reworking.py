@@ -60,6 +60,14 @@ def test_drop_reverts_a_task_with_its_tests_and_gates_and_retry_brings_it_back(p
     assert "a = 1" in project.landed("calc.py")
 
 
+def test_the_only_task_can_be_dropped(project):
+    project.write([task("a")])
+    project.cli("run")
+    project.cli("drop", "a")
+    assert project.git("diff", "main", "swarm/demo") == "" and project.status()["state"] == "done"
+    project.cli("audit")
+
+
 def test_a_drop_that_breaks_later_work_goes_to_a_lane(project):
     agent = "case $T in a) finish ;; b) ln -s a.txt b.txt ;; *) rm b.txt; echo own > b.txt ;; esac"
     project.write([task("a"), task("b", ["a"])], agent)
