@@ -17,6 +17,7 @@ from orchestrator.errors import CommandError
 _COMMANDS = {
     **dict.fromkeys(["rehearse", "init", "check", "test", "doctor", "schema"], "setup"),
     "plan": "planning",
+    "web": "web",
     **dict.fromkeys(["run", "join", "stop", "clean"], "running"),
     **dict.fromkeys(["status", "logs", "diff", "report", "audit"], "watching"),
     **dict.fromkeys(["answer", "retry", "accept", "skip", "apply", "cap"], "steering"),

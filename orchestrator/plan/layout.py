@@ -89,6 +89,7 @@ class Layout:
         # These hold the settings that differ from host to host, and what this one offers.
         self.own_settings_file = self.home / "own-settings.json"
         self.offer_file = self.home / "offer.json"
+        self.web_file = self.home / "web.json"
         self.members = self.home / "members"
         self.log_file = self.home / "lead.log"
         self.mail = self.home / "mail"

@@ -218,9 +218,13 @@ def own_commits(git: Git, task: Task) -> list[str]:
 
 
 def _is_own(git: Git, task: Task, commit: str) -> bool:
+    return is_message_of(task, git("cat-file", "commit", commit))
+
+
+def is_message_of(task: Task, message: str) -> bool:
     # The intent of a task that changed nothing names someone else's commit. Version 0.1 landed a
     # task as a merge, whose subject names it.
-    message = git("cat-file", "commit", commit) + "\n"
+    message = f"\n{message}\n"
     return f"\n{task_trailer(task.id)}\n" in message or f"\nLand {task.id}: " in message
 
 

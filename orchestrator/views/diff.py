@@ -3,26 +3,16 @@
 from collections.abc import Iterator, Mapping
 
 from handoff.secrets import redact
-from orchestrator.core import facts
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
 from orchestrator.plan.live_plan import LiveContract
 from orchestrator.plan.records import PlanRecords
-from orchestrator.plan.survey import own_commits
-from orchestrator.system.git import Git
 from orchestrator.text import listed, one_line
+from orchestrator.views.changes import Changes
 from orchestrator.views.watch.narration import findings
 from orchestrator.views.watch.standing import task_state
 
-_PLAIN = (
-    "--stat",
-    "-p",
-    "--no-ext-diff",
-    "--no-textconv",
-    "--no-color",
-    "--ignore-submodules=none",
-)
-_CLOSED_BY = {
+CLOSED_BY = {
     "proved": "a check fails without the change, and passes with it",
     "reviewed": "a reviewer has approved it, and no check fails without it",
     "gates": "its checks pass, and nothing more shows that it does its job",
@@ -35,13 +25,14 @@ def diff_of(records: PlanRecords, state: State, task: Task, secrets: Mapping[str
     heading = f"{task.id}: {one_line(contract.title(task.id))} ({task_state(state, task)})"
     evidence = [f"  {one_line(line, 2000)}" for line in _evidence(contract, task)]
     patches = list(_patches(records, task)) or ["It has changed nothing."]
-    return redact("\n\n".join(["\n".join([heading, *evidence]), *patches]), secrets)
+    parts = ["\n".join([heading, *evidence]), *patches]
+    return "\n\n".join(redact(part, secrets) for part in parts)
 
 
 def _evidence(contract: LiveContract, task: Task) -> Iterator[str]:
     landing, verdict = task.landing, task.review.verdict
     if task.phase == "done" and landing.closed_by:
-        yield f"evidence: {_CLOSED_BY[landing.closed_by]}"
+        yield f"evidence: {CLOSED_BY[landing.closed_by]}"
         yield from (f"passed: {gate}" for _, gate in contract.gates(task.id))
     if task.phase == "done" and (evidence := landing.evidence):
         count = "" if evidence.passed is None else f", and {evidence.passed} tests pass"
@@ -62,15 +53,8 @@ def _evidence(contract: LiveContract, task: Task) -> Iterator[str]:
 
 
 def _patches(records: PlanRecords, task: Task) -> Iterator[str]:
-    git, commits = Git(records.layout.repo), own_commits(Git(records.layout.repo), task)
-    if task.dropped_by:
-        landings = (each for each in records.history() if isinstance(each, facts.Landed))
-        commits = [each.commit for each in landings if each.task == task.id]
-    # Of a merge with the base, only what differs from git's own merge is the task's.
-    merges = "remerge" if task.rule.merges else "first-parent"
-    for commit in dict.fromkeys(commits):
-        shown = ("--no-show-signature", "--format=commit %H%n%n%w(0,4,4)%s%n")
-        yield git("show", *_PLAIN, f"--diff-merges={merges}", *shown, commit, "--")
-    work = None if task.phase == "done" else git.commit_of(records.layout.work_ref(task.id))
-    if work and not task.dropped_by and (patch := git("diff", *_PLAIN, f"{work}^", work, "--")):
-        yield f"Not landed, as of its last checkpoint:\n\n{patch}"
+    changes = Changes(records)
+    for each in changes.of([task])[task.id]:
+        landed = f"commit {each.commit}\n\n    {each.subject}"
+        heading = landed if each.has_landed else "Not landed, as of its last checkpoint:"
+        yield f"{heading}\n\n{changes.patch(each, '--stat')}"

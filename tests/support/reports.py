@@ -5,7 +5,8 @@ import re
 
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
-from orchestrator.views.report import markdown, page
+from orchestrator.views.page.rendering import saved
+from orchestrator.views.report import markdown
 
 SECRETS = {"DEPLOY_TOKEN": "hunter2hunter2"}
 
@@ -13,7 +14,7 @@ SECRETS = {"DEPLOY_TOKEN": "hunter2hunter2"}
 def reports(project):
     """The Markdown, and the text of the page."""
     records = PlanRecords(Layout(project.folder))
-    return markdown.report(records, SECRETS), text_of(page.report(records, SECRETS))
+    return markdown.report(records, SECRETS), text_of(saved(records, SECRETS))
 
 
 def text_of(source):

@@ -13,7 +13,7 @@ from orchestrator.text import say
 from orchestrator.views.audit.checker import RULES, violations
 from orchestrator.views.audit.gathering import gather
 from orchestrator.views.diff import diff_of
-from orchestrator.views.report import markdown, page
+from orchestrator.views.report import markdown
 from orchestrator.views.status import show_status
 from orchestrator.views.watch import work
 from orchestrator.views.watch.display import Display, JsonLines
@@ -65,12 +65,16 @@ def diff(task: TaskArgument, plan: PlanOption = None) -> None:
 
 def report(
     plan: PlanOption = None,
-    as_html: Annotated[bool, Option("--html", help="Print a page with a timeline.")] = False,
+    as_html: Annotated[bool, Option("--html", help="Print the page of `web` as one file.")] = False,
 ) -> None:
     """Print the completion report, in Markdown or as a page."""
     records = open_records(plan, only_to_read=True)
-    write = page.report if as_html else markdown.report
-    say(write(records, secrets_of(records.layout)).rstrip())
+    if as_html:
+        from orchestrator.views.page.rendering import saved
+
+        say(saved(records, secrets_of(records.layout)).rstrip())
+    else:
+        say(markdown.report(records, secrets_of(records.layout)).rstrip())
 
 
 def audit(plan: PlanOption = None, as_json: JsonOption = False) -> int:

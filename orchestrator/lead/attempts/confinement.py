@@ -61,7 +61,7 @@ def confine(
     # A built-in agent's own sandbox cannot start inside every kind of ours.
     kind = around.settings.kind(account.agent)
     has_own = kind.has_own_sandbox and not bypass
-    names = ("variables.json", "swarm.toml", "tickets")
+    names = ("variables.json", "swarm.toml", "tickets", "web.json")
     private = [path for name in names for path in state_home().glob(f"plans/*/{name}")]
     hidden = [*access.credentials(), *private] if sandbox.confines else []
     for_setup = _setup_policy(around, launch, env)

@@ -51,6 +51,9 @@ _CACHES = {
 }
 # A wrapper in the repository stands for a program that is not installed.
 _WRAPPERS = {"mvn": "mvnw", "gradle": "gradlew"}
+_BROWSERS = ("google-chrome", "chromium", "BraveSoftware", "microsoft-edge", "vivaldi", "mozilla")
+_BROWSERS_OF_MACOS = ("Google/Chrome", "Chromium", "BraveSoftware", "Microsoft Edge", "Firefox")
+_BROWSERS_OF_FLATPAK = ("org.mozilla.firefox", "com.google.Chrome", "org.chromium.Chromium")
 _CREDENTIALS = [
     *(f"$HOME/.{name}" for name in ("ssh", "gnupg", "aws", "azure", "kube", "oci", "netrc")),
     *(f"$HOME/.{name}" for name in ("git-credentials", "pgpass", "pypirc", "vault-token")),
@@ -60,6 +63,11 @@ _CREDENTIALS = [
     "$HOME/.terraform.d/credentials.tfrc.json",
     "$HOME/.local/share/keyrings",
     "$HOME/Library/Keychains",
+    # A browser keeps cookies and passwords, and the address of `swarmlead web` with its token.
+    *(f"$XDG_CONFIG_HOME/{name}" for name in _BROWSERS),
+    *(f"$HOME/Library/Application Support/{name}" for name in _BROWSERS_OF_MACOS),
+    *(f"$HOME/{name}" for name in (".mozilla", "Library/Safari", "snap/firefox", "snap/chromium")),
+    *(f"$HOME/.var/app/{name}" for name in _BROWSERS_OF_FLATPAK),
     "$XDG_CACHE_HOME/huggingface/token",
     "$CARGO_HOME/credentials",
     "$CARGO_HOME/credentials.toml",

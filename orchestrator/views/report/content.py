@@ -8,15 +8,17 @@ from orchestrator.views.report.document import Line, ReportSection, clock, count
 from orchestrator.views.report.sections import checks, cost, doubts, handoffs, people, tasks
 from orchestrator.views.report.sources import Sources
 
+NEEDS, TASKS = "Needs you", "Tasks and their gates"
+
 
 def sections(sources: Sources) -> list[ReportSection]:
     every = (
-        ReportSection("Needs you", tuple(people.open_needs(sources)), urgent=True),
+        ReportSection(NEEDS, tuple(people.open_needs(sources))),
         ReportSection("Not verified", tuple(doubts.doubts(sources))),
         ReportSection("Altered checks", tuple(checks.altered(sources))),
         ReportSection("The repository's tests", tuple(checks.unreliable(sources))),
         ReportSection("Cost", tuple(cost.cost(sources))),
-        ReportSection("Tasks and their gates", tuple(tasks.tasks(sources))),
+        ReportSection(TASKS, tuple(tasks.tasks(sources))),
         ReportSection("Children", tuple(tasks.children(sources))),
         ReportSection("Numbers", tuple(tasks.numbers(sources))),
         ReportSection("Decisions", tuple(people.decisions(sources))),

@@ -16,7 +16,7 @@ class Quote:
     """Text that swarmlead did not write. `Sources` makes these, with no secret left in them."""
 
     text: str
-    style: Literal["prose", "code", "block"]
+    style: Literal["prose", "code"]
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,6 @@ class Item:
     details: tuple["Item", ...] = ()
     # What the timeline links to.
     anchor: str | None = None
-    # Too long, or too private, for the body of a pull request.
-    page_only: bool = False
     # The page shows its details on a click.
     folded: bool = False
 
@@ -46,7 +44,7 @@ class Item:
 class ReportSection:
     title: str
     items: tuple[Item, ...]
-    urgent: bool = False
+    # Too long, or too private, for the body of a pull request.
     page_only: bool = False
 
 

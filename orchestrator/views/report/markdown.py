@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.plan.records import PlanRecords
 from orchestrator.text import one_line
+from orchestrator.views.followed import FollowedPlan
 from orchestrator.views.report.content import sections, summary
 from orchestrator.views.report.document import Item, Line, Part, Quote, TaskOutcome
 from orchestrator.views.report.sources import Sources
@@ -13,12 +14,12 @@ _LONGEST_QUOTE, _MOST_CHANGES = 1000, 30
 
 
 def report(records: PlanRecords, secrets: Mapping[str, str]) -> str:
-    return _report(Sources(records, secrets))
+    return _report(Sources(FollowedPlan(records, secrets)))
 
 
 def pull_request_parts(records: PlanRecords, secrets: Mapping[str, str]) -> dict[str, str]:
     """Return the report, and what fills the sections of a repository's template."""
-    sources = Sources(records, secrets)
+    sources = Sources(FollowedPlan(records, secrets))
     titles = {task["id"]: task["title"] for task in records.ledger.contract["tasks"]}
     done = [task for task in sources.state.tasks.values() if task.phase == "done"]
     changes = [f"- {_part(sources.code(titles[t.id]))}" for t in done if not t.rule.needs_no_proof]
@@ -44,9 +45,8 @@ def _report(sources: Sources) -> str:
 
 def _bullets(items: Iterable[Item], indent: str = "") -> Iterator[str]:
     for each in items:
-        if not each.page_only:
-            yield f"{indent}- {_line(each.line)}"
-            yield from _bullets(each.details, indent + "  ")
+        yield f"{indent}- {_line(each.line)}"
+        yield from _bullets(each.details, indent + "  ")
 
 
 def _line(line: Line) -> str:

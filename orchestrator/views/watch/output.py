@@ -12,6 +12,7 @@ from orchestrator.agents.kind import AgentKind, TextPiece, ToolCall, ToolOutput,
 from orchestrator.system.output import Lines
 from orchestrator.text import one_line, printable
 
+Entry = str | ToolCall | ToolOutput
 _RESULT_LINES = 5
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -26,6 +27,12 @@ class OutputReader:
         self.written_at: float | None = None
 
     def news(self, *, ended: bool = False) -> list[str]:
+        texts = map(_as_text, self.entries(ended=ended))
+        plain = (printable(without_colours(text)) for text in texts if text)
+        return [line for text in plain for line in text.split("\n")]
+
+    def entries(self, *, ended: bool = False) -> list[Entry]:
+        """Return what is new, as the agent wrote it."""
         chunk = b""
         with suppress(FileNotFoundError), self._path.open("rb") as file:
             stat = os.fstat(file.fileno())
@@ -44,18 +51,21 @@ class OutputReader:
         # Plain text is shown in one piece, as a flood may have millions of lines.
         pieces = lines if self._kind.transcribe else [b"\n".join(lines)]
         entries = [entry for piece in pieces for entry in _entries(self._kind, piece)]
-        plain = (printable(_COLOUR.sub("", text)) for text in self._joined(entries, ended) if text)
-        return [line for text in plain for line in text.split("\n")]
+        return [entry for entry in self._joined(entries, ended) if entry]
 
-    def _joined(self, entries: list[TranscriptEntry], ended: bool) -> Iterator[str]:
-        """Yield each entry as text. Pieces are held back until they make a whole line."""
+    def _joined(self, entries: list[TranscriptEntry], ended: bool) -> Iterator[Entry]:
+        """Pieces are held back until they make a whole line."""
         for entry in [*entries, *[""] * ended]:
             if isinstance(entry, TextPiece):
                 whole, _, self._unfinished = (self._unfinished + entry.text).rpartition("\n")
                 yield whole
             else:
-                yield from (self._unfinished, _as_text(entry))
+                yield from (self._unfinished, entry)
                 self._unfinished = ""
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def _entries(kind: AgentKind, line: bytes) -> list[TranscriptEntry]:
@@ -67,7 +77,7 @@ def _entries(kind: AgentKind, line: bytes) -> list[TranscriptEntry]:
         return [raw] if raw else []
 
 
-def _as_text(entry: str | ToolCall | ToolOutput) -> str:
+def _as_text(entry: Entry) -> str:
     if isinstance(entry, str):
         return entry
     if isinstance(entry, ToolCall):

@@ -1,11 +1,14 @@
 """How the plan and its tasks stand, in the words that `status` and the board share."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from orchestrator.core import facts
+from orchestrator.core.reports import without_capacity_line
 from orchestrator.core.state import State
 from orchestrator.core.tasks import Task
+from orchestrator.model.mail import LEAD
 from orchestrator.text import one_line
 from orchestrator.views.watch.narration import name_commits
 
@@ -15,6 +18,9 @@ class DeveloperNeed(NamedTuple):
     # The command to run, unless the text already says what to do.
     command: str | None = None
     is_wait: bool = False
+    # Each of these commands moves it on. They take `subject`, which is a task or an ask.
+    actions: tuple[str, ...] = ()
+    subject: str = ""
 
 
 def plan_state(state: State, led: bool) -> str:
@@ -49,28 +55,43 @@ def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
         task, short = state.tasks.get(each.task or ""), (each.task or "").removeprefix("T-")
         subject = each.account or each.task or "The plan"
         text = f"{subject} needs you ({each.escalation}): {one_line(each.needs, 1000)}"
+        need = partial(DeveloperNeed, text, subject=short)
         if each.account:
-            yield DeveloperNeed(text, f"swarmlead retry {short}")
+            yield need(f"swarmlead retry {short}", actions=("retry",))
         elif task and task.lane and task.lane.dialog:
-            yield DeveloperNeed(text)
+            yield need()
         elif task and task.lost:
             again, give_up = f"swarmlead retry {short}", f"swarmlead skip {short}"
-            yield DeveloperNeed(text, f"{again} to land it again, or {give_up} to give it up")
+            command = f"{again} to land it again, or {give_up} to give it up"
+            yield need(command, actions=("retry", "skip"))
         elif task and task.landing.by_hand and not task.waivable:
             again = f"swarmlead open {short} and swarmlead land {short}"
-            yield DeveloperNeed(text, f"{again}, or swarmlead retry {short} for an agent")
+            yield need(f"{again}, or swarmlead retry {short} for an agent", actions=("retry",))
         elif task and task.waivable:
             others = f'swarmlead retry {short}, swarmlead answer {short} "..."'
-            yield DeveloperNeed(text, f"{others}, or swarmlead accept {short} to land it as it is")
+            command = f"{others}, or swarmlead accept {short} to land it as it is"
+            yield need(command, actions=("answer", "accept", "retry", "skip"))
         elif short:
-            yield DeveloperNeed(text, f'swarmlead retry {short}, or swarmlead answer {short} "..."')
+            command = f'swarmlead retry {short}, or swarmlead answer {short} "..."'
+            yield need(command, actions=("answer", "retry", "skip"))
+        elif state.publishing or state.following:
+            yield need(f"swarmlead retry {facts.FINISH}", actions=("retry",), subject=facts.FINISH)
         else:
-            is_delivery = state.publishing or state.following
-            command = f"swarmlead retry {facts.FINISH}" if is_delivery else "swarmlead run"
-            yield DeveloperNeed(text, command)
+            yield need("swarmlead run")
     for task in state.tasks.values():
         if waits and task.waiting and task.waiting.for_developer:
             yield DeveloperNeed(f"{task.id} needs you: {task.waiting.reason}", is_wait=True)
+
+
+def needs_and_asks(state: State, led: bool) -> Iterator[DeveloperNeed]:
+    yield from needs(state)
+    if not led and (note := unchecked_note(state)):
+        yield DeveloperNeed(note, "swarmlead run")
+    for ask in (ask for ask in state.open_asks.values() if LEAD in ask.to):
+        question = one_line(without_capacity_line(ask.text), 1000)
+        asked = f"{ask.sender_task or ask.sender} asks: {question}"
+        command = f'swarmlead reply {ask.id} "..."'
+        yield DeveloperNeed(asked, command, actions=("reply",), subject=ask.id)
 
 
 def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:

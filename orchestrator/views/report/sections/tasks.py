@@ -11,45 +11,53 @@ from orchestrator.views.report.document import Item, Line, TaskOutcome, clock, c
 from orchestrator.views.report.sources import Sources
 
 
-def tasks(sources: Sources) -> Iterator[Item]:
-    runs: dict[tuple[str, str], list[Json]] = defaultdict(list)
-    controls: dict[str, str] = {}
-    for event in sources.events:
-        if event["type"] == "gate_run":
-            runs[event["task"], event["criterion"]].append(event)
-        elif event["type"] == "control_pair":
-            controls[event["criterion"]] = event["verdict"]
-    incidents: dict[str, list[Item]] = defaultdict(list)
-    for fact in sources.all(facts.TaskFact):
-        if line := _incident(sources, fact):
-            incidents[fact.task].append(item(f"{clock(fact.at)}: ", *line))
-    briefs = sources.records.ledger.task_texts()
+class GateRuns:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._runs: dict[tuple[str, str], list[Json]] = defaultdict(list)
+        self._controls: dict[str, str] = {}
+        for event in sources.events:
+            if event["type"] == "gate_run":
+                self._runs[event["task"], event["criterion"]].append(event)
+            elif event["type"] == "control_pair":
+                self._controls[event["criterion"]] = event["verdict"]
 
-    for task in sources.state.tasks.values():
-        declared = sources.declared[task.id]
-        # `T-final` has a command once for each task that names it.
+    def of(self, task: Task) -> list[Item]:
+        sources, runs, controls = self._sources, self._runs, self._controls
         gates = (
             _gate(sources, task, intent["check"], runs[task.id, name], controls.get(name))
-            for intent in declared.get("gate_intent", ())
+            for intent in sources.declared[task.id].get("gate_intent", ())
             for name in [intent["criterion"]]
         )
+        # `T-final` has a command once for each task that names it.
+        return list(dict.fromkeys(gates))
+
+
+def tasks(sources: Sources) -> Iterator[Item]:
+    gates = GateRuns(sources)
+    incidents: dict[str, list[Item]] = defaultdict(list)
+    for fact in sources.all(facts.TaskFact):
+        if line := incident(sources, fact):
+            incidents[fact.task].append(item(f"{clock(fact.at)}: ", *line))
+    for task in sources.state.tasks.values():
         proof = task.landing.evidence.proof.shown(5) if task.landing.evidence else ""
         proofs = [item("These fail without it: ", sources.prose(proof))] if proof else []
-        details = [*dict.fromkeys(gates), *proofs, *incidents[task.id]]
-        if brief := briefs.get(task.id):
-            text = item(sources.block(brief))
-            details.append(Item(("Its brief",), (text,), page_only=True, folded=True))
         yield item(
             f"{task.id} ",
-            sources.prose(declared["title"]),
+            sources.prose(sources.declared[task.id]["title"]),
             ": ",
-            _outcome(sources, task),
-            f"; attempts: {task.attempts}",
-            f"; evidence: {task.landing.closed_by}" if task.landing.closed_by else "",
-            f"; review: {task.review.verdict.state}" if task.review.verdict else "",
-            details=details,
-            anchor=task.id,
+            *standing(sources, task),
+            details=[*gates.of(task), *proofs, *incidents[task.id]],
         )
+
+
+def standing(sources: Sources, task: Task) -> Line:
+    return (
+        _outcome(sources, task),
+        f"; attempts: {task.attempts}",
+        f"; evidence: {task.landing.closed_by}" if task.landing.closed_by else "",
+        f"; review: {task.review.verdict.state}" if task.review.verdict else "",
+    )
 
 
 def children(sources: Sources) -> Iterator[Item]:
@@ -105,7 +113,7 @@ def _gate(
     return item(*head, *result)
 
 
-def _incident(sources: Sources, fact: facts.TaskFact) -> Line | None:
+def incident(sources: Sources, fact: facts.TaskFact) -> Line | None:
     match fact:
         case facts.End(next="retry", reason=None):
             detail: Line = (": ", sources.prose(fact.detail)) if fact.detail.strip() else ()

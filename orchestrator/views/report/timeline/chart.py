@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from markupsafe import Markup
@@ -49,7 +49,7 @@ _LEGEND = {
 }
 
 
-def timeline(sources: Sources, now: float) -> Markup:
+def timeline(sources: Sources, now: float, link_to_task: Callable[[str], str]) -> Markup:
     zooms = (
         tag(
             "label",
@@ -60,7 +60,7 @@ def timeline(sources: Sources, now: float) -> Markup:
     )
     legend = tag("figcaption", *map(_legend_group, _LEGEND))
     controls = tag("div", "Zoom", *zooms, class_="zooms")
-    return tag("figure", controls, _Chart(sources, now).draw(), legend)
+    return tag("figure", controls, _Chart(sources, now, link_to_task).draw(), legend)
 
 
 def _legend_group(title: str) -> Markup:
@@ -69,8 +69,8 @@ def _legend_group(title: str) -> Markup:
 
 
 class _Chart:
-    def __init__(self, sources: Sources, now: float) -> None:
-        self._sources = sources
+    def __init__(self, sources: Sources, now: float, link_to_task: Callable[[str], str]) -> None:
+        self._sources, self._link_to_task = sources, link_to_task
         self._course = Course(sources.state, sources.history, now if sources.led else None)
         self._axis = self._course.axis()
         self._names: list[Markup] = []
@@ -145,6 +145,8 @@ class _Chart:
         lines = (one_line(line, 300) for line in self._sources.scrub(span.note).splitlines()[:6])
         tip = "\n".join([*lines, _when(span.start, span.end)])
         href = span.anchor and f"#{span.anchor}"
+        if span.anchor and span.anchor in self._sources.state.tasks:
+            href = self._link_to_task(span.anchor)
         return tag("a", *label, class_=look, style=style, title=tip, href=href)
 
     def _level(self, level: spans.Level) -> Markup:
