@@ -50,7 +50,7 @@ class Changes:
         self._known: dict[tuple[str, str], Change] = {}
 
     def of(self, tasks: Iterable[Task]) -> dict[str, list[Change]]:
-        """Return each task's landed commits, oldest first, and then any work that has not landed."""
+        """Return each task's landed commits, oldest first, and then its unlanded work."""
         refs = self._records.layout.work_ref("")
         listing = self._git("for-each-ref", "--format=%(refname) %(objectname)", refs)
         work = dict(line.removeprefix(refs).split() for line in listing.splitlines())

@@ -106,8 +106,10 @@ class LiveViews:
 
     def _diff(self, renderer: Renderer, view: View, changes: tuple[Change, ...]) -> Markup:
         """A commit never changes, so each page of it is highlighted once."""
-        diff, drawn = self._diffs.pop(changes, None) or (renderer.review.diff(changes), {})
-        self._diffs = dict([*self._diffs.items(), (changes, (diff, drawn))][-_DIFFS_KEPT:])
+        if changes not in self._diffs:
+            latest = [*self._diffs.items(), (changes, (renderer.review.diff(changes), {}))]
+            self._diffs = dict(latest[-_DIFFS_KEPT:])
+        diff, drawn = self._diffs[changes]
         task, page = task_named(self._plan.state, view.task), min(view.page, len(diff.pages))
         can_comment = not {"reopen", "answer"}.isdisjoint(renderer.review.actions(task))
         if (key := (task.id, task.closed, page, can_comment, view.token)) not in drawn:

@@ -1,10 +1,7 @@
-"""The page of a real run whose every text is markup, as Chromium shows it."""
+"""The saved page of a real run whose every text is markup, as Chromium shows it."""
 
-import html
 import json
-import os
 import re
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -12,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.browser.markup import hostile
 from tests.support.swarm import Project, account, task
 
 pytestmark = pytest.mark.browser
@@ -27,25 +25,6 @@ case $A in
 *) finish ;;
 esac
 """
-FLAGS = (
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    # Chromium does not start as root without it.
-    *["--no-sandbox"] * (os.geteuid() == 0),
-)
-
-
-def hostile(place):
-    """It leaves any attribute or element, runs a script and loads from the test's own server."""
-    return (
-        f'{place}" onfocus="ran=true"></q></code></pre></title><script>ran=true</script>'
-        f"<img src=/loaded/{place}>&amp;"
-    )
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -82,7 +61,7 @@ def page(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def visit(page, tmp_path_factory):
+def visit(page, browser):
     without_policy, removed = re.subn(r"<meta http-equiv[^>]*>", "", page)
     assert removed == 1
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -94,22 +73,13 @@ def visit(page, tmp_path_factory):
             "/unescaped": hostile("control"),
         }
         threading.Thread(target=server.serve_forever).start()
-        profile = f"--user-data-dir={tmp_path_factory.mktemp('profile')}"
         try:
-            dom = subprocess.check_output(
-                [
-                    "chromium",
-                    *FLAGS,
-                    profile,
-                    "--dump-dom",
-                    f"http://127.0.0.1:{server.server_port}",
-                ],
-                text=True,
-                timeout=120,
-            )
+            tab = browser.new_page()
+            tab.goto(f"http://127.0.0.1:{server.server_port}")
+            frames = json.loads(tab.locator("#seen:not(:empty)").text_content())
+            tab.close()
         finally:
             server.shutdown()
-    frames = json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', dom, re.S)[1]))
     return SimpleNamespace(frames=frames, loaded=server.asked - server.pages.keys())
 
 
@@ -130,7 +100,7 @@ def test_every_text_is_there_as_text(visit):
     seen = visit.frames["light"]
     sections = {
         "header": ["goal"],
-        "tasks-and-their-gates": ["title", "brief", "gate", "crash"],
+        "review": ["title", "brief", "gate", "crash"],
         "decisions": ["decision"],
         "escalations-and-answers": ["need", "answer"],
         "handoffs-and-successions": ["note"],

@@ -1,5 +1,6 @@
 """What the page says of each task: its risks, its evidence, its attempts and its change."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -17,6 +18,8 @@ from orchestrator.views.report.sections import tasks
 from orchestrator.views.report.sources import Sources
 
 MOST_LINES = 200_000
+# The page has the title and the id above it.
+_HEADING = re.compile(r"\A\s*# .*\s+Task id: \S+\n")
 
 
 class Card(NamedTuple):
@@ -66,7 +69,8 @@ class Review:
         return Diff(changes, files, patch.pages(files))
 
     def brief(self, task: Task) -> str:
-        return self._sources.scrub(self._sources.plan.contract.live.texts.get(task.id, "")).strip()
+        text = self._sources.plan.contract.live.texts.get(task.id, "")
+        return self._sources.scrub(_HEADING.sub("", text)).strip()
 
     def actions(self, task: Task) -> list[str]:
         """Return the commands that have a chance. Each still decides for itself."""
