@@ -74,7 +74,7 @@ def visit(page, browser):
         }
         threading.Thread(target=server.serve_forever).start()
         try:
-            tab = browser.new_page()
+            tab = browser.new_page(color_scheme="null")
             tab.goto(f"http://127.0.0.1:{server.server_port}")
             frames = json.loads(tab.locator("#seen:not(:empty)").text_content())
             tab.close()

@@ -93,6 +93,6 @@ def test_each_action_is_its_command_and_bad_ones_name_their_cause(project):
         assert "skipped" in web.act("skip", "c")
         assert "in the background" in web.act("run")
         project.wait_for("released", why="done")
-        assert "T-drop-b has landed" in web.act("drop", "b")
+        assert "T-drop-b-1 has landed" in web.act("drop", "b")
         assert "b.txt" not in project.git("ls-tree", "swarm/demo")
         assert "b.txt" in web.request("/tasks/b")[1]
