@@ -4,17 +4,27 @@ import os
 import re
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer.completion import completion_init  # type: ignore[attr-defined]
+from typer.core import TyperGroup
 
 from ledger.errors import LedgerError
 from orchestrator.cli.commands import mail
 from orchestrator.errors import CommandError
 
-# Each command's module, in the order of the help.
-_COMMANDS = {
+# The commands, as the help and docs/commands.md list them.
+SECTIONS = {
+    "Start here": ["rehearse", "plan", "run", "status", "stop"],
+    "Review the work": ["diff", "logs", "report", "reopen", "drop", "open", "land", "audit"],
+    "Steer a plan": ["answer", "retry", "accept", "skip", "apply", "sync", "cap"],
+    "Set up and tidy up": ["init", "check", "test", "doctor", "clean", "schema", "completion"],
+    "Leads and other machines": ["lead", "join"],
+    "For agents in a lane": [*mail.SUMMARIES, "capacity", "handoff", "ledger"],
+}
+# Any other command has a module of its own name.
+_SHARED_MODULES = {
     **dict.fromkeys(["rehearse", "init", "check", "test", "doctor", "schema"], "setup"),
     "plan": "planning",
     "web": "web",
@@ -22,9 +32,28 @@ _COMMANDS = {
     **dict.fromkeys(["status", "logs", "diff", "report", "audit"], "watching"),
     **dict.fromkeys(["answer", "retry", "accept", "skip", "apply", "cap"], "steering"),
     **dict.fromkeys(["reopen", "drop", "open", "land", "sync"], "reworking"),
-    **{name: name for name in ("capacity", "lead", "handoff", "completion")},
+}
+# These are only listed. `main` of the package sends them on before typer is loaded.
+_WITHOUT_TYPER = {**mail.SUMMARIES, "ledger": "Read or write the plan's records."}
+_COMMANDS = {
+    name: _SHARED_MODULES.get(name, name)
+    for names in SECTIONS.values()
+    for name in names
+    if name not in _WITHOUT_TYPER
 }
 _GROUPS = ("lead", "handoff")
+
+
+class _InSections(TyperGroup):
+    # The classes of these arguments are click's or typer's own, depending on typer's version.
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            loaded = (name for name in names if name in self.commands)
+            # With so high a limit, the short help is the whole first sentence.
+            if rows := [(n.ljust(width), self.commands[n].get_short_help_str(200)) for n in loaded]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
 
 def _print_version(asked: bool) -> None:
@@ -50,8 +79,9 @@ def _options(
 
 def with_commands(names: Iterable[str] = _COMMANDS) -> typer.Typer:
     app = typer.Typer(
+        cls=_InSections,
         help="Keep a swarm of coding agents moving until the plan is verified.",
-        epilog="New here? `swarmlead rehearse` shows a run, and `swarmlead init` starts yours.",
+        epilog="`swarmlead COMMAND --help` says more about a command.",
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -65,8 +95,7 @@ def with_commands(names: Iterable[str] = _COMMANDS) -> typer.Typer:
             app.add_typer(module.app, name=name)
         else:
             app.command()(getattr(module, name))
-    # Listed here for the help. `main` of the package sends them on before typer is loaded.
-    for name, summary in {**mail.SUMMARIES, "ledger": "Read or write the plan's records."}.items():
+    for name, summary in _WITHOUT_TYPER.items():
         app.command(name, help=summary)(lambda: None)
     return app
 
