@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from capacity.ak import Ak
@@ -43,13 +44,18 @@ def try_base(
 ) -> RunResult | None:
     """Return how the tests do on `base`. Raise if it cannot be set up, or they cannot run."""
     task, command = next((task.id for task in settings.tasks), ""), settings.test
+
+    def announce(step: str, line: str) -> None:
+        warn(f"running {step} on {base[:12]}: {one_line(line)}")
+
     with open_trial(repo, settings, base, task, home) as trial:
         try:
             for step, line in trial.steps.items():
+                announce(step, line)
                 _require(trial.set_up(step, line), f"`{step}` does not work on {base[:12]}")
             if not command:
                 return None
-            warn(f"running `{one_line(command)}` on {base[:12]}")
+            announce("the tests", command)
             outcome = (suite := BaseSuite(trial, repo, settings, base)).run(command)
             _require(outcome, f"`{one_line(command)}` cannot run on {base[:12]}")
             warn(outcome.meaning)
@@ -57,6 +63,8 @@ def try_base(
         finally:
             # As in a run, a failing `teardown` is ignored.
             if settings.teardown:
+                with suppress(OSError):
+                    announce("teardown", settings.teardown)
                 trial.tear_down(settings.teardown)
 
 

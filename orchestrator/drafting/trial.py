@@ -4,8 +4,9 @@ import os
 import tempfile
 import textwrap
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,7 @@ from capacity.ak import Ak
 from ledger.gates import Shell, execute
 from ledger.process import TIMED_OUT
 from orchestrator.core.results import RunResult, best_of
+from orchestrator.drafting.progress import progress_line
 from orchestrator.evidence.obstacles import explained, missing_program
 from orchestrator.evidence.recording import Recording
 from orchestrator.evidence.vacuity import why_vacuous, without_colours
@@ -22,7 +24,7 @@ from orchestrator.settings.model import Settings
 from orchestrator.system import trees
 from orchestrator.system.files import state_home, tail
 from orchestrator.system.git import Git
-from orchestrator.text import one_line, say
+from orchestrator.text import one_line, say, warn
 from orchestrator.workspace.access import WorkspaceAccess
 from orchestrator.workspace.checks import CheckWorkspace
 from orchestrator.workspace.source import Source, real_names
@@ -30,6 +32,7 @@ from orchestrator.workspace.source import Source, real_names
 Severity = Literal["ok", "note", "problem"]
 
 _OUTPUT_READ = 3 * 2**20
+_LATEST_BYTES = 2000
 _CANNOT_EXECUTE = 126
 _LINES_SHOWN = 8
 
@@ -84,7 +87,9 @@ class Trial:
         setup = self._runner.serving(
             command, cwd=self._folder, env=self._env, timeout=timeout, log=log, marker=marker
         )
-        code, output = self.servers.enter_context(setup), _readable(log)
+        with progress_line(command, partial(tail, log, _LATEST_BYTES)):
+            code = self.servers.enter_context(setup)
+        output = _readable(log)
         if code == 0:
             note()
             self.workspace.note_changes()
@@ -103,6 +108,8 @@ class Trial:
         """Run the tests, and once more if they fail, as a landing does on its base."""
         undo, results = self.workspace.remember().restore, list[RunResult]()
         while not results or (len(results) == 1 and results[0].failure and not results[0].obstacle):
+            if results:
+                warn("the tests have failed, and run once more in case they are flaky")
             recording = Recording(self._runner.run, self.workspace.path)
             run = self._execute(command, self._env, recording)
             failure = f"exited with {run.code}" if run.code else None
@@ -119,7 +126,7 @@ class Trial:
     def _execute(self, command: str, env: dict[str, str], shell: Shell | None = None) -> TrialRun:
         began, log = time.monotonic(), self._logs / f"{os.urandom(8).hex()}.log"
         runner, timeout = self._runner, self._settings.gate_timeout
-        shell = shell or runner.run
+        shell = _with_progress(shell or runner.run)
         code = execute(command, log, cwd=self._folder, env=env, timeout=timeout, shell=shell)
         # The log starts with the command, and ends with its exit code.
         output = "\n".join(_readable(log).rstrip("\n").split("\n")[command.count("\n") + 1 : -1])
@@ -186,7 +193,8 @@ def open_trial(
     state_home().mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = home or Path(tempfile.mkdtemp(prefix="trial-", dir=state_home())).resolve()
     try:
-        trial = Trial(repo, settings, base, task, folder, start)
+        with progress_line(f"checking out {base[:12]}"):
+            trial = Trial(repo, settings, base, task, folder, start)
         with trial.servers:
             yield trial
     finally:
@@ -204,6 +212,30 @@ def try_aloud(
     for line in list(filter(str.strip, result.output.split("\n")))[-_LINES_SHOWN:]:
         say(f"{'':12}| {one_line(line)}")
     return result
+
+
+def _with_progress(shell: Shell) -> Shell:
+    """The log is written in blocks, so the latest output is taken on its way there."""
+
+    def run(
+        command: str,
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None,
+        timeout: float,
+        output: Callable[[bytes], None],
+    ) -> int | None:
+        latest = b""
+
+        def take(chunk: bytes) -> None:
+            nonlocal latest
+            latest = (latest + chunk)[-_LATEST_BYTES:]
+            output(chunk)
+
+        with progress_line(command, lambda: latest.decode(errors="replace")):
+            return shell(command, cwd=cwd, env=env, timeout=timeout, output=take)
+
+    return run
 
 
 def _readable(log: Path) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.lead.checks import command_notes
 from orchestrator.lead.checks.batches import Batches
 from orchestrator.lead.checks.task_commands import Rejection, SetupFailed, TaskCommands
 from orchestrator.lead.checks.turns import Turns
@@ -66,6 +67,7 @@ class CheckSlots:
                 for path in self.plan.layout.owed_teardowns.glob("*.json"):
                     self.tear_down(path)
                 self.workspaces.discard_checks(but_of_epoch=self.fence.epoch)
+                command_notes.remove_earlier(self.plan.layout, self.fence.epoch)
                 self._swept = True
 
     def commands(self, task: str, root: Path, slot: int) -> TaskCommands:

@@ -35,7 +35,8 @@ def run_control(
 
     def shell(command: str, *, cwd: Path, env: object, **rest: Any) -> int | None:
         commands, command = slots[cwd].commands, contract.long_gates.get(command, command)
-        return commands.runner.run(command, cwd=cwd, env=commands.env, **rest)
+        with commands.noted("control", command):
+            return commands.runner.run(command, cwd=cwd, env=commands.env, **rest)
 
     # A leg that another check disturbs would give a wrong verdict either way.
     with slot.pool.turns.taken(alone=True, check=job.check):

@@ -124,14 +124,15 @@ class Session:
         plan, commands = self._job.plan, self.commands
         shell = self._shell(command == plan.settings.test)
         try:
-            run = plan.ledger.run_gate(
-                self._job.slot.task,
-                criterion,
-                cwd=commands.folder,
-                env=commands.env,
-                timeout=commands.timeout,
-                shell=shell,
-            )
+            with commands.noted("gate", plan.contract.long_gates.get(command, command)):
+                run = plan.ledger.run_gate(
+                    self._job.slot.task,
+                    criterion,
+                    cwd=commands.folder,
+                    env=commands.env,
+                    timeout=commands.timeout,
+                    shell=shell,
+                )
         except Refused:
             if not plan.contract.accepts_signoff(criterion):
                 raise

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ledger.gates import Shell, execute
 from ledger.process import TIMED_OUT
 from orchestrator.core.facts import Waivable
 from orchestrator.evidence.vacuity import why_unmeasured, without_colours
+from orchestrator.lead.checks import command_notes
 from orchestrator.lead.environment import Environment
 from orchestrator.settings.model import Comparison
 from orchestrator.system.files import tail
@@ -62,6 +63,7 @@ class TaskCommands:
     ) -> None:
         plan, fence = environment.plan, environment.fence
         self._plan, self._layout, self._fence, self._task = plan, plan.layout, fence, task
+        self._redact = environment.redact
         self.timeout, self.folder = plan.settings.gate_timeout, root / plan.settings.workdir
         self.env = {**env, fence.marker: "1"}
         self.runner: Runner = environment.access.runner(root, environment.secrets, policy)
@@ -72,10 +74,16 @@ class TaskCommands:
         log = self._new_log(label)
         self._fence.check()
         path, cwd, shell = self._layout.folder / log, cwd or self.folder, shell or self.runner.run
-        code = execute(command, path, cwd=cwd, env=self.env, timeout=self.timeout, shell=shell)
+        with self.noted(label, command):
+            code = execute(command, path, cwd=cwd, env=self.env, timeout=self.timeout, shell=shell)
         # If a takeover has ended the command, its exit code means nothing.
         self._fence.check()
         return CommandRun(code, log, self.output_of(log, command))
+
+    def noted(self, step: str, command: str) -> AbstractContextManager[None]:
+        """Let the views show this command while the block runs."""
+        shown = self._redact(command)
+        return command_notes.noted(self._layout, self._fence.epoch, self._task, step, shown)
 
     def output_of(self, log: str, command: str) -> str:
         text = tail(self._layout.folder / log, _WHOLE_LOG)
@@ -109,7 +117,9 @@ class TaskCommands:
             marker=f"{self._fence.marker}_SETUP{slot}",
             guard=self._fence.held,
         )
-        if code := servers.enter_context(setup):
+        with self.noted(step, command):
+            code = servers.enter_context(setup)
+        if code:
             raise SetupFailed(f"{step} {self.outcome(command, code, log)} on the merged tree", log)
 
     def _new_log(self, label: str) -> str:

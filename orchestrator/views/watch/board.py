@@ -26,6 +26,7 @@ from orchestrator.plan.stored_settings import StoredSettings
 from orchestrator.plan.survey import with_branch_news
 from orchestrator.text import one_line, printable, span
 from orchestrator.views.watch import narration, standing
+from orchestrator.views.watch.checks_at_work import checks_at_work
 from orchestrator.views.watch.display import Display
 from orchestrator.views.watch.output import OutputReader
 
@@ -124,9 +125,13 @@ class Board:
             turn = "review" if lane.launch.review else f"try {task.attempts}" * (task.attempts > 1)
             age = (span(now - lane.launch.at), "dim")
             yield [task.id[2:], lane.launch.account, (turn, "dim"), age, self._activity(lane, now)]
+        checks = checks_at_work(self._records)
         for task in state.frontier.free if led else ():
             if standing.task_state(state, task) == "landing" and not why_waiting(state, task, now):
-                yield [task.id[2:], "the lead", "", "", ("is gating and landing it", "cyan")]
+                check = checks.get(task.id)
+                age = span(now - check.started) if check else ""
+                work = f"runs {check.words}" if check else "is gating and landing it"
+                yield [task.id[2:], "the lead", "", (age, "dim"), (work, "cyan")]
 
     def _activity(self, lane: Lane, now: float) -> Text:
         launch = lane.launch
