@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 
 import pytest
@@ -9,6 +10,9 @@ from tests.support import preloaded
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+# For whatever gets this process's own variables. A `Project` sets it too.
+os.environ["NO_DESKTOP_NOTIFY"] = "1"
 
 
 def pytest_addoption(parser):

@@ -100,6 +100,7 @@ class Term:
         group.start_soon(self._keep_alarm)
         group.start_soon(services.branch.keep_watch, self._handle)
         group.start_soon(services.checkpoints.keep_up, self._fence)
+        group.start_soon(services.notifications.keep_up)
 
     async def _load(self) -> TermServices:
         try:
@@ -270,3 +271,4 @@ class Term:
                     deputy.process.kill()
                     await wait_gone(deputy.process)
                 await in_thread(self._services.presence.release, why, deputies)
+                await in_thread(self._services.notifications.finish, why)

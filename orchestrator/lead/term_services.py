@@ -9,6 +9,7 @@ from orchestrator.lead.branch_watch import BranchWatch
 from orchestrator.lead.delivery import forge
 from orchestrator.lead.delivery.children import Children
 from orchestrator.lead.delivery.hooks import Hooks
+from orchestrator.lead.delivery.notifications import Notifications
 from orchestrator.lead.delivery.publishing import Publishing, ReportWriter
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.landing.landing import Landing
@@ -50,6 +51,7 @@ class TermServices:
         self.lanes = Lanes(local, state, self.leases, self.packets, delegations, emit)
         self.hosts = leadership.hosts(local, state, self.lanes, emit)
         self.presence = terminal.presence(plan, fence, state)
+        self.notifications = Notifications(local.environment, state, self.presence)
         self.children, self.hooks = Children(local, state, no_wait=no_wait), Hooks(local)
         self.branch, self.checkpoints = BranchWatch(local), RecordCheckpoints(plan.layout, warn)
 

@@ -26,6 +26,10 @@ class Presence:
     def deliver(self, delivery: Delivery) -> None:
         """Give a reply to an agent that has asked this plan and is no lane of it."""
 
+    def notifies(self) -> bool:
+        """Return whether the terminal itself shows escalations and the plan's end. It may wait."""
+        return False
+
     def objection(self) -> Unpublished | None:
         """Return why the work must not be delivered, if other agents may know another lead."""
         return None

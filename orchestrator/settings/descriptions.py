@@ -40,6 +40,7 @@ MEANINGS = {
         "sync_interval": f"How often the base branch is brought into a long plan. {_DURATION}",
         "horizon": f"A longer wait for capacity is escalated. {_DURATION}",
         "keep_awake": "Keeps the machine from sleeping while the plan runs, where it can.",
+        "notify": "Shows a desktop notification when the plan is done or needs you.",
         "lead": "The lead's own account.",
         "limits": "Totals that stop the swarm once passed.",
         "review": 'Who reviews each task before it lands: a command, "lane", a table or false.',

@@ -222,6 +222,7 @@ class Settings(Table):
     sync_interval: Annotated[Seconds, Field(gt=0)] = 30 * 60
     horizon: Seconds = 24 * 3600
     keep_awake: bool = True
+    notify: bool = True
     lead: LeadSettings = LeadSettings()
     limits: LimitSettings = LimitSettings()
     review: Annotated[ReviewSettings, BeforeValidator(values.review_table)] = ReviewSettings()

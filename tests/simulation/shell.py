@@ -51,6 +51,7 @@ class Services:
     )
     checkpoints = SimpleNamespace(begin=nothing, save=nothing, keep_up=nothing_async)
     hooks = SimpleNamespace(news=nothing, finish=nothing)
+    notifications = SimpleNamespace(keep_up=nothing_async, finish=nothing)
     children = SimpleNamespace(pause=nothing)
     presence, spent_panes = Presence(), list
 

@@ -76,6 +76,7 @@ class Project:
             "XDG_STATE_HOME": str(root / "state"),
             "LANG": "C.UTF-8",
             "GIT_CONFIG_NOSYSTEM": "1",
+            "NO_DESKTOP_NOTIFY": "1",
             self.marker: "1",
         }
         self._started = []

@@ -3,6 +3,7 @@
 import json
 
 from orchestrator.system.processes import any_marked
+from tests.support.desktop import Desktop
 from tests.support.swarm import assert_valid_records, task
 
 WORDS = "Use  `ISO 8601`, with $TZ \u2014 naïvely.\n- and a second line"
@@ -27,6 +28,7 @@ def heard(project, kind=None):
 def test_a_hook_outlives_its_lead_and_is_not_repeated_and_an_answer_starts_a_lead(project):
     wait = f"cd {project.shared}; touch hooked; until [ -e go ]; do sleep .1; done"
     project.write([task("ask")], ASKS, on_event=f"{wait}; {hook(project)}")
+    desktop = Desktop(project)
     run = project.start("run", "--no-wait")
     project.marked("hooked")
     run.kill()
@@ -48,3 +50,4 @@ def test_a_hook_outlives_its_lead_and_is_not_repeated_and_an_answer_starts_a_lea
     assert (asked["question"], answered["resolution"]) == ("which date format?", WORDS)
     assert_valid_records(project)
     project.wait(lambda: not any_marked(project.marker))
+    assert desktop.titles() == ["demo needs you", "demo is done"]

@@ -7,18 +7,20 @@ from orchestrator.plan.records import PlanRecords
 from orchestrator.rehearsal.claims import ClaimChecks
 from orchestrator.rehearsal.director import Witnessed
 from orchestrator.system.processes import any_marked
+from tests.support.desktop import Desktop
 from tests.support.swarm import assert_valid_records
 
 
 def test_a_rehearsal_leaves_evidence_and_a_project_that_runs_again(project):
     project.repo = project.root / "my rehearsal"
+    desktop = Desktop(project)
     result = project.cli("rehearse", "--dir", project.repo, cwd=project.root)
 
     evidence = json.loads((project.folder / "analysis_results/rehearsal.json").read_text())
     assert "agents are scripted" in result.stdout
     assert evidence["passed"] and len(evidence["claims"]) == 11
     assert [lead["how"] for lead in project.facts("lead")] == ["claim", "handover", "takeover"]
-    assert not any_marked(project.marker)
+    assert not any_marked(project.marker) and not desktop.shown()
     assert_valid_records(project)
 
     # The claims can fail: here the branch has lost its work, and a packet its acceptance.

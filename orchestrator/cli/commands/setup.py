@@ -12,6 +12,7 @@ from orchestrator.app.caller import refuse_in_lane
 from orchestrator.cli.shared import JsonOption, PlanOption, print_json
 from orchestrator.drafting.doctor import diagnose
 from orchestrator.drafting.init import FirstSettings
+from orchestrator.lead.delivery import desktop
 from orchestrator.plan.layout import repository_root
 from orchestrator.rehearsal import run as rehearsal
 from orchestrator.settings.schema import settings_schema
@@ -24,6 +25,7 @@ def rehearse(
     in_panes: Annotated[bool, Option("--herdr", help="Run all of it in Herdr panes.")] = False,
 ) -> int:
     """Show a whole run, with a handoff, a handover and a takeover."""
+    os.environ[desktop.OFF] = "1"
     return 0 if rehearsal.rehearse(folder, pool, in_panes=in_panes) else 1
 
 
