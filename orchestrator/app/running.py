@@ -1,5 +1,6 @@
 """Runs a plan to its end, alone or by joining another machine's, and pauses it."""
 
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,15 +22,15 @@ from orchestrator.plan.layout import Layout, repository_root
 from orchestrator.plan.logins import Logins
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
-from orchestrator.plan.survey import branch_news, describe_skipped
+from orchestrator.plan.survey import branch_news
 from orchestrator.settings.file import SETTINGS_NAME
 from orchestrator.settings.validation import read_settings
 from orchestrator.store.choice import database, open_store
 from orchestrator.system.git import Git, GitError
 from orchestrator.text import warn
 from orchestrator.views.watch.choice import display_for
-from orchestrator.views.watch.display import Silence
-from orchestrator.views.watch.standing import needs_of_developer, unchecked_note
+from orchestrator.views.watch.display import Display, Silence
+from orchestrator.views.watch.standing import unchecked_note
 
 _EXIT_CODES = {"done": 0, "paused": 130, "parked": 3, "halted": 3}
 _AMENDMENTS = {"apply", "restore", "reopen", "land", "add"}
@@ -50,8 +51,7 @@ def run(plan: Path | None, *, standby: bool, detach: bool, no_wait: bool, as_jso
         if state.proven and not kept:
             where = f"; {layout.branch} is deleted, and ended at {state.proven.commit[:10]}"
         display.say(f"{layout.folder.name} is already done{where}")
-        for task in (task for task in state.tasks.values() if task.skipped):
-            display.say(describe_skipped(layout, task))
+        _sum_up(records, state, display)
         return 0
     account = own_account(settings, standby=standby)
     options = MemberOptions(None if standby else "claim", account=account, no_wait=no_wait)
@@ -76,18 +76,20 @@ def run(plan: Path | None, *, standby: bool, detach: bool, no_wait: bool, as_jso
             "running in the background; see `swarmlead status`, and pause with `swarmlead stop`"
         )
         return 0
+    display.has_summary = True
     result = run_member(records, options, display)
     if result == "paused" and not standby and not is_led(records):
         _stop_leaderless_work(records)
     with suppress(OSError):
-        if result == "done":
-            display.say(f"Take the work with: git merge {layout.branch}")
-        state = records.state()
-        for task in (task for task in state.tasks.values() if task.skipped):
-            display.say(describe_skipped(layout, task))
-        for need in () if display.has_board else needs_of_developer(state):
-            display.say(need)
+        _sum_up(records, records.state(), display)
     return _EXIT_CODES[result]
+
+
+def _sum_up(records: PlanRecords, state: State, display: Display) -> None:
+    # It is loaded late, so that the lead starts sooner.
+    from orchestrator.views.watch.summary import summary
+
+    display.say("\n".join(summary(records, state, shutil.get_terminal_size().columns)))
 
 
 def stop(plan: Path | None) -> bool:
@@ -153,11 +155,12 @@ def join(*, detach: bool, as_json: bool) -> int:
         member = start_member(layout, options)
         display.say(f"taking part in the background; `kill {member.pid}` leaves")
         return 0
+    display.has_summary = True
     result = run_member(records, options, display)
     if result != "done":
         display.say(f"{layout.host} has left; `swarmlead join` comes back")
         return 130
-    display.say(f"Take the work with: git merge {layout.branch}")
+    _sum_up(records, records.state(), display)
     return 0
 
 

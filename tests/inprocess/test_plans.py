@@ -1,8 +1,10 @@
 """What the core is told of a plan's settings, and what two plans share."""
 
+import re
+
 from typer.main import get_command
 
-from orchestrator.cli.app import with_commands
+from orchestrator.cli.app import SECTIONS, with_commands
 from tests.support.swarm import account, task
 
 
@@ -34,3 +36,11 @@ def test_equal_plan_ids_in_two_repositories_share_nothing(new_project):
 def test_each_command_has_its_help(project):
     for name in get_command(with_commands()).commands:
         assert "usage: " in project.cli(name, "--help").stdout.lower()
+
+
+def test_the_help_lists_each_command_once_and_a_newcomers_first(project):
+    said = project.cli("--help").stdout
+    listed = re.findall(r"(?m)^  ([a-z]+)  +[A-Z]", said)
+    assert sorted(listed) == sorted(get_command(with_commands()).commands)
+    assert re.findall(r"(?m)^(\w.*):$", said) == ["Options", *SECTIONS]
+    assert listed[:3] == ["rehearse", "plan", "run"] and "..." not in said.partition("\n")[2]

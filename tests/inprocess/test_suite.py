@@ -1,5 +1,8 @@
 """The repository's own tests guard each landing, and nobody pays for what is not theirs."""
 
+import json
+import re
+
 import pytest
 
 from orchestrator.lead.checks.task_commands import Undecidable
@@ -161,3 +164,18 @@ def test_a_gate_may_be_longer_than_dwp_allows(project):
     project.git("merge", "swarm/demo")
     project.cli("ledger", "gate", "--task", "T-a", "--criterion", "AC-a-1", "--no-reuse")
     assert_valid_records(project)
+
+
+def test_each_step_of_the_trial_is_announced_beside_the_json(project):
+    project.write([task("a")], install=": i", setup=": s", test="false", teardown=": t")
+    project.commit({"package.json": "{}"})
+    done = project.cli("run", "--json", code=None)
+    steps = re.findall(r"(?m)^swarmlead: running (.*) on \w+: (.*)", done.stderr)
+    assert steps == [
+        ("install", ": i"),
+        ("setup", ": s"),
+        ("the tests", "false"),
+        ("teardown", ": t"),
+    ]
+    assert "run once more" in done.stderr and "\x1b" not in done.stderr
+    assert all("event" in json.loads(line) for line in done.stdout.splitlines())

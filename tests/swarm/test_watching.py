@@ -21,6 +21,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.wakeup import journal_wakeups
 from orchestrator.views.watch.board import Board, LiveBoard
+from orchestrator.views.watch.checks_at_work import checks_at_work
 from orchestrator.views.watch.output import OutputReader
 from tests.support.schemas import shared
 from tests.support.swarm import BIN, account, task
@@ -88,7 +89,9 @@ def test_the_board_of_a_hundred_tasks_on_a_small_screen(project, capsys, monkeyp
 
     run.process.terminate()
     assert (run.exit_code(project), watch.exit_code(project)) == (130, 0)
-    assert run.shows("PLAN_001_demo  stopped", "works +waits for `swarmlead run`")
+    assert watch.shows("PLAN_001_demo  stopped", "works +waits for `swarmlead run`")
+    assert run.shows("PLAN_001_demo: stopped", "swarmlead answer asks", "Go on with: swarmlead run")
+    assert not run.shows("Accounts")
     records, reset = PlanRecords(Layout(project.folder)), time.time() + 7230
     board = Board(records)
     records.write(Capacity(account="local@w1", verdict="ok", headroom=64, resets_at=reset, epoch=1))
@@ -127,7 +130,45 @@ def test_a_terminal_that_nobody_reads_does_not_hold_the_lead_up(project):
         project.wait_for("released", why="done", epoch=1)
         termios.tcflow(terminal, termios.TCOON)
     assert run.exit_code(project) == 0
-    assert run.shows("done  █+  2 of 2 done", "git merge swarm/demo")
+    assert run.shows("done, 2 of 2 done", "git merge swarm/demo")
+
+
+def test_a_trial_shows_what_runs_for_how_long_and_its_last_line(project):
+    def held(name):
+        wait = f"until [ -e {project.shared}/{name} ]; do sleep .1; done"
+        return f"echo first; echo {name} ghp_$(printf %036d 0); {wait}"
+
+    project.write([task("a")], setup=held("one"), test=held("two"))
+    check = Terminal(project, ["check", "--try"], 80)
+    for name in ("one", "two"):
+        project.wait(lambda name=name: check.shows(rf"(?m)^    0:\d\d  echo first.*…  {name} <red"))
+        assert not check.screen.cursor.hidden
+        project.cue(name)
+    assert check.exit_code(project) == 0
+    assert check.shows("it works.*\n  test: echo", "No problem") and not check.shows(r"0:\d\d ")
+
+
+def test_the_board_names_the_check_that_runs_also_after_a_takeover(project):
+    env = {"A_TOKEN": "dummy-of-the-account"}
+    gate = f": dummy-of-the-account; {project.held_gate()}"
+    project.write([task("a", gates=[gate])], accounts=[account("w1", env=env)])
+    lead = project.start()
+    project.marked("gating")
+    records = PlanRecords(Layout(project.folder))
+    first = checks_at_work(records)["T-a"]
+    assert first.words.startswith("a gate: : <redacted>; test -f a.txt")
+    shown = "\n".join(line.plain for line in Board(records).lines(Console(width=80), 24))
+    assert re.search(r"a  the lead  \d+s  runs a gate: : <redacted>; test", shown)
+
+    (project.shared / "gating").unlink()
+    lead.kill()
+    project.exit_code(lead)
+    assert checks_at_work(records).get("T-a") != first
+    project.marked("gating")
+    assert checks_at_work(records)["T-a"].started > first.started
+    project.cue("go")
+    project.wait_for("released", why="done")
+    assert not list((project.home / "commands").iterdir())
 
 
 def test_without_a_terminal_there_are_lines_and_json_on_request(project):

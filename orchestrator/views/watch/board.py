@@ -15,11 +15,9 @@ from rich.text import Text
 from handoff.secrets import redact
 from orchestrator.core import facts, pool
 from orchestrator.core.reasons import FREE_LANE, why_waiting
-from orchestrator.core.reports import without_capacity_line
 from orchestrator.core.tasks import Lane
 from orchestrator.keeper.folder import LaneFolder
 from orchestrator.lead.roster import is_led
-from orchestrator.model.mail import LEAD
 from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords
 from orchestrator.plan.stored_settings import StoredSettings
@@ -28,6 +26,7 @@ from orchestrator.text import one_line, printable, span
 from orchestrator.views.watch import narration, standing
 from orchestrator.views.watch.checks_at_work import checks_at_work
 from orchestrator.views.watch.display import Display
+from orchestrator.views.watch.needs import all_needs
 from orchestrator.views.watch.output import OutputReader
 
 _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "unknown": "dim", "critical": "red"}
@@ -53,7 +52,7 @@ class Board:
         now, width, led = time.time(), max(console.width, _LEAST_WIDTH), is_led(self._records)
         heading = self._heading(width, led)
         sections = {
-            "Needs you": [_need(need, console, width) for need in self._needs(led)],
+            "Needs you": [_need(need, console, width) for need in all_needs(self._state, led)],
             "Lanes": _table(list(self._lanes(now, led)), width),
             "Accounts": _table(list(self._accounts(now)), width),
             "Waiting": _table(self._waiting(now, width, led), width),
@@ -108,15 +107,6 @@ class Board:
             Text(printable(", ".join(notes)), "dim"),
         ]
 
-    def _needs(self, led: bool) -> Iterator[standing.DeveloperNeed]:
-        yield from standing.needs(self._state)
-        if not led and (note := standing.unchecked_note(self._state)):
-            yield standing.DeveloperNeed(note, "swarmlead run")
-        for ask in (ask for ask in self._state.open_asks.values() if LEAD in ask.to):
-            question = one_line(without_capacity_line(ask.text), 300)
-            asked = f"{ask.sender_task or ask.sender} asks: {question}"
-            yield standing.DeveloperNeed(asked, f'swarmlead reply {ask.id} "..."')
-
     def _lanes(self, now: float, led: bool) -> Iterator[list[Cell]]:
         state = self._state
         running = {lane.launch.address for _, lane in state.lanes()}
@@ -129,9 +119,9 @@ class Board:
         for task in state.frontier.free if led else ():
             if standing.task_state(state, task) == "landing" and not why_waiting(state, task, now):
                 check = checks.get(task.id)
-                age = span(now - check.started) if check else ""
+                age = (span(now - check.started) if check else "", "dim")
                 work = f"runs {check.words}" if check else "is gating and landing it"
-                yield [task.id[2:], "the lead", "", (age, "dim"), (work, "cyan")]
+                yield [task.id[2:], "the lead", "", age, (work, "cyan")]
 
     def _activity(self, lane: Lane, now: float) -> Text:
         launch = lane.launch
@@ -260,6 +250,7 @@ class LiveBoard(Display):
         )
 
     def __enter__(self) -> Self:
+        self._live.transient = self.has_summary
         self._live.start()
         # Rich hides the cursor, and a lead that is killed could not show it again.
         self._console.show_cursor(True)

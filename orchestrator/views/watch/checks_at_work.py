@@ -13,6 +13,8 @@ _STEPS = {
     "some-tests": "some of the tests",
     "control": "a gate that must fail first",
     "base": "a check on the base",
+    "proof": "a gate without the change",
+    "old": "a check as it was before the change",
     "again": "a flaky check",
     "compare": "a comparison",
     "review": "the review",

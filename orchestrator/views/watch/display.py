@@ -21,6 +21,8 @@ class Display:
     # The longest time, in seconds, between two calls of `show`.
     patience = 5.0
     has_board = False
+    # A summary follows, which takes the board's place.
+    has_summary = False
 
     def __enter__(self) -> Self:
         return self
@@ -54,7 +56,7 @@ class JsonLines(Display):
             print(json.dumps({**heading, "summary": narration.words(fact), **fields}), flush=True)
 
     def say(self, text: str) -> None:
-        print(json.dumps({"event": "note", "summary": text}), flush=True)
+        print(json.dumps({"event": "note", "summary": text.strip("\n")}), flush=True)
 
 
 def follow_news(records: PlanRecords, seen: int, patience: float) -> Iterator[list[facts.Fact]]:
