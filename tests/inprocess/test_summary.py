@@ -39,6 +39,7 @@ def test_in_json_it_is_one_note_with_what_needs_you(project):
         '    then: swarmlead retry a, or swarmlead answer a "..."',
         "Cost: none, as no agent has started",
         "Review it with: swarmlead web",
+        "Go on with: swarmlead run",
     ]
 
 

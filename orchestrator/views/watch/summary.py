@@ -38,7 +38,7 @@ def summary(records: PlanRecords, state: State, width: int) -> list[str]:
     start += (
         _cut(line, width) for line in (*_landed(state, width), *_doubts(layout, state, width))
     )
-    end = [_cost(state, records.history()), *_next(layout, state, led, bool(needs))]
+    end = [_cost(state, records.history()), *_next(layout, state, led)]
     return [*start, *_needs(needs, ROWS - _rows([*start, *end], width), width), *end]
 
 
@@ -119,7 +119,7 @@ def _cost(state: State, history: Sequence[facts.Fact]) -> str:
     return f"Cost: {spent}; {lanes} in {span(last.at - launches[0].at)}"
 
 
-def _next(layout: Layout, state: State, led: bool, is_needed: bool) -> Iterator[str]:
+def _next(layout: Layout, state: State, led: bool) -> Iterator[str]:
     published = state.published
     if published and (published.remote or published.tag):
         steps = {"pushed to": published.remote, "tagged": published.tag}
@@ -133,7 +133,7 @@ def _next(layout: Layout, state: State, led: bool, is_needed: bool) -> Iterator[
             yield f"Take the work with: git merge {layout.branch}"
     elif led:
         yield "Follow it with: swarmlead status --watch"
-    elif state.paused or not is_needed:
+    else:
         yield "Go on with: swarmlead run"
 
 
