@@ -19,7 +19,7 @@ OWN_MOUNTS = $(shell unshare --mount true 2>/dev/null && echo unshare --mount)
 # Without cached bytecode, each process of a test would compile everything for itself.
 export PYTHONDONTWRITEBYTECODE =
 
-.PHONY: rehearse test test-swarm test-runners test-agents test-agents-quick test-browser test-install test-postgres lint bench soak
+.PHONY: rehearse test test-swarm test-runners test-agents test-agents-quick test-browser test-install test-postgres lint docs bench soak
 
 rehearse: $(VENV)/.installed
 	$(BIN)/swarmlead rehearse
@@ -68,6 +68,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m tests.reference
+	$(BIN)/swarmlead schema > docs/swarm.schema.json
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -19,7 +19,8 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-PlanOption = Annotated[Path | None, typer.Option("--plan", help="The plan's folder.")]
+PlanOption = Annotated[
+    Path | None, typer.Option("--plan", metavar="FOLDER", help="The plan's folder.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 TaskArgument = Annotated[str, typer.Argument(help="The task's id.", autocompletion=complete_task)]
-JsonLinesOption = Annotated[bool, typer.Option("--json", help="Print JSON lines.")]

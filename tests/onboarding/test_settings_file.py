@@ -162,17 +162,7 @@ def test_the_schema_and_the_model_agree_on_every_key():
 
 def test_the_manual_names_every_key():
     page, schema = (ROOT / "docs/settings.md").read_text(), settings_schema()
-    elsewhere = {
-        "AgentSettings": "agents.md",
-        "Comparison": "quality.md",
-        "ReviewSettings": "quality.md",
-        "FinishSettings": "delivery.md",
-        "ChildSettings": "delivery.md",
-        "HostSettings": "hosts.md",
-    }
     for name, table in {"Settings": schema, **schema["$defs"]}.items():
         assert table["properties"].keys() == MEANINGS[name].keys()
-        assert name not in elsewhere or f"]({elsewhere[name]}" in page
-        text = (ROOT / "docs" / elsewhere.get(name, "settings.md")).read_text()
         for key in table["properties"]:
-            assert re.search(rf"(?m)`[\[\w.]*\b{key}\b[^`]*`|^{key} = ", text), (name, key)
+            assert re.search(rf"(?m)^( *-|##) \[?`\[*{key}\b", page), (name, key)

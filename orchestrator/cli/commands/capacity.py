@@ -14,7 +14,8 @@ def capacity(
     plan: PlanOption = None,
     as_json: JsonOption = False,
     context_pct: Annotated[
-        float | None, typer.Option(min=0, max=100, help="How full your context is, in percent.")
+        float | None,
+        typer.Option(metavar="N", min=0, max=100, help="How full your context is, in percent."),
     ] = None,
 ) -> None:
     """Say whether to continue, prepare or hand off. In a lane, the lead acts on it too."""

@@ -19,22 +19,24 @@ from orchestrator.text import say
 
 app = typer.Typer(help="Pass unfinished work on.", no_args_is_help=True, rich_markup_mode=None)
 
-Notes = Annotated[list[str] | None, Option(help="May be repeated.")]
+Notes = Annotated[list[str] | None, Option(metavar="TEXT", help="A note. May be repeated.")]
 TaskOption = Annotated[str | None, Option(help="The task. In a lane, it is the lane's own.")]
 PaneOption = Annotated[str | None, Option(help="Your address; by default HERDR_PANE_ID.")]
-PacketOption = Annotated[Path | None, Option(help="A packet's file; by default the newest.")]
+PacketOption = Annotated[
+    Path | None, Option(metavar="FILE", help="A packet's file; by default the newest.")
+]
 
 
 @app.command()
 def write(
     plan: PlanOption = None,
     task: TaskOption = None,
-    reason: Annotated[str | None, Option(help=", ".join(HANDOFF_REASONS))] = None,
+    reason: Annotated[str | None, Option(help=f"One of {', '.join(HANDOFF_REASONS)}.")] = None,
     done: Notes = None,
     verified: Notes = None,
     not_verified: Notes = None,
     next_steps: Annotated[
-        list[str] | None, Option("--next", help="The next step. Required.")
+        list[str] | None, Option("--next", metavar="TEXT", help="The next step. Required.")
     ] = None,
     decision: Notes = None,
     source: Annotated[
@@ -57,7 +59,7 @@ def accept(
     packet: PacketOption = None,
     task: TaskOption = None,
     pane: PaneOption = None,
-    by: Annotated[str | None, Option(help="Your name, for the record.")] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="Your name, for the record.")] = None,
 ) -> None:
     """Accept a packet, if this checkout is as it describes."""
     with _exit_codes():

@@ -36,19 +36,23 @@ def claim(plan: PlanOption = None) -> None:
 
 @app.command()
 def handover(
-    to: Annotated[str | None, typer.Argument(help="An address from `lead show`.")] = None,
+    to: Annotated[
+        str | None, typer.Argument(metavar="ADDRESS", help="An address from `lead show`.")
+    ] = None,
     plan: PlanOption = None,
 ) -> None:
-    """Have the lead write a packet and pass the plan to its successor."""
+    """Have the lead write a packet and pass the plan to its successor. Lanes keep running."""
     _say_who_leads(describe_lead(leading.handover(plan, to)))
 
 
 @app.command()
 def takeover(
-    reason: Annotated[str, typer.Option(help="Why, for the record.")] = "the developer asked",
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why, for the record.")
+    ] = "the developer asked",
     plan: PlanOption = None,
 ) -> None:
-    """Replace the lead at once with a new one in the background. Lanes keep running."""
+    """Replace the lead without its help. Lanes keep running."""
     _say_who_leads(describe_lead(leading.takeover(plan, reason)))
 
 

@@ -13,29 +13,35 @@ from orchestrator.plan.finding import find_plan
 from orchestrator.text import printable
 
 SUMMARIES = {
-    "notify": "Send a notice to the lead or a lane.",
-    "ask": "Ask the lead or a lane one question, without waiting. Prints the ask's id.",
+    "notify": "Send a notice to `lead`, a task or a lane's address.",
+    "ask": "Ask the lead or a lane, without waiting. Prints the ask's id.",
     "reply": "Answer an ask, once.",
-    "inbox": "Show unread messages. Outside a lane, those sent to the lead.",
+    "inbox": "Show unread messages. Built-in agents get them unasked.",
 }
+
+
+def parser_of(command: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"swarmlead {command}", description=SUMMARIES[command])
+    parser.add_argument("--plan", type=Path, metavar="FOLDER", help="The plan's folder.")
+    if command == "inbox":
+        parser.add_argument("--json", action="store_true", help="Print JSON.")
+        parser.add_argument("--all", action="store_true", help="Include those already read.")
+        waiting = "Wait for one, and exit 1 if none comes."
+        parser.add_argument(
+            "--wait", type=float, nargs="?", const=math.inf, metavar="SECONDS", help=waiting
+        )
+        return parser
+    if command == "reply":
+        parser.add_argument("to", metavar="ID", help="The ask's id.")
+    else:
+        parser.add_argument("to", metavar="TO", help="`lead`, a task or a lane's address.")
+    parser.add_argument("text", metavar="TEXT", nargs="+", help="The message, or - for stdin.")
+    return parser
 
 
 def main(arguments: list[str]) -> int:
     command = arguments[0]
-    parser = argparse.ArgumentParser(f"swarmlead {command}", description=SUMMARIES[command])
-    parser.add_argument("--plan", type=Path, help="the plan's folder")
-    if command == "inbox":
-        parser.add_argument("--json", action="store_true", help="print a JSON array")
-        parser.add_argument("--all", action="store_true", help="include those already read")
-        waiting = "wait for a message; exit 1 if none comes in this time"
-        parser.add_argument(
-            "--wait", type=float, nargs="?", const=math.inf, metavar="SECONDS", help=waiting
-        )
-    else:
-        target = "the ask's id" if command == "reply" else "`lead`, a task or a lane's address"
-        parser.add_argument("to", help=target)
-        parser.add_argument("text", nargs="+", help="the message, or - to read it from stdin")
-    options = parser.parse_intermixed_args(arguments[1:])
+    options = parser_of(command).parse_intermixed_args(arguments[1:])
     layout = find_plan(options.plan)
     if command == "inbox":
         return _inbox(messages.mailbox_of_caller(layout), options)

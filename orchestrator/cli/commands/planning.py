@@ -18,5 +18,5 @@ def plan(
     ] = None,
     run: Annotated[bool, Option("--run", help="Run the plan once it is written.")] = False,
 ) -> int:
-    """Have an agent study the repository, and write its tasks to swarm.toml."""
+    """Have an agent turn a goal into tasks in swarm.toml. Without that file, do `init` first."""
     return planning.plan(goal, source, issue, run=run)

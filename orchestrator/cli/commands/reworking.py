@@ -14,12 +14,12 @@ def reopen(
     text: Annotated[str, Argument(help="What is wrong, for its next agent.")],
     plan: PlanOption = None,
 ) -> None:
-    """Send a task that has landed back to an agent. With no lead running, this starts one."""
+    """Send a landed task back to an agent. Starts a lead if none runs."""
     say(reworking.reopen(plan, task, text))
 
 
 def drop(task: TaskArgument, plan: PlanOption = None) -> int:
-    """Revert a task that has landed, remove its gates, and say what depended on it."""
+    """Revert a landed task, and remove its gates."""
     return reworking.drop(plan, task)
 
 
@@ -35,10 +35,10 @@ def open(
 
 
 def land(task: TaskArgument, plan: PlanOption = None) -> int:
-    """Check and land what you have changed in a task's workspace, with no agent."""
+    """Check and land your own changes in a task's workspace."""
     return reworking.land(plan, task)
 
 
 def sync(plan: PlanOption = None) -> int:
-    """Bring the base branch into the plan's branch, and check the result."""
+    """Merge the base into the plan's branch, and check the result."""
     return reworking.sync(plan)

@@ -20,11 +20,22 @@ from orchestrator.text import say
 
 
 def rehearse(
-    folder: Annotated[Path | None, Option("--dir", help="Build and keep the project here.")] = None,
-    pool: Annotated[Path | None, Option(help="Use the accounts of this swarm.toml.")] = None,
-    in_panes: Annotated[bool, Option("--herdr", help="Run all of it in Herdr panes.")] = False,
+    folder: Annotated[
+        Path | None,
+        Option(
+            "--dir", help="Keep the project here, with analysis_results/rehearsal.json in its plan."
+        ),
+    ] = None,
+    pool: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Use this swarm.toml's accounts, two at least, and spend their quota.",
+        ),
+    ] = None,
+    in_panes: Annotated[bool, Option("--herdr", help="Run it in Herdr panes.")] = False,
 ) -> int:
-    """Show a whole run, with a handoff, a handover and a takeover."""
+    """Show a whole run, with a handoff, a handover and a takeover. A failure keeps its project."""
     os.environ[desktop.OFF] = "1"
     return 0 if rehearsal.rehearse(folder, pool, in_panes=in_panes) else 1
 
@@ -40,7 +51,7 @@ def init(
     ] = None,
     to_stdout: Annotated[bool, Option("--print", help="Only print the file.")] = False,
 ) -> None:
-    """Write a first swarm.toml with your logins and your tests."""
+    """Write a first swarm.toml with your logins and tests. It never replaces one."""
     refuse_in_lane("init")
     settings = FirstSettings(repository_root(), source, gate, to_write=not to_stdout)
     if to_stdout:
@@ -59,7 +70,7 @@ def init(
 def check(
     plan: PlanOption = None,
     trying: Annotated[
-        bool, Option("--try", help="Also run setup and the checks, in a throw-away checkout.")
+        bool, Option("--try", help="Also run setup and the checks on the base.")
     ] = False,
 ) -> int:
     """Check swarm.toml, and show its tasks, lanes and needs."""
@@ -70,12 +81,12 @@ def test(
     revision: Annotated[str, Argument(help="The branch or commit to test.")] = "HEAD",
     plan: PlanOption = None,
 ) -> int:
-    """Run the repository's tests on a commit, and compare them with those on the plan's base."""
+    """Run the tests on a commit, by default HEAD. Exits 1 if they are worse than on the base."""
     return 0 if testing.compare_tests(plan, revision) else 1
 
 
 def doctor(as_json: JsonOption = False) -> int:
-    """Check the agents and accounts, and say how to fix them."""
+    """Check the agents and accounts, and say how to fix them. Exits 1 on a problem."""
     findings = diagnose()
     healthy = all(each.state != "problem" for each in findings)
     if as_json:
@@ -89,5 +100,5 @@ def doctor(as_json: JsonOption = False) -> int:
 
 
 def schema() -> None:
-    """Print the JSON Schema of swarm.toml, for your editor."""
+    """Print the JSON Schema of swarm.toml."""
     print_json(settings_schema())

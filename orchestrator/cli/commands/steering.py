@@ -15,12 +15,12 @@ def answer(
     text: Annotated[str, typer.Argument(help="Your answer, for its next agent.")],
     plan: PlanOption = None,
 ) -> None:
-    """Answer a blocked task, and let it go on. With no lead running, this starts one."""
+    """Answer a blocked task, or its agent at work. Starts a lead if none runs."""
     say(steering.answer(plan, task, text))
 
 
 def retry(task: TaskArgument, plan: PlanOption = None) -> None:
-    """Give a blocked or skipped task a fresh set of attempts."""
+    """Give a blocked, skipped or lost task fresh attempts. `retry finish` delivers again."""
     say(steering.retry(plan, task))
 
 
@@ -30,7 +30,7 @@ def accept(task: TaskArgument, plan: PlanOption = None) -> None:
 
 
 def skip(task: TaskArgument, plan: PlanOption = None) -> None:
-    """Give up a task, and let those that need it go on. Its work is kept, and `retry` undoes it."""
+    """Give up a task, and let those that need it go on. Its work is kept."""
     steering.skip(plan, task)
 
 
@@ -38,18 +38,22 @@ def apply(
     plan: PlanOption = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what differs.")] = False,
 ) -> None:
-    """Show how swarm.toml differs from the plan, and amend the plan. Finished work stays."""
+    """Amend the plan to match swarm.toml. Finished work stays."""
     steering.apply(plan, dry_run=dry_run)
 
 
 def cap(
     caps: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[AGENT]@PROFILE=N|off...", help="Leave out to list the caps."),
+        typer.Argument(metavar="[AGENT]@PROFILE=N|off", help="Leave out to list the caps."),
     ] = None,
     plan: PlanOption = None,
 ) -> None:
-    """Treat an account as having at most N percent of its quota left. `=off` lifts the cap."""
+    """Treat an account as having at most N percent free, or list the caps.
+
+    A lane that this makes critical hands off. A cap never raises a reading, or makes an unknown
+    one `ok`.
+    """
     if caps:
         steering.set_caps(plan, caps)
     else:
