@@ -27,6 +27,21 @@ def test_a_finished_run_says_what_landed_on_what_evidence_and_what_comes_next(pr
     ]
 
 
+def test_delivered_work_is_merged_in_its_pull_request(project):
+    project.write([task("a")], review="echo REVIEW: clean")
+    project.cli("run")
+    address = "https://forge.invalid/a/b/pull/7"
+    published = facts.Published(commit="c", remote="origin", tag="v1", pull_request=address)
+    records = project.record(published, facts.Followed(outcome="green"))
+    lines = summary(records, records.state(), 80)
+    assert "  the whole branch passed its checks and its review" in lines
+    assert lines[-3:] == [
+        "Delivered: pushed to origin, tagged v1",
+        "Review it with: swarmlead web",
+        f"Pull request (green): {address}",
+    ]
+
+
 def test_in_json_it_is_one_note_with_what_needs_you(project):
     project.write([task("a")])
     project.record(facts.Blocked(task="T-a", escalation="C3", needs="which\ncolour?\x1b[2J"))
