@@ -79,6 +79,7 @@ class HerdrPresence(Presence):
         self._peers = PeersLead(herdr, own, fence, plan.warn)
         self._opened_at = -math.inf
         self._notified: set[facts.Blocked] = set()
+        self._is_shown = False
         self._deputy_pane: Pane | None = None
         self._deputy_delay = 0.0
         self._updating, self._released = threading.Lock(), False
@@ -126,6 +127,12 @@ class HerdrPresence(Presence):
                     if self._peers.can_sync:
                         self._peers.sync(summary.lanes, self._succession(), reason)
 
+    def notifies(self) -> bool:
+        """Herdr says only in its answer whether it shows one, so the next update comes first."""
+        if not self._released:
+            time.sleep(2 * BEAT)
+        return self._is_shown
+
     def objection(self) -> facts.Unpublished | None:
         return self._peers.objection()
 
@@ -166,7 +173,13 @@ class HerdrPresence(Presence):
 
     def _notify(self, news: str, body: str, sound: str = "request") -> str | None:
         words = {"title": one_line(f"{self._layout.name} {news}", 80), "body": one_line(body, 240)}
-        return self._herdr.call("notification.show", **words, sound=sound).get("reason")
+        try:
+            answer = self._herdr.call("notification.show", **words, sound=sound)
+        except HerdrError:
+            self._is_shown = False
+            raise
+        self._is_shown = bool(answer.get("shown")) or answer.get("reason") in _TOO_SOON
+        return answer.get("reason")
 
     def _succession(self) -> list[str]:
         found = (locate(self._herdr, pane) for pane in self._waiting_panes())

@@ -11,7 +11,7 @@ from orchestrator.settings.model import Settings
 from orchestrator.system.files import locked, read_json, write_json
 
 _CAPACITY_VARIABLES = [f"AGENTKIT_CAPACITY_{name}" for name in ("LOW", "CRITICAL", "CAP")]
-_OF_A_HOST = ("accounts", "agents", "lead", "keep_awake")
+_OF_A_HOST = ("accounts", "agents", "lead", "keep_awake", "notify")
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,17 @@ def test_notifications_that_come_together_are_all_shown(planned, herdr_server):
     assert [each["title"] for each in shown[2:]] == ["demo cannot go on without you or a reset"]
 
 
+@pytest.mark.parametrize("is_on", [False, True])
+def test_the_desktop_is_left_out_only_if_herdr_shows_notifications(planned, herdr_server, is_on):
+    if is_on:
+        herdr_server.show_notifications()
+    planned.begin()
+    state = planned.plan.state()
+    lead = HerdrPresence(herdr_server.client, None, planned.plan, planned.fence, state, True)
+    lead.release("done", ())
+    assert lead.notifies() == is_on
+
+
 def test_an_update_of_the_peers_record_does_not_outlast_the_release(planned, monkeypatch):
     calls, claiming, released = [], threading.Event(), threading.Event()
 
