@@ -5,7 +5,8 @@ BIN := $(VENV)/bin
 WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 PARALLEL := -q -n $(WORKERS) --dist worksteal
 # These start real leads, deputies and keepers.
-SWARM := tests/swarm tests/herdr tests/benchmarks tests/onboarding/test_manual.py
+SWARM := tests/swarm tests/herdr tests/benchmarks tests/onboarding/test_manual.py \
+	tests/onboarding/test_examples.py
 # These start real test runners, installers and `gh`, many times over.
 RUNNERS := tests/evidence/test_runners.py tests/evidence/test_selection.py \
 	tests/inprocess/test_suite.py tests/inprocess/test_weakening.py tests/inprocess/test_warm.py \
