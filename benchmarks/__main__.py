@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import hosts, latency, real, scale, throughput
+from benchmarks import hosts, latency, page, real, scale, throughput
 
 ALL = {
     each.__name__: each
@@ -17,6 +17,7 @@ ALL = {
         scale.idle,
         scale.tasks,
         scale.large_repository,
+        page.page,
         real.instant_agents,
         real.slow_agents,
     )

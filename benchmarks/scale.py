@@ -11,6 +11,7 @@ from benchmarks.rig import Figure, scratch_project, seconds
 from tests.support.swarm import account, task
 
 LANES, IDLE_SECONDS, FILES, LARGE = 100, 30, 20, 50_000
+QUICK_AGENT = 'echo "$T" >> "${T%-*}.txt"'
 CHECKOUTS = ("pool/lane*", "landing/epoch*", "reviews/T-*")
 
 
@@ -38,9 +39,9 @@ def idle():
         yield Figure("100 idle lanes, the largest keeper", largest / 1e6, 20, "MB")
 
 
-def run_tasks(count):
+def quick_tasks(count):
     """The tasks take turns at a few files, so that the checkouts do not grow with the plan."""
-    tasks = [
+    return [
         task(
             f"{n % FILES}-{n}",
             [f"{n % FILES}-{n - FILES}"] * (n >= FILES),
@@ -49,8 +50,11 @@ def run_tasks(count):
         )
         for n in range(count)
     ]
+
+
+def run_tasks(count):
     with scratch_project() as project:
-        project.write(tasks, 'echo "$T" >> "${T%-*}.txt"')
+        project.write(quick_tasks(count), QUICK_AGENT)
         began, lead = time.perf_counter(), project.start()
         memory = checkouts = 0
         while lead.poll() is None:

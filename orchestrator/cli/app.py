@@ -16,7 +16,7 @@ from orchestrator.errors import CommandError
 
 # The commands, as the help and docs/commands.md list them.
 SECTIONS = {
-    "Start here": ["rehearse", "plan", "run", "status", "stop"],
+    "Start here": ["rehearse", "plan", "run", "web", "status", "stop"],
     "Review the work": ["diff", "logs", "report", "reopen", "drop", "open", "land", "audit"],
     "Steer a plan": ["answer", "retry", "accept", "skip", "apply", "sync", "cap"],
     "Set up and tidy up": ["init", "check", "test", "doctor", "clean", "schema", "completion"],
@@ -27,7 +27,6 @@ SECTIONS = {
 _SHARED_MODULES = {
     **dict.fromkeys(["rehearse", "init", "check", "test", "doctor", "schema"], "setup"),
     "plan": "planning",
-    "web": "web",
     **dict.fromkeys(["run", "join", "stop", "clean"], "running"),
     **dict.fromkeys(["status", "logs", "diff", "report", "audit"], "watching"),
     **dict.fromkeys(["answer", "retry", "accept", "skip", "apply", "cap"], "steering"),

@@ -21,7 +21,10 @@ ELSEWHERE = {
         "test_a_rehearsal_leaves_evidence_and_a_project_that_runs_again",
     ),
     r"swarmlead rehearse --herdr": ("tests/herdr/test_swarm.py", "test_the_rehearsal"),
-    r"swarmlead web( .*)?": ("tests/browser/test_live.py", "web"),
+    r"swarmlead web( .*)?": (
+        "tests/browser/test_live.py",
+        "test_it_follows_a_rehearsal_through_a_handover_and_a_takeover",
+    ),
     r"export SWARMLEAD_STORE=postgresql:.*\nswarmlead run\nswarmlead join": (
         "tests/hosts/test_succession.py",
         "test_two_clones_with_one_name_and_one_account_share_its_lanes",

@@ -11,12 +11,12 @@ from tests.reference.markdown import item
 
 SEE = {
     "plan": "planning.md",
-    "report": "report.md",
+    "report": "web.md#the-report",
     "audit": "faults.md",
     "init": "settings.md#a-first-file",
     "check": "settings.md#checking-it",
     "completion": "settings.md#in-an-editor-or-a-shell",
-    "sync": "moving-base.md",
+    "sync": "delivery.md#when-the-base-moves",
     "join": "hosts.md",
     "ledger": "ledger.md",
     "handoff write": "packets.md",

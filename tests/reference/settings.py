@@ -9,10 +9,10 @@ from tests.reference.markdown import item
 SEE = {
     "plan": "dwp-plans.md",
     "on_event": "steering.md",
-    "sync_interval": "moving-base.md",
+    "sync_interval": "delivery.md#when-the-base-moves",
     "sandbox": "sandbox.md",
     "hosts": "hosts.md",
-    "scope": "adjusting.md",
+    "scope": "steering.md#when-the-plan-does-not-fit",
     "transport": "herdr.md",
     "model": "agents.md",
     **dict.fromkeys(["limits", "prices"], "accounts.md"),

@@ -13,6 +13,7 @@ from orchestrator.views.page import graph, headroom, outlook
 from orchestrator.views.page.conversation import Turn, turns
 from orchestrator.views.report.sources import Sources
 from orchestrator.views.watch import narration, standing
+from orchestrator.views.watch.checks_at_work import CheckAtWork, checks_at_work
 
 _TURNS, _NEWS = 12, 12
 
@@ -35,7 +36,7 @@ class Now:
 
     @cached_property
     def needs(self) -> list[standing.DeveloperNeed]:
-        return list(standing.needs_and_asks(self._state, self._sources.led))
+        return list(standing.all_needs(self._state, self._sources.led))
 
     @cached_property
     def critical_path(self) -> list[str]:
@@ -70,10 +71,11 @@ class Now:
             said = turns(self._sources, lane.launch, _TURNS)
             yield LaneAtWork(task, lane.launch, self._note(lane), said)
 
-    def landings(self) -> Iterator[Task]:
+    def landings(self) -> Iterator[tuple[Task, CheckAtWork | None]]:
+        checks = checks_at_work(self._sources.records)
         for task in self._state.frontier.free if self._sources.led else ():
             if self.state_of(task) == "landing" and not (task.lane or self.reason(task)):
-                yield task
+                yield task, checks.get(task.id)
 
     def news(self) -> list[tuple[float, str]]:
         told = ((fact.at, narration.words(fact)) for fact in reversed(self._sources.history))

@@ -15,19 +15,17 @@ from rich.text import Text
 from handoff.secrets import redact
 from orchestrator.core import facts, pool
 from orchestrator.core.reasons import FREE_LANE, why_waiting
+from orchestrator.core.state import State
 from orchestrator.core.tasks import Lane
 from orchestrator.keeper.folder import LaneFolder
-from orchestrator.lead.roster import is_led
-from orchestrator.plan.logins import secrets_of
 from orchestrator.plan.records import PlanRecords
-from orchestrator.plan.stored_settings import StoredSettings
-from orchestrator.plan.survey import with_branch_news
 from orchestrator.text import one_line, printable, span
+from orchestrator.views.followed import FollowedPlan
 from orchestrator.views.watch import narration, standing
 from orchestrator.views.watch.checks_at_work import checks_at_work
 from orchestrator.views.watch.display import Display
-from orchestrator.views.watch.needs import all_needs
 from orchestrator.views.watch.output import OutputReader
+from orchestrator.views.watch.standing import all_needs
 
 _COLOURS = {"done": "green", "ok": "green", "running": "cyan", "unknown": "dim", "critical": "red"}
 _ACTIVITY_BYTES = 64 * 1024
@@ -45,11 +43,15 @@ class Board:
     def __init__(self, records: PlanRecords) -> None:
         self._records, self._layout = records, records.layout
         self._outputs: dict[str, tuple[OutputReader, str]] = {}
-        self._read_afresh()
+        self._plan = FollowedPlan(records)
+
+    @property
+    def _state(self) -> State:
+        return self._plan.state
 
     def lines(self, console: Console, height: int) -> list[Text]:
-        self._read_on()
-        now, width, led = time.time(), max(console.width, _LEAST_WIDTH), is_led(self._records)
+        self._plan.read_on()
+        now, width, led = time.time(), max(console.width, _LEAST_WIDTH), self._plan.led
         heading = self._heading(width, led)
         sections = {
             "Needs you": [_need(need, console, width) for need in all_needs(self._state, led)],
@@ -70,23 +72,6 @@ class Board:
         for line in lines:
             line.truncate(console.width, overflow="ellipsis")
         return lines[:height]
-
-    def _read_afresh(self) -> None:
-        self._secrets = secrets_of(self._layout)
-        self._state, self._seen = self._records.state_and_length()
-        # A lead records a change of the branch by itself.
-        if not is_led(self._records):
-            with_branch_news(self._records, self._state)
-
-    def _read_on(self) -> None:
-        news = self._records.history(self._seen)
-        # Only these come with new rules.
-        if any(isinstance(fact, facts.Lead | facts.Amended | facts.Moved) for fact in news):
-            self._read_afresh()
-            return
-        self._seen += len(news)
-        for fact in news:
-            self._state.apply(fact)
 
     def _heading(self, width: int, led: bool) -> list[Text]:
         state, status = self._state, self._records.lead_status()
@@ -131,7 +116,7 @@ class Board:
             return Text(one_line(lane.pane.undelivered or f"in the pane {lane.pane.address}"))
         path = LaneFolder(self._layout.lane_folder(launch.number, launch.task)).output
         if launch.address not in self._outputs:
-            kind = StoredSettings.load(self._layout).settings.kind(lane.account.agent)
+            kind = self._plan.settings.kind(lane.account.agent)
             self._outputs[launch.address] = OutputReader(path, kind, _ACTIVITY_BYTES), ""
         output, last = self._outputs[launch.address]
         last = next(filter(str.strip, reversed(output.news())), last)
@@ -139,7 +124,7 @@ class Board:
         if output.written_at is None:
             return Text("no output yet", "dim")
         ago = f"{span(now - output.written_at)} ago  "
-        return Text.assemble((ago, "dim"), one_line(redact(last[:1000], self._secrets), 300))
+        return Text.assemble((ago, "dim"), one_line(redact(last[:1000], self._plan.secrets), 300))
 
     def _accounts(self, now: float) -> Iterator[list[Cell]]:
         state = self._state

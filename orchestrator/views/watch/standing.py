@@ -83,12 +83,12 @@ def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
             yield DeveloperNeed(f"{task.id} needs you: {task.waiting.reason}", is_wait=True)
 
 
-def needs_and_asks(state: State, led: bool) -> Iterator[DeveloperNeed]:
+def all_needs(state: State, led: bool) -> Iterator[DeveloperNeed]:
     yield from needs(state)
     if not led and (note := unchecked_note(state)):
         yield DeveloperNeed(note, "swarmlead run")
     for ask in (ask for ask in state.open_asks.values() if LEAD in ask.to):
-        question = one_line(without_capacity_line(ask.text), 1000)
+        question = one_line(without_capacity_line(ask.text), 300)
         asked = f"{ask.sender_task or ask.sender} asks: {question}"
         command = f'swarmlead reply {ask.id} "..."'
         yield DeveloperNeed(asked, command, actions=("reply",), subject=ask.id)

@@ -15,7 +15,7 @@ from orchestrator.plan.survey import describe_skipped
 from orchestrator.system.git import Git
 from orchestrator.text import one_line, printable, span, utc
 from orchestrator.views.watch import standing
-from orchestrator.views.watch.needs import all_needs
+from orchestrator.views.watch.standing import all_needs
 
 # A screen of 24 also has the run's last piece of news, and the shell's next prompt.
 ROWS = 22
