@@ -90,6 +90,8 @@ def login_unknown(status_command: str) -> Login:
 class ToolCall(NamedTuple):
     tool: str
     subject: str
+    # A later entry with this id says more about the same call.
+    id: str = ""
 
 
 class ToolOutput(NamedTuple):

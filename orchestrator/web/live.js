@@ -165,3 +165,7 @@ document.addEventListener("keydown", (event) => {
 
 document.addEventListener("visibilitychange", () => (document.hidden ? disconnect() : connect()));
 connect();
+
+// In a wide graph, the work that is under way would be out of sight.
+const firstOpen = document.querySelector(".node:not(.done, .skipped)");
+if (firstOpen) firstOpen.closest(".graph").scrollLeft = firstOpen.offsetLeft - 80;

@@ -13,9 +13,12 @@ def transcribe(event: Json) -> Iterator[TranscriptEntry]:
     match update.get("sessionUpdate"), update.get("status"):
         case "agent_message_chunk", _:
             yield TextPiece(text(table(update.get("content")).get("text")))
-        case "tool_call", _:
+        # An agent may announce a call before it knows the arguments.
+        case ("tool_call", _) | ("tool_call_update", "in_progress"):
             command = text(table(update.get("rawInput")).get("command"))
-            yield ToolCall(text(update.get("kind")) or "tool", command or text(update.get("title")))
+            if subject := command or text(update.get("title")):
+                call = text(update.get("toolCallId"))
+                yield ToolCall(text(update.get("kind")) or "tool", subject, call)
         case "tool_call_update", "completed" | "failed":
             parts = (table(part.get("content")) for part in tables(update.get("content")))
             yield ToolOutput("\n".join(text(part.get("text")) for part in parts))

@@ -24,6 +24,7 @@ class OutputReader:
         self._path, self._kind, self._limit = path, kind, limit
         self._position, self._lines = 0, Lines()
         self._unfinished = ""
+        self._calls: dict[str, str] = {}
         self.written_at: float | None = None
 
     def news(self, *, ended: bool = False) -> list[str]:
@@ -51,7 +52,17 @@ class OutputReader:
         # Plain text is shown in one piece, as a flood may have millions of lines.
         pieces = lines if self._kind.transcribe else [b"\n".join(lines)]
         entries = [entry for piece in pieces for entry in _entries(self._kind, piece)]
-        return [entry for entry in self._joined(entries, ended) if entry]
+        return [entry for entry in self._joined(self._each_call_once(entries), ended) if entry]
+
+    def _each_call_once(self, entries: list[TranscriptEntry]) -> list[TranscriptEntry]:
+        """A call keeps its place, and has what was last said of it."""
+        kept: dict[object, TranscriptEntry] = {}
+        for number, entry in enumerate(entries):
+            if not (isinstance(entry, ToolCall) and entry.id):
+                kept[number] = entry
+            elif self._calls.get(entry.id) != entry.subject:
+                kept[entry.id], self._calls[entry.id] = entry, entry.subject
+        return list(kept.values())
 
     def _joined(self, entries: list[TranscriptEntry], ended: bool) -> Iterator[Entry]:
         """Pieces are held back until they make a whole line."""
