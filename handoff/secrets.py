@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-__all__ = ["find_secret", "redact"]
+__all__ = ["find_secret", "redact", "redact_code"]
 
 # Starts with "<", which no assigned value may, so redacted text passes `find_secret`.
 _MARK = "<redacted>"
@@ -42,6 +42,15 @@ _SHAPES = {
     ),
 }
 
+# In code, a name is often given a call or another name, and a key's header is often only named.
+_CODE = r"[\w.]*+[(\[]|[A-Za-z_]\w*+(?:\.[A-Za-z_]++)++(?!\w)"
+_SHAPES_IN_CODE = {kind: shape for kind, shape in _SHAPES.items() if kind != "a private key"} | {
+    "a value assigned to a secret's name": (
+        rf"""(?:{"|".join(_NAME_ENDINGS)})["']?[ \t]*+[=:][ \t]*+(?!{_CODE})["']?({_VALUE})"""
+    )
+}
+_KEY_DATA = r"[A-Za-z0-9/][A-Za-z0-9+/]{39,}=*"
+
 
 def find_secret(text: str, env: Mapping[str, str] | None = None) -> str | None:
     """The kind of a secret in `text`, such as "a GitHub token", or None. Never its value."""
@@ -55,18 +64,28 @@ def redact(text: str, env: Mapping[str, str] | None = None) -> str:
     return text if redacted == text else _without_secrets(redacted, env)
 
 
-def _without_secrets(text: str, env: Mapping[str, str] | None) -> str:
+def redact_code(text: str, env: Mapping[str, str] | None = None) -> str:
+    """As `redact`, for code or a patch that someone must still be able to judge line by line."""
+    text = re.sub(_SHAPES["a private key"], lambda key: re.sub(_KEY_DATA, _MARK, key[0]), text)
+    return _without_secrets(_without_secrets(text, env, _SHAPES_IN_CODE), env, _SHAPES_IN_CODE)
+
+
+def _without_secrets(
+    text: str, env: Mapping[str, str] | None, shapes: Mapping[str, str] = _SHAPES
+) -> str:
     pieces: list[str] = []
     position = 0
-    for start, end in sorted((start, end) for _, start, end in _secrets(text, env)):
+    for start, end in sorted((start, end) for _, start, end in _secrets(text, env, shapes)):
         if start >= position:
             pieces += text[position:start], _MARK
         position = max(position, end)
     return "".join([*pieces, text[position:]])
 
 
-def _secrets(text: str, env: Mapping[str, str] | None) -> Iterator[tuple[str, int, int]]:
-    for kind, pattern in _SHAPES.items():
+def _secrets(
+    text: str, env: Mapping[str, str] | None, shapes: Mapping[str, str] = _SHAPES
+) -> Iterator[tuple[str, int, int]]:
+    for kind, pattern in shapes.items():
         for match in re.finditer(pattern, text):
             yield kind, *match.span(1)
     for name, padded in (env or {}).items():

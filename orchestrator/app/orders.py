@@ -29,11 +29,11 @@ def order(records: PlanRecords, kind: str, **fields: object) -> bool:
     if not is_led(records) and not records.lead_status().elsewhere:
         with exclusive(records.layout, ()):
             # What was said earlier comes first, and only a lead can act on that.
-            earlier = spool.kinds(records.state().seen_ids) - _MAY_BE_OVERTAKEN
+            earlier = spool.kinds((state := records.state()).seen_ids) - _MAY_BE_OVERTAKEN
             if not is_led(records) and not earlier:
                 steer = LETTERS.validate_python({"kind": kind, **letter})
                 assert isinstance(steer, Steer | Go)
-                _record(records, steer.fact())
+                _record(records, steer.fact(state) if isinstance(steer, Steer) else steer.fact())
                 return True
     spool.post(kind, **letter)
 

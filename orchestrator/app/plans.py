@@ -21,16 +21,20 @@ from orchestrator.system.wakeup import Wakeup, journal_wakeups
 from orchestrator.text import warn
 
 _POLL = 0.1
+# This process syncs these shared plans until it exits.
+_IN_TOUCH: set[Path] = set()
 
 
 def open_records(plan: Path | None, *, only_to_read: bool = False) -> PlanRecords:
     records = PlanRecords(find_plan(plan, only_to_read=only_to_read))
-    if records.layout.host and not lane_address() and not has_member(records):
+    is_alone = records.layout.host and not lane_address() and not has_member(records)
+    if is_alone and records.layout.home not in _IN_TOUCH:
         try:
             database()
             from orchestrator.cluster.joining import keep_in_touch
 
             keep_in_touch(records)
+            _IN_TOUCH.add(records.layout.home)
         except CommandError as error:
             if not only_to_read:
                 raise

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 from orchestrator.core import facts
 from orchestrator.core.additions import Addition
+from orchestrator.core.state import State
 from orchestrator.model.attempts import Ending
 
 
@@ -61,8 +62,12 @@ class Steer(_Letter):
     text: str = ""
     addition: Addition | None = None
 
-    def fact(self) -> facts.Answer | facts.Requested | facts.Retry | facts.Waived:
+    def fact(self, state: State) -> facts.Answer | facts.Requested | facts.Retry | facts.Waived:
         letter, task = self.id, self.task
+        is_late = task in state.tasks and state.tasks[task].has_handed_in
+        if self.kind == "answer" and is_late and not self.sender:
+            # An answer is for an agent to read, so the work goes back to one.
+            return facts.Requested(letter=letter, kind="reopen", task=task, text=self.text)
         if self.kind == "retry":
             return facts.Retry(letter=letter, task=task)
         if self.kind == "accept":

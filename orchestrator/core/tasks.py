@@ -233,6 +233,13 @@ class Task:
         return not self.rule.merges and (not self.attempts or is_sent_back)
 
     @property
+    def has_handed_in(self) -> bool:
+        """Whether its agent's work is on its way to the branch, or there, so none would follow."""
+        is_finished = self.phase in ("landing", "done") or self.review.proposal
+        is_plain = not (self.rule.laneless or self.rule.merges or self.rule.checks_all)
+        return bool(is_finished and self.attempts and is_plain and not self.needs_developer)
+
+    @property
     def lost(self) -> bool:
         return self.landing.lost_while is not None
 

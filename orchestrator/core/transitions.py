@@ -105,8 +105,13 @@ def _note_evidence(task: Task) -> None:
     is_reviewed = bool(verdict and verdict.state == "clean")
     # Work that has changed nothing gets no verdict, not even "missing".
     landing.unreviewed |= bool(verdict) and not (is_reviewed or "review" in landing.waived)
+    # An earlier landing is still on the branch, with all that makes it doubtful.
+    if landing.landed and evidence and landing.evidence:
+        altered = (*landing.evidence.changed_checks, *evidence.changed_checks)
+        evidence = evidence.model_copy(update={"changed_checks": tuple(dict.fromkeys(altered))})
     landing.evidence = evidence
-    if landing.waived:
+    was_accepted = landing.landed and landing.closed_by == "accepted" and not task.rule.reviews_all
+    if landing.waived or was_accepted:
         landing.closed_by = "accepted"
     elif evidence and evidence.proof:
         landing.closed_by = "proved"
@@ -207,6 +212,11 @@ def _adjust(task: Task, amended: facts.Amended) -> None:
 
 def _take_up_again(task: Task, amended: facts.Amended) -> None:
     landing, words = task.landing, amended.sent_back.get(task.id)
+    if words and task.phase != "done":
+        _take_answer(task, facts.Answer(task=task.id, text=words, at=amended.at))
+        if not task.lane or task.lane.launch.review:
+            _withdraw_claim(task)
+        return
     if task.phase == "done":
         # What was found out about it holds for the change that has landed.
         landing.baseline = task.review.verdict = None
@@ -233,9 +243,14 @@ def _take_edit(task: Task, amended: facts.Amended) -> None:
         task.lane.changes.append(change)
         task.lane.reworded = task.lane.reworded or reworded
     elif reworded and task.attempts:
-        task.review.proposal, task.landing.intent, task.landing.claimed = None, None, False
-        if not task.skipped:
-            task.phase = "running" if task.lane else "pending"
+        _withdraw_claim(task)
+
+
+def _withdraw_claim(task: Task) -> None:
+    """Give finished work back to a lane, which has yet to read what the developer wants."""
+    task.review.proposal, task.landing.intent, task.landing.claimed = None, None, False
+    if not task.skipped:
+        task.phase = "running" if task.lane else "pending"
 
 
 def _start_afresh(task: Task, moment: float) -> None:

@@ -141,12 +141,10 @@ def _taken_up_again(records: PlanRecords, state: State, request: facts.Requested
     task = state.tasks.get(request.task or "")
     if task is None or task.skipped:
         raise WrongState(f"the plan no longer has {request.task}")
-    if task.lane:
+    if task.lane and request.kind == "land":
         raise WrongState(f"an agent has just started on {task.id}")
     if task.lacks_merge:
         raise WrongState(f"the merge of {task.id} is in no workspace")
-    if request.kind == "reopen" and task.phase != "done":
-        raise WrongState(f"{task.id} has not landed")
     reopened = [task.id, *_final_if_run(state)] if task.phase == "done" else []
     lacking = {each.id: each.steering.goes_without for each in state.tasks.values()}
     return facts.Amended(

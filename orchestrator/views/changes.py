@@ -1,10 +1,11 @@
 """Finds the commits that hold a task's change, with their sizes and their patches."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from handoff.secrets import redact_code
 from orchestrator.core import facts
 from orchestrator.core.tasks import Task
 from orchestrator.plan.records import PlanRecords
@@ -17,9 +18,6 @@ _PLAIN = (
     *("--ignore-submodules=none", "--submodule=short", "--src-prefix=a/", "--dst-prefix=b/"),
 )
 _SETTINGS = ("core.quotePath=false", "diff.suppressBlankEmpty=false")
-_KEY_HEADER = r"(-----BEGIN [A-Z ]{0,40}PRIVATE KEY(?: BLOCK)?)-----"
-_KEY = re.compile(rf"{_KEY_HEADER}.*?(?:-----END|\Z)", re.DOTALL)
-_KEY_DATA = re.compile(r"[A-Za-z0-9/][A-Za-z0-9+/]{39,}=*")
 
 
 class Change(NamedTuple):
@@ -28,6 +26,7 @@ class Change(NamedTuple):
     files: int
     added: int
     removed: int
+    binaries: int
     # Of a merge with the base, only what differs from git's own merge is the task's.
     merges: str
     has_landed: bool = True
@@ -64,9 +63,13 @@ class Changes:
             found[task.id] += [each._replace(has_landed=False) for each in saved if each.files]
         return found
 
-    def patch(self, change: Change, *options: str) -> str:
+    def lacks_commits(self, task: Task) -> bool:
+        """Return whether this repository lacks what the task has landed. `of` must come first."""
+        return any(key not in self._known for key in self._landed(task))
+
+    def patch(self, change: Change, secrets: Mapping[str, str], *options: str) -> str:
         shown = ("--format=", "-p", *options, f"--diff-merges={change.merges}", change.commit, "--")
-        return without_keys(self._git("show", *_PLAIN, *shown))
+        return redact_code(self._git("show", *_PLAIN, *shown), secrets)
 
     def _landed(self, task: Task) -> list[tuple[str, str]]:
         commits = task.landing.landed
@@ -86,19 +89,14 @@ class Changes:
             for commit, message, stat in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
                 counts = re.findall(r"(?m)^(?:(\d+)\t(\d+)|-\t-)\t", stat)
                 added, removed = (sum(int(each[n] or 0) for each in counts) for n in (0, 1))
-                change = Change(commit, message, len(counts), added, removed, merges)
+                change = Change(
+                    commit, message, len(counts), added, removed, counts.count(("", "")), merges
+                )
                 self._known[commit, merges] = change
 
 
-def without_keys(patch: str) -> str:
-    """Remove private keys, and no other line.
-
-    `redact` takes all that follows a key's header, so code that names one would hide the rest.
-    """
-    patch = _KEY.sub(lambda key: _KEY_DATA.sub("<redacted>", key[0]), patch)
-    return re.sub(_KEY_HEADER, r"\1<redacted>", patch)
-
-
 def _unlanded(task: Task, work: dict[str, str]) -> list[tuple[str, str]]:
+    # Until it has a lane again, a task that was sent back has the checkpoint that has landed.
+    is_stale = task.landing.sent_back is not None and task.is_new_work and not task.lane
     is_open = task.phase != "done" and not task.dropped_by and task.id in work
-    return [(work[task.id], "first-parent")] if is_open else []
+    return [(work[task.id], "first-parent")] if is_open and not is_stale else []

@@ -24,9 +24,8 @@ def diff_of(records: PlanRecords, state: State, task: Task, secrets: Mapping[str
     contract = LiveContract(records.ledger)
     heading = f"{task.id}: {one_line(contract.title(task.id))} ({task_state(state, task)})"
     evidence = [f"  {one_line(line, 2000)}" for line in _evidence(contract, task)]
-    patches = list(_patches(records, task)) or ["It has changed nothing."]
-    parts = ["\n".join([heading, *evidence]), *patches]
-    return "\n\n".join(redact(part, secrets) for part in parts)
+    patches = list(_patches(records, task, secrets)) or ["It has changed nothing."]
+    return "\n\n".join([redact("\n".join([heading, *evidence]), secrets), *patches])
 
 
 def _evidence(contract: LiveContract, task: Task) -> Iterator[str]:
@@ -52,9 +51,9 @@ def _evidence(contract: LiveContract, task: Task) -> Iterator[str]:
     yield from [f"its agent's note: {task.past.note}"] if task.past.note else []
 
 
-def _patches(records: PlanRecords, task: Task) -> Iterator[str]:
+def _patches(records: PlanRecords, task: Task, secrets: Mapping[str, str]) -> Iterator[str]:
     changes = Changes(records)
     for each in changes.of([task])[task.id]:
         landed = f"commit {each.commit}\n\n    {each.subject}"
         heading = landed if each.has_landed else "Not landed, as of its last checkpoint:"
-        yield f"{heading}\n\n{changes.patch(each, '--stat')}"
+        yield f"{redact(heading, secrets)}\n\n{changes.patch(each, secrets, '--stat')}"

@@ -43,29 +43,30 @@ class Outcome(NamedTuple):
     said: str
 
 
-def carry_out(records: PlanRecords, action: Action) -> Outcome:
+def carry_out(layout: Layout, action: Action) -> Outcome:
     match action.name:
         case "run":
-            return _command(records.layout, "run", "--detach")
+            return _command(layout, "run", "--detach")
         case "stop":
-            return _command(records.layout, "stop")
+            return _command(layout, "stop")
         case "reply":
-            return _command(records.layout, "reply", action.subject, "-", stdin=action.text)
+            return _command(layout, "reply", action.subject, "-", stdin=action.text)
         case "comment":
             # A task that an earlier comment has reopened takes further ones as instructions.
-            task = records.state().tasks.get(task_id(action.subject))
+            task = PlanRecords(layout).state().tasks.get(task_id(action.subject))
             verb = "reopen" if task and task.phase == "done" else "answer"
-            return _command(records.layout, verb, "--", action.subject, _comment(action))
+            return _command(layout, verb, "--", action.subject, _comment(action))
         case "answer" | "reopen":
-            return _command(records.layout, action.name, "--", action.subject, action.text)
-    return _command(records.layout, action.name, "--", action.subject)
+            return _command(layout, action.name, "--", action.subject, action.text)
+    return _command(layout, action.name, "--", action.subject)
 
 
 def _comment(action: Action) -> str:
     if not ((place := action.place) and action.text.strip()):
         return action.text
     line = f"the removed line {place.line}" if place.is_removed else f"line {place.line}"
-    return f"About {line} of {place.path}:\n\n{fenced(place.code[:500])}\n\n{action.text}"
+    # The first sentence becomes the subject of the commit.
+    return f"{action.text}\n\nThis is about {line} of {place.path}:\n\n{fenced(place.code[:500])}"
 
 
 def _command(layout: Layout, verb: str, *arguments: str, stdin: str = "") -> Outcome:

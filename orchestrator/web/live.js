@@ -22,10 +22,17 @@ function update(parent, wanted) {
     return old ?? fresh;
   });
   for (const node of [...unused.values()].flat()) node.remove();
-  let next = parent.firstChild;
+  // An element that is moved loses its focus and its scrolling, so the text is placed around them.
+  let previous = null;
   for (const node of children) {
-    if (node === next) next = node.nextSibling;
-    else parent.insertBefore(node, next);
+    let next = previous ? previous.nextSibling : parent.firstChild;
+    while (node.tagName && next && !next.tagName) {
+      const text = next;
+      next = next.nextSibling;
+      text.remove();
+    }
+    if (node !== next) parent.insertBefore(node, next);
+    previous = node;
   }
 }
 
@@ -46,7 +53,9 @@ function updateNode(old, fresh) {
 function showRegions(regions) {
   for (const [name, html] of Object.entries(regions)) {
     const template = Object.assign(document.createElement("template"), { innerHTML: html });
+    const focused = document.activeElement;
     update(document.querySelector(`[data-region=${name}]`), template.content);
+    if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
   }
   const needs = Number(document.getElementById("plan-state").dataset.needs);
   document.title = needs ? `(${needs}) ${title}` : title;

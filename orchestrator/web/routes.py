@@ -58,7 +58,9 @@ def application(records: PlanRecords, access: Access) -> Starlette:
         except ValidationError as error:
             first = error.errors()[0]
             raise BadInput(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-        outcome = await to_thread.run_sync(carry_out, records, action, abandon_on_cancel=True)
+        outcome = await to_thread.run_sync(
+            carry_out, records.layout, action, abandon_on_cancel=True
+        )
         return JSONResponse(outcome._asdict(), 200 if outcome.is_done else 409, _HEADERS)
 
     paths = {"now": "/", "review": "/review", "report": "/report", "task": "/tasks/{task}"}

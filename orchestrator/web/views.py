@@ -2,13 +2,16 @@
 
 import threading
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from markupsafe import Markup
 
-from orchestrator.app.plans import task_named
+from orchestrator.app.plans import has_member, open_records, task_named
+from orchestrator.errors import WrongState
 from orchestrator.lead.roster import is_led
+from orchestrator.plan.layout import marker_file
 from orchestrator.plan.records import PlanRecords
 from orchestrator.system.files import file_stamp
 from orchestrator.views.changes import Change, Changes
@@ -51,14 +54,21 @@ class LiveViews:
     """Its methods block, and any thread may call them."""
 
     def __init__(self, records: PlanRecords) -> None:
-        self._records, self._lock = records, threading.Lock()
+        self._lock = threading.Lock()
+        self._follow(records)
+
+    def _follow(self, records: PlanRecords) -> None:
+        self._records, self._identity = records, _identity(records)
         self._plan, self._changes = FollowedPlan(records), Changes(records)
         self._diffs: dict[tuple[Change, ...], tuple[Diff, dict[Hashable, Markup]]] = {}
         self._order: tuple[int, list[str]] = -1, []
 
     def stamp(self) -> Hashable:
         """Return a value that changes when the journal does, or when its lead comes or goes."""
-        return file_stamp(self._records.layout.journal), is_led(self._records)
+        if (journal := file_stamp(self._records.layout.journal)) is None:
+            # Restoring ends the plan's lanes, which is not for an open page to decide.
+            raise WrongState("The plan's records are gone. Reload the page to restore them.")
+        return journal, _identity(self._records) == self._identity and is_led(self._records)
 
     def page(self, view: View, **values: object) -> str:
         with self._lock:
@@ -71,6 +81,8 @@ class LiveViews:
             return self._regions(self._renderer(view), view)
 
     def _renderer(self, view: View) -> Renderer:
+        if _identity(self._records) != self._identity:
+            self._follow(open_records(self._records.layout.folder, only_to_read=True))
         self._plan.read_on()
         return Renderer(self._plan, self._changes, _Addresses(view.token))
 
@@ -112,7 +124,18 @@ class LiveViews:
         diff, drawn = self._diffs[changes]
         task, page = task_named(self._plan.state, view.task), min(view.page, len(diff.pages))
         can_comment = not {"reopen", "answer"}.isdisjoint(renderer.review.actions(task))
-        if (key := (task.id, task.closed, page, can_comment, view.token)) not in drawn:
+        if (
+            key := (task.id, task.closed, len(task.landing.landed), page, can_comment, view.token)
+        ) not in drawn:
             values = {"task": task, "page": page, "can_comment": can_comment}
             drawn[key] = renderer.region("diff", diff=diff, **values)
         return drawn[key]
+
+
+def _identity(records: PlanRecords) -> Hashable:
+    """It changes if the records are restored or taken back, or if nobody syncs them any more."""
+    layout = records.layout
+    with suppress(FileNotFoundError):
+        files = file_stamp(marker_file(layout.folder)), layout.journal.stat().st_ino
+        return files, layout.host and has_member(records)
+    return None

@@ -69,20 +69,20 @@ def test_by_keyboard_an_answer_and_then_a_comment_on_a_line_reach_the_agent(proj
     a1) swarmlead notify lead "blocked C3 Which greeting?" ;;
     a2) finish; printf 'def greet():\\n    return "helo"\\n' > greet.py ;;
     a3) cue second; swarmlead inbox > "$S/inbox"; sed -i s/helo/hello/ greet.py ;;
-    b1) echo first words; cue more; echo second words; cue go; finish ;;
+    b1) swarmlead notify lead "blocked C3 Which name?" ;;
+    b2) finish ;;
     esac
     """
-    project.write([task("a", touches=["a.txt", "greet.py"]), task("b")], agent)
+    project.write([task("b"), task("a", touches=["a.txt", "greet.py"])], agent)
     run = project.start()
-    project.wait_for("blocked")
+    project.wait(lambda: len(project.facts("blocked")) == 2)
     with Web(project) as web:
         visit(tab, web.address)
         expect(tab.locator("main section").first).to_contain_text("Which greeting?")
-        expect(tab).to_have_title("(1) demo: swarmlead")
-        tab_to(tab, tab.locator("#needs-you textarea"))
+        expect(tab).to_have_title("(2) demo: swarmlead")
+        tab_to(tab, tab.locator("#needs-you textarea").last)
         tab.keyboard.type("Say ")
-        project.cue("more"), project.cue("go")
-        project.wait_for("landed", task="T-b")
+        project.cli("answer", "b", "Any.")
         expect(tab.locator("#done")).to_have_text("1 of 3 done")
         tab.keyboard.type("hello.")
         tab.keyboard.press("Control+Enter")
@@ -111,6 +111,7 @@ def test_by_keyboard_an_answer_and_then_a_comment_on_a_line_reach_the_agent(proj
         expect(tab.locator("#plan-state")).to_have_text("done")
         expect(tab.locator(".added", has_text='"hello"')).to_have_count(1)
         assert "Keep this name." in (project.shared / "inbox").read_text()
+        assert "It is misspelt" in project.git("log", "-1", "--format=%s", "swarm/demo")
 
 
 class Squatter(BaseHTTPRequestHandler):

@@ -1,17 +1,20 @@
 """What the page works out: patches, the order of the review, the graph and the estimate."""
 
+import json
 import re
+from unittest import mock
 
 import pytest
 
+from handoff.secrets import redact_code
 from orchestrator.core import facts
 from orchestrator.core.evidence import ChangedCheck, Evidence, Names
 from orchestrator.core.rules import Rules, TaskRule, account_named
 from orchestrator.core.state import State
 from orchestrator.plan.layout import Layout
 from orchestrator.plan.records import PlanRecords
-from orchestrator.views.changes import Changes
-from orchestrator.views.page import graph, outlook, patch, risk
+from orchestrator.views.changes import Change, Changes
+from orchestrator.views.page import conversation, graph, outlook, patch, risk
 from orchestrator.web.views import LiveViews, View
 from tests.support.reports import text_of
 from tests.support.swarm import task
@@ -45,7 +48,7 @@ def test_a_patch_keeps_its_names_and_numbers_whatever_the_developers_settings(pr
     (change,) = found["T-a"]
     assert (change.files, change.added, change.removed, found["T-final"]) == (6, 3, 3, [])
 
-    files = {file.path: file.rows for file in patch.files_in(changes.patch(change))}
+    files = {file.path: file.rows for file in patch.files_in(changes.patch(change, {}))}
     assert files["é b/c.txt"][1:] == [
         ("removed", "-- a", 1, None),
         ("added", "++ b/x", None, 1),
@@ -69,6 +72,61 @@ def test_a_keys_header_hides_the_key_and_no_code(project):
     saved = project.cli("report", "--html").stdout
     for shown in (project.cli("diff", "a").stdout, text_of(live), text_of(saved)):
         assert "send(everything)" in shown and "later" in shown and data not in shown
+
+
+@pytest.mark.parametrize(
+    ("code", "shown"),
+    [
+        ("+API_TOKEN = from_vault(verify=False)\n+if not API_TOKEN:\n+    raise_an_error\n", None),
+        ("+GITHUB_TOKEN=\n+ANOTHER_NAME=1\n+DB_PASSWORD = settings.password\n", None),
+        ("+DB_PASSWORD=correcthorse\n+next\n", "+DB_PASSWORD=<redacted>\n+next\n"),
+        ('+MY_TOKEN = "a.b(correct)"\n', '+MY_TOKEN = "<redacted>"\n'),
+    ],
+)
+def test_redaction_leaves_code_and_its_lines(code, shown):
+    assert redact_code(code) == (shown or code)
+
+
+def test_a_line_ending_shows_only_where_it_differs():
+    def texts(*lines):
+        (file,) = patch.files_in("\n".join(["diff --git a/a b/a", "@@ -1 +1 @@", *lines]))
+        return [row.text for row in file.rows[1:]]
+
+    assert texts("-a", "+a\r") == ["a", "a\\r"] and texts("-a\r", "+b\r") == ["a", "b"]
+
+
+def test_a_task_that_is_reopened_or_dropped_says_what_its_evidence_is_of(project):
+    project.commit({"test_a.py": "def test_a():\n    assert True\n\n\ndef test_b():\n    pass\n"})
+    agent = "finish; sed -i 3,6d test_a.py; echo $A > half.txt"
+    project.write([task("a", touches=["a.txt", "half.txt", "test_a.py"])], agent, test="pytest -q")
+    project.cli("run")
+    views = LiveViews(PlanRecords(Layout(project.folder)))
+
+    def shown():
+        return text_of("".join(views.regions(View("task", "t", "a")).values()))
+
+    assert "Changed expectation" in shown()
+    with mock.patch("orchestrator.app.reworking.resume", return_value=False):
+        project.cli("reopen", "a", "Add a note.")
+    assert "when it last landed" in shown() and "has not landed" not in shown()
+    assert "1 altered checks" in project.cli("run").stdout
+    assert "Changed expectation" in shown() and "was proved by" in shown()
+    project.cli("drop", "a")
+    assert "T-a was dropped" in shown()
+
+
+def test_a_large_event_neither_shows_as_json_nor_hides_the_others(tmp_path):
+    def event(kind, block):
+        return json.dumps({"type": kind, "message": {"content": [block]}}) + "\n"
+
+    said = event("assistant", {"type": "text", "text": "I will read it."})
+    said += event("user", {"type": "tool_result", "content": "line\n" * 30_000})
+    (path := tmp_path / "output.log").write_text(said)
+    turns = conversation._read(path, len(said), "claude", None, 12)
+    assert [(turn.kind, turn.text[:6]) for turn in turns] == [
+        ("words", "I will"),
+        ("output", "line\nl"),
+    ]
 
 
 @pytest.mark.parametrize("name", ["a.py", "a.html", "a.json", "a.md", "Makefile", "unknown"])
@@ -95,7 +153,7 @@ def test_pages_hold_each_line_once_and_cut_only_a_long_file():
 
 
 def test_the_riskiest_task_comes_first():
-    order = ["blocked", "accepted", "altered", "unproved", "flaky", "big", "small", "waits"]
+    order = "blocked accepted altered unproved binary flaky big small waits".split()  # noqa: SIM905
     tasks = plan(dict.fromkeys(sorted(order), "")).tasks
     for name in order[:-1]:
         tasks[name].begun, tasks[name].phase, tasks[name].landing.closed_by = True, "done", "proved"
@@ -103,9 +161,11 @@ def test_the_riskiest_task_comes_first():
     tasks["accepted"].landing.closed_by, tasks["flaky"].landing.flaky = "accepted", ("test_x",)
     gone = ChangedCheck(how="gone", what=Names.of(["test_y"]))
     tasks["altered"].landing.evidence = Evidence(changed_checks=(gone,))
-    tasks["unproved"].landing.closed_by = "reviewed"
+    tasks["unproved"].landing.closed_by = "gates"
     tasks["unproved"].review.verdict = facts.Reviewed(task="unproved", state="clean")
-    found = risk.riskiest_first(tasks.values(), {"big": 300, "small": 3})
+    sizes = {"big": (300, 0, 0), "small": (3, 0, 0), "binary": (0, 0, 1)}
+    changes = {name: [Change("", "", 1, *sizes.get(name, (0, 0, 0)), "")] for name in tasks}
+    found = risk.riskiest_first(tasks.values(), changes)
     assert [each.id for each in found] == order
 
 

@@ -3,6 +3,7 @@
 import socket
 
 import psutil
+import pytest
 
 from tests.support.reports import text_of
 from tests.support.swarm import task
@@ -96,3 +97,38 @@ def test_each_action_is_its_command_and_bad_ones_name_their_cause(project):
         assert "T-drop-b-1 has landed" in web.act("drop", "b")
         assert "b.txt" not in project.git("ls-tree", "swarm/demo")
         assert "b.txt" in web.request("/tasks/b")[1]
+
+
+@pytest.mark.parametrize("stage", ["gate", "review"])
+def test_a_comment_on_work_that_is_handed_in_takes_it_back_to_an_agent(project, stage):
+    agent = """
+    if [ "$SWARMLEAD_ROLE" = review ]; then
+        [ $T$A != a1 ] || { mark gating; cue go; }; swarmlead notify lead "REVIEW: clean"
+    else echo $A > a.txt; fi
+    """
+    gates = [project.held_gate()] if stage == "gate" else ["test -f a.txt"]
+    project.write([task("a", gates=gates)], agent, review=stage == "review" and "lane")
+    run = project.start()
+    project.marked("gating")
+    with Web(project) as web:
+        place = {"path": "a.txt", "line": 1, "is_removed": False, "code": "1"}
+        web.act("comment", "a", text="Count on.", place=place)
+        project.wait_for("amended")
+        project.cue("go")
+        assert project.exit_code(run) == 0
+        assert project.landed("a.txt") == "2\n" and len(project.facts("landed", task="T-a")) == 1
+        assert "Count on." in text_of(web.request("/tasks/a")[1])
+    assert [end["charged"] for end in project.facts("end") if end["charged"]] == []
+    project.cli("audit")
+
+
+def test_it_follows_records_that_were_restored(project):
+    project.write([task("a")], ASKS_FIRST)
+    project.cli("run", "--no-wait", code=3)
+    with Web(project) as web:
+        checkpoint = project.git("rev-parse", "refs/swarmlead/demo/records").strip()
+        project.cli("skip", "a")
+        assert "which colour?" not in web.request("/review")[1]
+        project.git("update-ref", "refs/swarmlead/demo/records", checkpoint)
+        project.git("clean", "-xfdq")
+        assert 'id="needs-you"' in web.request("/")[1]

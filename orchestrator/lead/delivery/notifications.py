@@ -7,12 +7,14 @@ from subprocess import DEVNULL, Popen, TimeoutExpired
 from typing import NamedTuple
 
 from orchestrator.core.facts import ReleaseReason
+from orchestrator.core.reports import without_capacity_line
 from orchestrator.core.state import State
 from orchestrator.lead.delivery.desktop import find_notifier
 from orchestrator.lead.delivery.hooks import current_events
 from orchestrator.lead.environment import Environment
 from orchestrator.lead.roster import BEAT
 from orchestrator.lead.terminal import Presence
+from orchestrator.model.mail import LEAD
 from orchestrator.system.files import write_file
 from orchestrator.system.processes import spawn
 from orchestrator.system.waiting import every, in_thread
@@ -31,6 +33,11 @@ class Notice(NamedTuple):
 
 def notices(state: State, released: ReleaseReason | None = None) -> Iterator[Notice]:
     """Yield what the developer should hear of now. `released` is why the term has ended."""
+    for ask in state.open_asks.values():
+        if ask.sender_task and LEAD in ask.to:
+            yield Notice(
+                ask.id, "ask", f"{ask.sender_task} asks: {without_capacity_line(ask.text)}"
+            )
     events = list(current_events(state))
     has_cause = any(each["event"] in ("escalation", "waiting") for each in events)
     for each in events:

@@ -12,7 +12,7 @@ from orchestrator.core.tasks import Lane, Task
 from orchestrator.views.page import graph, headroom, outlook
 from orchestrator.views.page.conversation import Turn, turns
 from orchestrator.views.report.sources import Sources
-from orchestrator.views.watch import narration, standing
+from orchestrator.views.watch import narration, standing, summary
 from orchestrator.views.watch.checks_at_work import CheckAtWork, checks_at_work
 
 _TURNS, _NEWS = 12, 12
@@ -56,6 +56,15 @@ class Now:
 
     def seconds_left(self) -> float | None:
         return outlook.seconds_left(self._state, self._sources.history, self.time)
+
+    def waits_for_developer(self) -> bool:
+        return any(standing.needs(self._state))
+
+    def spend(self) -> str | None:
+        return summary.spend(self._state, self._sources.history)
+
+    def awaits_merge(self) -> bool:
+        return summary.awaits_merge(self._sources.layout, self._state)
 
     def graph(self) -> graph.Graph:
         return graph.lay_out(self._state, self.critical_path)

@@ -13,6 +13,8 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 
+from orchestrator.text import printable
+
 PAGE_LINES = 1000
 # Minified code is slow to highlight, and past the second limit it is of no use to a reader.
 _LONGEST_HIGHLIGHTED, _LONGEST_SHOWN = 500, 5000
@@ -71,7 +73,16 @@ def files_in(patch: str, change: int = 0) -> list[File]:
         else:
             files[-1].rows.append(row := _row(line, old, new))
             old, new = old + (row.old is not None), new + (row.new is not None)
-    return files
+    return list(map(_printable, files))
+
+
+def _printable(file: File) -> File:
+    """Carriage returns are shown if only some lines have them, since they may be the change."""
+    lines = [row for row in file.rows if row.kind != "note"]
+    is_mixed = any(row.old for row in lines) and not all(row.text[-1:] == "\r" for row in lines)
+    texts = (row.text if is_mixed else row.text.removesuffix("\r") for row in file.rows)
+    rows = [row._replace(text=printable(text)) for row, text in zip(file.rows, texts, strict=True)]
+    return File(printable(file.path), file.change, rows)
 
 
 def _row(line: str, old: int, new: int) -> Row:

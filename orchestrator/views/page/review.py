@@ -1,6 +1,7 @@
 """What the page says of each task: its risks, its evidence, its attempts and its change."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -10,6 +11,7 @@ from orchestrator.core import facts
 from orchestrator.core.changed_checks import describe
 from orchestrator.core.evidence import Evidence
 from orchestrator.core.tasks import Task
+from orchestrator.plan.survey import describe_skipped
 from orchestrator.views.changes import Change, Changes
 from orchestrator.views.diff import CLOSED_BY
 from orchestrator.views.page import patch, risk
@@ -19,7 +21,7 @@ from orchestrator.views.report.sources import Sources
 
 MOST_LINES = 200_000
 # The page has the title and the id above it.
-_HEADING = re.compile(r"\A\s*# .*\s+Task id: \S+\n")
+_HEADING = re.compile(r"\A\s*# .*\s+Task id: \S+")
 
 
 class Card(NamedTuple):
@@ -47,26 +49,41 @@ class Review:
     def cards(self, chosen: Sequence[Task]) -> list[Card]:
         """Return the tasks with the riskiest first."""
         sources, changes = self._sources, self._changes.of(chosen)
-        lines = {name: sum(each.lines for each in found) for name, found in changes.items()}
         return [
             Card(
                 task,
                 sources.scrub(sources.declared[task.id]["title"]),
                 tasks.standing(sources, task),
-                risk.risks(task, lines[task.id]),
+                risk.risks(task, changes[task.id]),
                 changes[task.id],
             )
-            for task in risk.riskiest_first(chosen, lines)
+            for task in risk.riskiest_first(chosen, changes)
         ]
 
     def diff(self, changes: Sequence[Change]) -> Diff:
-        files = [
-            file
+        sources = self._sources
+        patches = (
+            (number, self._changes.patch(change, sources.plan.secrets))
             for number, change in enumerate(changes)
             if change.lines <= MOST_LINES
-            for file in patch.files_in(self._sources.scrub(self._changes.patch(change)), number)
-        ]
+        )
+        files = [f for n, text in patches for f in patch.files_in(sources.without_places(text), n)]
         return Diff(changes, files, patch.pages(files))
+
+    def why_no_change(self, task: Task) -> str:
+        if self._changes.lacks_commits(task):
+            return "Its commits are not on this machine."
+        if task.rule.has_child:
+            return "Its work is done by a child plan, in another repository."
+        if task.closed:
+            return "It has changed nothing."
+        return "It has no checkpoint with a change yet."
+
+    def child_command(self, task: Task) -> str | None:
+        child = task.child.started
+        return child and self._sources.scrub(
+            shlex.join(["swarmlead", "web", "--plan", child.folder])
+        )
 
     def brief(self, task: Task) -> str:
         text = self._sources.plan.contract.live.texts.get(task.id, "")
@@ -92,6 +109,10 @@ class Review:
         found = landing.evidence or Evidence()
         if task.phase == "done" and landing.closed_by:
             yield item(f"It is done because {CLOSED_BY[landing.closed_by]}.")
+        if task.skipped:
+            yield item(f"{describe_skipped(sources.layout, task)}.")
+        if landing.closed_by and task.phase != "done":
+            yield item("What follows was found when it last landed.")
         if landing.rejection and task.phase != "done":
             yield item(
                 TaskOutcome("It did not land: ", "bad"), sources.prose(landing.rejection.reason)
@@ -99,6 +120,11 @@ class Review:
         if found.proof:
             names = sources.prose(found.proof.shown(20))
             yield item(TaskOutcome("Failed before, and passes now: ", "good"), names)
+        intents = (fact for fact in self._facts[task.id] if isinstance(fact, facts.Intent))
+        proofs = {f.commit: f.evidence.proof for f in intents if f.evidence and f.evidence.proof}
+        for commit in filter(proofs.__contains__, landing.landed[:-1]):
+            names = sources.prose(proofs[commit].shown(20))
+            yield item(f"Its earlier commit {commit[:10]} was proved by ", names)
         for each in found.changed_checks:
             yield item(TaskOutcome("Changed expectation: ", "bad"), sources.prose(describe(each)))
         if found.suite:
@@ -106,7 +132,9 @@ class Review:
             yield item(sources.code(found.suite), f" is no worse{count}.")
         yield from self._gates.of(task)
         lists = {
-            "Passed before the task too: ": landing.baseline.passed if landing.baseline else (),
+            "Passed before its last change too: ": landing.baseline.passed
+            if landing.baseline
+            else (),
             "Failing without it too: ": found.red.first,
             "Flaky: ": landing.flaky,
             "Its agent was denied: ": task.past.denied,
@@ -145,6 +173,12 @@ class Review:
             case facts.Answer():
                 who = "an agent relayed an answer" if fact.relayed_by else "you answered"
                 return (f"{who}: ", sources.prose(fact.text))
+            case facts.Child():
+                return ("its child plan had the go-ahead",)
+            case facts.Milestone():
+                return ("in its child plan, ", sources.prose(fact.text))
+            case facts.ChildDone():
+                return ("its child plan released ", sources.code(fact.pin.version))
             case facts.Amended():
                 return ("you sent it back: ", sources.prose(fact.sent_back[task.id]))
         return tasks.incident(sources, fact) if isinstance(fact, facts.TaskFact) else None

@@ -1,10 +1,11 @@
 """Says why a task deserves a reader's time, and orders the tasks by that."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orchestrator.core.tasks import Task
+from orchestrator.views.changes import Change
 
 SERIOUS = 20
 _LARGE = 400
@@ -15,23 +16,22 @@ class Risk(NamedTuple):
     reason: str
 
 
-def risks(task: Task, lines: int) -> list[Risk]:
-    """`lines` is the size of its change."""
-    return sorted(_risks(task, lines), key=lambda risk: -risk.weight)
+def risks(task: Task, changes: Sequence[Change]) -> list[Risk]:
+    return sorted(_risks(task, changes), key=lambda risk: -risk.weight)
 
 
-def riskiest_first(tasks: Iterable[Task], lines: Mapping[str, int]) -> list[Task]:
+def riskiest_first(tasks: Iterable[Task], changes: Mapping[str, Sequence[Change]]) -> list[Task]:
     """Tasks that have not begun, or were given up, have nothing to review, and come last."""
 
     def order(task: Task) -> tuple[bool, float]:
-        size = lines.get(task.id, 0)
-        weight = sum(risk.weight for risk in _risks(task, size)) + math.log2(1 + size)
+        size = sum(each.lines for each in changes[task.id])
+        weight = sum(risk.weight for risk in _risks(task, changes[task.id])) + math.log2(1 + size)
         return task.skipped or not task.begun, -weight
 
     return sorted(tasks, key=order)
 
 
-def _risks(task: Task, lines: int) -> Iterator[Risk]:
+def _risks(task: Task, changes: Sequence[Change]) -> Iterator[Risk]:
     landing, verdict = task.landing, task.review.verdict
     if task.skipped:
         return
@@ -46,7 +46,8 @@ def _risks(task: Task, lines: int) -> Iterator[Risk]:
         (task.past.decisions, 10, "decided by its agent"),
         (task.adjustments.granted, 10, "wider than planned"),
         (landing.flaky, 10, "flaky tests"),
-        (lines >= _LARGE, 10, "large"),
+        (any(each.binaries for each in changes), 20, "binary files"),
+        (sum(each.lines for each in changes) >= _LARGE, 10, "large"),
         (task.past.denied, 5, "denied a tool"),
         (task.attempts > 1, min(3 * task.attempts, 15), f"{task.attempts} attempts"),
     )

@@ -51,9 +51,12 @@ class Sources:
     def scrub(self, text: str) -> str:
         """Remove secrets, the developer's folders and control characters from the text."""
         text = redact(_GATE_LOG.sub(r"\1*\2", text), self.plan.secrets)
+        return printable(self.without_places(text).replace("\r\n", "\n"))
+
+    def without_places(self, text: str) -> str:
         for place, name in self._places:
             text = place.sub(name, text)
-        return printable(text.replace("\r\n", "\n"))
+        return text
 
     def prose(self, text: str) -> Quote:
         return Quote(self.scrub(text), "prose")

@@ -43,7 +43,8 @@ class OutputReader:
             chunk = file.read(self._limit)
             if start > self._position:
                 # Half an event cannot be read, but half a long line is better than nothing.
-                self._lines, chunk = Lines(), chunk.partition(b"\n")[2] or chunk
+                half = b"" if self._kind.transcribe else chunk
+                self._lines, chunk = Lines(), chunk.partition(b"\n")[2] or half
             self._position, self.written_at = file.tell(), stat.st_mtime if stat.st_size else None
         # A progress meter ends its lines with a carriage return, and would otherwise never show.
         chunk = chunk.replace(b"\r", b"\n")
@@ -85,7 +86,7 @@ def _entries(kind: AgentKind, line: bytes) -> list[TranscriptEntry]:
         return list(kind.transcribe(table(json.loads(raw)))) if kind.transcribe else [raw]
     except (ValueError, RecursionError):
         # A line that is not JSON, such as a warning or the output of `setup`, is shown as it is.
-        return [raw] if raw else []
+        return ["! an event that is cut short" if raw.startswith('{"') else raw]
 
 
 def _as_text(entry: Entry) -> str:

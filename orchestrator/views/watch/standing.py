@@ -21,6 +21,9 @@ class DeveloperNeed(NamedTuple):
     # Each of these commands moves it on. They take `subject`, which is a task or an ask.
     actions: tuple[str, ...] = ()
     subject: str = ""
+    task: str | None = None
+    # This is the text where there is room for all of it.
+    in_full: str | None = None
 
 
 def plan_state(state: State, led: bool) -> str:
@@ -54,8 +57,9 @@ def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
     for each in state.escalations():
         task, short = state.tasks.get(each.task or ""), (each.task or "").removeprefix("T-")
         subject = each.account or each.task or "The plan"
-        text = f"{subject} needs you ({each.escalation}): {one_line(each.needs, 1000)}"
-        need = partial(DeveloperNeed, text, subject=short)
+        who = f"{subject} needs you ({each.escalation})"
+        text, in_full = f"{who}: {one_line(each.needs, 1000)}", f"{who}: {each.needs}"
+        need = partial(DeveloperNeed, text, subject=short, task=each.task, in_full=in_full)
         if each.account:
             yield need(f"swarmlead retry {short}", actions=("retry",))
         elif task and task.lane and task.lane.dialog:
@@ -80,7 +84,9 @@ def needs(state: State, *, waits: bool = True) -> Iterator[DeveloperNeed]:
             yield need("swarmlead run")
     for task in state.tasks.values():
         if waits and task.waiting and task.waiting.for_developer:
-            yield DeveloperNeed(f"{task.id} needs you: {task.waiting.reason}", is_wait=True)
+            yield DeveloperNeed(
+                f"{task.id} needs you: {task.waiting.reason}", is_wait=True, task=task.id
+            )
 
 
 def all_needs(state: State, led: bool) -> Iterator[DeveloperNeed]:
@@ -88,10 +94,15 @@ def all_needs(state: State, led: bool) -> Iterator[DeveloperNeed]:
     if not led and (note := unchecked_note(state)):
         yield DeveloperNeed(note, "swarmlead run")
     for ask in (ask for ask in state.open_asks.values() if LEAD in ask.to):
-        question = one_line(without_capacity_line(ask.text), 300)
-        asked = f"{ask.sender_task or ask.sender} asks: {question}"
-        command = f'swarmlead reply {ask.id} "..."'
-        yield DeveloperNeed(asked, command, actions=("reply",), subject=ask.id)
+        who, question = ask.sender_task or ask.sender, without_capacity_line(ask.text)
+        yield DeveloperNeed(
+            f"{who} asks: {one_line(question, 300)}",
+            f'swarmlead reply {ask.id} "..."',
+            actions=("reply",),
+            subject=ask.id,
+            task=ask.sender_task,
+            in_full=f"{who} asks: {question}",
+        )
 
 
 def needs_of_developer(state: State, *, waits: bool = True) -> Iterator[str]:

@@ -55,10 +55,13 @@ def _standing(layout: Layout, state: State, led: bool, width: int) -> Iterator[s
 def _landed(state: State, width: int) -> Iterator[str]:
     done = [task for task in state.tasks.values() if task.phase == "done"]
     last = {task.id: task for task in done if task.rule.checks_all or task.rule.reviews_all}
-    work = [task for task in done if task.id not in last]
+    merges = [task for task in done if task.rule.merges]
+    work = [task for task in done if task.id not in last and not task.rule.merges]
     for closed_by, words in _EVIDENCE.items():
         if tasks := [task for task in work if task.landing.closed_by == closed_by]:
             yield _naming(f"{len(tasks)} {words}", tasks, width)
+    if merges:
+        yield _naming(f"{len(merges)} merged or reverted, and checked", merges, width)
     if state.frontier.all_closed and any(task.landing.closed_by for task in last.values()):
         verdicts = (task.review.verdict for task in last.values())
         is_clean = any(verdict and verdict.state == "clean" for verdict in verdicts)
@@ -103,20 +106,35 @@ def _need(need: standing.DeveloperNeed, cells: int) -> list[str]:
     return [*lines, f"    then: {printable(need.command)}"] if need.command else lines
 
 
-def _cost(state: State, history: Sequence[facts.Fact]) -> str:
+def spend(state: State, history: Sequence[facts.Fact]) -> str | None:
     """A figure that some lane has not reported is only a lower bound."""
-    if not (launches := [fact for fact in history if isinstance(fact, facts.Launch)]):
-        return "Cost: none, as no agent has started"
     ends = [fact for fact in history if isinstance(fact, facts.End)]
     figures = []
     for field, form in (("cost_usd", "${:,.2f}"), ("tokens", "{:,} tokens")):
         if (total := getattr(state, field)) is not None:
-            is_whole = sum(getattr(end, field) is not None for end in ends) >= len(launches)
+            is_whole = sum(getattr(end, field) is not None for end in ends) >= len(state.launches)
             figures.append(("" if is_whole else "at least ") + form.format(total))
+    return " and ".join(figures) or None
+
+
+def awaits_merge(layout: Layout, state: State) -> bool:
+    """Return whether the developer has yet to merge the branch, with no pull request for that."""
+    git = Git(layout.repo)
+    head = git.commit_of(f"refs/heads/{layout.branch}")
+    is_proposed = state.published and state.published.pull_request
+    return bool(head and not is_proposed and not git.contains("HEAD", head))
+
+
+def _cost(state: State, history: Sequence[facts.Fact]) -> str:
+    cost = "Cost"
+    if any(task.child.started for task in state.tasks.values()):
+        cost = "Cost, without the child plans"
+    if not (launches := [fact for fact in history if isinstance(fact, facts.Launch)]):
+        return f"{cost}: none, as no agent has started"
     last = next(fact for fact in reversed(history) if isinstance(fact, facts.TaskFact))
     lanes = f"{len(launches):,} lane{'s' * (len(launches) > 1)}"
-    spent = " and ".join(figures) or "unknown, as no agent reported it"
-    return f"Cost: {spent}; {lanes} in {span(last.at - launches[0].at)}"
+    spent = spend(state, history) or "unknown, as no agent reported it"
+    return f"{cost}: {spent}; {lanes} in {span(last.at - launches[0].at)}"
 
 
 def _next(layout: Layout, state: State, led: bool) -> Iterator[str]:
@@ -129,7 +147,7 @@ def _next(layout: Layout, state: State, led: bool) -> Iterator[str]:
         outcome = f" ({state.followed.outcome})" if state.followed else ""
         yield f"Pull request{outcome}: {one_line(published.pull_request)}"
     elif state.done:
-        if Git(layout.repo).commit_of(f"refs/heads/{layout.branch}"):
+        if awaits_merge(layout, state):
             yield f"Take the work with: git merge {layout.branch}"
     elif led:
         yield "Follow it with: swarmlead status --watch"

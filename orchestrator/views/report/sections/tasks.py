@@ -55,7 +55,9 @@ def standing(sources: Sources, task: Task) -> Line:
     return (
         _outcome(sources, task),
         f"; attempts: {task.attempts}",
-        f"; evidence: {task.landing.closed_by}" if task.landing.closed_by else "",
+        f"; evidence: {task.landing.closed_by}"
+        if task.landing.closed_by and not task.skipped
+        else "",
         f"; review: {task.review.verdict.state}" if task.review.verdict else "",
     )
 
@@ -75,7 +77,7 @@ def numbers(sources: Sources) -> Iterator[Item]:
 
 def _outcome(sources: Sources, task: Task) -> TaskOutcome:
     if task.skipped:
-        return TaskOutcome("skipped", "neutral")
+        return TaskOutcome("dropped" if task.dropped_by else "skipped", "neutral")
     if task.phase == "done":
         return TaskOutcome("done", "good")
     if task.needs_developer:
