@@ -139,7 +139,7 @@ def _read(step: Step, letter: letters.Letter) -> None:
         case letters.SetCap():
             step.record(letter.cap.model_copy(update={"letter": letter.id}))
         case letters.Steer() if letter.kind == "answer" or not letter.sender:
-            step.record(letter.fact())
+            step.record(letter.fact(state))
             # The developer may have mended the base for a sync that is blocked.
             if syncing.open_sync(state):
                 step.memory.base.look_at = 0

@@ -79,11 +79,8 @@ class Review:
             return "It has changed nothing."
         return "It has no checkpoint with a change yet."
 
-    def child_command(self, task: Task) -> str | None:
-        child = task.child.started
-        return child and self._sources.scrub(
-            shlex.join(["swarmlead", "web", "--plan", child.folder])
-        )
+    def child_command(self, child: facts.Child) -> str:
+        return self._sources.scrub(shlex.join(["swarmlead", "web", "--plan", child.folder]))
 
     def brief(self, task: Task) -> str:
         text = self._sources.plan.contract.live.texts.get(task.id, "")
