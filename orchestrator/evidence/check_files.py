@@ -55,6 +55,9 @@ class CheckFiles:
 
     def role(self, path: str) -> Role | None:
         *folders, name = path.split("/")
+        if folders == [".github", "workflows"] and name.endswith((".yml", ".yaml")):
+            # It is often called `tests.yml`, but only the forge runs it.
+            return None
         if _SETTINGS.fullmatch(name) or folders[-1:] == [".cargo"]:
             return "settings"
         is_script = path in self._scripts or (name.endswith(".sh") and _SCRIPT.fullmatch(name))

@@ -22,6 +22,7 @@ KEY = "ghp_" + "a1B2" * 9
             None,
             "src/testing.py contest.py src/check.py p/app.py p/hello.sh README.md",
         ),
+        (None, ".github/workflows/tests.yml"),
     ],
 )
 def test_checks_are_told_from_code(role, paths):
