@@ -23,6 +23,7 @@ from orchestrator.model import wire
 from orchestrator.model.attempts import AttemptResult, Ending, Pane
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.output import BoundedLog
+from orchestrator.system.sandbox import NOT_STARTED
 from orchestrator.system.wakeup import Wakeup
 
 _TYPING_TICK = 0.15
@@ -104,6 +105,9 @@ class PaneWatch:
         if code == 0 and self._ask in self._typist.delivered:
             return AttemptResult(Ending.DONE, interrupted=self._stop_at < math.inf)
         last_words = self._screen[-2000:].strip()
+        # The pane may not have been read since the launcher gave its reason.
+        if code == NOT_STARTED and self._ask not in self._typist.delivered:
+            return AttemptResult(Ending.LOST, f"its sandbox could not start. {last_words}".strip())
         return AttemptResult(Ending.CRASH, f"the agent exited with {code}: {last_words}")
 
     def _poll(self) -> AttemptResult | None:

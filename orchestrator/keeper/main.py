@@ -23,7 +23,7 @@ from orchestrator.plan.layout import Layout
 from orchestrator.system.files import locked
 from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import Process, adopt_orphans, end_marked
-from orchestrator.system.sandbox.kinds import KINDS, Policy
+from orchestrator.system.sandbox.kinds import KINDS, NoSandbox, Policy
 
 # With more of its context in use, in percent, a retry would soon have to hand off.
 _FULLEST_TO_RESUME = 45
@@ -42,9 +42,16 @@ def main(run_agent: RunAgent) -> None:
         adopt_orphans()
         try:
             result = _attempt(layout, lane, orders, run_agent)
+        except NoSandbox as error:
+            result = without_sandbox(error)
         finally:
             end_marked(orders.marker, descendants=True)
         lane.write_result(result)
+
+
+def without_sandbox(error: NoSandbox) -> AttemptResult:
+    """No agent has run, so the attempt is charged to neither its task nor its account."""
+    return AttemptResult(Ending.LOST, str(error))
 
 
 def _attempt(

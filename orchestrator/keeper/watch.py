@@ -15,6 +15,7 @@ from orchestrator.keeper.relay import Relay
 from orchestrator.system.clock import AwakeClock
 from orchestrator.system.output import BoundedLog, Lines
 from orchestrator.system.processes import end_marked, spawn, with_sentinel
+from orchestrator.system.sandbox.kinds import Opening
 from orchestrator.system.wakeup import Wakeup
 
 TICK = 2.0
@@ -36,6 +37,7 @@ class ProcessWatch:
         self._lane, self._orders, self._relay, self._log = lane, orders, relay, log
         self._driver = driver
         self._lines, self._error_lines = Lines(), Lines()
+        self._opening = Opening()
         self._clock = AwakeClock(TICK)
         self._selector = selectors.DefaultSelector()
         self._output_at = self._heartbeat_at = 0.0
@@ -76,6 +78,7 @@ class ProcessWatch:
         self._take_lines(b"")
         self._relay.report(self._driver.signals)
         code = None if self._ended_for == "finish" else self._child.returncode
+        self._opening.require_sandbox(code)
         interrupted = self._ended_for == "stop" or self._relay.was_read(self._stop_notice)
         return ProcessEnd(code, self._ended_for == "stall", interrupted)
 
@@ -149,6 +152,7 @@ class ProcessWatch:
         if pipe is self._child.stdout:
             self._take_lines(chunk)
         else:
+            self._opening.feed(chunk)
             for line in self._error_lines.feed(chunk):
                 self._driver.read_stderr(line)
         if not self._driver.signals.retrying:

@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import IO
 
 from ledger import process
-from orchestrator.errors import CommandError
 from orchestrator.system.masking import Mask
 from orchestrator.system.output import BoundedLog
 from orchestrator.system.processes import end_marked, spawn, with_sentinel
-from orchestrator.system.sandbox import CANNOT_START
-from orchestrator.system.sandbox.kinds import ConfinedCommand, Lifetime, Policy, Sandbox
+from orchestrator.system.sandbox.kinds import ConfinedCommand, Lifetime, Opening, Policy, Sandbox
 from orchestrator.system.sandbox.refusals import explain_refusal
 
 _DRAIN_SECONDS = 2
@@ -43,17 +41,15 @@ class Runner:
     ) -> int | None:
         """The exit code, or None on a timeout. No process of the command survives the call."""
         argv, env = self._confined(command, env or {}, "end")
-        mask, start = Mask(self._secrets), bytearray()
+        mask, opening = Mask(self._secrets), Opening()
 
         def take(chunk: bytes) -> None:
-            start.extend(chunk[: 1000 - len(start)])
+            opening.feed(chunk)
             output(mask.feed(chunk))
 
         code = process.run(argv, cwd=cwd, env=env, timeout=timeout, output=take)
         output(mask.finish())
-        if code and start.startswith(CANNOT_START.encode()):
-            # No fault of the command, so nobody's work may be blamed.
-            raise CommandError(start.decode(errors="replace").strip())
+        opening.require_sandbox(code)
         return code
 
     @contextmanager
@@ -77,8 +73,8 @@ class Runner:
         with guard():
             child = spawn(with_sentinel(argv, env), cwd, env, stderr=subprocess.STDOUT)
         # In a thread, because what it starts may go on printing.
-        output = BoundedLog(log, self._secrets)
-        drain = threading.Thread(target=_drain, args=[child.stdout, output], daemon=True)
+        output, opening = BoundedLog(log, self._secrets), Opening()
+        drain = threading.Thread(target=_drain, args=[child.stdout, output, opening], daemon=True)
         drain.start()
 
         def end() -> None:
@@ -94,6 +90,7 @@ class Runner:
             if code:
                 # So that the log is whole when the caller reads it.
                 end()
+            opening.require_sandbox(code)
             yield code
         finally:
             end()
@@ -108,7 +105,8 @@ class Runner:
         return self._sandbox.wrap(self._policy_for(command), ["/bin/sh", "-c", command], env, until)
 
 
-def _drain(pipe: IO[bytes], log: BoundedLog) -> None:
+def _drain(pipe: IO[bytes], log: BoundedLog, opening: Opening) -> None:
     with pipe, closing(log):
         while chunk := os.read(pipe.fileno(), 1 << 16):
+            opening.feed(chunk)
             log.write(chunk)

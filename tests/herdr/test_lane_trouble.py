@@ -2,6 +2,7 @@
 
 from handoff import all_packets, read_packet
 from orchestrator.model import wire
+from orchestrator.system.sandbox import NOT_STARTED
 from tests.herdr.swarm import PANES
 from tests.support.swarm import alive, task
 
@@ -104,3 +105,11 @@ def test_a_lost_pane_loses_no_work_and_starts_no_second_writer(swarm):
     swarm.finishes()
     assert [swarm.marked(f"seen-{attempt}") for attempt in (2, 3, 4)] == ["0"] * 3
     assert swarm.landed("half.txt") == "1\n2\n3\n"
+
+
+def test_a_sandbox_that_cannot_start_in_a_pane_costs_no_attempt(swarm):
+    agents = {"local": {"command": ["sh", "-c", f"exit {NOT_STARTED}"]}}
+    swarm.write([task("a")], agents=agents, accounts=PANES)
+    swarm.run_in_pane()
+    end = swarm.wait_for("end")
+    assert (end["ending"], end["charged"]) == ("lost", False)

@@ -13,6 +13,7 @@ from orchestrator.mail.mailbox import Mailbox
 from orchestrator.plan.layout import Layout
 from orchestrator.system.output import LOG_LIMIT
 from orchestrator.system.processes import Process
+from orchestrator.system.sandbox import CANNOT_START, NOT_STARTED
 from tests.support.swarm import alive, assert_valid_records, task
 
 
@@ -34,6 +35,19 @@ def test_a_failing_setup_is_escalated_with_its_words(project):
     project.cli("run", "--no-wait", code=3)
     assert not list(project.shared.glob("started-*"))
     assert "setup exited with 7: no lock file" in project.status()["escalations"][0]["needs"]
+
+
+def test_a_sandbox_that_cannot_start_costs_no_attempt(project):
+    def fail_once(name):
+        """It ends as the launcher does."""
+        flag, failure = project.shared / name, f"echo '{CANNOT_START}{name}' >&2"
+        return f"[ -e {flag} ] || {{ touch {flag}; {failure}; exit {NOT_STARTED}; }}"
+
+    agent, setup = f"{fail_once('agent')}; finish", fail_once("setup")
+    project.write([task("a")], agent, setup=setup, max_attempts=1)
+    project.cli("run", "--no-wait")
+    ends = [(end["ending"], end["charged"], end["detail"]) for end in project.facts("end")]
+    assert ends[:2] == [("lost", False, f"{CANNOT_START}{name}") for name in ("setup", "agent")]
 
 
 def test_orphans(project):

@@ -9,6 +9,7 @@ import pytest
 
 from orchestrator.errors import CommandError
 from orchestrator.system.runner import Runner
+from orchestrator.system.sandbox import kinds
 from orchestrator.system.sandbox.kinds import KINDS, Policy, why_unusable
 from orchestrator.system.sandbox.refusals import explain_refusal
 from tests.support.swarm import alive
@@ -118,6 +119,21 @@ def test_a_sandbox_that_cannot_start_is_no_failure_of_the_command(tmp_path):
     box.policy = box.policy._replace(mounts={str(box.root / "repo"): str(tmp_path / "gone")})
     with pytest.raises(CommandError, match="the sandbox cannot start"):
         box.run("true")
+    places = {"cwd": box.root / "work", "log": box.root / "log"}
+    marker = f"TEST_MARK_{os.urandom(6).hex().upper()}"
+    setup = box.runner.serving("true", env={}, timeout=60, marker=marker, **places)
+    with pytest.raises(CommandError, match="the sandbox cannot start"), setup:
+        pass
+
+
+def test_a_sandbox_that_could_not_start_is_tried_again(monkeypatch):
+    kinds._try_out.cache_clear()
+    with monkeypatch.context() as broken:
+        for name in NATIVE:
+            broken.setattr(type(KINDS[name]), "wrap", lambda *_: (["/bin/sh", "-c", "exit 1"], {}))
+        with pytest.raises(CommandError, match="no sandbox can start"):
+            kinds.choose(enabled=True)
+    assert kinds.choose(enabled=True).confines
 
 
 def test_seatbelt_gets_paths_as_parameters_and_the_longest_last(tmp_path):

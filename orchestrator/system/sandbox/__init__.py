@@ -4,5 +4,6 @@
 starts each command, so it and the modules that it imports load little.
 """
 
-# The output of a command that never ran starts with this.
+# The output of a command that never ran starts with this, and its launcher exits with this.
 CANNOT_START = "swarmlead: the sandbox cannot start: "
+NOT_STARTED = 125

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
 
-from orchestrator.errors import BadInput
+from orchestrator.errors import BadInput, CommandError
 from orchestrator.system.sandbox import CANNOT_START
 
 Access = Literal["hide", "read", "write"]
@@ -63,6 +63,24 @@ class Policy(NamedTuple):
 class ConfinedCommand(NamedTuple):
     argv: list[str]
     env: dict[str, str]
+
+
+class NoSandbox(CommandError):
+    """The command never ran, so nobody's work may be blamed."""
+
+
+class Opening:
+    """The start of a command's output, which shows whether its sandbox has started."""
+
+    def __init__(self) -> None:
+        self._text = bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        self._text += chunk[: 1000 - len(self._text)]
+
+    def require_sandbox(self, exit_code: int | None) -> None:
+        if exit_code and self._text.startswith(CANNOT_START.encode()):
+            raise NoSandbox(self._text.decode(errors="replace").strip())
 
 
 class Sandbox:
@@ -160,13 +178,19 @@ def choose(*, enabled: bool, network: bool = True) -> Sandbox:
             problems.append(f"{name}: {problem}")
         else:
             return KINDS[name]
+    # The cause may pass, and a lead lives long.
+    _try_out.cache_clear()
     remedy = "Allow unprivileged user namespaces, or use Linux 6.2 or later with Landlock on; or, "
     remedy = "Run it outside any other sandbox; or, " if sys.platform == "darwin" else remedy
     raise BadInput(f"no sandbox can start here ({'; '.join(problems)}). {remedy}{WAY_OUT}")
 
 
-@functools.cache
 def why_unusable(name: str) -> str | None:
+    return _try_out(name)
+
+
+@functools.cache
+def _try_out(name: str) -> str | None:
     import subprocess
 
     policy = Policy({"/": "read", "/etc": "hide"})

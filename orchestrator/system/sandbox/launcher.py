@@ -10,10 +10,9 @@ import os
 import signal
 import sys
 
-from orchestrator.system.sandbox import CANNOT_START, landlock, namespaces
+from orchestrator.system.sandbox import CANNOT_START, NOT_STARTED, landlock, namespaces
 from orchestrator.system.sandbox.syscalls import call, i32
 
-_FAILED = 125
 _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVILEGES = 36, 38
 _GRACE_SECONDS = 1
 _CAPABILITIES_V3 = 0x20080522
@@ -36,7 +35,7 @@ def main() -> None:
         _drop_capabilities()
     except OSError as error:
         print(f"{CANNOT_START}{error.strerror or error}", file=sys.stderr)
-        sys.exit(_FAILED)
+        sys.exit(NOT_STARTED)
     if lifetime == "exec":
         _become(command)
     _supervise(command, report)
@@ -47,7 +46,7 @@ def _detach() -> int:
     reading, writing = os.pipe()
     if os.fork():
         os.close(writing)
-        os._exit((os.read(reading, 1) or [_FAILED])[0])
+        os._exit((os.read(reading, 1) or [NOT_STARTED])[0])
     os.close(reading)
     return writing
 
