@@ -1,6 +1,6 @@
 """`python -m tests.chaos FAULTS [FIRST_SEED]` runs storms until that many faults have struck.
 
-A full disk is among them where this process may mount a tmpfs.
+A full disk and a sandbox that cannot start are among them where this process may mount a tmpfs.
 """
 
 import itertools
@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from tests.chaos.storm import Storm
 from tests.support.swarm import Project
 
 wanted, struck, failed = int(sys.argv[1]), Counter(), 0
+began, storms = time.monotonic(), 0
 for seed in itertools.count(int(sys.argv[2]) if sys.argv[2:] else 0):
     if struck.total() >= wanted:
         break
@@ -26,7 +28,7 @@ for seed in itertools.count(int(sys.argv[2]) if sys.argv[2:] else 0):
     project.env["XDG_STATE_HOME"] = str(disk / "state")
     storm = Storm(project, seed, disk if mounted else None)
     try:
-        found = storm.run(20)
+        found = storm.run(min(40, wanted - struck.total()))
     except AssertionError as error:
         found = {"progress": [str(error)[-3000:]]}
     finally:
@@ -34,8 +36,13 @@ for seed in itertools.count(int(sys.argv[2]) if sys.argv[2:] else 0):
         if mounted:
             shutil.copytree(disk, root / "kept", ignore=shutil.ignore_patterns("*bells"))
             subprocess.run(["umount", "--lazy", disk], check=True)
-    struck, failed = struck + storm.faults, failed + bool(found)
+    struck, failed, storms = struck + storm.faults, failed + bool(found), storms + 1
     print(f"seed {seed}: {storm.faults.total()} faults: {found or 'ok'}", flush=True)
     print(f"  its files are in {root}") if found else shutil.rmtree(root)
-print(f"{struck.total()} faults, {failed} storms failed: {dict(sorted(struck.items()))}")
+    if not storm.faults:
+        # The plan could not even begin, and nor would the next.
+        break
+print(*(f"{count:6} {name}" for name, count in sorted(struck.items())), sep="\n")
+seconds = time.monotonic() - began
+print(f"{struck.total()} faults in {storms} storms, {failed} failed; {seconds:.0f} s")
 sys.exit(bool(failed))
