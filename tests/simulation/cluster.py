@@ -11,7 +11,7 @@ from orchestrator.core.letters import HandIn
 from orchestrator.lead.attempts.attempt import Attempts
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.system.wakeup import wake
-from tests.simulation.fakes import Fake, Keepers, Runner, nothing, nothing_async
+from tests.simulation.fakes import Fake, Keepers, Runner, Workspaces, nothing, nothing_async
 
 
 class Lease(StoreLease):
@@ -89,7 +89,7 @@ class Worker(Fake):
     def __init__(self, world, host):
         super().__init__(world, host, SimpleNamespace(held=nullcontext))
         runner, self._transfer = Runner(world, host, self.fence), Transfer(world, host)
-        self._attempts = Attempts(Keepers(world, host), runner, runner)
+        self._attempts = Attempts(Keepers(Workspaces(world, host, self.fence)), runner, runner)
         self._jobs = {}
 
     async def serve(self, current_state):

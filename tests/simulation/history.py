@@ -1,7 +1,7 @@
 """One seeded history: faults strike for a while, and then the plan must finish."""
 
 import asyncio
-from collections import Counter
+import math
 from functools import partial
 
 from orchestrator.core import facts, succession
@@ -10,7 +10,7 @@ from orchestrator.core.succession import LEASE, Bid, Vacancy
 from orchestrator.mail.mailbox import Mailbox
 from orchestrator.model.mail import LEAD
 from orchestrator.views.audit.checker import AuditInput, violations
-from tests.simulation import cluster, shell
+from tests.simulation import base, cluster, shell, verdict
 from tests.simulation.fakes import CONTRACT
 from tests.simulation.machine import current
 from tests.simulation.world import World
@@ -28,8 +28,9 @@ class History:
     """An odd seed has three hosts."""
 
     def __init__(self, seed):
-        self.world, self.faults = World(seed, hosts=3 if seed % 2 else 1), Counter()
-        self.random = self.world.random
+        self.world = World(seed, hosts=3 if seed % 2 else 1)
+        self.random, self.faults = self.world.random, self.world.faults
+        self._calm_since = math.inf
         self.lead = self.term = None
         self._state, self._applied = State(self.world.rules), 0
 
@@ -39,6 +40,8 @@ class History:
         return {rule: lines for rule, lines in self.world.broken.items() if lines}
 
     def state(self):
+        if self._state.rules is not self.world.rules:
+            self._state, self._applied = State(self.world.rules), 0
         for fact in self.world.journal[self._applied :]:
             self._state.apply(fact)
         self._applied = len(self.world.journal)
@@ -53,6 +56,8 @@ class History:
         while not self._is_done() and world.loop.time() < MOST_CALM_SECONDS:
             await self._replace_lead()
             await asyncio.sleep(10)
+            if self.lead and not (self.lead.dead or world.broken["records"]):
+                world.broken["records"] += verdict.overdue_records(world, self._calm_since)
         # What a frozen lead does when it wakes is part of the history.
         world.calm = True
         await asyncio.sleep(1000)
@@ -87,17 +92,44 @@ class History:
         while True:
             await asyncio.sleep(self.random.uniform(60, 3600))
             for escalation in self.state().escalations():
-                if escalation.task:
+                if escalation.task and escalation.escalation == "C5":
+                    self.world.post("retry", task=escalation.task)
+                elif escalation.task:
                     self.world.post("answer", task=escalation.task, text="go on")
 
     async def _storm(self):
-        apart = self.random.choice([20, 100, 300])
-        for _ in range(self.random.randint(3, 25)):
+        world, apart = self.world, self.random.choice([20, 100, 300])
+        # Or few faults would meet the last sync and the last checks.
+        if self.random.random() < 0.3:
+            world.calm = True
+            while sum(not self.state().tasks[name].closed for name in world.declared) > 1:
+                await asyncio.sleep(60)
+            world.calm = self._is_done()
+        for _ in range(self.random.randint(3, 35)):
             await asyncio.sleep(self.random.expovariate(1 / apart))
-            if self.lead and not self.world.calm:
+            if self.lead and not self._is_done():
                 fault = self.random.choice(_FAULTS)
-                self.faults[fault.__name__.strip("_")] += bool(fault(self))
-        self.world.calm = True
+                self.faults[fault.__name__[1:].replace("_", " ")] += bool(fault(self))
+        # The last freeze or outage is over by then.
+        world.calm, self._calm_since = True, world.now + 1000
+
+    def _move_base(self):
+        kind = self.random.choice(["clean", "clean", "conflicting", "failing", "red"])
+        base.move(self.world, kind)
+        self.faults[f"{kind} commit on the base"] += 1
+        if kind == "red":
+            self.world.later(
+                self.random.uniform(60, 3000), lambda: base.move(self.world, "mending")
+            )
+
+    def _sync_command(self):
+        self._move_base()
+        return base.ask_for_sync(self.world, self.state())
+
+    def _begin_outage(self):
+        """It counts each time that something runs into it."""
+        what = self.random.choice(["sandbox", "sandbox", "work", "records", "fetch"])
+        self.world.outages[what] = self.world.loop.time() + self.random.choice([30, 200, 700])
 
     def _kill_lead(self):
         was_alive = not self.lead.dead
@@ -152,7 +184,7 @@ class History:
         return True
 
     def _amend(self):
-        task = self.random.choice(self.world.rules.tasks).id
+        task = self.random.choice(self.world.declared)
         if self.random.random() < 0.3:
             self.world.post("apply", task="")
         else:
@@ -171,7 +203,10 @@ class History:
         broken["gates"] += [f"{commit} is on the branch, and never passed" for commit in unproved]
         if not self._is_done():
             broken["progress"].append(f"it did not finish; it ends in {world.journal[-3:]}")
-        elif not is_replay(self.term._state, world.journal[:-1]):
+            return
+        for rule, lines in verdict.violations(world).items():
+            broken[rule] += lines
+        if not is_replay(self.term._state, world.journal[:-1]):
             broken["progress"].append("a replay of the journal is not the lead's state")
 
     def _evidence(self):
@@ -208,6 +243,9 @@ class History:
 _FAULTS = [
     *[History._kill_lead] * 3,
     *[History._freeze_lead, History._cut_off_host, History._amend] * 2,
+    *[History._begin_outage] * 4,
+    *[History._move_base] * 2,
+    History._sync_command,
     History._kill_keeper,
     History._sleep,
     History._cap,

@@ -4,11 +4,16 @@ import asyncio
 import contextvars
 import selectors
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import anyio
 
+from orchestrator.system.git import GitBusy, GitError
+
 INSTANT = 0.01
+NO_CHECKPOINT = "the checkpoint's ref cannot be moved"
 _process = contextvars.ContextVar("process", default=None)
 
 
@@ -101,16 +106,42 @@ async def _run_blocking(work, *arguments, **_):
     return result
 
 
+def move_checkpoint(world, what, guard, move):
+    """It may fail, or its process may die just before the ref moves or just after."""
+    current().busy += 0.5
+    if world.is_out(what, f"checkpoint of {what} failed"):
+        current().busy += 3
+        raise world.random.choice([GitBusy, GitError])(("update-ref",), NO_CHECKPOINT)
+    is_cut_short = world.strikes(f"checkpoint of {what} cut short", 0.03)
+    if not is_cut_short or world.random.random() < 0.5:
+        with guard():
+            move()
+    if is_cut_short:
+        raise Killed
+
+
+def _save_records(world, _layout, git, *_, **__):
+    move = partial(setattr, world, "saved_facts", len(world.journal))
+    move_checkpoint(world, "records", git.guard, move)
+
+
 @contextmanager
 def virtual_machine(world):
+    clock = SimpleNamespace(monotonic=world.loop.time)
     replacements = {
         "anyio.to_thread.run_sync": _run_blocking,
         "time.time": lambda: world.now,
         "os.fsync": lambda _: None,
         "orchestrator.lead.fence.end_marked": lambda _: None,
         "orchestrator.cluster.hosts.uptime": lambda: world.now,
+        "orchestrator.workspace.workspaces.time": clock,
+        "orchestrator.workspace.base_branch.BaseBranch._squashes": lambda *_: False,
+        "orchestrator.lead.record_checkpoints.time": clock,
+        "orchestrator.lead.record_checkpoints.file_stamp": lambda _: len(world.journal),
+        "orchestrator.plan.checkpoint.save": partial(_save_records, world),
         # A history lasts many hours, so the lead polls less often than it really does.
         "orchestrator.lead.term.BEAT": 600,
+        "orchestrator.lead.record_checkpoints.BEAT": 600,
         "orchestrator.lead.term._SAFETY_POLL": 600,
         "orchestrator.cluster.hosts._SURVEY_EVERY": 60,
     }

@@ -5,13 +5,17 @@ from types import SimpleNamespace
 
 from orchestrator.cluster.hosts import ClusterHosts
 from orchestrator.core import facts
+from orchestrator.core.rules import TaskRule
+from orchestrator.errors import WrongState
 from orchestrator.lead.attempts.attempt import Attempts
 from orchestrator.lead.fence import Fence
 from orchestrator.lead.landing.landing import Landing
 from orchestrator.lead.lanes.lanes import Lanes
 from orchestrator.lead.leadership import Hosts, Leadership
+from orchestrator.lead.record_checkpoints import RecordCheckpoints
 from orchestrator.lead.term import Term
 from orchestrator.lead.terminal import Presence
+from orchestrator.plan import amending
 from orchestrator.system.files import write_json
 from orchestrator.system.waiting import in_thread
 from tests.simulation import cluster, fakes
@@ -49,7 +53,6 @@ class Services:
         keep_up=nothing_async,
         **dict.fromkeys(["acquire", "hold_seats", "release", "release_all_but"], nothing),
     )
-    checkpoints = SimpleNamespace(begin=nothing, save=nothing, keep_up=nothing_async)
     hooks = SimpleNamespace(news=nothing, finish=nothing)
     notifications = SimpleNamespace(keep_up=nothing_async, finish=nothing)
     children = SimpleNamespace(pause=nothing)
@@ -58,19 +61,20 @@ class Services:
     def __init__(self, world, host, fence, warn, emit):
         self.world, here = world, (world, host, fence)
         plan, runner = fakes.Plan(world, host), fakes.Runner(*here)
+        spaces = fakes.Workspaces(*here)
         local = self.local = SimpleNamespace(
             plan=plan,
             fence=fence,
             environment=fakes.Environment(*here),
-            workspaces=fakes.Workspaces(*here),
-            attempts=Attempts(fakes.Keepers(*here), runner, runner),
+            workspaces=spaces,
+            attempts=Attempts(fakes.Keepers(spaces), runner, runner),
             reload=nothing,
             sweep_checks=nothing,
         )
         state = self.state = plan.state()
         self.progress, self.packets = fakes.Progress(*here), fakes.Packets(*here)
-        self.branch = fakes.Branch(*here)
-        self.landing = Landing(local, self.progress, partial(fakes.TaskChecks, world, host), emit)
+        self.branch, self.checkpoints = fakes.Branch(local), RecordCheckpoints(host.layout, warn)
+        self.landing = Landing(local, self.progress, partial(fakes.TaskChecks, spaces), emit)
         delegations = SimpleNamespace(write_brief=nothing, delegate=nothing, close=nothing)
         self.lanes = Lanes(local, state, self.leases, self.packets, delegations, emit)
         self.hosts = Hosts(self.lanes)
@@ -78,15 +82,39 @@ class Services:
             self.hosts = ClusterHosts(local, state, self.lanes, cluster.Transfer(*here), emit)
 
     def amend(self, request):
-        task = self.local.plan.state().tasks.get(request.task)
+        state = self.local.plan.state()
+        if request.addition:
+            return self._add(state, request)
+        task = state.tasks.get(request.task)
         if task and (task.phase == "done" or self.progress.is_on_branch(task.landing.intent)):
             return facts.Declined(request=request.letter, reason="it has landed")
+        restored = [task.id] if request.kind == "restore" and task.skipped else []
         return facts.Amended(
             request=request.letter,
             contract=fakes.CONTRACT,
             skipped=[task.id] if request.kind == "skip" and not task.skipped else [],
-            restored=[task.id] if request.kind == "restore" and task.skipped else [],
+            restored=restored,
+            reopened=amending._final_if_run(state) if restored else [],
             affects_all=request.kind == "apply",
+        )
+
+    def _add(self, state, request):
+        """The contract has the task before the journal does."""
+        try:
+            replaced = amending._replaced_sync(state)
+        except WrongState as error:
+            return facts.Declined(request=request.letter, reason=str(error))
+        name = self.world.added.setdefault(request.letter, f"T-sync-{len(self.world.added) + 1}")
+        self.world.put_task(TaskRule(name))
+        self.progress.end_step(name)
+        return facts.Amended(
+            request=request.letter,
+            contract=fakes.CONTRACT,
+            skipped=replaced,
+            reopened=amending._final_if_run(state),
+            affects_all=False,
+            by_lead=request.by is not None,
+            added=request.addition.model_copy(update={"id": name}),
         )
 
 

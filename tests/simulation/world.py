@@ -4,20 +4,24 @@ import asyncio
 import itertools
 import random
 import tempfile
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import anyio
 
 from capacity import Account, Reading
 from orchestrator.core.rules import Rules, TaskRule, account_named
+from orchestrator.keeper.main import without_sandbox
 from orchestrator.mail.spool import Spool
 from orchestrator.model.attempts import AttemptResult, Ending
 from orchestrator.model.mail import LEAD
 from orchestrator.plan.layout import Layout, marker_file
 from orchestrator.plan.records import LeadStatus
+from orchestrator.settings.model import FINAL_TASK
 from orchestrator.system.files import write_json
+from orchestrator.system.sandbox import CANNOT_START, NOT_STARTED
+from orchestrator.system.sandbox.kinds import NoSandbox, Opening
 from tests.simulation.machine import Process, VirtualLoop, virtual_machine
 
 ACCOUNTS = [Account("claude", "a"), Account("claude", "b"), Account("codex", "c")]
@@ -43,7 +47,7 @@ class Host:
 
     def __init__(self, root, name):
         folder = root / f"{name}/.dwp/plans/PLAN_001_sim"
-        about = {"name": "sim", "token": "sim", "base": "base", "base_name": None, "host": name}
+        about = {"name": "sim", "token": "sim", "base": "base", "base_name": "main", "host": name}
         places = {"home": str(root / "home"), "repo": str(folder.parents[2])}
         write_json(marker_file(folder), {"format": 1, **about, **places})
         self.name, self.layout = name, Layout(folder)
@@ -51,6 +55,7 @@ class Host:
         self.cut_off_at = None
         # By task, these are the edits in its workspace, and the work that it last sent or took.
         self.worktrees, self.agreed = defaultdict(list), {}
+        self.checkpoints = {}
 
 
 @dataclass
@@ -89,7 +94,11 @@ class World:
         # These are the edits that must land, by task, and the work that hosts have handed in.
         self.written, self.works, self.hand_ins = defaultdict(set), {}, {}
         self.commits, self.parents, self.head = {"base": frozenset()}, {}, "base"
-        self.broken = defaultdict(list)
+        self.broken, self.faults, self.outages = defaultdict(list), Counter(), {}
+        self.base, self.base_at_last_landing, self.base_is_unknown = ["base"], "base", False
+        # These are the tasks of the plan as it began, and the added ones by their request.
+        self.declared, self.added = list(self.steps_needed)[:-1], {}
+        self.without_sandbox, self.saved_facts = set(), 0
 
     def run(self, main):
         """Run `main`, and end every process when it returns."""
@@ -114,6 +123,28 @@ class World:
         """Return whether bad luck strikes. It stops when the faults do."""
         return not self.calm and self.random.random() < probability
 
+    def strikes(self, fault, probability):
+        """As `chance`, and count the fault."""
+        self.faults[fault] += (has_struck := self.chance(probability))
+        return has_struck
+
+    def is_out(self, what, fault):
+        """Return whether `what` is out of order now, and then count the fault."""
+        self.faults[fault] += (is_out := self.loop.time() < self.outages.get(what, 0))
+        return is_out
+
+    def start_sandbox(self, user):
+        if self.is_out("sandbox", f"no sandbox for a {user}"):
+            (opening := Opening()).feed(f"{CANNOT_START}No space left on device".encode())
+            opening.require_sandbox(NOT_STARTED)
+
+    def put_task(self, rule):
+        """Add a task before the last one, which then needs it, or replace its rule."""
+        *tasks, final = (each for each in self.rules.tasks if each.id != rule.id)
+        final = replace(final, needs=(*(each.id for each in tasks), rule.id))
+        self.rules = replace(self.rules, tasks=(*tasks, rule, final))
+        self.steps_needed.setdefault(rule.id, 0)
+
     def spawn(self, work, process=None):
         self._processes.append(process := process or Process())
         self._group.start_soon(process.run, work)
@@ -134,7 +165,7 @@ class World:
 
     def post(self, kind, **fields):
         letter = self.spool.post(kind, id=f"{next(self._order):016x}", **fields)
-        if kind in ("notice", "ask", "cap", "answer"):
+        if kind in ("notice", "ask", "cap", "answer", "retry"):
             self.acknowledged.append(letter)
         if kind != "signal" and self.chance(0.1):
             again = self.random.uniform(0, 900)
@@ -151,8 +182,17 @@ class World:
             if (each.launch.task, each.host) == (launch.task, host) and not each.agent.dead
         ]
         attempt = self.attempts[launch.address] = Attempt(launch, host)
+        rule = next(each for each in self.rules.tasks if each.id == launch.task)
+        if any(not self.commits[tip] <= set(host.worktrees[rule.id]) for _, tip in rule.merges):
+            self.broken["base"].append(f"{launch.address} started without the merge")
 
         async def agent():
+            try:
+                self.start_sandbox("lane")
+            except NoSandbox as error:
+                self.without_sandbox.add(launch.address)
+                self.end(attempt, without_sandbox(error))
+                return
             self.end(attempt, await (self._review if launch.review else self._work)(attempt))
 
         self.spawn(agent, attempt.agent)
@@ -183,7 +223,7 @@ class World:
             if attempt.alive():
                 self.say(attempt, "signal", signal=signal)
             if self.chance(0.3):
-                others = [LEAD, *(name for name in self.steps_needed if name != task)]
+                others = [LEAD, *(name for name in self.declared if name != task)]
                 kind, to = self.random.choice(["notice", "ask"]), self.random.choice(others)
                 self.say(attempt, kind, to=to, text="hello")
             await asyncio.sleep(1)
@@ -231,5 +271,8 @@ class World:
         ]
         seats = {each: 1 if each.exclusive else self.random.randint(1, 2) for each in ACCOUNTS}
         lanes, gates = self.random.choices([1, 2, 3, 4, 4], k=2)
-        rules = Rules("sim", tuple(tasks), seats, lanes, gates)
-        return rules, {name: self.random.randint(1, 4) for name in names}
+        roles = ("gates_first", "checks_all", "reviews_all", "ends_plan")
+        final = TaskRule(FINAL_TASK, tuple(names), delegable=False, **dict.fromkeys(roles, True))
+        interval = self.random.choice([300, 1800])
+        rules = Rules("sim", (*tasks, final), seats, lanes, gates, sync_interval=interval)
+        return rules, {**{name: self.random.randint(1, 4) for name in names}, FINAL_TASK: 0}
