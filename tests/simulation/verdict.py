@@ -3,9 +3,9 @@
 from orchestrator.core import facts
 from orchestrator.model.attempts import ACCOUNT_PROBLEMS
 from orchestrator.settings.model import FINAL_TASK
-from orchestrator.system.sandbox import CANNOT_START
 from tests.simulation.machine import NO_CHECKPOINT
 
+_NO_SANDBOX = "the sandbox cannot start"
 # A lead that nothing disturbs saves its records within this many seconds.
 _LONGEST_UNSAVED = 2000
 
@@ -45,9 +45,9 @@ def _blame(world):
             case facts.End() if lanes[fact.task] in world.without_sandbox:
                 if fact.charged or fact.ending in ACCOUNT_PROBLEMS:
                     yield f"{lanes[fact.task]} was charged, and had no sandbox"
-            case facts.Rejected() if CANNOT_START in fact.reason or NO_CHECKPOINT in fact.reason:
+            case facts.Rejected() if _NO_SANDBOX in fact.reason or NO_CHECKPOINT in fact.reason:
                 yield f"{fact.task} was rejected: {fact.reason}"
-            case facts.Reviewed() if CANNOT_START in fact.findings:
+            case facts.Reviewed() if _NO_SANDBOX in fact.findings:
                 yield f"a review of {fact.task} was counted as failed: {fact.findings}"
 
 

@@ -80,7 +80,8 @@ class Opening:
 
     def require_sandbox(self, exit_code: int | None) -> None:
         if exit_code and self._text.startswith(CANNOT_START.encode()):
-            raise NoSandbox(self._text.decode(errors="replace").strip())
+            said = self._text.decode(errors="replace").strip()
+            raise NoSandbox(said.removeprefix("swarmlead: "))
 
 
 class Sandbox:
