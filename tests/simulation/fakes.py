@@ -179,6 +179,8 @@ class TaskChecks(Fake):
         task = self.task
         has_none = task.lacks_merge or task.landing.only_gates
         self.work = frozenset(() if has_none else self._workspaces.work_to_land(task.id).tree)
+        if not has_none and self.work != set(self.host.worktrees[task.id]):
+            self.world.broken["work"].append(f"{task.id} is checked on a stale checkpoint")
         self.end_step(task.id)
         is_cleared = self.task.review.cleared_by_lane == str(len(self.work))
         self.needs_review = self.task.rule.protocol_change and not is_cleared

@@ -206,8 +206,16 @@ class History:
             return
         for rule, lines in verdict.violations(world).items():
             broken[rule] += lines
-        if not is_replay(self.term._state, world.journal[:-1]):
+        if not is_replay(self.term._state, self._recorded_by_the_core()):
             broken["progress"].append("a replay of the journal is not the lead's state")
+
+    def _recorded_by_the_core(self):
+        """A lead that leaves records its last warnings and its release by itself."""
+        *journal, _ = self.world.journal
+        last = []
+        while isinstance(journal[-1], facts.Warned):
+            last.insert(0, journal.pop())
+        return journal + [fact for fact in last if fact.text in self.term._state.warnings]
 
     def _evidence(self):
         world, mail = self.world, self.world.hosts[0].layout.mail
