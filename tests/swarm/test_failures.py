@@ -43,7 +43,10 @@ def test_a_sandbox_that_cannot_start_costs_no_attempt(project):
         flag, failure = project.shared / name, f"echo '{CANNOT_START}{name}' >&2"
         return f"[ -e {flag} ] || {{ touch {flag}; {failure}; exit {NOT_STARTED}; }}"
 
-    agent, setup = f"{fail_once('agent')}; finish", f'[ -z "$SWARMLEAD_LANE" ] || {fail_once("setup")}'
+    agent, setup = (
+        f"{fail_once('agent')}; finish",
+        f'[ -z "$SWARMLEAD_LANE" ] || {fail_once("setup")}',
+    )
     project.write([task("a")], agent, setup=setup, max_attempts=1)
     project.cli("run", "--no-wait")
     ends = [(end["ending"], end["charged"], end["detail"]) for end in project.facts("end")]
