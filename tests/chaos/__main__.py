@@ -34,7 +34,8 @@ for seed in itertools.count(int(sys.argv[2]) if sys.argv[2:] else 0):
     finally:
         project.close()
         if mounted:
-            shutil.copytree(disk, root / "kept", ignore=shutil.ignore_patterns("*bells"))
+            pipes = shutil.ignore_patterns("*bells")
+            shutil.copytree(disk, root / "kept", symlinks=True, ignore=pipes)
             subprocess.run(["umount", "--lazy", disk], check=True)
     struck, failed, storms = struck + storm.faults, failed + bool(found), storms + 1
     print(f"seed {seed}: {storm.faults.total()} faults: {found or 'ok'}", flush=True)

@@ -15,8 +15,11 @@ from tests.simulation import fakes, world
 from tests.simulation.fakes import nothing, nothing_async
 from tests.simulation.history import History
 
+# The first seeds happen to have no lane without a sandbox.
+FIRST = 18
 
-@pytest.mark.parametrize("seed", range(12))
+
+@pytest.mark.parametrize("seed", range(FIRST, FIRST + 12))
 def test_every_history_keeps_the_rules(seed):
     assert History(seed).run() == {}
 
@@ -85,4 +88,4 @@ def with_sandboxes_as_crashes(patch):
 )
 def test_a_missing_safeguard_is_noticed(monkeypatch, mutate, rule):
     mutate(monkeypatch.setattr)
-    assert any(rule in History(seed).run() for seed in range(50))
+    assert any(rule in History(seed).run() for seed in range(FIRST, FIRST + 50))
