@@ -8,6 +8,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from ledger import LedgerBusy, LedgerError
 from orchestrator.core import facts, syncing
 from orchestrator.core.additions import Addition
@@ -59,14 +61,20 @@ def forget(layout: Layout, request: facts.Requested) -> None:
     shutil.rmtree(_staged(layout, request.letter or ""), ignore_errors=True)
 
 
-def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> facts.Amended:
-    layout, snapshot = records.layout, StoredSettings.load(records.layout)
-    state = records.state(snapshot)
-    write_json(staged / "old.json", snapshot.settings.model_dump(by_alias=True), replace=False)
-    old = new = Settings.model_validate(read_json(staged / "old.json"))
-    were_skipped = {task.id for task in state.tasks.values() if task.skipped}
-    skipped = were_skipped - {FINAL_TASK} if old.tasks else set(were_skipped)
-    added, waiting = None, list[str]()
+class _Decision(BaseModel):
+    old: Settings
+    new: Settings
+    skipped: set[str]
+    added: Addition | None
+    waiting: list[str]
+
+
+def _decide(
+    layout: Layout, old: Settings, state: State, request: facts.Requested, staged: Path
+) -> _Decision:
+    skipped = {task.id for task in state.tasks.values() if task.skipped}
+    skipped -= {FINAL_TASK} if old.tasks else set()
+    new, added, waiting = old, None, list[str]()
     if request.kind == "apply":
         if (document := read_json(staged / "edited.json")) is None:
             raise WrongState("the edits were lost before they took effect; apply them again")
@@ -83,17 +91,31 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
         new, added, waiting = adjusting.with_task(old, state, request.addition)
         skipped.update([_droppable(state, added)] if added.origin == "drop" else [])
         skipped.update(_replaced_sync(state) if added.origin == "sync" else [])
-    else:
-        return _taken_up_again(records, state, request)
     if new.tasks and all(task.id in skipped for task in new.tasks):
         skipped.add(FINAL_TASK)
+    return _Decision(old=old, new=new, skipped=skipped, added=added, waiting=waiting)
+
+
+def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> facts.Amended:
+    layout, snapshot = records.layout, StoredSettings.load(records.layout)
+    state = records.state(snapshot)
+    if request.kind in ("reopen", "land"):
+        return _taken_up_again(records, state, request)
+    # The contract changes before the journal does. A successor must finish what was begun, even if
+    # it would now decline it, or the contract would keep a task that no fact has added.
+    if not (saved := staged / "decision.json").exists():
+        decision = _decide(layout, snapshot.settings, state, request, staged)
+        write_json(saved, decision.model_dump(mode="json", by_alias=True))
+    decided = _Decision.model_validate(read_json(saved))
+    old, new, skipped, added = decided.old, decided.new, decided.skipped, decided.added
+    were_skipped = {task.id for task in state.tasks.values() if task.skipped}
     # They are saved, because the revised contract no longer has them all.
     write_json(staged / "needs.json", _declared_needs(records, state), replace=False)
     needs = {task.id: task.needs for task in new.tasks} or read_json(staged / "needs.json")
     merges = [each.id for each in (*state.rules.additions, added) if each and each.merges]
     past = _past(records, state, skipped, needs)._replace(merges=merges)
     _revise(records, old, new, past, request)
-    if new is not old:
+    if new != old:
         replace(snapshot, settings=new).save(layout)
 
     changed = {
@@ -123,7 +145,7 @@ def _amend(records: PlanRecords, request: facts.Requested, staged: Path) -> fact
         affects_all=any(getattr(old, key) != getattr(new, key) for key in _SHARED_BY_CHECKS),
         by_lead=request.by is not None,
         added=added,
-        waiting=tuple(waiting),
+        waiting=tuple(decided.waiting),
         granted={request.task: request.paths} if request.task and request.paths else {},
     )
 

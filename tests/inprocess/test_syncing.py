@@ -3,6 +3,10 @@
 import os
 
 from orchestrator.core import facts
+from orchestrator.core.additions import Addition
+from orchestrator.plan import amending
+from orchestrator.plan.layout import Layout
+from orchestrator.plan.records import PlanRecords
 from tests.inprocess.calculator import FILES, adds, test_file
 from tests.support.forge import add_remote
 from tests.support.swarm import assert_valid_records, task
@@ -158,3 +162,18 @@ def test_a_merge_that_turns_the_plans_tests_off_does_not_land(project):
     project.cli("run")
     project.commit({"Makefile": "test:\n\tpython -m unittest test_one\n"})
     assert "no longer run: test_a.py::T.test_a" in project.cli("sync", code=3).stdout
+
+
+def test_an_amendment_that_has_changed_the_contract_is_finished_whatever_came_since(project):
+    project.write([task("a")])
+    project.record()
+    records = PlanRecords(Layout(project.folder))
+    sync = Addition(id="T-sync", origin="sync", title="Merge", brief="Merge the base.")
+    first, second = (facts.Requested(letter=name, kind="add", addition=sync) for name in "12")
+    blocked = facts.Blocked(task="T-sync-1", escalation="C4", needs="the base is broken")
+    project.record(first, amending.carry_out(records, first), blocked, second)
+    # Its lead dies before it can record this.
+    begun = amending.carry_out(records, second)
+    project.record(facts.Retry(task="T-sync-1"))
+    assert amending.carry_out(records, second) == begun
+    assert (begun.added.id, begun.skipped) == ("T-sync-2", ("T-sync-1",))

@@ -10,6 +10,7 @@ from orchestrator.core import events, facts
 from orchestrator.core.evidence import WholeChange
 from orchestrator.core.rules import TaskRule
 from orchestrator.core.state import State
+from orchestrator.errors import CommandError
 from orchestrator.lead.attempts import keepers
 from orchestrator.lead.attempts.runner import lane_folder
 from orchestrator.lead.branch_watch import BranchWatch
@@ -301,6 +302,8 @@ class Keepers(Fake, keepers.Keepers):
 
     def conclude(self, launch, task, failure):
         if (attempt := self.world.attempts.get(launch.address)) is None:
+            # The real one claims the attempt, so that no keeper can.
+            self.host.given_up.add(launch.address)
             return failure
         attempt.agent.kill()
         if not launch.review:
@@ -314,6 +317,8 @@ class Runner(Fake):
     def start(self, launch, opened, env):
         self.take(0.2)
         with self.fence.held():
+            if launch.address in self.host.given_up:
+                raise CommandError("the attempt was given up")
             return self.world.attempts.get(launch.address) or self.world.start(launch, self.host)
 
 

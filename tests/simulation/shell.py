@@ -100,11 +100,16 @@ class Services:
 
     def _add(self, state, request):
         """The contract has the task before the journal does."""
-        try:
-            replaced = amending._replaced_sync(state)
-        except WrongState as error:
-            return facts.Declined(request=request.letter, reason=str(error))
-        name = self.world.added.setdefault(request.letter, f"T-sync-{len(self.world.added) + 1}")
+        decided = self.world.added
+        if request.letter not in decided:
+            try:
+                decided[request.letter] = (
+                    f"T-sync-{len(decided) + 1}",
+                    amending._replaced_sync(state),
+                )
+            except WrongState as error:
+                return facts.Declined(request=request.letter, reason=str(error))
+        name, replaced = decided[request.letter]
         self.world.put_task(TaskRule(name))
         self.progress.end_step(name)
         return facts.Amended(

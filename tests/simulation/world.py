@@ -54,7 +54,7 @@ class Host:
         self.layout.lanes = root / "lanes"
         self.cut_off_at = None
         # By task, these are the edits in its workspace, and the work that it last sent or took.
-        self.worktrees, self.agreed = defaultdict(list), {}
+        self.worktrees, self.agreed, self.given_up = defaultdict(list), {}, set()
         self.checkpoints = {}
 
 
