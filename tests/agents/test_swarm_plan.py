@@ -64,7 +64,8 @@ def test_one_command_leads_from_a_goal_to_a_branch(swarm, account):
 @full
 @pytest.mark.parametrize("account", ["gemini", "opencode", "copilot"], indirect=True)
 def test_an_acp_agent_plans_too(swarm, account):
-    code = "Write `" + "{}" * 300 + "` into a.txt"
+    # Gemini ends a turn in which some text is repeated.
+    code = "Write `" + "".join(f"{{{number}}}" for number in range(300)) + "` into a.txt"
     account.script(Plan(tasks=(planned("b", ["b"]),)), Plan(tasks=(planned("b", brief=code),)))
     swarm.plan(account)
     swarm.cli("plan", "Write a file")
