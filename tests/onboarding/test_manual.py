@@ -33,9 +33,18 @@ ELSEWHERE = {
         "tests/benchmarks/test_replay.py",
         "test_commits_replay_to_the_upstream_tree",
     ),
-    r"(CLONES=\S+ )?python -m benchmarks( .*)?": ("Makefile", "for each in benchmarks"),
-    r"python -m tests\.simulation .*": ("Makefile", "python -m tests.simulation"),
-    r"python -m tests\.chaos .*": ("Makefile", "python -m tests.chaos"),
+    r"(CLONES=\S+ )?python -m benchmarks( .*)?": (
+        "tests/benchmarks/test_commands.py",
+        "test_the_benchmarks_name_the_clones_that_they_lack",
+    ),
+    r"python -m tests\.simulation .*": (
+        "tests/benchmarks/test_commands.py",
+        "test_the_simulation_runs_a_range_of_seeds_and_replays_one",
+    ),
+    r"python -m tests\.chaos .*": (
+        "tests/benchmarks/test_commands.py",
+        "test_chaos_runs_from_a_seed",
+    ),
 }
 
 # As a planner it drafts one new task each time.
