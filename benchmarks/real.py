@@ -63,5 +63,5 @@ def slow_agents():
         # Where the plan is wider than the lanes, they are the limit.
         path = hand.install + max(*ends, AGENT_SECONDS * len(ends) / LANES)
         ours = _replay(history, Scripted(AGENT_SECONDS), side_by_side=True)
-        detail = f"{ours.seconds:.0f} s against {path:.0f} s; {_counts(ours)}"
+        detail = f"{ours.seconds:.0f} s against {path:.0f} s; {_counts(ours)}; {ours.profile}"
         yield Figure(f"{name}, agents of 30 s", ours.seconds / path, 1.15, "times", detail)
