@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from types import MappingProxyType
@@ -95,6 +95,10 @@ class Ledger:
             return self._records.contract.autonomy.model_copy(deep=True)
 
     def events(self, after: int = 0) -> list[Json]:
+        return list(self.iter_events(after))
+
+    def iter_events(self, after: int = 0) -> Iterator[Json]:
+        """Return the events that are on record now, and decode each only when it is reached."""
         with self._records.reading():
             return self._records.journal.after(after)
 

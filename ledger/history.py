@@ -1,7 +1,9 @@
 """Summarises the journal's events one at a time, without reference to the contract."""
 
 import re
+import sys
 from dataclasses import dataclass, field
+from typing import Any
 
 from ledger.encoding import Json
 from ledger.events import BLOCKER_FIELDS
@@ -64,6 +66,9 @@ class History:
 
     def apply(self, event: Json) -> None:
         kind = event["type"]
+        # These are kept whole, and there are several for each task.
+        if kind in ("task_start", "gate_run", "delegation"):
+            event = _interned(event)
         self.event_count += 1
         self.last_seq = event["seq"]
         self.last_ts = max(self.last_ts, event["ts"])
@@ -149,3 +154,10 @@ class History:
                 self.checkpoint_tasks[found[2].strip()] = found[1].split(",")
             elif found := TASK_SIGNOFF.fullmatch(text):
                 self.confirmations[found[1]] = seq
+
+
+def _interned(value: Any) -> Any:
+    """Return a copy that shares its keys and texts with those of other events."""
+    if isinstance(value, dict):
+        return {sys.intern(key): _interned(item) for key, item in value.items()}
+    return sys.intern(value) if isinstance(value, str) else value

@@ -1,16 +1,16 @@
 """The journal's files: read incrementally, appended durably, repaired without loss."""
 
-import bisect
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from ledger.encoding import MAX_EVENT_BYTES, MAX_NESTING, Json, canonical, digest
 from ledger.errors import Collision, LedgerError
+from ledger.event_lines import EventLines
 from ledger.events import ENVELOPE, check_event
 from ledger.files import flush, move, sync, write_atomically
 from ledger.generations import Generation
@@ -60,12 +60,11 @@ class Journal:
     def torn(self) -> bool:
         return bool(self._live.torn)
 
-    def after(self, seq: int) -> list[Json]:
-        return [json.loads(line) for line in self._lines[bisect.bisect_right(self._seqs, seq) :]]
+    def after(self, seq: int) -> Iterator[Json]:
+        return map(json.loads, self._lines.after(seq))
 
     def at(self, seq: int) -> Json:
-        event: Json = json.loads(self._lines[bisect.bisect_left(self._seqs, seq)])
-        return event
+        return next(self.after(seq - 1))
 
     def twin_of(self, event: Json) -> Json | None:
         """An earlier event with the same DWP dedup key. Each event is hashed at most once."""
@@ -123,7 +122,7 @@ class Journal:
 
     def roll(self) -> Archive | None:
         """Retire the live file by one rename, under the name of the events that it holds."""
-        live = self._seqs[self._archived_count :]
+        live = self._lines.seqs[self._archived_count :]
         if not live:
             return None
         archive = Archive(live[-1], live[0], f"journal-archive-{live[0]:06}-{live[-1]:06}.ndjson")
@@ -136,8 +135,7 @@ class Journal:
         self.history = History()
         self.archives: list[Archive] = []
         self._live = _Cursor()
-        self._lines: list[bytes] = []
-        self._seqs: list[int] = []
+        self._lines = EventLines()
         self._archived_count = 0
         self._by_content: dict[str, int] = {}
         self._hashed_seq = 0
@@ -147,7 +145,7 @@ class Journal:
         live = self._live
         from_start = not live.behind.strip()
         if from_start and (found := archives(self.path.parent)) != self.archives:
-            if self._seqs:
+            if self._lines.seqs:
                 return False
             self._read_archives(found)
         try:
@@ -171,7 +169,7 @@ class Journal:
             if cursor.torn:
                 raise _damage(path, cursor.line, "it is not JSON")
         self.archives = found
-        self._archived_count = len(self._seqs)
+        self._archived_count = len(self._lines.seqs)
 
     def _read(self, file: BinaryIO, path: Path, cursor: _Cursor) -> None:
         cursor.torn = b""
@@ -207,8 +205,7 @@ class Journal:
         check_event(event, self._plan, self._generation)
         if event["seq"] <= self.history.last_seq:
             raise LedgerError(f"seq {event['seq']} follows seq {self.history.last_seq}")
-        self._lines.append(line)
-        self._seqs.append(event["seq"])
+        self._lines.append(event["seq"], line)
         self.history.apply(event)
 
     def _expect_size(self, file: BinaryIO, size: int) -> None:

@@ -44,7 +44,7 @@ def amend(call: Invocation) -> None:
 
 def inspect(call: Invocation) -> None:
     records = call.records
-    contract, events = records.contract, records.journal.after(0)
+    contract, events = records.contract, list(records.journal.after(0))
     torn = "; TORN TAIL, which the next write repairs" if records.journal.torn else ""
     say(f"plan {contract.plan} contract {contract.contract_id[:12]} ({len(events)} events{torn})")
     for event in events:

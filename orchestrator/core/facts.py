@@ -48,7 +48,10 @@ class Fact(BaseModel):
     @staticmethod
     def parse(statement: str) -> "Fact":
         kind, _, fields = statement.removeprefix(PREFIX).partition(" ")
-        return Fact.kinds[kind].model_validate(json.loads(fields))
+        fact = Fact.kinds[kind].model_validate(json.loads(fields))
+        # Nothing asks which fields were given, and that set is larger than the fields themselves.
+        fact.model_fields_set.clear()
+        return fact
 
 
 class TaskFact(Fact):

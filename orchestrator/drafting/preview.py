@@ -78,7 +78,7 @@ def needs_lines(ledger: Ledger, settings: Settings, escalated: list[str]) -> Ite
         if limit.meter:
             yield f"limit {limit.id}: {limit.limit:g} {limit.unit}, {limit.mode}"
     delegation = () if ledger.generation.lacks("delegation") else ("agent_delegation",)
-    others = OtherWriters(ledger.folder, ledger.events())
+    others = OtherWriters(ledger.folder, ledger.iter_events())
     found = [
         *others.holds(ledger.holds(able)),
         *others.without_ours(ledger.needs(grants=(*WORKING_GRANTS, *delegation))),

@@ -218,7 +218,7 @@ def _skippable(layout: Layout, state: State, name: str) -> str:
 def _past(
     records: PlanRecords, state: State, skipped: set[str], needs: dict[str, list[str]]
 ) -> Past:
-    runs = (event for event in records.ledger.events() if event["type"] == "gate_run")
+    runs = (event for event in records.ledger.iter_events() if event["type"] == "gate_run")
     return Past(
         tasks={task["id"]: task for task in records.ledger.contract["tasks"]},
         recorded={(run["task"], run["criterion"]) for run in runs},

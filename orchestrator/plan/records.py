@@ -157,7 +157,7 @@ class PlanRecords:
             if self.layout.host and (inode := self.layout.journal.stat().st_ino) != self._inode:
                 self._inode = inode
                 self._forget()
-        for event in self.ledger.events(self._seq):
+        for event in self.ledger.iter_events(self._seq):
             if fact := _fact_in(event):
                 self._facts.append(fact)
                 self._status = status_after(self._status, fact)

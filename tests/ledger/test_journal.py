@@ -193,3 +193,16 @@ def test_any_text_survives_a_round_trip(plan):
     plan.ledger.observe(text)
     assert plan.open().events()[-1]["statement"] == text
     assert plan.journal.read_bytes().isascii()
+
+
+def test_a_long_journal_is_read_from_any_event_on_and_as_it_was_when_asked(plan):
+    ledger = plan.ledger
+    for number in range(300):
+        ledger.observe(f"line\n{number}")
+    stored = [json.loads(line) for line in plan.journal.read_bytes().splitlines()]
+    for after in (0, 1, 127, 128, 129, 256, 300, 301, 999):
+        assert ledger.events(after) == stored[after:]
+    asked = ledger.iter_events(250)
+    for number in range(100):
+        ledger.observe(f"later {number}")
+    assert list(asked) == stored[250:]

@@ -47,7 +47,7 @@ def _latest_base(plan: LivePlan, git: Git, commit: str, synced: str | None) -> s
 def require_all_gates(reruns: Reruns) -> None:
     """Run each gate that has closed another task of a plan that DWP wrote."""
     job, commit, plan = reruns.job, reruns.commit, reruns.job.plan
-    runs = (event for event in plan.ledger.events() if event["type"] == "gate_run")
+    runs = (event for event in plan.ledger.iter_events() if event["type"] == "gate_run")
     # The contract may not allow a check that a person has signed off.
     ran = {(run["task"], run["criterion"]) for run in runs if run["trust"] == "observed"}
     tasks = (task for task in plan.contract.live.tasks if task not in plan.records.skipped)

@@ -67,7 +67,7 @@ def _on_branch(records: PlanRecords, state: State, git: Git, branch: str) -> set
 
 def _passes(records: PlanRecords, history: Sequence[facts.Fact]) -> Iterator[tuple[str, Pass]]:
     """Yield the passing gate runs, except those whose log is missing or was changed."""
-    runs = (event for event in records.ledger.events() if event["type"] == "gate_run")
+    runs = (event for event in records.ledger.iter_events() if event["type"] == "gate_run")
     observed = {run.get("evidence_path") for run in runs if run["trust"] == "observed"}
     for log in (log for fact in history if isinstance(fact, facts.Intent) for log in fact.gates):
         with suppress(LedgerError):
