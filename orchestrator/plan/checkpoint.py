@@ -4,11 +4,11 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from orchestrator.errors import CommandError
 from orchestrator.plan.layout import Layout, marker_file, started_plan
@@ -22,13 +22,6 @@ _FILE_LIMIT = 64 * 2**20
 # Locks, drafts and files about running processes are not saved.
 _LEFT_OUT = re.compile(r"(^|/)\.(?!gitignore$)|^swarm/(epoch|beat|[^/]*\.lock)$")
 _OUTPUT = re.compile(r"analysis_results/delegations/[^/]+/output\.log(\.1)?")
-
-
-class _Entry(NamedTuple):
-    # This changes whenever the content does.
-    sign: str
-    mode: str
-    blob: str
 
 
 def records_ref(name: str) -> str:
@@ -58,46 +51,53 @@ def save_for_command(layout: Layout) -> None:
 
 
 def _save(layout: Layout, git: Git, move_ref: Callable[[str], object], prune: bool) -> None:
-    ref, memo = records_ref(layout.name), layout.home / "checkpoint.json"
+    ref, memo, top = records_ref(layout.name), layout.home / "checkpoint.json", layout.folder.name
     old = git("for-each-ref", "--format=%(objectname)", ref)
-    known = _remembered(memo, old)
+    signs = _remembered(memo, old, top)
+    # A journal that has been rolled is shorter, and must not keep its old end.
+    pieces = takewhile(signs.__contains__, map(_short, map(_piece_name, count())))
+    start, unseen = old if signs else "--empty", set(signs if prune else pieces)
     with tempfile.TemporaryDirectory(dir=layout.home) as scratch:
-        entries, sources = {} if prune else dict(known), {}
+        changed = []
         for path, sign, mode, source in _parts(layout, Path(scratch)):
-            if path in known and known[path].sign == sign:
-                entries[path] = known[path]
-            else:
-                entries[path], sources[path] = _Entry(sign, mode, ""), source()
-        if entries == known:
+            key, sign = _short(path), _short(f"{mode} {sign}")
+            unseen.discard(key)
+            if signs.get(key) != sign:
+                signs[key] = sign
+                changed.append((mode, f"{top}/{path}", source()))
+        if not (changed or unseen):
             return
-        # The developer's filters and line endings are for their files, and would alter ours.
-        listing = "".join(f"{source}\n" for source in sources.values())
-        blobs = git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing).split()
-        for path, blob in zip(sources, blobs, strict=True):
-            entries[path] = entries[path]._replace(blob=blob)
-        tree = _write_tree(git, Path(scratch), layout.folder.name, entries)
+        git = git.with_index(Path(scratch, "index"))
+        git("read-tree", start)
+        listed = git.names("ls-files", "-z") if unseen else ()
+        gone = [path for path in listed if _short(path.removeprefix(f"{top}/")) in unseen]
+        tree = _write_tree(git, changed, (f"0 {'0' * len(old)}\t{path}\0" for path in gone))
     if marker_file(layout.folder).exists() and layout.journal.exists():
         move_ref(f"update {ref} {tree} {old or '0' * len(tree)}")
-        write_json(memo, {"tree": tree, "entries": entries})
+        signs = {key: sign for key, sign in signs.items() if key not in unseen}
+        write_json(memo, {"tree": tree, "top": top, "signs": signs})
 
 
-def _remembered(memo: Path, tree: str) -> dict[str, _Entry]:
-    """Return the entries that were saved for `tree`. Older blobs may have been pruned."""
+def _short(text: str) -> str:
+    """A long plan has tens of thousands of files, whose names would fill the lead's memory."""
+    return hashlib.blake2b(os.fsencode(text), digest_size=8).hexdigest()
+
+
+def _remembered(memo: Path, tree: str, top: str) -> dict[str, str]:
+    """Return the change marker of each file that is saved in `tree`, by its path, both hashed."""
     with suppress(ValueError):
-        if (stored := read_json(memo)) and stored["tree"] == tree:
-            return {path: _Entry(*entry) for path, entry in stored["entries"].items()}
+        if (stored := read_json(memo)) and (stored["tree"], stored.get("top")) == (tree, top):
+            signs: dict[str, str] = stored["signs"]
+            return signs
     return {}
 
 
 def _parts(layout: Layout, scratch: Path) -> Iterator[tuple[str, str, str, Callable[[], str]]]:
     """Yield each file's path, change marker and mode, and a function that gives a file of it."""
     # The journal is read first, so that every file that it names is saved with it.
-    journal = layout.journal.read_bytes()
-    journal = journal[: journal.rfind(b"\n") + 1]
-    for number, start in enumerate(range(0, len(journal), _PIECE)):
-        piece = journal[start : start + _PIECE]
+    for number, piece in enumerate(_pieces(layout.journal)):
         source = partial(_written, scratch / str(number), piece)
-        yield f"{JOURNAL}/{number:06d}", hashlib.sha256(piece).hexdigest(), "100644", source
+        yield _piece_name(number), hashlib.sha256(piece).hexdigest(), "100644", source
     for path, entry in _files(str(layout.folder)):
         # An attempt's output is kept once, when it has ended.
         runs = _OUTPUT.fullmatch(path) and not Path(entry.path).with_name("result.json").exists()
@@ -108,6 +108,23 @@ def _parts(layout: Layout, scratch: Path) -> Iterator[tuple[str, str, str, Calla
                 mode = "100755" if stat.st_mode & 0o100 else "100644"
                 sign = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns}"
                 yield path, sign, mode, partial(quoted_path, entry.path)
+
+
+def _piece_name(number: int) -> str:
+    return f"{JOURNAL}/{number:06d}"
+
+
+def _pieces(journal: Path) -> Iterator[bytes]:
+    """Yield the journal up to the end of its last whole line."""
+    pending = bytearray()
+    with journal.open("rb") as file:
+        for line in takewhile(lambda line: line.endswith(b"\n"), file):
+            pending += line
+            while len(pending) >= _PIECE:
+                yield bytes(pending[:_PIECE])
+                del pending[:_PIECE]
+    if pending:
+        yield bytes(pending)
 
 
 def _files(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -126,10 +143,13 @@ def _written(path: Path, content: bytes) -> str:
     return quoted_path(str(path))
 
 
-def _write_tree(git: Git, scratch: Path, top: str, entries: dict[str, _Entry]) -> str:
-    git = git.with_env(GIT_INDEX_FILE=str(scratch / "index"))
-    lines = (f"{each.mode} {each.blob}\t{top}/{path}\0" for path, each in sorted(entries.items()))
-    git("update-index", "--no-split-index", "-z", "--index-info", stdin="".join(lines))
+def _write_tree(git: Git, files: list[tuple[str, str, str]], removals: Iterable[str]) -> str:
+    """Each of the files has its mode, its path in the tree, and where its content is."""
+    # The developer's filters and line endings are for their files, and would alter ours.
+    listing = "".join(f"{source}\n" for *_, source in files)
+    blobs = git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing).split()
+    lines = (f"{mode} {blob}\t{path}\0" for (mode, path, _), blob in zip(files, blobs, strict=True))
+    git("update-index", "-z", "--index-info", stdin="".join([*removals, *lines]))
     return git("write-tree")
 
 

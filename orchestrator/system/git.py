@@ -31,6 +31,16 @@ _SETTINGS = (
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",
 )
+# An index of ours has the whole tree, in one file that depends on no other.
+_PLAIN_INDEX = (
+    "core.sparseCheckout=false",
+    "index.sparse=false",
+    "core.splitIndex=false",
+    "core.untrackedCache=false",
+    "core.ignoreStat=false",
+    "core.checkStat=default",
+    "core.trustctime=true",
+)
 _OWN_IDENTITY = {f"GIT_{who}_NAME": "swarmlead" for who in ("AUTHOR", "COMMITTER")}
 _OWN_IDENTITY |= {f"GIT_{who}_EMAIL": "swarmlead@localhost" for who in ("AUTHOR", "COMMITTER")}
 # Those of our commands that start hooks.
@@ -84,6 +94,10 @@ class Git:
 
     def with_env(self, **env: str) -> "Git":
         return replace(self, env={**self.env, **env})
+
+    def with_index(self, index: Path) -> "Git":
+        git = self.with_env(GIT_INDEX_FILE=str(index))
+        return replace(git, settings=(*self.settings, *_PLAIN_INDEX))
 
     def with_author(self) -> "Git":
         """Commit as the developer, or as swarmlead where git knows no identity."""

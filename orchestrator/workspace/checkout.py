@@ -211,7 +211,7 @@ class Checkout:
         places = {"GIT_DIR": str(self.source.git_dir), "GIT_WORK_TREE": str(self.path)}
         git = self.source.git.with_env(**places, GIT_LITERAL_PATHSPECS="1")
         git = replace(git, folder=self.path, settings=self.source.own_filters())
-        return objects.with_index(git, index)
+        return git.with_index(index)
 
     @contextmanager
     def _copy_of_index(self) -> Iterator[tuple[Git, Path]]:

@@ -5,23 +5,12 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.system.git import Git, GitError
 
 GITLINK, LINK, ABSENT = "160000", "120000", "000000"
-# A workspace is always whole, and its index is one file that depends on no other.
-_PLAIN_INDEX = (
-    "core.sparseCheckout=false",
-    "index.sparse=false",
-    "core.splitIndex=false",
-    "core.untrackedCache=false",
-    "core.ignoreStat=false",
-    "core.checkStat=default",
-    "core.trustctime=true",
-)
 
 
 class TreeEntry(NamedTuple):
@@ -39,10 +28,6 @@ class MergedTree(NamedTuple):
     # The files that conflict have conflict markers in it.
     tree: str
     conflicts: list[str]
-
-
-def with_index(git: Git, index: Path) -> Git:
-    return replace(git.with_env(GIT_INDEX_FILE=str(index)), settings=(*git.settings, *_PLAIN_INDEX))
 
 
 @contextmanager
@@ -96,7 +81,7 @@ def edited(git: Git, tree: str, entries: Iterable[tuple[str, TreeEntry]], scratc
     if not (entries := list(entries)):
         return tree
     with draft_index(scratch) as index:
-        git = with_index(git, index)
+        git = git.with_index(index)
         git("read-tree", tree)
         set_entries(git, entries)
         return git("write-tree")
@@ -107,7 +92,7 @@ def check_out(
 ) -> None:
     """Write these files below `into`, through the developer's filters."""
     with draft_index(scratch) as index:
-        set_entries(git := with_index(git, index), entries)
+        set_entries(git := git.with_index(index), entries)
         git("checkout-index", "--all", "--force", f"--prefix={into}/")
 
 

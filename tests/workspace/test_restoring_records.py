@@ -7,8 +7,9 @@ import pytest
 from ledger import Ledger, allocate_plan, materialize
 from orchestrator.app.starting import checked_settings
 from orchestrator.errors import BadInput
-from orchestrator.plan.checkpoint import records_ref, save_for_command
+from orchestrator.plan.checkpoint import records_ref, save, save_for_command
 from orchestrator.plan.finding import find_plan
+from orchestrator.system.git import Git
 from tests.ledger import plans
 from tests.support.swarm import account
 
@@ -43,6 +44,41 @@ def test_every_byte_and_the_settings_come_back_and_git_gets_no_secret(planned, c
     assert after == before and settings.read_text() == text
     assert {path.stat().st_mode & 0o777 for path in (*folder.rglob("*.log"), settings)} == {0o600}
     assert "hunter2" not in planned.git("grep", "-a", "-h", "-e", "token", "-e", "hunter2", REF)
+
+
+def test_a_journal_that_was_rolled_while_a_lead_ran_comes_back_whole(planned):
+    planned.begin()
+    ledger, git = Ledger(planned.folder), Git(planned.repo)
+    for number in range(150):
+        ledger.observe(f"{number} {'word ' * 380}")
+    save(planned.layout, git, git.move_refs, prune=False)
+    ledger.roll()
+    ledger.observe("after the roll")
+    save(planned.layout, git, git.move_refs, prune=False)
+    events = ledger.events()
+    planned.git("clean", "-xdfq")
+
+    assert Ledger(find_plan().folder).events()[: len(events)] == events
+
+
+def test_a_checkpoint_follows_changes_and_drops_a_missing_file_only_if_told_to(planned):
+    planned.begin()
+    folder, git = planned.folder, Git(planned.repo)
+
+    def saved(prune):
+        save(planned.layout, git, git.move_refs, prune=prune)
+        return planned.git("grep", "-h", "^note ", REF).splitlines()
+
+    (folder / "notes").mkdir()
+    for name in "ab":
+        (folder / "notes" / name).write_text(f"note {name}\n")
+    assert saved(prune=False) == ["note a", "note b"]
+    (folder / "notes/a").write_text("note a, edited\n")
+    (folder / "notes/b").rename(folder / "notes/.b")
+    assert saved(prune=False) == ["note a, edited", "note b"]
+    assert saved(prune=True) == ["note a, edited"]
+    (folder / "notes/.b").rename(folder / "notes/b")
+    assert saved(prune=False) == ["note a, edited", "note b"]
 
 
 def test_a_plan_whose_folder_and_branch_were_deleted_starts_anew(planned, capsys):
