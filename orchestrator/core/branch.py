@@ -1,6 +1,6 @@
 """Decides what to do when someone else has changed the plan's branch."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from orchestrator.core import commands, events, facts
 from orchestrator.core.memory import Step
@@ -32,14 +32,14 @@ def news(state: State, seen: events.Surveyed, busy: Collection[str] = ()) -> lis
     if seen.head is None:
         return []
 
-    def idle(works: tuple[commands.Work, ...]) -> list[Task]:
+    def idle(works: Iterable[commands.Work]) -> list[Task]:
         """Return the idle tasks. Others may have just landed, so a later survey judges them."""
         pairs = ((state.tasks[work.task], work) for work in works)
         tasks = (task for task, work in pairs if task.landing.landed == work.landed)
         return [task for task in tasks if not task.lane and task.id not in busy]
 
     lost = [task for task in idle(seen.missing) if not task.lost]
-    found = idle(seen.rewritten) + [task for task in idle(seen.present) if task.lost]
+    found = idle(seen.rewritten) + idle(w for w in seen.present if state.tasks[w.task].lost)
     due = _to_recheck(state, lost, found)
     known = state.moved.unchecked if state.moved else ()
     unchecked = seen.unchecked

@@ -39,12 +39,18 @@ class Surveyor:
         self._history: dict[str, Commit] = {}
         self._intents: set[tuple[str | None, str]] = set()
         self._facts_read = 0
+        # No landing made these commits of the branch.
+        self._foreign: list[Commit] = []
         # These works are in the history, and nobody else has had a chance to undo them since.
         self._intact: set[Work] = set()
 
     def survey(self, asked: Survey) -> Surveyed:
         if (head := self._read_branch()) is None:
             return Surveyed(None)
+        new = [work for work in asked.works if work not in self._intact]
+        if not self._foreign and all(map(self._is_traced, new)):
+            self._intact.update(new)
+            return Surveyed(head, present=asked.works)
         line = list(self._line(head, asked.checked))
         unchecked = tuple(each.name for each in line if not self._is_landing(each))
         traced = {work for work in asked.works if self._is_traced(work)}
@@ -83,14 +89,16 @@ class Surveyor:
             self._intents |= set(restored.landed.items())
         if head is None or head == self._head:
             return head
-        base = f"^{self._layout.base}"
+        base, last = f"^{self._layout.base}", self._head
         added = self._read("--ignore-missing", head, base, f"^{self._head}")
         if not any(commit.parent == self._head for commit in added.values()):
-            self._history, added = {}, self._read(head, base)
+            self._history, self._foreign, added = {}, [], self._read(head, base)
             self._intact.clear()
+            last = self._layout.base
         elif not all(map(self._is_landing, added.values())):
             self._intact.clear()
         self._history |= added
+        self._foreign += (each for each in self._line(head, last) if not self._is_landing(each))
         self._head = head
         return head
 

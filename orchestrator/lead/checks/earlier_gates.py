@@ -31,13 +31,13 @@ class EarlierGates:
         plan, own = self._plan, self._job.slot.task
         contract, locks = plan.contract, set(plan.settings.task(own).locks)
         landed = tasks_in(self._job.slot.pool.workspaces.git, plan.layout.base, self._reruns.base)
+        known = contract.live.tasks
+        tasks = [t for t in landed if t in known and t != own and t not in plan.records.skipped]
         # Another task may be using what a lock stands for.
-        tasks = [t for t in landed if t in contract.live.tasks and t != own]
-        tasks = [t for t in tasks if t not in plan.records.skipped]
         tasks = [t for t in tasks if locks.issuperset(plan.settings.task(t).locks)]
         if len(tasks) > _MOST_TASKS:
             some = list(self._changed)[:20]
-            tasks.sort(key=lambda task: outside(some, contract.surface(task)) == some)
+            tasks.sort(key=lambda task: outside(some, known[task]["touched_surface"]) == some)
         seen = {plan.settings.test, *(command for _, command in contract.gates(own))}
         found, length = dict[str, list[str]](), 0
         for task in tasks:
