@@ -77,6 +77,8 @@ def run(plan: Path | None, *, standby: bool, detach: bool, no_wait: bool, as_jso
         )
         return 0
     display.has_summary = True
+    # The lead reads its own, and those of a large plan would take memory all night.
+    del state, settings
     result = run_member(records, options, display)
     if result == "paused" and not standby and not is_led(records):
         _stop_leaderless_work(records)

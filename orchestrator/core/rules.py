@@ -9,7 +9,7 @@ from capacity import Account, Cap, Thresholds
 from orchestrator.core.additions import Addition
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class TaskRule:
     id: str
     needs: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ Phase = Literal["pending", "running", "landing", "done", "skipped"]
 ClosedBy = Literal["accepted", "proved", "reviewed", "gates"]
 
 
-@dataclass
+@dataclass(slots=True)
 class Lane:
     launch: facts.Launch
     stop: facts.Stop | None = None
@@ -42,14 +42,14 @@ class Lane:
         return account_named(self.launch.account)
 
 
-@dataclass
+@dataclass(slots=True)
 class Handoff:
     author: facts.Launch
     reason: facts.HandoffReason
     packet: str | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Retries:
     """What has gone wrong since the task's last fresh start, and when it may be tried again."""
 
@@ -65,7 +65,7 @@ class Retries:
     without_model: dict[Account, str] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(slots=True)
 class PastAttempts:
     """What the next attempt needs to know of the earlier ones. A review is no attempt."""
 
@@ -95,7 +95,7 @@ class PastAttempts:
     invariants: frozenset[str] = frozenset()
 
 
-@dataclass
+@dataclass(slots=True)
 class SharedWork:
     """Where the task's work is, in a plan that hosts share."""
 
@@ -106,7 +106,7 @@ class SharedWork:
     stranded: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class LandingState:
     """How far the task's work has come on its way to the plan's branch."""
 
@@ -145,7 +145,7 @@ class LandingState:
     is_staged: bool = False
 
 
-@dataclass
+@dataclass(slots=True)
 class ReviewState:
     proposal: facts.Proposed | None = None
     verdict: facts.Reviewed | None = None
@@ -155,7 +155,7 @@ class ReviewState:
     approved: tuple[ChangedCheck, ...] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class Steering:
     """What the developer has said about the task, or has changed in it."""
 
@@ -167,7 +167,7 @@ class Steering:
     goes_without: tuple[str, ...] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class Adjustments:
     """How the task differs from `swarm.toml`, because a lane has asked for that."""
 
@@ -178,14 +178,14 @@ class Adjustments:
     needs: tuple[str, ...] = ()
 
 
-@dataclass
+@dataclass(slots=True)
 class ChildPlan:
     started: facts.Child | None = None
     milestones: set[str] = field(default_factory=set)
     pin: facts.Pin | None = None
 
 
-@dataclass
+@dataclass(slots=True)
 class Task:
     rule: TaskRule
     phase: Phase = "pending"
