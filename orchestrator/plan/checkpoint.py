@@ -52,30 +52,43 @@ def save_for_command(layout: Layout) -> None:
 
 def _save(layout: Layout, git: Git, move_ref: Callable[[str], object], prune: bool) -> None:
     ref, memo, top = records_ref(layout.name), layout.home / "checkpoint.json", layout.folder.name
-    old = git("for-each-ref", "--format=%(objectname)", ref)
-    signs = _remembered(memo, old, top)
-    # A journal that has been rolled is shorter, and must not keep its old end.
-    pieces = takewhile(signs.__contains__, map(_short, map(_piece_name, count())))
-    start, unseen = old if signs else "--empty", set(signs if prune else pieces)
+    old, inode = git("for-each-ref", "--format=%(objectname)", ref), layout.journal.stat().st_ino
+    signs = _remembered(memo, old, top) or dict.fromkeys(_saved_paths(git, old, top), "")
+    start, unseen, changed = old if signs else "--empty", set(signs), []
     with tempfile.TemporaryDirectory(dir=layout.home) as scratch:
-        changed = []
         for path, sign, mode, source in _parts(layout, Path(scratch)):
             key, sign = _short(path), _short(f"{mode} {sign}")
             unseen.discard(key)
             if signs.get(key) != sign:
                 signs[key] = sign
                 changed.append((mode, f"{top}/{path}", source()))
-        if not (changed or unseen):
+        # A journal that has been rolled is shorter, and must not keep its old end.
+        pieces = takewhile(signs.__contains__, map(_short, map(_piece_name, count())))
+        dropped = unseen if prune else unseen.intersection(pieces)
+        if not (changed or dropped):
             return
-        git = git.with_index(Path(scratch, "index"))
-        git("read-tree", start)
-        listed = git.names("ls-files", "-z") if unseen else ()
-        gone = [path for path in listed if _short(path.removeprefix(f"{top}/")) in unseen]
-        tree = _write_tree(git, changed, (f"0 {'0' * len(old)}\t{path}\0" for path in gone))
-    if marker_file(layout.folder).exists() and layout.journal.exists():
-        move_ref(f"update {ref} {tree} {old or '0' * len(tree)}")
-        signs = {key: sign for key, sign in signs.items() if key not in unseen}
-        write_json(memo, {"tree": tree, "top": top, "signs": signs})
+        draft = git.with_index(Path(scratch, "index"))
+        draft("read-tree", start)
+        listed = draft.names("ls-files", "-z") if dropped else ()
+        gone = [path for path in listed if _short(path.removeprefix(f"{top}/")) in dropped]
+        tree = _write_tree(draft, changed, (f"0 {'0' * len(old)}\t{path}\0" for path in gone))
+    if not (marker_file(layout.folder).exists() and layout.journal.exists()):
+        return
+    if layout.journal.stat().st_ino != inode:
+        # It was rolled meanwhile, so the tree may have its events twice.
+        _save(layout, git, move_ref, prune)
+        return
+    move_ref(f"update {ref} {tree} {old or '0' * len(tree)}")
+    # A missing file is saved anew if it returns, as another may have taken its place in the tree.
+    signs = {
+        key: "" if key in unseen else sign for key, sign in signs.items() if key not in dropped
+    }
+    write_json(memo, {"tree": tree, "top": top, "signs": signs})
+
+
+def _saved_paths(git: Git, tree: str, top: str) -> Iterator[str]:
+    listing = tree and git.ask("ls-tree", "-r", "-z", "--name-only", f"{tree}:{top}")
+    return map(_short, filter(None, (listing or "").split("\0")))
 
 
 def _short(text: str) -> str:

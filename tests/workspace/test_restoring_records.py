@@ -7,6 +7,7 @@ import pytest
 from ledger import Ledger, allocate_plan, materialize
 from orchestrator.app.starting import checked_settings
 from orchestrator.errors import BadInput
+from orchestrator.plan import checkpoint
 from orchestrator.plan.checkpoint import records_ref, save, save_for_command
 from orchestrator.plan.finding import find_plan
 from orchestrator.system.git import Git
@@ -46,14 +47,30 @@ def test_every_byte_and_the_settings_come_back_and_git_gets_no_secret(planned, c
     assert "hunter2" not in planned.git("grep", "-a", "-h", "-e", "token", "-e", "hunter2", REF)
 
 
-def test_a_journal_that_was_rolled_while_a_lead_ran_comes_back_whole(planned):
+@pytest.mark.parametrize("during_a_save", [False, True])
+def test_a_journal_that_was_rolled_under_a_lead_comes_back_whole(
+    planned, monkeypatch, during_a_save
+):
     planned.begin()
     ledger, git = Ledger(planned.folder), Git(planned.repo)
     for number in range(150):
         ledger.observe(f"{number} {'word ' * 380}")
     save(planned.layout, git, git.move_refs, prune=False)
-    ledger.roll()
-    ledger.observe("after the roll")
+    list_files = checkpoint._files
+
+    def roll():
+        ledger.roll()
+        ledger.observe("after the roll")
+
+    def roll_and_list(folder):
+        monkeypatch.setattr(checkpoint, "_files", list_files)
+        roll()
+        return list_files(folder)
+
+    if during_a_save:
+        monkeypatch.setattr(checkpoint, "_files", roll_and_list)
+    else:
+        roll()
     save(planned.layout, git, git.move_refs, prune=False)
     events = ledger.events()
     planned.git("clean", "-xdfq")
@@ -79,6 +96,24 @@ def test_a_checkpoint_follows_changes_and_drops_a_missing_file_only_if_told_to(p
     assert saved(prune=True) == ["note a, edited"]
     (folder / "notes/.b").rename(folder / "notes/b")
     assert saved(prune=False) == ["note a, edited", "note b"]
+    (folder / "notes").rename(folder / ".notes")
+    (planned.home / "checkpoint.json").unlink()
+    assert saved(prune=False) == ["note a, edited", "note b"]
+
+
+def test_a_folder_that_a_file_had_replaced_is_saved_again(planned):
+    planned.begin()
+    notes, git = planned.folder / "notes", Git(planned.repo)
+    notes.mkdir()
+    (notes / "a").write_text("in the folder")
+    save(planned.layout, git, git.move_refs, prune=False)
+    aside = notes.rename(planned.folder / ".notes")
+    notes.write_text("a file")
+    save(planned.layout, git, git.move_refs, prune=False)
+    notes.unlink()
+    aside.rename(notes)
+    save(planned.layout, git, git.move_refs, prune=False)
+    assert planned.git("show", f"{REF}:{planned.folder.name}/notes/a") == "in the folder"
 
 
 def test_a_plan_whose_folder_and_branch_were_deleted_starts_anew(planned, capsys):
