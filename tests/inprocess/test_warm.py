@@ -37,6 +37,23 @@ def test_five_tasks_take_one_install_for_each_workspace_and_one_test_run_each(pr
     assert not [*project.home.glob("pool/lane*"), *project.home.glob("landing/epoch*")]
 
 
+def test_a_wide_plan_has_no_more_workspaces_than_its_lanes_and_landings_allow(project):
+    count = counted(project, "used")
+    tasks = [task(name, gates=f"{count}; test -f {name}.txt") for name in "abcdefgh"]
+    project.write(tasks, f"{count}; finish", max_lanes=2, max_gates=1)
+    project.land()
+    assert len(project.facts("launch")) == 8
+    assert len({folder for _, folder in runs(project, "used")}) <= 2 + 2 * 1
+
+
+def test_a_retry_is_shown_the_failure_and_not_the_end_of_the_log(project):
+    report = "printf '%s\\n' 'FAIL: test_it (m.T)' \"why $((6 * 7))\" '=== summary'; seq 5000"
+    gate = f"grep -q 2 a.txt || {{ {report}; false; }}"
+    project.write([task("a", gates=gate)], "finish; echo $A > a.txt")
+    project.land()
+    assert "why 42" in project.brief("a", 2) and "\n4900\n" not in project.brief("a", 2)
+
+
 def test_a_changed_dependency_file_installs_from_nothing_and_setup_runs_each_time(project):
     project.commit(IGNORED)
     tasks = [
