@@ -20,6 +20,13 @@ _CRASH = re.compile(
     r"while loading conftest|^INTERNALERROR|could not compile|Exception during run|^error: failed",
     re.M,
 )
+# pytest, Jest, Vitest and Mocha end in these words on a plugin, an option or their settings.
+_NO_START = re.compile(
+    r"Error while loading plugin|PluginValidationError|in load_setuptools_entrypoints"
+    r"|^ERROR: (usage: |Missing required plugins|\S+\.(ini|toml|cfg)\b)"
+    r"|● Validation Error|⎯ Startup Error|Unable to read/parse \S*mocharc",
+    re.M,
+)
 # A test that was written before its code fails in these words.
 _CODE_TO_COME = re.compile(
     r"No module named|cannot import name|has no attribute|NameError|Cannot find (module|package)"
@@ -79,6 +86,8 @@ def why_not_loaded(run: RunResult, output: str, is_ours: Callable[[str], bool]) 
         return None
     if foreign := sorted({name for name in _NO_MODULE.findall(output) if not is_ours(name)}):
         return f"it needs {', '.join(foreign[:5])}, which a fresh checkout does not have"
+    if _NO_START.search(without_colours(output)):
+        return "its runner fails to start"
     if (run.tests or _CRASH.search(output)) and not _CODE_TO_COME.search(output):
         return "none of its tests can be loaded"
     return None

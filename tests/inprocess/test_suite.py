@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -133,6 +135,33 @@ def test_a_suite_that_cannot_run_stops_the_run_before_any_agent(project, body, s
     project.write([{"id": "a"}], **settings)
     assert cause in project.cli("run", code=2).stderr and project.folder is None
     assert "problem" in project.cli("check", "--try", code=1).stdout
+
+
+PLUGIN = {
+    "old-1.dist-info/METADATA": "Name: old\nVersion: 1\n",
+    "old-1.dist-info/entry_points.txt": "[pytest11]\nold = old\n",
+}
+RUNNERS = Path(__file__).parents[2] / ".runners/node_modules/.bin"
+
+
+@pytest.mark.parametrize(
+    ("runner", "files"),
+    [
+        ("pytest", PLUGIN | {"old.py": "def pytest_collect_file(gone): pass\n"}),
+        ("pytest", PLUGIN | {"old.py": "from pytest import gone\n"}),
+        ("pytest", {"pytest.ini": "[pytest]\naddopts = --of-a-plugin\n"}),
+        ("pytest", {"pytest.ini": "[pytest]\nrequired_plugins = absent\n"}),
+        ("pytest", {"pytest.ini": "[pytest]\nminversion = 999\n"}),
+        ("jest", {"package.json": '{"jest": {"testEnvironment": "absent"}}'}),
+        ("vitest", {"vitest.config.mjs": "throw new Error()"}),
+        ("mocha", {".mocharc.json": "{"}),
+    ],
+)
+def test_a_runner_that_fails_to_start_stops_the_run_before_any_agent(project, runner, files):
+    project.commit(FILES | files)
+    python = f"env -u PYTEST_DISABLE_PLUGIN_AUTOLOAD {sys.executable} -m pytest"
+    project.write([{"id": "a"}], test=python if runner == "pytest" else str(RUNNERS / runner))
+    assert "its runner fails to start" in project.cli("run", code=2).stderr
 
 
 def test_a_red_test_that_only_speaks_of_something_missing_does_not_stop_the_run(project):
