@@ -123,6 +123,15 @@ def interpreter_of(environment: Path) -> Path | None:
     return next((path for path in paths if os.path.islink(path) or os.access(path, os.X_OK)), None)
 
 
+def hide_from_git(path: Path) -> None:
+    """Have git ignore a virtual environment, as Python does by itself from 3.13.
+
+    Otherwise an agent's `git add`, `stash` or `clean` takes it for work, and breaks it.
+    """
+    if trees.is_folder(path) and _is_venv(path) and not _has_any(path, (".gitignore",)):
+        trees.write_file(path / ".gitignore", b"*\n")
+
+
 def _is_venv(folder: Path) -> bool:
     return _has_any(folder, ("pyvenv.cfg",)) and interpreter_of(folder) is not None
 

@@ -16,7 +16,7 @@ from orchestrator.system import trees
 from orchestrator.system.files import read_json, write_json
 from orchestrator.system.git import GitBusy, GitError
 from orchestrator.workspace import objects
-from orchestrator.workspace.build_output import is_built_from_source, is_environment
+from orchestrator.workspace.build_output import hide_from_git, is_built_from_source, is_environment
 from orchestrator.workspace.checkout import Checkout
 from orchestrator.workspace.dependency_files import any_decides
 
@@ -151,6 +151,9 @@ class Dependencies:
         self.forget()
         paths = list(dict.fromkeys(paths))
         with suppress(OSError):
+            with self._checkout.git.guard():
+                for name in paths:
+                    hide_from_git(self._root / name)
             if not any(is_built_from_source(self._root / name, self._root) for name in paths):
                 listing = _listing(self._root, paths)
                 with self._checkout.git.guard():

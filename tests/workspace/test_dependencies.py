@@ -89,6 +89,16 @@ def test_nothing_is_copied_through_a_link(repository):
     assert not list(repository.shared.iterdir())
 
 
+def test_an_agents_git_leaves_an_environment_that_the_repository_does_not_ignore(repository):
+    repository.commit({".gitignore": "bin\nlib\n"})
+    installed(repository, VENV)
+    repository.workspaces.ensure(TASK)
+    assert (
+        repository.changed(repository.attempt("git add -A; git reset --hard; git clean -fd")) == []
+    )
+    assert not repository.workspaces.needs_install(TASK)
+
+
 def test_a_lane_that_has_lost_its_dependencies_installs_again(repository):
     workspaces = repository.workspaces
     installed(repository, VENV)
